@@ -1,0 +1,64 @@
+# make          builds build/hookperf, and installs nothing
+# make demo     installs what is missing, builds, and records an example
+# make test     the same, then runs the specs; SPEC=spec/x_spec.lua runs one file
+# make lint     formatters, linters and the type checker
+# SANITIZE=1    builds with ASan and UBSan, in build/sanitize
+
+VERSION := 0.1.0
+BUILD ?= build$(if $(SANITIZE),/sanitize)
+GENERATED := $(BUILD)/generated
+CLANG ?= clang
+CFLAGS ?= -O2 -g
+
+LIBRARIES := luajit libbpf libelf libtraceevent libtracefs
+
+# Expanded late, because `make test` may install the libraries after this file is read.
+library_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
+source_flags = -std=gnu11 -D_GNU_SOURCE -DHOOKPERF_VERSION='"$(VERSION)"' -Isrc -I$(GENERATED) \
+	$(library_flags) $(CPPFLAGS)
+warnings := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes $(if $(WERROR),-Werror)
+sanitizers := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+code_flags = $(CFLAGS) $(sanitizers) -fno-omit-frame-pointer -pthread
+# The FFI finds the hp_ functions in the program's dynamic symbol table.
+link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) $(shell pkg-config --libs $(LIBRARIES))
+
+bpf_sources := $(wildcard src/*/*.bpf.c)
+sources := $(filter-out $(bpf_sources),$(wildcard src/*/*.c))
+objects := $(sources:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o
+syscall_lists := $(GENERATED)/syscalls_x86_64.inc $(GENERATED)/syscalls_aarch64.inc
+embedded := $(sort $(shell find lua -name '*.lua')) $(wildcard include/*.h) \
+	$(GENERATED)/surface.cdef $(bpf_sources:%.c=$(GENERATED)/%.o)
+
+# V=1 shows the commands.
+step = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;) mkdir -p $(@D);
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/hookperf
+
+$(BUILD)/hookperf: $(objects)
+	$(call step,LINK) $(CC) $(code_flags) -o $@ $^ $(link_flags)
+
+$(BUILD)/%.o: %.c Makefile | $(syscall_lists)
+	$(call step,CC) $(CC) $(source_flags) $(warnings) $(code_flags) -MMD -MP -c -o $@ $<
+
+$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h)
+	$(call step,BPF) $(CLANG) -target bpf -O2 -g -Wall -Wextra -Iinclude \
+		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<
+
+$(GENERATED)/surface.cdef: src/script/surface.h
+	$(call step,CDEF) $(CC) -E -P -w -nostdinc -DHP_CDEF -Isrc -MMD -MP -MT $@ -MF $@.d -o $@ $<
+
+$(GENERATED)/syscalls_%.inc: tools/syscall-names
+	$(call step,GEN) CC='$(CC)' tools/syscall-names $* > $@
+
+$(GENERATED)/embedded.o: tools/embed $(embedded)
+	$(call step,EMBED) tools/embed $(GENERATED) $(embedded) | \
+		$(CC) $(source_flags) $(code_flags) -x c -c -o $@ -
+
+clean:
+	rm -rf build
+
+include $(wildcard tools/*.mk)
+-include $(objects:.o=.d) $(GENERATED)/surface.cdef.d

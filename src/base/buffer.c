@@ -1,0 +1,77 @@
+#include "base/buffer.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+void *buffer_extend(struct buffer *buffer, size_t size)
+{
+    buffer->bytes = array_grow(buffer->bytes, &buffer->capacity, buffer->size + size + 1, 1);
+    buffer->size += size;
+    buffer->bytes[buffer->size] = '\0';
+    return buffer->bytes + buffer->size - size;
+}
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+{
+    if (size)
+        memcpy(buffer_extend(buffer, size), bytes, size);
+}
+
+void buffer_append_u32(struct buffer *buffer, uint32_t value)
+{
+    buffer_append(buffer, &value, sizeof(value));
+}
+
+void buffer_append_u64(struct buffer *buffer, uint64_t value)
+{
+    buffer_append(buffer, &value, sizeof(value));
+}
+
+void buffer_append_zeros(struct buffer *buffer, size_t size)
+{
+    memset(buffer_extend(buffer, size), 0, size);
+}
+
+void buffer_append_padded(struct buffer *buffer, const char *text, size_t unit)
+{
+    size_t length = strlen(text);
+
+    buffer_append(buffer, text, length);
+    buffer_append_zeros(buffer, ALIGN_UP(length + 1, unit) - length);
+}
+
+void buffer_printf(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+    if (length <= 0)
+        return;
+    va_start(arguments, format);
+    vsnprintf(buffer_extend(buffer, length), length + 1, format, arguments);
+    va_end(arguments);
+}
+
+void buffer_truncate(struct buffer *buffer, size_t size)
+{
+    if (size < buffer->size) {
+        buffer->size = size;
+        buffer->bytes[size] = '\0';
+    }
+}
+
+const char *buffer_text(const struct buffer *buffer)
+{
+    return buffer->bytes ? buffer->bytes : "";
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->bytes);
+    *buffer = (struct buffer){0};
+}

@@ -1,0 +1,24 @@
+/* The hash that a linker stamps into a binary: what tells two files at one path apart. */
+#pragma once
+
+#include "base/ctypes.h"
+
+#define BUILD_ID_MAX 20
+
+struct build_id {
+    uint8_t size; /* zero when unknown */
+    uint8_t bytes[BUILD_ID_MAX];
+};
+
+struct Elf;
+
+struct build_id build_id_from(const void *bytes, size_t size);
+struct build_id build_id_of_elf(struct Elf *elf);
+/* Unknown unless the file at `path` is still the one with that inode. */
+struct build_id build_id_of_file(const char *path, uint64_t inode);
+/* For a file of ELF notes, as /sys/kernel/notes. */
+struct build_id build_id_of_notes_file(const char *path);
+bool build_id_equal(const struct build_id *a, const struct build_id *b);
+
+/* Opens `path` for reading if it is a regular file, without blocking on a FIFO or a device. */
+int open_regular_file(const char *path, uint64_t *inode);

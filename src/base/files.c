@@ -1,0 +1,123 @@
+#include "base/files.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FORMAT_PATH(path, format)                         \
+    do {                                                  \
+        va_list arguments;                                \
+        va_start(arguments, format);                      \
+        vsnprintf(path, sizeof(path), format, arguments); \
+        va_end(arguments);                                \
+    } while (0)
+
+void close_indirect(int *fd)
+{
+    int saved_errno = errno;
+
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved_errno;
+}
+
+int fd_read_all(int fd, struct buffer *contents)
+{
+    for (;;) {
+        size_t known = contents->size;
+        size_t room = MAX(4096, known);
+        ssize_t got = read(fd, buffer_extend(contents, room), room);
+
+        buffer_truncate(contents, known + MAX(got, 0));
+        if (got == 0)
+            return 0;
+        if (got < 0 && errno != EINTR)
+            return fail_errno("cannot read");
+    }
+}
+
+int file_read(const char *path, struct buffer *contents)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0 || fd_read_all(fd, contents))
+        return fail_errno("cannot read %s", path);
+    return 0;
+}
+
+char *file_read_text(const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    AUTO_BUFFER struct buffer text = {0};
+
+    FORMAT_PATH(path, path_format);
+    if (file_read(path, &text))
+        return NULL;
+    while (text.size && isspace((unsigned char)text.bytes[text.size - 1]))
+        buffer_truncate(&text, text.size - 1);
+    return xstrdup(buffer_text(&text));
+}
+
+long file_read_number(const char *path, long fallback)
+{
+    AUTO_FREE char *text = file_read_text("%s", path);
+
+    return text && *text ? strtol(text, NULL, 10) : fallback;
+}
+
+size_t fd_write_all(int fd, const void *bytes, size_t size)
+{
+    size_t done = 0;
+
+    while (done < size) {
+        ssize_t wrote = write(fd, (const char *)bytes + done, size - done);
+
+        if (wrote < 0 && errno != EINTR)
+            break;
+        done += MAX(wrote, 0);
+    }
+    return done;
+}
+
+int file_replace(const char *path, const void *bytes, size_t size)
+{
+    AUTO_FREE char *draft = xformat("%s.XXXXXX", path);
+    AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
+
+    if (fd >= 0 && fd_write_all(fd, bytes, size) == size && rename(draft, path) == 0)
+        return 0;
+    fail_errno("cannot write %s", path);
+    if (fd >= 0)
+        unlink(draft);
+    return -1;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+string_list directory_list(const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    string_list names = {0};
+
+    FORMAT_PATH(path, path_format);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return names;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        if (entry->d_name[0] != '.')
+            array_push(&names, xstrdup(entry->d_name));
+    }
+    closedir(directory);
+    array_sort(&names, compare_names);
+    return names;
+}

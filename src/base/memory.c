@@ -1,0 +1,66 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static void *checked(void *memory)
+{
+    if (!memory) {
+        fputs("hookperf: out of memory\n", stderr);
+        _exit(EXIT_CANNOT_RUN);
+    }
+    return memory;
+}
+
+void *xzalloc(size_t size)
+{
+    return checked(calloc(1, MAX(size, 1)));
+}
+
+void *xrealloc(void *memory, size_t size)
+{
+    return checked(realloc(memory, MAX(size, 1)));
+}
+
+char *xstrdup(const char *text)
+{
+    return checked(strdup(text));
+}
+
+char *xstrndup(const char *text, size_t length)
+{
+    return checked(strndup(text, length));
+}
+
+char *xformat(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return checked(length < 0 ? NULL : text);
+}
+
+void free_indirect(void *pointer_to_pointer)
+{
+    free(*(void **)pointer_to_pointer);
+}
+
+void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
+{
+    if (items && wanted <= *capacity)
+        return items;
+    *capacity = MAX(MAX(wanted, 4), *capacity * 2);
+    return checked(reallocarray(items, *capacity, item_size));
+}
+
+void string_list_free(string_list *list)
+{
+    array_each (text, list)
+        free(*text);
+    array_free(list);
+}
