@@ -1,0 +1,33 @@
+/* Reading records. Every access is checked against the record's size. */
+#pragma once
+
+#include "stream/events.h"
+#include "stream/sample.h"
+
+/* When and where a record other than a sample was made. */
+struct stamp {
+    uint64_t time;    /* zero when not recorded */
+    int32_t pid, tid; /* -1 when not recorded */
+    int32_t cpu;      /* likewise */
+};
+
+/* Fails if the sample is shorter than its event's layout demands. */
+int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample);
+
+struct stamp record_stamp(const struct event_set *events, const struct record *record);
+
+uint64_t record_time_by_owner(const struct event_set *events, const struct record *record);
+
+/* Zero for a record that has no time. */
+static inline uint64_t record_time(const struct event_set *events, const struct record *record)
+{
+    int word = events->sample_time_word;
+
+    if (record->type == PERF_RECORD_SAMPLE && word >= 0 &&
+        record->size >= sizeof(*record) + (word + 1) * sizeof(uint64_t))
+        return ((const loose_u64 *)(record + 1))[word];
+    return record_time_by_owner(events, record);
+}
+
+/* The NUL-terminated text at `offset`, or NULL if the record ends before it does. */
+const char *record_text(const struct record *record, size_t offset);

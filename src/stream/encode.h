@@ -1,0 +1,18 @@
+/* Making the records that the kernel would have written, had it been recording then. */
+#pragma once
+
+#include "base/buffer.h"
+#include "stream/decode.h"
+#include "stream/mappings.h"
+
+struct encoder {
+    struct buffer *out;
+    const struct event *event; /* decides the layout of each record's trailer */
+    struct stamp stamp;
+};
+
+void encode_fork(const struct encoder *encoder, int pid, int tid, int ppid, int ptid);
+void encode_comm(const struct encoder *encoder, int pid, int tid, const char *comm);
+/* With KERNEL_PID, a mapping of the kernel or of one of its modules. */
+void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping);
+void encode_lost(const struct encoder *encoder, uint64_t count);

@@ -1,0 +1,87 @@
+#include "stream/events.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+/* The position of `member` after those in `before`, or -1 if the layout lacks it. */
+static int word_of(uint64_t layout, uint64_t member, uint64_t before)
+{
+    return layout & member ? __builtin_popcountll(layout & before) : -1;
+}
+
+/* The format requires all events to keep their ids in the same place, so the first one decides. */
+static void locate_ids(struct event_set *set, const struct perf_event_attr *attr)
+{
+    uint64_t layout = attr->sample_type;
+
+    if (layout & PERF_SAMPLE_IDENTIFIER) {
+        set->sample_id_word = 0;
+        set->trailer_id_word = 1;
+    } else {
+        set->sample_id_word =
+            word_of(layout, PERF_SAMPLE_ID,
+                    PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
+        set->trailer_id_word = word_of(layout, PERF_SAMPLE_ID,
+                                       PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
+    }
+    if (!attr->sample_id_all)
+        set->trailer_id_word = -1;
+}
+
+struct event *event_set_add(struct event_set *set, const char *name,
+                            const struct perf_event_attr *attr)
+{
+    struct event *event = xzalloc(sizeof(*event));
+    int time_word = word_of(attr->sample_type, PERF_SAMPLE_TIME,
+                            PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID);
+
+    event->name = xstrdup(name);
+    event->attr = *attr;
+    event->index = (int)set->list.count;
+    if (event->index == 0) {
+        locate_ids(set, attr);
+        set->sample_time_word = time_word;
+    } else if (set->sample_time_word != time_word) {
+        set->sample_time_word = -1;
+    }
+    array_push(&set->list, event);
+    return event;
+}
+
+void event_set_add_id(struct event_set *set, struct event *event, uint64_t id)
+{
+    array_push(&event->ids, id);
+    table_put(&set->by_id, id, event);
+}
+
+struct event *event_set_first_recorded(const struct event_set *set)
+{
+    array_each (event, &set->list) {
+        if ((*event)->role == EVENT_RECORDED)
+            return *event;
+    }
+    return NULL;
+}
+
+void event_set_free(struct event_set *set)
+{
+    array_each (event, &set->list) {
+        tracepoint_free((*event)->tracepoint);
+        array_free(&(*event)->ids);
+        free((*event)->name);
+        free(*event);
+    }
+    array_free(&set->list);
+    table_free(&set->by_id);
+}
+
+bool event_matches(const struct event *event, const char *pattern)
+{
+    AUTO_FREE char *bare = xstrndup(event->name, strcspn(event->name, "/"));
+    char *colon = strrchr(bare, ':');
+
+    if (colon && colon[1 + strspn(colon + 1, EVENT_MODIFIERS)] == '\0')
+        *colon = '\0';
+    return strcmp(pattern, event->name) == 0 || fnmatch(pattern, event->name, 0) == 0 ||
+           fnmatch(pattern, bare, 0) == 0;
+}

@@ -1,0 +1,130 @@
+#include "stream/mappings.h"
+
+#include <string.h>
+
+static bool same_dso(const struct dso *a, const struct dso *b)
+{
+    return a->kernel == b->kernel && a->inode == b->inode &&
+           build_id_equal(&a->build_id, &b->build_id) && strcmp(a->path, b->path) == 0;
+}
+
+struct dso *dso_set_intern(struct dso_set *set, const struct dso *wanted)
+{
+    uint64_t key = hash_bytes(0, wanted->path, strlen(wanted->path));
+    struct dso *first = table_get(&set->by_path, key);
+
+    for (struct dso *dso = first; dso; dso = dso->same_path) {
+        if (same_dso(dso, wanted))
+            return dso;
+    }
+
+    struct dso *dso = xzalloc(sizeof(*dso));
+    *dso = *wanted;
+    dso->path = xstrdup(wanted->path);
+    dso->index = set->list.count;
+    dso->same_path = first;
+    array_push(&set->list, dso);
+    table_put(&set->by_path, key, dso);
+    return dso;
+}
+
+void dso_set_free(struct dso_set *set)
+{
+    array_each (dso, &set->list) {
+        free((*dso)->path);
+        free(*dso);
+    }
+    array_free(&set->list);
+    table_free(&set->by_path);
+}
+
+struct space *space_new(const struct space *parent)
+{
+    struct space *space = xzalloc(sizeof(*space));
+
+    space->users = 1;
+    if (parent) {
+        space->version = parent->version;
+        array_reserve(&space->mappings, parent->mappings.count);
+        array_each (mapping, &parent->mappings)
+            array_push(&space->mappings, *mapping);
+    }
+    return space;
+}
+
+struct space *space_share(struct space *space)
+{
+    space->users++;
+    return space;
+}
+
+void space_release(struct space *space)
+{
+    if (space && --space->users == 0) {
+        array_free(&space->mappings);
+        free(space);
+    }
+}
+
+static size_t first_ending_after(const struct space *space, uint64_t address)
+{
+    size_t low = 0;
+    size_t high = space->mappings.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (space->mappings.items[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void space_map(struct space *space, struct mapping mapping)
+{
+    static uint64_t last_version;
+
+    if (mapping.start >= mapping.end)
+        return;
+    array_reserve(&space->mappings, space->mappings.count + 2);
+
+    struct mapping *all = space->mappings.items;
+    size_t count = space->mappings.count;
+    size_t first = first_ending_after(space, mapping.start);
+    size_t past = first;
+
+    while (past < count && all[past].start < mapping.end)
+        past++;
+
+    /* The overlapped mappings give way to the new one and what sticks out on either side. */
+    struct mapping pieces[3];
+    size_t kept = 0;
+
+    if (first < past && all[first].start < mapping.start) {
+        pieces[kept] = all[first];
+        pieces[kept++].end = mapping.start;
+    }
+    pieces[kept++] = mapping;
+    if (first < past && all[past - 1].end > mapping.end) {
+        pieces[kept] = all[past - 1];
+        pieces[kept].offset += mapping.end - pieces[kept].start;
+        pieces[kept++].start = mapping.end;
+    }
+    memmove(all + first + kept, all + past, (count - past) * sizeof(*all));
+    memcpy(all + first, pieces, kept * sizeof(*all));
+    space->mappings.count = count - (past - first) + kept;
+    space->version = ++last_version;
+}
+
+const struct mapping *space_find(const struct space *space, uint64_t address)
+{
+    if (!space)
+        return NULL;
+
+    size_t at = first_ending_after(space, address);
+    if (at == space->mappings.count || space->mappings.items[at].start > address)
+        return NULL;
+    return &space->mappings.items[at];
+}

@@ -1,0 +1,48 @@
+/* Binaries, and where an address space has them mapped. */
+#pragma once
+
+#include "base/build_id.h"
+#include "base/memory.h"
+#include "base/table.h"
+
+/* One version of a file with code in it, or a pseudo-file such as "[vdso]". */
+struct dso {
+    char *path;
+    struct build_id build_id;
+    uint64_t inode; /* zero when unknown */
+    bool kernel;
+    size_t index; /* in its set, for those who keep something for each dso */
+    struct dso *same_path;
+};
+
+/* A zeroed set is empty. Its dsos live as long as it does. */
+struct dso_set {
+    ARRAY(struct dso *) list;
+    struct table by_path;
+};
+
+/* Finds or adds the dso with the path, build id, inode and kernel flag of `wanted`. */
+struct dso *dso_set_intern(struct dso_set *set, const struct dso *wanted);
+void dso_set_free(struct dso_set *set);
+
+struct mapping {
+    uint64_t start, end;
+    uint64_t offset; /* of `start` in the file */
+    const struct dso *dso;
+};
+
+/* The mappings that the threads of a process share, sorted and without overlap. */
+struct space {
+    ARRAY(struct mapping) mappings;
+    uint64_t version; /* two spaces with one version have the same mappings */
+    unsigned users;
+};
+
+/* Starts as a copy of `parent`, or empty when that is NULL. */
+struct space *space_new(const struct space *parent);
+struct space *space_share(struct space *space);
+void space_release(struct space *space);
+
+/* As mmap() does, this replaces whatever was in the range. */
+void space_map(struct space *space, struct mapping mapping);
+const struct mapping *space_find(const struct space *space, uint64_t address);

@@ -1,0 +1,150 @@
+#include "stream/order.h"
+
+#include "stream/decode.h"
+
+struct run {
+    uint64_t time; /* of `next`. A record without a time stays behind the one before it */
+    uint64_t sequence;
+    const struct record *next;
+    const struct record *end;
+    struct chunk *chunk;
+};
+
+struct order {
+    const struct event_set *events;
+    ARRAY(struct run) heap;
+    uint64_t runs_made;
+    uint64_t last_pushed_time;
+    struct chunk *spent;
+};
+
+struct chunk *chunk_new(size_t size)
+{
+    struct chunk *chunk = xrealloc(NULL, sizeof(*chunk) + size);
+
+    *chunk = (struct chunk){.size = size};
+    return chunk;
+}
+
+struct order *order_new(const struct event_set *events)
+{
+    struct order *order = xzalloc(sizeof(*order));
+
+    order->events = events;
+    return order;
+}
+
+static inline bool precedes(const struct run *a, const struct run *b)
+{
+    return a->time != b->time ? a->time < b->time : a->sequence < b->sequence;
+}
+
+static inline void swap(struct run *a, struct run *b)
+{
+    struct run held = *a;
+
+    *a = *b;
+    *b = held;
+}
+
+static inline void sink_first(struct order *order)
+{
+    struct run *heap = order->heap.items;
+
+    for (size_t at = 0, child = 1; child < order->heap.count; at = child, child = 2 * at + 1) {
+        if (child + 1 < order->heap.count && precedes(&heap[child + 1], &heap[child]))
+            child++;
+        if (!precedes(&heap[child], &heap[at]))
+            break;
+        swap(&heap[at], &heap[child]);
+    }
+}
+
+static void add_run(struct order *order, struct run run)
+{
+    run.sequence = order->runs_made++;
+    run.chunk->open_runs++;
+    array_push(&order->heap, run);
+
+    struct run *heap = order->heap.items;
+    for (size_t at = order->heap.count - 1; at && precedes(&heap[at], &heap[(at - 1) / 2]);
+         at = (at - 1) / 2)
+        swap(&heap[at], &heap[(at - 1) / 2]);
+}
+
+void order_push(struct order *order, struct chunk *chunk)
+{
+    const struct record *record = (const struct record *)chunk->bytes;
+    const struct record *end = (const struct record *)(chunk->bytes + chunk->size);
+    uint64_t previous = order->last_pushed_time;
+    struct run run = {.next = record, .chunk = chunk};
+
+    if (record == end) {
+        free(chunk);
+        return;
+    }
+    for (; record < end; record = record_after(record)) {
+        uint64_t time = record_time(order->events, record) ?: previous;
+
+        if (time < previous && record != run.next) {
+            run.end = record;
+            add_run(order, run);
+            run.next = record;
+        }
+        if (record == run.next)
+            run.time = time;
+        previous = time;
+    }
+    run.end = end;
+    add_run(order, run);
+    order->last_pushed_time = previous;
+}
+
+static void finish_first(struct order *order)
+{
+    struct chunk *chunk = order->heap.items[0].chunk;
+
+    if (--chunk->open_runs == 0) {
+        chunk->next = order->spent;
+        order->spent = chunk;
+    }
+    order->heap.items[0] = order->heap.items[--order->heap.count];
+}
+
+const struct record *order_pop(struct order *order, uint64_t horizon)
+{
+    if (!order->heap.count || order->heap.items[0].time > horizon)
+        return NULL;
+
+    struct run *run = &order->heap.items[0];
+    const struct record *record = run->next;
+
+    run->next = record_after(record);
+    if (run->next == run->end)
+        finish_first(order);
+    else
+        run->time = record_time(order->events, run->next) ?: run->time;
+    sink_first(order);
+    return record;
+}
+
+void order_release(struct order *order)
+{
+    while (order->spent) {
+        struct chunk *chunk = order->spent;
+
+        order->spent = chunk->next;
+        free(chunk);
+    }
+}
+
+void order_free(struct order *order)
+{
+    if (!order)
+        return;
+    while (order->heap.count)
+        finish_first(order);
+    order_release(order);
+    array_free(&order->heap);
+    free(order);
+}

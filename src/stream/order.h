@@ -1,0 +1,32 @@
+/*
+ * Puts records in time order. Each ring is almost sorted already, so the input is cut into
+ * ascending runs and the runs are merged in place: no record is copied.
+ */
+#pragma once
+
+#include "stream/events.h"
+
+/* Whole records, in the order in which they were read. */
+struct chunk {
+    struct chunk *next;
+    uint64_t horizon; /* no later chunk holds a record from before this time */
+    size_t size;
+    size_t open_runs;
+    char bytes[];
+};
+
+struct chunk *chunk_new(size_t size);
+
+struct order;
+
+struct order *order_new(const struct event_set *events);
+void order_free(struct order *order);
+
+/* Takes over the chunk, whose record sizes must have been checked. */
+void order_push(struct order *order, struct chunk *chunk);
+
+/* The earliest record, unless that is after `horizon`. Equal times keep their input order. */
+const struct record *order_pop(struct order *order, uint64_t horizon);
+
+/* Frees what has been popped. Until this call, those records stay valid. */
+void order_release(struct order *order);

@@ -1,0 +1,78 @@
+/* The layouts of the kernel's records, which linux/perf_event.h gives only in comments. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/build_id.h"
+
+/* Files from old versions of perf hold records at any multiple of four bytes. */
+typedef uint64_t loose_u64 __attribute__((aligned(1), may_alias));
+typedef uint32_t loose_u32 __attribute__((aligned(1), may_alias));
+
+#define RECORD_LAYOUT __attribute__((packed, may_alias))
+
+#define COMM_SIZE 16
+#define KERNEL_PID (-1)
+#define KERNEL_DSO_NAME "[kernel.kallsyms]"
+
+/* Types from here on are added by perf itself. They carry no time. */
+#define RECORD_FIRST_USER_TYPE 64
+
+struct RECORD_LAYOUT record {
+    uint32_t type;
+    uint16_t misc;
+    uint16_t size; /* of the whole record */
+};
+
+struct RECORD_LAYOUT comm_record {
+    struct record header;
+    int32_t pid, tid;
+    char comm[];
+};
+
+/* FORK and EXIT. */
+struct RECORD_LAYOUT task_record {
+    struct record header;
+    int32_t pid, ppid, tid, ptid;
+    uint64_t time;
+};
+
+struct RECORD_LAYOUT mmap_record {
+    struct record header;
+    int32_t pid, tid;
+    uint64_t start, length, offset;
+    char path[];
+};
+
+struct RECORD_LAYOUT mmap2_record {
+    struct record header;
+    int32_t pid, tid;
+    uint64_t start, length, offset;
+    union {
+        struct RECORD_LAYOUT {
+            uint32_t major, minor;
+            uint64_t inode, inode_generation;
+        };
+        struct RECORD_LAYOUT { /* with PERF_RECORD_MISC_MMAP_BUILD_ID */
+            uint8_t build_id_size, reserved[3];
+            uint8_t build_id[BUILD_ID_MAX];
+        };
+    };
+    uint32_t protection, flags;
+    char path[];
+};
+
+struct RECORD_LAYOUT lost_record {
+    struct record header;
+    uint64_t id, count;
+};
+
+static inline const struct record *record_after(const struct record *record)
+{
+    return (const struct record *)((const char *)record + record->size);
+}
+
+static inline bool record_in_kernel(const struct record *record)
+{
+    return (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}

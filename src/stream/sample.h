@@ -1,0 +1,47 @@
+/* A decoded sample. Lua reads these in place, so this header is also ffi.cdef text. */
+#pragma once
+
+#include "base/ctypes.h"
+
+/* The pointers lead into the record. A member that the event does not record is zero. */
+struct hp_sample {
+    const struct record *record;
+    const void *chain;  /* 64-bit addresses and context markers, leaf first */
+    const uint8_t *raw; /* the tracepoint's fields */
+    uint64_t time;
+    uint64_t ip;
+    uint64_t addr;
+    uint64_t period;
+    int32_t pid, tid; /* -1 when not recorded */
+    int32_t cpu;      /* -1 when not recorded */
+    int32_t event;    /* the index in the event set */
+    int32_t chain_length;
+    int32_t raw_size;
+    bool kernel;
+    bool truncated;
+    bool dropped; /* a filter's verdict */
+};
+
+enum hp_field_place {
+    HP_FIELD_INLINE,
+    HP_FIELD_TRAILING, /* from the offset to the end of the data */
+    HP_FIELD_DYNAMIC,  /* the offset leads to a 16-bit position and a 16-bit length */
+    HP_FIELD_RELATIVE, /* the same, with the position counted from after those four bytes */
+};
+
+enum hp_field_kind {
+    HP_FIELD_INTEGER,
+    HP_FIELD_STRING,
+    HP_FIELD_LIST,
+    HP_FIELD_BYTES,
+};
+
+/* Where a tracepoint keeps one field within a sample's raw data. */
+struct hp_field {
+    char *name;
+    int32_t place; /* enum hp_field_place */
+    int32_t kind;  /* enum hp_field_kind */
+    int32_t offset, size;
+    int32_t width; /* of one integer: 1, 2, 4 or 8 */
+    bool is_signed;
+};

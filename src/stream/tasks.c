@@ -1,0 +1,220 @@
+#include "stream/tasks.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "stream/decode.h"
+
+static void task_free(struct task *task)
+{
+    space_release(task->space);
+    free(task);
+}
+
+static void task_rename(struct task *task, const char *comm)
+{
+    snprintf(task->comm, sizeof(task->comm), "%s", comm);
+    task->named = true;
+}
+
+static struct task *find(const struct tasks *tasks, int tid)
+{
+    return table_get(&tasks->by_tid, (uint32_t)tid);
+}
+
+/* Replaces any earlier holder of the id. Exited tasks belong to the ring, not to the table. */
+static struct task *add(struct tasks *tasks, int pid, int tid, struct space *space)
+{
+    struct task *earlier = find(tasks, tid);
+    struct task *task = xzalloc(sizeof(*task));
+
+    if (earlier && !earlier->exited)
+        task_free(earlier);
+    *task = (struct task){.pid = pid, .tid = tid, .ppid = -1, .space = space};
+    table_put(&tasks->by_tid, (uint32_t)tid, task);
+    return task;
+}
+
+static struct task *find_or_add_leader(struct tasks *tasks, int pid)
+{
+    struct task *leader = find(tasks, pid);
+
+    return leader && leader->pid == pid ? leader : add(tasks, pid, pid, space_new(NULL));
+}
+
+static struct task *add_thread(struct tasks *tasks, int pid, int tid)
+{
+    const struct task *leader = find_or_add_leader(tasks, pid);
+    struct task *task = add(tasks, pid, tid, space_share(leader->space));
+
+    task->ppid = leader->ppid;
+    return task;
+}
+
+static struct task *find_or_add(struct tasks *tasks, int pid, int tid)
+{
+    struct task *task = find(tasks, tid);
+
+    if (task && task->pid == pid)
+        return task;
+    return pid == tid ? find_or_add_leader(tasks, pid) : add_thread(tasks, pid, tid);
+}
+
+struct tasks *tasks_new(struct dso_set *dsos)
+{
+    struct tasks *tasks = xzalloc(sizeof(*tasks));
+
+    tasks->dsos = dsos;
+    tasks->kernel = space_new(NULL);
+    tasks->exited = xzalloc(EXITED_TASKS_KEPT * sizeof(struct task *));
+    task_rename(find_or_add_leader(tasks, 0), "swapper");
+    return tasks;
+}
+
+void tasks_free(struct tasks *tasks)
+{
+    if (!tasks)
+        return;
+    table_each (slot, &tasks->by_tid) {
+        struct task *task = slot->value;
+
+        if (!task->exited)
+            task_free(task);
+    }
+    for (size_t i = 0; i < MIN(tasks->exits, EXITED_TASKS_KEPT); i++)
+        task_free(tasks->exited[i]);
+    free(tasks->exited);
+    table_free(&tasks->by_tid);
+    space_release(tasks->kernel);
+    free(tasks);
+}
+
+static void apply_fork(struct tasks *tasks, const struct task_record *record)
+{
+    const struct task *found = find(tasks, record->ptid);
+    const struct task parent = found ? *found : (struct task){0};
+    struct task *child;
+
+    if (record->pid != record->tid) {
+        child = add_thread(tasks, record->pid, record->tid);
+    } else {
+        bool inherits = !(record->header.misc & PERF_RECORD_MISC_FORK_EXEC);
+
+        child = add(tasks, record->pid, record->tid, space_new(inherits ? parent.space : NULL));
+        child->ppid = record->ppid;
+    }
+    if (parent.named)
+        task_rename(child, parent.comm);
+}
+
+static void apply_comm(struct tasks *tasks, const struct comm_record *record, const char *comm)
+{
+    struct task *task = find_or_add(tasks, record->pid, record->tid);
+
+    /* A new task, because an exec by another thread takes over the id of the exited leader. */
+    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
+        int ppid = task->ppid;
+
+        task = add(tasks, record->pid, record->tid, space_new(NULL));
+        task->ppid = ppid;
+    }
+    task_rename(task, comm);
+}
+
+static void apply_exit(struct tasks *tasks, const struct task_record *record)
+{
+    struct task *task = find(tasks, record->tid);
+
+    if (!task || task->exited)
+        return;
+
+    struct task **slot = &tasks->exited[tasks->exits++ % EXITED_TASKS_KEPT];
+    struct task *oldest = *slot;
+
+    task->exited = true;
+    *slot = task;
+    if (!oldest)
+        return;
+    if (find(tasks, oldest->tid) != oldest) {
+        task_free(oldest);
+    } else if (oldest->pid == oldest->tid && oldest->space->users > 1) {
+        /* A leader that left before its threads stands for their mappings: back to the table. */
+        oldest->exited = false;
+    } else {
+        table_remove(&tasks->by_tid, (uint32_t)oldest->tid);
+        task_free(oldest);
+    }
+}
+
+static void apply_mapping(struct tasks *tasks, const struct mmap_record *record, struct dso dso)
+{
+    struct mapping mapping = {
+        .start = record->start,
+        .end = record->start + MIN(record->length, UINT64_MAX - record->start),
+        .offset = record->offset,
+    };
+
+    dso.kernel = record_in_kernel(&record->header);
+    if (dso.kernel && starts_with(dso.path, KERNEL_DSO_NAME))
+        dso.path = KERNEL_DSO_NAME;
+    mapping.dso = dso_set_intern(tasks->dsos, &dso);
+    space_map(dso.kernel ? tasks->kernel : find_or_add_leader(tasks, record->pid)->space, mapping);
+}
+
+static void identify(const struct mmap2_record *record, struct dso *dso)
+{
+    if (record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+        dso->build_id = build_id_from(record->build_id, record->build_id_size);
+    else
+        dso->inode = record->inode;
+}
+
+int tasks_apply(struct tasks *tasks, const struct record *record)
+{
+    const void *body = record;
+    const char *text;
+
+    switch (record->type) {
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        if (record->size < sizeof(struct task_record))
+            break;
+        if (record->type == PERF_RECORD_FORK)
+            apply_fork(tasks, body);
+        else
+            apply_exit(tasks, body);
+        return 0;
+    case PERF_RECORD_COMM:
+        text = record_text(record, sizeof(struct comm_record));
+        if (!text)
+            break;
+        apply_comm(tasks, body, text);
+        return 0;
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2: {
+        bool second = record->type == PERF_RECORD_MMAP2;
+
+        text =
+            record_text(record, second ? sizeof(struct mmap2_record) : sizeof(struct mmap_record));
+        if (!text)
+            break;
+
+        struct dso dso = {.path = (char *)text};
+        if (second)
+            identify(body, &dso);
+        apply_mapping(tasks, body, dso);
+        return 0;
+    }
+    default:
+        return 0;
+    }
+    return fail("a record of type %u is too short for what it should hold", record->type);
+}
+
+const struct space *tasks_space(const struct tasks *tasks, int pid)
+{
+    const struct task *task = find(tasks, pid);
+
+    return task ? task->space : NULL;
+}

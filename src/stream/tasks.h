@@ -1,0 +1,39 @@
+/* The threads, their names and their mappings, as of the last record that was applied. */
+#pragma once
+
+#include "stream/mappings.h"
+#include "stream/records.h"
+
+/* Exited threads are remembered, so that a report can still name their addresses. */
+#define EXITED_TASKS_KEPT 8192
+
+struct task {
+    int pid, tid;
+    int ppid; /* the parent of the process; -1 when unknown */
+    char comm[COMM_SIZE];
+    bool named;
+    bool exited;
+    struct space *space;
+};
+
+struct tasks {
+    struct table by_tid;
+    struct space *kernel;
+    struct dso_set *dsos;
+    struct task **exited; /* a ring of EXITED_TASKS_KEPT */
+    size_t exits;
+};
+
+struct tasks *tasks_new(struct dso_set *dsos);
+void tasks_free(struct tasks *tasks);
+
+/* Takes in a COMM, FORK, EXIT, MMAP or MMAP2 record. Fails if the record is malformed. */
+int tasks_apply(struct tasks *tasks, const struct record *record);
+
+static inline const struct task *tasks_find(const struct tasks *tasks, int tid)
+{
+    return table_get(&tasks->by_tid, (uint32_t)tid);
+}
+
+/* NULL for an unknown process. */
+const struct space *tasks_space(const struct tasks *tasks, int pid);
