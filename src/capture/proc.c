@@ -1,0 +1,43 @@
+#include "capture/proc.h"
+
+#include <string.h>
+
+#include "base/files.h"
+#include "base/text.h"
+
+int proc_read_status(int tid, struct proc_status *status)
+{
+    AUTO_FREE char *text = file_read_text("/proc/%d/status", tid);
+    const char *pid = text ? strstr(text, "\nTgid:") : NULL;
+    const char *ppid = text ? strstr(text, "\nPPid:") : NULL;
+
+    if (!pid || !ppid)
+        return fail("there is no task %d", tid);
+    status->pid = (int)strtol(pid + strlen("\nTgid:"), NULL, 10);
+    status->ppid = (int)strtol(ppid + strlen("\nPPid:"), NULL, 10);
+    return 0;
+}
+
+static void add_numeric(string_list names, int_list *ids)
+{
+    array_each (name, &names) {
+        uint64_t id;
+
+        if (parse_unsigned(*name, &id) == 0)
+            array_push(ids, (int)id);
+    }
+    string_list_free(&names);
+}
+
+int_list proc_list_processes(void)
+{
+    int_list pids = {0};
+
+    add_numeric(directory_list("/proc"), &pids);
+    return pids;
+}
+
+void proc_add_threads(int pid, int_list *threads)
+{
+    add_numeric(directory_list("/proc/%d/task", pid), threads);
+}

@@ -1,0 +1,13 @@
+/* What /proc says about tasks. Any of them may be gone by the next call. */
+#pragma once
+
+#include "base/memory.h"
+
+struct proc_status {
+    int pid; /* of the process that the thread belongs to */
+    int ppid;
+};
+
+int proc_read_status(int tid, struct proc_status *status);
+int_list proc_list_processes(void);
+void proc_add_threads(int pid, int_list *threads);

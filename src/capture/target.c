@@ -1,0 +1,166 @@
+#include "capture/target.h"
+
+#include <fcntl.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "capture/proc.h"
+
+static int choose_cpus(struct target *target, const char *wanted)
+{
+    AUTO_FREE char *online = file_read_text("/sys/devices/system/cpu/online");
+
+    if (!online || parse_ranges(online, &target->online_cpus))
+        return fail_within("cannot list the CPUs; is /sys mounted?");
+    if (parse_ranges(wanted ?: online, &target->cpus))
+        return fail_within("-C");
+    array_each (cpu, &target->cpus) {
+        if (!int_list_has(&target->online_cpus, *cpu))
+            return fail("-C: CPU %d is not online; choose from %s", *cpu, online);
+    }
+    return 0;
+}
+
+/* The perf_event controller is on the unified hierarchy unless an old-style mount claims it. */
+static char *find_cgroup_mount(void)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    char *found = NULL;
+
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+        bool claimed = strcmp(mount->mnt_type, "cgroup") == 0 && hasmntopt(mount, "perf_event");
+
+        if (claimed || (!found && strcmp(mount->mnt_type, "cgroup2") == 0)) {
+            free(found);
+            found = xstrdup(mount->mnt_dir);
+        }
+    }
+    if (mounts)
+        endmntent(mounts);
+    return found;
+}
+
+static int open_cgroup(struct target *target, const char *name)
+{
+    AUTO_FREE char *mount = find_cgroup_mount();
+
+    if (!mount)
+        return fail("-G: no cgroup file system is mounted; mount cgroup2 on /sys/fs/cgroup");
+    target->cgroup_path = starts_with(name, mount) ? xstrdup(name) : xformat("%s/%s", mount, name);
+    target->cgroup_fd = open(target->cgroup_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (target->cgroup_fd < 0)
+        return fail("-G: cannot open cgroup '%s': %m; name one directory below %s", name, mount);
+    return 0;
+}
+
+static int add_tasks(int_list *list, const int_list *wanted, bool whole_processes)
+{
+    array_each (id, wanted) {
+        struct proc_status status;
+
+        if (proc_read_status(*id, &status))
+            return fail("there is no %s %d; `ps -eLf` lists the running ones",
+                        whole_processes ? "process" : "thread", *id);
+
+        int chosen = whole_processes ? status.pid : *id;
+        if (!int_list_has(list, chosen))
+            array_push(list, chosen);
+    }
+    return 0;
+}
+
+int target_init(struct target *target, const struct target_options *options, int workload)
+{
+    bool names_tasks = options->pids.count || options->tids.count;
+
+    *target = (struct target){.cgroup_fd = -1, .inherit = !options->no_inherit};
+    if (names_tasks && (options->all_cpus || options->cgroup))
+        return fail("-p and -t record tasks, -a and -G record whole CPUs; choose one kind");
+    /* Beside any other target, the command only decides how long the recording lasts. */
+    if (!names_tasks && !options->all_cpus && !options->cpus && !options->cgroup)
+        target->workload = workload;
+    if (choose_cpus(target, options->cpus) || add_tasks(&target->pids, &options->pids, true) ||
+        add_tasks(&target->tids, &options->tids, false))
+        return -1;
+    return options->cgroup ? open_cgroup(target, options->cgroup) : 0;
+}
+
+void target_free(struct target *target)
+{
+    if (target->cgroup_path)
+        close_indirect(&target->cgroup_fd);
+    free(target->cgroup_path);
+    array_free(&target->pids);
+    array_free(&target->tids);
+    array_free(&target->cpus);
+    array_free(&target->online_cpus);
+}
+
+int target_main_pid(const struct target *target)
+{
+    return target->pids.count ? target->pids.items[0] : target->workload;
+}
+
+static void add_descendants(int_list *processes)
+{
+    int_list all = proc_list_processes();
+    int_list parents = {0};
+
+    array_each (pid, &all) {
+        struct proc_status status;
+
+        array_push(&parents, proc_read_status(*pid, &status) ? -1 : status.ppid);
+    }
+    /* The list grows while it is walked, which reaches every generation. */
+    for (size_t known = 0; known < processes->count; known++) {
+        for (size_t i = 0; i < parents.count; i++) {
+            if (parents.items[i] == processes->items[known] &&
+                !int_list_has(processes, all.items[i]))
+                array_push(processes, all.items[i]);
+        }
+    }
+    array_free(&parents);
+    array_free(&all);
+}
+
+int_list target_threads(const struct target *target, bool with_descendants)
+{
+    int_list processes = {0};
+    int_list threads = {0};
+
+    if (target->workload)
+        array_push(&processes, target->workload);
+    array_each (pid, &target->pids)
+        array_push(&processes, *pid);
+    if (with_descendants)
+        add_descendants(&processes);
+    array_each (pid, &processes)
+        proc_add_threads(*pid, &threads);
+    array_each (tid, &target->tids) {
+        if (!int_list_has(&threads, *tid))
+            array_push(&threads, *tid);
+    }
+    array_free(&processes);
+    return threads;
+}
+
+int_list target_processes(const struct target *target)
+{
+    int_list processes = {0};
+
+    if (!target_is_tasks(target))
+        return proc_list_processes();
+    array_each (pid, &target->pids)
+        array_push(&processes, *pid);
+    array_each (tid, &target->tids) {
+        struct proc_status status;
+
+        if (proc_read_status(*tid, &status) == 0 && !int_list_has(&processes, status.pid))
+            array_push(&processes, status.pid);
+    }
+    return processes;
+}

@@ -1,0 +1,43 @@
+/* What is being recorded: some tasks, or everything on some CPUs or in a cgroup. */
+#pragma once
+
+#include "base/memory.h"
+
+struct target {
+    int workload;  /* the pid of the command, when that is what is recorded; else zero */
+    int_list pids; /* -p */
+    int_list tids; /* -t */
+    int_list cpus; /* where samples are taken: -C, or all online CPUs */
+    int_list online_cpus;
+    char *cgroup_path; /* -G, as a directory; else NULL */
+    int cgroup_fd;
+    bool inherit; /* whether new threads and children are followed */
+};
+
+struct target_options {
+    const char *cpus, *cgroup;
+    int_list pids, tids;
+    bool all_cpus;
+    bool no_inherit;
+};
+
+/* Checks the options against the machine. `workload` is zero when there is no command. */
+int target_init(struct target *target, const struct target_options *options, int workload);
+void target_free(struct target *target);
+
+static inline bool target_is_tasks(const struct target *target)
+{
+    return target->workload || target->pids.count || target->tids.count;
+}
+
+/* The workload or the first -p; else zero. */
+int target_main_pid(const struct target *target);
+
+/*
+ * The threads to attach to now. The kernel hands events down to children born later, so only
+ * what attaches after the start needs `with_descendants`.
+ */
+int_list target_threads(const struct target *target, bool with_descendants);
+
+/* The processes that already exist and whose names and mappings are needed. */
+int_list target_processes(const struct target *target);
