@@ -1,0 +1,33 @@
+# The specs, on this kernel and on Debian's, and the programs that they record.
+
+SPEC ?= spec
+
+workload_sources := $(wildcard spec/workloads/*.c spec/workloads/*.cc)
+workloads := $(patsubst spec/%,$(BUILD)/%,$(basename $(workload_sources)))
+workload_headers := $(wildcard spec/workloads/*.h)
+# Never sanitized: a sanitizer's runtime would add system calls and frames of its own.
+workload_flags := -O1 -g -fno-omit-frame-pointer -pthread -D_GNU_SOURCE -Wall -Wextra \
+	$(if $(WERROR),-Werror)
+
+spec_environment = HOOKPERF_BUILD=$(BUILD) HOOKPERF_SPEC_CACHE='$(abspath $(BUILD))/spec-cache'
+
+.PHONY: test test-guest workloads
+
+test:
+	@tools/packages install build test
+	@$(MAKE) $(submake_flags) all workloads
+	@$(spec_environment) JOBS=$(JOBS) tools/run-specs $(BUILD)/results.tsv $(SPEC)
+
+test-guest:
+	@tools/packages install build test guest
+	@$(MAKE) $(submake_flags) all workloads
+	@$(spec_environment) spec/guest/run $(BUILD)/results-guest.tsv $(SPEC)
+
+workloads: $(workloads)
+	@:
+
+$(BUILD)/workloads/%: spec/workloads/%.c $(workload_headers) tools/test.mk
+	$(call step,CC) $(CC) $(workload_flags) -o $@ $<
+
+$(BUILD)/workloads/%: spec/workloads/%.cc $(workload_headers) tools/test.mk
+	$(call step,CXX) $(CXX) $(workload_flags) -o $@ $<
