@@ -1,0 +1,9 @@
+std = "luajit"
+max_line_length = 100
+codes = true
+self = false -- a method need not use its object
+
+include_files = { "**/*.lua", "*.rockspec", ".busted", ".luacheckrc" }
+exclude_files = { "build" }
+
+files["**/*_spec.lua"] = { std = "+busted" }
