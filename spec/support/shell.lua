@@ -96,7 +96,8 @@ function Process:wait()
       self:signal "KILL"
       error(status .. "\n" .. self:output "stderr", 2)
     end
-    self.result = { status = tonumber(status), stdout = self:output(), stderr = self:output "stderr" }
+    self.result = { status = tonumber(status), stdout = self:output() }
+    self.result.stderr = self:output "stderr"
     os.execute(("rm -f %s %s.*"):format(self.files, self.files))
   end
   return self.result

@@ -46,8 +46,8 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
         (array)->items[(array)->count++] = pushed_;      \
     } while (0)
 
-#define array_each(item, array)                        \
-    for (typeof((array)->items) item = (array)->items; \
+#define array_each(item, array)                          \
+    for (typeof(*(array)->items) *item = (array)->items; \
          item && item < (array)->items + (array)->count; item++)
 
 #define array_sort(array, compare)                                                           \

@@ -77,7 +77,9 @@ int target_init(struct target *target, const struct target_options *options, int
 {
     bool names_tasks = options->pids.count || options->tids.count;
 
-    *target = (struct target){.cgroup_fd = -1, .inherit = !options->no_inherit};
+    /* As in perf, -t means those threads alone. */
+    *target =
+        (struct target){.cgroup_fd = -1, .inherit = !options->no_inherit && !options->tids.count};
     if (names_tasks && (options->all_cpus || options->cgroup))
         return fail("-p and -t record tasks, -a and -G record whole CPUs; choose one kind");
     /* Beside any other target, the command only decides how long the recording lasts. */

@@ -59,7 +59,8 @@ int sample_decode(const struct event *event, const struct record *record, struct
     sample->record = record;
     sample->event = event->index;
     sample->kernel = record_in_kernel(record);
-    sample->truncated = sample->dropped = false;
+    sample->truncated = false;
+    sample->verdict = HP_KEPT;
     sample->pid = sample->tid = sample->cpu = -1;
     sample->chain = sample->raw = NULL;
     sample->chain_length = sample->raw_size = 0;

@@ -1,5 +1,7 @@
 #include "stream/order.h"
 
+#include <string.h>
+
 #include "stream/decode.h"
 
 struct run {
@@ -23,6 +25,15 @@ struct chunk *chunk_new(size_t size)
     struct chunk *chunk = xrealloc(NULL, sizeof(*chunk) + size);
 
     *chunk = (struct chunk){.size = size};
+    return chunk;
+}
+
+struct chunk *chunk_from(const void *records, size_t size)
+{
+    struct chunk *chunk = chunk_new(size);
+
+    if (size)
+        memcpy(chunk->bytes, records, size);
     return chunk;
 }
 

@@ -16,6 +16,7 @@ struct chunk {
 };
 
 struct chunk *chunk_new(size_t size);
+struct chunk *chunk_from(const void *records, size_t size);
 
 struct order;
 

@@ -3,6 +3,13 @@
 
 #include "base/ctypes.h"
 
+enum hp_verdict {
+    HP_KEPT,
+    HP_DROPPED,  /* by a filter */
+    HP_SKIPPED,  /* kept, but its hooks were too far behind to see it */
+    HP_UNJUDGED, /* lost, because its filters were too far behind to see it */
+};
+
 /* The pointers lead into the record. A member that the event does not record is zero. */
 struct hp_sample {
     const struct record *record;
@@ -19,7 +26,7 @@ struct hp_sample {
     int32_t raw_size;
     bool kernel;
     bool truncated;
-    bool dropped; /* a filter's verdict */
+    uint8_t verdict; /* enum hp_verdict */
 };
 
 enum hp_field_place {

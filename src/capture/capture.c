@@ -1,0 +1,206 @@
+#include "capture/capture.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "capture/backlog.h"
+
+/* Rare events never reach the watermark, so the rings are also emptied this often. */
+#define IDLE_ROUND (50 * MILLISECOND)
+/*
+ * The main thread starts to skip hooks at the backlog's limit, but only between two calls. This
+ * much more is held while one call lasts. After that the rings fill, and the kernel counts losses.
+ */
+#define BACKLOG_RESERVE (64 << 20)
+
+struct capture {
+    struct counters *counters;
+    struct capture_options options;
+    struct backlog backlog;
+    int epoll_fd;
+    int wake_fd;
+    size_t live_descriptors;
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool stop_requested;
+    _Atomic enum capture_end end;
+    uint64_t end_time;
+};
+
+static void empty_rings(struct capture *capture, uint64_t horizon)
+{
+    ring_list *rings = &counters_tracking(capture->counters)->rings;
+    size_t size = 0;
+
+    array_each (ring, rings)
+        size += ring_measure(ring);
+
+    struct chunk *chunk = chunk_new(size);
+    char *out = chunk->bytes;
+
+    array_each (ring, rings)
+        out = ring_drain(ring, out);
+    chunk->horizon = horizon;
+    backlog_put(&capture->backlog, chunk);
+}
+
+static enum capture_end wait_for_work(struct capture *capture)
+{
+    const struct capture_options *options = &capture->options;
+    struct epoll_event ready[64];
+    int timeout = clock_milliseconds_until(MIN(options->deadline, clock_now() + IDLE_ROUND));
+    int count = epoll_wait(capture->epoll_fd, ready, COUNT_OF(ready), timeout);
+    bool target_ended = false;
+    eventfd_t ignored;
+
+    for (int i = 0; i < count; i++) {
+        int fd = ready[i].data.fd;
+
+        if (fd == capture->wake_fd) {
+            eventfd_read(fd, &ignored);
+        } else if (fd == options->workload_fd) {
+            target_ended = true;
+        } else if (ready[i].events & EPOLLHUP) {
+            /* The thread is gone, and so are all that inherited the event from it. */
+            epoll_ctl(capture->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+            target_ended |= --capture->live_descriptors == 0 && options->workload_fd < 0;
+        }
+    }
+    if (capture->stop_requested)
+        return CAPTURE_REQUESTED;
+    if (target_ended)
+        return CAPTURE_TARGET_ENDED;
+    return clock_now() >= options->deadline ? CAPTURE_DEADLINE : CAPTURE_RUNNING;
+}
+
+static void *run(void *argument)
+{
+    struct capture *capture = argument;
+    const struct capture_options *options = &capture->options;
+    enum capture_end end;
+
+    pthread_setname_np(pthread_self(), "hookperf-rings");
+    /* Where that is allowed, a busy workload cannot keep this thread from a filling ring. */
+    setpriority(PRIO_PROCESS, gettid(), -20);
+
+    while ((end = wait_for_work(capture)) == CAPTURE_RUNNING) {
+        if (capture->backlog.bytes < options->backlog_limit + BACKLOG_RESERVE)
+            empty_rings(capture, clock_now() - CAPTURE_LAG);
+        if (capture->backlog.bytes > options->backlog_limit)
+            options->alert(options->context);
+    }
+    counters_stop(capture->counters);
+    capture->end_time = clock_now();
+    capture->end = end;
+    empty_rings(capture, TIME_NEVER);
+    options->alert(options->context);
+    return NULL;
+}
+
+static int watch(struct capture *capture, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
+
+    return epoll_ctl(capture->epoll_fd, EPOLL_CTL_ADD, fd, &event);
+}
+
+static int watch_everything(struct capture *capture)
+{
+    int workload_fd = capture->options.workload_fd;
+
+    capture->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    capture->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (watch(capture, capture->wake_fd) || (workload_fd >= 0 && watch(capture, workload_fd)))
+        return -1;
+    /* Each of them, because the one that a ring was mapped from falls silent with its thread. */
+    array_each (descriptor, &counters_tracking(capture->counters)->counter.descriptors) {
+        if (watch(capture, descriptor->fd))
+            return -1;
+        capture->live_descriptors++;
+    }
+    return 0;
+}
+
+static int spawn(struct capture *capture)
+{
+    sigset_t all;
+    sigset_t usual;
+
+    /* The thread inherits the full mask, which leaves signals to the main thread. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    errno = pthread_create(&capture->thread, NULL, run, capture);
+    capture->has_thread = errno == 0;
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    return capture->has_thread ? 0 : -1;
+}
+
+struct capture *capture_start(struct counters *counters, const struct capture_options *options)
+{
+    struct capture *capture = xzalloc(sizeof(*capture));
+
+    capture->counters = counters;
+    capture->options = *options;
+    capture->epoll_fd = capture->wake_fd = -1;
+    if (backlog_init(&capture->backlog) || watch_everything(capture) || spawn(capture)) {
+        fail_errno("cannot start the capture thread");
+        capture_free(capture);
+        return NULL;
+    }
+    return capture;
+}
+
+void capture_free(struct capture *capture)
+{
+    if (!capture)
+        return;
+    if (capture->has_thread) {
+        capture_stop(capture);
+        pthread_join(capture->thread, NULL);
+    }
+    backlog_destroy(&capture->backlog);
+    close_indirect(&capture->epoll_fd);
+    close_indirect(&capture->wake_fd);
+    free(capture);
+}
+
+struct chunk *capture_take(struct capture *capture)
+{
+    return backlog_take(&capture->backlog);
+}
+
+int capture_ready_fd(const struct capture *capture)
+{
+    return capture->backlog.ready_fd;
+}
+
+size_t capture_backlog(const struct capture *capture)
+{
+    return capture->backlog.bytes;
+}
+
+void capture_hurry(struct capture *capture)
+{
+    eventfd_write(capture->wake_fd, 1);
+}
+
+void capture_stop(struct capture *capture)
+{
+    capture->stop_requested = true;
+    capture_hurry(capture);
+}
+
+enum capture_end capture_end(const struct capture *capture)
+{
+    return capture->end;
+}
+
+uint64_t capture_end_time(const struct capture *capture)
+{
+    return capture->end_time;
+}

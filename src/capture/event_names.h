@@ -1,0 +1,12 @@
+/* The hardware, software and cache events that have the same names on every machine. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/ctypes.h"
+
+/* Sets the attr's type and config, if the name is one of these or a raw code such as "r1a8". */
+bool event_name_resolve(const char *name, struct perf_event_attr *attr);
+
+typedef void event_name_visitor(const char *name, const char *kind, void *context);
+void event_names_each(event_name_visitor *visit, void *context);

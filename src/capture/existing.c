@@ -1,0 +1,168 @@
+#include "capture/existing.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "capture/proc.h"
+
+/* Generous: the true end, _etext, is far down /proc/kallsyms, which takes 50 ms to read. */
+#define KERNEL_TEXT_SPAN (256ULL << 20)
+
+/* Zero where the kernel hides its addresses from this user. */
+static uint64_t kernel_text_start(void)
+{
+    FILE *symbols = fopen("/proc/kallsyms", "re");
+    uint64_t start = 0;
+    char line[1024];
+
+    while (symbols && fgets(line, sizeof(line), symbols)) {
+        if (ends_with(line, " _text\n")) {
+            start = strtoull(line, NULL, 16);
+            break;
+        }
+    }
+    if (symbols)
+        fclose(symbols);
+    return start;
+}
+
+/* Cuts off the next blank-separated word. */
+static char *next_word(char **line)
+{
+    if (!*line)
+        return "";
+    *line += strspn(*line, " ");
+    return strsep(line, " ");
+}
+
+void existing_encode_kernel(const struct encoder *encoder)
+{
+    uint64_t start = kernel_text_start();
+
+    if (!start)
+        return;
+
+    struct dso kernel = {.path = KERNEL_DSO_NAME};
+    struct mapping text = {start, start + KERNEL_TEXT_SPAN, start, &kernel};
+    AUTO_FREE char *modules = file_read_text("/proc/modules");
+    AUTO_BUFFER struct buffer module_records = {0};
+    struct encoder module_encoder = {&module_records, encoder->event, encoder->stamp};
+
+    /* Each line is: name, size, references, users, state, address. */
+    for (char *rest = modules, *line; (line = strsep(&rest, "\n"));) {
+        AUTO_FREE char *name = xformat("[%s]", next_word(&line));
+        uint64_t size = strtoull(next_word(&line), NULL, 10);
+
+        for (int skipped = 0; skipped < 3; skipped++)
+            next_word(&line);
+
+        uint64_t address = strtoull(next_word(&line), NULL, 16);
+        struct dso module = {.path = name};
+
+        if (address > start)
+            text.end = MIN(text.end, address);
+        if (address)
+            encode_mapping(&module_encoder, KERNEL_PID,
+                           &(struct mapping){address, address + size, 0, &module});
+    }
+    encode_mapping(encoder, KERNEL_PID, &text);
+    buffer_append(encoder->out, module_records.bytes, module_records.size);
+}
+
+/* Most processes map the same few libraries, so each file's build id is read once. */
+static struct build_id identify(struct table *seen, int pid, const char *path, uint64_t inode)
+{
+    uint64_t key = hash_bytes(inode, path, strlen(path));
+    struct build_id *id = table_get(seen, key);
+
+    if (!id) {
+        AUTO_FREE char *as_seen_by_process = xformat("/proc/%d/root%s", pid, path);
+
+        id = xzalloc(sizeof(*id));
+        *id = build_id_of_file(as_seen_by_process, inode);
+        table_put(seen, key, id);
+    }
+    return *id;
+}
+
+/* Each line is: start-end, permissions, offset, device, inode, path. */
+static void encode_mappings(const struct encoder *encoder, int pid, char *maps, struct table *seen)
+{
+    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
+        char *range = next_word(&line);
+
+        if (!strchr(next_word(&line), 'x'))
+            continue;
+
+        struct mapping mapping = {.start = strtoull(range, &range, 16)};
+        mapping.end = strtoull(range + 1, NULL, 16);
+        mapping.offset = strtoull(next_word(&line), NULL, 16);
+        next_word(&line);
+
+        uint64_t inode = strtoull(next_word(&line), NULL, 10);
+        char *path = line ? line + strspn(line, " ") : "";
+        struct dso dso = {.path = *path ? path : "//anon", .inode = inode};
+
+        if (inode)
+            dso.build_id = identify(seen, pid, path, inode);
+        mapping.dso = &dso;
+        encode_mapping(encoder, pid, &mapping);
+    }
+}
+
+static void encode_name(const struct encoder *encoder, int pid, int tid)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/task/%d/comm", pid, tid);
+    AUTO_BUFFER struct buffer comm = {0};
+
+    /* A name may itself end in white space: only the file's newline goes. */
+    if (file_read(path, &comm) == 0 && comm.size) {
+        buffer_truncate(&comm, MIN(comm.size - 1, COMM_SIZE - 1));
+        encode_comm(encoder, pid, tid, comm.bytes);
+    }
+}
+
+static void encode_process(const struct encoder *encoder, int pid, struct table *seen)
+{
+    struct proc_status status;
+    int_list threads = {0};
+    bool mapped = false;
+
+    if (proc_read_status(pid, &status))
+        return;
+    encode_fork(encoder, pid, pid, status.ppid, status.ppid);
+    proc_add_threads(pid, &threads);
+    array_each (tid, &threads) {
+        if (*tid != pid)
+            encode_fork(encoder, pid, *tid, pid, pid);
+        encode_name(encoder, pid, *tid);
+    }
+    /* A leader that has exited shows no mappings; one of its threads does. */
+    for (size_t i = 0; i < threads.count && !mapped; i++) {
+        AUTO_FREE char *maps = file_read_text("/proc/%d/task/%d/maps", pid, threads.items[i]);
+
+        mapped = maps && *maps;
+        if (mapped)
+            encode_mappings(encoder, pid, maps, seen);
+    }
+    array_free(&threads);
+}
+
+void existing_encode_tasks(const struct encoder *encoder, const struct target *target)
+{
+    struct table seen = {0};
+    int_list processes = target_processes(target);
+
+    /* The held workload is still a copy of hookperf. Its exec brings its name and mappings. */
+    if (target->workload)
+        encode_fork(encoder, target->workload, target->workload, getpid(), getpid());
+    array_each (pid, &processes)
+        encode_process(encoder, *pid, &seen);
+    array_free(&processes);
+    table_each (slot, &seen)
+        free(slot->value);
+    table_free(&seen);
+}

@@ -1,0 +1,9 @@
+/* Records for what was there before the recording: the kernel, and running tasks with their code.
+ */
+#pragma once
+
+#include "capture/target.h"
+#include "stream/encode.h"
+
+void existing_encode_kernel(const struct encoder *encoder);
+void existing_encode_tasks(const struct encoder *encoder, const struct target *target);

@@ -1,0 +1,114 @@
+#include "capture/perf_event.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/files.h"
+
+int perf_event_open(const struct perf_event_attr *attr, int pid, int cpu, int group_fd,
+                    unsigned long flags)
+{
+    /* The kernel may write to the attr. */
+    struct perf_event_attr copy = *attr;
+
+    return (int)syscall(SYS_perf_event_open, &copy, pid, cpu, group_fd,
+                        flags | PERF_FLAG_FD_CLOEXEC);
+}
+
+bool perf_event_try(const struct perf_event_attr *attr)
+{
+    AUTO_CLOSE int fd = perf_event_open(attr, 0, -1, -1, 0);
+
+    return fd >= 0;
+}
+
+const struct kernel_support *perf_event_support(void)
+{
+    static struct kernel_support support;
+    static bool known;
+    struct perf_event_attr attr = {
+        .size = sizeof(attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = true,
+        .read_format = PERF_FORMAT_LOST,
+        .build_id = true,
+    };
+
+    while (!known && !perf_event_try(&attr)) {
+        if (errno == EINVAL && attr.read_format) {
+            attr.read_format = 0;
+        } else if (errno == EINVAL && attr.build_id) {
+            attr.build_id = false;
+        } else if ((errno == EACCES || errno == EPERM) && !attr.exclude_kernel) {
+            attr.exclude_kernel = attr.exclude_hv = true;
+        } else {
+            perf_event_explain("any event", &attr, 0);
+            return NULL;
+        }
+    }
+    if (!known)
+        support = (struct kernel_support){!attr.exclude_kernel, attr.read_format, attr.build_id};
+    known = true;
+    return &support;
+}
+
+static int explain_permission(const char *name, const struct perf_event_attr *attr, int tid)
+{
+    long paranoia = file_read_number("/proc/sys/kernel/perf_event_paranoid", 2);
+    long tolerated = 2;
+    const char *scope = "";
+
+    if (tid < 0) {
+        tolerated = 0;
+        scope = " on whole CPUs";
+    } else if (attr->type == PERF_TYPE_TRACEPOINT && attr->exclude_kernel) {
+        tolerated = -1;
+    } else if (!attr->exclude_kernel) {
+        tolerated = 1;
+        scope = " in the kernel";
+    }
+    if (paranoia > tolerated && geteuid() != 0)
+        return fail("no permission to record %s%s: kernel.perf_event_paranoid is %ld; "
+                    "run as root%s, or: sudo sysctl kernel.perf_event_paranoid=%ld",
+                    name, scope, paranoia, tid < 0 ? ", name a command to record" : "", tolerated);
+    if (tid > 0 && geteuid() != 0)
+        return fail("no permission to record task %d; run as its owner, or as root", tid);
+    return fail("the kernel refuses to record %s%s: %m; in a container, grant CAP_PERFMON and "
+                "allow perf_event_open",
+                name, scope);
+}
+
+int perf_event_explain(const char *name, const struct perf_event_attr *attr, int tid)
+{
+    bool hardware = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
+                    attr->type == PERF_TYPE_RAW;
+
+    switch (errno) {
+    case EACCES:
+    case EPERM:
+        return explain_permission(name, attr, tid);
+    case ENOSYS:
+        return fail("this kernel has no perf events; it needs CONFIG_PERF_EVENTS");
+    case EMFILE:
+        return fail("too many open files for %s: each event needs one for each thread and CPU; "
+                    "raise `ulimit -n`, or record less",
+                    name);
+    case ESRCH:
+        return fail("the tasks to record have ended");
+    case EBUSY:
+        return fail("cannot record %s: another profiler holds the counters; stop it first", name);
+    default:
+        if (attr->precise_ip)
+            return fail("%s is not supported with that precision: %m; use fewer 'p' modifiers",
+                        name);
+        if (hardware)
+            return fail("%s is not supported on this machine, which may be a virtual one without "
+                        "hardware counters; use cpu-clock",
+                        name);
+        return fail("the kernel cannot sample %s: %m; some events can only be counted, or only "
+                    "with -a, or only without modifiers",
+                    name);
+    }
+}

@@ -1,0 +1,24 @@
+/* One CPU's ring buffer, which the kernel fills. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/ctypes.h"
+
+struct ring {
+    struct perf_event_mmap_page *control;
+    const char *data;
+    size_t size;
+    uint64_t head; /* as of the last ring_measure() */
+    int fd;        /* of the event that it was mapped from; not owned */
+    int cpu;
+};
+
+/* `size` is a power of two, and at least a page. Sets errno and no message. */
+int ring_map(struct ring *ring, int fd, int cpu, size_t size);
+void ring_unmap(struct ring *ring);
+
+/* How many bytes of whole records are waiting. */
+size_t ring_measure(struct ring *ring);
+/* Moves the measured bytes to `out`, and returns their end there. */
+char *ring_drain(struct ring *ring, char *out);

@@ -1,0 +1,28 @@
+/*
+ * The event that owns the rings and brings the task and mapping records. It is an event of its
+ * own so that names stay right while sampling is paused, and when there is no other event.
+ */
+#pragma once
+
+#include "capture/counter.h"
+
+struct tracking {
+    struct counter counter;
+    ring_list rings;
+};
+
+struct tracking_options {
+    size_t ring_size; /* zero for the largest that is both useful and allowed */
+    bool expect_floods;
+    bool switches;
+};
+
+int tracking_open(struct tracking *tracking, const struct target *target, const int_list *threads,
+                  const struct tracking_options *options);
+void tracking_close(struct tracking *tracking);
+
+/* What every event's attr starts from. Fails if perf events cannot be used. */
+int tracking_base_attr(struct perf_event_attr *attr, const struct target *target);
+
+/* Makes an attr say which tracking records come with it, for readers of the file. */
+void tracking_describe(const struct tracking *tracking, struct perf_event_attr *attr);
