@@ -1,0 +1,185 @@
+#include "perfdata/writer.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "perfdata/header.h"
+
+#define FLUSH_SIZE (256 << 10)
+
+/*
+ * A file is only readable with its table of features after the data. Every write therefore ends
+ * in this many zeros, which the next one overwrites: on a full disk the table still has its room.
+ */
+#define TABLE_ROOM (FEATURE_KNOWN_COUNT * sizeof(struct file_section))
+
+struct writer {
+    struct output output;
+    struct file_start start;
+    struct buffer pending;
+    uint64_t end; /* of the whole records that have been written */
+    int error;
+};
+
+struct writer *writer_open(const char *path, int stdout_fd)
+{
+    struct writer *writer = xzalloc(sizeof(*writer));
+
+    if (output_open(&writer->output, path, stdout_fd)) {
+        writer_free(writer);
+        return NULL;
+    }
+    return writer;
+}
+
+void writer_free(struct writer *writer)
+{
+    if (!writer)
+        return;
+    output_close(&writer->output);
+    buffer_free(&writer->pending);
+    free(writer);
+}
+
+static int fail_write(const struct writer *writer)
+{
+    const char *remedy = "choose another path";
+
+    if (writer->error == ENOSPC || writer->error == EDQUOT)
+        remedy = "free some space, or choose another path";
+    else if (writer->error == EFBIG)
+        remedy = "raise `ulimit -f`";
+    return fail("cannot write %s: %s; %s", writer->output.path, strerror(writer->error), remedy);
+}
+
+/* Returns how many bytes reached the output. */
+static size_t write_at(struct writer *writer, uint64_t offset, const void *bytes, size_t size)
+{
+    if (writer->output.seekable)
+        lseek(writer->output.fd, (off_t)offset, SEEK_SET);
+
+    size_t written = fd_write_all(writer->output.fd, bytes, size);
+    if (written < size && !writer->error)
+        writer->error = errno;
+    return written;
+}
+
+/* Returns how much of `bytes` was written with room for the table after it. */
+static size_t write_next(struct writer *writer, struct buffer *bytes)
+{
+    size_t room = writer->output.seekable ? TABLE_ROOM : 0;
+
+    buffer_append_zeros(bytes, room);
+
+    size_t written = write_at(writer, writer->end, bytes->bytes, bytes->size);
+    return written - MIN(written, room);
+}
+
+int writer_begin(struct writer *writer, const struct event_set *events,
+                 const struct features *features)
+{
+    AUTO_BUFFER struct buffer header = {0};
+
+    if (writer->output.seekable)
+        header_encode_file(&header, events, features, &writer->start);
+    else if (header_encode_pipe(&header, events, features))
+        return -1;
+    writer->end = write_next(writer, &header);
+    return writer->error ? fail_write(writer) : 0;
+}
+
+int writer_publish(struct writer *writer, bool keep_old)
+{
+    return output_publish(&writer->output, keep_old);
+}
+
+static size_t whole_records_within(const char *records, size_t limit)
+{
+    size_t size = 0;
+
+    while (size < limit && size + ((const struct record *)(records + size))->size <= limit)
+        size += ((const struct record *)(records + size))->size;
+    return size;
+}
+
+void writer_flush(struct writer *writer)
+{
+    /* This lets perf hand on what it has read, instead of holding the whole file to sort it. */
+    static const struct record round = {.type = RECORD_FINISHED_ROUND, .size = sizeof(round)};
+    struct buffer *pending = &writer->pending;
+
+    if (pending->size && !writer->error) {
+        buffer_append(pending, &round, sizeof(round));
+
+        size_t written = write_next(writer, pending);
+        writer->end += writer->error ? whole_records_within(pending->bytes, written) : written;
+    }
+    buffer_truncate(pending, 0);
+}
+
+void writer_append(struct writer *writer, const void *records, size_t size)
+{
+    buffer_append(&writer->pending, records, size);
+    if (writer->pending.size >= FLUSH_SIZE)
+        writer_flush(writer);
+}
+
+int writer_error(const struct writer *writer)
+{
+    return writer->error;
+}
+
+static void write_trailer(struct writer *writer, const struct buffer *build_ids, uint64_t end_time)
+{
+    struct file_start *start = &writer->start;
+    struct file_section sections[FEATURE_KNOWN_COUNT];
+    AUTO_BUFFER struct buffer table = {0};
+    uint64_t size = writer->end + TABLE_ROOM;
+
+    memcpy(sections, start->preamble.features, sizeof(sections));
+    if (build_ids->size && !writer->error &&
+        write_at(writer, size, build_ids->bytes, build_ids->size) == build_ids->size) {
+        sections[FEATURE_BUILD_ID] = (struct file_section){size, build_ids->size};
+        size += build_ids->size;
+    }
+    for (size_t i = 0; i < FEATURE_KNOWN_COUNT; i++) {
+        if (sections[i].size) {
+            start->header.features[0] |= 1ULL << i;
+            buffer_append(&table, &sections[i], sizeof(sections[i]));
+        }
+    }
+    start->header.data.size = writer->end - start->header.data.offset;
+    start->preamble.end_time = end_time;
+
+    write_at(writer, writer->end, table.bytes, table.size);
+    write_at(writer, start->preamble_offset, &start->preamble, sizeof(start->preamble));
+    write_at(writer, 0, &start->header, sizeof(start->header));
+    if (ftruncate(writer->output.fd, (off_t)size) && !writer->error)
+        writer->error = errno;
+    writer->end = size;
+}
+
+int writer_finish(struct writer *writer, const struct buffer *build_ids, uint64_t end_time)
+{
+    static const struct record round = {.type = RECORD_FINISHED_ROUND, .size = sizeof(round)};
+
+    /* Without any data, perf would take the file for an unfinished one. */
+    if (!writer->pending.size && writer->end == writer->start.header.data.offset)
+        writer_append(writer, &round, sizeof(round));
+    writer_flush(writer);
+    if (writer->output.seekable)
+        write_trailer(writer, build_ids, end_time);
+    return writer->error ? fail_write(writer) : 0;
+}
+
+const char *writer_path(const struct writer *writer)
+{
+    return writer->output.path;
+}
+
+uint64_t writer_size(const struct writer *writer)
+{
+    return writer->end;
+}

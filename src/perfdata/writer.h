@@ -1,0 +1,30 @@
+/* Writes a perf.data, in the file format or, where it cannot seek, in the pipe format. */
+#pragma once
+
+#include "perfdata/features.h"
+#include "perfdata/output.h"
+
+struct writer;
+
+/* Nothing has the final name until writer_publish(). */
+struct writer *writer_open(const char *path, int stdout_fd);
+void writer_free(struct writer *writer);
+
+int writer_begin(struct writer *writer, const struct event_set *events,
+                 const struct features *features);
+int writer_publish(struct writer *writer, bool keep_old);
+
+/*
+ * `records` are whole, and later in time than all before them. The first write error is kept:
+ * later records are discarded, and writer_finish() reports it.
+ */
+void writer_append(struct writer *writer, const void *records, size_t size);
+void writer_flush(struct writer *writer);
+/* The errno of the first write error; else zero. */
+int writer_error(const struct writer *writer);
+
+/* Leaves a readable file even after a write error. `build_ids` is that feature's section. */
+int writer_finish(struct writer *writer, const struct buffer *build_ids, uint64_t end_time);
+
+const char *writer_path(const struct writer *writer);
+uint64_t writer_size(const struct writer *writer);
