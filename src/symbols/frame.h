@@ -1,0 +1,13 @@
+/* An address with its names. Lua reads these in place, so this header is also ffi.cdef text. */
+#pragma once
+
+#include "base/ctypes.h"
+
+/* The strings live as long as the symbolizer. */
+struct hp_frame {
+    uint64_t addr;
+    uint64_t offset;    /* in the symbol; without one, in the dso's file */
+    const char *symbol; /* NULL when unknown */
+    const char *dso;    /* likewise */
+    bool kernel;
+};

@@ -1,0 +1,22 @@
+/* A sample's stack as locations, and small numbers for stacks that are equal. */
+#pragma once
+
+#include "stream/sample.h"
+#include "stream/tasks.h"
+#include "symbols/symbolizer.h"
+
+/* Leaf first. */
+typedef ARRAY(struct location) location_list;
+
+struct stacks;
+
+struct stacks *stacks_new(const struct tasks *tasks);
+void stacks_free(struct stacks *stacks);
+
+/* The result is valid until the next call. NULL if the sample has no stack. */
+const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *sample);
+
+/* A number from 1, or 0 if the sample has no stack. Each new stack is kept until the end. */
+uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample);
+/* NULL for a number that stacks_intern() has not given out. */
+const location_list *stacks_get(const struct stacks *stacks, uint32_t id);
