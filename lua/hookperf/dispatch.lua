@@ -1,0 +1,126 @@
+--- The loop that takes a batch of samples through the `filter` and `sample` hooks.
+---
+--- The loop is generated, with one block for each hook. An inner loop over a list of hooks would
+--- be a trace of its own with a call that keeps changing; this way the JIT compiles the loop and
+--- all the hooks into one trace.
+local events = require "hookperf.events"
+local hooks = require "hookperf.hooks"
+local native = require "hookperf.native"
+local scripts = require "hookperf.scripts"
+local View = require "hookperf.sample"
+
+local C, shared = native.C, native.shared
+
+local dispatch = {}
+
+local LOOP = [[
+local shared, samples, list, View, scripts, xpcall, handler, fail, DROPPED = ...
+return function()
+  local at = shared.cursor
+  repeat
+    shared.cursor = at
+    local event = samples[at].event
+    $CALLS
+    ::done::
+    at = at + 1
+  until at >= shared.limit or shared.interrupted ~= 0
+  shared.cursor = at
+end
+]]
+
+local CALL = [[
+    do
+      local hook = list[$INDEX]
+      if hook.wants[event] and hook.live then
+        local serial = shared.serial + 1
+        scripts.running, shared.serial = hook, serial
+        local ok, result = xpcall(hook.fn, handler, View(serial), hook.ctx)
+        shared.serial = serial + 1
+        if not ok then
+          fail(hook, result)
+        elseif $IS_FILTER and result == false then
+          samples[at].verdict = DROPPED
+          goto done
+        end
+      end
+    end
+]]
+
+---@param hook hookperf.Hook
+---@param event hookperf.EventInfo
+---@return boolean
+local function sees(hook, event)
+  if hook.pattern then
+    return events.matches(event, hook.pattern)
+  end
+  return not hook.script.events or hook.script.events[event.index] == true
+end
+
+---@type function
+local loop
+---@type table<integer, integer> by event index: the verdict of a sample that hooks have no time for
+local verdicts_unseen
+local compiled_revision = -1
+
+local function compile()
+  local list, calls = {}, {}
+  verdicts_unseen = {}
+  for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
+    local verdict = point.breakable and C.HP_UNJUDGED or C.HP_SKIPPED
+    for _, hook in ipairs(point.hooks) do
+      hook.wants = {}
+      for _, event in ipairs(events.all()) do
+        local wanted = sees(hook, event)
+        hook.wants[event.index] = wanted
+        verdicts_unseen[event.index] = verdicts_unseen[event.index] or wanted and verdict or nil
+      end
+      list[#list + 1] = hook
+      calls[#list] = CALL:gsub("$([%u_]+)", { INDEX = #list, IS_FILTER = tostring(point.breakable) })
+    end
+  end
+  local source = LOOP:gsub("$CALLS", table.concat(calls))
+  local make_loop = assert(loadstring(source, "=[hookperf.dispatch loop]"))
+  local handler, fail = hooks.handler, hooks.fail
+  loop = make_loop(shared, shared.samples, list, View, scripts, xpcall, handler, fail, C.HP_DROPPED)
+  compiled_revision = hooks.revision
+end
+
+local function refresh()
+  if compiled_revision ~= hooks.revision then
+    compile()
+  end
+end
+
+--- Delivers at least one sample, from the cursor on.
+function dispatch.deliver()
+  refresh()
+  loop()
+end
+
+--- Gives the rest of the batch its verdicts without calling a hook.
+function dispatch.skip()
+  refresh()
+  for at = shared.cursor, shared.count - 1 do
+    local sample = shared.samples[at]
+    sample.verdict = verdicts_unseen[sample.event] or C.HP_KEPT
+  end
+end
+
+--- Points out hooks that are narrowed to an event that the recording does not have.
+function dispatch.warn_of_idle_hooks()
+  for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
+    for _, hook in ipairs(point.hooks) do
+      local idle = hook.pattern ~= nil
+      for _, event in ipairs(events.all()) do
+        idle = idle and not sees(hook, event)
+      end
+      if idle then
+        local text = "a '%s' hook in %s is for '%s', which matches none of the events: %s"
+        local names = table.concat(events.names(), ", ")
+        native.notice(text, point.name, hook.script.path, hook.pattern, names)
+      end
+    end
+  end
+end
+
+return dispatch

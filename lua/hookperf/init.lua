@@ -1,0 +1,277 @@
+--- The public interface. docs/lua.md is its manual.
+local arguments = require "hookperf.arguments"
+local check = require "hookperf.check"
+local clock = require "hookperf.clock"
+local events = require "hookperf.events"
+local ffi = require "ffi"
+local frames = require "hookperf.frames"
+local hooks = require "hookperf.hooks"
+local int = require "hookperf.int"
+local native = require "hookperf.native"
+local options = require "hookperf.options"
+local scripts = require "hookperf.scripts"
+local timers = require "hookperf.timers"
+
+local C, engine, shared = native.C, native.engine, native.shared
+
+local INT32_MAX = 2 ^ 31 - 1
+
+---@class hookperf
+---@field state table the running script's own table
+---@field bpf table
+local hp = {}
+
+---@type { pid: integer? }
+hp.target = { pid = shared.target_pid > 0 and shared.target_pid or nil }
+
+---@class hookperf.HookOptions
+---@field ctx any passed to the hook as its second argument
+---@field event string? a name or glob that narrows `filter` and `sample`
+---@field name string? a later hook of this name on the point replaces this one
+
+--- Registers a hook. Hooks run in the order of registration.
+---@param point string
+---@param fn fun(argument: any, ctx: any): any
+---@param opts hookperf.HookOptions?
+---@return hookperf.HookHandle
+---@overload fun(point: "filter"|"sample", fn: (fun(s: hookperf.Sample, ctx: any): any), opts: table?)
+function hp.on(point, fn, opts)
+  local known = hooks.point(point, "hp.on")
+  check.type(fn, "function", "hp.on: the hook")
+  opts = check.options(opts, { ctx = "any", event = "string", name = "string" }, "hp.on")
+  if opts.event and known.argument ~= "sample" then
+    check.fail("hp.on: option 'event' is for 'filter' and 'sample', not for '%s'", point)
+  end
+  return hooks.add {
+    point = known,
+    script = scripts.current(),
+    fn = fn,
+    ctx = opts.ctx,
+    name = opts.name,
+    pattern = opts.event and check.text(opts.event, "hp.on: option 'event'"),
+  }
+end
+
+--- The live hooks of a point.
+---@param point string
+---@return hookperf.HookHandle[]
+function hp.hooks(point)
+  local handles = {}
+  for i, hook in ipairs(hooks.point(point, "hp.hooks").hooks) do
+    handles[i] = hook.handle
+  end
+  return handles
+end
+
+--- Registers a timer, which is given the seconds since its last call.
+---@param seconds number
+---@param fn fun(elapsed: number)
+---@return hookperf.HookHandle
+function hp.every(seconds, fn)
+  check.type(seconds, "number", "hp.every: the interval")
+  if seconds ~= seconds or seconds < 1e-4 or seconds > 1e9 then
+    check.fail("hp.every: the interval must be from 0.0001 to 1e9 seconds, not %s", seconds)
+  end
+  return timers.add(scripts.current(), seconds, check.type(fn, "function", "hp.every: the hook"))
+end
+
+---@class hookperf.EventOptions
+---@field name string?
+---@field period integer?
+---@field freq integer?
+---@field call_graph string|boolean?
+---@field filter string?
+
+---@param spec string
+---@param opts hookperf.EventOptions?
+---@return integer[] indexes
+local function add_events(spec, opts)
+  local kinds = { name = "string", period = "any", freq = "any", call_graph = "any", filter = "string" }
+  local given = check.options(opts, kinds, "hp.event")
+  if given.period and given.freq then
+    check.fail "hp.event: give 'period' or 'freq', not both"
+  elseif type(given.call_graph) == "boolean" then
+    given.call_graph = given.call_graph and "fp" or "no"
+  end
+  local function text(name)
+    return given[name] and check.text(given[name], ("hp.event: option '%s'"):format(name))
+  end
+  local function rate(name)
+    local what = ("hp.event: option '%s'"):format(name)
+    return given[name] ~= nil and check.integer(given[name], 1, 2 ^ 53, what) or 0
+  end
+
+  local added = C.hp_event_add(engine, ffi.new("struct hp_event_request", {
+    spec = check.text(spec, "hp.event: the event"),
+    name = text "name",
+    filter = text "filter",
+    call_graph = text "call_graph",
+    period = rate "period",
+    frequency = rate "freq",
+  }))
+  if added == nil then
+    check.fail("hp.event: %s", native.failure())
+  end
+  local indexes = {}
+  for i = 1, added.count do
+    indexes[i] = added.items[i - 1]
+  end
+  return indexes
+end
+
+---@class hookperf.Event
+---@field close fun(self: hookperf.Event) only for an event that was added after the start
+
+--- Adds an event, as -e would.
+---@param spec string
+---@param opts hookperf.EventOptions?
+---@return hookperf.Event
+function hp.event(spec, opts)
+  local script, is_late = scripts.current(), scripts.loaded
+  local indexes = add_events(spec, opts)
+  script.events = script.events or (not is_late and {}) or nil
+  for _, index in ipairs(script.events and indexes or {}) do
+    script.events[index] = true
+  end
+  events.all()
+  hooks.revise()
+
+  local function close()
+    if not is_late then
+      check.fail "only an event that was added after the start can be closed; see hp.pause"
+    end
+    for _, index in ipairs(indexes) do
+      C.hp_event_release(engine, index)
+    end
+    indexes = {}
+  end
+  return { close = close }
+end
+
+--- Declares an option, and returns its `--set` value as the type of `default`, or else `default`.
+---@generic T
+---@param name string
+---@param default T
+---@param help string?
+---@return T
+function hp.option(name, default, help)
+  local kind = type(default)
+  if check.text(name, "hp.option: the name"):find "=" then
+    check.fail "hp.option: a name cannot hold '='"
+  elseif not (kind == "nil" or kind == "boolean" or kind == "string" or tonumber(default)) then
+    check.fail("hp.option: the default must be a string, a number, a boolean or nil, not a %s", kind)
+  end
+  return options.declare(name, default, help and check.type(help, "string", "hp.option: the help"))
+end
+
+--- Ends the recording. No later sample is delivered or written.
+---@param status integer? the exit status
+function hp.stop(status)
+  C.hp_stop(engine, check.integer(status == nil and 0 or status, 0, 255, "hp.stop: the status"))
+end
+
+--- Disables the events, from now on; what has been captured still arrives.
+function hp.pause()
+  C.hp_pause(engine, true)
+end
+
+function hp.resume()
+  C.hp_pause(engine, false)
+end
+
+--- The counts of `record_end`, so far.
+---@return hookperf.Counts
+function hp.stats()
+  if shared.dispatching then
+    local is_judged = scripts.running.point == hooks.points.sample
+    C.hp_settle(engine, shared.cursor + (is_judged and 1 or 0))
+  end
+  return arguments.add_counts({}, clock.now())
+end
+
+hp.now = clock.now
+
+---@param value any
+---@param what string
+---@return any whole as a uint64_t
+local function unsigned(value, what)
+  local whole = int.normalize(value)
+  if not whole then
+    check.fail("%s must be a whole number, not %s", what, check.describe(value))
+  end
+  return ffi.cast("uint64_t", type(whole) == "number" and ffi.cast("int64_t", whole) or whole)
+end
+
+--- A BPF timestamp, from `bpf_ktime_get_ns`, on the recording's clock.
+---@param ktime hookperf.Int
+---@return number
+function hp.time(ktime)
+  return clock.from_raw(unsigned(ktime, "hp.time: the timestamp"))
+end
+
+--- Brings the result of cdata arithmetic back to the form in which hookperf gives integers.
+---@param value hookperf.Int
+---@return hookperf.Int
+function hp.int(value)
+  unsigned(value, "hp.int: the value")
+  return int.normalize(value) --[[@as hookperf.Int]]
+end
+
+---@param value any
+---@param what string
+---@return integer? number nil if it is too large to have a name
+local function small(value, what)
+  unsigned(value, what)
+  local whole = int.normalize(value)
+  return type(whole) == "number" and math.abs(whole) <= INT32_MAX and whole or nil
+end
+
+---@param number integer
+---@return string?
+function hp.syscall_name(number)
+  return native.string(C.hp_syscall_name(engine, small(number, "hp.syscall_name: the number") or -1))
+end
+
+--- "ENOENT" for 2, and for the -2 that a system call returns.
+---@param number integer
+---@return string?
+function hp.errno_name(number)
+  return native.string(C.hp_errno_name(math.abs(small(number, "hp.errno_name: the number") or 0)))
+end
+
+--- The frame of any address. `pid` is the target's by default, and is ignored for the kernel.
+---@param addr hookperf.Int
+---@param pid integer?
+---@return hookperf.Frame
+function hp.symbolize(addr, pid)
+  local address = unsigned(addr, "hp.symbolize: the address")
+  pid = check.integer(pid or shared.target_pid, -1, INT32_MAX, "hp.symbolize: the pid")
+  return frames.one(C.hp_locate(engine, address, pid, ffi.cast("int64_t", address) < 0))
+end
+
+--- The frames of a sample's `stack_id`; nil for a number that is none.
+---@param id integer
+---@return hookperf.Frame[]?
+function hp.stack(id)
+  return frames.list(C.hp_stack(engine, math.max(small(id, "hp.stack: the id") or 0, 0)))
+end
+
+return setmetatable(hp, {
+  __index = function(_, name)
+    if name == "state" then
+      return scripts.current().state
+    elseif name == "bpf" then
+      -- Loaded on demand, to keep the start of other scripts short.
+      rawset(hp, "bpf", require "hookperf.bpf")
+      return hp.bpf
+    end
+    return nil
+  end,
+  __newindex = function(_, name, value)
+    if name == "state" then
+      scripts.current().state = check.type(value, "table", "hp.state")
+    else
+      rawset(hp, name, value)
+    end
+  end,
+})

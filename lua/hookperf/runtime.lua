@@ -1,0 +1,92 @@
+--- The entries through which C calls Lua; see src/script/interpreter.h. Each takes a number and a
+--- pointer. Those that can fail leave a message with `refuse` and return false.
+local arguments = require "hookperf.arguments"
+local dispatch = require "hookperf.dispatch"
+local environment = require "hookperf.environment"
+local ffi = require "ffi"
+local hooks = require "hookperf.hooks"
+local native = require "hookperf.native"
+local options = require "hookperf.options"
+local scripts = require "hookperf.scripts"
+local timers = require "hookperf.timers"
+local traceback = require "hookperf.traceback"
+
+local runtime = {}
+
+environment.install()
+
+-- A hook that branches on its samples needs many side traces, and all scripts share these limits.
+require("jit.opt").start("maxtrace=8000", "maxmcode=16384", "maxrecord=16000", "maxirconst=2000")
+
+---@param format string
+---@param ... any
+---@return false
+local function refuse(format, ...)
+  native.C.hp_fail(format:format(...))
+  return false
+end
+
+---@param setting lightuserdata a `const char *`
+function runtime.set(_, setting)
+  options.set(ffi.string(setting))
+end
+
+---@param pointer lightuserdata a `const struct hp_script *`
+---@return boolean
+function runtime.load(_, pointer)
+  local given = ffi.cast("const struct hp_script *", pointer) --[[@as any]]
+  ---@type hookperf.Script
+  local script = {
+    path = ffi.string(given.path),
+    dir = ffi.string(given.directory),
+    is_inline = given.is_inline,
+    state = {},
+    options = {},
+  }
+  table.insert(scripts.all, script)
+
+  local source = ffi.string(given.source, given.size)
+  local chunk, problem = environment.compile(source, script.path, environment.new(script))
+  if not chunk then
+    return refuse("the script does not load: %s", problem)
+  end
+  local ok, result = hooks.protect { point = { name = "load", hooks = {} }, script = script, fn = chunk }
+  if ok or rawequal(result, hooks.EXIT) then
+    return true
+  end
+  local thrown = traceback.recover(result)
+  -- A script may well refuse to run without a target or a setting, and still have options to show.
+  if native.shared.describing and #script.options > 0 then
+    return true
+  end
+  local frames = #thrown.frames > 1 and traceback.format(thrown) or ""
+  return refuse("%s: %s%s", thrown.place or script.path, thrown.message, frames)
+end
+
+---@return boolean
+function runtime.finish_loading()
+  scripts.loaded = true
+  local problem = options.find_unknown()
+  return not problem or refuse("%s", problem)
+end
+
+runtime.print_options = options.print
+runtime.advance = timers.advance
+runtime.dispatch = dispatch.deliver
+runtime.skip = dispatch.skip
+runtime.started = dispatch.warn_of_idle_hooks
+
+---@param id integer
+---@param pointer lightuserdata the point's C argument
+---@return boolean
+function runtime.fire(id, pointer)
+  local point = hooks.points_by_id[id]
+  local breaker = hooks.fire(point, arguments[point.argument], pointer)
+  if not breaker then
+    return true
+  end
+  local place = traceback.definition(breaker.fn) or breaker.script.path
+  return refuse("hook '%s' (%s) returned false, which cancels the run", point.name, place)
+end
+
+return runtime

@@ -1,0 +1,171 @@
+--- The sample that hooks are given. It is a view: it holds nothing but the serial of the call it
+--- was made for, and each member is read from the batch when it is asked for. So the JIT never
+--- has to allocate it, and a view that outlives its call raises instead of showing another sample.
+local check = require "hookperf.check"
+local clock = require "hookperf.clock"
+local events = require "hookperf.events"
+local ffi = require "ffi"
+local frames = require "hookperf.frames"
+local int = require "hookperf.int"
+local native = require "hookperf.native"
+
+local C, engine, shared = native.C, native.engine, native.shared
+local samples, by_index = shared.samples, events.by_index
+
+---@class hookperf.Sample
+---@field event string
+---@field time number? nanoseconds since the recording began
+---@field pid integer?
+---@field tid integer?
+---@field cpu integer?
+---@field period hookperf.Int?
+---@field ip hookperf.Int?
+---@field addr hookperf.Int?
+---@field kernel boolean
+---@field comm string?
+---@field symbol string?
+---@field dso string?
+---@field fields table<string, any>
+---@field stack_id integer?
+---@field truncated boolean
+---@field stack fun(self: hookperf.Sample): hookperf.Frame[]?
+---@field copy fun(self: hookperf.Sample): hookperf.Sample
+
+---@type any, any
+local View, FieldsView =
+  ffi.typeof "struct { const double serial_; }", ffi.typeof "struct { const double serial_; }"
+
+---@param view any
+---@return any sample the `struct hp_sample` that the view stands for
+local function current(view)
+  if view.serial_ ~= shared.serial then
+    check.fail "this sample expired when its hook returned; keep s:copy() instead"
+  end
+  return samples[shared.cursor]
+end
+
+local function leaf(sample)
+  return (C.hp_locate(engine, sample.ip, sample.pid, sample.kernel))
+end
+
+---@type table<string, fun(sample: any): any>
+local members = {
+  event = function(sample) return by_index[sample.event].name end,
+  pid = function(sample) return native.id(sample.pid) end,
+  tid = function(sample) return native.id(sample.tid) end,
+  cpu = function(sample) return native.id(sample.cpu) end,
+  kernel = function(sample) return sample.kernel end,
+  truncated = function(sample) return sample.truncated end,
+  comm = function(sample) return native.string(C.hp_comm(engine, sample.tid)) end,
+  symbol = function(sample) return native.string(leaf(sample).symbol) end,
+  dso = function(sample) return native.string(leaf(sample).dso) end,
+}
+
+function members.time(sample)
+  return by_index[sample.event].has_time and clock.from_raw(sample.time) or nil
+end
+
+function members.period(sample)
+  return by_index[sample.event].has_period and int.unsigned(sample.period) or nil
+end
+
+function members.ip(sample)
+  return by_index[sample.event].has_ip and int.unsigned(sample.ip) or nil
+end
+
+function members.addr(sample)
+  return by_index[sample.event].has_addr and int.unsigned(sample.addr) or nil
+end
+
+function members.stack_id(sample)
+  local id = C.hp_sample_stack_id(engine, sample)
+  return id > 0 and id or nil
+end
+
+function members.fields()
+  return (FieldsView(shared.serial))
+end
+
+local function copy_fields(sample)
+  local event, copy = by_index[sample.event], {}
+  for _, name in ipairs(event.field_names) do
+    copy[name] = event.fields[name]:read(sample)
+  end
+  return copy
+end
+
+---@type table<string, function>
+local methods = {}
+
+local function fail_member(name)
+  local known = check.names(members) .. ", " .. check.names(methods)
+  check.fail("a sample has no member %s; it has: %s", check.describe(name), known)
+end
+
+local Copy = {}
+
+function Copy.__index(_, name)
+  return methods[name] or (not members[name] and fail_member(name)) or nil
+end
+
+--- Whether `self` is a copy rather than a view.
+local function is_copy(self, method)
+  if getmetatable(self) == Copy then
+    return true
+  elseif not ffi.istype(View, self) then
+    check.fail("%s is a method: call it as s:%s()", method, method)
+  end
+  return false
+end
+
+function methods.stack(self)
+  if is_copy(self, "stack") then
+    local id = self.stack_id
+    return type(id) == "number" and frames.list(C.hp_stack(engine, id)) or nil
+  end
+  return frames.list(C.hp_sample_stack(engine, current(self)))
+end
+
+function methods.copy(self)
+  local from_copy, copy = is_copy(self, "copy"), {}
+  for name in pairs(members) do
+    copy[name] = self[name]
+  end
+  copy.fields = {}
+  for name, value in pairs(from_copy and self.fields or copy_fields(current(self))) do
+    copy.fields[name] = value
+  end
+  return setmetatable(copy, Copy)
+end
+
+local function refuse_change()
+  check.fail "a sample cannot be changed; change s:copy() instead"
+end
+
+ffi.metatype(View, {
+  __index = function(view, name)
+    local member = members[name]
+    if member then
+      return member(current(view))
+    end
+    return methods[name] or fail_member(name)
+  end,
+  __newindex = refuse_change,
+  __pairs = function(view) return pairs(view:copy()) end,
+  __tostring = function(view)
+    return view.serial_ == shared.serial and "sample: " .. view.event or "sample: expired"
+  end,
+})
+
+ffi.metatype(FieldsView, {
+  __index = function(view, name)
+    local sample = current(view)
+    local field = by_index[sample.event].fields[name]
+    return field and field:read(sample)
+  end,
+  __newindex = refuse_change,
+  __pairs = function(view) return pairs(copy_fields(current(view))) end,
+  __tostring = function() return "fields" end,
+})
+
+return View

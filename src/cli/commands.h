@@ -1,0 +1,7 @@
+/* The subcommands. Each takes the whole command line and returns the exit status. */
+#pragma once
+
+#define EXIT_HOOK_FAULTED 123
+
+int command_record(int argc, char **argv);
+int command_list(int argc, char **argv);

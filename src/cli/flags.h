@@ -1,0 +1,31 @@
+/* Command-line parsing and --help, both from one table. */
+#pragma once
+
+#include "base/memory.h"
+
+struct flag {
+    char letter; /* zero for none */
+    const char *name;
+    const char *argument; /* as --help calls it; NULL if the flag takes none */
+    const char *help;
+    /* `field` is `offset` bytes into the command's options. `text` is NULL without an argument. */
+    int (*store)(void *field, const char *text);
+    size_t offset;
+};
+
+/* Flags that --help shows under one heading. Both lists end with a zeroed entry. */
+struct flag_group {
+    const char *heading;
+    const struct flag *flags;
+    size_t offset; /* added to each flag's */
+};
+
+/* `argv` starts at the subcommand. Returns the index of the first operand, or -1. */
+int flags_parse(const struct flag_group *groups, int argc, char **argv, void *options);
+void flags_print(const struct flag_group *groups);
+
+int store_true(void *field, const char *text);  /* bool */
+int store_text(void *field, const char *text);  /* const char * */
+int store_time(void *field, const char *text);  /* uint64_t */
+int store_size(void *field, const char *text);  /* uint64_t */
+int store_count(void *field, const char *text); /* uint64_t, above zero */

@@ -1,0 +1,262 @@
+#include "cli/pipeline.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "stream/encode.h"
+
+/* Returns whether the sample belongs in the file. */
+static inline bool count_sample(struct pipeline *pipeline, const struct hp_sample *sample)
+{
+    struct hp_counts *counts = &pipeline->engine->shared.counts;
+
+    switch (sample->verdict) {
+    case HP_DROPPED:
+        counts->dropped++;
+        return false;
+    case HP_UNJUDGED:
+        counts->lost++;
+        pipeline->unnoticed++;
+        return false;
+    case HP_SKIPPED:
+        counts->skipped++;
+        pipeline->unnoticed++;
+        break;
+    }
+    counts->samples++;
+    return pipeline->events.list.items[sample->event]->role == EVENT_RECORDED;
+}
+
+static void settle(void *context, int end)
+{
+    struct pipeline *pipeline = context;
+    const struct hp_sample *samples = pipeline->engine->shared.samples;
+    /* Neighbours in time are mostly neighbours in memory, and go to the sink together. */
+    const char *span = NULL;
+    size_t span_size = 0;
+
+    for (int i = pipeline->settled; i < end; i++) {
+        const char *record = (const char *)samples[i].record;
+
+        if (!count_sample(pipeline, &samples[i]))
+            continue;
+        if (span && record != span + span_size) {
+            sink_write(pipeline->sink, span, span_size);
+            span_size = 0;
+        }
+        span = record - span_size;
+        span_size += samples[i].record->size;
+    }
+    if (span)
+        sink_write(pipeline->sink, span, span_size);
+    pipeline->settled = MAX(pipeline->settled, end);
+}
+
+void pipeline_init(struct pipeline *pipeline)
+{
+    *pipeline = (struct pipeline){0};
+    pipeline->tasks = tasks_new(&pipeline->dsos);
+    pipeline->order = order_new(&pipeline->events);
+    pipeline->engine = engine_new(&pipeline->events, pipeline->tasks);
+    pipeline->engine->downstream = (struct downstream){pipeline, settle};
+}
+
+void pipeline_destroy(struct pipeline *pipeline)
+{
+    engine_free(pipeline->engine);
+    sink_free(pipeline->sink);
+    order_free(pipeline->order);
+    tasks_free(pipeline->tasks);
+    dso_set_free(&pipeline->dsos);
+    event_set_free(&pipeline->events);
+}
+
+static void notify(struct pipeline *pipeline, enum hp_point point, const void *argument)
+{
+    if (!pipeline->engine->shared.stopped)
+        engine_fire(pipeline->engine, point, argument);
+}
+
+static void report_skipping(struct pipeline *pipeline)
+{
+    struct hp_loss loss = {.count = pipeline->unnoticed, .cpu = -1, .reason = "skipped"};
+
+    pipeline->unnoticed = 0;
+    if (loss.count)
+        notify(pipeline, HP_POINT_LOST, &loss);
+}
+
+static enum pace attend(struct pipeline *pipeline)
+{
+    if (pipeline->source.attend)
+        pipeline->pace = pipeline->source.attend(pipeline->source.context);
+    if (pipeline->pace == PACE_NORMAL)
+        report_skipping(pipeline);
+    return pipeline->pace;
+}
+
+static void deliver_batch(struct pipeline *pipeline)
+{
+    struct hp_shared *shared = &pipeline->engine->shared;
+
+    while (shared->cursor < shared->count && !shared->stopped) {
+        if (attend(pipeline) == PACE_NORMAL)
+            engine_dispatch(pipeline->engine);
+        else
+            engine_skip(pipeline->engine);
+        settle(pipeline, shared->cursor);
+    }
+    shared->cursor = shared->count = pipeline->settled = 0;
+}
+
+/* Lets the hooks see everything before `time`, while names and mappings are as they were then. */
+static void catch_up(struct pipeline *pipeline, uint64_t time)
+{
+    deliver_batch(pipeline);
+    if (attend(pipeline) != PACE_FINISH && time)
+        engine_advance(pipeline->engine, time);
+}
+
+static inline int take_sample(struct pipeline *pipeline, const struct record *record)
+{
+    struct hp_shared *shared = &pipeline->engine->shared;
+    const struct event *event = event_set_owner(&pipeline->events, record);
+
+    if (!event)
+        return fail("a sample belongs to none of the recording's events");
+    if (sample_decode(event, record, &shared->samples[shared->count]))
+        return -1;
+    if (++shared->count == HP_BATCH_SIZE)
+        deliver_batch(pipeline);
+    return 0;
+}
+
+static void notify_task(struct pipeline *pipeline, enum hp_point point, int pid, int tid)
+{
+    const struct task *task = tasks_find(pipeline->tasks, tid);
+    struct hp_task_event event = {
+        .pid = pid,
+        .tid = tid,
+        .ppid = task ? task->ppid : -1,
+        .comm = task && task->named ? task->comm : NULL,
+    };
+
+    notify(pipeline, point, &event);
+}
+
+static void notify_switch(struct pipeline *pipeline, const struct record *record,
+                          const struct stamp *stamp)
+{
+    struct hp_switch_event event = {
+        .pid = stamp->pid,
+        .tid = stamp->tid,
+        .cpu = stamp->cpu,
+        .out = record->misc & PERF_RECORD_MISC_SWITCH_OUT,
+        .preempt = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
+    };
+
+    if (pipeline->pace == PACE_NORMAL)
+        notify(pipeline, HP_POINT_SWITCH, &event);
+}
+
+/* tasks_apply() has checked the record's size. */
+static void notify_record(struct pipeline *pipeline, const struct record *record,
+                          const struct stamp *stamp)
+{
+    const struct task_record *task = (const void *)record;
+    const struct comm_record *comm = (const void *)record;
+
+    switch (record->type) {
+    case PERF_RECORD_FORK:
+        /* Without a time it is no event, but stands for a task from before the recording. */
+        if (task->time)
+            notify_task(pipeline, HP_POINT_FORK, task->pid, task->tid);
+        break;
+    case PERF_RECORD_EXIT:
+        notify_task(pipeline, HP_POINT_EXIT, task->pid, task->tid);
+        break;
+    case PERF_RECORD_COMM:
+        if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
+            notify_task(pipeline, HP_POINT_EXEC, comm->pid, comm->tid);
+        break;
+    case PERF_RECORD_SWITCH:
+    case PERF_RECORD_SWITCH_CPU_WIDE:
+        notify_switch(pipeline, record, stamp);
+        break;
+    }
+}
+
+void pipeline_lose(struct pipeline *pipeline, uint64_t count, int cpu, uint64_t time)
+{
+    AUTO_BUFFER struct buffer record = {0};
+    struct encoder encoder = {&record, pipeline->events.list.items[0], {time, -1, -1, cpu}};
+
+    if (!count)
+        return;
+    pipeline->engine->shared.counts.lost += count;
+    encode_lost(&encoder, count);
+    sink_write(pipeline->sink, record.bytes, record.size);
+    notify(pipeline, HP_POINT_LOST, &(struct hp_loss){count, cpu, "ring"});
+}
+
+static int take_lost(struct pipeline *pipeline, const struct lost_record *record,
+                     const struct stamp *stamp)
+{
+    const struct pipeline_source *source = &pipeline->source;
+
+    if (record->header.size < sizeof(*record))
+        return fail("a LOST record is too short for what it should hold");
+    pipeline_lose(pipeline,
+                  source->lost_samples
+                      ? source->lost_samples(source->context, stamp->cpu, record->count)
+                      : record->count,
+                  stamp->cpu, stamp->time);
+    return 0;
+}
+
+static int take_other(struct pipeline *pipeline, const struct record *record)
+{
+    const struct event *owner = event_set_owner(&pipeline->events, record);
+    struct stamp stamp = record_stamp(&pipeline->events, record);
+
+    catch_up(pipeline, stamp.time);
+    if (pipeline->engine->shared.stopped)
+        return 0;
+    if (record->type == PERF_RECORD_LOST)
+        return take_lost(pipeline, (const void *)record, &stamp);
+    if (tasks_apply(pipeline->tasks, record))
+        return -1;
+    if (!owner || owner->role == EVENT_RECORDED)
+        sink_write(pipeline->sink, record, record->size);
+    if (pipeline->pace != PACE_FINISH)
+        notify_record(pipeline, record, &stamp);
+    return 0;
+}
+
+int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk)
+{
+    const struct hp_shared *shared = &pipeline->engine->shared;
+    uint64_t horizon = chunk->horizon;
+    const struct record *record;
+    int result = 0;
+
+    order_push(pipeline->order, chunk);
+    while (result == 0 && !shared->stopped && (record = order_pop(pipeline->order, horizon)))
+        result = record->type == PERF_RECORD_SAMPLE ? take_sample(pipeline, record)
+                                                    : take_other(pipeline, record);
+    catch_up(pipeline, horizon == TIME_NEVER ? 0 : horizon);
+    order_release(pipeline->order);
+    return result;
+}
+
+int pipeline_finish(struct pipeline *pipeline, uint64_t end_time)
+{
+    struct hp_shared *shared = &pipeline->engine->shared;
+
+    catch_up(pipeline, end_time);
+    report_skipping(pipeline);
+    /* A script that stopped the run ended it at that point of the stream. */
+    if (!shared->stopped)
+        shared->now = MAX(shared->now, (double)(int64_t)(end_time - shared->origin));
+    return sink_finish(pipeline->sink, shared->origin + (uint64_t)shared->now);
+}

@@ -1,0 +1,49 @@
+/* The way of every record: into time order, past the hooks, into the sink. */
+#pragma once
+
+#include "cli/sink.h"
+#include "script/engine.h"
+#include "stream/order.h"
+
+enum pace {
+    PACE_NORMAL,
+    PACE_CATCH_UP, /* samples and switches go past the hooks */
+    PACE_FINISH,   /* so does everything else */
+};
+
+/* What the pipeline asks of the command that feeds it. Either function may be NULL. */
+struct pipeline_source {
+    void *context;
+    /* Called between hook calls, soon after every engine_interrupt(). */
+    enum pace (*attend)(void *context);
+    /* How many of the records that a LOST record counts were samples. */
+    uint64_t (*lost_samples)(void *context, int cpu, uint64_t records);
+};
+
+/* The stream's state. A command fills in `source` and `sink` before it feeds anything. */
+struct pipeline {
+    struct event_set events;
+    struct dso_set dsos;
+    struct tasks *tasks;
+    struct order *order;
+    struct hp_engine *engine;
+    struct sink *sink;
+    struct pipeline_source source;
+
+    enum pace pace;
+    int settled;        /* how much of the batch has been counted and written */
+    uint64_t unnoticed; /* samples that went past the hooks since `lost` last fired for that */
+};
+
+/* The pipeline must not move afterwards. */
+void pipeline_init(struct pipeline *pipeline);
+void pipeline_destroy(struct pipeline *pipeline);
+
+/* Takes over the chunk and handles all that is due by its horizon. Fails on a malformed record. */
+int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk);
+
+/* Accounts for lost samples, in the counts, the file and the `lost` point. */
+void pipeline_lose(struct pipeline *pipeline, uint64_t count, int cpu, uint64_t time);
+
+/* After the last chunk: runs the timers up to the end, and finishes the file. */
+int pipeline_finish(struct pipeline *pipeline, uint64_t end_time);

@@ -1,0 +1,176 @@
+#include <string.h>
+
+#include "base/log.h"
+#include "capture/tracepoints.h"
+#include "cli/commands.h"
+#include "cli/outcome.h"
+#include "cli/recording.h"
+#include "cli/signals.h"
+#include "perfdata/tracing_data.h"
+
+#define DEFAULT_OUTPUT "perf.data"
+
+static int add_event(struct recording *recording, const struct event_request *request)
+{
+    int_list indexes = {0};
+    int result = counters_add(recording->counters, request, &indexes);
+
+    array_free(&indexes);
+    return result;
+}
+
+static int declare_events(struct recording *recording)
+{
+    struct pipeline *pipeline = &recording->pipeline;
+
+    array_each (request, &recording->options.events) {
+        if (add_event(recording, request))
+            return -1;
+    }
+    if (scripts_load(pipeline->engine, &recording->options.scripts))
+        return -1;
+    if (pipeline->events.list.count || bpf_session_has_objects(recording->bpf) ||
+        add_event(recording, &(struct event_request){.spec = "cycles"}) == 0)
+        return 0;
+    return add_event(recording, &(struct event_request){.spec = "cpu-clock"});
+}
+
+static bool writes_to_stdout(const struct record_options *options)
+{
+    return options->output && strcmp(options->output, "-") == 0;
+}
+
+static int open_sink(struct recording *recording, int stdout_fd)
+{
+    const struct record_options *options = &recording->options;
+    struct pipeline *pipeline = &recording->pipeline;
+    struct sink_options sink = {.stdout_fd = stdout_fd};
+
+    if (event_set_first_recorded(&pipeline->events))
+        sink.path = options->no_output ? NULL : options->output ?: DEFAULT_OUTPUT;
+    else if (options->output)
+        log_notice("there are only BPF programs and no events, so %s is not written; add an -e",
+                   options->output);
+    pipeline->sink = sink_open(&sink, &pipeline->events, &pipeline->dsos);
+    pipeline->engine->shared.output = sink.path;
+    return pipeline->sink ? 0 : -1;
+}
+
+/* Everything up to `record_start`. */
+static int prepare(struct recording *recording)
+{
+    struct record_options *options = &recording->options;
+    struct pipeline *pipeline = &recording->pipeline;
+    int stdout_fd = writes_to_stdout(options) ? output_take_stdout() : 0;
+
+    /* First, so that the child inherits no descriptor, thread, limit or handler of ours. */
+    if (stdout_fd < 0 ||
+        (options->command && workload_fork(&recording->workload, options->command)))
+        return -1;
+    if (target_init(&recording->target, &options->target, recording->workload.pid))
+        return -1;
+    recording->counters = counters_new(&pipeline->events, &recording->target, &options->sampling);
+    recording->bpf = bpf_session_new(&recording->target);
+    recording_connect(recording);
+    if (declare_events(recording))
+        return -1;
+    if (pipeline->engine->shared.stopped)
+        return 0;
+    if (counters_open(recording->counters, options->ring_size,
+                      options->switch_events || engine_wants(pipeline->engine, HP_POINT_SWITCH)))
+        return -1;
+    signals_catch(recording_stop, recording);
+    return open_sink(recording, stdout_fd);
+}
+
+static int describe(struct recording *recording, char **argv)
+{
+    struct features *features = &recording->features;
+    const struct event_set *events = &recording->pipeline.events;
+
+    features_describe_run(features, argv, recording->pipeline.engine->shared.origin);
+    features_describe_events(features, events);
+    array_each (event, &events->list) {
+        if ((*event)->tracepoint && (*event)->role == EVENT_RECORDED) {
+            const char *tracefs = tracepoints_directory();
+
+            return tracefs ? tracing_data_encode(&features->sections[FEATURE_TRACING_DATA], events,
+                                                 tracefs)
+                           : -1;
+        }
+    }
+    return 0;
+}
+
+/* From `record_start` to a running workload. Returns an exit status. */
+static int launch(struct recording *recording, char **argv)
+{
+    struct pipeline *pipeline = &recording->pipeline;
+
+    if (bpf_session_attach(recording->bpf) || recording_start(recording) ||
+        describe(recording, argv) || sink_begin(pipeline->sink, &recording->features))
+        return log_failure();
+
+    int status = workload_release(&recording->workload);
+    if (status) {
+        log_failure();
+        return status;
+    }
+    return sink_publish(pipeline->sink) ? log_failure() : 0;
+}
+
+static int record(struct recording *recording, char **argv)
+{
+    struct pipeline *pipeline = &recording->pipeline;
+    struct hp_shared *shared = &pipeline->engine->shared;
+
+    if (prepare(recording))
+        return log_failure();
+    if (shared->stopped)
+        return shared->stop_status;
+
+    if (engine_start(pipeline->engine, clock_now()))
+        return log_failure();
+    outcome_flush_stdout();
+    if (shared->stopped || signals_stop_time()) {
+        shared->output = NULL;
+        return outcome_conclude(pipeline, false);
+    }
+
+    int status = launch(recording, argv);
+    if (status)
+        return status;
+
+    bool failed = recording_run(recording) && log_failure();
+    status = outcome_conclude(pipeline, failed);
+    outcome_summarize(pipeline);
+    return status;
+}
+
+int command_record(int argc, char **argv)
+{
+    struct recording recording = {0};
+    int status;
+
+    pipeline_init(&recording.pipeline);
+    if (record_options_parse(&recording.options, argc, argv)) {
+        status = log_failure();
+    } else {
+        scripts_set_log_level(&recording.options.scripts);
+        status = recording.options.scripts.help ? record_options_print_help(&recording.options)
+                                                : record(&recording, argv);
+    }
+
+    signals_forget();
+    capture_free(recording.capture);
+    recording.capture = NULL;
+    workload_close(&recording.workload);
+    engine_close(recording.pipeline.engine);
+    bpf_session_free(recording.bpf);
+    counters_free(recording.counters);
+    pipeline_destroy(&recording.pipeline);
+    features_free(&recording.features);
+    target_free(&recording.target);
+    record_options_free(&recording.options);
+    return status;
+}

@@ -1,0 +1,152 @@
+#include "cli/record_options.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+#define DEFAULT_BACKLOG (256 << 20)
+#define LARGEST_RING (1ULL << 31)
+
+static int store_event(void *field, const char *text)
+{
+    array_push(&((struct record_options *)field)->events, (struct event_request){.spec = text});
+    return 0;
+}
+
+static int store_filter(void *field, const char *text)
+{
+    struct record_options *options = field;
+
+    if (!options->events.count)
+        return fail("it applies to the -e before it, and there is none");
+
+    struct event_request *event = &options->events.items[options->events.count - 1];
+    if (event->filter)
+        return fail("%s has a filter already; join the two with &&", event->spec);
+    return store_text(&event->filter, text);
+}
+
+static int store_frequency(void *field, const char *text)
+{
+    return sampling_parse_frequency(field, text);
+}
+
+static int store_period(void *field, const char *text)
+{
+    return sampling_parse_period(field, text);
+}
+
+static int store_call_graph(void *field, const char *text)
+{
+    return sampling_parse_call_graph(field, text);
+}
+
+static int store_stacks(void *field, const char *text)
+{
+    (void)text;
+    sampling_inherit(field, &(struct sampling){.call_graph = CALL_GRAPH_FP});
+    return 0;
+}
+
+static int store_ids(void *field, const char *text)
+{
+    if (strchr(text, '-') || parse_ranges(text, field))
+        return fail("'%s' is not a list of ids; write it like 1234,1235", text);
+    return 0;
+}
+
+/* As in perf: a number of pages or a size, rounded up to a power of two. */
+static int store_ring_size(void *field, const char *text)
+{
+    uint64_t size = getpagesize();
+    uint64_t wanted;
+
+    if (parse_unsigned(text, &wanted) == 0)
+        wanted = MIN(wanted, LARGEST_RING) * size;
+    else if (parse_size(text, &wanted))
+        wanted = 0;
+    if (!wanted || wanted > LARGEST_RING)
+        return fail("'%s' is not a ring size; give pages, or a size up to 2G such as 8M", text);
+    while (size < wanted)
+        size *= 2;
+    *(uint64_t *)field = size;
+    return 0;
+}
+
+#define FIELD(name) offsetof(struct record_options, name)
+
+static const struct flag event_flags[] = {
+    {'e', "event", "EVENTS", "what to sample (default: cycles, else cpu-clock)", store_event, 0},
+    {0, "filter", "EXPRESSION", "a kernel filter for the -e before it", store_filter, 0},
+    {'F', "freq", "HZ", "samples a second, or max (default: 4000)", store_frequency,
+     FIELD(sampling)},
+    {'c', "count", "N", "one sample every N events", store_period, FIELD(sampling)},
+    {'g', "stacks", NULL, "record stacks, by frame pointers", store_stacks, FIELD(sampling)},
+    {0, "call-graph", "MODE", "record stacks: fp", store_call_graph, FIELD(sampling)},
+    {'d', "data", NULL, "record data addresses", store_true, FIELD(sampling.data_address)},
+    {0, "switch-events", NULL, "record context switches", store_true, FIELD(switch_events)},
+    {'m', "mmap-pages", "PAGES|SIZE", "the ring of each CPU", store_ring_size, FIELD(ring_size)},
+    {0, "backlog", "SIZE", "how far hooks may fall behind (default: 256M)", store_size,
+     FIELD(backlog)},
+    {0},
+};
+
+static const struct flag target_flags[] = {
+    {'p', "pid", "PIDS", "running processes", store_ids, FIELD(target.pids)},
+    {'t', "tid", "TIDS", "running threads", store_ids, FIELD(target.tids)},
+    {'a', "all-cpus", NULL, "everything (default without a command)", store_true,
+     FIELD(target.all_cpus)},
+    {'C', "cpu", "CPUS", "these CPUs, as in 0,2-3", store_text, FIELD(target.cpus)},
+    {'G', "cgroup", "NAME", "one cgroup", store_text, FIELD(target.cgroup)},
+    {0, "no-inherit", NULL, "leave out new threads and children", store_true,
+     FIELD(target.no_inherit)},
+    {0, "duration", "TIME", "stop after this long, as in 500ms or 5m", store_time, FIELD(duration)},
+    {0},
+};
+
+static const struct flag output_flags[] = {
+    {'o', "output", "FILE", "where to write (default: perf.data; - is stdout)", store_text,
+     FIELD(output)},
+    {0, "no-output", NULL, "write no file", store_true, FIELD(no_output)},
+    {0},
+};
+
+static const struct flag_group groups[] = {
+    {"Scripts", script_flags, FIELD(scripts)},
+    {"Events", event_flags, 0},
+    {"Targets", target_flags, 0},
+    {"Output", output_flags, 0},
+    {NULL, general_flags, FIELD(scripts)},
+    {0},
+};
+
+int record_options_parse(struct record_options *options, int argc, char **argv)
+{
+    *options = (struct record_options){.backlog = DEFAULT_BACKLOG};
+
+    int first_operand = flags_parse(groups, argc - 1, argv + 1, options);
+    if (first_operand < 0)
+        return -1;
+    if (argv[1 + first_operand])
+        options->command = argv + 1 + first_operand;
+    if (options->sampling.period && options->sampling.frequency)
+        return fail("-F and -c both set the sampling rate; use one of them");
+    if (options->output && options->no_output)
+        return fail("-o and --no-output contradict each other; use one of them");
+    return 0;
+}
+
+int record_options_print_help(const struct record_options *options)
+{
+    return scripts_print_help(
+        &options->scripts, "Usage: hookperf record [options] [-- COMMAND [ARGUMENT]...]\n", groups);
+}
+
+void record_options_free(struct record_options *options)
+{
+    script_options_free(&options->scripts);
+    array_free(&options->events);
+    array_free(&options->target.pids);
+    array_free(&options->target.tids);
+}

@@ -1,0 +1,24 @@
+/* The command line of `hookperf record`. */
+#pragma once
+
+#include "capture/counters.h"
+#include "cli/scripts.h"
+
+struct record_options {
+    struct script_options scripts;
+    ARRAY(struct event_request) events;
+    struct sampling sampling;
+    struct target_options target;
+    bool switch_events;
+    uint64_t ring_size;
+    uint64_t duration;
+    uint64_t backlog;
+    const char *output;
+    bool no_output;
+    char **command; /* NULL when there is none */
+};
+
+/* The caller frees the options whether or not this fails. */
+int record_options_parse(struct record_options *options, int argc, char **argv);
+int record_options_print_help(const struct record_options *options);
+void record_options_free(struct record_options *options);

@@ -1,0 +1,204 @@
+#include "cli/recording.h"
+
+#include <poll.h>
+
+#include "capture/existing.h"
+#include "cli/outcome.h"
+#include "cli/signals.h"
+
+/* How long hooks may work on the backlog after a signal or --duration. */
+#define LAST_HOOK_TIME SECOND
+
+static int add_event(void *context, const struct hp_event_request *wanted, int_list *indexes)
+{
+    struct recording *recording = context;
+    struct event_request request = {
+        .spec = wanted->spec,
+        .name = wanted->name,
+        .filter = wanted->filter,
+        .sampling = {.period = wanted->period, .frequency = wanted->frequency},
+        .from_script = true,
+    };
+
+    if (wanted->call_graph && sampling_parse_call_graph(&request.sampling, wanted->call_graph))
+        return -1;
+    return counters_add(recording->counters, &request, indexes);
+}
+
+static void release_event(void *context, int index)
+{
+    counters_release(((struct recording *)context)->counters, index);
+}
+
+static void pause_events(void *context, bool paused)
+{
+    counters_pause(((struct recording *)context)->counters, paused);
+}
+
+static uint64_t lost_samples(void *context, int cpu, uint64_t records)
+{
+    return counters_take_lost(((struct recording *)context)->counters, cpu, records, records);
+}
+
+static void interrupt_hooks(void *context)
+{
+    engine_interrupt(((struct recording *)context)->pipeline.engine);
+}
+
+void recording_stop(void *context)
+{
+    struct recording *recording = context;
+
+    if (recording->capture)
+        capture_stop(recording->capture);
+    interrupt_hooks(recording);
+}
+
+static void wind_down(struct recording *recording)
+{
+    uint64_t signal_time = signals_stop_time();
+
+    recording->wound_down = true;
+    /* Ctrl-C reaches the workload too, which may well be gone before we have reacted. */
+    recording->workload_ended_itself =
+        capture_end(recording->capture) == CAPTURE_TARGET_ENDED &&
+        !(signal_time && signal_time < capture_end_time(recording->capture) + CAPTURE_LAG);
+    bpf_session_detach(recording->bpf);
+    workload_terminate(&recording->workload);
+}
+
+static bool is_out_of_time(const struct recording *recording)
+{
+    uint64_t since = signals_stop_time();
+
+    if (capture_end(recording->capture) == CAPTURE_DEADLINE)
+        since = capture_end_time(recording->capture);
+    return since && clock_now() > since + LAST_HOOK_TIME;
+}
+
+static enum pace attend(void *context)
+{
+    struct recording *recording = context;
+    size_t backlog = capture_backlog(recording->capture);
+    size_t limit = recording->options.backlog;
+
+    if (!recording->wound_down && capture_end(recording->capture) != CAPTURE_RUNNING)
+        wind_down(recording);
+    if (is_out_of_time(recording))
+        return PACE_FINISH;
+    /* Skipping goes on down to half the limit, so that hooks see long stretches, not crumbs. */
+    recording->catching_up = backlog > (recording->catching_up ? limit / 2 : limit);
+    return recording->catching_up ? PACE_CATCH_UP : PACE_NORMAL;
+}
+
+void recording_connect(struct recording *recording)
+{
+    struct hp_engine *engine = recording->pipeline.engine;
+
+    recording->pipeline.source = (struct pipeline_source){recording, attend, lost_samples};
+    engine->host = (struct host){recording, add_event, release_event, pause_events, recording_stop};
+    engine->shared.live = true;
+    engine->shared.bpf = recording->bpf;
+    engine->shared.target_pid = target_main_pid(&recording->target);
+}
+
+int recording_start(struct recording *recording)
+{
+    const struct record_options *options = &recording->options;
+
+    if (counters_start(recording->counters))
+        return -1;
+    recording->capture = capture_start(
+        recording->counters,
+        &(struct capture_options){
+            .workload_fd = recording->workload.pid ? recording->workload.pidfd : -1,
+            .deadline = options->duration ? clock_now() + options->duration : TIME_NEVER,
+            .backlog_limit = options->backlog,
+            .alert = interrupt_hooks,
+            .context = recording,
+        });
+    if (recording->capture && signals_stop_time())
+        capture_stop(recording->capture);
+    return recording->capture ? 0 : -1;
+}
+
+/* Tracking is on already, so nothing falls between this look at /proc and the stream. */
+static int feed_existing(struct recording *recording)
+{
+    AUTO_BUFFER struct buffer records = {0};
+    struct encoder encoder = {.out = &records, .event = recording->pipeline.events.list.items[0]};
+
+    existing_encode_kernel(&encoder);
+    existing_encode_tasks(&encoder, &recording->target);
+    return pipeline_feed(&recording->pipeline, chunk_from(records.bytes, records.size));
+}
+
+static void wait_for_chunk(struct recording *recording)
+{
+    struct pollfd ready = {.fd = capture_ready_fd(recording->capture), .events = POLLIN};
+    uint64_t timer = engine_next_timer(recording->pipeline.engine);
+
+    /* A timer fires once the rings have been emptied up to its time. */
+    if (poll(&ready, 1, clock_milliseconds_until(MIN(timer, TIME_NEVER / 2) + CAPTURE_LAG)) == 0) {
+        capture_hurry(recording->capture);
+        poll(&ready, 1, -1);
+    }
+}
+
+static void flush_output(struct recording *recording)
+{
+    sink_flush(recording->pipeline.sink);
+    if (!outcome_flush_stdout() || sink_error(recording->pipeline.sink))
+        signals_request_stop();
+}
+
+static int feed_until_end(struct recording *recording)
+{
+    uint64_t flushed = 0;
+
+    for (;;) {
+        struct chunk *chunk = capture_take(recording->capture);
+
+        if (!chunk) {
+            wait_for_chunk(recording);
+            continue;
+        }
+
+        uint64_t horizon = chunk->horizon;
+        if (pipeline_feed(&recording->pipeline, chunk))
+            return -1;
+        if (horizon == TIME_NEVER)
+            return 0;
+        /* Under a flood the buffers fill and go out by themselves. */
+        if (!capture_backlog(recording->capture) || clock_now() > flushed + CAPTURE_LAG) {
+            flush_output(recording);
+            flushed = clock_now();
+        }
+    }
+}
+
+int recording_run(struct recording *recording)
+{
+    struct pipeline *pipeline = &recording->pipeline;
+    struct hp_shared *shared = &pipeline->engine->shared;
+
+    if (feed_existing(recording) || feed_until_end(recording)) {
+        AUTO_FREE char *cause = xstrdup(failure_message());
+
+        pipeline_finish(pipeline, clock_now());
+        return fail("the kernel's records cannot be read: %s", cause);
+    }
+
+    uint64_t end_time = capture_end_time(recording->capture);
+    array_each (cpu, &recording->target.online_cpus) {
+        if (!shared->stopped)
+            pipeline_lose(pipeline, counters_take_lost(recording->counters, *cpu, UINT64_MAX, 0),
+                          *cpu, end_time);
+    }
+
+    int result = pipeline_finish(pipeline, end_time);
+    workload_reap(&recording->workload);
+    if (recording->workload.pid && recording->workload_ended_itself)
+        shared->exit_status = recording->workload.status;
+    return result;
+}

@@ -1,0 +1,35 @@
+/* The state of `hookperf record`. record.c sets it up and takes it down; recording.c runs it. */
+#pragma once
+
+#include "bpf/session.h"
+#include "capture/capture.h"
+#include "capture/workload.h"
+#include "cli/pipeline.h"
+#include "cli/record_options.h"
+
+struct recording {
+    struct record_options options;
+    struct workload workload;
+    struct target target;
+    struct pipeline pipeline;
+    struct features features;
+    struct counters *counters;
+    struct hp_bpf *bpf;
+    struct capture *volatile capture; /* read by signal handlers */
+
+    bool wound_down; /* the events have stopped, and what follows from that is done */
+    bool workload_ended_itself;
+    bool catching_up;
+};
+
+/* Connects scripts and the pipeline to the kernel's side of the recording. */
+void recording_connect(struct recording *recording);
+
+/* Asks the recording to end. Safe in a signal handler. */
+void recording_stop(void *recording);
+
+/* Starts the events and the capture thread, but not yet the workload. */
+int recording_start(struct recording *recording);
+
+/* Feeds the pipeline until the recording is over, and finishes the file. */
+int recording_run(struct recording *recording);

@@ -1,0 +1,138 @@
+#include "cli/scripts.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "bpf/session.h"
+
+static int store_path(void *field, const char *text)
+{
+    array_push(&((struct script_options *)field)->scripts, (struct script_choice){text, false});
+    return 0;
+}
+
+static int store_code(void *field, const char *text)
+{
+    array_push(&((struct script_options *)field)->scripts, (struct script_choice){text, true});
+    return 0;
+}
+
+static int store_setting(void *field, const char *text)
+{
+    if (!strchr(text, '=') || *text == '=')
+        return fail("'%s' is not NAME=VALUE", text);
+    array_push(&((struct script_options *)field)->settings, text);
+    return 0;
+}
+
+#define FIELD(name) offsetof(struct script_options, name)
+
+const struct flag script_flags[] = {
+    {'s', "script", "PATH", "run a Lua script; may be repeated", store_path, 0},
+    {0, "lua", "CODE", "run Lua code, with `hp` in scope", store_code, 0},
+    {0, "set", "NAME=VALUE", "set an option of a script", store_setting, 0},
+    {0},
+};
+
+const struct flag general_flags[] = {
+    {'q', "quiet", NULL, "say nothing but errors and faults", store_true, FIELD(quiet)},
+    {'v', "verbose", NULL, "say what is being done", store_true, FIELD(verbose)},
+    {'h', "help", NULL, "show this, or with -s the options of a script", store_true, FIELD(help)},
+    {0},
+};
+
+void script_options_free(struct script_options *options)
+{
+    array_free(&options->scripts);
+    array_free(&options->settings);
+}
+
+void scripts_set_log_level(const struct script_options *options)
+{
+    if (options->verbose)
+        log_set_level(LOG_DETAIL);
+    else if (options->quiet)
+        log_set_level(LOG_ERROR);
+}
+
+static int load_file(struct hp_engine *engine, const char *path)
+{
+    AUTO_BUFFER struct buffer source = {0};
+
+    if (file_read(path, &source))
+        return fail("cannot read the script %s: %m; -s takes the path of a Lua file", path);
+
+    /* A script from a pipe, as in -s <(...), has no directory of its own. */
+    AUTO_FREE char *directory = realpath(path, NULL) ?: xstrdup("/dev/null/");
+    *strrchr(directory, '/') = '\0';
+    return engine_load(engine, &(struct hp_script){
+                                   .path = path,
+                                   .directory = directory,
+                                   .source = buffer_text(&source),
+                                   .size = source.size,
+                               });
+}
+
+static int load_code(struct hp_engine *engine, const char *code)
+{
+    AUTO_FREE char *directory = realpath(".", NULL);
+
+    return engine_load(engine, &(struct hp_script){
+                                   .path = "--lua",
+                                   .directory = directory ?: ".",
+                                   .source = code,
+                                   .size = strlen(code),
+                                   .is_inline = true,
+                               });
+}
+
+static int run_top_levels(struct hp_engine *engine, const struct script_options *options)
+{
+    array_each (setting, &options->settings) {
+        if (engine_set(engine, *setting))
+            return -1;
+    }
+    array_each (script, &options->scripts) {
+        if (script->is_inline ? load_code(engine, script->text) : load_file(engine, script->text))
+            return -1;
+        if (engine->shared.stopped)
+            break;
+    }
+    return 0;
+}
+
+int scripts_load(struct hp_engine *engine, const struct script_options *options)
+{
+    if (run_top_levels(engine, options))
+        return -1;
+    return engine->shared.stopped ? 0 : engine_finish_loading(engine);
+}
+
+int scripts_print_help(const struct script_options *options, const char *usage,
+                       const struct flag_group *groups)
+{
+    if (!options->scripts.count) {
+        fputs(usage, stdout);
+        flags_print(groups);
+        return 0;
+    }
+
+    struct event_set events = {0};
+    struct dso_set dsos = {0};
+    struct tasks *tasks = tasks_new(&dsos);
+    struct hp_engine *engine = engine_new(&events, tasks);
+    struct hp_bpf *bpf = bpf_session_new(NULL);
+
+    engine->shared.describing = true;
+    engine->shared.bpf = bpf;
+
+    int status = run_top_levels(engine, options) ? log_failure() : 0;
+    if (status == 0)
+        engine_print_options(engine);
+    engine_free(engine);
+    bpf_session_free(bpf);
+    tasks_free(tasks);
+    return status;
+}

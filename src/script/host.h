@@ -1,0 +1,20 @@
+/* What scripts can ask of the command that runs them. None of these may enter Lua. */
+#pragma once
+
+#include "base/memory.h"
+#include "script/surface.h"
+
+struct host {
+    void *context;
+    int (*add_event)(void *context, const struct hp_event_request *request, int_list *indexes);
+    void (*release_event)(void *context, int index);
+    void (*pause)(void *context, bool paused);
+    void (*stop)(void *context);
+};
+
+/* What scripts can ask of the stage after them. */
+struct downstream {
+    void *context;
+    /* Counts and passes on the batch's samples before `end`, whose verdicts are final. */
+    void (*settle)(void *context, int end);
+};

@@ -1,0 +1,130 @@
+#include "script/interpreter.h"
+
+#include <lauxlib.h>
+#include <lualib.h>
+#include <string.h>
+
+#include "base/embedded.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define RUNTIME_KEY "hookperf.runtime"
+#define MODULE_DIRECTORY "lua/"
+
+struct interpreter {
+    lua_State *state;
+};
+
+struct call {
+    const char *entry;
+    double number;
+    const void *pointer;
+    bool refused;
+};
+
+static int load_module(lua_State *state)
+{
+    const struct embedded_file *file = lua_touserdata(state, lua_upvalueindex(1));
+    /* The bracket tells the runtime's frames from a script's in a traceback. */
+    const char *chunk_name = lua_pushfstring(state, "=[%s]", lua_tostring(state, 1));
+
+    if (luaL_loadbuffer(state, file->bytes, embedded_size(file), chunk_name))
+        return lua_error(state);
+    lua_call(state, 0, 1);
+    return 1;
+}
+
+/* Expects package.preload on top of the stack. */
+static void offer_module(lua_State *state, const struct embedded_file *file)
+{
+    const char *path = file->name + strlen(MODULE_DIRECTORY);
+    size_t length = strlen(path) - strlen(ends_with(path, "/init.lua") ? "/init.lua" : ".lua");
+
+    lua_pushlstring(state, path, length);
+    luaL_gsub(state, lua_tostring(state, -1), "/", ".");
+    lua_remove(state, -2);
+    lua_pushlightuserdata(state, (void *)file);
+    lua_pushcclosure(state, load_module, 1);
+    lua_rawset(state, -3);
+}
+
+static int start_protected(lua_State *state)
+{
+    const struct embedded_file *declarations = embedded_find("surface.cdef");
+
+    luaL_openlibs(state);
+    lua_getglobal(state, "package");
+    lua_getfield(state, -1, "preload");
+    for (const struct embedded_file *file = embedded_files; file->name; file++) {
+        if (starts_with(file->name, MODULE_DIRECTORY))
+            offer_module(state, file);
+    }
+
+    lua_getfield(state, -2, "loaded");
+    lua_createtable(state, 0, 2);
+    lua_pushvalue(state, 1);
+    lua_setfield(state, -2, "engine");
+    lua_pushlstring(state, declarations->bytes, embedded_size(declarations));
+    lua_setfield(state, -2, "declarations");
+    lua_setfield(state, -2, "hookperf.boot");
+
+    lua_getglobal(state, "require");
+    lua_pushliteral(state, RUNTIME_KEY);
+    lua_call(state, 1, 1);
+    lua_setfield(state, LUA_REGISTRYINDEX, RUNTIME_KEY);
+    return 0;
+}
+
+static int call_protected(lua_State *state)
+{
+    struct call *call = lua_touserdata(state, 1);
+
+    lua_getfield(state, LUA_REGISTRYINDEX, RUNTIME_KEY);
+    lua_getfield(state, -1, call->entry);
+    lua_pushnumber(state, call->number);
+    lua_pushlightuserdata(state, (void *)call->pointer);
+    lua_call(state, 2, 1);
+    call->refused = lua_isboolean(state, -1) && !lua_toboolean(state, -1);
+    return 0;
+}
+
+/* Even pushing a string can throw, so all work on the state happens inside `function`. */
+static int protect(lua_State *state, lua_CFunction function, void *argument)
+{
+    if (lua_cpcall(state, function, argument) == 0)
+        return 0;
+    fail("the Lua runtime failed: %s", lua_type(state, -1) == LUA_TSTRING
+                                           ? lua_tostring(state, -1)
+                                           : "an error without a message");
+    lua_pop(state, 1);
+    return -1;
+}
+
+struct interpreter *interpreter_new(void *engine)
+{
+    struct interpreter *interpreter = xzalloc(sizeof(*interpreter));
+
+    interpreter->state = luaL_newstate();
+    if (!interpreter->state)
+        fail("there is not enough memory to start Lua");
+    if (!interpreter->state || protect(interpreter->state, start_protected, engine)) {
+        interpreter_free(interpreter);
+        return NULL;
+    }
+    return interpreter;
+}
+
+void interpreter_free(struct interpreter *interpreter)
+{
+    if (interpreter && interpreter->state)
+        lua_close(interpreter->state);
+    free(interpreter);
+}
+
+int interpreter_call(struct interpreter *interpreter, const char *entry, double number,
+                     const void *pointer)
+{
+    struct call call = {entry, number, pointer, false};
+
+    return protect(interpreter->state, call_protected, &call) ?: !call.refused;
+}

@@ -1,0 +1,160 @@
+#include "script/surface.h"
+
+#include <string.h>
+
+#include "base/arch.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "script/engine.h"
+
+struct hp_shared *hp_shared(struct hp_engine *engine)
+{
+    return &engine->shared;
+}
+
+const char *hp_failure(void)
+{
+    return failure_message();
+}
+
+void hp_fail(const char *message)
+{
+    fail("%s", message);
+}
+
+void hp_log(bool is_error, const char *message)
+{
+    log_line(is_error ? LOG_ERROR : LOG_NOTICE, "%s", message);
+}
+
+double hp_wall_clock(struct hp_engine *engine)
+{
+    return (double)(clock_now() - engine->shared.origin);
+}
+
+const struct hp_indexes *hp_event_add(struct hp_engine *engine,
+                                      const struct hp_event_request *request)
+{
+    int_list *list = &engine->results.index_list;
+
+    list->count = 0;
+    if (!engine->shared.describing && engine->host.add_event(engine->host.context, request, list))
+        return NULL;
+    engine->results.indexes = (struct hp_indexes){list->items, (int32_t)list->count};
+    return &engine->results.indexes;
+}
+
+const struct hp_event_info *hp_event_info(struct hp_engine *engine, int32_t index)
+{
+    if ((size_t)index >= engine->events->list.count)
+        return NULL;
+
+    const struct event *event = engine->events->list.items[index];
+    const struct tracepoint *tracepoint = event->tracepoint;
+    uint64_t layout = event->attr.sample_type;
+
+    engine->results.event = (struct hp_event_info){
+        .name = event->name,
+        .fields = tracepoint ? tracepoint->fields.items : NULL,
+        .field_count = tracepoint ? (int32_t)tracepoint->fields.count : 0,
+        .has_time = layout & PERF_SAMPLE_TIME,
+        .has_ip = layout & PERF_SAMPLE_IP,
+        .has_addr = layout & PERF_SAMPLE_ADDR,
+        .has_period = (layout & PERF_SAMPLE_PERIOD) || !event->attr.freq,
+        .is_recorded = event->role == EVENT_RECORDED,
+        .is_tracking = event->role == EVENT_TRACKING,
+    };
+    return &engine->results.event;
+}
+
+bool hp_event_matches(struct hp_engine *engine, int32_t index, const char *pattern)
+{
+    return event_matches(engine->events->list.items[index], pattern);
+}
+
+void hp_event_release(struct hp_engine *engine, int32_t index)
+{
+    engine->host.release_event(engine->host.context, index);
+}
+
+const struct hp_frame *hp_locate(struct hp_engine *engine, uint64_t address, int32_t pid,
+                                 bool kernel)
+{
+    const struct space *space = kernel ? engine->tasks->kernel : tasks_space(engine->tasks, pid);
+    struct location location = location_in(space, address, kernel);
+
+    engine->results.frame = symbolizer_name(engine->symbolizer, &location);
+    return &engine->results.frame;
+}
+
+static const struct hp_frames *name_all(struct hp_engine *engine, const location_list *locations)
+{
+    typeof(engine->results.frame_list) *list = &engine->results.frame_list;
+
+    if (!locations)
+        return NULL;
+    list->count = 0;
+    array_each (location, locations)
+        array_push(list, symbolizer_name(engine->symbolizer, location));
+    engine->results.frames = (struct hp_frames){list->items, (int32_t)list->count};
+    return &engine->results.frames;
+}
+
+const struct hp_frames *hp_sample_stack(struct hp_engine *engine, const struct hp_sample *sample)
+{
+    return name_all(engine, stacks_walk(engine->stacks, sample));
+}
+
+const struct hp_frames *hp_stack(struct hp_engine *engine, uint32_t id)
+{
+    return name_all(engine, stacks_get(engine->stacks, id));
+}
+
+uint32_t hp_sample_stack_id(struct hp_engine *engine, const struct hp_sample *sample)
+{
+    return stacks_intern(engine->stacks, sample);
+}
+
+const char *hp_comm(struct hp_engine *engine, int32_t tid)
+{
+    const struct task *task = tasks_find(engine->tasks, tid);
+
+    return task && task->named ? task->comm : NULL;
+}
+
+void hp_stop(struct hp_engine *engine, int32_t status)
+{
+    struct hp_shared *shared = &engine->shared;
+
+    shared->stop_status = shared->stop_status ?: status;
+    shared->stopped = true;
+    engine_interrupt(engine);
+    if (!shared->describing)
+        engine->host.stop(engine->host.context);
+}
+
+void hp_pause(struct hp_engine *engine, bool paused)
+{
+    if (!engine->shared.describing)
+        engine->host.pause(engine->host.context, paused);
+}
+
+void hp_settle(struct hp_engine *engine, int32_t end)
+{
+    engine->downstream.settle(engine->downstream.context, end);
+}
+
+int32_t hp_text_length(const void *text, int32_t size)
+{
+    return (int32_t)strnlen(text, size);
+}
+
+const char *hp_syscall_name(struct hp_engine *engine, int32_t number)
+{
+    return arch_syscall_name(engine->shared.arch, number);
+}
+
+const char *hp_errno_name(int32_t number)
+{
+    return number > 0 ? strerrorname_np(number) : NULL;
+}

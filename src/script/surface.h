@@ -1,0 +1,115 @@
+/*
+ * All that Lua sees of C. The build runs this header through the preprocessor and embeds the
+ * result as the ffi.cdef text, so the two cannot drift apart.
+ *
+ * Nothing here takes a lua_State or calls back into Lua. A function that fails returns -1 or
+ * NULL, and hp_failure() says why. Lua checks what scripts pass before it gets here.
+ */
+#pragma once
+
+#include "bpf/surface.h"
+#include "script/points.h"
+#include "stream/sample.h"
+#include "symbols/frame.h"
+
+enum {
+    HP_BATCH_SIZE = 1024, /* small enough to stay in the cache between decoding and writing */
+};
+
+struct hp_counts {
+    uint64_t samples, dropped, lost, skipped;
+};
+
+/* Memory that C and Lua both work in. Times that are doubles count from `origin`. */
+struct hp_shared {
+    /* The batch. Lua delivers from `cursor` up to `limit`, or until it is interrupted. */
+    int32_t cursor, limit, count;
+    int32_t interrupted; /* any thread or signal handler may set it */
+    bool dispatching;
+
+    /* Goes up by one as a hook call begins, and again as it ends: views expire by it. */
+    double serial;
+
+    uint64_t origin;
+    double now; /* when not dispatching */
+    double next_timer;
+    int32_t hooks[HP_POINT_COUNT]; /* how many are live */
+
+    bool live;
+    bool describing; /* scripts are loaded only to learn their options */
+    bool faulted;
+    bool stopped;
+    int32_t stop_status;
+
+    int32_t target_pid;  /* zero when there is none */
+    int32_t exit_status; /* the workload's; -1 when it has none */
+    const char *output;  /* NULL when no file is written */
+    const char *arch;
+    struct hp_bpf *bpf;
+    struct hp_counts counts;
+
+    struct hp_sample samples[HP_BATCH_SIZE];
+};
+
+struct hp_script {
+    const char *path; /* as messages show it */
+    const char *directory;
+    const char *source;
+    size_t size;
+    bool is_inline;
+};
+
+struct hp_event_request {
+    const char *spec;
+    const char *name, *filter, *call_graph; /* NULL when not given */
+    uint64_t period, frequency;             /* zero when not given */
+};
+
+struct hp_event_info {
+    const char *name;
+    const struct hp_field *fields;
+    int32_t field_count;
+    bool has_time, has_ip, has_addr, has_period;
+    bool is_recorded, is_tracking;
+};
+
+struct hp_frames {
+    const struct hp_frame *items;
+    int32_t count;
+};
+
+struct hp_indexes {
+    const int32_t *items;
+    int32_t count;
+};
+
+struct hp_engine;
+
+struct hp_shared *hp_shared(struct hp_engine *engine);
+const char *hp_failure(void);
+void hp_fail(const char *message);
+void hp_log(bool is_error, const char *message);
+double hp_wall_clock(struct hp_engine *engine);
+
+/* What these return is valid until the next call of any of them. */
+const struct hp_indexes *hp_event_add(struct hp_engine *engine,
+                                      const struct hp_event_request *request);
+const struct hp_event_info *hp_event_info(struct hp_engine *engine, int32_t index);
+const struct hp_frame *hp_locate(struct hp_engine *engine, uint64_t address, int32_t pid,
+                                 bool kernel);
+const struct hp_frames *hp_sample_stack(struct hp_engine *engine, const struct hp_sample *sample);
+const struct hp_frames *hp_stack(struct hp_engine *engine, uint32_t id);
+
+uint32_t hp_sample_stack_id(struct hp_engine *engine, const struct hp_sample *sample);
+const char *hp_comm(struct hp_engine *engine, int32_t tid);
+bool hp_event_matches(struct hp_engine *engine, int32_t index, const char *pattern);
+void hp_event_release(struct hp_engine *engine, int32_t index);
+
+void hp_stop(struct hp_engine *engine, int32_t status);
+void hp_pause(struct hp_engine *engine, bool paused);
+/* Brings `counts` up to date with the samples before `end` in the batch. */
+void hp_settle(struct hp_engine *engine, int32_t end);
+
+int32_t hp_text_length(const void *text, int32_t size); /* up to the first NUL */
+const char *hp_syscall_name(struct hp_engine *engine, int32_t number);
+const char *hp_errno_name(int32_t number);
