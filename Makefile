@@ -10,7 +10,7 @@ GENERATED := $(BUILD)/generated
 CLANG ?= clang
 CFLAGS ?= -O2 -g
 
-LIBRARIES := luajit libbpf libelf libtraceevent libtracefs
+LIBRARIES := luajit libbpf libelf libdw libtraceevent libtracefs libzstd
 
 # Expanded late, because `make test` may install the libraries after this file is read.
 library_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
@@ -20,7 +20,8 @@ warnings := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes $(if
 sanitizers := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 code_flags = $(CFLAGS) $(sanitizers) -fno-omit-frame-pointer -pthread
 # The FFI finds the hp_ functions in the program's dynamic symbol table.
-link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) $(shell pkg-config --libs $(LIBRARIES))
+link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
+	$(shell pkg-config --libs $(LIBRARIES)) -liberty
 
 bpf_sources := $(wildcard src/*/*.bpf.c)
 sources := $(filter-out $(bpf_sources),$(wildcard src/*/*.c))

@@ -325,7 +325,7 @@ int counters_open(struct counters *counters, size_t ring_size, bool switches)
     int_list threads = target_threads(counters->target, false);
 
     array_each (counter, &counters->list)
-        options.expect_floods |= !(*counter)->attr.freq;
+        options.expect_floods |= !(*counter)->attr.freq || (*counter)->attr.sample_stack_user;
     raise_descriptor_limit();
 
     bool failed = tracking_open(tracking, counters->target, &threads, &options) ||

@@ -3,11 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/arch.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 
 #define DEFAULT_FREQUENCY 4000
+#define DEFAULT_STACK_SIZE "8K"
+#define LARGEST_STACK_SIZE 65528
 
 static uint64_t highest_frequency(void)
 {
@@ -34,14 +37,31 @@ int sampling_parse_frequency(struct sampling *sampling, const char *text)
     return 0;
 }
 
+static int parse_stack_size(struct sampling *sampling, const char *text)
+{
+    uint64_t size;
+
+    if (parse_size(text, &size) || size > LARGEST_STACK_SIZE)
+        return fail("'%s' is not a stack size; give up to %d bytes", text, LARGEST_STACK_SIZE);
+    sampling->call_graph = CALL_GRAPH_DWARF;
+    sampling->stack_size = ALIGN_UP(size, sizeof(uint64_t));
+    return 0;
+}
+
 int sampling_parse_call_graph(struct sampling *sampling, const char *text)
 {
     if (strcmp(text, "fp") == 0)
         sampling->call_graph = CALL_GRAPH_FP;
+    else if (strcmp(text, "fp,defer") == 0)
+        sampling->call_graph = CALL_GRAPH_DEFERRED;
+    else if (strcmp(text, "dwarf") == 0)
+        return parse_stack_size(sampling, DEFAULT_STACK_SIZE);
+    else if (starts_with(text, "dwarf,"))
+        return parse_stack_size(sampling, text + strlen("dwarf,"));
     else if (strcmp(text, "no") == 0)
         sampling->call_graph = CALL_GRAPH_NONE;
     else
-        return fail("unknown call graph mode '%s'; use fp or no", text);
+        return fail("unknown call graph mode '%s'; use fp, fp,defer, dwarf or dwarf,SIZE", text);
     return 0;
 }
 
@@ -51,8 +71,10 @@ void sampling_inherit(struct sampling *sampling, const struct sampling *fallback
         sampling->period = fallback->period;
         sampling->frequency = fallback->frequency;
     }
-    if (sampling->call_graph == CALL_GRAPH_UNSET)
+    if (sampling->call_graph == CALL_GRAPH_UNSET) {
         sampling->call_graph = fallback->call_graph;
+        sampling->stack_size = fallback->stack_size;
+    }
     sampling->data_address |= fallback->data_address;
 }
 
@@ -89,6 +111,12 @@ void sampling_apply(const struct sampling *sampling, struct perf_event_attr *att
         attr->sample_type |= PERF_SAMPLE_RAW;
     if (sampling->data_address || faults)
         attr->sample_type |= PERF_SAMPLE_ADDR;
-    if (sampling->call_graph == CALL_GRAPH_FP)
+    if (sampling->call_graph > CALL_GRAPH_NONE)
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    if (sampling->call_graph == CALL_GRAPH_DWARF) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr->sample_regs_user = ARCH_UNWIND_REGISTERS;
+        attr->sample_stack_user = sampling->stack_size;
+        attr->exclude_callchain_user = true;
+    }
 }

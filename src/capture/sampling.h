@@ -13,6 +13,8 @@ enum call_graph {
     CALL_GRAPH_UNSET,
     CALL_GRAPH_NONE,
     CALL_GRAPH_FP,
+    CALL_GRAPH_DEFERRED,
+    CALL_GRAPH_DWARF,
 };
 
 /* Zero means "not chosen here". */
@@ -20,6 +22,7 @@ struct sampling {
     uint64_t period;
     uint64_t frequency;
     enum call_graph call_graph;
+    uint32_t stack_size; /* how much of the user stack CALL_GRAPH_DWARF copies */
     bool data_address;
 };
 

@@ -97,7 +97,7 @@ void recording_connect(struct recording *recording)
 
     recording->pipeline.source = (struct pipeline_source){recording, attend, lost_samples};
     engine->host = (struct host){recording, add_event, release_event, pause_events, recording_stop};
-    engine->shared.live = true;
+    engine->shared.live = engine->sources.live = true;
     engine->shared.bpf = recording->bpf;
     engine->shared.target_pid = target_main_pid(&recording->target);
 }

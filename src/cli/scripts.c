@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/log.h"
@@ -33,6 +34,7 @@ const struct flag script_flags[] = {
     {'s', "script", "PATH", "run a Lua script; may be repeated", store_path, 0},
     {0, "lua", "CODE", "run Lua code, with `hp` in scope", store_code, 0},
     {0, "set", "NAME=VALUE", "set an option of a script", store_setting, 0},
+    {0, "symfs", "DIRECTORY", "look for binaries below this directory", store_text, FIELD(symfs)},
     {0},
 };
 
@@ -105,6 +107,9 @@ static int run_top_levels(struct hp_engine *engine, const struct script_options 
 
 int scripts_load(struct hp_engine *engine, const struct script_options *options)
 {
+    if (options->symfs && access(options->symfs, X_OK))
+        return fail("--symfs: cannot use %s: %m; name a directory", options->symfs);
+    engine->sources.symfs = options->symfs;
     if (run_top_levels(engine, options))
         return -1;
     return engine->shared.stopped ? 0 : engine_finish_loading(engine);

@@ -12,6 +12,7 @@ struct script_choice {
 struct script_options {
     ARRAY(struct script_choice) scripts;
     ARRAY(const char *) settings;
+    const char *symfs;
     bool quiet, verbose, help;
 };
 

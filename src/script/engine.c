@@ -15,11 +15,11 @@ struct hp_engine *engine_new(const struct event_set *events, const struct tasks 
 
     engine->events = events;
     engine->tasks = tasks;
-    engine->symbolizer = symbolizer_new();
-    engine->stacks = stacks_new(tasks);
+    engine->sources = (struct symbol_sources){.dsos = tasks->dsos, .arch = ARCH_NAME};
+    engine->symbolizer = symbolizer_new(&engine->sources);
+    engine->stacks = stacks_new(events, tasks, engine->symbolizer);
     engine->shared.next_timer = INFINITY;
     engine->shared.exit_status = -1;
-    engine->shared.arch = ARCH_NAME;
     return engine;
 }
 

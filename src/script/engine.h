@@ -12,6 +12,7 @@ struct hp_engine {
     struct downstream downstream;
     const struct event_set *events;
     const struct tasks *tasks;
+    struct symbol_sources sources;
     struct symbolizer *symbolizer;
     struct stacks *stacks;
     struct interpreter *interpreter; /* NULL until a script is loaded */

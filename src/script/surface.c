@@ -151,7 +151,7 @@ int32_t hp_text_length(const void *text, int32_t size)
 
 const char *hp_syscall_name(struct hp_engine *engine, int32_t number)
 {
-    return arch_syscall_name(engine->shared.arch, number);
+    return arch_syscall_name(engine->sources.arch, number);
 }
 
 const char *hp_errno_name(int32_t number)

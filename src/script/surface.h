@@ -44,7 +44,6 @@ struct hp_shared {
     int32_t target_pid;  /* zero when there is none */
     int32_t exit_status; /* the workload's; -1 when it has none */
     const char *output;  /* NULL when no file is written */
-    const char *arch;
     struct hp_bpf *bpf;
     struct hp_counts counts;
 

@@ -92,6 +92,7 @@ int sample_decode(const struct event *event, const struct record *record, struct
         sample->raw_size = take_i32(&cursor);
         sample->raw = take(&cursor, (uint32_t)sample->raw_size, 1);
     }
+    sample->rest = cursor.at;
     if (cursor.overrun)
         return fail("a sample of '%s' is too short for what it should hold", event->name);
     return 0;

@@ -8,19 +8,41 @@ static bool same_dso(const struct dso *a, const struct dso *b)
            build_id_equal(&a->build_id, &b->build_id) && strcmp(a->path, b->path) == 0;
 }
 
-struct dso *dso_set_intern(struct dso_set *set, const struct dso *wanted)
+static uint64_t key_of(const char *path)
 {
-    uint64_t key = hash_bytes(0, wanted->path, strlen(wanted->path));
-    struct dso *first = table_get(&set->by_path, key);
+    return hash_bytes(0, path, strlen(path));
+}
 
+void dso_set_list_id(struct dso_set *set, const char *path, const struct build_id *id)
+{
+    struct build_id *kept = table_get(&set->listed_ids, key_of(path)) ?: xzalloc(sizeof(*kept));
+
+    *kept = *id;
+    table_put(&set->listed_ids, key_of(path), kept);
+}
+
+const struct build_id *dso_set_listed_id(const struct dso_set *set, const char *path)
+{
+    return table_get(&set->listed_ids, key_of(path));
+}
+
+struct dso *dso_set_intern(struct dso_set *set, const struct dso *described)
+{
+    uint64_t key = key_of(described->path);
+    const struct build_id *listed = table_get(&set->listed_ids, key);
+    struct dso *first = table_get(&set->by_path, key);
+    struct dso wanted = *described;
+
+    if (listed && !wanted.build_id.size)
+        wanted.build_id = *listed;
     for (struct dso *dso = first; dso; dso = dso->same_path) {
-        if (same_dso(dso, wanted))
+        if (same_dso(dso, &wanted))
             return dso;
     }
 
     struct dso *dso = xzalloc(sizeof(*dso));
-    *dso = *wanted;
-    dso->path = xstrdup(wanted->path);
+    *dso = wanted;
+    dso->path = xstrdup(wanted.path);
     dso->index = set->list.count;
     dso->same_path = first;
     array_push(&set->list, dso);
@@ -36,6 +58,9 @@ void dso_set_free(struct dso_set *set)
     }
     array_free(&set->list);
     table_free(&set->by_path);
+    table_each (slot, &set->listed_ids)
+        free(slot->value);
+    table_free(&set->listed_ids);
 }
 
 struct space *space_new(const struct space *parent)

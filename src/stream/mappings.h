@@ -19,10 +19,14 @@ struct dso {
 struct dso_set {
     ARRAY(struct dso *) list;
     struct table by_path;
+    struct table listed_ids; /* of struct build_id, by the hash of a path */
 };
 
-/* Finds or adds the dso with the path, build id, inode and kernel flag of `wanted`. */
-struct dso *dso_set_intern(struct dso_set *set, const struct dso *wanted);
+/* Finds or adds the dso with the path, build id, inode and kernel flag described. */
+struct dso *dso_set_intern(struct dso_set *set, const struct dso *described);
+/* A file may list build ids apart from its mappings. Dsos added later without one get these. */
+void dso_set_list_id(struct dso_set *set, const char *path, const struct build_id *id);
+const struct build_id *dso_set_listed_id(const struct dso_set *set, const char *path);
 void dso_set_free(struct dso_set *set);
 
 struct mapping {

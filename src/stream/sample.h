@@ -15,6 +15,7 @@ struct hp_sample {
     const struct record *record;
     const void *chain;  /* 64-bit addresses and context markers, leaf first */
     const uint8_t *raw; /* the tracepoint's fields */
+    const void *rest;   /* what follows those: branches, registers, the user stack */
     uint64_t time;
     uint64_t ip;
     uint64_t addr;

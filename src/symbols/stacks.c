@@ -9,17 +9,22 @@ struct stack {
 };
 
 struct stacks {
+    const struct event_set *events;
     const struct tasks *tasks;
+    struct symbolizer *symbolizer;
     location_list walked;
     ARRAY(struct stack *) by_id;
     struct table by_hash;
 };
 
-struct stacks *stacks_new(const struct tasks *tasks)
+struct stacks *stacks_new(const struct event_set *events, const struct tasks *tasks,
+                          struct symbolizer *symbolizer)
 {
     struct stacks *stacks = xzalloc(sizeof(*stacks));
 
+    stacks->events = events;
     stacks->tasks = tasks;
+    stacks->symbolizer = symbolizer;
     return stacks;
 }
 

@@ -1,6 +1,7 @@
 /* A sample's stack as locations, and small numbers for stacks that are equal. */
 #pragma once
 
+#include "stream/events.h"
 #include "stream/sample.h"
 #include "stream/tasks.h"
 #include "symbols/symbolizer.h"
@@ -10,7 +11,8 @@ typedef ARRAY(struct location) location_list;
 
 struct stacks;
 
-struct stacks *stacks_new(const struct tasks *tasks);
+struct stacks *stacks_new(const struct event_set *events, const struct tasks *tasks,
+                          struct symbolizer *symbolizer);
 void stacks_free(struct stacks *stacks);
 
 /* The result is valid until the next call. NULL if the sample has no stack. */

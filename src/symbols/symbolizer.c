@@ -5,6 +5,7 @@
 #include "symbols/kallsyms.h"
 
 struct symbolizer {
+    const struct symbol_sources *sources;
     struct table by_dso; /* of struct symtab, by the dso's index */
     struct symtab *kernel;
 };
@@ -21,9 +22,12 @@ struct location location_in(const struct space *space, uint64_t address, bool ke
     return location;
 }
 
-struct symbolizer *symbolizer_new(void)
+struct symbolizer *symbolizer_new(const struct symbol_sources *sources)
 {
-    return xzalloc(sizeof(struct symbolizer));
+    struct symbolizer *symbolizer = xzalloc(sizeof(*symbolizer));
+
+    symbolizer->sources = sources;
+    return symbolizer;
 }
 
 static void discard(struct symtab *symtab)

@@ -18,6 +18,14 @@ struct location location_in(const struct space *space, uint64_t address, bool ke
 
 struct symbolizer;
 
-struct symbolizer *symbolizer_new(void);
+/* Read when the first name is asked for, so a command may fill it in late. */
+struct symbol_sources {
+    const struct dso_set *dsos;
+    const char *symfs; /* a directory that stands for the recorded machine's root; may be NULL */
+    const char *arch;  /* of the recorded machine, as in `uname -m` */
+    bool live;         /* the recorded kernel and processes are the running ones */
+};
+
+struct symbolizer *symbolizer_new(const struct symbol_sources *sources);
 void symbolizer_free(struct symbolizer *symbolizer);
 struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct location *location);
