@@ -1,0 +1,155 @@
+#include "bpf/diagnose.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define LOG_OPENING "-- BEGIN PROG LOAD LOG --\n"
+#define LOG_CLOSING "-- END PROG LOAD LOG --"
+#define VERDICT_LINES 4
+#define LEAVE_OUT "leave it out with programs = { %s = false }"
+
+/* libbpf's print callback takes no context. */
+static string_list warnings;
+
+static int on_print(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    char *text;
+    int length = level == LIBBPF_DEBUG ? -1 : vasprintf(&text, format, arguments);
+
+    if (length < 0)
+        return 0;
+    if (length && text[length - 1] == '\n')
+        text[length - 1] = '\0';
+    log_detail("%s", text);
+    if (level == LIBBPF_WARN)
+        array_push(&warnings, text);
+    else
+        free(text);
+    return 0;
+}
+
+void diagnose_begin(void)
+{
+    diagnose_end();
+    libbpf_set_print(on_print);
+}
+
+void diagnose_end(void)
+{
+    string_list_free(&warnings);
+}
+
+static char *find_warning(const char *part)
+{
+    array_each (warning, &warnings) {
+        if (strstr(*warning, part))
+            return *warning;
+    }
+    return NULL;
+}
+
+/* The first warning is the cause; later ones are its callers giving up. */
+static const char *cause(void)
+{
+    array_each (warning, &warnings) {
+        const char *text = *warning + (starts_with(*warning, "libbpf: ") ? strlen("libbpf: ") : 0);
+
+        if (!strstr(text, "Ignoring") && !strstr(text, "Retrying") && !strstr(text, "is optional"))
+            return text;
+    }
+    return strerror(errno);
+}
+
+int diagnose_failure(void)
+{
+    return fail("%.400s (-v shows more)", cause());
+}
+
+static bool is_instruction(const char *line)
+{
+    return isdigit((unsigned char)*line) && line[strspn(line, "0123456789")] == ':';
+}
+
+static bool is_statistic(const char *line)
+{
+    return starts_with(line, "processed ") || starts_with(line, "verification time ") ||
+           starts_with(line, "stack depth ");
+}
+
+/* The log lists each step, under its line of source, and then says what was wrong with the last. */
+static int summarize_verifier(const char *program, char *log)
+{
+    AUTO_BUFFER struct buffer summary = {0};
+    string_list verdict = {0};
+    const char *source = NULL;
+
+    for (char *line; (line = strsep(&log, "\n")) && !starts_with(line, LOG_CLOSING);) {
+        if (starts_with(line, "; "))
+            source = line[2] ? line + 2 : source;
+        else if (is_instruction(line))
+            verdict.count = 0;
+        else if (*line && !is_statistic(line))
+            array_push(&verdict, line);
+    }
+    if (source)
+        buffer_printf(&summary, "  at: %.200s\n", source);
+    for (size_t i = verdict.count - MIN(verdict.count, VERDICT_LINES); i < verdict.count; i++)
+        buffer_printf(&summary, "  %.200s\n", verdict.items[i]);
+    array_free(&verdict);
+    return fail("the kernel's verifier refused program '%s':\n%s-v shows the whole log", program,
+                buffer_text(&summary));
+}
+
+static const struct bpf_program *find_refused_program(const struct bpf_object *object)
+{
+    struct bpf_program *program;
+
+    bpf_object__for_each_program (program, object) {
+        AUTO_FREE char *complaint = xformat("prog '%s': failed to", bpf_program__name(program));
+
+        if (find_warning(complaint))
+            return program;
+    }
+    return NULL;
+}
+
+int diagnose_load_failure(const struct bpf_object *object)
+{
+    int error = errno;
+
+    if (error == EPERM && libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACEPOINT, NULL) != 1)
+        return fail("no permission to use BPF; run as root, or with CAP_BPF and CAP_PERFMON");
+    errno = error;
+
+    const struct bpf_program *program = find_refused_program(object);
+    if (!program)
+        return diagnose_failure();
+
+    const char *name = bpf_program__name(program);
+    char *log = find_warning(LOG_OPENING);
+    if (log)
+        return summarize_verifier(name, strstr(log, LOG_OPENING) + strlen(LOG_OPENING));
+    return fail("%.400s; check its section, \"%s\", or " LEAVE_OUT, cause(),
+                bpf_program__section_name(program), name);
+}
+
+int diagnose_attach_failure(const struct bpf_program *program)
+{
+    const char *name = bpf_program__name(program);
+
+    if (errno == EOPNOTSUPP && warnings.count == 0)
+        return fail("the section names no event; name one, as in "
+                    "SEC(\"tracepoint/sched/sched_switch\"), or " LEAVE_OUT,
+                    name);
+    if (errno == EACCES || errno == EPERM)
+        return fail("%m; run as root, or " LEAVE_OUT, name);
+    if (errno == ENOENT && bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT)
+        return fail("there is no such tracepoint; see `hookperf list events`, or " LEAVE_OUT, name);
+    return fail("%.400s; correct the section, or " LEAVE_OUT, cause(), name);
+}

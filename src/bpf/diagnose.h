@@ -1,0 +1,13 @@
+/* Turns libbpf's running commentary into one short failure message. -v shows all of it. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+/* Call before the libbpf operation that may need explaining. */
+void diagnose_begin(void);
+void diagnose_end(void);
+
+/* These read errno, set the failure message and return -1. */
+int diagnose_failure(void);
+int diagnose_load_failure(const struct bpf_object *object);
+int diagnose_attach_failure(const struct bpf_program *program);

@@ -1,0 +1,31 @@
+/* One BPF object file, from opening to attaching. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "base/memory.h"
+#include "bpf/surface.h"
+
+struct hp_object {
+    char *name;
+    void *image; /* libbpf reads it until the object is loaded */
+    struct bpf_object *bpf;
+    ARRAY(struct hp_map *) maps; /* those that scripts may see */
+    ARRAY(struct bpf_link *) links;
+    bool asks_for_target; /* whether its code calls hp_is_target() */
+};
+
+/* Copies the image. `name` is for messages. */
+struct hp_object *object_open(const char *name, const void *image, size_t size);
+void object_free(struct hp_object *object);
+
+int object_load(struct hp_object *object);
+/* Gives the maps a store of their own. The programs never run. */
+int object_load_in_memory(struct hp_object *object);
+
+/* Attaches each program where its section says. */
+int object_attach(struct hp_object *object);
+void object_detach(struct hp_object *object);
+
+/* Whether <hookperf.bpf.h> declares the map. */
+bool object_map_is_shared(const struct bpf_map *map);

@@ -1,0 +1,126 @@
+#include "bpf/session.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "bpf/compile.h"
+#include "bpf/diagnose.h"
+#include "bpf/object.h"
+#include "bpf/tracker.h"
+
+struct hp_bpf {
+    const struct target *target;
+    struct tracker *tracker; /* NULL until an object calls hp_is_target() */
+    ARRAY(struct hp_object *) objects;
+    enum {
+        BEFORE_START,
+        RUNNING,
+        ENDED
+    } stage;
+};
+
+struct hp_bpf *bpf_session_new(const struct target *target)
+{
+    struct hp_bpf *session = xzalloc(sizeof(*session));
+
+    session->target = target;
+    return session;
+}
+
+void bpf_session_free(struct hp_bpf *session)
+{
+    if (!session)
+        return;
+    array_each (object, &session->objects)
+        object_free(*object);
+    array_free(&session->objects);
+    tracker_free(session->tracker);
+    diagnose_end();
+    free(session);
+}
+
+bool bpf_session_has_objects(const struct hp_bpf *session)
+{
+    return session->objects.count > 0;
+}
+
+int bpf_session_attach(struct hp_bpf *session)
+{
+    session->stage = RUNNING;
+    if (!session->target)
+        return 0;
+    if (session->tracker && tracker_start(session->tracker, false))
+        return -1;
+    array_each (object, &session->objects) {
+        if (object_attach(*object))
+            return -1;
+    }
+    return 0;
+}
+
+void bpf_session_detach(struct hp_bpf *session)
+{
+    session->stage = ENDED;
+    if (session->tracker)
+        tracker_stop(session->tracker);
+    array_each (object, &session->objects)
+        object_detach(*object);
+}
+
+struct hp_object *hp_bpf_open(struct hp_bpf *session, const char *directory, const char *path,
+                              const char **cflags, int cflag_count)
+{
+    AUTO_FREE char *full_path = path_from(directory, path);
+    AUTO_BUFFER struct buffer image = {0};
+    struct compilation source = {directory, path, cflags, cflag_count};
+
+    if (file_read(full_path, &image) || (ends_with(path, ".c") && compile(&source, &image)))
+        return NULL;
+
+    struct hp_object *object = object_open(path, image.bytes, image.size);
+    if (object)
+        array_push(&session->objects, object);
+    return object;
+}
+
+static int need_tracker(struct hp_bpf *session)
+{
+    if (session->tracker)
+        return 0;
+
+    struct tracker *tracker = tracker_new(session->target);
+    if (!tracker || (session->stage == RUNNING && tracker_start(tracker, true))) {
+        tracker_free(tracker);
+        return -1;
+    }
+    session->tracker = tracker;
+    return 0;
+}
+
+static int load(struct hp_bpf *session, struct hp_object *object)
+{
+    if (!session->target)
+        return object_load_in_memory(object);
+    if (object->asks_for_target &&
+        (need_tracker(session) || tracker_share(session->tracker, object)))
+        return -1;
+    return object_load(object);
+}
+
+int hp_bpf_load(struct hp_bpf *session, struct hp_object *object)
+{
+    if (load(session, object))
+        return fail_within("cannot load %s", object->name);
+    return session->target && session->stage == RUNNING ? object_attach(object) : 0;
+}
+
+void hp_bpf_close(struct hp_bpf *session, struct hp_object *object)
+{
+    size_t kept = 0;
+
+    array_each (other, &session->objects) {
+        if (*other != object)
+            session->objects.items[kept++] = *other;
+    }
+    session->objects.count = kept;
+    object_free(object);
+}

@@ -1,0 +1,95 @@
+/*
+ * BPF as lua/hookperf/bpf sees it; this header is also ffi.cdef text. Everything here is raw
+ * bytes and trusts its caller: checking sizes and lifetimes is the Lua side's job.
+ */
+#pragma once
+
+#include "base/ctypes.h"
+
+struct hp_bpf;
+struct hp_object;
+
+enum hp_map_kind {
+    HP_MAP_HASH,
+    HP_MAP_ARRAY,
+    HP_MAP_VARIABLES, /* a section of global variables */
+    HP_MAP_CONSTANTS, /* the same, but fixed once the object is loaded */
+    HP_MAP_OTHER,     /* only programs can use it */
+};
+
+struct hp_map {
+    const char *name;
+    const char *type_name;
+    int32_t kind;                  /* enum hp_map_kind */
+    uint32_t key_type, value_type; /* BTF ids; zero when unknown */
+    uint32_t key_size, value_size;
+    uint32_t max_entries;
+    bool per_cpu;
+    uint32_t slots, stride; /* an entry holds `slots` values, `stride` bytes apart */
+};
+
+enum hp_map_flag {
+    HP_MAP_ANY,
+    HP_MAP_CREATE,
+    HP_MAP_REPLACE,
+};
+
+enum hp_type_kind {
+    HP_TYPE_INTEGER, /* also enums and pointers */
+    HP_TYPE_CHAR,
+    HP_TYPE_BOOL,
+    HP_TYPE_FLOAT,
+    HP_TYPE_ARRAY,
+    HP_TYPE_STRUCT, /* also unions and sections of variables */
+    HP_TYPE_OPAQUE,
+};
+
+/* A BTF type, less its typedefs and qualifiers. */
+struct hp_type {
+    int32_t kind; /* enum hp_type_kind */
+    uint32_t size;
+    uint32_t count;   /* of elements or members */
+    uint32_t element; /* an array's element type */
+    bool is_signed;
+};
+
+struct hp_member {
+    const char *name; /* empty when anonymous */
+    uint32_t type;
+    uint32_t offset;
+    uint32_t shift, bits; /* a bit-field's first bit in that byte, and its width; else zeros */
+};
+
+/*
+ * An object is opened, adjusted, loaded, and at last closed, by the caller or with its session.
+ * A path that ends in .c is compiled. It and any path in `cflags` are relative to `directory`.
+ */
+struct hp_object *hp_bpf_open(struct hp_bpf *session, const char *directory, const char *path,
+                              const char **cflags, int cflag_count);
+int hp_bpf_load(struct hp_bpf *session, struct hp_object *object);
+void hp_bpf_close(struct hp_bpf *session, struct hp_object *object);
+
+/* These give NULL past the last one. Maps and names last as long as their object. */
+struct hp_map *hp_object_map(const struct hp_object *object, uint32_t index);
+const char *hp_object_program(const struct hp_object *object, uint32_t index);
+
+/* Only before loading. */
+void hp_object_omit_program(struct hp_object *object, const char *name);
+int hp_map_resize(struct hp_map *map, uint32_t max_entries);
+
+void hp_object_type(const struct hp_object *object, uint32_t id, struct hp_type *type);
+void hp_object_member(const struct hp_object *object, uint32_t id, uint32_t index,
+                      struct hp_member *member);
+
+/* For hashes and arrays, once loaded. hp_map_get returns how many it found, or -1. */
+int hp_map_get(struct hp_map *map, const void *key, void *values);
+int hp_map_set(struct hp_map *map, const void *key, const void *values, int flag);
+int hp_map_delete(struct hp_map *map, const void *key);
+int hp_map_clear(struct hp_map *map);
+
+/* Sets every entry aside and returns their number, or -1; hp_map_take then hands them over. */
+int64_t hp_map_collect(struct hp_map *map, bool remove);
+void hp_map_take(struct hp_map *map, void *keys, void *values);
+
+/* The `value_size` bytes of a section of variables or constants. Loading moves them. */
+uint8_t *hp_map_memory(const struct hp_map *map);
