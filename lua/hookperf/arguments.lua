@@ -73,6 +73,15 @@ function arguments.result()
   return result
 end
 
+function arguments.none() end
+
+---@param pointer lightuserdata
+---@return { path: string, samples: integer }
+function arguments.file(pointer)
+  local file = ffi.cast("const struct hp_file *", pointer) --[[@as any]]
+  return { path = ffi.string(file.path), samples = int.unsigned(file.samples) }
+end
+
 local TaskEvent = ffi.typeof "const struct hp_task_event *"
 local Switch = ffi.typeof "const struct hp_switch_event *"
 local Loss = ffi.typeof "const struct hp_loss *"

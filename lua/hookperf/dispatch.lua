@@ -3,6 +3,7 @@
 --- The loop is generated, with one block for each hook. An inner loop over a list of hooks would
 --- be a trace of its own with a call that keeps changing; this way the JIT compiles the loop and
 --- all the hooks into one trace.
+local calls = require "hookperf.calls"
 local events = require "hookperf.events"
 local hooks = require "hookperf.hooks"
 local native = require "hookperf.native"
@@ -33,11 +34,11 @@ local CALL = [[
       local hook = list[$INDEX]
       if hook.wants[event] and hook.live then
         local serial = shared.serial + 1
-        scripts.running, shared.serial = hook, serial
+        scripts.running, shared.running, shared.serial = hook, hook.label, serial
         local ok, result = xpcall(hook.fn, handler, View(serial), hook.ctx)
         shared.serial = serial + 1
-        if not ok then
-          fail(hook, result)
+        if not ok or shared.overrun ~= 0 then
+          fail(hook, not ok and result)
         elseif $IS_FILTER and result == false then
           samples[at].verdict = DROPPED
           goto done
@@ -63,7 +64,7 @@ local verdicts_unseen
 local compiled_revision = -1
 
 local function compile()
-  local list, calls = {}, {}
+  local list, blocks = {}, {}
   verdicts_unseen = {}
   for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
     local verdict = point.breakable and C.HP_UNJUDGED or C.HP_SKIPPED
@@ -75,12 +76,13 @@ local function compile()
         verdicts_unseen[event.index] = verdicts_unseen[event.index] or wanted and verdict or nil
       end
       list[#list + 1] = hook
-      calls[#list] = CALL:gsub("$([%u_]+)", { INDEX = #list, IS_FILTER = tostring(point.breakable) })
+      local values = { INDEX = #list, IS_FILTER = tostring(point.breakable) }
+      blocks[#list] = CALL:gsub("$([%u_]+)", values)
     end
   end
-  local source = LOOP:gsub("$CALLS", table.concat(calls))
+  local source = LOOP:gsub("$CALLS", table.concat(blocks))
   local make_loop = assert(loadstring(source, "=[hookperf.dispatch loop]"))
-  local handler, fail = hooks.handler, hooks.fail
+  local handler, fail = calls.handler, calls.fail
   loop = make_loop(shared, shared.samples, list, View, scripts, xpcall, handler, fail, C.HP_DROPPED)
   compiled_revision = hooks.revision
 end

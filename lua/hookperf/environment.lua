@@ -1,5 +1,5 @@
 --- What a script finds around it: its own globals, its own modules, and `print` and `os.exit`.
-local hooks = require "hookperf.hooks"
+local calls = require "hookperf.calls"
 local hp = require "hookperf"
 local int = require "hookperf.int"
 
@@ -26,7 +26,7 @@ local function exit(status)
     status = status and 0 or 1
   end
   hp.stop(status --[[@as integer?]])
-  error(hooks.EXIT)
+  error(calls.EXIT)
 end
 
 --- hookperf often runs as root in a directory that others can write to.

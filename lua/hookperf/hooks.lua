@@ -1,11 +1,10 @@
---- The registry of hooks, and the protected call that every one of them goes through.
+--- The registry of hooks.
 local check = require "hookperf.check"
 local ffi = require "ffi"
 local native = require "hookperf.native"
-local scripts = require "hookperf.scripts"
 local traceback = require "hookperf.traceback"
 
-local C, shared, xpcall = native.C, native.shared, xpcall
+local C, shared = native.C, native.shared
 
 ---@class hookperf.Point
 ---@field name string
@@ -21,6 +20,8 @@ local C, shared, xpcall = native.C, native.shared, xpcall
 ---@field ctx any
 ---@field name string?
 ---@field pattern string? the events that it is narrowed to
+---@field place string? where it is defined
+---@field label string? the hook in words, such as "hook 'sample' (count.lua:3)"
 ---@field live boolean?
 ---@field handle hookperf.HookHandle?
 ---@field wants table<integer, boolean>? by event index; kept by the dispatcher
@@ -44,6 +45,10 @@ for id = 0, C.HP_POINT_COUNT - 1 do
   hooks.points[point.name], hooks.points_by_id[id] = point, point
 end
 
+--- Timers are hooks too, at a point that C does not know.
+---@type hookperf.Point
+hooks.timer_point = { name = "timer", hooks = {} }
+
 --- Goes up when what sees which samples may have changed.
 hooks.revision = 0
 
@@ -51,6 +56,8 @@ function hooks.revise()
   hooks.revision = hooks.revision + 1
   shared.interrupted = 1
 end
+
+local function retired() end
 
 ---@param point hookperf.Point
 ---@param without hookperf.Hook?
@@ -62,7 +69,8 @@ local function rebuild(point, without, with)
       list[#list + 1] = hook
     else
       list[#list + 1], with = with, nil
-      hook.live = false
+      -- The dispatcher and the script's handle may hold on to the hook for a while.
+      hook.live, hook.fn, hook.ctx = false, retired, nil
     end
   end
   list[#list + 1] = with
@@ -79,6 +87,20 @@ end
 function hooks.remove(hook)
   if hook.live then
     rebuild(hook.point, hook)
+  end
+end
+
+--- Removes all hooks of a script.
+---@param script hookperf.Script
+function hooks.remove_script(script)
+  for _, points in ipairs { hooks.points, { hooks.timer_point } } do
+    for _, point in pairs(points) do
+      for _, hook in ipairs(point.hooks) do
+        if hook.script == script then
+          hooks.remove(hook)
+        end
+      end
+    end
   end
 end
 
@@ -99,6 +121,8 @@ function hooks.add(hook)
     end
   end
   hook.live = true
+  hook.place = traceback.definition(hook.fn) or hook.script.path
+  hook.label = ("hook '%s' (%s)"):format(hook.point.name, hook.place)
   hook.handle = {
     point = hook.point.name,
     name = hook.name,
@@ -107,93 +131,6 @@ function hooks.add(hook)
   }
   rebuild(hook.point, replaced, hook)
   return hook.handle
-end
-
---- Thrown by `os.exit` to leave the hook; not a fault.
-hooks.EXIT = setmetatable({}, { __tostring = function() return "os.exit was called" end })
-
----@param value any
----@return hookperf.Thrown|table
-function hooks.handler(value)
-  return rawequal(value, hooks.EXIT) and value or traceback.capture(value)
-end
-
---- Calls a hook in a frame of its own. lua/hookperf/dispatch.lua has this inlined for samples.
----@param hook hookperf.Hook
----@param ... any
----@return boolean ok
----@return any result
-function hooks.protect(hook, ...)
-  scripts.running = hook
-  shared.serial = shared.serial + 1
-  local ok, result = xpcall(hook.fn, hooks.handler, ...)
-  shared.serial = shared.serial + 1
-  return ok, result
-end
-
---- Runs a point's hooks. Each gets its own argument, so that none sees another's changes.
----@param point hookperf.Point
----@param make_argument fun(source: any): any
----@param source any
----@return hookperf.Hook? breaker the hook that returned false at a breakable point
-function hooks.fire(point, make_argument, source)
-  for _, hook in ipairs(point.hooks) do
-    if hook.live and hooks.call(hook, make_argument(source)) == false and point.breakable then
-      return hook
-    end
-  end
-  return nil
-end
-
----@class hookperf.Fault
----@field point string
----@field name string?
----@field script string
----@field kind "error"|"timeout"|"memory"
----@field message string
-
----@param fault hookperf.Fault
----@return hookperf.Fault
-local function copy_fault(fault)
-  local copy = {}
-  for key, value in pairs(fault) do
-    copy[key] = value
-  end
-  return copy
-end
-
---- Disables a hook whose call has failed, and reports that.
----@param hook hookperf.Hook
----@param result any what `xpcall` returned
-function hooks.fail(hook, result)
-  if rawequal(result, hooks.EXIT) then
-    return
-  end
-  local thrown = traceback.recover(result)
-  local place = thrown.place or traceback.definition(hook.fn) or hook.script.path
-  hooks.remove(hook)
-  shared.faulted = true
-  local headline = ("hook '%s' (%s) disabled: %s"):format(hook.point.name, place, thrown.message)
-  C.hp_log(true, headline .. traceback.format(thrown))
-  hooks.fire(hooks.points.fault, copy_fault, {
-    point = hook.point.name,
-    name = hook.name,
-    script = hook.script.path,
-    kind = "error",
-    message = thrown.message,
-  })
-end
-
----@param hook hookperf.Hook
----@param argument any
----@return any result nil if it failed
-function hooks.call(hook, argument)
-  local ok, result = hooks.protect(hook, argument, hook.ctx)
-  if ok then
-    return result
-  end
-  hooks.fail(hook, result)
-  return nil
 end
 
 ---@param name any

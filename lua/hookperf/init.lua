@@ -189,6 +189,34 @@ function hp.stats()
   return arguments.add_counts({}, clock.now())
 end
 
+--- Holds a rolling window in memory, for snapshots. At top level, it also means no perf.data.
+---@param window number|string seconds, or a time or size such as "500ms" or "64M"
+function hp.keep_last(window)
+  local text = type(window) == "number" and ("%.9f"):format(window) or window
+  if C.hp_keep_last(engine, check.text(text, "hp.keep_last: the window")) ~= 0 then
+    check.fail("hp.keep_last: %s", native.failure())
+  end
+end
+
+--- Writes the window, up to and including the current sample, as a file that stands alone.
+---@param path string? by default, the output's name with the date and time
+---@return string? path
+---@return string? reason why it could not be written
+function hp.snapshot(path)
+  if path ~= nil and check.text(path, "hp.snapshot: the path") == "-" then
+    check.fail "hp.snapshot: a snapshot is a file; name one"
+  elseif not C.hp_keeps_window(engine) then
+    check.fail "hp.snapshot: there is no window; call hp.keep_last, or pass --keep-last"
+  end
+  local written = native.string(C.hp_snapshot(engine, path))
+  if not written then
+    local reason = native.failure()
+    C.hp_log(true, "no snapshot: " .. reason)
+    return nil, reason
+  end
+  return written
+end
+
 hp.now = clock.now
 
 ---@param value any

@@ -1,6 +1,7 @@
 --- The entries through which C calls Lua; see src/script/interpreter.h. Each takes a number and a
 --- pointer. Those that can fail leave a message with `refuse` and return false.
 local arguments = require "hookperf.arguments"
+local calls = require "hookperf.calls"
 local dispatch = require "hookperf.dispatch"
 local environment = require "hookperf.environment"
 local ffi = require "ffi"
@@ -16,7 +17,8 @@ local runtime = {}
 environment.install()
 
 -- A hook that branches on its samples needs many side traces, and all scripts share these limits.
-require("jit.opt").start("maxtrace=8000", "maxmcode=16384", "maxrecord=16000", "maxirconst=2000")
+jit.opt.start("maxtrace=8000", "maxmcode=16384", "maxrecord=16000", "maxsnap=4000")
+jit.opt.start("maxirconst=2000")
 
 ---@param format string
 ---@param ... any
@@ -50,11 +52,17 @@ function runtime.load(_, pointer)
   if not chunk then
     return refuse("the script does not load: %s", problem)
   end
-  local ok, result = hooks.protect { point = { name = "load", hooks = {} }, script = script, fn = chunk }
-  if ok or rawequal(result, hooks.EXIT) then
+  local top_level = {
+    point = { name = "top level", hooks = {} },
+    script = script,
+    fn = chunk,
+    label = "the top level of " .. script.path,
+  }
+  local ok, result = calls.protect(top_level)
+  local thrown = not ok and calls.diagnose(result)
+  if not thrown then
     return true
   end
-  local thrown = traceback.recover(result)
   -- A script may well refuse to run without a target or a setting, and still have options to show.
   if native.shared.describing and #script.options > 0 then
     return true
@@ -81,12 +89,11 @@ runtime.started = dispatch.warn_of_idle_hooks
 ---@return boolean
 function runtime.fire(id, pointer)
   local point = hooks.points_by_id[id]
-  local breaker = hooks.fire(point, arguments[point.argument], pointer)
+  local breaker = calls.fire(point, arguments[point.argument], pointer)
   if not breaker then
     return true
   end
-  local place = traceback.definition(breaker.fn) or breaker.script.path
-  return refuse("hook '%s' (%s) returned false, which cancels the run", point.name, place)
+  return refuse("%s returned false, which cancels the run", breaker.label)
 end
 
 return runtime

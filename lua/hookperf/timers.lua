@@ -1,4 +1,5 @@
 --- Timer hooks. They run on the stream's clock, so they take their turn among the samples.
+local calls = require "hookperf.calls"
 local clock = require "hookperf.clock"
 local hooks = require "hookperf.hooks"
 local native = require "hookperf.native"
@@ -12,9 +13,6 @@ local C, engine, shared = native.C, native.engine, native.shared
 
 local timers = {}
 
----@type hookperf.Point
-timers.point = { name = "timer", hooks = {} }
-
 -- A replay is never late, so it fires every tick of a quiet stretch, as the recording did. Past
 -- this many, the gap is more likely a damaged time than a quiet stretch.
 local MOST_TICKS_REPLAYED = 100000
@@ -22,7 +20,7 @@ local MOST_TICKS_REPLAYED = 100000
 ---@return hookperf.Timer?
 local function earliest()
   local first
-  for _, timer in ipairs(timers.point.hooks) do
+  for _, timer in ipairs(hooks.timer_point.hooks) do
     ---@cast timer hookperf.Timer
     if not first or timer.due < first.due then
       first = timer
@@ -39,7 +37,7 @@ end
 function timers.add(script, seconds, fn)
   local interval, now = math.floor(seconds * 1e9 + 0.5), clock.now()
   local handle = hooks.add {
-    point = timers.point,
+    point = hooks.timer_point,
     script = script,
     fn = fn,
     interval = interval,
@@ -64,8 +62,8 @@ local function fire(timer)
   local started = native.live and C.hp_wall_clock(engine)
   shared.now = math.max(shared.now, timer.due)
   timer.last = timer.due
-  hooks.call(timer, elapsed)
-  -- The ticks that passed during the call are missed, or a slow timer would fall ever further behind.
+  calls.call(timer, elapsed)
+  -- Ticks that passed during the call are missed, or a slow timer would fall ever further behind.
   local busy = started and C.hp_wall_clock(engine) - started or 0
   timer.due = timer.due + math.max(timer.interval + whole_ticks(timer, busy), timer.due * 2 ^ -52)
 end
@@ -73,7 +71,7 @@ end
 --- Fires the timers that are due by `now`, in order.
 ---@param now number
 function timers.advance(now)
-  for _, timer in ipairs(timers.point.hooks) do
+  for _, timer in ipairs(hooks.timer_point.hooks) do
     ---@cast timer hookperf.Timer
     local late = now - timer.due
     if late > 0 and (native.live or late > MOST_TICKS_REPLAYED * timer.interval) then

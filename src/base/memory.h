@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/ctypes.h"
 #include "base/error.h"
@@ -55,6 +56,9 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
         if ((array)->count > 1)                                                              \
             qsort((array)->items, (array)->count, sizeof(typeof(*(array)->items)), compare); \
     } while (0)
+
+#define array_remove_first(array) \
+    memmove((array)->items, (array)->items + 1, --(array)->count * sizeof(typeof(*(array)->items)))
 
 #define array_free(array) \
     (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)

@@ -1,13 +1,12 @@
 #include "capture/capture.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/thread.h"
 #include "capture/backlog.h"
 
 /* Rare events never reach the watermark, so the rings are also emptied this often. */
@@ -84,7 +83,6 @@ static void *run(void *argument)
     const struct capture_options *options = &capture->options;
     enum capture_end end;
 
-    pthread_setname_np(pthread_self(), "hookperf-rings");
     /* Where that is allowed, a busy workload cannot keep this thread from a filling ring. */
     setpriority(PRIO_PROCESS, gettid(), -20);
 
@@ -92,13 +90,13 @@ static void *run(void *argument)
         if (capture->backlog.bytes < options->backlog_limit + BACKLOG_RESERVE)
             empty_rings(capture, clock_now() - CAPTURE_LAG);
         if (capture->backlog.bytes > options->backlog_limit)
-            options->alert(options->context);
+            options->alert(options->context, end);
     }
     counters_stop(capture->counters);
     capture->end_time = clock_now();
     capture->end = end;
     empty_rings(capture, TIME_NEVER);
-    options->alert(options->context);
+    options->alert(options->context, end);
     return NULL;
 }
 
@@ -126,20 +124,6 @@ static int watch_everything(struct capture *capture)
     return 0;
 }
 
-static int spawn(struct capture *capture)
-{
-    sigset_t all;
-    sigset_t usual;
-
-    /* The thread inherits the full mask, which leaves signals to the main thread. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
-    errno = pthread_create(&capture->thread, NULL, run, capture);
-    capture->has_thread = errno == 0;
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
-    return capture->has_thread ? 0 : -1;
-}
-
 struct capture *capture_start(struct counters *counters, const struct capture_options *options)
 {
     struct capture *capture = xzalloc(sizeof(*capture));
@@ -147,8 +131,11 @@ struct capture *capture_start(struct counters *counters, const struct capture_op
     capture->counters = counters;
     capture->options = *options;
     capture->epoll_fd = capture->wake_fd = -1;
-    if (backlog_init(&capture->backlog) || watch_everything(capture) || spawn(capture)) {
-        fail_errno("cannot start the capture thread");
+    if (backlog_init(&capture->backlog) || watch_everything(capture))
+        fail_errno("cannot watch the rings");
+    else
+        capture->has_thread = thread_start(&capture->thread, "hookperf-rings", run, capture) == 0;
+    if (!capture->has_thread) {
         capture_free(capture);
         return NULL;
     }

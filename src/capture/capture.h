@@ -27,7 +27,7 @@ struct capture_options {
     size_t backlog_limit;
     /* Called on the capture thread when the events have stopped or the backlog is over its limit.
      */
-    void (*alert)(void *context);
+    void (*alert)(void *context, enum capture_end end);
     void *context;
 };
 

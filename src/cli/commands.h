@@ -4,4 +4,6 @@
 #define EXIT_HOOK_FAULTED 123
 
 int command_record(int argc, char **argv);
+int command_replay(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_list(int argc, char **argv);

@@ -44,6 +44,24 @@ static int fail_flag(const flag_list *flags, const char *command, const char *wo
     return fail("unknown flag %s%s; see `hookperf %s --help`", typed, suggestion.hint, command);
 }
 
+static int argument_kind(const struct flag *flag)
+{
+    if (!flag->argument)
+        return no_argument;
+    return *flag->argument == '[' ? optional_argument : required_argument;
+}
+
+static int store(const struct flag *flag, char *options, char **argv)
+{
+    /* getopt wants an optional value joined to its flag, but people also write `-z 3`. */
+    if (!optarg && argument_kind(flag) == optional_argument && argv[optind] &&
+        flag->store(options + flag->offset, argv[optind]) == 0) {
+        optind++;
+        return 0;
+    }
+    return flag->store(options + flag->offset, optarg);
+}
+
 static int parse(const flag_list *flags, int argc, char **argv, char *options)
 {
     AUTO_FREE struct option *names = xzalloc((flags->count + 1) * sizeof(*names));
@@ -52,9 +70,9 @@ static int parse(const flag_list *flags, int argc, char **argv, char *options)
     buffer_printf(&letters, "+"); /* what follows the first operand belongs to it */
     array_each (flag, flags) {
         names[flag - flags->items] =
-            (struct option){flag->name, flag->argument != NULL, NULL, code_of(flags, flag)};
+            (struct option){flag->name, argument_kind(flag), NULL, code_of(flags, flag)};
         if (flag->letter)
-            buffer_printf(&letters, "%c%s", flag->letter, flag->argument ? ":" : "");
+            buffer_printf(&letters, "%c%.*s", flag->letter, argument_kind(flag), "::");
     }
     opterr = 0;
     for (int code, at = optind; (code = getopt_long(argc, argv, letters.bytes, names, NULL)) != -1;
@@ -67,7 +85,7 @@ static int parse(const flag_list *flags, int argc, char **argv, char *options)
         /* getopt takes abbreviations, which a flag in a later release could make ambiguous. */
         if (starts_with(word, "--") && !starts_with(word + 2, flag->name))
             return fail("unknown flag %s (did you mean '--%s'?)", word, flag->name);
-        if (flag->store(options + flag->offset, optarg))
+        if (store(flag, options, argv))
             return starts_with(word, "--") ? fail_within("--%s", flag->name)
                                            : fail_within("-%c", flag->letter);
     }

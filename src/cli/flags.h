@@ -6,7 +6,7 @@
 struct flag {
     char letter; /* zero for none */
     const char *name;
-    const char *argument; /* as --help calls it; NULL if the flag takes none */
+    const char *argument; /* as --help calls it, in [] if it is optional; or NULL */
     const char *help;
     /* `field` is `offset` bytes into the command's options. `text` is NULL without an argument. */
     int (*store)(void *field, const char *text);

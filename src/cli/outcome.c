@@ -8,18 +8,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
-
-static int stdout_error;
+#include "cli/signals.h"
+#include "script/streams.h"
 
 bool outcome_flush_stdout(void)
 {
-    /* After an earlier, buffered write has failed, errno is gone; a closed pipe is the likely one.
-     */
-    if (!stdout_error && fflush(stdout))
-        stdout_error = errno;
-    else if (!stdout_error && ferror(stdout))
-        stdout_error = EPIPE;
-    return !stdout_error;
+    return streams_flush() == 0;
 }
 
 void outcome_summarize(const struct pipeline *pipeline)
@@ -28,7 +22,7 @@ void outcome_summarize(const struct pipeline *pipeline)
     const struct hp_counts *counts = &shared->counts;
     AUTO_BUFFER struct buffer line = {0};
 
-    if (stdout_error == EPIPE || sink_error(pipeline->sink))
+    if (streams_flush() == EPIPE || sink_error(pipeline->sink))
         return;
     buffer_printf(&line, "%" PRIu64 " sample%s", counts->samples, counts->samples == 1 ? "" : "s");
     if (counts->dropped)
@@ -51,7 +45,15 @@ int outcome_conclude(struct pipeline *pipeline, bool failed)
     const struct hp_shared *shared = &pipeline->engine->shared;
 
     engine_fire(pipeline->engine, HP_POINT_RECORD_END, NULL);
-    if (!outcome_flush_stdout() && stdout_error != EPIPE) {
+
+    /* Nothing is left to lose, so a signal may now end the wait for a reader that has stalled. */
+    outcome_flush_stdout();
+    if (streams_are_holding())
+        signals_release();
+
+    int stdout_error = streams_drain();
+    /* EIO is a terminal that has hung up. */
+    if (stdout_error && stdout_error != EPIPE && stdout_error != EIO) {
         log_error("cannot write what scripts print: %s; redirect stdout elsewhere",
                   strerror(stdout_error));
         failed = true;

@@ -3,7 +3,13 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "stream/encode.h"
+
+static inline bool is_for_file(const struct pipeline *pipeline, const struct hp_sample *sample)
+{
+    return pipeline->events.list.items[sample->event]->role == EVENT_RECORDED;
+}
 
 /* Returns whether the sample belongs in the file. */
 static inline bool count_sample(struct pipeline *pipeline, const struct hp_sample *sample)
@@ -24,7 +30,7 @@ static inline bool count_sample(struct pipeline *pipeline, const struct hp_sampl
         break;
     }
     counts->samples++;
-    return pipeline->events.list.items[sample->event]->role == EVENT_RECORDED;
+    return is_for_file(pipeline, sample);
 }
 
 static void settle(void *context, int end)
@@ -34,6 +40,7 @@ static void settle(void *context, int end)
     /* Neighbours in time are mostly neighbours in memory, and go to the sink together. */
     const char *span = NULL;
     size_t span_size = 0;
+    uint64_t span_samples = 0;
 
     for (int i = pipeline->settled; i < end; i++) {
         const char *record = (const char *)samples[i].record;
@@ -41,15 +48,59 @@ static void settle(void *context, int end)
         if (!count_sample(pipeline, &samples[i]))
             continue;
         if (span && record != span + span_size) {
-            sink_write(pipeline->sink, span, span_size);
-            span_size = 0;
+            sink_write(pipeline->sink, span, span_size, span_samples);
+            span_size = span_samples = 0;
         }
         span = record - span_size;
         span_size += samples[i].record->size;
+        span_samples++;
     }
     if (span)
-        sink_write(pipeline->sink, span, span_size);
+        sink_write(pipeline->sink, span, span_size, span_samples);
     pipeline->settled = MAX(pipeline->settled, end);
+}
+
+static uint64_t stream_time(const struct pipeline *pipeline)
+{
+    const struct hp_shared *shared = &pipeline->engine->shared;
+
+    return shared->dispatching ? shared->samples[shared->cursor].time
+                               : shared->origin + (uint64_t)shared->now;
+}
+
+static int keep_last(void *context, const char *window)
+{
+    struct pipeline *pipeline = context;
+    struct extent extent;
+
+    if (extent_parse(window, &extent))
+        return -1;
+    sink_keep_last(pipeline->sink, extent);
+    return 0;
+}
+
+static bool keeps_window(void *context)
+{
+    return sink_keeps_window(((struct pipeline *)context)->sink);
+}
+
+static const char *snapshot(void *context, const char *path)
+{
+    struct pipeline *pipeline = context;
+    const struct hp_shared *shared = &pipeline->engine->shared;
+    const struct record *current = NULL;
+
+    /* The sample that a hook is looking at belongs in the snapshot, whatever its verdict will be.
+     */
+    if (shared->dispatching) {
+        const struct hp_sample *sample = &shared->samples[shared->cursor];
+
+        settle(pipeline, shared->cursor);
+        if (pipeline->settled == shared->cursor && is_for_file(pipeline, sample))
+            current = sample->record;
+    }
+    engine_interrupt(pipeline->engine);
+    return sink_snapshot(pipeline->sink, path, stream_time(pipeline), current);
 }
 
 void pipeline_init(struct pipeline *pipeline)
@@ -57,8 +108,10 @@ void pipeline_init(struct pipeline *pipeline)
     *pipeline = (struct pipeline){0};
     pipeline->tasks = tasks_new(&pipeline->dsos);
     pipeline->order = order_new(&pipeline->events);
+    pipeline->sink = sink_new(&pipeline->events, pipeline->tasks);
     pipeline->engine = engine_new(&pipeline->events, pipeline->tasks);
-    pipeline->engine->downstream = (struct downstream){pipeline, settle};
+    pipeline->engine->downstream =
+        (struct downstream){pipeline, settle, keep_last, keeps_window, snapshot};
 }
 
 void pipeline_destroy(struct pipeline *pipeline)
@@ -86,12 +139,28 @@ static void report_skipping(struct pipeline *pipeline)
         notify(pipeline, HP_POINT_LOST, &loss);
 }
 
+/* Only the files that are finished by now, since a hook may add more. */
+static void announce_files(struct pipeline *pipeline)
+{
+    struct finished_file file;
+
+    for (size_t left = sink_count_finished(pipeline->sink);
+         left && sink_take_finished(pipeline->sink, &file); left--) {
+        log_notice("wrote %s (%" PRIu64 " sample%s)", file.path, file.samples,
+                   file.samples == 1 ? "" : "s");
+        engine_fire(pipeline->engine, HP_POINT_SNAPSHOT,
+                    &(struct hp_file){file.path, file.samples});
+        free(file.path);
+    }
+}
+
 static enum pace attend(struct pipeline *pipeline)
 {
     if (pipeline->source.attend)
         pipeline->pace = pipeline->source.attend(pipeline->source.context);
     if (pipeline->pace == PACE_NORMAL)
         report_skipping(pipeline);
+    announce_files(pipeline);
     return pipeline->pace;
 }
 
@@ -105,6 +174,7 @@ static void deliver_batch(struct pipeline *pipeline)
         else
             engine_skip(pipeline->engine);
         settle(pipeline, shared->cursor);
+        sink_rotate_if_due(pipeline->sink, stream_time(pipeline));
     }
     shared->cursor = shared->count = pipeline->settled = 0;
 }
@@ -195,7 +265,7 @@ void pipeline_lose(struct pipeline *pipeline, uint64_t count, int cpu, uint64_t 
         return;
     pipeline->engine->shared.counts.lost += count;
     encode_lost(&encoder, count);
-    sink_write(pipeline->sink, record.bytes, record.size);
+    sink_write(pipeline->sink, record.bytes, record.size, 0);
     notify(pipeline, HP_POINT_LOST, &(struct hp_loss){count, cpu, "ring"});
 }
 
@@ -227,7 +297,7 @@ static int take_other(struct pipeline *pipeline, const struct record *record)
     if (tasks_apply(pipeline->tasks, record))
         return -1;
     if (!owner || owner->role == EVENT_RECORDED)
-        sink_write(pipeline->sink, record, record->size);
+        sink_write(pipeline->sink, record, record->size, 0);
     if (pipeline->pace != PACE_FINISH)
         notify_record(pipeline, record, &stamp);
     return 0;
@@ -246,7 +316,19 @@ int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk)
                                                     : take_other(pipeline, record);
     catch_up(pipeline, horizon == TIME_NEVER ? 0 : horizon);
     order_release(pipeline->order);
+    if (horizon != TIME_NEVER)
+        sink_rotate_if_due(pipeline->sink, stream_time(pipeline));
+    announce_files(pipeline);
     return result;
+}
+
+void pipeline_cut(struct pipeline *pipeline)
+{
+    if (!sink_keeps_window(pipeline->sink))
+        sink_rotate(pipeline->sink, stream_time(pipeline));
+    else if (!snapshot(pipeline, NULL))
+        log_error("no snapshot: %s", failure_message());
+    announce_files(pipeline);
 }
 
 int pipeline_finish(struct pipeline *pipeline, uint64_t end_time)
@@ -258,5 +340,11 @@ int pipeline_finish(struct pipeline *pipeline, uint64_t end_time)
     /* A script that stopped the run ended it at that point of the stream. */
     if (!shared->stopped)
         shared->now = MAX(shared->now, (double)(int64_t)(end_time - shared->origin));
-    return sink_finish(pipeline->sink, shared->origin + (uint64_t)shared->now);
+
+    int result = sink_finish(pipeline->sink, stream_time(pipeline));
+    AUTO_FREE char *cause = xstrdup(failure_message());
+
+    shared->output = sink_path(pipeline->sink);
+    announce_files(pipeline);
+    return result ? fail("%s", cause) : 0;
 }

@@ -20,7 +20,7 @@ struct pipeline_source {
     uint64_t (*lost_samples)(void *context, int cpu, uint64_t records);
 };
 
-/* The stream's state. A command fills in `source` and `sink` before it feeds anything. */
+/* The stream's state. A command fills in `source` and opens `sink` before it feeds anything. */
 struct pipeline {
     struct event_set events;
     struct dso_set dsos;
@@ -44,6 +44,9 @@ int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk);
 
 /* Accounts for lost samples, in the counts, the file and the `lost` point. */
 void pipeline_lose(struct pipeline *pipeline, uint64_t count, int cpu, uint64_t time);
+
+/* What SIGUSR2 asks for: a snapshot of the window, or the next file of a series. */
+void pipeline_cut(struct pipeline *pipeline);
 
 /* After the last chunk: runs the timers up to the end, and finishes the file. */
 int pipeline_finish(struct pipeline *pipeline, uint64_t end_time);

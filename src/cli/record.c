@@ -8,8 +8,6 @@
 #include "cli/signals.h"
 #include "perfdata/tracing_data.h"
 
-#define DEFAULT_OUTPUT "perf.data"
-
 static int add_event(struct recording *recording, const struct event_request *request)
 {
     int_list indexes = {0};
@@ -37,23 +35,29 @@ static int declare_events(struct recording *recording)
 
 static bool writes_to_stdout(const struct record_options *options)
 {
-    return options->output && strcmp(options->output, "-") == 0;
+    return options->sink.output && strcmp(options->sink.output, "-") == 0;
 }
 
 static int open_sink(struct recording *recording, int stdout_fd)
 {
-    const struct record_options *options = &recording->options;
+    const struct sink_options *options = &recording->options.sink;
     struct pipeline *pipeline = &recording->pipeline;
-    struct sink_options sink = {.stdout_fd = stdout_fd};
+    bool keeps_window =
+        sink_keeps_window(pipeline->sink) || options->keep_last.time || options->keep_last.size;
+    const char *path = NULL;
 
-    if (event_set_first_recorded(&pipeline->events))
-        sink.path = options->no_output ? NULL : options->output ?: DEFAULT_OUTPUT;
-    else if (options->output)
-        log_notice("there are only BPF programs and no events, so %s is not written; add an -e",
-                   options->output);
-    pipeline->sink = sink_open(&sink, &pipeline->events, &pipeline->dsos);
-    pipeline->engine->shared.output = sink.path;
-    return pipeline->sink ? 0 : -1;
+    if (!event_set_first_recorded(&pipeline->events)) {
+        if (options->output)
+            log_notice("there are only BPF programs and no events, so %s is not written; add an -e",
+                       options->output);
+    } else if (!keeps_window && !options->no_output) {
+        path = options->output ?: DEFAULT_OUTPUT;
+    } else if (options->rotation.enabled || writes_to_stdout(&recording->options)) {
+        return fail("a script calls hp.keep_last, so only snapshots are written; "
+                    "leave out --switch-output and -o -");
+    }
+    pipeline->engine->shared.output = path;
+    return sink_open(pipeline->sink, options, path, stdout_fd);
 }
 
 /* Everything up to `record_start`. */
@@ -108,7 +112,8 @@ static int launch(struct recording *recording, char **argv)
     struct pipeline *pipeline = &recording->pipeline;
 
     if (bpf_session_attach(recording->bpf) || recording_start(recording) ||
-        describe(recording, argv) || sink_begin(pipeline->sink, &recording->features))
+        describe(recording, argv) ||
+        sink_begin(pipeline->sink, &recording->features, pipeline->engine->shared.origin))
         return log_failure();
 
     int status = workload_release(&recording->workload);

@@ -106,18 +106,11 @@ static const struct flag target_flags[] = {
     {0},
 };
 
-static const struct flag output_flags[] = {
-    {'o', "output", "FILE", "where to write (default: perf.data; - is stdout)", store_text,
-     FIELD(output)},
-    {0, "no-output", NULL, "write no file", store_true, FIELD(no_output)},
-    {0},
-};
-
 static const struct flag_group groups[] = {
     {"Scripts", script_flags, FIELD(scripts)},
     {"Events", event_flags, 0},
     {"Targets", target_flags, 0},
-    {"Output", output_flags, 0},
+    {"Output (by default to perf.data)", sink_flags, FIELD(sink)},
     {NULL, general_flags, FIELD(scripts)},
     {0},
 };
@@ -133,9 +126,7 @@ int record_options_parse(struct record_options *options, int argc, char **argv)
         options->command = argv + 1 + first_operand;
     if (options->sampling.period && options->sampling.frequency)
         return fail("-F and -c both set the sampling rate; use one of them");
-    if (options->output && options->no_output)
-        return fail("-o and --no-output contradict each other; use one of them");
-    return 0;
+    return sink_options_check(&options->sink);
 }
 
 int record_options_print_help(const struct record_options *options)

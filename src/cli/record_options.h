@@ -3,6 +3,7 @@
 
 #include "capture/counters.h"
 #include "cli/scripts.h"
+#include "cli/sink_options.h"
 
 struct record_options {
     struct script_options scripts;
@@ -13,8 +14,7 @@ struct record_options {
     uint64_t ring_size;
     uint64_t duration;
     uint64_t backlog;
-    const char *output;
-    bool no_output;
+    struct sink_options sink;
     char **command; /* NULL when there is none */
 };
 

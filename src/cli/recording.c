@@ -2,9 +2,11 @@
 
 #include <poll.h>
 
+#include "base/log.h"
 #include "capture/existing.h"
 #include "cli/outcome.h"
 #include "cli/signals.h"
+#include "script/streams.h"
 
 /* How long hooks may work on the backlog after a signal or --duration. */
 #define LAST_HOOK_TIME SECOND
@@ -40,8 +42,10 @@ static uint64_t lost_samples(void *context, int cpu, uint64_t records)
     return counters_take_lost(((struct recording *)context)->counters, cpu, records, records);
 }
 
-static void interrupt_hooks(void *context)
+static void on_capture_alert(void *context, enum capture_end end)
 {
+    if (end == CAPTURE_DEADLINE)
+        streams_stop_waiting();
     engine_interrupt(((struct recording *)context)->pipeline.engine);
 }
 
@@ -51,7 +55,7 @@ void recording_stop(void *context)
 
     if (recording->capture)
         capture_stop(recording->capture);
-    interrupt_hooks(recording);
+    engine_interrupt(recording->pipeline.engine);
 }
 
 static void wind_down(struct recording *recording)
@@ -84,6 +88,11 @@ static enum pace attend(void *context)
 
     if (!recording->wound_down && capture_end(recording->capture) != CAPTURE_RUNNING)
         wind_down(recording);
+    /* Lua may have been abandoned inside system(), which ignores SIGINT while it waits. */
+    if (!recording->scripting_ended && recording->pipeline.engine->ended) {
+        recording->scripting_ended = true;
+        signals_reinstall();
+    }
     if (is_out_of_time(recording))
         return PACE_FINISH;
     /* Skipping goes on down to half the limit, so that hooks see long stretches, not crumbs. */
@@ -114,7 +123,7 @@ int recording_start(struct recording *recording)
             .workload_fd = recording->workload.pid ? recording->workload.pidfd : -1,
             .deadline = options->duration ? clock_now() + options->duration : TIME_NEVER,
             .backlog_limit = options->backlog,
-            .alert = interrupt_hooks,
+            .alert = on_capture_alert,
             .context = recording,
         });
     if (recording->capture && signals_stop_time())
@@ -152,6 +161,14 @@ static void flush_output(struct recording *recording)
         signals_request_stop();
 }
 
+static void cut(struct recording *recording)
+{
+    if (recording->options.sink.rotation.enabled || sink_keeps_window(recording->pipeline.sink))
+        pipeline_cut(&recording->pipeline);
+    else
+        log_notice("SIGUSR2 has no effect without --keep-last or --switch-output");
+}
+
 static int feed_until_end(struct recording *recording)
 {
     uint64_t flushed = 0;
@@ -167,6 +184,9 @@ static int feed_until_end(struct recording *recording)
         uint64_t horizon = chunk->horizon;
         if (pipeline_feed(&recording->pipeline, chunk))
             return -1;
+        /* Not before the stream has reached the moment of the signal. */
+        if (signals_take_cut(horizon))
+            cut(recording);
         if (horizon == TIME_NEVER)
             return 0;
         /* Under a flood the buffers fill and go out by themselves. */

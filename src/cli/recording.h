@@ -20,6 +20,7 @@ struct recording {
     bool wound_down; /* the events have stopped, and what follows from that is done */
     bool workload_ended_itself;
     bool catching_up;
+    bool scripting_ended;
 };
 
 /* Connects scripts and the pipeline to the kernel's side of the recording. */

@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "bpf/session.h"
 
+#define SMALLEST_HEAP (1 << 20)
+
 static int store_path(void *field, const char *text)
 {
     array_push(&((struct script_options *)field)->scripts, (struct script_choice){text, false});
@@ -34,6 +36,10 @@ const struct flag script_flags[] = {
     {'s', "script", "PATH", "run a Lua script; may be repeated", store_path, 0},
     {0, "lua", "CODE", "run Lua code, with `hp` in scope", store_code, 0},
     {0, "set", "NAME=VALUE", "set an option of a script", store_setting, 0},
+    {0, "hook-timeout", "TIME", "how long one hook call may take (default: 1s)", store_time,
+     FIELD(timeout)},
+    {0, "hook-memory", "SIZE", "the Lua heap of all scripts (default: 1G)", store_size,
+     FIELD(memory)},
     {0, "symfs", "DIRECTORY", "look for binaries below this directory", store_text, FIELD(symfs)},
     {0},
 };
@@ -92,6 +98,10 @@ static int load_code(struct hp_engine *engine, const char *code)
 
 static int run_top_levels(struct hp_engine *engine, const struct script_options *options)
 {
+    if (options->memory && options->memory < SMALLEST_HEAP)
+        return fail("--hook-memory: Lua needs at least 1M");
+    engine->hook_timeout = options->timeout ?: engine->hook_timeout;
+    engine->shared.memory_limit = options->memory ?: engine->shared.memory_limit;
     array_each (setting, &options->settings) {
         if (engine_set(engine, *setting))
             return -1;

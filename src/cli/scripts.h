@@ -12,6 +12,7 @@ struct script_choice {
 struct script_options {
     ARRAY(struct script_choice) scripts;
     ARRAY(const char *) settings;
+    uint64_t timeout, memory; /* zero for the default */
     const char *symfs;
     bool quiet, verbose, help;
 };

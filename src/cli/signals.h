@@ -11,6 +11,14 @@ void signals_catch(void (*wake)(void *context), void *context);
 /* Signals are still caught, but `wake` is no longer called. */
 void signals_forget(void);
 
+/* Puts the handlers back, after code that changed them was abandoned. */
+void signals_reinstall(void);
+/* SIGINT and SIGTERM end the process at once again. */
+void signals_release(void);
+
+/* Whether a SIGUSR2 came at or before `time` that has not been taken yet. */
+bool signals_take_cut(uint64_t time);
+
 /* Stops the run as one of those signals would. */
 void signals_request_stop(void);
 

@@ -1,29 +1,59 @@
-/* Where the records end up that the filters keep. */
+/* Where the records end up that the filters keep: a file, a series of files, a window in memory. */
 #pragma once
 
+#include "cli/sink_options.h"
 #include "perfdata/writer.h"
-#include "stream/tasks.h"
 
-struct sink_options {
-    const char *path; /* NULL for no file */
-    int stdout_fd;    /* for the path "-" */
+#define DEFAULT_OUTPUT "perf.data"
+
+/* A snapshot, or one file of a series. */
+struct finished_file {
+    char *path;
+    uint64_t samples;
 };
 
 struct sink;
 
-/* The sets outlive the sink. Nothing on disk is replaced before sink_publish(). */
-struct sink *sink_open(const struct sink_options *options, const struct event_set *events,
-                       struct dso_set *dsos);
+/* Until it is opened, a sink discards what it is given. The arguments outlive it. */
+struct sink *sink_new(const struct event_set *events, const struct tasks *tasks);
 void sink_free(struct sink *sink);
 
-int sink_begin(struct sink *sink, const struct features *features);
+/*
+ * `path` is the file to write, or NULL; `stdout_fd` is for the path "-". The options give the
+ * rest, and outlive the sink. Nothing on disk is replaced before sink_publish().
+ */
+int sink_open(struct sink *sink, const struct sink_options *options, const char *path,
+              int stdout_fd);
+/* `features` outlive the sink. */
+int sink_begin(struct sink *sink, const struct features *features, uint64_t origin);
 int sink_publish(struct sink *sink);
 
-/* `records` are whole. A write error is kept for sink_finish() to report. */
-void sink_write(struct sink *sink, const void *records, size_t size);
+/* `records` are whole, and `samples` of them are samples. sink_finish() reports a write error. */
+void sink_write(struct sink *sink, const void *records, size_t size, uint64_t samples);
 void sink_flush(struct sink *sink);
 /* The errno of the first write error; else zero. */
 int sink_error(const struct sink *sink);
 
 int sink_finish(struct sink *sink, uint64_t end_time);
 uint64_t sink_bytes_written(const struct sink *sink);
+/* Of the file being written, or of the last one. NULL if there is none. */
+const char *sink_path(const struct sink *sink);
+
+/* A script's wish; --keep-last overrules it. */
+void sink_keep_last(struct sink *sink, struct extent extent);
+bool sink_keeps_window(const struct sink *sink);
+
+/*
+ * Writes the window as of `now`, and `last` after it unless that is NULL. Without a path, the file
+ * is named after the time. Returns the path, which is valid until sink_take_finished().
+ */
+const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
+                          const struct record *last);
+
+/* These two need the tasks to be as of the last record that was written. */
+void sink_rotate(struct sink *sink, uint64_t now);
+void sink_rotate_if_due(struct sink *sink, uint64_t now);
+
+/* Hands over the oldest file that has not been announced. The caller frees its path. */
+bool sink_take_finished(struct sink *sink, struct finished_file *file);
+size_t sink_count_finished(const struct sink *sink);

@@ -42,13 +42,13 @@ int output_open(struct output *output, const char *path, int stdout_fd)
     return 0;
 }
 
-int output_publish(struct output *output, bool keep_old)
+int output_publish(struct output *output)
 {
     if (!output->draft)
         return 0;
 
     AUTO_FREE char *old = xformat("%s.old", output->path);
-    if (keep_old && rename(output->path, old) && errno != ENOENT)
+    if (rename(output->path, old) && errno != ENOENT)
         return fail("cannot rename %s to %s: %m; choose another path", output->path, old);
     if (rename(output->draft, output->path))
         return fail("cannot create %s: %m; choose another path", output->path);

@@ -18,7 +18,7 @@ int output_take_stdout(void);
 
 /* `stdout_fd` is from output_take_stdout(), and is used when the path is "-". */
 int output_open(struct output *output, const char *path, int stdout_fd);
-/* Gives the draft its name. With `keep_old`, what had the name becomes PATH.old. */
-int output_publish(struct output *output, bool keep_old);
+/* Gives the draft its name. What had the name becomes PATH.old. */
+int output_publish(struct output *output);
 /* Removes a draft that was never published. */
 void output_close(struct output *output);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "perfdata/compress.h"
 #include "perfdata/header.h"
 
 #define FLUSH_SIZE (256 << 10)
@@ -19,15 +20,18 @@ struct writer {
     struct output output;
     struct file_start start;
     struct buffer pending;
+    struct compressor *compressor; /* may be NULL */
+    struct buffer packed;
     uint64_t end; /* of the whole records that have been written */
     int error;
 };
 
-struct writer *writer_open(const char *path, int stdout_fd)
+struct writer *writer_open(const char *path, int stdout_fd, int compression_level)
 {
     struct writer *writer = xzalloc(sizeof(*writer));
 
-    if (output_open(&writer->output, path, stdout_fd)) {
+    if (output_open(&writer->output, path, stdout_fd) ||
+        (compression_level && !(writer->compressor = compressor_new(compression_level)))) {
         writer_free(writer);
         return NULL;
     }
@@ -40,6 +44,8 @@ void writer_free(struct writer *writer)
         return;
     output_close(&writer->output);
     buffer_free(&writer->pending);
+    buffer_free(&writer->packed);
+    compressor_free(writer->compressor);
     free(writer);
 }
 
@@ -81,18 +87,23 @@ int writer_begin(struct writer *writer, const struct event_set *events,
                  const struct features *features)
 {
     AUTO_BUFFER struct buffer header = {0};
+    AUTO_BUFFER struct buffer compression = {0};
+    struct features stated = *features;
 
+    if (writer->compressor)
+        compressor_describe(writer->compressor, &compression);
+    stated.sections[FEATURE_COMPRESSED] = compression;
     if (writer->output.seekable)
-        header_encode_file(&header, events, features, &writer->start);
-    else if (header_encode_pipe(&header, events, features))
+        header_encode_file(&header, events, &stated, &writer->start);
+    else if (header_encode_pipe(&header, events, &stated))
         return -1;
     writer->end = write_next(writer, &header);
     return writer->error ? fail_write(writer) : 0;
 }
 
-int writer_publish(struct writer *writer, bool keep_old)
+int writer_publish(struct writer *writer)
 {
-    return output_publish(&writer->output, keep_old);
+    return output_publish(&writer->output);
 }
 
 static size_t whole_records_within(const char *records, size_t limit)
@@ -104,19 +115,34 @@ static size_t whole_records_within(const char *records, size_t limit)
     return size;
 }
 
+/* Ending a round lets perf hand on what it has read, instead of holding the whole file to sort it.
+ */
+static void write_round(struct writer *writer, struct buffer *records)
+{
+    static const struct record round = {.type = RECORD_FINISHED_ROUND, .size = sizeof(round)};
+
+    if (!writer->error) {
+        buffer_append(records, &round, sizeof(round));
+
+        size_t written = write_next(writer, records);
+        writer->end += writer->error ? whole_records_within(records->bytes, written) : written;
+    }
+    buffer_truncate(records, 0);
+}
+
 void writer_flush(struct writer *writer)
 {
-    /* This lets perf hand on what it has read, instead of holding the whole file to sort it. */
-    static const struct record round = {.type = RECORD_FINISHED_ROUND, .size = sizeof(round)};
     struct buffer *pending = &writer->pending;
 
-    if (pending->size && !writer->error) {
-        buffer_append(pending, &round, sizeof(round));
-
-        size_t written = write_next(writer, pending);
-        writer->end += writer->error ? whole_records_within(pending->bytes, written) : written;
+    if (!pending->size)
+        return;
+    if (writer->compressor && !writer->error) {
+        if (compressor_pack(writer->compressor, pending->bytes, pending->size, &writer->packed))
+            writer->error = ENOMEM;
+        buffer_truncate(pending, 0);
+        pending = &writer->packed;
     }
-    buffer_truncate(pending, 0);
+    write_round(writer, pending);
 }
 
 void writer_append(struct writer *writer, const void *records, size_t size)
@@ -163,23 +189,21 @@ static void write_trailer(struct writer *writer, const struct buffer *build_ids,
 
 int writer_finish(struct writer *writer, const struct buffer *build_ids, uint64_t end_time)
 {
-    static const struct record round = {.type = RECORD_FINISHED_ROUND, .size = sizeof(round)};
-
-    /* Without any data, perf would take the file for an unfinished one. */
-    if (!writer->pending.size && writer->end == writer->start.header.data.offset)
-        writer_append(writer, &round, sizeof(round));
     writer_flush(writer);
+    /* Without any data, perf would take the file for an unfinished one. */
+    if (writer->end == writer->start.header.data.offset)
+        write_round(writer, &writer->pending);
     if (writer->output.seekable)
         write_trailer(writer, build_ids, end_time);
     return writer->error ? fail_write(writer) : 0;
 }
 
-const char *writer_path(const struct writer *writer)
+bool writer_is_file(const struct writer *writer)
 {
-    return writer->output.path;
+    return writer->output.seekable;
 }
 
 uint64_t writer_size(const struct writer *writer)
 {
-    return writer->end;
+    return writer->end + (writer->compressor ? 0 : writer->pending.size);
 }

@@ -6,13 +6,13 @@
 
 struct writer;
 
-/* Nothing has the final name until writer_publish(). */
-struct writer *writer_open(const char *path, int stdout_fd);
+/* Nothing has the final name until writer_publish(). A level of zero means no compression. */
+struct writer *writer_open(const char *path, int stdout_fd, int compression_level);
 void writer_free(struct writer *writer);
 
 int writer_begin(struct writer *writer, const struct event_set *events,
                  const struct features *features);
-int writer_publish(struct writer *writer, bool keep_old);
+int writer_publish(struct writer *writer);
 
 /*
  * `records` are whole, and later in time than all before them. The first write error is kept:
@@ -26,5 +26,6 @@ int writer_error(const struct writer *writer);
 /* Leaves a readable file even after a write error. `build_ids` is that feature's section. */
 int writer_finish(struct writer *writer, const struct buffer *build_ids, uint64_t end_time);
 
-const char *writer_path(const struct writer *writer);
+bool writer_is_file(const struct writer *writer);
+/* Counts what is still buffered, unless it has yet to be compressed. */
 uint64_t writer_size(const struct writer *writer);

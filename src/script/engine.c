@@ -9,6 +9,11 @@
 #include "base/log.h"
 #include "script/interpreter.h"
 
+#define DEFAULT_HOOK_TIMEOUT SECOND
+#define DEFAULT_HOOK_MEMORY (1 << 30)
+/* For top levels, `record_start` and `record_end`, which hold up no event. */
+#define GENEROUS_TIMEOUT (60 * SECOND)
+
 struct hp_engine *engine_new(const struct event_set *events, const struct tasks *tasks)
 {
     struct hp_engine *engine = xzalloc(sizeof(*engine));
@@ -18,6 +23,8 @@ struct hp_engine *engine_new(const struct event_set *events, const struct tasks 
     engine->sources = (struct symbol_sources){.dsos = tasks->dsos, .arch = ARCH_NAME};
     engine->symbolizer = symbolizer_new(&engine->sources);
     engine->stacks = stacks_new(events, tasks, engine->symbolizer);
+    engine->hook_timeout = DEFAULT_HOOK_TIMEOUT;
+    engine->shared.memory_limit = DEFAULT_HOOK_MEMORY;
     engine->shared.next_timer = INFINITY;
     engine->shared.exit_status = -1;
     return engine;
@@ -45,10 +52,14 @@ void engine_free(struct hp_engine *engine)
 static int prepare(struct hp_engine *engine, const char *entry, const void *pointer)
 {
     if (!engine->interpreter)
-        engine->interpreter = interpreter_new(engine);
+        engine->interpreter = interpreter_new(engine, &engine->shared, engine->hook_timeout);
     if (!engine->interpreter)
         return -1;
-    return interpreter_call(engine->interpreter, entry, 0, pointer) > 0 ? 0 : -1;
+    engine->shared.time_limit = MAX(engine->hook_timeout, GENEROUS_TIMEOUT);
+
+    int result = interpreter_call(engine->interpreter, entry, 0, pointer);
+    engine->shared.time_limit = engine->hook_timeout;
+    return result > 0 ? 0 : -1;
 }
 
 int engine_set(struct hp_engine *engine, const char *setting)
@@ -71,11 +82,15 @@ void engine_print_options(struct hp_engine *engine)
     prepare(engine, "print_options", NULL);
 }
 
-static void end_scripting(struct hp_engine *engine)
+static void forget_hooks(struct hp_engine *engine)
 {
-    log_error("scripting ended: %s", failure_message());
     memset(engine->shared.hooks, 0, sizeof(engine->shared.hooks));
     engine->shared.next_timer = INFINITY;
+}
+
+void engine_end_scripting(struct hp_engine *engine)
+{
+    log_error("scripting ended: %s", failure_message());
     engine->shared.faulted = true;
     engine->ended = true;
 }
@@ -86,7 +101,10 @@ static bool enter(struct hp_engine *engine, const char *entry, double number, co
     int result = interpreter_call(engine->interpreter, entry, number, pointer);
 
     if (result < 0)
-        end_scripting(engine);
+        engine_end_scripting(engine);
+    if (engine->ended)
+        forget_hooks(engine);
+    engine->shared.time_limit = engine->hook_timeout;
     return result != 0;
 }
 
@@ -117,7 +135,11 @@ uint64_t engine_next_timer(const struct hp_engine *engine)
 
 bool engine_fire(struct hp_engine *engine, enum hp_point point, const void *argument)
 {
-    return !engine_wants(engine, point) || enter(engine, "fire", point, argument);
+    if (!engine_wants(engine, point))
+        return true;
+    if (point == HP_POINT_RECORD_START || point == HP_POINT_RECORD_END)
+        engine->shared.time_limit = MAX(engine->hook_timeout, GENEROUS_TIMEOUT);
+    return enter(engine, "fire", point, argument);
 }
 
 int engine_start(struct hp_engine *engine, uint64_t origin)

@@ -16,7 +16,8 @@ struct hp_engine {
     struct symbolizer *symbolizer;
     struct stacks *stacks;
     struct interpreter *interpreter; /* NULL until a script is loaded */
-    bool ended;                      /* scripting is over for this run */
+    uint64_t hook_timeout;
+    bool ended; /* scripting is over for this run */
 
     /* Where the functions of surface.h put what they return. */
     struct {
@@ -33,6 +34,9 @@ struct hp_engine *engine_new(const struct event_set *events, const struct tasks 
 /* Closes Lua. Its finalizers may still call the host, so this comes before the host goes. */
 void engine_close(struct hp_engine *engine);
 void engine_free(struct hp_engine *engine);
+
+/* Says why, with the failure message. The recording goes on without any hook. */
+void engine_end_scripting(struct hp_engine *engine);
 
 /* `setting` is NAME=VALUE. All settings come before the first script. */
 int engine_set(struct hp_engine *engine, const char *setting);

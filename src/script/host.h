@@ -1,4 +1,7 @@
-/* What scripts can ask of the command that runs them. None of these may enter Lua. */
+/*
+ * What scripts can ask of the command that runs them. None of these may enter Lua. A command that
+ * only loads scripts leaves them NULL, and the request then has no effect.
+ */
 #pragma once
 
 #include "base/memory.h"
@@ -17,4 +20,8 @@ struct downstream {
     void *context;
     /* Counts and passes on the batch's samples before `end`, whose verdicts are final. */
     void (*settle)(void *context, int end);
+    int (*keep_last)(void *context, const char *window);
+    bool (*keeps_window)(void *context);
+    /* `path` may be NULL. Returns the path that was written. */
+    const char *(*snapshot)(void *context, const char *path);
 };

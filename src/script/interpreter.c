@@ -5,14 +5,22 @@
 #include <string.h>
 
 #include "base/embedded.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "script/budget.h"
+#include "script/last_resort.h"
+#include "script/streams.h"
+#include "script/watchdog.h"
 
 #define RUNTIME_KEY "hookperf.runtime"
 #define MODULE_DIRECTORY "lua/"
 
 struct interpreter {
-    lua_State *state;
+    lua_State *state; /* NULL once it has been abandoned */
+    void *engine;
+    struct hp_shared *shared;
+    struct watchdog *watchdog;
 };
 
 struct call {
@@ -51,6 +59,7 @@ static void offer_module(lua_State *state, const struct embedded_file *file)
 static int start_protected(lua_State *state)
 {
     const struct embedded_file *declarations = embedded_find("surface.cdef");
+    const struct interpreter *interpreter = lua_touserdata(state, 1);
 
     luaL_openlibs(state);
     lua_getglobal(state, "package");
@@ -62,7 +71,7 @@ static int start_protected(lua_State *state)
 
     lua_getfield(state, -2, "loaded");
     lua_createtable(state, 0, 2);
-    lua_pushvalue(state, 1);
+    lua_pushlightuserdata(state, interpreter->engine);
     lua_setfield(state, -2, "engine");
     lua_pushlstring(state, declarations->bytes, embedded_size(declarations));
     lua_setfield(state, -2, "declarations");
@@ -72,6 +81,7 @@ static int start_protected(lua_State *state)
     lua_pushliteral(state, RUNTIME_KEY);
     lua_call(state, 1, 1);
     lua_setfield(state, LUA_REGISTRYINDEX, RUNTIME_KEY);
+    budget_attach(state, interpreter->shared);
     return 0;
 }
 
@@ -100,14 +110,63 @@ static int protect(lua_State *state, lua_CFunction function, void *argument)
     return -1;
 }
 
-struct interpreter *interpreter_new(void *engine)
+static int run_call(lua_State *state, void *call)
+{
+    return protect(state, call_protected, call);
+}
+
+/* Closing runs the scripts' finalizers. */
+static int run_close(lua_State *state, void *unused)
+{
+    (void)unused;
+    budget_detach();
+    lua_close(state);
+    return 0;
+}
+
+/* Runs what may run a script's code, under the watchdog and with a way out. */
+static int supervise(struct interpreter *interpreter, int (*run)(lua_State *state, void *argument),
+                     void *argument)
+{
+    sigjmp_buf landing;
+    int cause = sigsetjmp(landing, false);
+
+    if (cause) {
+        watchdog_rest(interpreter->watchdog);
+        interpreter->state = NULL;
+        return last_resort_recover(cause);
+    }
+    last_resort_aim(&landing);
+    watchdog_watch(interpreter->watchdog, interpreter->shared->time_limit);
+
+    int result = run(interpreter->state, argument);
+    watchdog_rest(interpreter->watchdog);
+    last_resort_aim(NULL);
+    return result;
+}
+
+static int start(struct interpreter *interpreter, uint64_t shortest_limit)
+{
+    struct watchdog_alarms alarms = {budget_time_is_up, last_resort_abandon};
+
+    streams_install();
+    interpreter->watchdog = watchdog_new(interpreter->shared, shortest_limit, alarms);
+    if (!interpreter->watchdog)
+        return -1;
+    last_resort_install(interpreter->shared);
+    interpreter->state = luaL_newstate();
+    if (!interpreter->state)
+        return fail("there is not enough memory to start Lua");
+    return protect(interpreter->state, start_protected, interpreter);
+}
+
+struct interpreter *interpreter_new(void *engine, struct hp_shared *shared, uint64_t shortest_limit)
 {
     struct interpreter *interpreter = xzalloc(sizeof(*interpreter));
 
-    interpreter->state = luaL_newstate();
-    if (!interpreter->state)
-        fail("there is not enough memory to start Lua");
-    if (!interpreter->state || protect(interpreter->state, start_protected, engine)) {
+    interpreter->engine = engine;
+    interpreter->shared = shared;
+    if (start(interpreter, shortest_limit)) {
         interpreter_free(interpreter);
         return NULL;
     }
@@ -116,8 +175,16 @@ struct interpreter *interpreter_new(void *engine)
 
 void interpreter_free(struct interpreter *interpreter)
 {
-    if (interpreter && interpreter->state)
-        lua_close(interpreter->state);
+    if (!interpreter)
+        return;
+    if (interpreter->state) {
+        /* To the crash handlers, the finalizers are one more call of a script. */
+        interpreter->shared->serial = (double)((uint64_t)interpreter->shared->serial | 1);
+        interpreter->shared->running = "a finalizer";
+        if (supervise(interpreter, run_close, NULL))
+            log_failure();
+    }
+    watchdog_free(interpreter->watchdog);
     free(interpreter);
 }
 
@@ -126,5 +193,5 @@ int interpreter_call(struct interpreter *interpreter, const char *entry, double 
 {
     struct call call = {entry, number, pointer, false};
 
-    return protect(interpreter->state, call_protected, &call) ?: !call.refused;
+    return supervise(interpreter, run_call, &call) ?: !call.refused;
 }

@@ -1,17 +1,19 @@
 /* The one LuaJIT state. C enters it through interpreter_call() alone, which is protected. */
 #pragma once
 
-#include "base/ctypes.h"
+#include "script/surface.h"
 
 struct interpreter;
 
 /* Loads lua/hookperf/runtime.lua, which is given `engine` to pass back through the FFI. */
-struct interpreter *interpreter_new(void *engine);
+struct interpreter *interpreter_new(void *engine, struct hp_shared *shared,
+                                    uint64_t shortest_limit);
 void interpreter_free(struct interpreter *interpreter);
 
 /*
  * Calls the runtime's function `entry` with a number and a pointer. Returns 0 if it returns false,
- * else 1; or -1 if it throws, which is never a hook's doing, since each runs in a frame of its own.
+ * else 1. Returns -1 if the runtime itself throws, or if Lua had to be abandoned; no call may
+ * follow that. Each hook call within has `shared->time_limit`.
  */
 int interpreter_call(struct interpreter *interpreter, const char *entry, double number,
                      const void *pointer);

@@ -16,8 +16,10 @@
     X(EXIT, exit, task, false, "a thread ends")                                         \
     X(SWITCH, switch, switch, false, "a task leaves or enters a CPU")                   \
     X(LOST, lost, loss, false, "samples that hooks will never see")                     \
+    X(SNAPSHOT, snapshot, file, false, "a snapshot or a rotated file is complete")      \
     X(FAULT, fault, fault, false, "another hook was disabled")                          \
-    X(RECORD_END, record_end, result, false, "after the file is finished")
+    X(RECORD_END, record_end, result, false, "after the file is finished")              \
+    X(TEST, test, none, false, "fired by `hookperf doctor`")
 
 #define HP_POINT_ID(id, name, argument, breakable, summary) HP_POINT_##id,
 
@@ -42,6 +44,11 @@ struct hp_task_event {
 struct hp_switch_event {
     int32_t pid, tid, cpu;
     bool out, preempt;
+};
+
+struct hp_file {
+    const char *path;
+    uint64_t samples;
 };
 
 struct hp_loss {

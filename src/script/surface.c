@@ -5,40 +5,47 @@
 #include "base/arch.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/own_code.h"
 #include "script/engine.h"
 
 struct hp_shared *hp_shared(struct hp_engine *engine)
 {
+    OWN_CODE;
     return &engine->shared;
 }
 
 const char *hp_failure(void)
 {
+    OWN_CODE;
     return failure_message();
 }
 
 void hp_fail(const char *message)
 {
+    OWN_CODE;
     fail("%s", message);
 }
 
 void hp_log(bool is_error, const char *message)
 {
+    OWN_CODE;
     log_line(is_error ? LOG_ERROR : LOG_NOTICE, "%s", message);
 }
 
 double hp_wall_clock(struct hp_engine *engine)
 {
+    OWN_CODE;
     return (double)(clock_now() - engine->shared.origin);
 }
 
 const struct hp_indexes *hp_event_add(struct hp_engine *engine,
                                       const struct hp_event_request *request)
 {
+    OWN_CODE;
     int_list *list = &engine->results.index_list;
 
     list->count = 0;
-    if (!engine->shared.describing && engine->host.add_event(engine->host.context, request, list))
+    if (engine->host.add_event && engine->host.add_event(engine->host.context, request, list))
         return NULL;
     engine->results.indexes = (struct hp_indexes){list->items, (int32_t)list->count};
     return &engine->results.indexes;
@@ -46,6 +53,7 @@ const struct hp_indexes *hp_event_add(struct hp_engine *engine,
 
 const struct hp_event_info *hp_event_info(struct hp_engine *engine, int32_t index)
 {
+    OWN_CODE;
     if ((size_t)index >= engine->events->list.count)
         return NULL;
 
@@ -69,17 +77,21 @@ const struct hp_event_info *hp_event_info(struct hp_engine *engine, int32_t inde
 
 bool hp_event_matches(struct hp_engine *engine, int32_t index, const char *pattern)
 {
+    OWN_CODE;
     return event_matches(engine->events->list.items[index], pattern);
 }
 
 void hp_event_release(struct hp_engine *engine, int32_t index)
 {
-    engine->host.release_event(engine->host.context, index);
+    OWN_CODE;
+    if (engine->host.release_event)
+        engine->host.release_event(engine->host.context, index);
 }
 
 const struct hp_frame *hp_locate(struct hp_engine *engine, uint64_t address, int32_t pid,
                                  bool kernel)
 {
+    OWN_CODE;
     const struct space *space = kernel ? engine->tasks->kernel : tasks_space(engine->tasks, pid);
     struct location location = location_in(space, address, kernel);
 
@@ -102,21 +114,25 @@ static const struct hp_frames *name_all(struct hp_engine *engine, const location
 
 const struct hp_frames *hp_sample_stack(struct hp_engine *engine, const struct hp_sample *sample)
 {
+    OWN_CODE;
     return name_all(engine, stacks_walk(engine->stacks, sample));
 }
 
 const struct hp_frames *hp_stack(struct hp_engine *engine, uint32_t id)
 {
+    OWN_CODE;
     return name_all(engine, stacks_get(engine->stacks, id));
 }
 
 uint32_t hp_sample_stack_id(struct hp_engine *engine, const struct hp_sample *sample)
 {
+    OWN_CODE;
     return stacks_intern(engine->stacks, sample);
 }
 
 const char *hp_comm(struct hp_engine *engine, int32_t tid)
 {
+    OWN_CODE;
     const struct task *task = tasks_find(engine->tasks, tid);
 
     return task && task->named ? task->comm : NULL;
@@ -124,37 +140,72 @@ const char *hp_comm(struct hp_engine *engine, int32_t tid)
 
 void hp_stop(struct hp_engine *engine, int32_t status)
 {
+    OWN_CODE;
     struct hp_shared *shared = &engine->shared;
 
     shared->stop_status = shared->stop_status ?: status;
     shared->stopped = true;
     engine_interrupt(engine);
-    if (!shared->describing)
+    if (engine->host.stop)
         engine->host.stop(engine->host.context);
 }
 
 void hp_pause(struct hp_engine *engine, bool paused)
 {
-    if (!engine->shared.describing)
+    OWN_CODE;
+    if (engine->host.pause)
         engine->host.pause(engine->host.context, paused);
 }
 
 void hp_settle(struct hp_engine *engine, int32_t end)
 {
+    OWN_CODE;
     engine->downstream.settle(engine->downstream.context, end);
+}
+
+int hp_keep_last(struct hp_engine *engine, const char *window)
+{
+    OWN_CODE;
+    const struct downstream *downstream = &engine->downstream;
+
+    return downstream->keep_last ? downstream->keep_last(downstream->context, window) : 0;
+}
+
+bool hp_keeps_window(struct hp_engine *engine)
+{
+    OWN_CODE;
+    return engine->downstream.keeps_window &&
+           engine->downstream.keeps_window(engine->downstream.context);
+}
+
+const char *hp_snapshot(struct hp_engine *engine, const char *path)
+{
+    OWN_CODE;
+    return engine->downstream.snapshot(engine->downstream.context, path);
+}
+
+void hp_end_scripting(struct hp_engine *engine, const char *cause)
+{
+    OWN_CODE;
+    fail("%s", cause);
+    engine_end_scripting(engine);
+    engine_interrupt(engine);
 }
 
 int32_t hp_text_length(const void *text, int32_t size)
 {
+    OWN_CODE;
     return (int32_t)strnlen(text, size);
 }
 
 const char *hp_syscall_name(struct hp_engine *engine, int32_t number)
 {
+    OWN_CODE;
     return arch_syscall_name(engine->sources.arch, number);
 }
 
 const char *hp_errno_name(int32_t number)
 {
+    OWN_CODE;
     return number > 0 ? strerrorname_np(number) : NULL;
 }

@@ -20,6 +20,12 @@ struct hp_counts {
     uint64_t samples, dropped, lost, skipped;
 };
 
+enum hp_overrun {
+    HP_OVERRUN_NONE,
+    HP_OVERRUN_TIME,
+    HP_OVERRUN_MEMORY,
+};
+
 /* Memory that C and Lua both work in. Times that are doubles count from `origin`. */
 struct hp_shared {
     /* The batch. Lua delivers from `cursor` up to `limit`, or until it is interrupted. */
@@ -29,6 +35,12 @@ struct hp_shared {
 
     /* Goes up by one as a hook call begins, and again as it ends: views expire by it. */
     double serial;
+    const char *running; /* the hook, in words, for when Lua can no longer be asked */
+
+    uint64_t time_limit; /* of each call in the present entry into Lua */
+    uint64_t memory_limit;
+    int32_t overrun; /* enum hp_overrun. C sets it in the call that is to blame; Lua clears it */
+    bool collecting; /* a full collection that the budget asked for is under way */
 
     uint64_t origin;
     double now; /* when not dispatching */
@@ -108,6 +120,11 @@ void hp_stop(struct hp_engine *engine, int32_t status);
 void hp_pause(struct hp_engine *engine, bool paused);
 /* Brings `counts` up to date with the samples before `end` in the batch. */
 void hp_settle(struct hp_engine *engine, int32_t end);
+int hp_keep_last(struct hp_engine *engine, const char *window);
+bool hp_keeps_window(struct hp_engine *engine);
+const char *hp_snapshot(struct hp_engine *engine, const char *path);
+/* Once the present entry into Lua has returned, there is no other. */
+void hp_end_scripting(struct hp_engine *engine, const char *cause);
 
 int32_t hp_text_length(const void *text, int32_t size); /* up to the first NUL */
 const char *hp_syscall_name(struct hp_engine *engine, int32_t number);

@@ -1,0 +1,143 @@
+#include "script/budget.h"
+
+#include <luajit.h>
+#include <sys/time.h>
+
+#include "base/own_code.h"
+#include "base/text.h"
+
+/* LuaJIT is not proof against every failed allocation, so only large ones are ever refused. */
+#define SMALLEST_REFUSED (1 << 20)
+
+static struct {
+    lua_State *state;
+    struct hp_shared *shared;
+    lua_Alloc allocate;
+    void *arena;
+    uint64_t heap;
+    uint64_t next_heap_check;
+    bool heap_check_due;
+    volatile double doomed_serial; /* of the call that is to be ended */
+    volatile int doom;             /* enum hp_overrun */
+} budget;
+
+static bool in_hook(void)
+{
+    return (uint64_t)budget.shared->serial % 2 == 1;
+}
+
+static void doom_call(enum hp_overrun overrun)
+{
+    if (budget.doomed_serial != budget.shared->serial || overrun == HP_OVERRUN_MEMORY)
+        budget.doom = overrun;
+    budget.doomed_serial = budget.shared->serial;
+}
+
+/* Garbage does not count, so the verdict comes after a full collection. */
+static void check_heap(lua_State *state)
+{
+    uint64_t limit = budget.shared->memory_limit;
+
+    budget.heap_check_due = false;
+    budget.next_heap_check = UINT64_MAX;
+    budget.shared->collecting = true;
+    lua_gc(state, LUA_GCCOLLECT, 0);
+    budget.shared->collecting = false;
+    /* The margin keeps a heap just under the limit from being collected without pause. */
+    budget.next_heap_check = MAX(limit, MIN(budget.heap, limit) + limit / 8);
+    if (budget.heap > limit)
+        doom_call(HP_OVERRUN_MEMORY);
+}
+
+/* An error in the middle of the runtime's own bookkeeping would leave it half done. */
+static bool may_throw_in(const char *source)
+{
+    return !starts_with(source, "=[hookperf") || starts_with(source, "=[hookperf.report");
+}
+
+static void enforce(lua_State *state, lua_Debug *frame)
+{
+    if (budget.heap_check_due && in_hook())
+        check_heap(state);
+    if (budget.doomed_serial != budget.shared->serial) {
+        if (!budget.heap_check_due)
+            lua_sethook(state, NULL, 0, 0);
+        return;
+    }
+    budget.shared->overrun = budget.doom;
+    if (lua_getinfo(state, "S", frame) && may_throw_in(frame->source)) {
+        lua_pushliteral(state, "over budget");
+        lua_error(state);
+    }
+}
+
+/* Compiled code never calls a debug hook, but it does leave when the profiler's signal comes. */
+static void summon_hook(void)
+{
+    lua_sethook(budget.state, enforce, LUA_MASKCOUNT, 1);
+    raise(SIGPROF);
+}
+
+void budget_time_is_up(void)
+{
+    if (budget.state && in_hook()) {
+        doom_call(HP_OVERRUN_TIME);
+        summon_hook();
+    }
+}
+
+static void *allocate_counted(void *arena, void *memory, size_t old_size, size_t size)
+{
+    uint64_t heap = budget.heap - old_size + size;
+
+    if (size > old_size && heap > budget.next_heap_check) {
+        bool refused =
+            size >= SMALLEST_REFUSED && heap / 2 > budget.shared->memory_limit && in_hook();
+
+        if (refused) {
+            doom_call(HP_OVERRUN_MEMORY);
+            budget.shared->overrun = HP_OVERRUN_MEMORY;
+        }
+        if (refused || !budget.heap_check_due) {
+            budget.heap_check_due = !refused;
+            summon_hook();
+        }
+        if (refused)
+            return NULL;
+    }
+    memory = budget.allocate(arena, memory, old_size, size);
+    if (memory || size == 0)
+        budget.heap = heap;
+    return memory;
+}
+
+static void ignore_profile(void *data, lua_State *state, int samples, int vm_state)
+{
+    (void)data, (void)state, (void)samples, (void)vm_state;
+}
+
+void budget_attach(lua_State *state, struct hp_shared *shared)
+{
+    budget = (typeof(budget)){
+        .state = state,
+        .shared = shared,
+        .heap = lua_gc(state, LUA_GCCOUNT, 0) * 1024ULL + lua_gc(state, LUA_GCCOUNTB, 0),
+        .next_heap_check = shared->memory_limit,
+        .doomed_serial = -1,
+    };
+    budget.allocate = lua_getallocf(state, &budget.arena);
+    lua_setallocf(state, allocate_counted, budget.arena);
+
+    /* Line mode puts a test for the profiler's signal into every trace. Its timer is not wanted. */
+    luaJIT_profile_start(state, "li1000000", ignore_profile, NULL);
+    setitimer(ITIMER_PROF, &(struct itimerval){0}, NULL);
+}
+
+void budget_detach(void)
+{
+    if (!budget.state)
+        return;
+    lua_sethook(budget.state, NULL, 0, 0);
+    lua_setallocf(budget.state, budget.allocate, budget.arena);
+    budget.state = NULL;
+}

@@ -1,0 +1,109 @@
+#include "script/streams.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/own_code.h"
+
+#define PATIENCE_CHECK_MS 50
+
+static struct {
+    bool installed;
+    bool may_block; /* anything but a regular file */
+    atomic_bool impatient;
+    struct buffer held;
+    int error;
+    char buffer[64 << 10];
+} out;
+
+/* Returns how much was written before an error, or before patience ran out. */
+static size_t write_while_patient(const char *bytes, size_t size)
+{
+    size_t done = 0;
+
+    while (done < size && !out.error) {
+        struct pollfd room = {.fd = STDOUT_FILENO, .events = POLLOUT};
+        /* A pipe that has any room takes PIPE_BUF bytes without blocking. */
+        size_t piece = out.may_block ? MIN(size - done, PIPE_BUF) : size - done;
+
+        if (out.may_block && poll(&room, 1, out.impatient ? 0 : PATIENCE_CHECK_MS) <= 0) {
+            if (out.impatient)
+                break;
+            continue;
+        }
+
+        ssize_t wrote = write(STDOUT_FILENO, bytes + done, piece);
+        if (wrote < 0 && errno != EINTR && errno != EAGAIN)
+            out.error = errno;
+        done += MAX(wrote, 0);
+    }
+    return done;
+}
+
+/* An error is kept for the recording to act on. It is no fault of the hook that printed. */
+static ssize_t write_stdout(void *cookie, const char *bytes, size_t size)
+{
+    OWN_CODE;
+    size_t done = out.held.size ? 0 : write_while_patient(bytes, size);
+
+    (void)cookie;
+    if (!out.error)
+        buffer_append(&out.held, bytes + done, size - done);
+    return (ssize_t)size;
+}
+
+static ssize_t write_stderr(void *cookie, const char *bytes, size_t size)
+{
+    OWN_CODE;
+
+    (void)cookie;
+    fd_write_all(STDERR_FILENO, bytes, size);
+    return (ssize_t)size;
+}
+
+void streams_install(void)
+{
+    struct stat status;
+
+    if (out.installed)
+        return;
+    out.installed = true;
+    out.may_block = fstat(STDOUT_FILENO, &status) || !S_ISREG(status.st_mode);
+    fflush(stdout);
+    stdout = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_stdout}) ?: stdout;
+    stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_stderr}) ?: stderr;
+    setvbuf(stdout, out.buffer, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, sizeof(out.buffer));
+    setvbuf(stderr, NULL, _IONBF, 0);
+}
+
+void streams_stop_waiting(void)
+{
+    out.impatient = true;
+}
+
+bool streams_are_holding(void)
+{
+    return out.held.size;
+}
+
+int streams_flush(void)
+{
+    if (fflush(stdout) && !out.error)
+        out.error = errno;
+    return out.error;
+}
+
+int streams_drain(void)
+{
+    streams_flush();
+    out.impatient = false;
+    write_while_patient(out.held.bytes, out.held.size);
+    buffer_free(&out.held);
+    return out.error;
+}

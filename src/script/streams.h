@@ -1,0 +1,20 @@
+/*
+ * stdout and stderr as scripts get them. Time spent waiting for a slow reader is not charged to a
+ * hook, and such a reader cannot keep a stopped recording from being finished.
+ */
+#pragma once
+
+#include "base/ctypes.h"
+
+/* Call before Lua starts. Later calls do nothing. */
+void streams_install(void);
+
+/* From now on, what stdout cannot take at once is held in memory. Safe in a signal handler. */
+void streams_stop_waiting(void);
+
+bool streams_are_holding(void);
+
+/* Returns the errno of stdout's first write error, or zero. */
+int streams_flush(void);
+/* The same, but waits until what was held has been written too. */
+int streams_drain(void);
