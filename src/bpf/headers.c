@@ -32,11 +32,24 @@ static void print_to(void *stream, const char *format, va_list arguments)
     vfprintf(stream, format, arguments);
 }
 
+/* The kernel's zlib has a typedef of this name, which is better spent on a user's map. */
+static void free_the_name_config(struct btf *btf)
+{
+    int id = btf__find_by_name_kind(btf, "config", BTF_KIND_TYPEDEF);
+    int name = id > 0 ? btf__add_str(btf, "config___kernel") : -1;
+
+    if (name > 0)
+        ((struct btf_type *)btf__type_by_id(btf, id))->name_off = name;
+}
+
 static int print_types(FILE *stream, const struct buffer *raw)
 {
     diagnose_begin();
 
     struct btf *btf = btf__new(raw->bytes, raw->size);
+    if (btf)
+        free_the_name_config(btf);
+
     struct btf_dump *dump = btf ? btf_dump__new(btf, print_to, stream, NULL) : NULL;
     bool failed = !dump;
 

@@ -1,0 +1,77 @@
+--- `hp.bpf`. docs/bpf.md is its manual.
+local check = require "hookperf.check"
+local object = require "hookperf.bpf.object"
+local scripts = require "hookperf.scripts"
+
+local bpf = {}
+
+---@class hookperf.LoadOptions
+---@field cflags string|string[]? more arguments for the compiler
+---@field rodata table<string, any>? values for `const volatile` globals
+---@field max_entries table<string, integer>? sizes for maps
+---@field programs table<string, boolean>? false leaves a program out
+
+local LOAD_OPTIONS = { cflags = "any", rodata = "table", max_entries = "table", programs = "table" }
+
+---@param cflags any a list, or words in one string
+---@return string[]
+local function list_flags(cflags)
+  local flags, what = {}, "hp.bpf.load: each of the cflags"
+  if type(cflags) == "string" then
+    for word in cflags:gmatch "%S+" do
+      flags[#flags + 1] = check.text(word, what)
+    end
+  elseif type(cflags) == "table" then
+    for _ in next, cflags do
+      flags[#flags + 1] = check.text(rawget(cflags, #flags + 1), what)
+    end
+  elseif type(cflags) ~= "nil" then
+    check.fail("hp.bpf.load: cflags must be a list or a string, not %s", check.describe(cflags))
+  end
+  return flags
+end
+
+--- Loads a `.o`, or a `.c` that it compiles. A relative path is relative to the script.
+---@param path string
+---@param opts hookperf.LoadOptions?
+---@return hookperf.Object
+function bpf.load(path, opts)
+  check.text(path, "hp.bpf.load: the path")
+  local options = check.options(opts, LOAD_OPTIONS, "hp.bpf.load")
+  return object.load(scripts.current().dir, path, list_flags(options.cflags), options)
+end
+
+--- Finds a map in any loaded object.
+---@param name string
+---@return hookperf.Map
+function bpf.map(name)
+  check.type(name, "string", "hp.bpf.map: the name")
+  local known, owners = {}, {}
+  for _, open in ipairs(object.open) do
+    for other, map in pairs(open.maps) do
+      known[other] = map
+    end
+    owners[#owners + 1] = open.maps[name] and open.state.name
+  end
+  if #owners == 0 then
+    check.fail("hp.bpf.map: there is no map '%s'; the maps are: %s", name, check.names(known))
+  elseif #owners > 1 then
+    local names = table.concat(owners, " and ")
+    check.fail("hp.bpf.map: %s each have a map '%s'; use the object's `maps`", names, name)
+  end
+  return known[name]
+end
+
+--- The raw bytes of a struct that came from a map or a global.
+---@param value any
+---@return string
+function bpf.bytes(value)
+  local metatable = getmetatable(value)
+  if type(metatable) ~= "table" or not metatable.__bytes then
+    local given = check.describe(value)
+    check.fail("hp.bpf.bytes: the value must be a struct from a map or a global, not %s", given)
+  end
+  return metatable.__bytes(value)
+end
+
+return bpf

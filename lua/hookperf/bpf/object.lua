@@ -1,0 +1,180 @@
+--- Opens an object, applies the script's options to it and loads it.
+local check = require "hookperf.check"
+local ffi = require "ffi"
+local globals = require "hookperf.bpf.globals"
+local map = require "hookperf.bpf.map"
+local native = require "hookperf.native"
+
+local C = native.C
+
+---@class hookperf.ObjectState
+---@field name string
+---@field handle any the `struct hp_object *`; nil once closed
+
+---@class hookperf.Object
+---@field maps table<string, hookperf.Map>
+---@field globals table<string, any>
+---@field close fun(self: hookperf.Object)
+
+local object = {}
+
+--- The maps of each open object, oldest first.
+---@type { state: hookperf.ObjectState, maps: table<string, hookperf.Map> }[]
+object.open = {}
+
+---@generic T
+---@param state hookperf.ObjectState
+---@param noun string
+---@param known table<string, T>
+---@return fun(name: any): T
+local function finder(state, noun, known)
+  return function(name)
+    if not known[name] then
+      local wanted, names = check.describe(name), check.names(known)
+      check.fail("%s has no %s %s; its %ss are: %s", state.name, noun, wanted, noun, names)
+    end
+    return known[name]
+  end
+end
+
+---@param state hookperf.ObjectState
+---@param nth fun(handle: any, index: integer): any
+---@return any[]
+local function list(state, nth)
+  local items = {}
+  while nth(state.handle, #items) ~= nil do
+    items[#items + 1] = nth(state.handle, #items)
+  end
+  return items
+end
+
+---@param state hookperf.ObjectState
+---@return table<string, any> maps their handles
+---@return table<string, hookperf.Variable> variables
+local function survey(state)
+  local maps, sections = {}, {}
+  for _, handle in ipairs(list(state, C.hp_object_map)) do
+    if handle.kind == C.HP_MAP_VARIABLES or handle.kind == C.HP_MAP_CONSTANTS then
+      sections[#sections + 1] = handle
+    else
+      maps[ffi.string(handle.name)] = handle
+    end
+  end
+  return maps, globals.list(state, sections)
+end
+
+---@param state hookperf.ObjectState
+---@param choices table
+local function choose_programs(state, choices)
+  local programs = {}
+  for _, name in ipairs(list(state, C.hp_object_program)) do
+    programs[ffi.string(name)] = true
+  end
+  for name, choice in next, choices do
+    finder(state, "program", programs)(name)
+    if choice == false then
+      C.hp_object_omit_program(state.handle, name)
+    elseif choice ~= true then
+      check.fail(
+        "hp.bpf.load: programs.%s must be false, to leave it out, not %s; "
+          .. "a program attaches where its SEC() says",
+        name,
+        check.describe(choice)
+      )
+    end
+  end
+end
+
+---@param state hookperf.ObjectState
+---@param maps table<string, any>
+---@param sizes table
+local function resize_maps(state, maps, sizes)
+  for name, size in next, sizes do
+    local handle = finder(state, "map", maps)(name)
+    size = check.integer(size, 1, 2 ^ 32 - 1, "hp.bpf.load: max_entries." .. name)
+    if C.hp_map_resize(handle, size) < 0 then
+      check.fail("%s", native.failure())
+    end
+  end
+end
+
+---@param state hookperf.ObjectState
+---@param variables table<string, hookperf.Variable>
+---@param values table
+local function set_constants(state, variables, values)
+  local constants = {}
+  for name, variable in pairs(variables) do
+    constants[name] = variable.is_constant and variable or nil
+  end
+  for name, value in next, values do
+    globals.assign(finder(state, "constant", constants)(name), value)
+  end
+end
+
+---@param state hookperf.ObjectState
+local function close(state)
+  local handle = state.handle
+  state.handle = nil
+  for i = #object.open, 1, -1 do
+    if object.open[i].state == state then
+      table.remove(object.open, i)
+    end
+  end
+  if handle then
+    C.hp_bpf_close(native.bpf, handle)
+  end
+end
+
+---@param state hookperf.ObjectState
+---@param options hookperf.LoadOptions
+---@return hookperf.Object
+local function finish_loading(state, options)
+  local handles, variables = survey(state)
+  choose_programs(state, options.programs or {})
+  resize_maps(state, handles, options.max_entries or {})
+  set_constants(state, variables, options.rodata or {})
+  if C.hp_bpf_load(native.bpf, state.handle) < 0 then
+    check.fail("%s", native.failure())
+  end
+
+  -- The script gets a table of its own, which it can loop over and cannot spoil for others.
+  local maps, scripts_maps = {}, {}
+  for name, handle in pairs(handles) do
+    maps[name] = map.new(state, handle)
+    scripts_maps[name] = maps[name]
+  end
+  table.insert(object.open, { state = state, maps = maps })
+  return {
+    maps = setmetatable(scripts_maps, {
+      __index = function(_, name)
+        return finder(state, "map", maps)(name)
+      end,
+    }),
+    globals = globals.view("the globals of " .. state.name, finder(state, "global", variables)),
+    close = function()
+      close(state)
+    end,
+  }
+end
+
+---@param directory string
+---@param path string
+---@param cflags string[]
+---@param options hookperf.LoadOptions
+---@return hookperf.Object
+function object.load(directory, path, cflags, options)
+  local flags = ffi.new("const char *[?]", #cflags, cflags)
+  local handle = C.hp_bpf_open(native.bpf, directory, path, flags, #cflags)
+  if handle == nil then
+    check.fail("%s", native.failure())
+  end
+  local state = { name = path, handle = handle }
+  local loaded, result = pcall(finish_loading, state, options)
+  if not loaded then
+    close(state)
+    error(result, 0)
+  end
+  return result
+end
+
+return object
