@@ -66,6 +66,12 @@ function calls.fire(point, make_argument, source)
   return nil
 end
 
+local function collect()
+  shared.collecting = true
+  collectgarbage()
+  shared.collecting = false
+end
+
 --- What went wrong in a call that failed; nil if it only called `os.exit`.
 ---@param result any what `calls.protect` returned
 ---@return hookperf.Thrown?
@@ -84,6 +90,9 @@ function calls.diagnose(result)
     local seconds = tonumber(shared.time_limit) / 1e9
     thrown.message = ("timeout: one call ran for more than %g s (--hook-timeout)"):format(seconds)
     return thrown, "timeout"
+  elseif overrun == C.HP_OVERRUN_STACK then
+    thrown.message = "stack overflow"
+    collect() -- shrinks the stack, so that the next overflow has to grow it again
   elseif overrun == C.HP_OVERRUN_MEMORY then
     local mebibytes = tonumber(shared.memory_limit) / 2 ^ 20
     thrown.message = ("out of memory: the Lua heap passed %g MiB (--hook-memory)"):format(mebibytes)
@@ -100,10 +109,8 @@ local function unload(script)
   C.hp_log(true, ("%s is unloaded, with all its hooks"):format(script.path))
   -- Compiled code keeps alive what it refers to, and finalizers need a second collection.
   jit.flush()
-  shared.collecting = true
-  collectgarbage()
-  collectgarbage()
-  shared.collecting = false
+  collect()
+  collect()
   if collectgarbage "count" * 1024 > 0.9 * tonumber(shared.memory_limit) then
     for _, other in ipairs(scripts.all) do
       hooks.remove_script(other)

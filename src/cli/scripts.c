@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "bpf/session.h"
+#include "cli/dry_run.h"
 
 #define SMALLEST_HEAP (1 << 20)
 
@@ -134,20 +134,14 @@ int scripts_print_help(const struct script_options *options, const char *usage,
         return 0;
     }
 
-    struct event_set events = {0};
-    struct dso_set dsos = {0};
-    struct tasks *tasks = tasks_new(&dsos);
-    struct hp_engine *engine = engine_new(&events, tasks);
-    struct hp_bpf *bpf = bpf_session_new(NULL);
+    struct dry_run run;
 
-    engine->shared.describing = true;
-    engine->shared.bpf = bpf;
+    dry_run_init(&run);
+    run.engine->shared.describing = true;
 
-    int status = run_top_levels(engine, options) ? log_failure() : 0;
+    int status = run_top_levels(run.engine, options) ? log_failure() : 0;
     if (status == 0)
-        engine_print_options(engine);
-    engine_free(engine);
-    bpf_session_free(bpf);
-    tasks_free(tasks);
+        engine_print_options(run.engine);
+    dry_run_destroy(&run);
     return status;
 }

@@ -1,6 +1,7 @@
 #include "script/budget.h"
 
 #include <luajit.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 
 #include "base/own_code.h"
@@ -9,11 +10,21 @@
 /* LuaJIT is not proof against every failed allocation, so only large ones are ever refused. */
 #define SMALLEST_REFUSED (1 << 20)
 
+/*
+ * LuaJIT can crash when a Lua stack overflows in compiled code, and does not check the C stack at
+ * all. So recursion is ended earlier: when a Lua stack grows to its last size, which no table or
+ * buffer has, or when Lua allocates far down the C stack.
+ */
+#define LAST_STACK_SIZE_LEAST (65500 * sizeof(double))
+#define LAST_STACK_SIZE_BOUND (65536 * sizeof(double))
+#define C_STACK_ASSUMED (8 << 20)
+
 static struct {
     lua_State *state;
     struct hp_shared *shared;
     lua_Alloc allocate;
     void *arena;
+    uintptr_t c_stack_floor;
     uint64_t heap;
     uint64_t next_heap_check;
     bool heap_check_due;
@@ -28,7 +39,7 @@ static bool in_hook(void)
 
 static void doom_call(enum hp_overrun overrun)
 {
-    if (budget.doomed_serial != budget.shared->serial || overrun == HP_OVERRUN_MEMORY)
+    if (budget.doomed_serial != budget.shared->serial || (int)overrun > budget.doom)
         budget.doom = overrun;
     budget.doomed_serial = budget.shared->serial;
 }
@@ -66,7 +77,8 @@ static void enforce(lua_State *state, lua_Debug *frame)
     }
     budget.shared->overrun = budget.doom;
     if (lua_getinfo(state, "S", frame) && may_throw_in(frame->source)) {
-        lua_pushliteral(state, "over budget");
+        /* Not a string, to which every coroutine on the way out would add its position. */
+        lua_pushnil(state);
         lua_error(state);
     }
 }
@@ -86,10 +98,21 @@ void budget_time_is_up(void)
     }
 }
 
+static bool is_too_deep(size_t old_size, size_t size)
+{
+    return (old_size && size >= LAST_STACK_SIZE_LEAST && size < LAST_STACK_SIZE_BOUND) ||
+           (uintptr_t)__builtin_frame_address(0) < budget.c_stack_floor;
+}
+
 static void *allocate_counted(void *arena, void *memory, size_t old_size, size_t size)
 {
     uint64_t heap = budget.heap - old_size + size;
 
+    if (size > old_size && is_too_deep(old_size, size) && in_hook() &&
+        budget.doomed_serial != budget.shared->serial) {
+        doom_call(HP_OVERRUN_STACK);
+        summon_hook();
+    }
     if (size > old_size && heap > budget.next_heap_check) {
         bool refused =
             size >= SMALLEST_REFUSED && heap / 2 > budget.shared->memory_limit && in_hook();
@@ -116,6 +139,15 @@ static void ignore_profile(void *data, lua_State *state, int samples, int vm_sta
     (void)data, (void)state, (void)samples, (void)vm_state;
 }
 
+/* Under half way down, because a growing Lua stack is only reallocated each time it doubles. */
+static uintptr_t c_stack_floor(void)
+{
+    struct rlimit limit = {.rlim_cur = C_STACK_ASSUMED};
+
+    getrlimit(RLIMIT_STACK, &limit);
+    return (uintptr_t)__builtin_frame_address(0) - MIN(limit.rlim_cur, C_STACK_ASSUMED) / 5 * 2;
+}
+
 void budget_attach(lua_State *state, struct hp_shared *shared)
 {
     budget = (typeof(budget)){
@@ -123,6 +155,7 @@ void budget_attach(lua_State *state, struct hp_shared *shared)
         .shared = shared,
         .heap = lua_gc(state, LUA_GCCOUNT, 0) * 1024ULL + lua_gc(state, LUA_GCCOUNTB, 0),
         .next_heap_check = shared->memory_limit,
+        .c_stack_floor = c_stack_floor(),
         .doomed_serial = -1,
     };
     budget.allocate = lua_getallocf(state, &budget.arena);

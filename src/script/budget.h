@@ -1,7 +1,7 @@
 /*
- * Turns too much time or memory into a Lua error. Both work through a debug hook that is set only
- * when it is needed, and that throws at every instruction of the script until its call has ended,
- * so that neither pcall nor a coroutine gets around it. One state has a budget at a time.
+ * Turns too much time, memory or recursion into a Lua error. All work through a debug hook that is
+ * set only when it is needed, and that throws at every instruction of the script until its call has
+ * ended, so that neither pcall nor a coroutine gets around it. One state has a budget at a time.
  */
 #pragma once
 

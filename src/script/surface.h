@@ -23,7 +23,8 @@ struct hp_counts {
 enum hp_overrun {
     HP_OVERRUN_NONE,
     HP_OVERRUN_TIME,
-    HP_OVERRUN_MEMORY,
+    HP_OVERRUN_STACK,
+    HP_OVERRUN_MEMORY, /* the gravest comes last */
 };
 
 /* Memory that C and Lua both work in. Times that are doubles count from `origin`. */

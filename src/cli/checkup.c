@@ -1,0 +1,168 @@
+#include "cli/checkup.h"
+
+#include <bpf/libbpf.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "bpf/clang.h"
+#include "capture/event_names.h"
+#include "capture/perf_event.h"
+#include "capture/tracepoints.h"
+
+static int try_event(const char *name, int pid, int cpu)
+{
+    struct perf_event_attr attr = {
+        .size = sizeof(attr),
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+
+    event_name_resolve(name, &attr);
+
+    /* It stays disabled, so nothing is recorded. */
+    AUTO_CLOSE int fd = perf_event_open(&attr, pid, cpu, -1, 0);
+    return fd < 0 ? perf_event_explain(name, &attr, pid) : 0;
+}
+
+static int check_own_commands(void)
+{
+    return perf_event_support() ? try_event("cpu-clock", 0, -1) : -1;
+}
+
+static int check_kernel_samples(void)
+{
+    const struct kernel_support *support = perf_event_support();
+
+    if (support && !support->kernel_samples)
+        return fail("only user space can be sampled; run as root, or: "
+                    "sudo sysctl kernel.perf_event_paranoid=1");
+    return support ? 0 : -1;
+}
+
+static int check_kernel_symbols(void)
+{
+    FILE *symbols = fopen("/proc/kallsyms", "re");
+    bool has_addresses = false;
+    char line[1024];
+
+    /* Some kernels list their per-CPU symbols first, from address zero. */
+    for (int left = 10; symbols && left > 0 && fgets(line, sizeof(line), symbols); left--)
+        has_addresses |= strtoull(line, NULL, 16) != 0;
+    if (symbols)
+        fclose(symbols);
+    if (!has_addresses)
+        return fail("/proc/kallsyms hides its addresses; run as root, or: "
+                    "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1");
+    return 0;
+}
+
+static int check_whole_cpus(void)
+{
+    return try_event("cpu-clock", -1, MAX(sched_getcpu(), 0));
+}
+
+static int check_hardware(void)
+{
+    return try_event("cycles", 0, -1);
+}
+
+static int check_lost_counts(void)
+{
+    const struct kernel_support *support = perf_event_support();
+
+    if (support && !support->lost_counts)
+        return fail("losses at the very end of a recording go uncounted; Linux 6.0 counts them");
+    return support ? 0 : -1;
+}
+
+static int check_tracepoints(void)
+{
+    return tracepoints_directory() ? 0 : -1;
+}
+
+static int check_probes(const char *pmu, const char *option)
+{
+    AUTO_FREE char *type = file_read_text("/sys/bus/event_source/devices/%s/type", pmu);
+
+    return type ? 0 : fail("this kernel was built without %s; use one that has it", option);
+}
+
+static int check_kprobes(void)
+{
+    return check_probes("kprobe", "CONFIG_KPROBE_EVENTS");
+}
+
+static int check_uprobes(void)
+{
+    return check_probes("uprobe", "CONFIG_UPROBE_EVENTS");
+}
+
+static int check_bpf(void)
+{
+    libbpf_print_fn_t usual = libbpf_set_print(NULL);
+    int supported = libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACEPOINT, NULL);
+
+    libbpf_set_print(usual);
+    if (supported <= 0)
+        return fail("this user cannot load BPF programs; run as root, or with CAP_BPF and "
+                    "CAP_PERFMON");
+    return 0;
+}
+
+static int check_btf(void)
+{
+    if (access("/sys/kernel/btf/vmlinux", R_OK))
+        return fail("/sys/kernel/btf/vmlinux is missing; use a kernel with CONFIG_DEBUG_INFO_BTF");
+    return 0;
+}
+
+static int check_clang(void)
+{
+    const char *name = clang_name();
+    AUTO_FREE char *path = xstrdup(strchr(name, '/') ? "" : getenv("PATH") ?: "");
+
+    for (char *rest = path, *directory; (directory = strsep(&rest, ":"));) {
+        AUTO_FREE char *candidate = xformat("%s%s%s", directory, *directory ? "/" : "", name);
+
+        if (access(candidate, X_OK) == 0)
+            return 0;
+    }
+    return fail("%s is not found, so BPF must come as a .o; install clang, or set CLANG", name);
+}
+
+static const struct check {
+    const char *subject;
+    int (*run)(void);
+} checks[] = {
+    {"your own commands", check_own_commands},
+    {"kernel samples", check_kernel_samples},
+    {"kernel symbols", check_kernel_symbols},
+    {"whole CPUs (-a)", check_whole_cpus},
+    {"hardware counters", check_hardware},
+    {"exact loss counts", check_lost_counts},
+    {"tracepoints", check_tracepoints},
+    {"kprobes", check_kprobes},
+    {"uprobes", check_uprobes},
+    {"BPF programs", check_bpf},
+    {"kernel types (BTF)", check_btf},
+    {"compiling BPF", check_clang},
+};
+
+void checkup_print(const char *subject, const char *verdict, const char *detail)
+{
+    printf("%-24s %-*s%s\n", subject, *detail ? 7 : 0, verdict, detail);
+}
+
+bool checkup_run(void)
+{
+    for (size_t i = 0; i < COUNT_OF(checks); i++) {
+        bool able = checks[i].run() == 0;
+
+        checkup_print(checks[i].subject, able ? "ok" : "no", able ? "" : failure_message());
+    }
+    return check_own_commands() == 0;
+}
