@@ -39,7 +39,9 @@ function Sandbox:path(name)
 end
 
 function Sandbox:write(name, contents)
-  lfs.mkdir(self:path(name):match "(.*)/")
+  for slash in name:gmatch "()/" do
+    lfs.mkdir(self:path(name:sub(1, slash)))
+  end
   return shell.write(self:path(name), contents)
 end
 
