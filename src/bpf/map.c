@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/own_code.h"
 #include "base/text.h"
 #include "bpf/store.h"
 
@@ -109,6 +110,7 @@ void map_free(struct hp_map *map)
 
 int hp_map_resize(struct hp_map *map, uint32_t max_entries)
 {
+    OWN_CODE;
     if (bpf_map__set_max_entries(self_of(map)->definition, max_entries))
         return fail_errno("cannot resize map '%s'", map->name);
     map->max_entries = bpf_map__max_entries(self_of(map)->definition);
@@ -155,6 +157,7 @@ void map_simulate(struct hp_map *map)
 
 uint8_t *hp_map_memory(const struct hp_map *map)
 {
+    OWN_CODE;
     const struct map *self = self_of(map);
     size_t size;
 
@@ -168,6 +171,7 @@ static int outcome(int error)
 
 int hp_map_get(struct hp_map *map, const void *key, void *values)
 {
+    OWN_CODE;
     struct store *store = self_of(map)->store;
     int error = store->get(store, key, values);
 
@@ -176,6 +180,7 @@ int hp_map_get(struct hp_map *map, const void *key, void *values)
 
 int hp_map_set(struct hp_map *map, const void *key, const void *values, int flag)
 {
+    OWN_CODE;
     struct store *store = self_of(map)->store;
 
     return outcome(store->set(store, key, values, flag));
@@ -183,6 +188,7 @@ int hp_map_set(struct hp_map *map, const void *key, const void *values, int flag
 
 int hp_map_delete(struct hp_map *map, const void *key)
 {
+    OWN_CODE;
     struct store *store = self_of(map)->store;
 
     return outcome(store->remove(store, key));
@@ -207,6 +213,7 @@ static int zero_collected(const struct map *self)
 
 int64_t hp_map_collect(struct hp_map *map, bool remove)
 {
+    OWN_CODE;
     struct map *self = self_of(map);
     bool is_array = map->kind == HP_MAP_ARRAY;
 
@@ -220,6 +227,7 @@ int64_t hp_map_collect(struct hp_map *map, bool remove)
 
 void hp_map_take(struct hp_map *map, void *keys, void *values)
 {
+    OWN_CODE;
     const struct entries *entries = &self_of(map)->collected;
 
     memcpy(keys, buffer_text(&entries->keys), entries->keys.size);
@@ -229,6 +237,7 @@ void hp_map_take(struct hp_map *map, void *keys, void *values)
 
 int hp_map_clear(struct hp_map *map)
 {
+    OWN_CODE;
     int64_t count = hp_map_collect(map, true);
 
     discard_collected(self_of(map));

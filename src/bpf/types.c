@@ -2,6 +2,7 @@
 #include <bpf/btf.h>
 #include <string.h>
 
+#include "base/own_code.h"
 #include "bpf/object.h"
 
 /* NULL for void, and for a type that is missing or circular. */
@@ -39,6 +40,7 @@ static enum hp_type_kind integer_kind(const struct btf *btf, const struct btf_ty
 
 void hp_object_type(const struct hp_object *object, uint32_t id, struct hp_type *type)
 {
+    OWN_CODE;
     const struct btf *btf = bpf_object__btf(object->bpf);
     const struct btf_type *found = resolve(btf, id);
     int64_t size = found ? btf__resolve_size(btf, id) : -1;
@@ -67,6 +69,7 @@ void hp_object_type(const struct hp_object *object, uint32_t id, struct hp_type 
 void hp_object_member(const struct hp_object *object, uint32_t id, uint32_t index,
                       struct hp_member *member)
 {
+    OWN_CODE;
     const struct btf *btf = bpf_object__btf(object->bpf);
     const struct btf_type *parent = resolve(btf, id);
 
