@@ -3,6 +3,7 @@
 #include <string.h>
 #include <tracefs.h>
 
+#include "base/own_code.h"
 #include "base/text.h"
 #include "bpf/diagnose.h"
 #include "bpf/image.h"
@@ -141,11 +142,13 @@ void object_detach(struct hp_object *object)
 
 struct hp_map *hp_object_map(const struct hp_object *object, uint32_t index)
 {
+    OWN_CODE;
     return index < object->maps.count ? object->maps.items[index] : NULL;
 }
 
 const char *hp_object_program(const struct hp_object *object, uint32_t index)
 {
+    OWN_CODE;
     struct bpf_program *program;
 
     bpf_object__for_each_program (program, object->bpf) {
@@ -157,5 +160,6 @@ const char *hp_object_program(const struct hp_object *object, uint32_t index)
 
 void hp_object_omit_program(struct hp_object *object, const char *name)
 {
+    OWN_CODE;
     bpf_program__set_autoload(bpf_object__find_program_by_name(object->bpf, name), false);
 }

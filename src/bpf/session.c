@@ -1,6 +1,7 @@
 #include "bpf/session.h"
 
 #include "base/files.h"
+#include "base/own_code.h"
 #include "base/text.h"
 #include "bpf/compile.h"
 #include "bpf/diagnose.h"
@@ -69,6 +70,7 @@ void bpf_session_detach(struct hp_bpf *session)
 struct hp_object *hp_bpf_open(struct hp_bpf *session, const char *directory, const char *path,
                               const char **cflags, int cflag_count)
 {
+    OWN_CODE;
     AUTO_FREE char *full_path = path_from(directory, path);
     AUTO_BUFFER struct buffer image = {0};
     struct compilation source = {directory, path, cflags, cflag_count};
@@ -108,6 +110,7 @@ static int load(struct hp_bpf *session, struct hp_object *object)
 
 int hp_bpf_load(struct hp_bpf *session, struct hp_object *object)
 {
+    OWN_CODE;
     if (load(session, object))
         return fail_within("cannot load %s", object->name);
     return session->target && session->stage == RUNNING ? object_attach(object) : 0;
@@ -115,6 +118,7 @@ int hp_bpf_load(struct hp_bpf *session, struct hp_object *object)
 
 void hp_bpf_close(struct hp_bpf *session, struct hp_object *object)
 {
+    OWN_CODE;
     size_t kept = 0;
 
     array_each (other, &session->objects) {
