@@ -132,7 +132,10 @@ void features_list_build_ids(struct buffer *out, const struct features *features
     buffer_append(out, known->bytes, known->size);
     array_each (item, &dsos->list) {
         struct dso dso = **item;
+        const struct build_id *listed = dso_set_listed_id(dsos, dso.path);
 
+        if (listed && build_id_equal(listed, &dso.build_id))
+            continue;
         /* The kernel gives an inode instead when the page with the id is not in memory. */
         if (!dso.build_id.size && dso.inode)
             dso.build_id = build_id_of_file(dso.path, dso.inode);

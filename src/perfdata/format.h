@@ -3,7 +3,8 @@
 
 #include "stream/records.h"
 
-#define PERFDATA_MAGIC 0x32454c4946524550ULL /* "PERFILE2" */
+#define PERFDATA_MAGIC 0x32454c4946524550ULL    /* "PERFILE2" */
+#define PERFDATA_MAGIC_V1 0x454c494646524550ULL /* "PERFFILE" */
 #define FEATURE_BITS 256
 
 struct file_section {
@@ -31,11 +32,19 @@ enum feature {
     FEATURE_VERSION = 5,
     FEATURE_ARCH = 6,
     FEATURE_NRCPUS = 7,
+    FEATURE_CPUDESC = 8,
+    FEATURE_CPUID = 9,
     FEATURE_TOTAL_MEM = 10,
     FEATURE_CMDLINE = 11,
     FEATURE_EVENT_DESC = 12,
+    FEATURE_CPU_TOPOLOGY = 13,
+    FEATURE_NUMA_TOPOLOGY = 14,
+    FEATURE_PMU_MAPPINGS = 16,
     FEATURE_GROUP_DESC = 17,
+    FEATURE_CACHE = 20,
+    FEATURE_MEM_TOPOLOGY = 22,
     FEATURE_CLOCKID = 23,
+    FEATURE_DIR_FORMAT = 24,
     FEATURE_COMPRESSED = 27,
     FEATURE_CLOCK_DATA = 29,
     FEATURE_KNOWN_COUNT = 32,
@@ -47,6 +56,7 @@ enum user_record_type {
     RECORD_HEADER_TRACING_DATA = 66,
     RECORD_HEADER_BUILD_ID = 67,
     RECORD_FINISHED_ROUND = 68,
+    RECORD_AUXTRACE_INFO = 70,
     RECORD_AUXTRACE = 71,
     RECORD_EVENT_UPDATE = 78,
     RECORD_HEADER_FEATURE = 80,
@@ -56,6 +66,7 @@ enum user_record_type {
 
 #define EVENT_UPDATE_NAME 2
 #define MISC_BUILD_ID_SIZE (1 << 15)
+#define MISC_LOST_SAMPLES_BPF (1 << 15) /* they were not lost, but dropped by a filter */
 
 struct RECORD_LAYOUT build_id_record {
     struct record header;
@@ -86,3 +97,27 @@ struct preamble {
     uint64_t end_time; /* when the events stopped; zero until the file is finished */
     struct file_section features[FEATURE_KNOWN_COUNT];
 };
+
+/* The record at `offset`, unless it runs past `size`. Its own size may be too small to be one. */
+static inline const struct record *record_within(const char *bytes, size_t offset, size_t size)
+{
+    const struct record *record = (const struct record *)(bytes + offset);
+
+    return size - offset >= sizeof(*record) && size - offset >= record->size ? record : NULL;
+}
+
+static inline bool record_is_compressed(const struct record *record)
+{
+    return record->type == RECORD_COMPRESSED || record->type == RECORD_COMPRESSED2;
+}
+
+/* How many bytes follow the record without being counted in its size. */
+static inline uint64_t record_payload_size(const struct record *record)
+{
+    if (record->type == RECORD_AUXTRACE && record->size >= sizeof(*record) + sizeof(uint64_t))
+        return *(const loose_u64 *)(record + 1);
+    if (record->type == RECORD_HEADER_TRACING_DATA &&
+        record->size >= sizeof(*record) + sizeof(uint32_t))
+        return *(const loose_u32 *)(record + 1);
+    return 0;
+}

@@ -2,100 +2,129 @@
 
 #include <string.h>
 
-/* Reading past the end yields zeros and sets `overrun`, so one test at the end is enough. */
-struct cursor {
-    const char *at;
-    const char *end;
-    bool overrun;
-};
-
-static inline const void *take(struct cursor *cursor, uint64_t count, size_t item_size)
-{
-    const char *start = cursor->at;
-
-    if (count > (size_t)(cursor->end - start) / item_size) {
-        cursor->overrun = true;
-        return NULL;
-    }
-    cursor->at += count * item_size;
-    return start;
-}
-
-static inline uint64_t take_u64(struct cursor *cursor)
-{
-    const loose_u64 *word = take(cursor, 1, sizeof(*word));
-
-    return word ? *word : 0;
-}
-
-static inline int32_t take_i32(struct cursor *cursor)
-{
-    const loose_u32 *word = take(cursor, 1, sizeof(*word));
-
-    return word ? (int32_t)*word : 0;
-}
+#include "stream/cursor.h"
 
 static inline void skip_words(struct cursor *cursor, uint64_t flags)
 {
     for (; flags; flags &= flags - 1)
-        take_u64(cursor);
+        cursor_u64(cursor);
 }
 
-static void skip_counter_values(struct cursor *cursor, uint64_t format)
+static inline void skip_counter_values(struct cursor *cursor, uint64_t format)
 {
-    uint64_t counters = format & PERF_FORMAT_GROUP ? take_u64(cursor) : 1;
-    size_t words_each = 1 + __builtin_popcountll(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
+    uint64_t counters = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
+    size_t words_each = 1 + !!(format & PERF_FORMAT_ID) + !!(format & PERF_FORMAT_LOST);
 
     skip_words(cursor, format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-    take(cursor, counters, words_each * sizeof(uint64_t));
+    cursor_take(cursor, counters, words_each * sizeof(uint64_t));
+}
+
+/* Returns whether the record holds all that the event's layout demands. */
+static inline __attribute__((always_inline)) bool decode_variable_part(const struct event *event,
+                                                                       const struct record *record,
+                                                                       struct hp_sample *sample)
+{
+    const uint64_t layout = event->attr.sample_type;
+
+    if (record->size < event->fixed.size)
+        return false;
+
+    struct cursor cursor = {(const char *)record + event->fixed.size,
+                            (const char *)record_after(record), false};
+
+    sample->chain = sample->raw = NULL;
+    sample->chain_length = sample->raw_size = 0;
+    sample->truncated = false;
+    if (layout & PERF_SAMPLE_READ)
+        skip_counter_values(&cursor, event->attr.read_format);
+    if (layout & PERF_SAMPLE_CALLCHAIN) {
+        uint64_t length = cursor_u64(&cursor);
+        const loose_u64 *chain = cursor_take(&cursor, length, sizeof(*chain));
+
+        sample->chain = chain;
+        sample->chain_length = (int32_t)length;
+        sample->truncated = chain && length && chain[length - 1] == CHAIN_TRUNCATED;
+    }
+    if (layout & PERF_SAMPLE_RAW) {
+        sample->raw_size = (int32_t)cursor_u32(&cursor);
+        sample->raw = cursor_take(&cursor, (uint32_t)sample->raw_size, 1);
+    }
+    sample->rest = cursor.at;
+    return !cursor.overrun;
+}
+
+static inline uint64_t member(const struct record *record, unsigned offset, uint64_t otherwise)
+{
+    return offset ? *(const loose_u64 *)((const char *)record + offset) : otherwise;
+}
+
+static int fail_short_sample(const struct event *event)
+{
+    return fail("a sample of '%s' is too short for what it should hold", event->name);
 }
 
 int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample)
 {
-    const struct perf_event_attr *attr = &event->attr;
-    const uint64_t layout = attr->sample_type;
-    struct cursor cursor = {(const char *)(record + 1), (const char *)record_after(record), false};
+    const struct fixed_members *at = &event->fixed;
+
+    if (!decode_variable_part(event, record, sample))
+        return fail_short_sample(event);
+
+    uint64_t ids = member(record, at->tid, UINT64_MAX);
 
     sample->record = record;
+    sample->time = member(record, at->time, 0);
+    sample->ip = member(record, at->ip, 0);
+    sample->addr = member(record, at->addr, 0);
+    sample->period = member(record, at->period, event->attr.freq ? 0 : event->attr.sample_period);
+    sample->pid = (int32_t)ids;
+    sample->tid = (int32_t)(ids >> 32);
+    sample->cpu = (int32_t)member(record, at->cpu, UINT64_MAX);
     sample->event = event->index;
     sample->kernel = record_in_kernel(record);
-    sample->truncated = false;
     sample->verdict = HP_KEPT;
-    sample->pid = sample->tid = sample->cpu = -1;
-    sample->chain = sample->raw = NULL;
-    sample->chain_length = sample->raw_size = 0;
-
-    skip_words(&cursor, layout & PERF_SAMPLE_IDENTIFIER);
-    sample->ip = layout & PERF_SAMPLE_IP ? take_u64(&cursor) : 0;
-    if (layout & PERF_SAMPLE_TID) {
-        sample->pid = take_i32(&cursor);
-        sample->tid = take_i32(&cursor);
-    }
-    sample->time = layout & PERF_SAMPLE_TIME ? take_u64(&cursor) : 0;
-    sample->addr = layout & PERF_SAMPLE_ADDR ? take_u64(&cursor) : 0;
-    skip_words(&cursor, layout & (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
-    if (layout & PERF_SAMPLE_CPU)
-        sample->cpu = (int32_t)take_u64(&cursor);
-    if (layout & PERF_SAMPLE_PERIOD)
-        sample->period = take_u64(&cursor);
-    else
-        sample->period = attr->freq ? 0 : attr->sample_period;
-    if (layout & PERF_SAMPLE_READ)
-        skip_counter_values(&cursor, attr->read_format);
-    if (layout & PERF_SAMPLE_CALLCHAIN) {
-        uint64_t length = take_u64(&cursor);
-
-        sample->chain = take(&cursor, length, sizeof(uint64_t));
-        sample->chain_length = (int32_t)length;
-    }
-    if (layout & PERF_SAMPLE_RAW) {
-        sample->raw_size = take_i32(&cursor);
-        sample->raw = take(&cursor, (uint32_t)sample->raw_size, 1);
-    }
-    sample->rest = cursor.at;
-    if (cursor.overrun)
-        return fail("a sample of '%s' is too short for what it should hold", event->name);
     return 0;
+}
+
+static bool is_complete(const struct record *record)
+{
+    const struct deferred_record *deferred = (const void *)record;
+
+    switch (record->type) {
+    case PERF_RECORD_FORK:
+    case PERF_RECORD_EXIT:
+        return record->size >= sizeof(struct task_record);
+    case PERF_RECORD_COMM:
+        return record_text(record, sizeof(struct comm_record));
+    case PERF_RECORD_MMAP:
+        return record_text(record, sizeof(struct mmap_record));
+    case PERF_RECORD_MMAP2:
+        return record_text(record, sizeof(struct mmap2_record));
+    case PERF_RECORD_LOST:
+        return record->size >= sizeof(struct lost_record);
+    case PERF_RECORD_LOST_SAMPLES:
+        return record->size >= sizeof(struct lost_samples_record);
+    case RECORD_CALLCHAIN_DEFERRED:
+        return record->size >= sizeof(*deferred) &&
+               deferred->count <= (record->size - sizeof(*deferred)) / sizeof(uint64_t);
+    default:
+        return true;
+    }
+}
+
+int record_check(const struct event_set *events, const struct record *record)
+{
+    struct hp_sample unused;
+
+    if (record->type != PERF_RECORD_SAMPLE)
+        return is_complete(record)
+                   ? 0
+                   : fail("a record of type %u is too short for what it should hold", record->type);
+
+    const struct event *event = event_set_owner(events, record);
+    if (!event)
+        return fail("a sample belongs to none of the recording's events");
+    return decode_variable_part(event, record, &unused) ? 0 : fail_short_sample(event);
 }
 
 struct stamp record_stamp(const struct event_set *events, const struct record *record)
@@ -121,14 +150,16 @@ struct stamp record_stamp(const struct event_set *events, const struct record *r
     struct cursor cursor = {end - size, end, false};
 
     if (layout & PERF_SAMPLE_TID) {
-        stamp.pid = take_i32(&cursor);
-        stamp.tid = take_i32(&cursor);
+        stamp.pid = (int32_t)cursor_u32(&cursor);
+        stamp.tid = (int32_t)cursor_u32(&cursor);
     }
     if (layout & PERF_SAMPLE_TIME)
-        stamp.time = take_u64(&cursor);
+        stamp.time = cursor_u64(&cursor);
+    if (stamp.time == UINT64_MAX) /* perf's other way to say that there is none */
+        stamp.time = 0;
     skip_words(&cursor, layout & (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
     if (layout & PERF_SAMPLE_CPU)
-        stamp.cpu = take_i32(&cursor);
+        stamp.cpu = (int32_t)cursor_u32(&cursor);
     return stamp;
 }
 
@@ -138,9 +169,8 @@ uint64_t record_time_by_owner(const struct event_set *events, const struct recor
         return record_stamp(events, record).time;
 
     const struct event *event = event_set_owner(events, record);
-    struct hp_sample sample;
 
-    return event && sample_decode(event, record, &sample) == 0 ? sample.time : 0;
+    return event && record->size >= event->fixed.size ? member(record, event->fixed.time, 0) : 0;
 }
 
 const char *record_text(const struct record *record, size_t offset)

@@ -14,6 +14,9 @@ struct stamp {
 /* Fails if the sample is shorter than its event's layout demands. */
 int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample);
 
+/* Fails for a record that a later stage would refuse, while its place in a file is still known. */
+int record_check(const struct event_set *events, const struct record *record);
+
 struct stamp record_stamp(const struct event_set *events, const struct record *record);
 
 uint64_t record_time_by_owner(const struct event_set *events, const struct record *record);

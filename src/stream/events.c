@@ -28,6 +28,31 @@ static void locate_ids(struct event_set *set, const struct perf_event_attr *attr
         set->trailer_id_word = -1;
 }
 
+/* Gives a member the next word, if the layout has it. */
+static uint8_t place(struct fixed_members *members, uint64_t is_present)
+{
+    if (!is_present)
+        return 0;
+    members->size += sizeof(uint64_t);
+    return members->size - sizeof(uint64_t);
+}
+
+static struct fixed_members locate_members(uint64_t layout)
+{
+    struct fixed_members at = {.size = sizeof(struct record)};
+
+    place(&at, layout & PERF_SAMPLE_IDENTIFIER);
+    at.ip = place(&at, layout & PERF_SAMPLE_IP);
+    at.tid = place(&at, layout & PERF_SAMPLE_TID);
+    at.time = place(&at, layout & PERF_SAMPLE_TIME);
+    at.addr = place(&at, layout & PERF_SAMPLE_ADDR);
+    place(&at, layout & PERF_SAMPLE_ID);
+    place(&at, layout & PERF_SAMPLE_STREAM_ID);
+    at.cpu = place(&at, layout & PERF_SAMPLE_CPU);
+    at.period = place(&at, layout & PERF_SAMPLE_PERIOD);
+    return at;
+}
+
 struct event *event_set_add(struct event_set *set, const char *name,
                             const struct perf_event_attr *attr)
 {
@@ -37,6 +62,9 @@ struct event *event_set_add(struct event_set *set, const char *name,
 
     event->name = xstrdup(name);
     event->attr = *attr;
+    set->defers |= (*attr_flags(&event->attr) & ATTR_DEFER_CALLCHAIN) != 0;
+    *attr_flags(&event->attr) &= ATTR_DEFER_CALLCHAIN - 1;
+    event->fixed = locate_members(attr->sample_type);
     event->index = (int)set->list.count;
     if (event->index == 0) {
         locate_ids(set, attr);
@@ -52,6 +80,12 @@ void event_set_add_id(struct event_set *set, struct event *event, uint64_t id)
 {
     array_push(&event->ids, id);
     table_put(&set->by_id, id, event);
+}
+
+void event_rename(struct event *event, const char *name)
+{
+    free(event->name);
+    event->name = xstrdup(name);
 }
 
 struct event *event_set_first_recorded(const struct event_set *set)
@@ -75,13 +109,20 @@ void event_set_free(struct event_set *set)
     table_free(&set->by_id);
 }
 
-bool event_matches(const struct event *event, const char *pattern)
+char *event_bare_name(const char *name)
 {
-    AUTO_FREE char *bare = xstrndup(event->name, strcspn(event->name, "/"));
+    char *bare = xstrndup(name, strcspn(name, "/"));
     char *colon = strrchr(bare, ':');
 
     if (colon && colon[1 + strspn(colon + 1, EVENT_MODIFIERS)] == '\0')
         *colon = '\0';
+    return bare;
+}
+
+bool event_matches(const struct event *event, const char *pattern)
+{
+    AUTO_FREE char *bare = event_bare_name(event->name);
+
     return strcmp(pattern, event->name) == 0 || fnmatch(pattern, event->name, 0) == 0 ||
            fnmatch(pattern, bare, 0) == 0;
 }

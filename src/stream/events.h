@@ -15,9 +15,16 @@ enum event_role {
     EVENT_TRACKING,   /* has no samples; brings the task and mapping records */
 };
 
+/* Where every sample of an event has these, from the record's start. Zero for one that it lacks. */
+struct fixed_members {
+    uint8_t ip, tid, time, addr, cpu, period;
+    uint8_t size; /* where the members of varying size begin */
+};
+
 struct event {
     char *name;
-    struct perf_event_attr attr;
+    struct perf_event_attr attr; /* as a file gets it: without what perf 6.1 would refuse */
+    struct fixed_members fixed;
     enum event_role role;
     int index;
     int group_size; /* in a leader: itself and the events that follow it. Else zero */
@@ -32,15 +39,19 @@ struct event_set {
     /* Where the id is, in 64-bit words: after a sample's header, and before another's end. */
     int sample_id_word, trailer_id_word;
     int sample_time_word; /* negative unless it is the same for all events */
+    bool defers;          /* some event's user frames come in records of their own */
 };
 
 struct event *event_set_add(struct event_set *set, const char *name,
                             const struct perf_event_attr *attr);
 void event_set_add_id(struct event_set *set, struct event *event, uint64_t id);
+void event_rename(struct event *event, const char *name);
 /* NULL if there is none. */
 struct event *event_set_first_recorded(const struct event_set *set);
 void event_set_free(struct event_set *set);
 
+/* The name without its terms and modifiers. The caller frees it. */
+char *event_bare_name(const char *name);
 /* Whether the name, with or without its terms and modifiers, matches the glob. */
 bool event_matches(const struct event *event, const char *pattern);
 

@@ -17,6 +17,7 @@ struct order {
     ARRAY(struct run) heap;
     uint64_t runs_made;
     uint64_t last_pushed_time;
+    size_t held; /* bytes, in the chunks that have records left */
     struct chunk *spent;
 };
 
@@ -47,7 +48,10 @@ struct order *order_new(const struct event_set *events)
 
 static inline bool precedes(const struct run *a, const struct run *b)
 {
-    return a->time != b->time ? a->time < b->time : a->sequence < b->sequence;
+    if (a->time != b->time)
+        return a->time < b->time;
+    return a->chunk->rank != b->chunk->rank ? a->chunk->rank < b->chunk->rank
+                                            : a->sequence < b->sequence;
 }
 
 static inline void swap(struct run *a, struct run *b)
@@ -87,7 +91,7 @@ void order_push(struct order *order, struct chunk *chunk)
 {
     const struct record *record = (const struct record *)chunk->bytes;
     const struct record *end = (const struct record *)(chunk->bytes + chunk->size);
-    uint64_t previous = order->last_pushed_time;
+    uint64_t previous = chunk->rank ? chunk->previous_time : order->last_pushed_time;
     struct run run = {.next = record, .chunk = chunk};
 
     if (record == end) {
@@ -109,6 +113,7 @@ void order_push(struct order *order, struct chunk *chunk)
     run.end = end;
     add_run(order, run);
     order->last_pushed_time = previous;
+    order->held += chunk->size;
 }
 
 static void finish_first(struct order *order)
@@ -116,6 +121,7 @@ static void finish_first(struct order *order)
     struct chunk *chunk = order->heap.items[0].chunk;
 
     if (--chunk->open_runs == 0) {
+        order->held -= chunk->size;
         chunk->next = order->spent;
         order->spent = chunk;
     }
@@ -124,7 +130,7 @@ static void finish_first(struct order *order)
 
 const struct record *order_pop(struct order *order, uint64_t horizon)
 {
-    if (!order->heap.count || order->heap.items[0].time > horizon)
+    if (!order->heap.count || (order->heap.items[0].time > horizon && order->held < ORDER_LIMIT))
         return NULL;
 
     struct run *run = &order->heap.items[0];

@@ -6,10 +6,15 @@
 
 #include "stream/events.h"
 
+#define ORDER_LIMIT (512 << 20)
+
 /* Whole records, in the order in which they were read. */
 struct chunk {
     struct chunk *next;
     uint64_t horizon; /* no later chunk holds a record from before this time */
+    /* For a source that hands chunks over in another order than it read them. Else zero. */
+    uint64_t rank;          /* rises in the order of reading */
+    uint64_t previous_time; /* of the record before the first */
     size_t size;
     size_t open_runs;
     char bytes[];
@@ -26,7 +31,10 @@ void order_free(struct order *order);
 /* Takes over the chunk, whose record sizes must have been checked. */
 void order_push(struct order *order, struct chunk *chunk);
 
-/* The earliest record, unless that is after `horizon`. Equal times keep their input order. */
+/*
+ * The earliest record, unless that is after `horizon` and less than ORDER_LIMIT bytes are held.
+ * Equal times keep their input order.
+ */
 const struct record *order_pop(struct order *order, uint64_t horizon);
 
 /* Frees what has been popped. Until this call, those records stay valid. */

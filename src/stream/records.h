@@ -15,6 +15,15 @@ typedef uint32_t loose_u32 __attribute__((aligned(1), may_alias));
 #define KERNEL_PID (-1)
 #define KERNEL_DSO_NAME "[kernel.kallsyms]"
 
+/* Deferred user stacks are newer than the headers of most distributions. */
+#define RECORD_CALLCHAIN_DEFERRED 22
+#define CHAIN_USER_DEFERRED ((uint64_t)-640) /* a cookie follows, and ends the chain */
+#define ATTR_DEFER_CALLCHAIN (1ULL << 38)
+#define ATTR_DEFER_OUTPUT (1ULL << 39)
+
+/* A chain that lacks user frames ends by announcing them. Any perf reads that. */
+#define CHAIN_TRUNCATED ((uint64_t)PERF_CONTEXT_USER)
+
 /* Types from here on are added by perf itself. They carry no time. */
 #define RECORD_FIRST_USER_TYPE 64
 
@@ -66,6 +75,23 @@ struct RECORD_LAYOUT lost_record {
     struct record header;
     uint64_t id, count;
 };
+
+struct RECORD_LAYOUT lost_samples_record {
+    struct record header;
+    uint64_t count;
+};
+
+struct RECORD_LAYOUT deferred_record {
+    struct record header;
+    uint64_t cookie, count;
+    uint64_t frames[];
+};
+
+/* The word that holds an attr's bit-fields. */
+static inline loose_u64 *attr_flags(struct perf_event_attr *attr)
+{
+    return (loose_u64 *)((char *)attr + offsetof(struct perf_event_attr, wakeup_events)) - 1;
+}
 
 static inline const struct record *record_after(const struct record *record)
 {
