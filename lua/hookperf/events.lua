@@ -29,6 +29,10 @@ local known = {}
 --- Every event that can have samples.
 ---@return hookperf.EventInfo[]
 function events.all()
+  -- In replay, hp.event may give a recorded event another name.
+  for _, event in ipairs(native.live and {} or known) do
+    event.name = ffi.string(C.hp_event_info(engine, event.index).name)
+  end
   local index = events.by_index[0] and #events.by_index + 1 or 0
   while true do
     local info = C.hp_event_info(engine, index)

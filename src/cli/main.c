@@ -13,6 +13,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"record", command_record, "record perf events, running Lua hooks"},
+    {"replay", command_replay, "run hooks over a perf.data, or print its samples"},
     {"doctor", command_doctor, "check what this kernel and user can do"},
     {"list", command_list, "show what can be recorded or hooked"},
 };

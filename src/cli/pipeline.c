@@ -108,6 +108,7 @@ void pipeline_init(struct pipeline *pipeline)
     *pipeline = (struct pipeline){0};
     pipeline->tasks = tasks_new(&pipeline->dsos);
     pipeline->order = order_new(&pipeline->events);
+    pipeline->stitch = stitch_new(&pipeline->events, pipeline->order);
     pipeline->sink = sink_new(&pipeline->events, pipeline->tasks);
     pipeline->engine = engine_new(&pipeline->events, pipeline->tasks);
     pipeline->engine->downstream =
@@ -118,6 +119,7 @@ void pipeline_destroy(struct pipeline *pipeline)
 {
     engine_free(pipeline->engine);
     sink_free(pipeline->sink);
+    stitch_free(pipeline->stitch);
     order_free(pipeline->order);
     tasks_free(pipeline->tasks);
     dso_set_free(&pipeline->dsos);
@@ -176,6 +178,8 @@ static void deliver_batch(struct pipeline *pipeline)
         settle(pipeline, shared->cursor);
         sink_rotate_if_due(pipeline->sink, stream_time(pipeline));
     }
+    if (pipeline->source.inspect)
+        pipeline->source.inspect(pipeline->source.context, shared->samples, pipeline->settled);
     shared->cursor = shared->count = pipeline->settled = 0;
 }
 
@@ -274,13 +278,23 @@ static int take_lost(struct pipeline *pipeline, const struct lost_record *record
 {
     const struct pipeline_source *source = &pipeline->source;
 
-    if (record->header.size < sizeof(*record))
-        return fail("a LOST record is too short for what it should hold");
+    if (record_check(&pipeline->events, &record->header))
+        return -1;
     pipeline_lose(pipeline,
                   source->lost_samples
                       ? source->lost_samples(source->context, stamp->cpu, record->count)
                       : record->count,
                   stamp->cpu, stamp->time);
+    return 0;
+}
+
+/* These are lost in the hardware, before they reach a ring. */
+static int take_lost_samples(struct pipeline *pipeline, const struct lost_samples_record *record,
+                             const struct stamp *stamp)
+{
+    if (record_check(&pipeline->events, &record->header))
+        return -1;
+    pipeline_lose(pipeline, record->count, stamp->cpu, stamp->time);
     return 0;
 }
 
@@ -294,6 +308,10 @@ static int take_other(struct pipeline *pipeline, const struct record *record)
         return 0;
     if (record->type == PERF_RECORD_LOST)
         return take_lost(pipeline, (const void *)record, &stamp);
+    if (record->type == PERF_RECORD_LOST_SAMPLES)
+        return take_lost_samples(pipeline, (const void *)record, &stamp);
+    if (record->type == RECORD_CALLCHAIN_DEFERRED) /* for another recorder of the same task */
+        return 0;
     if (tasks_apply(pipeline->tasks, record))
         return -1;
     if (!owner || owner->role == EVENT_RECORDED)
@@ -301,6 +319,15 @@ static int take_other(struct pipeline *pipeline, const struct record *record)
     if (pipeline->pace != PACE_FINISH)
         notify_record(pipeline, record, &stamp);
     return 0;
+}
+
+static inline const struct record *next_record(struct pipeline *pipeline, uint64_t horizon)
+{
+    if (!pipeline->events.defers)
+        return order_pop(pipeline->order, horizon);
+    if (!pipeline->engine->shared.count)
+        stitch_release(pipeline->stitch);
+    return stitch_pop(pipeline->stitch, horizon);
 }
 
 int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk)
@@ -311,10 +338,10 @@ int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk)
     int result = 0;
 
     order_push(pipeline->order, chunk);
-    while (result == 0 && !shared->stopped && (record = order_pop(pipeline->order, horizon)))
+    while (result == 0 && !shared->stopped && (record = next_record(pipeline, horizon)))
         result = record->type == PERF_RECORD_SAMPLE ? take_sample(pipeline, record)
                                                     : take_other(pipeline, record);
-    catch_up(pipeline, horizon == TIME_NEVER ? 0 : horizon);
+    catch_up(pipeline, horizon == TIME_NEVER ? 0 : stitch_horizon(pipeline->stitch, horizon));
     order_release(pipeline->order);
     if (horizon != TIME_NEVER)
         sink_rotate_if_due(pipeline->sink, stream_time(pipeline));

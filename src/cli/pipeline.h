@@ -1,9 +1,9 @@
-/* The way of every record: into time order, past the hooks, into the sink. */
+/* The way of every record: into time order, to its whole stack, past the hooks, into the sink. */
 #pragma once
 
 #include "cli/sink.h"
 #include "script/engine.h"
-#include "stream/order.h"
+#include "stream/stitch.h"
 
 enum pace {
     PACE_NORMAL,
@@ -11,13 +11,15 @@ enum pace {
     PACE_FINISH,   /* so does everything else */
 };
 
-/* What the pipeline asks of the command that feeds it. Either function may be NULL. */
+/* What the pipeline asks of the command that feeds it. Each function may be NULL. */
 struct pipeline_source {
     void *context;
     /* Called between hook calls, soon after every engine_interrupt(). */
     enum pace (*attend)(void *context);
     /* How many of the records that a LOST record counts were samples. */
     uint64_t (*lost_samples)(void *context, int cpu, uint64_t records);
+    /* Shown the samples after the hooks, while names and mappings are still as they were then. */
+    void (*inspect)(void *context, const struct hp_sample *samples, int count);
 };
 
 /* The stream's state. A command fills in `source` and opens `sink` before it feeds anything. */
@@ -26,6 +28,7 @@ struct pipeline {
     struct dso_set dsos;
     struct tasks *tasks;
     struct order *order;
+    struct stitch *stitch;
     struct hp_engine *engine;
     struct sink *sink;
     struct pipeline_source source;

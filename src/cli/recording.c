@@ -104,7 +104,7 @@ void recording_connect(struct recording *recording)
 {
     struct hp_engine *engine = recording->pipeline.engine;
 
-    recording->pipeline.source = (struct pipeline_source){recording, attend, lost_samples};
+    recording->pipeline.source = (struct pipeline_source){recording, attend, lost_samples, NULL};
     engine->host = (struct host){recording, add_event, release_event, pause_events, recording_stop};
     engine->shared.live = engine->sources.live = true;
     engine->shared.bpf = recording->bpf;

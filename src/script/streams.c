@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/own_code.h"
+#include "base/progress.h"
 
 #define PATIENCE_CHECK_MS 50
 
@@ -50,6 +51,9 @@ static size_t write_while_patient(const char *bytes, size_t size)
 static ssize_t write_stdout(void *cookie, const char *bytes, size_t size)
 {
     OWN_CODE;
+
+    progress_make_way(STDOUT_FILENO, bytes, size);
+
     size_t done = out.held.size ? 0 : write_while_patient(bytes, size);
 
     (void)cookie;
@@ -63,6 +67,7 @@ static ssize_t write_stderr(void *cookie, const char *bytes, size_t size)
     OWN_CODE;
 
     (void)cookie;
+    progress_make_way(STDERR_FILENO, bytes, size);
     fd_write_all(STDERR_FILENO, bytes, size);
     return (ssize_t)size;
 }
@@ -90,6 +95,11 @@ void streams_stop_waiting(void)
 bool streams_are_holding(void)
 {
     return out.held.size;
+}
+
+int streams_error(void)
+{
+    return out.error;
 }
 
 int streams_flush(void)

@@ -15,6 +15,8 @@ void streams_stop_waiting(void);
 bool streams_are_holding(void);
 
 /* Returns the errno of stdout's first write error, or zero. */
+int streams_error(void);
+/* The same, after sending on what is buffered. */
 int streams_flush(void);
 /* The same, but waits until what was held has been written too. */
 int streams_drain(void);

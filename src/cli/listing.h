@@ -1,0 +1,8 @@
+/* Samples as text, laid out as `perf script` does. */
+#pragma once
+
+#include "base/buffer.h"
+#include "script/engine.h"
+
+/* Appends one line, or with a stack one more for each frame and an empty one. */
+void listing_append(struct buffer *out, struct hp_engine *engine, const struct hp_sample *sample);
