@@ -26,6 +26,11 @@ static int open_one(struct counter *counter, const struct target *target, int cp
     int fd = target->cgroup_path ? perf_event_open(&counter->attr, target->cgroup_fd, cpu, group,
                                                    PERF_FLAG_PID_CGROUP)
                                  : perf_event_open(&counter->attr, tid, cpu, group, 0);
+    if (fd < 0 && errno == ENOENT && target->cgroup_path &&
+        counter->attr.type == PERF_TYPE_SOFTWARE)
+        return fail("-G: perf events are not yet enabled in %s; enable any controller above it: "
+                    "echo +pids > %s/../cgroup.subtree_control",
+                    target->cgroup_path, target->cgroup_path);
     if (fd < 0)
         return errno == ESRCH ? 0 : perf_event_explain(counter->name, &counter->attr, tid);
     array_push(&counter->descriptors, (struct descriptor){fd, cpu, tid});

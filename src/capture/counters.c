@@ -115,6 +115,9 @@ static int complete_attr(const struct counters *counters, const struct event_req
 
     if (!spec->chose_privilege && !perf_event_support()->kernel_samples)
         keep_to_user_space(spec);
+    /* Newer kernels refuse an ordinary user a stack that could hold kernel frames. */
+    spec->attr.exclude_callchain_kernel =
+        spec->attr.exclude_kernel && (spec->attr.sample_type & PERF_SAMPLE_CALLCHAIN);
     if (type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE || type == PERF_TYPE_RAW) {
         spec->attr.exclude_guest |= !spec->attr.exclude_host;
         return try_hardware(spec);
