@@ -57,6 +57,25 @@ local function sees(hook, event)
   return not hook.script.events or hook.script.events[event.index] == true
 end
 
+-- More than this would not fit one trace anyway.
+local MOST_UNROLLED = 32
+
+---@param list hookperf.Hook[]
+---@return string
+local function calls_of(list)
+  local function call(index, is_filter)
+    return (CALL:gsub("$([%u_]+)", { INDEX = index, IS_FILTER = is_filter }))
+  end
+  if #list > MOST_UNROLLED then
+    return "for i = 1, #list do\n" .. call("i", "hook.point.breakable") .. "end"
+  end
+  local blocks = {}
+  for i, hook in ipairs(list) do
+    blocks[i] = call(i, tostring(hook.point.breakable))
+  end
+  return table.concat(blocks)
+end
+
 ---@type function
 local loop
 ---@type table<integer, integer> by event index: the verdict of a sample that hooks have no time for
@@ -64,7 +83,7 @@ local verdicts_unseen
 local compiled_revision = -1
 
 local function compile()
-  local list, blocks = {}, {}
+  local list = {}
   verdicts_unseen = {}
   for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
     local verdict = point.breakable and C.HP_UNJUDGED or C.HP_SKIPPED
@@ -76,11 +95,9 @@ local function compile()
         verdicts_unseen[event.index] = verdicts_unseen[event.index] or wanted and verdict or nil
       end
       list[#list + 1] = hook
-      local values = { INDEX = #list, IS_FILTER = tostring(point.breakable) }
-      blocks[#list] = CALL:gsub("$([%u_]+)", values)
     end
   end
-  local source = LOOP:gsub("$CALLS", table.concat(blocks))
+  local source = LOOP:gsub("$CALLS", calls_of(list))
   local make_loop = assert(loadstring(source, "=[hookperf.dispatch loop]"))
   local handler, fail = calls.handler, calls.fail
   loop = make_loop(shared, shared.samples, list, View, scripts, xpcall, handler, fail, C.HP_DROPPED)

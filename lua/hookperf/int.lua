@@ -19,9 +19,10 @@ local WEAK_VALUES = { __mode = "v" }
 local positives, negatives = {}, {}
 
 ---@param pool table<number, table<number, ffi.cdata*>>
+---@param ctype any
 ---@param value ffi.cdata*
 ---@return ffi.cdata*
-local function intern(pool, value)
+local function intern(pool, ctype, value)
   local bits = cast(uint64, value) --[[@as integer]]
   local high, low = tonumber(rshift(bits, 53)), tonumber(band(bits, LOW_BITS --[[@as integer]]))
   ---@cast high number
@@ -33,8 +34,9 @@ local function intern(pool, value)
   end
   local interned = known[low]
   if rawequal(interned, nil) then
-    known[low] = value
-    return value
+    -- What is read through a const pointer has a const type, which `string.format` refuses.
+    interned = ctype(value)
+    known[low] = interned
   end
   return interned
 end
@@ -45,16 +47,16 @@ function int.unsigned(value)
   if value <= EXACT then
     return (tonumber(value)) --[[@as integer]]
   end
-  return (intern(positives, value))
+  return (intern(positives, uint64, value))
 end
 
 ---@param value any an int64_t
 ---@return hookperf.Int
 function int.signed(value)
   if value > EXACT then
-    return (intern(positives, cast(uint64, value)))
+    return (intern(positives, uint64, value))
   elseif value < -EXACT then
-    return (intern(negatives, value))
+    return (intern(negatives, int64, value))
   end
   return (tonumber(value)) --[[@as integer]]
 end
@@ -101,7 +103,7 @@ function int.tostring(value)
   if type(value) == "number" and value % 1 == 0 and value ~= 0 then
     return string.format("%.0f", value)
   elseif int.is_wide(value) then
-    return string.format(value < 0 and "%d" or "%u", value)
+    return (tostring(value):gsub("U?LL$", ""))
   end
   return tostring(value)
 end

@@ -18,7 +18,8 @@ environment.install()
 
 -- A hook that branches on its samples needs many side traces, and all scripts share these limits.
 jit.opt.start("maxtrace=8000", "maxmcode=16384", "maxrecord=16000", "maxsnap=4000")
-jit.opt.start("maxirconst=2000")
+-- Each read of a sample's member is a tail call, and those count against `loopunroll`.
+jit.opt.start("maxirconst=2000", "loopunroll=400")
 
 ---@param format string
 ---@param ... any
