@@ -5,6 +5,7 @@
 --- all the hooks into one trace.
 local calls = require "hookperf.calls"
 local events = require "hookperf.events"
+local ffi = require "ffi"
 local hooks = require "hookperf.hooks"
 local native = require "hookperf.native"
 local scripts = require "hookperf.scripts"
@@ -15,17 +16,16 @@ local C, shared = native.C, native.shared
 local dispatch = {}
 
 local LOOP = [[
-local shared, samples, list, View, scripts, xpcall, handler, fail, DROPPED = ...
+local shared, samples, list, View, scripts, xpcall, cast, handler, fail, DROPPED = ...
 return function()
-  local at = shared.cursor
-  repeat
+  for at = shared.cursor, shared.limit - 1 do
     shared.cursor = at
     local event = samples[at].event
     $CALLS
     ::done::
-    at = at + 1
-  until at >= shared.limit or shared.interrupted ~= 0
-  shared.cursor = at
+    if shared.interrupted ~= 0 then break end
+  end
+  shared.cursor = shared.cursor + 1
 end
 ]]
 
@@ -35,7 +35,7 @@ local CALL = [[
       if hook.wants[event] and hook.live then
         local serial = shared.serial + 1
         scripts.running, shared.running, shared.serial = hook, hook.label, serial
-        local ok, result = xpcall(hook.fn, handler, View(serial), hook.ctx)
+        local ok, result = xpcall(hook.fn, handler, cast(View, serial), hook.ctx)
         shared.serial = serial + 1
         if not ok or shared.overrun ~= 0 then
           fail(hook, not ok and result)
@@ -99,8 +99,10 @@ local function compile()
   end
   local source = LOOP:gsub("$CALLS", calls_of(list))
   local make_loop = assert(loadstring(source, "=[hookperf.dispatch loop]"))
-  local handler, fail = calls.handler, calls.fail
-  loop = make_loop(shared, shared.samples, list, View, scripts, xpcall, handler, fail, C.HP_DROPPED)
+  loop = make_loop(
+    shared, shared.samples, list, View, scripts,
+    xpcall, ffi.cast, calls.handler, calls.fail, C.HP_DROPPED
+  )
   compiled_revision = hooks.revision
 end
 

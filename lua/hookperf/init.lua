@@ -29,12 +29,14 @@ hp.target = { pid = shared.target_pid > 0 and shared.target_pid or nil }
 ---@field event string? a name or glob that narrows `filter` and `sample`
 ---@field name string? a later hook of this name on the point replaces this one
 
+---@alias hookperf.SampleHook fun(s: hookperf.Sample, ctx: any): any
+
 --- Registers a hook. Hooks run in the order of registration.
 ---@param point string
 ---@param fn fun(argument: any, ctx: any): any
 ---@param opts hookperf.HookOptions?
 ---@return hookperf.HookHandle
----@overload fun(point: "filter"|"sample", fn: (fun(s: hookperf.Sample, ctx: any): any), opts: table?)
+---@overload fun(point: "filter"|"sample", fn: hookperf.SampleHook, opts: hookperf.HookOptions?)
 function hp.on(point, fn, opts)
   local known = hooks.point(point, "hp.on")
   check.type(fn, "function", "hp.on: the hook")
@@ -82,12 +84,14 @@ end
 ---@field call_graph string|boolean?
 ---@field filter string?
 
+local EVENT_OPTIONS =
+  { name = "string", period = "any", freq = "any", call_graph = "any", filter = "string" }
+
 ---@param spec string
 ---@param opts hookperf.EventOptions?
 ---@return integer[] indexes
 local function add_events(spec, opts)
-  local kinds = { name = "string", period = "any", freq = "any", call_graph = "any", filter = "string" }
-  local given = check.options(opts, kinds, "hp.event")
+  local given = check.options(opts, EVENT_OPTIONS, "hp.event")
   if given.period and given.freq then
     check.fail "hp.event: give 'period' or 'freq', not both"
   elseif type(given.call_graph) == "boolean" then
@@ -110,7 +114,7 @@ local function add_events(spec, opts)
     frequency = rate "freq",
   }))
   if added == nil then
-    check.fail("hp.event: %s", native.failure())
+    error("hp.event: " .. native.failure(), 0)
   end
   local indexes = {}
   for i = 1, added.count do
@@ -159,7 +163,7 @@ function hp.option(name, default, help)
   if check.text(name, "hp.option: the name"):find "=" then
     check.fail "hp.option: a name cannot hold '='"
   elseif not (kind == "nil" or kind == "boolean" or kind == "string" or tonumber(default)) then
-    check.fail("hp.option: the default must be a string, a number, a boolean or nil, not a %s", kind)
+    check.fail("hp.option: the default must be a string, number, boolean or nil, not a %s", kind)
   end
   return options.declare(name, default, help and check.type(help, "string", "hp.option: the help"))
 end
@@ -257,7 +261,8 @@ end
 ---@param number integer
 ---@return string?
 function hp.syscall_name(number)
-  return native.string(C.hp_syscall_name(engine, small(number, "hp.syscall_name: the number") or -1))
+  local known = small(number, "hp.syscall_name: the number")
+  return known and native.string(C.hp_syscall_name(engine, known))
 end
 
 --- "ENOENT" for 2, and for the -2 that a system call returns.

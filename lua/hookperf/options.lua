@@ -69,7 +69,7 @@ end
 
 function options.print()
   for _, script in ipairs(scripts.all) do
-    print(#script.options > 0 and "Options of " .. script.path .. ":" or script.path .. " has no options.")
+    print((#script.options > 0 and "Options of %s:" or "%s has no options."):format(script.path))
     local usages, width = {}, 0
     for i, option in ipairs(script.options) do
       local default = option.default == nil and "VALUE" or int.tostring(option.default)

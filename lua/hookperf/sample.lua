@@ -31,14 +31,20 @@ local samples, by_index = shared.samples, events.by_index
 ---@field stack fun(self: hookperf.Sample): hookperf.Frame[]?
 ---@field copy fun(self: hookperf.Sample): hookperf.Sample
 
----@type any, any
-local View, FieldsView =
-  ffi.typeof "struct { const double serial_; }", ffi.typeof "struct { const double serial_; }"
+-- A view is the serial itself, as a pointer to nothing: the JIT tracks that across C calls.
+local View, FieldsView = ffi.typeof "struct hp_view *", ffi.typeof "struct hp_fields_view *"
+local cast, uintptr, tonumber = ffi.cast, ffi.typeof "uintptr_t", tonumber
+
+---@param view any
+---@return boolean
+local function is_current(view)
+  return tonumber(cast(uintptr, view)) == shared.serial
+end
 
 ---@param view any
 ---@return any sample the `struct hp_sample` that the view stands for
 local function current(view)
-  if view.serial_ ~= shared.serial then
+  if not is_current(view) then
     check.fail "this sample expired when its hook returned; keep s:copy() instead"
   end
   return samples[shared.cursor]
@@ -83,7 +89,7 @@ function members.stack_id(sample)
 end
 
 function members.fields()
-  return (FieldsView(shared.serial))
+  return (cast(FieldsView, shared.serial))
 end
 
 local function copy_fields(sample)
@@ -126,13 +132,15 @@ function methods.stack(self)
   return frames.list(C.hp_sample_stack(engine, current(self)))
 end
 
+---@param self any
 function methods.copy(self)
-  local from_copy, copy = is_copy(self, "copy"), {}
+  is_copy(self, "copy")
+  local copy = {} ---@type table<string, any>
   for name in pairs(members) do
     copy[name] = self[name]
   end
   copy.fields = {}
-  for name, value in pairs(from_copy and self.fields or copy_fields(current(self))) do
+  for name, value in pairs(self.fields) do
     copy.fields[name] = value
   end
   return setmetatable(copy, Copy)
@@ -142,7 +150,7 @@ local function refuse_change()
   check.fail "a sample cannot be changed; change s:copy() instead"
 end
 
-ffi.metatype(View, {
+ffi.metatype("struct hp_view", {
   __index = function(view, name)
     local member = members[name]
     if member then
@@ -153,11 +161,11 @@ ffi.metatype(View, {
   __newindex = refuse_change,
   __pairs = function(view) return pairs(view:copy()) end,
   __tostring = function(view)
-    return view.serial_ == shared.serial and "sample: " .. view.event or "sample: expired"
+    return is_current(view) and "sample: " .. view.event or "sample: expired"
   end,
 })
 
-ffi.metatype(FieldsView, {
+ffi.metatype("struct hp_fields_view", {
   __index = function(view, name)
     local sample = current(view)
     local field = by_index[sample.event].fields[name]

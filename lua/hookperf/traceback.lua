@@ -96,7 +96,8 @@ end
 ---@param thrown hookperf.Thrown
 ---@return string text empty, or starting with a newline
 function traceback.format(thrown)
-  return #thrown.frames > 0 and "\nstack traceback:\n\t" .. table.concat(thrown.frames, "\n\t") or ""
+  local frames = table.concat(thrown.frames, "\n\t")
+  return frames ~= "" and "\nstack traceback:\n\t" .. frames or ""
 end
 
 return traceback

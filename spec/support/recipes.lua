@@ -1,5 +1,7 @@
 -- Pieces of command lines and scripts that many specs use.
+local lfs = require "lfs"
 local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
 
 local recipes = {}
 
@@ -49,7 +51,7 @@ end
 -- The names in the sandbox that match a pattern, sorted.
 function recipes.files(box, pattern)
   local names = {}
-  for name in require("lfs").dir(box.dir) do
+  for name in lfs.dir(box.dir) do
     names[#names + 1] = name:find(pattern) and name or nil
   end
   table.sort(names)
@@ -58,8 +60,16 @@ end
 
 -- Whether a process is there and not a zombie.
 function recipes.is_running(pid)
-  local stat = require("spec.support.shell").read("/proc/" .. pid .. "/stat")
+  local stat = shell.read("/proc/" .. pid .. "/stat")
   return stat ~= nil and stat ~= "" and not stat:find "%) Z"
+end
+
+-- Stops a process, and waits until each of its threads has noticed.
+function recipes.freeze(process)
+  process:signal "STOP"
+  shell.wait_until(function()
+    return not shell.output({ "ps", "-L", "-o", "state=", "-p", process.pid }):find "[^T%s]"
+  end, "the stop of " .. process.command)
 end
 
 return recipes

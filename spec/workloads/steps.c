@@ -145,11 +145,11 @@ static const struct {
     const char *verb;
     void (*run)(const char *argument);
 } verbs[] = {
-    {"rate", step_rate},   {"getppid", step_getppid}, {"numbered", step_numbered},
-    {"lseek", step_lseek}, {"probe", step_probe},     {"sleep", step_sleep},
-    {"spin", step_spin},   {"cpu", step_cpu},         {"name", step_name},
-    {"say", step_say},     {"tid", step_tid},         {"await", step_await},
-    {"ignore", step_ignore}, {"raise", step_raise},   {"exit", step_exit},
+    {"rate", step_rate},     {"getppid", step_getppid}, {"numbered", step_numbered},
+    {"lseek", step_lseek},   {"probe", step_probe},     {"sleep", step_sleep},
+    {"spin", step_spin},     {"cpu", step_cpu},         {"name", step_name},
+    {"say", step_say},       {"tid", step_tid},         {"await", step_await},
+    {"ignore", step_ignore}, {"raise", step_raise},     {"exit", step_exit},
 };
 
 struct block {

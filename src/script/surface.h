@@ -96,6 +96,9 @@ struct hp_indexes {
 };
 
 struct hp_engine;
+/* Never defined: lua/hookperf/sample.lua gives pointers to these their behaviour. */
+struct hp_view;
+struct hp_fields_view;
 
 struct hp_shared *hp_shared(struct hp_engine *engine);
 const char *hp_failure(void);
