@@ -1,85 +1,120 @@
+/* Read by hand, because libtraceevent is not made for formats from a damaged file. */
 #include "stream/tracepoint.h"
 
-#include <event-parse.h>
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
 
-static bool is_integer_width(unsigned size)
+static bool is_integer_width(uint64_t size)
 {
     return size == 1 || size == 2 || size == 4 || size == 8;
 }
 
-/* libtraceevent also takes u8 and s8 arrays for strings, which would cut an address at a zero. */
-static bool holds_text(const struct tep_format_field *field)
+/* The number after `label`, or UINT64_MAX. */
+static uint64_t number_after(const char *text, const char *label)
 {
-    return (field->flags & TEP_FIELD_IS_STRING) && strstr(field->type, "char") &&
-           !strstr(field->type, "unsigned") && !strchr(field->type, '*');
+    const char *at = strstr(text, label);
+
+    return at && isdigit((unsigned char)at[strlen(label)]) ? strtoull(at + strlen(label), NULL, 10)
+                                                           : UINT64_MAX;
 }
 
-static enum hp_field_place place_of(const struct tep_format_field *field)
+/* For the items of an array whose length is not given. Zero for an unknown type. */
+static unsigned width_of(const char *type)
 {
-    if (field->flags & TEP_FIELD_IS_RELATIVE)
-        return HP_FIELD_RELATIVE;
-    if (field->flags & TEP_FIELD_IS_DYNAMIC)
-        return HP_FIELD_DYNAMIC;
-    return field->size ? HP_FIELD_INLINE : HP_FIELD_TRAILING;
-}
+    static const struct {
+        const char *part;
+        unsigned width;
+    } widths[] = {
+        {"*", 8},     {"struct ", 0}, {"char", 1}, {"u8", 1}, {"s8", 1},   {"int8", 1},
+        {"short", 2}, {"16", 2},      {"32", 4},   {"64", 8}, {"long", 8}, {"int", 4},
+    };
 
-static void add_fields(struct tracepoint *tracepoint, const struct tep_format_field *field)
-{
-    for (; field; field = field->next) {
-        if ((unsigned)field->offset > UINT16_MAX || (unsigned)field->size > UINT16_MAX)
-            continue;
-
-        bool is_array = field->flags & (TEP_FIELD_IS_ARRAY | TEP_FIELD_IS_DYNAMIC);
-        unsigned width = is_array ? field->elementsize : (unsigned)field->size;
-        enum hp_field_kind kind = is_array ? HP_FIELD_LIST : HP_FIELD_INTEGER;
-
-        if (holds_text(field))
-            kind = HP_FIELD_STRING;
-        else if (!is_integer_width(width) ||
-                 (is_array && strstr(field->type, "char") && width == 1))
-            kind = HP_FIELD_BYTES;
-        array_push(&tracepoint->fields, (struct hp_field){
-                                            .name = xstrdup(field->name),
-                                            .place = place_of(field),
-                                            .kind = kind,
-                                            .offset = field->offset,
-                                            .size = field->size,
-                                            .width = (int32_t)width,
-                                            .is_signed = field->flags & TEP_FIELD_IS_SIGNED,
-                                        });
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+        if (strstr(type, widths[i].part))
+            return widths[i].width;
     }
+    return 0;
+}
+
+static enum hp_field_place place_of(const char *type, uint64_t size)
+{
+    if (starts_with(type, "__rel_loc"))
+        return HP_FIELD_RELATIVE;
+    if (starts_with(type, "__data_loc"))
+        return HP_FIELD_DYNAMIC;
+    return size ? HP_FIELD_INLINE : HP_FIELD_TRAILING;
+}
+
+static enum hp_field_kind kind_of(const char *type, bool is_array, uint64_t width)
+{
+    bool is_char = strstr(type, "char") && !strchr(type, '*');
+
+    if (is_array && is_char)
+        return strstr(type, "unsigned") ? HP_FIELD_BYTES : HP_FIELD_STRING;
+    if (!is_integer_width(width))
+        return HP_FIELD_BYTES;
+    return is_array ? HP_FIELD_LIST : HP_FIELD_INTEGER;
+}
+
+/* `text` is like "char comm[16];\toffset:8;\tsize:16;\tsigned:0;", and is cut up. */
+static void add_field(struct tracepoint *tracepoint, char *text)
+{
+    char *type = strsep(&text, ";");
+    uint64_t offset = number_after(text ?: "", "offset:");
+    uint64_t size = number_after(text ?: "", "size:");
+    char *bracket = ends_with(type, "]") ? strchr(type, '[') : NULL;
+    uint64_t length = bracket ? number_after(bracket, "[") : UINT64_MAX;
+    char *end = bracket ?: type + strlen(type);
+    char *name = end;
+
+    while (name > type && (isalnum((unsigned char)name[-1]) || name[-1] == '_'))
+        name--;
+    if (name == end || offset > UINT16_MAX || size > UINT16_MAX)
+        return;
+
+    struct hp_field field = {
+        .name = xstrndup(name, end - name),
+        .place = place_of(type, size),
+        .offset = (int32_t)offset,
+        .size = (int32_t)size,
+        .is_signed = number_after(text, "signed:") == 1,
+    };
+    bool is_array = bracket || field.place != HP_FIELD_INLINE;
+    uint64_t width = size;
+
+    *name = '\0';
+    if (is_array)
+        width = field.place == HP_FIELD_INLINE && length && length <= size ? size / length
+                                                                           : width_of(type);
+    field.kind = kind_of(type, is_array, width);
+    field.width = (int32_t)width;
+    array_push(&tracepoint->fields, field);
 }
 
 struct tracepoint *tracepoint_parse(const char *system, const char *format)
 {
-    /* Only the fields matter here. A kernel's print formats outgrow the installed library. */
-    const char *print_format = strstr(format, "\nprint fmt:");
-    int fields_length = (int)(print_format ? (size_t)(print_format - format) : strlen(format));
-    AUTO_FREE char *text = xformat("%.*s\nprint fmt: \"\"\n", fields_length, format);
-    struct tep_handle *parser = tep_alloc();
-    struct tep_event *parsed = NULL;
-    struct tracepoint *tracepoint = NULL;
+    uint64_t id = number_after(format, "\nID: ");
 
-    tep_set_loglevel(TEP_LOG_NONE);
-    if (parser) {
-        tep_set_long_size(parser, sizeof(long));
-        tep_parse_format(parser, &parsed, text, strlen(text), system);
-    }
-    if (parsed) {
-        tracepoint = xzalloc(sizeof(*tracepoint));
-        tracepoint->system = xstrdup(system);
-        tracepoint->name = xstrdup(parsed->name);
-        tracepoint->format = xstrdup(format);
-        tracepoint->id = parsed->id;
-        add_fields(tracepoint, parsed->format.common_fields);
-        add_fields(tracepoint, parsed->format.fields);
-    } else {
+    if (!starts_with(format, "name: ") || id > INT32_MAX) {
         fail("the format of a tracepoint in '%s' cannot be parsed", system);
+        return NULL;
     }
-    tep_free(parser);
+
+    struct tracepoint *tracepoint = xzalloc(sizeof(*tracepoint));
+    AUTO_FREE char *lines = xstrdup(format);
+    char *rest = lines;
+
+    tracepoint->system = xstrdup(system);
+    tracepoint->name = xstrdup(strsep(&rest, "\n") + strlen("name: "));
+    tracepoint->format = xstrdup(format);
+    tracepoint->id = id;
+    for (char *line; (line = strsep(&rest, "\n")) && !starts_with(line, "print fmt:");) {
+        line += strspn(line, " \t");
+        if (starts_with(line, "field:"))
+            add_field(tracepoint, line + strlen("field:"));
+    }
     return tracepoint;
 }
 
