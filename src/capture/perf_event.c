@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "stream/records.h"
 
 int perf_event_open(const struct perf_event_attr *attr, int pid, int cpu, int group_fd,
                     unsigned long flags)
@@ -36,8 +37,13 @@ const struct kernel_support *perf_event_support(void)
         .build_id = true,
     };
 
-    while (!known && !perf_event_try(&attr)) {
-        if (errno == EINVAL && attr.read_format) {
+    if (known)
+        return &support;
+    *attr_flags(&attr) |= ATTR_DEFER_OUTPUT;
+    while (!perf_event_try(&attr)) {
+        if (errno == EINVAL && (*attr_flags(&attr) & ATTR_DEFER_OUTPUT)) {
+            *attr_flags(&attr) &= ~ATTR_DEFER_OUTPUT;
+        } else if (errno == EINVAL && attr.read_format) {
             attr.read_format = 0;
         } else if (errno == EINVAL && attr.build_id) {
             attr.build_id = false;
@@ -48,8 +54,12 @@ const struct kernel_support *perf_event_support(void)
             return NULL;
         }
     }
-    if (!known)
-        support = (struct kernel_support){!attr.exclude_kernel, attr.read_format, attr.build_id};
+    support = (struct kernel_support){
+        .kernel_samples = !attr.exclude_kernel,
+        .lost_counts = attr.read_format,
+        .build_ids = attr.build_id,
+        .deferred_stacks = *attr_flags(&attr) & ATTR_DEFER_OUTPUT,
+    };
     known = true;
     return &support;
 }

@@ -6,9 +6,10 @@
 #include "base/ctypes.h"
 
 struct kernel_support {
-    bool kernel_samples; /* else only user space may be sampled */
-    bool lost_counts;    /* PERF_FORMAT_LOST, Linux 6.0 */
-    bool build_ids;      /* in MMAP2 records, Linux 5.12 */
+    bool kernel_samples;  /* else only user space may be sampled */
+    bool lost_counts;     /* PERF_FORMAT_LOST, Linux 6.0 */
+    bool build_ids;       /* in MMAP2 records, Linux 5.12 */
+    bool deferred_stacks; /* Linux 6.19, on some architectures */
 };
 
 /* Finds out on the first call. Fails if this user may not use perf events at all. */

@@ -7,6 +7,8 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "capture/perf_event.h"
+#include "stream/records.h"
 
 #define DEFAULT_FREQUENCY 4000
 #define DEFAULT_STACK_SIZE "8K"
@@ -89,6 +91,19 @@ static uint64_t allowed_frequency(uint64_t wanted)
     return MIN(wanted ?: DEFAULT_FREQUENCY, highest);
 }
 
+static void defer_user_frames(struct perf_event_attr *attr)
+{
+    static bool told;
+    const struct kernel_support *support = perf_event_support();
+
+    if (support && support->deferred_stacks) {
+        *attr_flags(attr) |= ATTR_DEFER_CALLCHAIN;
+    } else if (!told) {
+        log_notice("this kernel cannot defer user stacks; using --call-graph fp");
+        told = true;
+    }
+}
+
 void sampling_apply(const struct sampling *sampling, struct perf_event_attr *attr)
 {
     bool tracepoint = attr->type == PERF_TYPE_TRACEPOINT;
@@ -113,6 +128,8 @@ void sampling_apply(const struct sampling *sampling, struct perf_event_attr *att
         attr->sample_type |= PERF_SAMPLE_ADDR;
     if (sampling->call_graph > CALL_GRAPH_NONE)
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    if (sampling->call_graph == CALL_GRAPH_DEFERRED)
+        defer_user_frames(attr);
     if (sampling->call_graph == CALL_GRAPH_DWARF) {
         attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
         attr->sample_regs_user = ARCH_UNWIND_REGISTERS;

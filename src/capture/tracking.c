@@ -122,6 +122,9 @@ int tracking_open(struct tracking *tracking, const struct target *target, const 
     if (tracking_base_attr(attr, target))
         return -1;
     ask_for_tracking(attr, options->switches);
+    /* Always, since a script may add an event that defers. Until then no such record comes. */
+    if (perf_event_support()->deferred_stacks)
+        *attr_flags(attr) |= ATTR_DEFER_OUTPUT;
     /* All of them, whatever -C says: a task may map a library on one CPU and run it on another. */
     array_each (cpu, &target->online_cpus)
         array_push(&counter->cpus, *cpu);

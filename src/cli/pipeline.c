@@ -349,6 +349,14 @@ int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk)
     return result;
 }
 
+uint64_t pipeline_next_timer(const struct pipeline *pipeline)
+{
+    uint64_t timer = engine_next_timer(pipeline->engine);
+
+    /* One that is behind a sample without its frames has to wait with it. */
+    return stitch_horizon(pipeline->stitch, timer) < timer ? TIME_NEVER : timer;
+}
+
 void pipeline_cut(struct pipeline *pipeline)
 {
     if (!sink_keeps_window(pipeline->sink))

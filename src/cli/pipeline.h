@@ -45,6 +45,9 @@ void pipeline_destroy(struct pipeline *pipeline);
 /* Takes over the chunk and handles all that is due by its horizon. Fails on a malformed record. */
 int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk);
 
+/* The raw time at which a chunk would fire a timer, or TIME_NEVER. */
+uint64_t pipeline_next_timer(const struct pipeline *pipeline);
+
 /* Accounts for lost samples, in the counts, the file and the `lost` point. */
 void pipeline_lose(struct pipeline *pipeline, uint64_t count, int cpu, uint64_t time);
 

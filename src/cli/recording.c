@@ -145,7 +145,7 @@ static int feed_existing(struct recording *recording)
 static void wait_for_chunk(struct recording *recording)
 {
     struct pollfd ready = {.fd = capture_ready_fd(recording->capture), .events = POLLIN};
-    uint64_t timer = engine_next_timer(recording->pipeline.engine);
+    uint64_t timer = pipeline_next_timer(&recording->pipeline);
 
     /* A timer fires once the rings have been emptied up to its time. */
     if (poll(&ready, 1, clock_milliseconds_until(MIN(timer, TIME_NEVER / 2) + CAPTURE_LAG)) == 0) {
