@@ -1,0 +1,26 @@
+-- Usage: luajit spec/fuzz/seeds.lua HOOKPERF DIRECTORY
+-- Fills the directory with small recordings. Those that this user cannot make are left out.
+local build = require "spec.replay.build"
+local shell = require "spec.support.shell"
+
+local hookperf, directory = ...
+
+for name, bytes in pairs(build.assortment()) do
+  shell.write(directory .. "/built-" .. name, bytes)
+end
+
+local flags = {
+  plain = { "-e", "cpu-clock", "--switch-events" },
+  stacks = { "-e", "{cpu-clock,page-faults/period=20/}", "-g" },
+  compressed = { "-e", "cpu-clock", "-z" },
+  tracepoints = { "-e", "sched:sched_process_exec,raw_syscalls:sys_exit" },
+}
+
+for recorder, command in pairs { hookperf = { hookperf, "record" }, perf = { "perf", "record", "-N" } } do
+  for name, words in pairs(flags) do
+    local path = ("%s/%s-%s"):format(directory, recorder, name)
+    os.remove(path)
+    shell.run(shell.words(command, words, "-o", path, "--", "true"))
+    shell.write(path .. "-pipe", shell.run(shell.words(command, words, "-o", "-", "--", "true")).stdout)
+  end
+end

@@ -1,0 +1,27 @@
+# make fuzz runs libFuzzer over the reader. What it finds is saved in build/fuzz.
+
+FUZZ_SECONDS ?= 1200
+
+fuzz_dir := build/fuzz
+fuzz_sources := spec/fuzz/replay.c $(wildcard src/perfdata/*.c src/stream/*.c) \
+	$(addprefix src/base/,buffer.c build_id.c error.c files.c log.c memory.c table.c text.c)
+fuzz_objects := $(fuzz_sources:%.c=$(fuzz_dir)/%.o)
+fuzz_flags := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+
+.PHONY: fuzz
+
+fuzz:
+	@tools/packages install build fuzz
+	@$(MAKE) $(submake_flags) all $(fuzz_dir)/replay
+	@mkdir -p $(fuzz_dir)/seeds $(fuzz_dir)/corpus
+	luajit spec/fuzz/seeds.lua $(BUILD)/hookperf $(fuzz_dir)/seeds
+	$(fuzz_dir)/replay -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=40000 \
+		-close_fd_mask=2 -artifact_prefix=$(fuzz_dir)/ $(fuzz_dir)/corpus $(fuzz_dir)/seeds
+
+$(fuzz_dir)/replay: $(fuzz_objects)
+	$(call step,LINK) $(CLANG) $(fuzz_flags) -o $@ $^ $(link_flags)
+
+$(fuzz_objects): $(fuzz_dir)/%.o: %.c tools/fuzz.mk
+	$(call step,CC) $(CLANG) $(source_flags) $(warnings) $(fuzz_flags) -MMD -MP -c -o $@ $<
+
+-include $(fuzz_objects:.o=.d)
