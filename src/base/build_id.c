@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <gelf.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -33,6 +34,24 @@ static struct build_id search_notes(const char *notes, size_t size)
     return (struct build_id){0};
 }
 
+/* For a file that has been stripped of its section headers. */
+static struct build_id search_segments(Elf *elf)
+{
+    struct build_id id = {0};
+    GElf_Phdr segment;
+
+    for (int i = 0; !id.size && gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type != PT_NOTE)
+            continue;
+
+        const Elf_Data *data =
+            elf_getdata_rawchunk(elf, (int64_t)segment.p_offset, segment.p_filesz, ELF_T_BYTE);
+        if (data && data->d_buf)
+            id = search_notes(data->d_buf, data->d_size);
+    }
+    return id;
+}
+
 struct build_id build_id_of_elf(Elf *elf)
 {
     struct build_id id = {0};
@@ -47,7 +66,7 @@ struct build_id build_id_of_elf(Elf *elf)
         if (data && data->d_buf)
             id = search_notes(data->d_buf, data->d_size);
     }
-    return id;
+    return id.size ? id : search_segments(elf);
 }
 
 int open_regular_file(const char *path, uint64_t *inode)
@@ -87,4 +106,14 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b)
 {
     /* Old perf.data files pad every id to the full size, so sizes are not compared. */
     return memcmp(a->bytes, b->bytes, BUILD_ID_MAX) == 0;
+}
+
+struct build_id_path build_id_path(const struct build_id *id)
+{
+    struct build_id_path path = {".build-id/"};
+    char *end = path.text + strlen(path.text);
+
+    for (int i = 0; i < id->size; i++)
+        end += sprintf(end, i == 0 ? "%02x/" : "%02x", id->bytes[i]);
+    return path;
 }

@@ -20,5 +20,12 @@ struct build_id build_id_of_file(const char *path, uint64_t inode);
 struct build_id build_id_of_notes_file(const char *path);
 bool build_id_equal(const struct build_id *a, const struct build_id *b);
 
+struct build_id_path {
+    char text[sizeof(".build-id//") + 2UL * BUILD_ID_MAX];
+};
+
+/* As ".build-id/ab/cdef", the name that debug directories and perf's cache file it under. */
+struct build_id_path build_id_path(const struct build_id *id);
+
 /* Opens `path` for reading if it is a regular file, without blocking on a FIFO or a device. */
 int open_regular_file(const char *path, uint64_t *inode);

@@ -1,11 +1,14 @@
 #include "capture/existing.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/arch.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "capture/existing_bpf.h"
 #include "capture/proc.h"
 
 /* Generous: the true end, _etext, is far down /proc/kallsyms, which takes 50 ms to read. */
@@ -45,8 +48,9 @@ void existing_encode_kernel(const struct encoder *encoder)
     if (!start)
         return;
 
-    struct dso kernel = {.path = KERNEL_DSO_NAME};
-    struct mapping text = {start, start + KERNEL_TEXT_SPAN, start, &kernel};
+    struct dso kernel = {.path = KERNEL_DSO_NAME, .anchor = "_text", .anchor_address = start};
+    struct mapping text = {start, MIN(start + KERNEL_TEXT_SPAN, ARCH_KERNEL_TEXT_LIMIT), start,
+                           &kernel};
     AUTO_FREE char *modules = file_read_text("/proc/modules");
     AUTO_BUFFER struct buffer module_records = {0};
     struct encoder module_encoder = {&module_records, encoder->event, encoder->stamp};
@@ -70,19 +74,39 @@ void existing_encode_kernel(const struct encoder *encoder)
     }
     encode_mapping(encoder, KERNEL_PID, &text);
     buffer_append(encoder->out, module_records.bytes, module_records.size);
+    existing_encode_bpf(encoder);
+}
+
+static struct build_id read_build_id(int pid, const struct mapping *mapping)
+{
+    /* The last two reach a deleted file; map_files takes privilege. */
+    char *routes[] = {
+        xformat("/proc/%d/root%s", pid, mapping->dso->path),
+        xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
+        xformat("/proc/%d/exe", pid),
+    };
+    struct build_id id = {0};
+
+    for (size_t i = 0; i < COUNT_OF(routes); i++) {
+        if (!id.size)
+            id = build_id_of_file(routes[i], mapping->dso->inode);
+        free(routes[i]);
+    }
+    return id;
 }
 
 /* Most processes map the same few libraries, so each file's build id is read once. */
-static struct build_id identify(struct table *seen, int pid, const char *path, uint64_t inode)
+static struct build_id identify(struct table *seen, int pid, const struct mapping *mapping,
+                                const char *device)
 {
-    uint64_t key = hash_bytes(inode, path, strlen(path));
+    const struct dso *dso = mapping->dso;
+    uint64_t key =
+        hash_bytes(hash_bytes(dso->inode, device, strlen(device)), dso->path, strlen(dso->path));
     struct build_id *id = table_get(seen, key);
 
     if (!id) {
-        AUTO_FREE char *as_seen_by_process = xformat("/proc/%d/root%s", pid, path);
-
         id = xzalloc(sizeof(*id));
-        *id = build_id_of_file(as_seen_by_process, inode);
+        *id = read_build_id(pid, mapping);
         table_put(seen, key, id);
     }
     return *id;
@@ -92,24 +116,27 @@ static struct build_id identify(struct table *seen, int pid, const char *path, u
 static void encode_mappings(const struct encoder *encoder, int pid, char *maps, struct table *seen)
 {
     for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-        char *range = next_word(&line);
-
-        if (!strchr(next_word(&line), 'x'))
+        if (!*line)
             continue;
 
+        char *range = next_word(&line);
+        bool is_code = strchr(next_word(&line), 'x');
         struct mapping mapping = {.start = strtoull(range, &range, 16)};
         mapping.end = strtoull(range + 1, NULL, 16);
         mapping.offset = strtoull(next_word(&line), NULL, 16);
-        next_word(&line);
 
+        const char *device = next_word(&line);
         uint64_t inode = strtoull(next_word(&line), NULL, 10);
         char *path = line ? line + strspn(line, " ") : "";
         struct dso dso = {.path = *path ? path : "//anon", .inode = inode};
 
-        if (inode)
-            dso.build_id = identify(seen, pid, path, inode);
+        if (!is_code && !(inode && encoder->event->attr.mmap_data))
+            continue;
         mapping.dso = &dso;
-        encode_mapping(encoder, pid, &mapping);
+        if (inode)
+            dso.build_id = identify(seen, pid, &mapping, device);
+        if (is_code || dso.build_id.size)
+            encode_mapping(encoder, pid, &mapping);
     }
 }
 

@@ -35,16 +35,18 @@ int tracking_base_attr(struct perf_event_attr *attr, const struct target *target
     return 0;
 }
 
-static void ask_for_tracking(struct perf_event_attr *attr, bool switches)
+static void ask_for_tracking(struct perf_event_attr *attr, bool switches, bool data_mappings)
 {
     attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
-    attr->build_id = perf_event_support()->build_ids;
+    /* A kernel that has build ids is also new enough to announce BPF programs. */
+    attr->ksymbol = attr->build_id = perf_event_support()->build_ids;
     attr->context_switch = switches;
+    attr->mmap_data = data_mappings;
 }
 
 void tracking_describe(const struct tracking *tracking, struct perf_event_attr *attr)
 {
-    ask_for_tracking(attr, tracking->counter.attr.context_switch);
+    ask_for_tracking(attr, tracking->counter.attr.context_switch, tracking->counter.attr.mmap_data);
 }
 
 static void close_rings(struct tracking *tracking)
@@ -121,7 +123,7 @@ int tracking_open(struct tracking *tracking, const struct target *target, const 
     };
     if (tracking_base_attr(attr, target))
         return -1;
-    ask_for_tracking(attr, options->switches);
+    ask_for_tracking(attr, options->switches, options->data_mappings);
     /* Always, since a script may add an event that defers. Until then no such record comes. */
     if (perf_event_support()->deferred_stacks)
         *attr_flags(attr) |= ATTR_DEFER_OUTPUT;

@@ -15,6 +15,7 @@ struct tracking_options {
     size_t ring_size; /* zero for the largest that is both useful and allowed */
     bool expect_floods;
     bool switches;
+    bool data_mappings; /* perf finds a binary's unwind tables through those */
 };
 
 int tracking_open(struct tracking *tracking, const struct target *target, const int_list *threads,

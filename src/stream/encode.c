@@ -67,29 +67,37 @@ void encode_comm(const struct encoder *encoder, int pid, int tid, const char *co
     encode(encoder, &record, sizeof(record), comm);
 }
 
+static void encode_ksymbol(const struct encoder *encoder, const struct mapping *mapping)
+{
+    struct ksymbol_record record = {
+        .header.type = PERF_RECORD_KSYMBOL,
+        .start = mapping->start,
+        .length = mapping->end - mapping->start,
+        .type = mapping->dso->ksymbol_type,
+    };
+
+    encode(encoder, &record, sizeof(record), mapping->dso->path);
+}
+
 static void encode_kernel_mapping(const struct encoder *encoder, const struct mapping *mapping)
 {
-    const char *path = mapping->dso->path;
+    const struct dso *dso = mapping->dso;
+    /* The suffix names the symbol whose address is in `offset`; perf undoes KASLR with it. */
+    AUTO_FREE char *path = xformat("%s%s", dso->path, dso->anchor ?: "");
     struct mmap_record record = {
         .header = {.type = PERF_RECORD_MMAP, .misc = PERF_RECORD_MISC_KERNEL},
         .pid = KERNEL_PID,
         .start = mapping->start,
         .length = mapping->end - mapping->start,
-        .offset = mapping->offset,
+        .offset = dso->anchor ? dso->anchor_address : mapping->offset,
     };
 
-    /* The suffix names the symbol whose address is in `offset`; perf undoes KASLR with it. */
-    encode(encoder, &record, sizeof(record),
-           strcmp(path, KERNEL_DSO_NAME) == 0 ? KERNEL_DSO_NAME "_text" : path);
+    encode(encoder, &record, sizeof(record), path);
 }
 
-void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping)
+static void encode_user_mapping(const struct encoder *encoder, int pid,
+                                const struct mapping *mapping)
 {
-    if (pid == KERNEL_PID) {
-        encode_kernel_mapping(encoder, mapping);
-        return;
-    }
-
     const struct dso *dso = mapping->dso;
     struct mmap2_record record = {
         .header = {.type = PERF_RECORD_MMAP2, .misc = PERF_RECORD_MISC_USER},
@@ -108,8 +116,19 @@ void encode_mapping(const struct encoder *encoder, int pid, const struct mapping
         memcpy(record.build_id, dso->build_id.bytes, BUILD_ID_MAX);
     } else {
         record.inode = dso->inode;
+        record.inode_generation = dso->generation;
     }
     encode(encoder, &record, sizeof(record), dso->path);
+}
+
+void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping)
+{
+    if (pid != KERNEL_PID)
+        encode_user_mapping(encoder, pid, mapping);
+    else if (mapping->dso->ksymbol_type)
+        encode_ksymbol(encoder, mapping);
+    else
+        encode_kernel_mapping(encoder, mapping);
 }
 
 void encode_lost(const struct encoder *encoder, uint64_t count)

@@ -13,6 +13,6 @@ struct encoder {
 
 void encode_fork(const struct encoder *encoder, int pid, int tid, int ppid, int ptid);
 void encode_comm(const struct encoder *encoder, int pid, int tid, const char *comm);
-/* With KERNEL_PID, a mapping of the kernel or of one of its modules. */
+/* With KERNEL_PID, a mapping of the kernel, of a module or of a BPF program. */
 void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping);
 void encode_lost(const struct encoder *encoder, uint64_t count);

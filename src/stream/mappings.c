@@ -2,9 +2,25 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
+static bool is_anonymous(const struct dso *dso)
+{
+    static const char *const prefixes[] = {
+        "//anon", "[anon", "[heap]", "[stack", "/dev/zero", "/anon_hugepage", "/SYSV", "/memfd:",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
+        if (starts_with(dso->path, prefixes[i]))
+            return !dso->kernel && !dso->build_id.size;
+    }
+    return false;
+}
+
 static bool same_dso(const struct dso *a, const struct dso *b)
 {
-    return a->kernel == b->kernel && a->inode == b->inode &&
+    return a->kernel == b->kernel && a->inode == b->inode && a->generation == b->generation &&
+           a->anchor_address == b->anchor_address && a->ksymbol_type == b->ksymbol_type &&
            build_id_equal(&a->build_id, &b->build_id) && strcmp(a->path, b->path) == 0;
 }
 
@@ -43,6 +59,7 @@ struct dso *dso_set_intern(struct dso_set *set, const struct dso *described)
     struct dso *dso = xzalloc(sizeof(*dso));
     *dso = wanted;
     dso->path = xstrdup(wanted.path);
+    dso->anonymous = is_anonymous(dso);
     dso->index = set->list.count;
     dso->same_path = first;
     array_push(&set->list, dso);
@@ -65,8 +82,10 @@ void dso_set_free(struct dso_set *set)
 
 struct space *space_new(const struct space *parent)
 {
+    static uint32_t last_serial;
     struct space *space = xzalloc(sizeof(*space));
 
+    space->process.serial = ++last_serial;
     space->users = 1;
     if (parent) {
         space->version = parent->version;
@@ -131,7 +150,8 @@ void space_map(struct space *space, struct mapping mapping)
         pieces[kept] = all[first];
         pieces[kept++].end = mapping.start;
     }
-    pieces[kept++] = mapping;
+    if (mapping.dso)
+        pieces[kept++] = mapping;
     if (first < past && all[past - 1].end > mapping.end) {
         pieces[kept] = all[past - 1];
         pieces[kept].offset += mapping.end - pieces[kept].start;

@@ -9,9 +9,16 @@
 struct dso {
     char *path;
     struct build_id build_id;
-    uint64_t inode; /* zero when unknown */
+    uint64_t inode;      /* zero when unknown */
+    uint64_t generation; /* tells apart the files that have had that inode; likewise */
+    /* In the kernel's image: a symbol and where it was, which differs from boot to boot. */
+    const char *anchor;
+    uint64_t anchor_address;
+    /* Not zero for one function that the kernel generated, as for BPF. `path` is its name. */
+    uint16_t ksymbol_type;
     bool kernel;
-    size_t index; /* in its set, for those who keep something for each dso */
+    bool anonymous; /* memory without a file, so any code in it comes from a JIT compiler */
+    size_t index;   /* in its set, for those who keep something for each dso */
     struct dso *same_path;
 };
 
@@ -22,7 +29,7 @@ struct dso_set {
     struct table listed_ids; /* of struct build_id, by the hash of a path */
 };
 
-/* Finds or adds the dso with the path, build id, inode and kernel flag described. */
+/* Finds or adds the dso that is described. */
 struct dso *dso_set_intern(struct dso_set *set, const struct dso *described);
 /* A file may list build ids apart from its mappings. Dsos added later without one get these. */
 void dso_set_list_id(struct dso_set *set, const char *path, const struct build_id *id);
@@ -35,11 +42,18 @@ struct mapping {
     const struct dso *dso;
 };
 
+/* A process, from its fork or exec to its next exec. */
+struct process {
+    int pid, ppid;   /* not above zero when unknown */
+    uint32_t serial; /* tells apart the holders of one pid */
+};
+
 /* The mappings that the threads of a process share, sorted and without overlap. */
 struct space {
     ARRAY(struct mapping) mappings;
     uint64_t version; /* two spaces with one version have the same mappings */
     unsigned users;
+    struct process process;
 };
 
 /* Starts as a copy of `parent`, or empty when that is NULL. */
@@ -47,6 +61,6 @@ struct space *space_new(const struct space *parent);
 struct space *space_share(struct space *space);
 void space_release(struct space *space);
 
-/* As mmap() does, this replaces whatever was in the range. */
+/* As mmap() does, this replaces whatever was in the range. Without a dso, it leaves a hole. */
 void space_map(struct space *space, struct mapping mapping);
 const struct mapping *space_find(const struct space *space, uint64_t address);

@@ -93,6 +93,14 @@ static inline loose_u64 *attr_flags(struct perf_event_attr *attr)
     return (loose_u64 *)((char *)attr + offsetof(struct perf_event_attr, wakeup_events)) - 1;
 }
 
+struct RECORD_LAYOUT ksymbol_record {
+    struct record header;
+    uint64_t start;
+    uint32_t length;
+    uint16_t type, flags;
+    char name[];
+};
+
 static inline const struct record *record_after(const struct record *record)
 {
     return (const struct record *)((const char *)record + record->size);

@@ -36,11 +36,21 @@ static struct task *add(struct tasks *tasks, int pid, int tid, struct space *spa
     return task;
 }
 
+static struct task *add_process(struct tasks *tasks, int pid, int ppid,
+                                const struct space *inherited)
+{
+    struct task *task = add(tasks, pid, pid, space_new(inherited));
+
+    task->space->process.pid = pid;
+    task->space->process.ppid = task->ppid = ppid;
+    return task;
+}
+
 static struct task *find_or_add_leader(struct tasks *tasks, int pid)
 {
     struct task *leader = find(tasks, pid);
 
-    return leader && leader->pid == pid ? leader : add(tasks, pid, pid, space_new(NULL));
+    return leader && leader->pid == pid ? leader : add_process(tasks, pid, -1, NULL);
 }
 
 static struct task *add_thread(struct tasks *tasks, int pid, int tid)
@@ -101,8 +111,7 @@ static void apply_fork(struct tasks *tasks, const struct task_record *record)
     } else {
         bool inherits = !(record->header.misc & PERF_RECORD_MISC_FORK_EXEC);
 
-        child = add(tasks, record->pid, record->tid, space_new(inherits ? parent.space : NULL));
-        child->ppid = record->ppid;
+        child = add_process(tasks, record->pid, record->ppid, inherits ? parent.space : NULL);
     }
     if (parent.named)
         task_rename(child, parent.comm);
@@ -113,12 +122,8 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, co
     struct task *task = find_or_add(tasks, record->pid, record->tid);
 
     /* A new task, because an exec by another thread takes over the id of the exited leader. */
-    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
-        int ppid = task->ppid;
-
-        task = add(tasks, record->pid, record->tid, space_new(NULL));
-        task->ppid = ppid;
-    }
+    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
+        task = add_process(tasks, record->pid, task->ppid, NULL);
     task_rename(task, comm);
 }
 
@@ -156,18 +161,35 @@ static void apply_mapping(struct tasks *tasks, const struct mmap_record *record,
     };
 
     dso.kernel = record_in_kernel(&record->header);
-    if (dso.kernel && starts_with(dso.path, KERNEL_DSO_NAME))
+    if (dso.kernel && starts_with(dso.path, KERNEL_DSO_NAME)) {
+        /* The name ends with a symbol, whose address stands in for the offset. */
+        dso.anchor = ends_with(dso.path, "_stext") ? "_stext" : "_text";
+        dso.anchor_address = record->offset;
         dso.path = KERNEL_DSO_NAME;
+        mapping.offset = mapping.start;
+    }
     mapping.dso = dso_set_intern(tasks->dsos, &dso);
     space_map(dso.kernel ? tasks->kernel : find_or_add_leader(tasks, record->pid)->space, mapping);
 }
 
 static void identify(const struct mmap2_record *record, struct dso *dso)
 {
-    if (record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+    if (record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
         dso->build_id = build_id_from(record->build_id, record->build_id_size);
-    else
+    } else {
         dso->inode = record->inode;
+        dso->generation = record->inode_generation;
+    }
+}
+
+static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *record)
+{
+    struct dso dso = {.path = (char *)record->name, .ksymbol_type = record->type, .kernel = true};
+    struct mapping mapping = {.start = record->start, .end = record->start + record->length};
+
+    if (!(record->flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER))
+        mapping.dso = dso_set_intern(tasks->dsos, &dso);
+    space_map(tasks->kernel, mapping);
 }
 
 int tasks_apply(struct tasks *tasks, const struct record *record)
@@ -206,6 +228,11 @@ int tasks_apply(struct tasks *tasks, const struct record *record)
         apply_mapping(tasks, body, dso);
         return 0;
     }
+    case PERF_RECORD_KSYMBOL:
+        if (!record_text(record, sizeof(struct ksymbol_record)))
+            break;
+        apply_ksymbol(tasks, body);
+        return 0;
     default:
         return 0;
     }

@@ -27,7 +27,7 @@ struct tasks {
 struct tasks *tasks_new(struct dso_set *dsos);
 void tasks_free(struct tasks *tasks);
 
-/* Takes in a COMM, FORK, EXIT, MMAP or MMAP2 record. Fails if the record is malformed. */
+/* Takes in a COMM, FORK, EXIT, MMAP, MMAP2 or KSYMBOL record. Fails if it is malformed. */
 int tasks_apply(struct tasks *tasks, const struct record *record);
 
 static inline const struct task *tasks_find(const struct tasks *tasks, int tid)

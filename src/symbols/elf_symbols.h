@@ -1,11 +1,11 @@
-/* The functions in an ELF file. */
+/* The names in an ELF file, at the addresses that it was linked for. */
 #pragma once
 
-#include "stream/mappings.h"
+#include "symbols/elf_file.h"
 #include "symbols/symtab.h"
 
-/*
- * Symbols are placed by file offset, which is what a mapping turns an address into. The table
- * stays empty if the file at the dso's path is not the one that was recorded.
- */
-void elf_symbols_load(struct symtab *symtab, const struct dso *dso);
+/* Adds the code in .symtab and .dynsym. */
+void elf_symbols_add(struct symtab *symtab, const struct elf_file *file);
+
+/* Adds "name@plt" for each PLT entry. The file's own `functions` name those that lead to them. */
+void elf_symbols_add_plt(struct symtab *plt, const struct elf_file *file, struct symtab *functions);

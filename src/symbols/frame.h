@@ -3,7 +3,7 @@
 
 #include "base/ctypes.h"
 
-/* The strings live as long as the symbolizer. */
+/* The strings are lent: they last while the rest of any stack is named, and no longer. */
 struct hp_frame {
     uint64_t addr;
     uint64_t offset;    /* in the symbol; without one, in the dso's file */

@@ -2,24 +2,42 @@
 
 #include <string.h>
 
+#include "base/build_id.h"
 #include "base/files.h"
 
-void kallsyms_load(struct symtab *symtab)
+/* No sizes are listed, and wide gaps lie between the pieces of code. */
+#define LONGEST_FUNCTION (128 << 10)
+
+void kallsyms_load(struct kallsyms *kallsyms, const char *path)
 {
     AUTO_BUFFER struct buffer text = {0};
-    uint32_t line_number = 0;
+    uint64_t inode;
+    AUTO_CLOSE int fd = open_regular_file(path, &inode);
 
-    file_read("/proc/kallsyms", &text);
-    /* Each line is "address type name", and for a module "\t[module]" after that. */
+    if (fd < 0 || fd_read_all(fd, &text))
+        return;
+    /* Each line is "address type name". */
     for (char *rest = text.bytes, *line; (line = strsep(&rest, "\n"));) {
         uint64_t address = strtoull(line, &line, 16);
 
-        if (!address || strlen(line) < 4 || !strchr("tTwW", line[1]))
+        if (!address || strlen(line) < 4 || !strchr("tTwW", line[1]) || line[3] == '$')
             continue;
-        line += 3;
-        /* Of several names for one address, perf shows the last. */
-        symtab_add(symtab, strsep(&line, "\t"),
-                   (struct symbol){.start = address, .rank = line_number++});
+
+        const char *name = line + 3;
+        if (strcmp(name, "_text") == 0)
+            kallsyms->text = address;
+        else if (strcmp(name, "_stext") == 0)
+            kallsyms->stext = address;
+        symtab_add(strchr(name, '\t') ? &kallsyms->loaded : &kallsyms->image, name,
+                   (struct symbol){.start = address});
     }
-    symtab_sort(symtab);
+    symtab_sort(&kallsyms->image, LONGEST_FUNCTION);
+    symtab_sort(&kallsyms->loaded, LONGEST_FUNCTION);
+}
+
+void kallsyms_free(struct kallsyms *kallsyms)
+{
+    symtab_free(&kallsyms->image);
+    symtab_free(&kallsyms->loaded);
+    *kallsyms = (struct kallsyms){0};
 }

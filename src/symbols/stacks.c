@@ -2,19 +2,47 @@
 
 #include <string.h>
 
+#include "symbols/unwind.h"
+
+/* A location that some kept stack has. It is named at once, while its process may still exist. */
+struct site {
+    struct location location;
+    struct hp_frame frame;
+    struct site *same_hash;
+};
+
+/* What a call chain's meaning depends on. */
+struct setting {
+    uint64_t user_version, kernel_version;
+    uint32_t process; /* the serial, if generated code makes it matter */
+    bool starts_in_kernel;
+};
+
 struct stack {
-    location_list locations;
-    uint32_t id;
     struct stack *same_hash;
+    struct setting setting; /* the last in which the chain stood for these sites */
+    uint32_t id;
+    uint32_t site_count;
+    size_t chain_length;
+    const struct site **sites;
+    uint64_t chain[];
+};
+
+/* Addresses and context markers, leaf first. */
+struct chain {
+    const loose_u64 *words; /* NULL when there is none */
+    size_t length;
 };
 
 struct stacks {
     const struct event_set *events;
     const struct tasks *tasks;
     struct symbolizer *symbolizer;
-    location_list walked;
+    struct buffer unwound;
+    location_list result;
     ARRAY(struct stack *) by_id;
     struct table by_hash;
+    struct table sites; /* by hash */
 };
 
 struct stacks *stacks_new(const struct event_set *events, const struct tasks *tasks,
@@ -32,85 +60,203 @@ void stacks_free(struct stacks *stacks)
 {
     if (!stacks)
         return;
-    array_each (stack, &stacks->by_id) {
-        array_free(&(*stack)->locations);
+    array_each (stack, &stacks->by_id)
         free(*stack);
+    table_each (slot, &stacks->sites) {
+        for (struct site *site = slot->value, *next; site; site = next) {
+            next = site->same_hash;
+            free((char *)site->frame.symbol);
+            free((char *)site->frame.dso);
+            free(site);
+        }
     }
-    array_free(&stacks->by_id);
-    array_free(&stacks->walked);
+    table_free(&stacks->sites);
     table_free(&stacks->by_hash);
+    array_free(&stacks->by_id);
+    array_free(&stacks->result);
+    buffer_free(&stacks->unwound);
     free(stacks);
 }
 
-const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *sample)
+static bool has_user_frames(struct chain chain)
 {
-    const loose_u64 *chain = sample->chain;
-    const struct space *user = tasks_space(stacks->tasks, sample->pid);
-    bool kernel = sample->kernel;
+    for (size_t i = 0; i + 1 < chain.length; i++) {
+        if (chain.words[i] == PERF_CONTEXT_USER)
+            return true;
+    }
+    return false;
+}
+
+static struct chain chain_of(struct stacks *stacks, const struct hp_sample *sample,
+                             const struct space *space)
+{
+    struct chain chain = {sample->chain, sample->chain_length};
+    struct buffer *whole = &stacks->unwound;
+    struct user_state user;
+
+    if (!user_state_decode(stacks->events->list.items[sample->event], sample, &user) ||
+        has_user_frames(chain))
+        return chain;
+    buffer_truncate(whole, 0);
+    buffer_append(whole, chain.words, chain.length * sizeof(uint64_t));
+    unwind(stacks->symbolizer, space, &user, whole);
+    return (struct chain){(const void *)buffer_text(whole), whole->size / sizeof(uint64_t)};
+}
+
+static const location_list *locate(struct stacks *stacks, struct chain chain,
+                                   const struct space *user, bool kernel)
+{
+    const struct space *space = kernel ? stacks->tasks->kernel : user;
     bool first_in_context = true;
 
-    if (!chain)
-        return NULL;
-    stacks->walked.count = 0;
-    for (int i = 0; i < sample->chain_length; i++) {
-        if (chain[i] >= PERF_CONTEXT_MAX) {
-            kernel = chain[i] == PERF_CONTEXT_KERNEL;
+    stacks->result.count = 0;
+    for (size_t i = 0; i < chain.length; i++) {
+        uint64_t word = chain.words[i];
+
+        if (word >= PERF_CONTEXT_MAX) {
+            kernel = word == PERF_CONTEXT_KERNEL;
+            /* Nothing is known of the addresses of a hypervisor or a guest. */
+            space = kernel ? stacks->tasks->kernel : word == PERF_CONTEXT_USER ? user : NULL;
             first_in_context = true;
             continue;
         }
 
-        struct location location =
-            location_in(kernel ? stacks->tasks->kernel : user, chain[i], kernel);
+        struct location location = location_in(space, word, kernel);
         location.is_return_address = !first_in_context;
         first_in_context = false;
-        array_push(&stacks->walked, location);
+        array_push(&stacks->result, location);
     }
-    return &stacks->walked;
+    return &stacks->result;
 }
 
-static bool same_locations(const location_list *a, const location_list *b)
+const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *sample)
 {
-    if (a->count != b->count)
-        return false;
-    for (size_t i = 0; i < a->count; i++) {
-        const struct location *left = &a->items[i];
-        const struct location *right = &b->items[i];
+    const struct space *user = tasks_space(stacks->tasks, sample->pid);
+    struct chain chain = chain_of(stacks, sample, user);
 
-        if (left->address != right->address || left->dso != right->dso ||
-            left->file_offset != right->file_offset)
+    return chain.words ? locate(stacks, chain, user, sample->kernel) : NULL;
+}
+
+/* Generated code has the names that its own process gave it. Zero for other code. */
+static uint32_t owner_of(const struct location *location)
+{
+    return location->dso && location->dso->anonymous ? location->process.serial : 0;
+}
+
+static bool same_location(const struct location *a, const struct location *b)
+{
+    return a->address == b->address && a->dso == b->dso && a->file_offset == b->file_offset &&
+           a->kernel == b->kernel && a->is_return_address == b->is_return_address &&
+           owner_of(a) == owner_of(b);
+}
+
+static const struct site *intern_site(struct stacks *stacks, const struct location *location)
+{
+    uint64_t hash =
+        hash_mix(hash_mix(owner_of(location), location->address), (uintptr_t)location->dso);
+    struct site *first = table_get(&stacks->sites, hash);
+
+    for (const struct site *known = first; known; known = known->same_hash) {
+        if (same_location(&known->location, location))
+            return known;
+    }
+
+    struct site *site = xzalloc(sizeof(*site));
+    struct hp_frame frame = symbolizer_name(stacks->symbolizer, location);
+
+    *site = (struct site){.location = *location, .same_hash = first};
+    /* One without a name is tried again when asked for: some runtimes write their map last. */
+    if (frame.symbol) {
+        site->frame = frame;
+        site->frame.symbol = xstrdup(frame.symbol);
+        site->frame.dso = xstrdup(frame.dso);
+        site->location.known = &site->frame;
+    }
+    table_put(&stacks->sites, hash, site);
+    return site;
+}
+
+static bool has_locations(const struct stack *stack, const location_list *locations)
+{
+    if (stack->site_count != locations->count)
+        return false;
+    for (size_t i = 0; i < locations->count; i++) {
+        if (!same_location(&stack->sites[i]->location, &locations->items[i]))
             return false;
     }
     return true;
 }
 
+static struct stack *add_stack(struct stacks *stacks, uint64_t hash, struct chain chain,
+                               const location_list *locations)
+{
+    size_t chain_size = chain.length * sizeof(uint64_t);
+    struct stack *stack = xzalloc(sizeof(*stack) + chain_size + locations->count * sizeof(void *));
+
+    memcpy(stack->chain, chain.words, chain_size);
+    stack->chain_length = chain.length;
+    stack->sites = (void *)(stack->chain + chain.length);
+    array_each (location, locations)
+        stack->sites[stack->site_count++] = intern_site(stacks, location);
+    array_push(&stacks->by_id, stack);
+    stack->id = stacks->by_id.count;
+    stack->same_hash = table_get(&stacks->by_hash, hash);
+    table_put(&stacks->by_hash, hash, stack);
+    return stack;
+}
+
+static bool was_seen_as(const struct stack *stack, struct chain chain, const struct setting *now)
+{
+    const struct setting *then = &stack->setting;
+
+    return then->user_version == now->user_version && then->kernel_version == now->kernel_version &&
+           (!then->process || then->process == now->process) &&
+           then->starts_in_kernel == now->starts_in_kernel && stack->chain_length == chain.length &&
+           memcmp(stack->chain, chain.words, chain.length * sizeof(uint64_t)) == 0;
+}
+
 uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample)
 {
-    const location_list *walked = stacks_walk(stacks, sample);
-    uint64_t hash = 0;
+    const struct space *user = tasks_space(stacks->tasks, sample->pid);
+    struct chain chain = chain_of(stacks, sample, user);
 
-    if (!walked)
+    if (!chain.words)
         return 0;
-    array_each (location, walked)
-        hash = hash_mix(hash, location->address);
 
-    struct stack *first = table_get(&stacks->by_hash, hash);
-    for (const struct stack *known = first; known; known = known->same_hash) {
-        if (same_locations(&known->locations, walked))
+    struct setting setting = {
+        .user_version = user ? user->version : 0,
+        .kernel_version = stacks->tasks->kernel->version,
+        .process = user ? user->process.serial : 0,
+        .starts_in_kernel = sample->kernel,
+    };
+    uint64_t hash = hash_bytes(0, chain.words, chain.length * sizeof(uint64_t));
+    struct stack *stack = table_get(&stacks->by_hash, hash);
+
+    /* The usual case, which looks at no mapping. */
+    for (const struct stack *known = stack; known; known = known->same_hash) {
+        if (was_seen_as(known, chain, &setting))
             return known->id;
     }
 
-    struct stack *stack = xzalloc(sizeof(*stack));
-    array_reserve(&stack->locations, walked->count);
-    array_each (location, walked)
-        array_push(&stack->locations, *location);
-    array_push(&stacks->by_id, stack);
-    stack->id = stacks->by_id.count;
-    stack->same_hash = first;
-    table_put(&stacks->by_hash, hash, stack);
+    const location_list *locations = locate(stacks, chain, user, sample->kernel);
+    while (stack && !has_locations(stack, locations))
+        stack = stack->same_hash;
+    stack = stack ?: add_stack(stacks, hash, chain, locations);
+    setting.process = 0;
+    array_each (location, locations)
+        setting.process |= owner_of(location);
+    stack->setting = setting;
     return stack->id;
 }
 
-const location_list *stacks_get(const struct stacks *stacks, uint32_t id)
+const location_list *stacks_get(struct stacks *stacks, uint32_t id)
 {
-    return id >= 1 && id <= stacks->by_id.count ? &stacks->by_id.items[id - 1]->locations : NULL;
+    if (id < 1 || id > stacks->by_id.count)
+        return NULL;
+
+    const struct stack *stack = stacks->by_id.items[id - 1];
+    stacks->result.count = 0;
+    for (uint32_t i = 0; i < stack->site_count; i++)
+        array_push(&stacks->result, stack->sites[i]->location);
+    return &stacks->result;
 }

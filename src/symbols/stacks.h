@@ -20,5 +20,5 @@ const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *
 
 /* A number from 1, or 0 if the sample has no stack. Each new stack is kept until the end. */
 uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample);
-/* NULL for a number that stacks_intern() has not given out. */
-const location_list *stacks_get(const struct stacks *stacks, uint32_t id);
+/* NULL for a number that stacks_intern() has not given out. Valid as for stacks_walk(). */
+const location_list *stacks_get(struct stacks *stacks, uint32_t id);

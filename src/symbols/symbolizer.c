@@ -1,13 +1,25 @@
 #include "symbols/symbolizer.h"
 
-#include "stream/records.h"
-#include "symbols/elf_symbols.h"
-#include "symbols/kallsyms.h"
+#include <string.h>
+
+#include "symbols/binary.h"
+#include "symbols/cache.h"
+#include "symbols/jit_map.h"
+#include "symbols/kernel.h"
+
+#define BINARIES_KEPT 512
+#define JIT_MAPS_KEPT 16
+/* Two for each frame of the longest stack: a record's worth, and as many again by unwinding. */
+#define LOANS (1 << 15)
 
 struct symbolizer {
     const struct symbol_sources *sources;
-    struct table by_dso; /* of struct symtab, by the dso's index */
-    struct symtab *kernel;
+    const struct arch_registers *registers;
+    struct cache binaries; /* by the dso's index */
+    struct cache jit_maps; /* by the process's serial */
+    struct kernel *kernel;
+    char *loans[LOANS]; /* a ring */
+    size_t loan_count;
 };
 
 struct location location_in(const struct space *space, uint64_t address, bool kernel)
@@ -17,7 +29,9 @@ struct location location_in(const struct space *space, uint64_t address, bool ke
 
     if (mapping) {
         location.dso = mapping->dso;
-        location.file_offset = address - mapping->start + mapping->offset;
+        location.file_offset =
+            mapping->dso->anonymous ? address : address - mapping->start + mapping->offset;
+        location.process = space->process;
     }
     return location;
 }
@@ -27,70 +41,118 @@ struct symbolizer *symbolizer_new(const struct symbol_sources *sources)
     struct symbolizer *symbolizer = xzalloc(sizeof(*symbolizer));
 
     symbolizer->sources = sources;
+    symbolizer->binaries = (struct cache){.generation = BINARIES_KEPT, .destroy = binary_free};
+    symbolizer->jit_maps = (struct cache){.generation = JIT_MAPS_KEPT, .destroy = jit_map_free};
     return symbolizer;
-}
-
-static void discard(struct symtab *symtab)
-{
-    if (symtab)
-        symtab_free(symtab);
-    free(symtab);
 }
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
     if (!symbolizer)
         return;
-    table_each (slot, &symbolizer->by_dso)
-        discard(slot->value);
-    table_free(&symbolizer->by_dso);
-    discard(symbolizer->kernel);
+    cache_free(&symbolizer->binaries);
+    cache_free(&symbolizer->jit_maps);
+    kernel_free(symbolizer->kernel);
+    for (size_t i = 0; i < MIN(symbolizer->loan_count, LOANS); i++)
+        free(symbolizer->loans[i]);
     free(symbolizer);
 }
 
-static const struct symtab *kernel_symbols(struct symbolizer *symbolizer)
+/* Any table may move or go while the rest of a stack is named, so callers get copies. */
+static const char *lend(struct symbolizer *symbolizer, const char *text)
 {
-    if (!symbolizer->kernel) {
-        symbolizer->kernel = xzalloc(sizeof(struct symtab));
-        kallsyms_load(symbolizer->kernel);
-    }
-    return symbolizer->kernel;
+    if (!text)
+        return NULL;
+
+    char **loan = &symbolizer->loans[symbolizer->loan_count++ % LOANS];
+    free(*loan);
+    return *loan = xstrdup(text);
 }
 
-static const struct symtab *dso_symbols(struct symbolizer *symbolizer, const struct dso *dso)
+/* NULL unless the location is in a file that can be looked for. */
+static struct binary *binary_at(struct symbolizer *symbolizer, const struct location *location)
 {
-    struct symtab *symtab = table_get(&symbolizer->by_dso, dso->index);
+    const struct dso *dso = location->dso;
 
-    if (!symtab) {
-        symtab = xzalloc(sizeof(*symtab));
-        elf_symbols_load(symtab, dso);
-        table_put(&symbolizer->by_dso, dso->index, symtab);
+    if (!dso || dso->anonymous)
+        return NULL;
+    /* A 32-bit process has another vDSO by the same name. */
+    if (location->address <= UINT32_MAX && strcmp(dso->path, VDSO_NAME) == 0 && !dso->build_id.size)
+        return NULL;
+
+    struct binary *binary = cache_get(&symbolizer->binaries, dso->index);
+    if (!binary)
+        cache_add(&symbolizer->binaries, dso->index, binary = binary_new());
+    return binary;
+}
+
+static struct jit_map *jit_map_of(struct symbolizer *symbolizer, const struct process *process)
+{
+    struct jit_map *map = cache_get(&symbolizer->jit_maps, process->serial);
+
+    if (!map) {
+        map = jit_map_new(symbolizer->sources, process->pid);
+        cache_add(&symbolizer->jit_maps, process->serial, map);
     }
-    return symtab;
+    return map;
+}
+
+static struct name look_up(struct symbolizer *symbolizer, const struct location *location,
+                           const char **dso_name)
+{
+    const struct dso *dso = location->dso;
+    uint64_t address = location->address - location->is_return_address;
+    uint64_t offset = location->file_offset - location->is_return_address;
+
+    if (location->kernel) {
+        symbolizer->kernel = symbolizer->kernel ?: kernel_new(symbolizer->sources);
+
+        struct kernel_name name = kernel_name(symbolizer->kernel, address, dso, offset);
+        *dso_name = lend(symbolizer, name.dso);
+        return name.function;
+    }
+    if (dso && dso->anonymous) {
+        struct jit_map *map = jit_map_of(symbolizer, &location->process);
+
+        *dso_name = lend(symbolizer, jit_map_path(map));
+        return jit_map_name(map, address);
+    }
+
+    struct binary *binary = binary_at(symbolizer, location);
+    struct search search = {symbolizer->sources, dso, location->process};
+
+    *dso_name = dso ? dso->path : NULL;
+    return binary ? binary_name(binary, &search, offset) : (struct name){0};
 }
 
 struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct location *location)
 {
-    const struct dso *dso = location->dso;
-    struct hp_frame frame = {
-        .addr = location->address,
-        .offset = location->file_offset,
-        .dso = dso ? dso->path : NULL,
-        .kernel = location->kernel,
-    };
+    if (location->known)
+        return *location->known;
 
-    if (!dso && !location->kernel)
-        return frame;
+    struct hp_frame frame = {.addr = location->address, .kernel = location->kernel};
+    struct name name = look_up(symbolizer, location, &frame.dso);
 
-    const struct symtab *symtab =
-        location->kernel ? kernel_symbols(symbolizer) : dso_symbols(symbolizer, dso);
-    uint64_t position = location->kernel ? location->address : location->file_offset;
-    const struct symbol *symbol = symtab_find(symtab, position - location->is_return_address);
-
-    if (symbol) {
-        frame.symbol = symtab_name(symtab, symbol);
-        frame.offset = position - symbol->start;
-        frame.dso = frame.dso ?: KERNEL_DSO_NAME;
-    }
+    frame.symbol = lend(symbolizer, name.text);
+    frame.offset = name.text ? name.offset + location->is_return_address : location->file_offset;
     return frame;
+}
+
+const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer)
+{
+    if (!symbolizer->registers)
+        symbolizer->registers = arch_registers(symbolizer->sources->arch);
+    return symbolizer->registers;
+}
+
+const struct cfi_rule *symbolizer_rule(struct symbolizer *symbolizer,
+                                       const struct location *location)
+{
+    struct binary *binary = binary_at(symbolizer, location);
+    struct search search = {symbolizer->sources, location->dso, location->process};
+
+    if (!binary)
+        return NULL;
+    return binary_rule(binary, &search, location->file_offset - location->is_return_address,
+                       symbolizer_registers(symbolizer));
 }

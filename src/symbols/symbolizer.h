@@ -1,14 +1,16 @@
 /* Names for addresses. A binary is read when an address in it is first asked about. */
 #pragma once
 
-#include "stream/mappings.h"
 #include "symbols/frame.h"
+#include "symbols/sources.h"
 
 /* An address, tied to what was mapped there at the time: it can be named at any later time. */
 struct location {
     uint64_t address;
     uint64_t file_offset;
-    const struct dso *dso; /* NULL where nothing is known to be mapped */
+    const struct dso *dso;        /* NULL where nothing is known to be mapped */
+    const struct hp_frame *known; /* its names, if they were kept from an earlier time */
+    struct process process;
     bool kernel;
     bool is_return_address; /* so the call, and its function, lie just before it */
 };
@@ -17,15 +19,14 @@ struct location {
 struct location location_in(const struct space *space, uint64_t address, bool kernel);
 
 struct symbolizer;
-
-/* Read when the first name is asked for, so a command may fill it in late. */
-struct symbol_sources {
-    const struct dso_set *dsos;
-    const char *symfs; /* a directory that stands for the recorded machine's root; may be NULL */
-    const char *arch;  /* of the recorded machine, as in `uname -m` */
-    bool live;         /* the recorded kernel and processes are the running ones */
-};
+struct cfi_rule;
 
 struct symbolizer *symbolizer_new(const struct symbol_sources *sources);
 void symbolizer_free(struct symbolizer *symbolizer);
 struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct location *location);
+
+/* Those of the recorded machine. NULL if its stacks cannot be unwound. */
+const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer);
+/* How to unwind from a user location, or NULL. It is valid until the symbolizer's next use. */
+const struct cfi_rule *symbolizer_rule(struct symbolizer *symbolizer,
+                                       const struct location *location);

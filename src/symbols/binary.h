@@ -1,0 +1,17 @@
+/* What is known of one recorded file. Each part is read when first needed; nothing stays open. */
+#pragma once
+
+#include "symbols/cfi.h"
+#include "symbols/search.h"
+#include "symbols/symtab.h"
+
+struct binary;
+
+struct binary *binary_new(void);
+void binary_free(void *binary);
+
+/* Offsets are in the file, which is what a mapping turns an address into. */
+struct name binary_name(struct binary *binary, const struct search *search, uint64_t offset);
+/* NULL where there is no call frame information. */
+const struct cfi_rule *binary_rule(struct binary *binary, const struct search *search,
+                                   uint64_t offset, const struct arch_registers *arch);

@@ -1,0 +1,27 @@
+/* Call frame information: how to get from a function's registers to its caller's. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "base/arch.h"
+
+/* A thread, as far as a sample tells. */
+struct thread_state {
+    const struct arch_registers *arch;
+    uint64_t registers[ARCH_MAX_REGISTERS];
+    const char *stack;
+    uint64_t stack_start, stack_size;
+};
+
+/* What libdw says about one address, in a form that is quick to apply. Release it with free(). */
+struct cfi_rule;
+
+/* NULL if `cfi` does not cover the address. A rule may be used as long as `cfi` lives. */
+struct cfi_rule *cfi_rule_new(Dwarf_CFI *cfi, uint64_t address, const struct arch_registers *arch);
+
+/* Whether the code returns from a signal handler, so that its "caller" was interrupted. */
+bool cfi_rule_is_signal(const struct cfi_rule *rule);
+
+/* These turn the state into the caller's. False if there is none, or the copied stack has ended. */
+bool cfi_step(const struct cfi_rule *rule, struct thread_state *thread);
+bool cfi_step_by_frame_pointer(struct thread_state *thread);

@@ -1,0 +1,233 @@
+#include "symbols/kernel.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "stream/records.h"
+#include "symbols/kallsyms.h"
+
+#define RECHECK_INTERVAL (10 * MILLISECOND)
+/* Reading kallsyms again may take this long, and then a twentieth of the time. */
+#define REREAD_ALLOWANCE (10 * SECOND)
+#define REREAD_SHARE 20
+
+/* A module that the recording has a mapping for. */
+struct module {
+    char *name;    /* as "[ext4]" */
+    uint64_t base; /* where the same module is loaded now; zero if it is not */
+};
+
+struct kernel {
+    const struct symbol_sources *sources;
+    struct kallsyms symbols;
+    bool is_running;      /* the symbols are not from perf's cache */
+    uint64_t shift;       /* from a recorded address in the image to one in `symbols` */
+    struct table modules; /* by the dso's index */
+    struct buffer answer;
+
+    /* For noticing, while live, that code has been loaded. */
+    uint64_t modules_hash;
+    uint32_t newest_program;
+    uint64_t next_check;
+    uint64_t reread_debt; /* the time until which rereading has used up its share */
+};
+
+/* Each line of /proc/modules is: name, size, references, users, state, address. */
+static uint64_t address_on(const char *line)
+{
+    const char *address = strstr(line, " 0x");
+
+    return address ? strtoull(address, NULL, 16) : 0;
+}
+
+/* Whether a module or a BPF program has been loaded since the last call. */
+static bool has_loaded_code(struct kernel *kernel)
+{
+    AUTO_FREE char *modules = file_read_text("/proc/modules");
+    uint64_t hash = 0;
+    bool changed = false;
+
+    for (char *rest = modules, *line; (line = strsep(&rest, "\n"));)
+        hash = hash_bytes(hash ^ address_on(line), line, strcspn(line, " "));
+    for (uint32_t id; bpf_prog_get_next_id(kernel->newest_program, &id) == 0; changed = true)
+        kernel->newest_program = id;
+    changed |= hash != kernel->modules_hash;
+    kernel->modules_hash = hash;
+    return changed;
+}
+
+static void keep_up(struct kernel *kernel)
+{
+    uint64_t now = clock_now();
+
+    if (now < kernel->next_check || kernel->reread_debt > now + REREAD_ALLOWANCE * REREAD_SHARE)
+        return;
+    kernel->next_check = now + RECHECK_INTERVAL;
+    if (!has_loaded_code(kernel))
+        return;
+    kallsyms_free(&kernel->symbols);
+    kallsyms_load(&kernel->symbols, "/proc/kallsyms");
+    kernel->reread_debt = MAX(kernel->reread_debt, now) + (clock_now() - now) * REREAD_SHARE;
+}
+
+static const struct dso *find_image(const struct dso_set *dsos)
+{
+    array_each (dso, &dsos->list) {
+        if ((*dso)->anchor_address)
+            return *dso;
+    }
+    return NULL;
+}
+
+static void load_recorded(struct kernel *kernel)
+{
+    const struct dso *image = find_image(kernel->sources->dsos);
+    struct kallsyms *symbols = &kernel->symbols;
+
+    if (!image)
+        return;
+
+    const struct build_id *id = sources_build_id(kernel->sources, image);
+    struct build_id running = build_id_of_notes_file("/sys/kernel/notes");
+
+    if (id ? build_id_equal(id, &running) : sources_share_kernel(kernel->sources))
+        kallsyms_load(symbols, "/proc/kallsyms");
+    kernel->is_running = symbols->image.symbols.count;
+    if (!kernel->is_running && id) {
+        AUTO_FREE char *copy = sources_cache_path(id, "/kallsyms");
+
+        kallsyms_load(symbols, copy);
+    }
+
+    uint64_t anchor = strcmp(image->anchor, "_text") == 0 ? symbols->text : symbols->stext;
+    kernel->shift = anchor - image->anchor_address;
+    if (!anchor)
+        kallsyms_free(symbols);
+}
+
+struct kernel *kernel_new(const struct symbol_sources *sources)
+{
+    struct kernel *kernel = xzalloc(sizeof(*kernel));
+
+    kernel->sources = sources;
+    if (sources->live) {
+        has_loaded_code(kernel);
+        kallsyms_load(&kernel->symbols, "/proc/kallsyms");
+    } else {
+        load_recorded(kernel);
+    }
+    if (!kernel->symbols.image.symbols.count)
+        log_detail("no names for the kernel: it is not the one recorded, or hides its addresses");
+    return kernel;
+}
+
+void kernel_free(struct kernel *kernel)
+{
+    if (!kernel)
+        return;
+    table_each (slot, &kernel->modules) {
+        free(((struct module *)slot->value)->name);
+        free(slot->value);
+    }
+    table_free(&kernel->modules);
+    kallsyms_free(&kernel->symbols);
+    buffer_free(&kernel->answer);
+    free(kernel);
+}
+
+/* From "[name]", or from a path such as "/lib/modules/.../snd-pcm.ko.xz". */
+static char *bare_module_name(const char *path)
+{
+    const char *start = strrchr(path, '/') ? strrchr(path, '/') + 1 : path + (*path == '[');
+    char *name = xstrndup(start, strcspn(start, ".]"));
+
+    for (char *dash = name; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return name;
+}
+
+static uint64_t running_base(const char *name, const struct build_id *recorded)
+{
+    AUTO_FREE char *notes = xformat("/sys/module/%s/notes/.note.gnu.build-id", name);
+    AUTO_FREE char *modules = file_read_text("/proc/modules");
+    struct build_id running = build_id_of_notes_file(notes);
+
+    if (recorded && !build_id_equal(recorded, &running))
+        return 0;
+    for (char *rest = modules, *line; (line = strsep(&rest, "\n"));) {
+        uint64_t address = address_on(line);
+
+        if (strcmp(strsep(&line, " "), name) == 0)
+            return address;
+    }
+    return 0;
+}
+
+static const struct module *module_of(struct kernel *kernel, const struct dso *dso)
+{
+    struct module *module = table_get(&kernel->modules, dso->index);
+
+    if (!module) {
+        AUTO_FREE char *name = bare_module_name(dso->path);
+
+        module = xzalloc(sizeof(*module));
+        module->name = xformat("[%s]", name);
+        if (kernel->is_running)
+            module->base = running_base(name, sources_build_id(kernel->sources, dso));
+        table_put(&kernel->modules, dso->index, module);
+    }
+    return module;
+}
+
+static struct kernel_name find_loaded(struct kernel *kernel, uint64_t address)
+{
+    struct kernel_name name = {.function = symtab_find(&kernel->symbols.loaded, address)};
+
+    if (!name.function.text)
+        return name;
+    buffer_truncate(&kernel->answer, 0);
+    buffer_printf(&kernel->answer, "%s", name.function.text);
+
+    char *module = kernel->answer.bytes;
+    name.function.text = strsep(&module, "\t");
+    /* perf takes each BPF program for a dso. */
+    name.dso = !module || strcmp(module, "[bpf]") == 0 ? name.function.text : module;
+    return name;
+}
+
+static struct kernel_name find_in_module(struct kernel *kernel, const struct module *module,
+                                         uint64_t address, uint64_t offset)
+{
+    /* A copy in perf's cache tells where modules were only if it is from the recorded boot. */
+    bool unmoved = kernel->sources->live || (!kernel->is_running && !kernel->shift);
+    struct kernel_name name = {0};
+
+    if (unmoved || module->base)
+        name = find_loaded(kernel, unmoved ? address : module->base + offset);
+    return name.dso && strcmp(name.dso, module->name) == 0
+               ? name
+               : (struct kernel_name){.dso = module->name};
+}
+
+struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const struct dso *dso,
+                               uint64_t offset)
+{
+    if (dso && dso->ksymbol_type)
+        return (struct kernel_name){{dso->path, offset}, dso->path};
+    if (dso && !dso->anchor)
+        return find_in_module(kernel, module_of(kernel, dso), address, offset);
+
+    struct kernel_name name = {symtab_find(&kernel->symbols.image, address + kernel->shift),
+                               KERNEL_DSO_NAME};
+
+    if (!name.function.text && kernel->sources->live) {
+        keep_up(kernel);
+        name = find_loaded(kernel, address);
+    }
+    if (!name.function.text)
+        name.dso = dso ? dso->path : NULL;
+    return name;
+}

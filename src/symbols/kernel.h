@@ -1,0 +1,19 @@
+/* Names for the recorded kernel's addresses: its image, its modules and its BPF programs. */
+#pragma once
+
+#include "symbols/sources.h"
+#include "symbols/symtab.h"
+
+struct kernel;
+
+struct kernel_name {
+    struct name function;
+    const char *dso; /* as perf shows it; NULL when unknown. It lasts as long as `function` */
+};
+
+struct kernel *kernel_new(const struct symbol_sources *sources);
+void kernel_free(struct kernel *kernel);
+
+/* `dso`, which may be NULL, was mapped there, with the address at `offset` in it. */
+struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const struct dso *dso,
+                               uint64_t offset);
