@@ -327,8 +327,10 @@ int counters_open(struct counters *counters, size_t ring_size, bool switches)
     struct tracking_options options = {.ring_size = ring_size, .switches = switches};
     int_list threads = target_threads(counters->target, false);
 
-    array_each (counter, &counters->list)
+    array_each (counter, &counters->list) {
         options.expect_floods |= !(*counter)->attr.freq || (*counter)->attr.sample_stack_user;
+        options.data_mappings |= (*counter)->attr.sample_stack_user != 0;
+    }
     raise_descriptor_limit();
 
     bool failed = tracking_open(tracking, counters->target, &threads, &options) ||
