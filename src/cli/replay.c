@@ -136,6 +136,16 @@ static int open_sink(struct replay *replay, int stdout_fd)
     return sink_open(pipeline->sink, options, path, stdout_fd);
 }
 
+static void describe_sources(struct symbol_sources *sources, struct reader *reader)
+{
+    struct stat status;
+
+    sources->arch = reader_description(reader)->arch ?: sources->arch;
+    sources->release = reader_description(reader)->release;
+    if (fstat(reader_input(reader)->fd, &status) == 0 && S_ISREG(status.st_mode))
+        sources->saved_at = status.st_mtim;
+}
+
 static void connect_pipeline(struct replay *replay)
 {
     const struct replay_options *options = &replay->options;
@@ -147,7 +157,7 @@ static void connect_pipeline(struct replay *replay)
         pipeline->source.inspect = list_samples;
     engine->host = (struct host){.context = replay, .add_event = add_event};
     engine->shared.bpf = replay->bpf = bpf_session_new(NULL);
-    engine->sources.arch = reader_description(replay->reader)->arch ?: engine->sources.arch;
+    describe_sources(&engine->sources, replay->reader);
     replay->selection = (struct selection){
         .events = &pipeline->events,
         .input_name = reader_input(replay->reader)->name,

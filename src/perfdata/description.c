@@ -13,6 +13,7 @@ void description_free(struct description *description)
 {
     features_free(&description->features);
     free(description->arch);
+    free(description->release);
 }
 
 int description_add_event(struct description *description, const void *attr, size_t attr_size,
@@ -181,6 +182,12 @@ static int read_arch(struct description *description, struct cursor *section)
     return section->overrun ? fail("the architecture runs past the end of its section") : 0;
 }
 
+static int read_release(struct description *description, struct cursor *section)
+{
+    description->release = take_string(section);
+    return section->overrun ? fail("the kernel's release runs past the end of its section") : 0;
+}
+
 static int read_names(struct description *description, struct cursor *section)
 {
     const struct event_set *events = description->events;
@@ -257,11 +264,9 @@ int description_complete(struct description *description, uint64_t *offset)
         enum feature feature;
         int (*read)(struct description *description, struct cursor *section);
     } readers[] = {
-        {FEATURE_TRACING_DATA, read_formats},
-        {FEATURE_BUILD_ID, read_build_ids},
-        {FEATURE_ARCH, read_arch},
-        {FEATURE_EVENT_DESC, read_names},
-        {FEATURE_GROUP_DESC, read_groups},
+        {FEATURE_TRACING_DATA, read_formats}, {FEATURE_BUILD_ID, read_build_ids},
+        {FEATURE_OSRELEASE, read_release},    {FEATURE_ARCH, read_arch},
+        {FEATURE_EVENT_DESC, read_names},     {FEATURE_GROUP_DESC, read_groups},
         {FEATURE_CLOCK_DATA, read_origin},
     };
     struct buffer *formats = &description->features.sections[FEATURE_TRACING_DATA];

@@ -13,7 +13,7 @@ struct description {
     struct dso_set *dsos;
     struct features features; /* those that are still true of a filtered copy */
     uint64_t feature_offsets[FEATURE_KNOWN_COUNT];
-    char *arch; /* NULL when not recorded */
+    char *arch, *release; /* NULL when not recorded */
     bool by_hookperf;
     bool lacks_formats; /* of some tracepoints, which therefore have no fields */
     bool complete;
