@@ -1,0 +1,156 @@
+local expect = require "spec.support.expect"
+local ffi = require "ffi"
+local names = require "spec.symbols.names"
+local needs = require "spec.support.needs"
+local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
+
+-- Keeps the recorded tasks busy in each of their system calls.
+local BUSY_PROGRAM = [[
+  #include <linux/bpf.h>
+  #include <bpf/bpf_helpers.h>
+  #include <hookperf.bpf.h>
+
+  char LICENSE[] SEC("license") = "GPL";
+
+  SEC("raw_tp/sys_enter") int busy_with_a_long_name(void *context)
+  {
+      volatile int sum = 0;
+
+      if (hp_is_target())
+          for (int i = 0; i < 2000; i++)
+              sum += i;
+      return 0;
+  }
+]]
+
+describe("names in the kernel #guest", function()
+  local box = sandbox.each(before_each, after_each)
+  local nested = sandbox.workload "nested"
+  local IN_KERNEL = { "-e", "cpu-clock:k", "-F", "499" }
+  local LOAD = { "--lua", 'hp.bpf.load "busy.bpf.c"' }
+  local FRAMES = {
+    "--lua",
+    [[hp.on("sample", function(s)
+      for _, frame in ipairs(s:stack()) do
+        if frame.kernel then print(("%s (%s)"):format(frame.symbol or "?", frame.dso or "?")) end
+      end
+    end)]],
+  }
+
+  local function record(...)
+    needs.root()
+    needs.perf_events()
+    return expect.status(0, box:record(...))
+  end
+
+  -- As if the kernel and its modules had lain elsewhere in the recorded boot.
+  local function move_kernel()
+    if ffi.arch ~= "x64" then
+      needs.excuse "knows only where x86-64 has its kernel"
+    end
+    local file = box:read "perf.data"
+    local words = ffi.new("uint64_t[?]", #file / 8 + 2)
+    ffi.copy(words, file)
+    for i = 0, #file / 8 do
+      if words[i] >= 0xffffffff80000000ULL and words[i] < 0xffffffffff000000ULL then
+        words[i] = words[i] - 0x2200000
+      end
+    end
+    box:write("perf.data", ffi.string(words, #file))
+  end
+
+  it("agree with stock perf", function()
+    local result = record(IN_KERNEL, names.LEAVES, "--", nested, "kernel")
+    names.mostly("([kernel.kallsyms])", names.never("? ([kernel", result))
+    local function of_image(text)
+      return (text:gsub("[^\n]*%(%[[^k][^\n]*\n", ""):gsub("[^\n]*%(/[^\n]*\n", ""))
+    end
+    assert.equal(of_image(names.perf_leaves(box).stdout), of_image(result.stdout))
+  end)
+
+  it("are the same in replay, also after a reboot", function()
+    local result = record(IN_KERNEL, "-g", FRAMES, "--", nested, "kernel")
+    expect.contains(result.stdout, "do_syscall_64 ([kernel.kallsyms])")
+    expect.output(result.stdout, box:hookperf("replay", FRAMES))
+    move_kernel()
+    expect.output(result.stdout, box:hookperf("replay", FRAMES))
+  end)
+
+  it("are found in perf's pipe format, which has no build ids", function()
+    needs.root()
+    needs.perf_events()
+    box:write("perf.data", box:perf("record", IN_KERNEL, "-g", "-o", "-", "--", nested, "kernel"))
+    expect.contains(box:hookperf("replay", FRAMES).stdout, "do_syscall_64 ([kernel.kallsyms])")
+  end)
+
+  it("are absent when another kernel was recorded", function()
+    record(IN_KERNEL, "--", nested, "kernel")
+    local hex = box:perf("buildid-list", "-k"):match "%x+"
+    local id = hex:gsub("%x%x", function(byte) return string.char(tonumber(byte, 16)) end)
+    local file = box:read "perf.data"
+    while file:find(id, 1, true) do
+      local first, last = file:find(id, 1, true)
+      file = file:sub(1, first - 1) .. id:reverse() .. file:sub(last + 1)
+    end
+    box:write("perf.data", file)
+    local result = names.mostly("? ([kernel.kallsyms])", box:hookperf("replay", names.LEAVES))
+    assert.is_nil(result.stdout:match "[^?] %(%[kernel")
+  end)
+
+  it("include modules, also for stock perf and after a reboot", function()
+    needs.guest()
+    local command = { "sh", "-c", "test ! -e /usr/absent-$$" }
+    local result = record("-e", "9p:9p_client_req", "-g", FRAMES, "--", command)
+    expect.contains(result.stdout, "p9_client_rpc ([9pnet])", "v9fs_vfs_lookup ([9p])")
+    expect.contains(box:perf("script", "-F", "ip,sym,dso"), "p9_client_rpc (")
+    expect.output(result.stdout, box:hookperf("replay", FRAMES))
+    move_kernel()
+    expect.output(result.stdout, box:hookperf("replay", FRAMES))
+
+    box:perf("record", "-e", "9p:9p_client_req", "-g", "--", command)
+    expect.contains(box:hookperf("replay", FRAMES).stdout, "p9_client_rpc ([9pnet])")
+  end)
+
+  describe("include a BPF program", function()
+    local NAMED = "_busy_with_a_long_name (bpf_prog_"
+
+    local function prepare()
+      needs.bpf()
+      if shell.read "/proc/sys/net/core/bpf_jit_kallsyms" ~= "1\n" then
+        needs.skip "needs net.core.bpf_jit_kallsyms"
+      end
+      box:write("busy.bpf.c", BUSY_PROGRAM)
+    end
+
+    local function expect_everywhere(result)
+      expect.contains(result.stdout, NAMED)
+      expect.contains(box:hookperf("replay", names.LEAVES).stdout, NAMED)
+      expect.contains(names.perf_leaves(box).stdout, NAMED)
+    end
+
+    it("that was loaded before the recording", function()
+      prepare()
+      expect_everywhere(record(IN_KERNEL, LOAD, names.LEAVES, "--", nested, "kernel"))
+    end)
+
+    it("that a recorded task loads", function()
+      prepare()
+      local command = { sandbox.binary, "record", LOAD, "--", nested, "kernel" }
+      expect_everywhere(record(IN_KERNEL, names.LEAVES, "--", command))
+    end)
+
+    it("that another process loads later", function()
+      prepare()
+      local busy = box:spawn(nested, "kernel", 600000)
+      local recorder = box:spawn(sandbox.binary, "record", IN_KERNEL, names.LEAVES, "-p", busy.pid)
+      recorder:wait_for "([kernel.kallsyms])"
+      local loader = box:spawn(sandbox.binary, "record", LOAD, "-p", busy.pid)
+      recorder:wait_for(NAMED)
+      for _, process in ipairs { recorder, loader } do
+        process:signal "INT"
+        expect.status(0, process:wait())
+      end
+    end)
+  end)
+end)

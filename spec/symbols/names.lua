@@ -1,0 +1,90 @@
+-- What the specs of names share: hooks that print stacks, and ways to read what they print.
+local assert = require "luassert"
+local expect = require "spec.support.expect"
+local needs = require "spec.support.needs"
+local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
+
+local names = {}
+
+names.CLOCK = { "-e", "cpu-clock", "-F", "997" }
+names.USER_CLOCK = { "-e", "cpu-clock:u", "-F", "997" }
+
+-- One line a sample: "symbol (dso)".
+names.LEAVES = {
+  "--lua",
+  [[hp.on("sample", function(s) print((s.symbol or "?") .. " (" .. (s.dso or "?") .. ")") end)]],
+}
+
+local FOLD = [[
+  local function fold(frames)
+    local symbols = {}
+    for i, frame in ipairs(frames) do symbols[i] = frame.symbol or "?" end
+    print(table.concat(symbols, ";"))
+  end
+]]
+
+-- One line a sample: "leaf;caller;...".
+names.STACKS = { "--lua", FOLD .. [[hp.on("sample", function(s) fold(s:stack()) end)]] }
+
+-- The same, but printed from stack ids when the recording is over.
+names.STACKS_AT_END = {
+  "--lua",
+  FOLD .. [[
+    local ids = {}
+    hp.on("sample", function(s) ids[#ids + 1] = s.stack_id end)
+    hp.on("record_end", function() for _, id in ipairs(ids) do fold(hp.stack(id)) end end)
+  ]],
+}
+
+local function count(text, part)
+  local lines, found = shell.lines(text), 0
+  for _, line in ipairs(lines) do
+    found = found + (line:find(part, 1, true) and 1 or 0)
+  end
+  return found, #lines
+end
+
+-- That a successful run printed `part` on more than half of its lines.
+function names.mostly(part, result)
+  local text = expect.status(0, result).stdout
+  local found, all = count(text, part)
+  assert(found > all / 2, ("'%s' is on %d of %d lines:\n%s"):format(part, found, all, text))
+  return result
+end
+
+function names.never(part, result)
+  local text = expect.status(0, result).stdout
+  local found, all = count(text, part)
+  assert(all > 0 and found == 0, ("'%s' is on %d of %d lines:\n%s"):format(part, found, all, text))
+  return result
+end
+
+-- Builds spec/workloads/nested.c in the sandbox.
+function names.build(box, output, ...)
+  needs.program "cc"
+  local source = sandbox.root .. "/spec/workloads/nested.c"
+  expect.status(0, box:run("cc", "-D_GNU_SOURCE", "-O1", "-o", output, source, ...))
+end
+
+-- What stock perf makes of perf.data, in the form of LEAVES.
+function names.perf_leaves(box)
+  local result = box:run("perf", "script", "-G", "-F", "ip,sym,dso")
+  result.stdout = result.stdout:gsub("%f[^\n%z] *%x+ ", ""):gsub("%[unknown%]", "?")
+  return result
+end
+
+-- The same in the form of STACKS, as a list.
+function names.perf_stacks(box)
+  local stacks = {}
+  for block in box:perf("script", "--no-inline", "-F", "tid,ip,sym"):gmatch "(.-\n)\n" do
+    local symbols = {}
+    for symbol in block:gmatch "\t *%x+ ([^\n]*)" do
+      symbols[#symbols + 1] = symbol == "[unknown]" and "?" or symbol
+    end
+    stacks[#stacks + 1] = table.concat(symbols, ";")
+  end
+  return stacks
+end
+
+return names
