@@ -321,7 +321,24 @@ static int take_other(struct pipeline *pipeline, const struct record *record)
     return 0;
 }
 
-static inline const struct record *next_record(struct pipeline *pipeline, uint64_t horizon)
+/* The short way, for samples that lie side by side in time order. Returns whether it took any. */
+static bool take_samples(struct pipeline *pipeline, uint64_t horizon)
+{
+    struct hp_shared *shared = &pipeline->engine->shared;
+    struct span span = order_peek(pipeline->order, horizon);
+    int count = samples_decode(&pipeline->events, &span, shared->samples + shared->count,
+                               HP_BATCH_SIZE - shared->count);
+
+    if (!count)
+        return false;
+    order_skip(pipeline->order, span.next);
+    shared->count += count;
+    if (shared->count == HP_BATCH_SIZE)
+        deliver_batch(pipeline);
+    return true;
+}
+
+static const struct record *next_record(struct pipeline *pipeline, uint64_t horizon)
 {
     if (!pipeline->events.defers)
         return order_pop(pipeline->order, horizon);
@@ -334,13 +351,19 @@ int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk)
 {
     const struct hp_shared *shared = &pipeline->engine->shared;
     uint64_t horizon = chunk->horizon;
-    const struct record *record;
     int result = 0;
 
     order_push(pipeline->order, chunk);
-    while (result == 0 && !shared->stopped && (record = next_record(pipeline, horizon)))
+    while (result == 0 && !shared->stopped) {
+        if (!pipeline->events.defers && take_samples(pipeline, horizon))
+            continue;
+
+        const struct record *record = next_record(pipeline, horizon);
+        if (!record)
+            break;
         result = record->type == PERF_RECORD_SAMPLE ? take_sample(pipeline, record)
                                                     : take_other(pipeline, record);
+    }
     catch_up(pipeline, horizon == TIME_NEVER ? 0 : stitch_horizon(pipeline->stitch, horizon));
     order_release(pipeline->order);
     if (horizon != TIME_NEVER)

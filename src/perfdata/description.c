@@ -8,6 +8,7 @@
 #include "stream/cursor.h"
 
 #define AUX_ACTION_OFFSET 116 /* four bytes of an attr that perf 6.1 wants to be zero */
+#define KNOWN_BRANCH_FLAGS ((1 << 19) - 1)
 
 void description_free(struct description *description)
 {
@@ -28,6 +29,9 @@ int description_add_event(struct description *description, const void *attr, siz
         return fail("there are more events than the limit of %d", EVENT_COUNT_LIMIT);
     memcpy(&known, attr, MIN(attr_size, PERF_ATTR_SIZE_VER7));
     memset((char *)&known + AUX_ACTION_OFFSET, 0, sizeof(uint32_t));
+    /* What later kernels add to a branch stack comes at its end, where it may be overlooked. */
+    if ((known.sample_type & ~(uint64_t)PERF_SAMPLE_IDENTIFIER) < PERF_SAMPLE_REGS_USER)
+        known.branch_sample_type &= KNOWN_BRANCH_FLAGS;
     known.size = PERF_ATTR_SIZE_VER7;
 
     struct event *event = event_set_add(description->events, "", &known);
@@ -105,8 +109,6 @@ static int take_attr(struct description *description, struct cursor *body)
 
     if (!attr)
         return fail("an attr is longer than its record");
-    if (description->complete)
-        return fail("an event is described after the recording has begun");
     return description_add_event(description, attr, size, (const loose_u64 *)body->at,
                                  (body->end - body->at) / sizeof(uint64_t));
 }

@@ -98,14 +98,6 @@ struct preamble {
     struct file_section features[FEATURE_KNOWN_COUNT];
 };
 
-/* The record at `offset`, unless it runs past `size`. Its own size may be too small to be one. */
-static inline const struct record *record_within(const char *bytes, size_t offset, size_t size)
-{
-    const struct record *record = (const struct record *)(bytes + offset);
-
-    return size - offset >= sizeof(*record) && size - offset >= record->size ? record : NULL;
-}
-
 static inline bool record_is_compressed(const struct record *record)
 {
     return record->type == RECORD_COMPRESSED || record->type == RECORD_COMPRESSED2;

@@ -42,6 +42,7 @@ static void sieve_finish(struct sieve *sieve, struct block *block)
     block->chunk = sieve->chunk;
     block->chunk->rank = block->rank;
     block->chunk->previous_time = block->previous_time;
+    block->chunk->is_sorted = block->is_sorted;
     if (block->chunk->size < BLOCK_SIZE / 2)
         block->chunk = xrealloc(block->chunk, sizeof(struct chunk) + block->chunk->size);
 }
@@ -68,32 +69,32 @@ static uint64_t offset_of(const struct scanner *scanner, const struct block *blo
 static int take_kernel_records(struct scanner *scanner, struct sieve *sieve, struct block *block)
 {
     const struct event_set *events = scanner->description->events;
-    /* Copies, which can stay in registers. */
-    struct sieve here = *sieve;
-    uint64_t time = scanner->previous_time;
-    uint64_t earliest = block->earliest;
-    uint64_t last = scanner->last_time;
     const struct record *record;
-    int result = 0;
 
-    while ((record = sieve_peek(&here)) && record->size >= sizeof(*record) &&
-           is_from_kernel(events, record) && (result = record_check(events, record)) == 0) {
-        time = record_time(events, record) ?: time;
-        earliest = MIN(earliest, time);
-        last = MAX(last, time);
-        if (time && time - 1 < scanner->first_time - 1)
+    while ((record = sieve_peek(sieve)) && record->size >= sizeof(*record) &&
+           is_from_kernel(events, record)) {
+        if (record_check(events, record))
+            return -1;
+
+        uint64_t time = record_time(events, record) ?: scanner->previous_time;
+
+        if (time < scanner->previous_time && block->earliest != UINT64_MAX)
+            block->is_sorted = false;
+        block->earliest = MIN(block->earliest, time);
+        if (time && (!scanner->first_time || time < scanner->first_time))
             scanner->first_time = time;
-        if (record->type == PERF_RECORD_SAMPLE)
-            scanner->has_samples = true;
-        else if (record->type == PERF_RECORD_LOST)
+        scanner->has_samples |= record->type == PERF_RECORD_SAMPLE;
+        if (record->type == PERF_RECORD_LOST)
             scanner->lost += ((const struct lost_record *)record)->count;
-        here.at += record->size;
+        sieve->at += record->size;
+        /* Later samples change none of the above, and are nearly all that a file holds. */
+        if (time)
+            sieve->at += samples_check(events, sieve->chunk->bytes + sieve->at,
+                                       sieve->size - sieve->at, &time);
+        scanner->previous_time = time;
+        scanner->last_time = MAX(scanner->last_time, time);
     }
-    *sieve = here;
-    scanner->previous_time = time;
-    scanner->last_time = last;
-    block->earliest = earliest;
-    return result;
+    return 0;
 }
 
 static int take_other_record(struct scanner *scanner, const struct record *record, uint64_t offset)
@@ -102,6 +103,9 @@ static int take_other_record(struct scanner *scanner, const struct record *recor
         return fail("a record claims a size of %u bytes", record->size);
     if (scanner->inflater && (record_is_compressed(record) || record_payload_size(record)))
         return fail("a record of type %u is among compressed ones", record->type);
+    if (record->type == RECORD_HEADER_ATTR &&
+        (scanner->has_samples || scanner->description->complete))
+        return fail("an event is described after the recording has begun");
     switch (record->type) {
     case RECORD_FINISHED_ROUND:
         /* A round empties each ring once, so what comes after it is later than the one before. */
@@ -236,6 +240,7 @@ int scanner_next(struct scanner *scanner, struct block *block)
         .earliest = UINT64_MAX,
         .rank = ++scanner->blocks,
         .previous_time = scanner->previous_time,
+        .is_sorted = true,
         .offset = scanner->input->position,
     };
 

@@ -16,6 +16,7 @@ struct block {
     uint64_t earliest;      /* of its records' times */
     uint64_t rank;          /* as in the chunk */
     uint64_t previous_time; /* likewise */
+    bool is_sorted;         /* likewise */
     uint64_t offset;
     uint32_t size; /* in the input; zero if it cannot be read again */
 };

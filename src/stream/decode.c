@@ -35,7 +35,7 @@ static inline __attribute__((always_inline)) bool decode_variable_part(const str
     sample->chain = sample->raw = NULL;
     sample->chain_length = sample->raw_size = 0;
     sample->truncated = false;
-    if (layout & PERF_SAMPLE_READ)
+    if (__builtin_expect(layout & PERF_SAMPLE_READ, 0))
         skip_counter_values(&cursor, event->attr.read_format);
     if (layout & PERF_SAMPLE_CALLCHAIN) {
         uint64_t length = cursor_u64(&cursor);
@@ -63,12 +63,13 @@ static int fail_short_sample(const struct event *event)
     return fail("a sample of '%s' is too short for what it should hold", event->name);
 }
 
-int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample)
+static inline __attribute__((always_inline)) bool
+decode(const struct event *event, const struct record *record, struct hp_sample *restrict sample)
 {
     const struct fixed_members *at = &event->fixed;
 
     if (!decode_variable_part(event, record, sample))
-        return fail_short_sample(event);
+        return false;
 
     uint64_t ids = member(record, at->tid, UINT64_MAX);
 
@@ -83,7 +84,52 @@ int sample_decode(const struct event *event, const struct record *record, struct
     sample->event = event->index;
     sample->kernel = record_in_kernel(record);
     sample->verdict = HP_KEPT;
-    return 0;
+    return true;
+}
+
+int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample)
+{
+    return decode(event, record, sample) ? 0 : fail_short_sample(event);
+}
+
+int samples_decode(const struct event_set *events, struct span *span,
+                   struct hp_sample *restrict samples, int room)
+{
+    const struct record *record = span->next;
+    int count = 0;
+
+    for (; count < room && record != span->end && record->type == PERF_RECORD_SAMPLE; count++) {
+        const struct event *event = event_set_owner(events, record);
+
+        if (!event || record->size < event->fixed.size ||
+            member(record, event->fixed.time, 0) > span->latest ||
+            !decode(event, record, &samples[count]))
+            break;
+        record = record_after(record);
+    }
+    span->next = record;
+    return count;
+}
+
+size_t samples_check(const struct event_set *events, const char *bytes, size_t size, uint64_t *time)
+{
+    uint64_t previous = *time;
+    struct hp_sample unused;
+    size_t at = 0;
+
+    for (const struct record *record; (record = record_within(bytes, at, size));
+         at += record->size) {
+        if (record->type != PERF_RECORD_SAMPLE || record->size < sizeof(*record))
+            break;
+
+        const struct event *event = event_set_owner(events, record);
+        if (!event || !decode_variable_part(event, record, &unused) ||
+            member(record, event->fixed.time, 0) < previous)
+            break;
+        previous = member(record, event->fixed.time, 0);
+    }
+    *time = previous;
+    return at;
 }
 
 static bool is_complete(const struct record *record)

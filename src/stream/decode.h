@@ -14,6 +14,17 @@ struct stamp {
 /* Fails if the sample is shorter than its event's layout demands. */
 int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample);
 
+/*
+ * Decodes samples from the start of the span and moves it on, up to a record that is not a sample,
+ * is too late or is malformed. Returns how many.
+ */
+int samples_decode(const struct event_set *events, struct span *span, struct hp_sample *samples,
+                   int room);
+
+/* How many of the bytes are sound samples in time order from `time` on, which it moves along. */
+size_t samples_check(const struct event_set *events, const char *bytes, size_t size,
+                     uint64_t *time);
+
 /* Fails for a record that a later stage would refuse, while its place in a file is still known. */
 int record_check(const struct event_set *events, const struct record *record);
 

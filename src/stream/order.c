@@ -98,7 +98,9 @@ void order_push(struct order *order, struct chunk *chunk)
         free(chunk);
         return;
     }
-    for (; record < end; record = record_after(record)) {
+    if (chunk->is_sorted)
+        run.time = record_time(order->events, record) ?: previous;
+    for (; record < end && !chunk->is_sorted; record = record_after(record)) {
         uint64_t time = record_time(order->events, record) ?: previous;
 
         if (time < previous && record != run.next) {
@@ -128,21 +130,42 @@ static void finish_first(struct order *order)
     order->heap.items[0] = order->heap.items[--order->heap.count];
 }
 
+void order_skip(struct order *order, const struct record *next)
+{
+    struct run *run = &order->heap.items[0];
+
+    run->next = next;
+    if (next == run->end)
+        finish_first(order);
+    else
+        run->time = record_time(order->events, next) ?: run->time;
+    sink_first(order);
+}
+
 const struct record *order_pop(struct order *order, uint64_t horizon)
 {
     if (!order->heap.count || (order->heap.items[0].time > horizon && order->held < ORDER_LIMIT))
         return NULL;
 
-    struct run *run = &order->heap.items[0];
-    const struct record *record = run->next;
+    const struct record *record = order->heap.items[0].next;
 
-    run->next = record_after(record);
-    if (run->next == run->end)
-        finish_first(order);
-    else
-        run->time = record_time(order->events, run->next) ?: run->time;
-    sink_first(order);
+    order_skip(order, record_after(record));
     return record;
+}
+
+struct span order_peek(const struct order *order, uint64_t horizon)
+{
+    const struct run *heap = order->heap.items;
+    uint64_t latest = horizon;
+
+    if (!order->heap.count || heap[0].time > horizon)
+        return (struct span){0};
+    for (size_t child = 1; child <= 2 && child < order->heap.count; child++) {
+        if (heap[child].time == heap[0].time)
+            return (struct span){0};
+        latest = MIN(latest, heap[child].time - 1);
+    }
+    return (struct span){heap[0].next, heap[0].end, latest};
 }
 
 void order_release(struct order *order)

@@ -15,6 +15,7 @@ struct chunk {
     /* For a source that hands chunks over in another order than it read them. Else zero. */
     uint64_t rank;          /* rises in the order of reading */
     uint64_t previous_time; /* of the record before the first */
+    bool is_sorted;         /* known to be, which saves a look at each record */
     size_t size;
     size_t open_runs;
     char bytes[];
@@ -36,6 +37,11 @@ void order_push(struct order *order, struct chunk *chunk);
  * Equal times keep their input order.
  */
 const struct record *order_pop(struct order *order, uint64_t horizon);
+
+/* The same in bulk: what order_pop() would give next, as far as it lies side by side. */
+struct span order_peek(const struct order *order, uint64_t horizon);
+/* Pops the records of that span before `next`, which are one or more. */
+void order_skip(struct order *order, const struct record *next);
 
 /* Frees what has been popped. Until this call, those records stay valid. */
 void order_release(struct order *order);

@@ -87,6 +87,12 @@ struct RECORD_LAYOUT deferred_record {
     uint64_t frames[];
 };
 
+/* Neighbouring records, of which those up to the time `latest` are due. */
+struct span {
+    const struct record *next, *end;
+    uint64_t latest;
+};
+
 /* The word that holds an attr's bit-fields. */
 static inline loose_u64 *attr_flags(struct perf_event_attr *attr)
 {
@@ -104,6 +110,14 @@ struct RECORD_LAYOUT ksymbol_record {
 static inline const struct record *record_after(const struct record *record)
 {
     return (const struct record *)((const char *)record + record->size);
+}
+
+/* The record at `offset`, unless it runs past `size`. Its own size may be too small to be one. */
+static inline const struct record *record_within(const char *bytes, size_t offset, size_t size)
+{
+    const struct record *record = (const struct record *)(bytes + offset);
+
+    return size - offset >= sizeof(*record) && size - offset >= record->size ? record : NULL;
 }
 
 static inline bool record_in_kernel(const struct record *record)
