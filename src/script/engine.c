@@ -23,6 +23,7 @@ struct hp_engine *engine_new(const struct event_set *events, const struct tasks 
     engine->sources = (struct symbol_sources){.dsos = tasks->dsos, .arch = ARCH_NAME};
     engine->symbolizer = symbolizer_new(&engine->sources);
     engine->stacks = stacks_new(events, tasks, engine->symbolizer);
+    engine->runtime = "hookperf.runtime";
     engine->hook_timeout = DEFAULT_HOOK_TIMEOUT;
     engine->shared.memory_limit = DEFAULT_HOOK_MEMORY;
     engine->shared.next_timer = INFINITY;
@@ -52,7 +53,8 @@ void engine_free(struct hp_engine *engine)
 static int prepare(struct hp_engine *engine, const char *entry, const void *pointer)
 {
     if (!engine->interpreter)
-        engine->interpreter = interpreter_new(engine, &engine->shared, engine->hook_timeout);
+        engine->interpreter =
+            interpreter_new(engine->runtime, engine, &engine->shared, engine->hook_timeout);
     if (!engine->interpreter)
         return -1;
     engine->shared.time_limit = MAX(engine->hook_timeout, GENEROUS_TIMEOUT);

@@ -16,6 +16,7 @@ struct hp_engine {
     struct symbolizer *symbolizer;
     struct stacks *stacks;
     struct interpreter *interpreter; /* NULL until a script is loaded */
+    const char *runtime;             /* the Lua module that has its entries */
     uint64_t hook_timeout;
     bool ended; /* scripting is over for this run */
 

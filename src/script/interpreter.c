@@ -18,6 +18,7 @@
 
 struct interpreter {
     lua_State *state; /* NULL once it has been abandoned */
+    const char *runtime;
     void *engine;
     struct hp_shared *shared;
     struct watchdog *watchdog;
@@ -78,7 +79,7 @@ static int start_protected(lua_State *state)
     lua_setfield(state, -2, "hookperf.boot");
 
     lua_getglobal(state, "require");
-    lua_pushliteral(state, RUNTIME_KEY);
+    lua_pushstring(state, interpreter->runtime);
     lua_call(state, 1, 1);
     lua_setfield(state, LUA_REGISTRYINDEX, RUNTIME_KEY);
     budget_attach(state, interpreter->shared);
@@ -160,10 +161,12 @@ static int start(struct interpreter *interpreter, uint64_t shortest_limit)
     return protect(interpreter->state, start_protected, interpreter);
 }
 
-struct interpreter *interpreter_new(void *engine, struct hp_shared *shared, uint64_t shortest_limit)
+struct interpreter *interpreter_new(const char *runtime, void *engine, struct hp_shared *shared,
+                                    uint64_t shortest_limit)
 {
     struct interpreter *interpreter = xzalloc(sizeof(*interpreter));
 
+    interpreter->runtime = runtime;
     interpreter->engine = engine;
     interpreter->shared = shared;
     if (start(interpreter, shortest_limit)) {

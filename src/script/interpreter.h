@@ -5,8 +5,8 @@
 
 struct interpreter;
 
-/* Loads lua/hookperf/runtime.lua, which is given `engine` to pass back through the FFI. */
-struct interpreter *interpreter_new(void *engine, struct hp_shared *shared,
+/* Loads the Lua module `runtime`, which is given `engine` to pass back through the FFI. */
+struct interpreter *interpreter_new(const char *runtime, void *engine, struct hp_shared *shared,
                                     uint64_t shortest_limit);
 void interpreter_free(struct interpreter *interpreter);
 
