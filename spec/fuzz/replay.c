@@ -37,11 +37,10 @@ static int as_stream(const uint8_t *bytes, size_t size)
 /* What the reader lets through, no later stage may refuse: only the reader knows the offset. */
 static void take(const struct event_set *events, struct tasks *tasks, const struct record *record)
 {
-    static volatile uint64_t sum;
     struct hp_sample sample;
 
     if (record->type != PERF_RECORD_SAMPLE) {
-        sum += record_stamp(events, record).time;
+        record_stamp(events, record);
         if (record_check(events, record))
             abort();
         tasks_apply(tasks, record);
@@ -51,8 +50,9 @@ static void take(const struct event_set *events, struct tasks *tasks, const stru
     const struct event *event = event_set_owner(events, record);
     if (!event || sample_decode(event, record, &sample))
         abort();
-    sum += hash_bytes(0, sample.chain, sample.chain_length * sizeof(uint64_t));
-    sum += hash_bytes(0, sample.raw, sample.raw_size);
+    /* For the sanitizer to see these read. */
+    hash_bytes(0, sample.chain, sample.chain_length * sizeof(uint64_t));
+    hash_bytes(0, sample.raw, sample.raw_size);
 }
 
 static void describe_copy(struct description *description)

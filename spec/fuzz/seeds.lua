@@ -16,11 +16,14 @@ local flags = {
   tracepoints = { "-e", "sched:sched_process_exec,raw_syscalls:sys_exit" },
 }
 
-for recorder, command in pairs { hookperf = { hookperf, "record" }, perf = { "perf", "record", "-N" } } do
+local recorders = { hookperf = { hookperf, "record" }, perf = { "perf", "record", "-N" } }
+
+for recorder, command in pairs(recorders) do
   for name, words in pairs(flags) do
     local path = ("%s/%s-%s"):format(directory, recorder, name)
     os.remove(path)
     shell.run(shell.words(command, words, "-o", path, "--", "true"))
-    shell.write(path .. "-pipe", shell.run(shell.words(command, words, "-o", "-", "--", "true")).stdout)
+    local piped = shell.run(shell.words(command, words, "-o", "-", "--", "true"))
+    shell.write(path .. "-pipe", piped.stdout)
   end
 end

@@ -108,7 +108,6 @@ end
 local FILE_HEADER_SIZE = 104
 
 -- `options` are those of build.attr, and `events`: a list of them, with ids from build.ID on.
--- Also returns the offset of the first record.
 function build.file(records, options)
   options = options or {}
   local events, ids, attrs = options.events or { options }, "", ""
@@ -120,12 +119,12 @@ function build.file(records, options)
   local header = "PERFILE2"
     .. u64(FILE_HEADER_SIZE, #attrs / #events, attrs_at, #attrs, attrs_at + #attrs, #data)
     .. u64(0, 0, 0, 0, 0, 0)
-  return header .. ids .. attrs .. data, attrs_at + #attrs
+  return header .. ids .. attrs .. data
 end
 
 function build.pipe(records, options)
-  local start = "PERFILE2" .. u64(16) .. build.record(64, build.attr(options or {}) .. u64(build.ID))
-  return start .. table.concat(records), #start
+  local attr = build.record(64, build.attr(options or {}) .. u64(build.ID))
+  return "PERFILE2" .. u64(16) .. attr .. table.concat(records)
 end
 
 -- Files with a little of everything, by name, as a start for mutation.

@@ -38,7 +38,7 @@ static int append_header(struct buffer *out, const char *tracefs, const char *na
     if (path && file_read(path, &text))
         return -1;
     append_name(out, name);
-    append_sized(out, buffer_text(&text));
+    append_sized(out, text.size ? text.bytes : "\n"); /* perf cannot read an empty one */
     return 0;
 }
 

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "stream/events.h"
 
-/* `tracefs` is where the descriptions of ftrace's own headers are read; NULL leaves them empty. */
+/* `tracefs` is where the descriptions of ftrace's own headers are read; NULL leaves them blank. */
 int tracing_data_encode(struct buffer *out, const struct event_set *events, const char *tracefs);
 
 /* Gives each tracepoint event its format, if the section has it. */

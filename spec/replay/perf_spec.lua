@@ -1,0 +1,95 @@
+local expect = require "spec.support.expect"
+local needs = require "spec.support.needs"
+local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
+local support = require "spec.replay.support"
+
+describe("a recording by stock perf", function()
+  local box = sandbox.each(before_each, after_each)
+  local busy = { sandbox.workload "in_kernel", 1000 }
+  local calls, getppid = { "-e", "syscalls:sys_enter_getppid" }, sandbox.workload "getppid"
+
+  local function record(...)
+    needs.perf_events()
+    return box:perf("record", "-N", "--no-bpf-event", ...)
+  end
+
+  for name, flags in pairs {
+    plain = { "-e", "cpu-clock" },
+    compressed = { "-e", "cpu-clock", "-g", "-z" },
+    ["with several events"] = { "-e", "{cpu-clock,page-faults/period=1/},task-clock", "-d", "-W" },
+    ["with registers and user stacks"] = { "-e", "cpu-clock", "--call-graph", "dwarf,1024", "-I" },
+  } do
+    it("agrees with perf script: " .. name, function()
+      record(flags, "--", "sh", "-c", '"$0" "$1" & "$0" "$1"; wait', busy)
+      support.agrees_with_perf(box, "perf.data")
+    end)
+  end
+
+  it("agrees with perf script in the pipe format, from a file or a pipe", function()
+    box:write("perf.data", record("-e", "cpu-clock", "-z", "-o", "-", "--", busy))
+    support.agrees_with_perf(box, "perf.data")
+    local piped = box:run("sh", "-c", 'cat perf.data | "$0" replay -i -', sandbox.binary)
+    expect.output(box:hookperf("replay").stdout, piped)
+  end)
+
+  it("has the stacks that perf script shows", function()
+    record("-e", "cpu-clock", "-g", "--", busy)
+    local function callers(text, frame)
+      local stacks = {}
+      for stack in text:gmatch "(.-\n)\n" do
+        local names = {}
+        for symbol in stack:gmatch(frame) do
+          names[#names + 1] = (symbol == "main" or symbol:find "_read$") and symbol or "."
+        end
+        stacks[#stacks + 1] = table.concat(names, " "):gsub("%S*libc_read", ".")
+      end
+      return stacks
+    end
+    local frame = "\t +%x+ ([^%s+]+)"
+    local theirs = callers(box:perf("script", "--no-inline"), frame)
+    expect.contains(table.concat(theirs, "\n"), "main")
+    assert.same(theirs, callers(box:hookperf("replay").stdout, frame))
+  end)
+
+  for name, output in pairs { file = "perf.data", pipe = "-" } do
+    it("has tracepoint fields without tracefs, as a " .. name, function()
+      needs.tracepoints()
+      local piped = record("-e", "sched:sched_process_exec", "-o", output, "--", busy)
+      if output == "-" then
+        box:write("perf.data", piped)
+      end
+      local fields = box:perf("script", "-F", "trace"):match "filename=.*\n"
+      expect.contains(fields, busy[1])
+      expect.contains(box:hookperf("replay").stdout, "sched:sched_process_exec: " .. fields)
+      expect.output(busy[1] .. "\n", support.replay(box, support.each "s.fields.filename"))
+    end)
+  end
+
+  it("counts each lost sample once", function()
+    needs.tracepoints()
+    record("-m", 1, calls, "--", getppid, 100000)
+    local result = support.replay(box, support.at_end "rec.samples, rec.lost")
+    local samples, lost = expect.status(0, result).stdout:match "(%d+)\t(%d+)"
+    assert.equal(box:perf_count(), tonumber(samples))
+    -- The kernel's count takes in the records of the exit, if they found the ring full.
+    assert.near(100000, samples + lost, 2)
+  end)
+
+  it("is read, and repaired, after perf was killed", function()
+    needs.tracepoints()
+    local workload = { "sh", "-c", 'echo $$ >pid; "$0" 20000; echo done; exec sleep 60', getppid }
+    local perf = box:spawn("perf", "record", "-N", "-m", 16, calls, "--", workload)
+    perf:wait_for "done"
+    shell.wait_until(function()
+      return #box:read "perf.data" > 10000
+    end, "perf's first samples")
+    perf:signal "KILL"
+    perf:wait()
+    shell.run { "kill", tonumber(box:read "pid") }
+    local result = expect.status(0, support.replay(box, support.COUNT, "-o", "repaired.data"))
+    expect.contains(result.stderr, "was not finished", "tracepoint fields may be missing")
+    assert.is_true(tonumber(result.stdout) > 0)
+    assert.equal(tonumber(result.stdout), box:perf_count "repaired.data")
+  end)
+end)
