@@ -94,6 +94,8 @@ local function add_events(spec, opts)
   local given = check.options(opts, EVENT_OPTIONS, "hp.event")
   if given.period and given.freq then
     check.fail "hp.event: give 'period' or 'freq', not both"
+  elseif spec == "default" and (given.name or given.filter) then
+    check.fail "hp.event: the default events take no 'name' or 'filter'; name the event"
   elseif type(given.call_graph) == "boolean" then
     given.call_graph = given.call_graph and "fp" or "no"
   end
@@ -126,7 +128,8 @@ end
 ---@class hookperf.Event
 ---@field close fun(self: hookperf.Event) only for an event that was added after the start
 
---- Adds an event, as -e would.
+--- Adds an event, as -e would. "default" is the events of -e, or else cycles or cpu-clock, and in
+--- replay all. Its `opts` give way to the command line, and a rate is never forced on an -e.
 ---@param spec string
 ---@param opts hookperf.EventOptions?
 ---@return hookperf.Event

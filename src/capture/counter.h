@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/ring.h"
+#include "capture/sampling.h"
 #include "capture/target.h"
 #include "stream/events.h"
 
@@ -19,6 +20,7 @@ struct counter {
     const struct counter *leader; /* NULL unless it follows one in a group */
     ARRAY(struct descriptor) descriptors;
     unsigned users;
+    enum call_graph call_graph;
 };
 
 /* `threads` is ignored for a target of whole CPUs. Threads that have ended are passed over. */

@@ -81,6 +81,13 @@ static void keep_to_user_space(struct event_spec *spec)
     told = true;
 }
 
+/* Newer kernels refuse an ordinary user a stack that could hold kernel frames. */
+static void confine_stacks(struct perf_event_attr *attr)
+{
+    attr->exclude_callchain_kernel =
+        attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
+}
+
 /* Trying now lets a script, or the default event, fall back to something else. */
 static int try_hardware(struct event_spec *spec)
 {
@@ -115,9 +122,7 @@ static int complete_attr(const struct counters *counters, const struct event_req
 
     if (!spec->chose_privilege && !perf_event_support()->kernel_samples)
         keep_to_user_space(spec);
-    /* Newer kernels refuse an ordinary user a stack that could hold kernel frames. */
-    spec->attr.exclude_callchain_kernel =
-        spec->attr.exclude_kernel && (spec->attr.sample_type & PERF_SAMPLE_CALLCHAIN);
+    confine_stacks(&spec->attr);
     if (type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE || type == PERF_TYPE_RAW) {
         spec->attr.exclude_guest |= !spec->attr.exclude_host;
         return try_hardware(spec);
@@ -163,6 +168,7 @@ static struct counter *append(struct counters *counters, struct event_spec *spec
         .filter = filter ? xstrdup(filter) : NULL,
         .leader = leader,
         .users = 1,
+        .call_graph = spec->sampling.call_graph,
     };
     counter->attr.disabled = !leader;
     array_each (cpu, &counters->target->cpus) {
@@ -277,6 +283,19 @@ int counters_add(struct counters *counters, const struct event_request *request,
     }
     event_specs_free(&specs);
     return result;
+}
+
+void counters_suggest_call_graph(struct counters *counters, int index,
+                                 const struct sampling *sampling)
+{
+    struct counter *counter = counters->list.items[index];
+
+    if (counters->phase != PHASE_DECLARING || counter->call_graph != CALL_GRAPH_UNSET)
+        return;
+    counter->call_graph = sampling->call_graph;
+    sampling_apply_call_graph(sampling, &counter->attr);
+    confine_stacks(&counter->attr);
+    event_set_describe(counters->events, counters->events->list.items[index], &counter->attr);
 }
 
 void counters_release(struct counters *counters, int index)

@@ -24,6 +24,9 @@ void counters_free(struct counters *counters);
  * it. After counters_open(), an event opens at once and is for hooks only.
  */
 int counters_add(struct counters *counters, const struct event_request *request, int_list *indexes);
+/* Gives an event that is not open yet the stacks of `sampling`, unless its own were chosen. */
+void counters_suggest_call_graph(struct counters *counters, int index,
+                                 const struct sampling *sampling);
 /* Undoes one counters_add() of an event that is for hooks only. */
 void counters_release(struct counters *counters, int index);
 

@@ -126,6 +126,11 @@ void sampling_apply(const struct sampling *sampling, struct perf_event_attr *att
         attr->sample_type |= PERF_SAMPLE_RAW;
     if (sampling->data_address || faults)
         attr->sample_type |= PERF_SAMPLE_ADDR;
+    sampling_apply_call_graph(sampling, attr);
+}
+
+void sampling_apply_call_graph(const struct sampling *sampling, struct perf_event_attr *attr)
+{
     if (sampling->call_graph > CALL_GRAPH_NONE)
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (sampling->call_graph == CALL_GRAPH_DEFERRED)

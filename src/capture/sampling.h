@@ -35,3 +35,4 @@ void sampling_inherit(struct sampling *sampling, const struct sampling *fallback
 
 /* The attr must have its type already. */
 void sampling_apply(const struct sampling *sampling, struct perf_event_attr *attr);
+void sampling_apply_call_graph(const struct sampling *sampling, struct perf_event_attr *attr);

@@ -8,29 +8,19 @@
 #include "cli/signals.h"
 #include "perfdata/tracing_data.h"
 
-static int add_event(struct recording *recording, const struct event_request *request)
-{
-    int_list indexes = {0};
-    int result = counters_add(recording->counters, request, &indexes);
-
-    array_free(&indexes);
-    return result;
-}
-
 static int declare_events(struct recording *recording)
 {
     struct pipeline *pipeline = &recording->pipeline;
 
     array_each (request, &recording->options.events) {
-        if (add_event(recording, request))
+        if (counters_add(recording->counters, request, &recording->default_events))
             return -1;
     }
     if (scripts_load(pipeline->engine, &recording->options.scripts))
         return -1;
-    if (pipeline->events.list.count || bpf_session_has_objects(recording->bpf) ||
-        add_event(recording, &(struct event_request){.spec = "cycles"}) == 0)
+    if (pipeline->events.list.count || bpf_session_has_objects(recording->bpf))
         return 0;
-    return add_event(recording, &(struct event_request){.spec = "cpu-clock"});
+    return recording_need_default_events(recording, &(struct sampling){0});
 }
 
 static bool writes_to_stdout(const struct record_options *options)
@@ -173,6 +163,7 @@ int command_record(int argc, char **argv)
     engine_close(recording.pipeline.engine);
     bpf_session_free(recording.bpf);
     counters_free(recording.counters);
+    array_free(&recording.default_events);
     pipeline_destroy(&recording.pipeline);
     features_free(&recording.features);
     target_free(&recording.target);

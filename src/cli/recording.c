@@ -1,6 +1,7 @@
 #include "cli/recording.h"
 
 #include <poll.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "capture/existing.h"
@@ -10,6 +11,24 @@
 
 /* How long hooks may work on the backlog after a signal or --duration. */
 #define LAST_HOOK_TIME SECOND
+
+int recording_need_default_events(struct recording *recording, const struct sampling *wish)
+{
+    int_list *chosen = &recording->default_events;
+    struct event_request cycles = {.spec = "cycles", .sampling = recording->options.sampling};
+
+    sampling_inherit(&cycles.sampling, wish);
+
+    struct event_request clock = {.spec = "cpu-clock", .sampling = cycles.sampling};
+    if (!chosen->count && counters_add(recording->counters, &cycles, chosen) &&
+        counters_add(recording->counters, &clock, chosen)) {
+        chosen->count = 0;
+        return -1;
+    }
+    array_each (index, chosen)
+        counters_suggest_call_graph(recording->counters, *index, wish);
+    return 0;
+}
 
 static int add_event(void *context, const struct hp_event_request *wanted, int_list *indexes)
 {
@@ -24,7 +43,13 @@ static int add_event(void *context, const struct hp_event_request *wanted, int_l
 
     if (wanted->call_graph && sampling_parse_call_graph(&request.sampling, wanted->call_graph))
         return -1;
-    return counters_add(recording->counters, &request, indexes);
+    if (strcmp(wanted->spec, HP_DEFAULT_EVENTS) != 0)
+        return counters_add(recording->counters, &request, indexes);
+    if (recording_need_default_events(recording, &request.sampling))
+        return -1;
+    array_each (index, &recording->default_events)
+        array_push(indexes, *index);
+    return 0;
 }
 
 static void release_event(void *context, int index)

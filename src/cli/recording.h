@@ -14,6 +14,7 @@ struct recording {
     struct pipeline pipeline;
     struct features features;
     struct counters *counters;
+    int_list default_events; /* those of -e, or else the one that hookperf chose */
     struct hp_bpf *bpf;
     struct capture *volatile capture; /* read by signal handlers */
 
@@ -25,6 +26,9 @@ struct recording {
 
 /* Connects scripts and the pipeline to the kernel's side of the recording. */
 void recording_connect(struct recording *recording);
+
+/* Makes sure of `default_events`. `wish` fills what the command line leaves open. */
+int recording_need_default_events(struct recording *recording, const struct sampling *wish);
 
 /* Asks the recording to end. Safe in a signal handler. */
 void recording_stop(void *recording);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "capture/event_names.h"
+#include "script/host.h"
 
 #define MOST_NAMES_LISTED 40
 
@@ -191,6 +192,12 @@ static int select_item(struct selection *selection, const struct hp_event_reques
 int selection_add(struct selection *selection, const struct hp_event_request *request,
                   int_list *indexes)
 {
+    if (strcmp(request->spec, HP_DEFAULT_EVENTS) == 0) {
+        array_each (event, &selection->events->list)
+            array_push(indexes, (*event)->index);
+        return 0;
+    }
+
     string_list items = split(request->spec);
     int result = items.count ? 0 : fail_absent(selection, request->spec);
 

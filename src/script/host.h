@@ -7,6 +7,9 @@
 #include "base/memory.h"
 #include "script/surface.h"
 
+/* The event spec that stands for whatever the command line samples; in replay, for every event. */
+#define HP_DEFAULT_EVENTS "default"
+
 struct host {
     void *context;
     int (*add_event)(void *context, const struct hp_event_request *request, int_list *indexes);

@@ -53,6 +53,15 @@ static struct fixed_members locate_members(uint64_t layout)
     return at;
 }
 
+void event_set_describe(struct event_set *set, struct event *event,
+                        const struct perf_event_attr *attr)
+{
+    event->attr = *attr;
+    set->defers |= (*attr_flags(&event->attr) & ATTR_DEFER_CALLCHAIN) != 0;
+    *attr_flags(&event->attr) &= ATTR_DEFER_CALLCHAIN - 1;
+    event->fixed = locate_members(attr->sample_type);
+}
+
 struct event *event_set_add(struct event_set *set, const char *name,
                             const struct perf_event_attr *attr)
 {
@@ -61,10 +70,7 @@ struct event *event_set_add(struct event_set *set, const char *name,
                             PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID);
 
     event->name = xstrdup(name);
-    event->attr = *attr;
-    set->defers |= (*attr_flags(&event->attr) & ATTR_DEFER_CALLCHAIN) != 0;
-    *attr_flags(&event->attr) &= ATTR_DEFER_CALLCHAIN - 1;
-    event->fixed = locate_members(attr->sample_type);
+    event_set_describe(set, event, attr);
     event->index = (int)set->list.count;
     if (event->index == 0) {
         locate_ids(set, attr);

@@ -44,6 +44,9 @@ struct event_set {
 
 struct event *event_set_add(struct event_set *set, const char *name,
                             const struct perf_event_attr *attr);
+/* Replaces the attr of an event without samples yet. Its ids and time must stay where they are. */
+void event_set_describe(struct event_set *set, struct event *event,
+                        const struct perf_event_attr *attr);
 void event_set_add_id(struct event_set *set, struct event *event, uint64_t id);
 void event_rename(struct event *event, const char *name);
 /* NULL if there is none. */
