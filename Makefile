@@ -23,11 +23,11 @@ code_flags = $(CFLAGS) $(sanitizers) -fno-omit-frame-pointer -pthread
 link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
 	$(shell pkg-config --libs $(LIBRARIES)) -liberty
 
-bpf_sources := $(wildcard src/*/*.bpf.c)
+bpf_sources := $(wildcard src/*/*.bpf.c hooks/*.bpf.c)
 sources := $(filter-out $(bpf_sources),$(wildcard src/*/*.c))
 objects := $(sources:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o
 syscall_lists := $(GENERATED)/syscalls_x86_64.inc $(GENERATED)/syscalls_aarch64.inc
-embedded := $(sort $(shell find lua -name '*.lua')) $(wildcard include/*.h) \
+embedded := $(sort $(shell find lua hooks -name '*.lua')) $(wildcard include/*.h) \
 	$(GENERATED)/surface.cdef $(bpf_sources:%.c=$(GENERATED)/%.o)
 
 # V=1 shows the commands.
@@ -44,7 +44,7 @@ $(BUILD)/hookperf: $(objects)
 $(BUILD)/%.o: %.c Makefile | $(syscall_lists)
 	$(call step,CC) $(CC) $(source_flags) $(warnings) $(code_flags) -MMD -MP -c -o $@ $<
 
-$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h)
+$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h hooks/*/*.h)
 	$(call step,BPF) $(CLANG) -target bpf -O2 -g -Wall -Wextra -Iinclude \
 		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<
 

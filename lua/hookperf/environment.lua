@@ -2,6 +2,7 @@
 local calls = require "hookperf.calls"
 local hp = require "hookperf"
 local int = require "hookperf.int"
+local native = require "hookperf.native"
 
 local environment = {}
 
@@ -63,6 +64,7 @@ function environment.compile(source, path, globals)
   return load(source, "@" .. path, "t", globals)
 end
 
+--- The modules of the shipped hooks are built in, and also serve a copy of one.
 ---@param directory string
 ---@param name string
 ---@return string? source
@@ -70,14 +72,15 @@ end
 local function read_module(directory, name)
   for _, suffix in ipairs { ".lua", "/init.lua" } do
     local path = directory .. "/" .. name:gsub("%.", "/") .. suffix
-    local file = io.open(path, "rb")
+    local file = directory:find "^/" and io.open(path, "rb")
     if file then
       local source = file:read "*a"
       file:close()
       return source, path
     end
   end
-  return nil
+  local shipped = name:find "^shelf%." and "hooks/" .. name:gsub("%.", "/") .. ".lua" or nil
+  return shipped and native.string(native.C.hp_embedded_text(shipped)), shipped
 end
 
 --- A `require` that looks beside the script first. Those modules are the script's own, so two

@@ -3,6 +3,9 @@
 
 #include "base/ctypes.h"
 
+/* The directory of a shipped hook. No real one is taken for it, since those are absolute. */
+#define EMBEDDED_HOOKS "hooks"
+
 struct embedded_file {
     const char *name; /* the path in the source tree, as "lua/hookperf/init.lua" */
     const char *bytes;

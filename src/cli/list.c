@@ -7,9 +7,11 @@
 #include "capture/pmu.h"
 #include "capture/tracepoints.h"
 #include "cli/commands.h"
+#include "cli/shelf.h"
 #include "script/points.h"
 
 static const char usage[] = "Usage: hookperf list events [PATTERN]\n"
+                            "       hookperf list hooks\n"
                             "       hookperf list points\n";
 
 static bool is_supported(const char *name)
@@ -47,6 +49,8 @@ int command_list(int argc, char **argv)
 
     if (strcmp(what, "events") == 0 && argc <= 4) {
         list_events(argv[3] ?: "");
+    } else if (strcmp(what, "hooks") == 0 && argc == 3) {
+        shelf_print_list();
     } else if (strcmp(what, "points") == 0 && argc == 3) {
         list_points();
     } else if (strcmp(what, "--help") == 0 || strcmp(what, "-h") == 0) {

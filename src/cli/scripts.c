@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "cli/dry_run.h"
+#include "cli/shelf.h"
 
 #define SMALLEST_HEAP (1 << 20)
 
@@ -33,7 +34,8 @@ static int store_setting(void *field, const char *text)
 #define FIELD(name) offsetof(struct script_options, name)
 
 const struct flag script_flags[] = {
-    {'s', "script", "PATH", "run a Lua script; may be repeated", store_path, 0},
+    {'s', "script", "PATH|NAME", "run a Lua script or a shipped hook; may be repeated", store_path,
+     0},
     {0, "lua", "CODE", "run Lua code, with `hp` in scope", store_code, 0},
     {0, "set", "NAME=VALUE", "set an option of a script", store_setting, 0},
     {0, "hook-timeout", "TIME", "how long one hook call may take (default: 1s)", store_time,
@@ -69,6 +71,8 @@ static int load_file(struct hp_engine *engine, const char *path)
 {
     AUTO_BUFFER struct buffer source = {0};
 
+    if (shelf_is_name(path))
+        return shelf_load(engine, path);
     if (file_read(path, &source))
         return fail("cannot read the script %s: %m; -s takes the path of a Lua file", path);
 
@@ -140,8 +144,11 @@ int scripts_print_help(const struct script_options *options, const char *usage,
     run.engine->shared.describing = true;
 
     int status = run_top_levels(run.engine, options) ? log_failure() : 0;
-    if (status == 0)
+    if (status == 0) {
+        array_each (script, &options->scripts)
+            shelf_print_manual(script->text);
         engine_print_options(run.engine);
+    }
     dry_run_destroy(&run);
     return status;
 }

@@ -4,6 +4,7 @@
 
 #include "base/arch.h"
 #include "base/clock.h"
+#include "base/embedded.h"
 #include "base/log.h"
 #include "base/own_code.h"
 #include "script/engine.h"
@@ -208,4 +209,12 @@ const char *hp_errno_name(int32_t number)
 {
     OWN_CODE;
     return number > 0 ? strerrorname_np(number) : NULL;
+}
+
+const char *hp_embedded_text(const char *name)
+{
+    OWN_CODE;
+    const struct embedded_file *file = embedded_find(name);
+
+    return file ? file->bytes : NULL;
 }

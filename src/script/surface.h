@@ -133,3 +133,4 @@ void hp_end_scripting(struct hp_engine *engine, const char *cause);
 int32_t hp_text_length(const void *text, int32_t size); /* up to the first NUL */
 const char *hp_syscall_name(struct hp_engine *engine, int32_t number);
 const char *hp_errno_name(int32_t number);
+const char *hp_embedded_text(const char *name); /* NULL if there is no such file */
