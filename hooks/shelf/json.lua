@@ -1,0 +1,76 @@
+--- Writes JSON that is valid UTF-8 and safe inside a <script>, whatever bytes it is given.
+local report = require "hookperf.report"
+
+local json = {}
+
+local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\t"] = "\\t" }
+
+---@param byte string
+---@return string
+local function escape_ascii(byte)
+  return ESCAPES[byte] or ("\\u%04x"):format(byte:byte())
+end
+
+--- JSON cannot hold a byte that is not UTF-8, so it gets the four characters `\xNN`.
+---@param bytes string
+---@return string
+local function escape_high(bytes)
+  return (report.escape(bytes):gsub("\\", "\\\\"))
+end
+
+-- Names repeat, and gsub is not compiled. The cache starts again when it is full.
+local MOST_CACHED, LONGEST_CACHED = 20000, 256
+local quoted, cached = {}, 0
+
+---@param text string
+---@return string
+function json.string(text)
+  local result = quoted[text]
+  if result then
+    return result
+  end
+  result = '"' .. text:gsub('[%c"\\<]', escape_ascii):gsub("[\128-\255]+", escape_high) .. '"'
+  if cached == MOST_CACHED then
+    quoted, cached = {}, 0
+  end
+  if #text <= LONGEST_CACHED then
+    quoted[text], cached = result, cached + 1
+  end
+  return result
+end
+
+---@param object table<string, any>
+---@return string
+local function encode_object(object)
+  local members = {}
+  for name, value in pairs(object) do
+    members[#members + 1] = json.string(name) .. ":" .. json.encode(value)
+  end
+  table.sort(members)
+  return "{" .. table.concat(members, ",") .. "}"
+end
+
+--- A table with an item at 1 is an array. Integers are written in full, however wide.
+---@param value any
+---@return string
+function json.encode(value)
+  local kind = type(value)
+  if kind == "string" then
+    return json.string(value)
+  elseif kind == "number" then
+    return (value % 1 == 0 and "%d" or "%.17g"):format(value)
+  elseif kind == "cdata" then
+    return report.escape(value)
+  elseif kind == "nil" or kind == "boolean" then
+    return kind == "nil" and "null" or tostring(value)
+  elseif type(value[1]) == "nil" then
+    return encode_object(value)
+  end
+  local items = {}
+  for i, item in ipairs(value) do
+    items[i] = json.encode(item)
+  end
+  return "[" .. table.concat(items, ",") .. "]"
+end
+
+return json

@@ -1,0 +1,127 @@
+--- Samples added up by event, thread name and stack. Names are looked up only at the end.
+local hp = require "hookperf"
+local output = require "shelf.output"
+local report = require "hookperf.report"
+
+---@class shelf.Entry
+---@field comm string
+---@field stack integer|hookperf.Frame[] a `stack_id`, or frames with the leaf first
+---@field weight number
+---@field samples number
+
+---@class shelf.Profile
+---@field name string
+---@field is_time boolean whether the weights are nanoseconds
+---@field entries shelf.Entry[]
+
+local profile = {}
+
+profile.NO_SAMPLES = "there are no samples; record for longer, or choose a busier event with -e"
+
+---@param frame { symbol: string?, dso: string? }
+---@return string name the function, or failing that its file in brackets
+function profile.name_of(frame)
+  if frame.symbol then
+    return frame.symbol
+  end
+  local file = frame.dso and frame.dso:match "[^/]*$" or "unknown"
+  return file:find "^%[" and file or "[" .. file .. "]"
+end
+
+---@param entry shelf.Entry
+---@return hookperf.Frame[] frames leaf first
+function profile.frames_of(entry)
+  local stack = entry.stack
+  return type(stack) == "table" and stack or hp.stack(stack --[[@as integer]]) or {}
+end
+
+--- A table that makes each missing value, once.
+---@param make fun(key: any): any
+---@return table
+function profile.memo(make)
+  return setmetatable({}, {
+    __index = function(memo, key)
+      memo[key] = make(key)
+      return memo[key]
+    end,
+  })
+end
+
+local function new_table()
+  return {}
+end
+
+---@param s hookperf.Sample
+---@return hookperf.Frame[]
+local function leaf_only(s)
+  return { { addr = s.ip or 0, symbol = s.symbol, dso = s.dso, kernel = s.kernel } }
+end
+
+---@param s hookperf.Sample
+---@return shelf.Profile
+local function new_profile(s)
+  local is_clock = s.event:find "^cpu%-clock" or s.event:find "^task%-clock"
+  return { name = s.event, is_time = is_clock ~= nil and s.period ~= nil, entries = {} }
+end
+
+--- Asks for stacks on whatever the user samples, and adds them up.
+---@return shelf.Profile[] profiles one for each event, in the order of their first samples
+function profile.collect()
+  local profiles, by_event, has_stacks = {}, {}, false
+  -- Stands in for the id of a sample without a stack. Two files can use one address.
+  local places = profile.memo(function() return profile.memo(new_table) end)
+
+  hp.event("default", { call_graph = "fp" })
+
+  hp.on("sample", function(s)
+    local event, comm, id = by_event[s.event], s.comm or "[unknown]", s.stack_id
+    if not event then
+      event = { profile = new_profile(s), threads = profile.memo(new_table) }
+      by_event[s.event], profiles[#profiles + 1] = event, event.profile
+    end
+    local entries, key = event.threads[comm], id or places[s.symbol or s.dso or ""][s.ip or 0]
+    local entry = entries[key]
+    if not entry then
+      entry = { comm = comm, stack = id or leaf_only(s), weight = 0, samples = 0 }
+      entries[key], has_stacks = entry, has_stacks or id ~= nil
+      table.insert(event.profile.entries, entry)
+    end
+    entry.weight, entry.samples = entry.weight + (tonumber(s.period) or 1), entry.samples + 1
+  end)
+
+  hp.on("record_end", function()
+    if #profiles == 0 then
+      output.say(profile.NO_SAMPLES)
+    elseif not has_stacks then
+      output.say "the samples have no stacks, so callers are missing; record with -g"
+    end
+  end)
+  return profiles
+end
+
+--- Writes one line for each distinct stack, in order: `thread;main;work 1250000`.
+---@param entries shelf.Entry[]
+---@param kernel_suffix string
+---@param file { write: function }
+function profile.fold(entries, kernel_suffix, file)
+  local safe = profile.memo(function(name)
+    return (report.escape(name):gsub(";", ":"):gsub("^[ #]", "_"):gsub("^$", "_"))
+  end)
+  local weights, lines = {}, {}
+  for _, entry in ipairs(entries) do
+    local names, frames = { safe[entry.comm] }, profile.frames_of(entry)
+    for i = #frames, 1, -1 do
+      local name = safe[profile.name_of(frames[i])]
+      names[#names + 1] = frames[i].kernel and name .. kernel_suffix or name
+    end
+    local line = table.concat(names, ";")
+    lines[#lines + 1] = not weights[line] and line or nil
+    weights[line] = (weights[line] or 0) + entry.weight
+  end
+  table.sort(lines)
+  for _, line in ipairs(lines) do
+    file:write(line, (" %.0f\n"):format(weights[line]))
+  end
+end
+
+return profile
