@@ -63,10 +63,14 @@ describe("names in the kernel #guest", function()
   it("agree with stock perf", function()
     local result = record(IN_KERNEL, names.LEAVES, "--", nested, "kernel")
     names.mostly("([kernel.kallsyms])", names.never("? ([kernel", result))
-    local function of_image(text)
-      return (text:gsub("[^\n]*%(%[[^k][^\n]*\n", ""):gsub("[^\n]*%(/[^\n]*\n", ""))
+    local ours, theirs = shell.lines(result.stdout), shell.lines(names.perf_leaves(box).stdout)
+    assert.equal(#theirs, #ours)
+    for i, line in ipairs(theirs) do
+      -- Where it can read /proc/kcore, perf counts the modules as part of the image.
+      if line:find "^[^?].* %(%[kernel" then
+        assert.equal(line:match "%S+", ours[i]:match "%S+")
+      end
     end
-    assert.equal(of_image(names.perf_leaves(box).stdout), of_image(result.stdout))
   end)
 
   it("are the same in replay, also after a reboot", function()
@@ -108,7 +112,7 @@ describe("names in the kernel #guest", function()
     move_kernel()
     expect.output(result.stdout, box:hookperf("replay", FRAMES))
 
-    box:perf("record", "-e", "9p:9p_client_req", "-g", "--", command)
+    box:perf("record", "-e", "kmem:kmem_cache_alloc", "-g", "--", command)
     expect.contains(box:hookperf("replay", FRAMES).stdout, "p9_client_rpc ([9pnet])")
   end)
 
