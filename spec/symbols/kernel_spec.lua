@@ -138,6 +138,19 @@ describe("names in the kernel #guest", function()
       expect_everywhere(record(IN_KERNEL, LOAD, names.LEAVES, "--", nested, "kernel"))
     end)
 
+    it("in a snapshot, whose window began after the program was announced", function()
+      prepare()
+      local snapshot = { "--lua", [[hp.on("sample", function(s)
+        if s.time > 3e8 and (s.symbol or ""):find "busy_with" then
+          hp.snapshot "window.data"
+          hp.stop()
+        end
+      end)]] }
+      record(IN_KERNEL, LOAD, snapshot, "--keep-last", "100ms", "--", nested, "kernel", 600000)
+      local result = box:hookperf("replay", "-i", "window.data", names.LEAVES)
+      expect.contains(names.never("? ([kernel", result).stdout, NAMED)
+    end)
+
     it("that a recorded task loads", function()
       prepare()
       local command = { sandbox.binary, "record", LOAD, "--", nested, "kernel" }

@@ -110,6 +110,13 @@ describe("stacks", function()
     end
   end)
 
+  it("have only the frames of the call chain on an unknown architecture", function()
+    unwound("dwarf", "--", nested, "loop")
+    local arch = shell.output({ "uname", "-m" }):match "%S+"
+    box:write("perf.data", (box:read("perf.data"):gsub(arch .. "%z", ("z"):rep(#arch) .. "\0")))
+    assert.matches("^\n+$", expect.status(0, box:hookperf("replay", names.STACKS)).stdout)
+  end)
+
   it("have other ids when other code lies at the same addresses", function()
     needs.perf_events()
     names.build(box, "one", "-static", "-DSPIN=first")
