@@ -26,7 +26,8 @@ describe("the target", function()
   local function start_threads()
     local process = box:spawn(
       program(
-        "thread 4 name one tid one await go getppid 10 thread 4 name two tid two await go getppid 20"
+        "thread 4 name one tid one await go getppid 10"
+          .. " thread 4 name two tid two await go getppid 20"
       )
     )
     process:wait_for "one"

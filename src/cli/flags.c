@@ -117,7 +117,7 @@ void flags_print(const struct flag_group *groups)
             char letter[] = {'-', flag->letter, ',', '\0'};
             AUTO_FREE char *name = xformat("--%s %s", flag->name, flag->argument ?: "");
 
-            printf("  %-3s %-26s %s\n", flag->letter ? letter : "", name, flag->help);
+            printf("  %-3s %-28s %s\n", flag->letter ? letter : "", name, flag->help);
         }
     }
 }

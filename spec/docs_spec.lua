@@ -1,0 +1,34 @@
+local expect = require "spec.support.expect"
+local needs = require "spec.support.needs"
+local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
+
+describe("the manual", function()
+  local box = sandbox.each(before_each, after_each)
+
+  -- Saves each block that follows "`NAME`:", and runs each line of shell that starts with hookperf.
+  local function follow(page)
+    local text, outputs = shell.read(sandbox.root .. "/" .. page), {}
+    shell.output { "cp", "-r", sandbox.root .. "/examples", box.dir }
+    for lead, language, block in text:gmatch "(.-)```(%a*)\n(.-)```" do
+      local name = lead:match "`([%w_]+%.%a+)`:%s*$"
+      if name then
+        box:write(name, block)
+      end
+      for line in (language == "sh" and block or ""):gmatch "%f[^\n%z]hookperf [^\n]*" do
+        local result = box:run("sh", "-c", 'PATH="$0:$PATH"; ' .. line, sandbox.build)
+        outputs[#outputs + 1] = expect.status(0, result).stdout
+      end
+    end
+    return outputs
+  end
+
+  it("has a tutorial that works as written", function()
+    needs.bpf()
+    local live, replayed, filtered, summed = unpack(follow "docs/tutorial.md")
+    assert.matches("sha256sum\t%d+", live)
+    assert.same(#live, #replayed)
+    assert.matches("^" .. ("dd\t65536\t[%a_]*write\n"):rep(3) .. "$", filtered)
+    expect.contains(summed, "dd\t1\t40960\n", "5 kept")
+  end)
+end)
