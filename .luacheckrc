@@ -7,3 +7,4 @@ include_files = { "**/*.lua", "*.rockspec", ".busted", ".luacheckrc" }
 exclude_files = { "build" }
 
 files["**/*_spec.lua"] = { std = "+busted" }
+files["examples/writes_spec.lua"] = { max_line_length = 110 }

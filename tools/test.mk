@@ -9,7 +9,8 @@ workload_headers := $(wildcard spec/workloads/*.h)
 workload_flags := -O1 -g -fno-omit-frame-pointer -pthread -D_GNU_SOURCE -Wall -Wextra \
 	$(if $(WERROR),-Werror)
 
-spec_environment = HOOKPERF_BUILD=$(BUILD) HOOKPERF_SPEC_CACHE='$(abspath $(BUILD))/spec-cache'
+spec_environment = HOOKPERF_BUILD=$(BUILD) HOOKPERF_BINARY='$(abspath $(BUILD))/hookperf' \
+	HOOKPERF_SPEC_CACHE='$(abspath $(BUILD))/spec-cache'
 
 .PHONY: test test-guest workloads
 

@@ -14,6 +14,7 @@ static const struct command {
 } commands[] = {
     {"record", command_record, "record perf events, running Lua hooks"},
     {"replay", command_replay, "run hooks over a perf.data, or print its samples"},
+    {"test", command_test, "run the specs of your scripts, with busted"},
     {"doctor", command_doctor, "check what this kernel and user can do"},
     {"list", command_list, "show what can be recorded or hooked"},
 };

@@ -11,8 +11,6 @@
 
 #define DEFAULT_HOOK_TIMEOUT SECOND
 #define DEFAULT_HOOK_MEMORY (1 << 30)
-/* For top levels, `record_start` and `record_end`, which hold up no event. */
-#define GENEROUS_TIMEOUT (60 * SECOND)
 
 struct hp_engine *engine_new(const struct event_set *events, const struct tasks *tasks)
 {

@@ -1,0 +1,262 @@
+--- Specs for scripts. docs/testing.md is its manual.
+---
+--- Each run is a hookperf process of its own, in which hookperf.testing.stage takes the place of
+--- the kernel. So a script has the runtime, the limits and the streams that it has in a recording,
+--- and can touch neither the spec nor another run.
+if not rawget(_G, "jit") then
+  error("hookperf.testing needs LuaJIT; run `hookperf test` or `busted --lua=luajit`", 0)
+end
+
+local channel = require "hookperf.testing.channel"
+local check = require "hookperf.check"
+local int = require "hookperf.int"
+local libc = require "hookperf.testing.libc"
+local process = require "hookperf.testing.process"
+
+---@type table<hookperf.TestRun, hookperf.Process>
+local stages = setmetatable({}, { __mode = "k" })
+
+--- Calls one of the stage's requests. Its errors are raised here.
+---@param stage hookperf.Process
+---@param call string such as "run:sample", for messages
+---@param request string
+---@param ... any
+---@return any ...
+local function ask(stage, call, request, ...)
+  local is_plain, problem = pcall(stage.channel.send, stage.channel, channel.pack(request, ...))
+  if not is_plain then
+    check.fail("%s takes only plain data: %s", call, problem)
+  end
+  local reply = stage.channel:receive() or { problem = stage:last_words() }
+  if reply.problem then
+    check.fail("%s: %s", call, reply.problem)
+  end
+  return channel.unpack(reply)
+end
+
+---@param run hookperf.TestRun
+---@return hookperf.Process
+local function stage_of(run)
+  return stages[run] or check.fail "a run's methods are called with a colon, as in run:start()"
+end
+
+---@class hookperf.TestMap: hookperf.Map
+---@field emit fun(self: hookperf.TestMap, record: any) feeds a ring buffer or a perf buffer
+---@field put_stack fun(self: hookperf.TestMap, id: integer, frames: hookperf.TestStack)
+
+---@param stage hookperf.Process
+---@param name string
+---@return hookperf.TestMap
+local function new_map(stage, name)
+  local map = {}
+  for method, kind in pairs(ask(stage, "run.maps", "find_map", name)) do
+    local call = ("run.maps.%s:%s"):format(name, method)
+    map[method] = function(self, ...)
+      if self ~= map then
+        check.fail "a map's methods are called with a colon, as in map:get(key)"
+      elseif kind ~= "iterator" then
+        return ask(stage, call, "use_map", name, method, ...)
+      end
+      local entries, index = ask(stage, call, "use_map", name, method), 0
+      return function()
+        index = index + 1
+        return unpack(entries[index] or {}, 1, 2)
+      end
+    end
+  end
+  return map
+end
+
+---@alias hookperf.TestStack (string|hookperf.TestFrame)[] leaf first
+
+---@class hookperf.TestFrame
+---@field symbol string?
+---@field addr hookperf.Int?
+---@field offset hookperf.Int?
+---@field dso string?
+---@field kernel boolean?
+
+---@class hookperf.TestSample
+---@field event string? by default, the script's first
+---@field time (number|false)? by default, the clock
+---@field pid integer?
+---@field tid integer?
+---@field cpu integer?
+---@field period hookperf.Int?
+---@field ip hookperf.Int?
+---@field addr hookperf.Int?
+---@field kernel boolean?
+---@field comm string?
+---@field symbol string?
+---@field dso string?
+---@field fields table<string, any>?
+---@field stack hookperf.TestStack?
+---@field stack_id integer?
+---@field truncated boolean?
+
+---@class hookperf.Action
+---@field kind "snapshot"|"pause"|"resume"|"stop"
+---@field time number
+---@field path string? of a snapshot
+---@field status integer? of a stop
+
+---@class hookperf.TestRun
+---@field maps table<string, hookperf.TestMap>
+local Run = {}
+Run.__index = Run
+
+--- Fires `record_start`.
+---@param rec { live: boolean?, output: string? }?
+---@return boolean started false if a hook cancelled the run
+---@return string? reason
+function Run:start(rec)
+  return ask(stage_of(self), "run:start", "start", rec)
+end
+
+--- Takes a sample through the filters and the hooks.
+---@param sample hookperf.TestSample?
+---@return boolean kept
+function Run:sample(sample)
+  return ask(stage_of(self), "run:sample", "sample", sample)
+end
+
+--- Moves the clock, and fires the timers on the way.
+---@param seconds number
+function Run:advance(seconds)
+  ask(stage_of(self), "run:advance", "advance", seconds)
+end
+
+--- Fires a point that has no method of its own.
+---@param point "fork"|"exec"|"exit"|"switch"|"lost"|"snapshot"|"fault"|"test"
+---@param argument table?
+function Run:fire(point, argument)
+  ask(stage_of(self), "run:fire", "fire", point, argument)
+end
+
+--- Feeds all of a perf.data. A run that has not started starts as a replay of that file.
+---@param path string
+function Run:replay(path)
+  local stage, call = stage_of(self), "run:replay"
+  check.text(path, call .. ": the path")
+  local declarations = ask(stage, call, "declarations")
+  local reader = process.start {
+    "replay", "--quiet", "--input", path == "-" and "./-" or path,
+    "--hook-timeout", "60m", "--lua", "require 'hookperf.testing.transcript'",
+  }
+  reader.channel:send(declarations)
+  local fed, problem = pcall(function()
+    for page in reader.channel.receive, reader.channel do
+      ask(stage, call, "feed", page)
+    end
+  end)
+  reader:finish()
+  if not fed then
+    error(problem, 0)
+  elseif reader.status ~= 0 then
+    check.fail("%s: %s", call, (reader:last_words():gsub("^%-%-lua[:%d]*: ", "")))
+  end
+end
+
+--- Fires `record_end`.
+---@param rec { exit_status: integer? }?
+function Run:finish(rec)
+  ask(stage_of(self), "run:finish", "finish", rec)
+end
+
+--- All that the script has printed so far.
+---@param stream ("stdout"|"stderr")? stderr also has what hookperf says
+---@return string
+function Run:output(stream)
+  if stream ~= nil and stream ~= "stdout" and stream ~= "stderr" then
+    check.fail("run:output: the streams are 'stdout' and 'stderr', not %s", check.describe(stream))
+  end
+  return stage_of(self):printed(stream or "stdout")
+end
+
+--- The hooks that have been disabled, as the `fault` point gives them.
+---@return hookperf.Fault[]
+function Run:faults()
+  return ask(stage_of(self), "run:faults", "faults")
+end
+
+--- The script's snapshots, pauses and stops, in order.
+---@return hookperf.Action[]
+function Run:actions()
+  return ask(stage_of(self), "run:actions", "actions")
+end
+
+--- The file of the nearest caller outside the harness, and of its callers in turn, since a spec
+--- may load through a helper.
+---@return string[] directories
+local function callers_directories()
+  local directories = {}
+  for level = 1, math.huge do
+    local caller = debug.getinfo(level, "S")
+    if not caller then
+      break
+    elseif not caller.source:find "hookperf/testing/init%.lua$" then
+      directories[#directories + 1] = caller.source:match "^@(.*/)"
+    end
+  end
+  return directories
+end
+
+---@param path string
+---@return string
+local function locate(path)
+  if path:find "^/" or not path:find "[./]" or libc.real_path(path) then
+    return path
+  end
+  for _, directory in ipairs(callers_directories()) do
+    if libc.real_path(directory .. path) then
+      return directory .. path
+    end
+  end
+  check.fail("testing.load: there is no %s in the working directory or beside the spec", path)
+  return path
+end
+
+---@param arguments string[]
+---@param settings table
+local function add_settings(arguments, settings)
+  for name, value in pairs(settings) do
+    local kind = type(value)
+    check.text(name, "testing.load: a name in 'set'")
+    if not (kind == "string" or kind == "number" or kind == "boolean" or int.is_wide(value)) then
+      check.fail("testing.load: set.%s must be a string, number or boolean, not a %s", name, kind)
+    end
+    local setting = ("--set=%s=%s"):format(name, int.tostring(value))
+    table.insert(arguments, check.text(setting, "testing.load: set." .. name))
+  end
+end
+
+local testing = {}
+
+---@class hookperf.TestOptions
+---@field set table<string, string|number|boolean>? as `--set`
+---@field target (integer|{ pid: integer })? what `hp.target.pid` is
+
+--- Runs a script's top level, and raises if that fails.
+---@param script string a shipped hook, or a path from the working directory or the spec's
+---@param opts hookperf.TestOptions?
+---@return hookperf.TestRun
+function testing.load(script, opts)
+  check.text(script, "testing.load: the script")
+  local given = check.options(opts, { set = "table", target = "any" }, "testing.load")
+  local arguments = { "test", "--stage", "--script=" .. locate(script) }
+  add_settings(arguments, given.set or {})
+  if given.target ~= nil then
+    local pid = type(given.target) == "table" and given.target.pid or given.target
+    pid = check.integer(pid, 1, 2 ^ 31 - 1, "testing.load: the target's pid")
+    table.insert(arguments, "--target=" .. pid)
+  end
+
+  local stage = process.start(arguments)
+  ask(stage, "testing.load", "faults")
+  local maps = setmetatable({}, { __index = function(_, name) return new_map(stage, name) end })
+  local run = setmetatable({ maps = maps }, Run)
+  stages[run] = stage
+  return run
+end
+
+return testing

@@ -1,0 +1,182 @@
+--- The events of a run on the stage. None is opened, so any name will do.
+local check = require "hookperf.check"
+local events = require "hookperf.events"
+local ffi = require "ffi"
+local hooks = require "hookperf.hooks"
+local native = require "hookperf.native"
+local scripts = require "hookperf.scripts"
+
+local C, engine = native.C, native.engine
+local register = C.hp_event_add
+
+local DEFAULT_EVENT = "cpu-clock"
+local PROBES = { kprobe = true, kretprobe = true, uprobe = true, uretprobe = true, usdt = true }
+
+local catalog = {}
+
+--- The `hp.event` calls of the top level.
+---@type { spec: string, opts: hookperf.EventOptions }[]
+catalog.declarations = {}
+
+--- The indexes of the events that the script has closed.
+---@type table<integer, true>
+catalog.closed = {}
+
+---@type table<string, hookperf.EventInfo>
+local by_name = {}
+---@type string[] the script sees each event that matches one of these
+local patterns = {}
+---@type hookperf.EventInfo? that of a sample that names none
+local usual
+local wants_default = false
+
+---@param name string
+---@param call_graph any a `const char *`
+---@return hookperf.EventInfo? event nil if the call graph is no mode
+local function add(name, call_graph)
+  local request = ffi.new("struct hp_event_request", { spec = name, call_graph = call_graph })
+  local added = register(engine, request)
+  if added == nil then
+    return nil
+  end
+  local index = added.items[0]
+  events.all()
+  hooks.revise()
+  by_name[name] = events.by_index[index]
+  return by_name[name]
+end
+
+--- The items of a list, without the braces and modifiers of its groups.
+---@param spec string
+---@return string[]
+local function split(spec)
+  local items = {}
+  local guarded = spec:gsub("%b//", function(terms)
+    return terms:find "=" and terms:gsub(",", "\0") or nil
+  end)
+  for item in guarded:gsub("}[^,]*", ""):gmatch "[^{,%s][^,]*" do
+    items[#items + 1] = item:gsub("%z", ","):match "^(.-)%s*$"
+  end
+  return items
+end
+
+--- What the samples of an event call it.
+---@param item string
+---@return string
+local function name_of(item)
+  local kind, place = item:match "^(%l+):(%S+)"
+  if not PROBES[kind] then
+    return item:match "[/,]name=([^,/]+)" or item
+  end
+  place = place:gsub("/[^/:]*=[^/]*/%a*$", "")
+  if kind:find "^u" then
+    place = place:gsub("^[^:]*:", "")
+  end
+  return item:match "[/,]name=([^,/]+)" or kind .. ":" .. place
+end
+
+---@param request any a `struct hp_event_request`
+local function note_declaration(request)
+  local opts = {
+    name = native.string(request.name),
+    filter = native.string(request.filter),
+    call_graph = native.string(request.call_graph),
+    period = request.period > 0 and request.period or nil,
+    freq = request.frequency > 0 and request.frequency or nil,
+  }
+  table.insert(catalog.declarations, { spec = ffi.string(request.spec), opts = opts })
+end
+
+---@param request any a `struct hp_event_request`
+---@return table? indexes in the form of a `struct hp_indexes`
+function C.hp_event_add(_, request)
+  local indexes = { items = {}, count = 0 }
+  for _, item in ipairs(split(ffi.string(request.spec))) do
+    local name = native.string(request.name) or name_of(item)
+    if item == "default" then
+      wants_default, name = true, "*"
+    end
+    patterns[#patterns + 1] = name
+    if not name:find "[*?[]" then
+      local event = add(name, request.call_graph)
+      if not event then
+        return nil
+      end
+      usual = usual or event
+      indexes.items[indexes.count], indexes.count = event.index, indexes.count + 1
+    end
+  end
+  if not scripts.loaded then
+    note_declaration(request)
+  end
+  return indexes
+end
+
+---@param index integer
+function C.hp_event_release(_, index)
+  catalog.closed[index] = true
+end
+
+---@param event hookperf.EventInfo
+local function show_to_script(event)
+  local seen = scripts.all[1].events
+  if seen then
+    seen[event.index] = true
+    hooks.revise()
+  end
+end
+
+--- The event of that name, with or without its terms and modifiers. An unknown one is added.
+---@param name string
+---@return hookperf.EventInfo
+local function find(name)
+  if by_name[name] then
+    return by_name[name]
+  end
+  for _, event in ipairs(name:find "[*?[]" and {} or events.all()) do
+    if events.matches(event, name) then
+      return event
+    end
+  end
+  local event = assert(add(name))
+  for _, pattern in ipairs(patterns) do
+    if events.matches(event, pattern) then
+      show_to_script(event)
+    end
+  end
+  return event
+end
+
+--- Adds the event that `hookperf record` would add.
+function catalog.add_default()
+  local objects = package.loaded["hookperf.bpf.object"]
+  if wants_default or not (#patterns > 0 or objects and #objects.open > 0) then
+    usual = find(DEFAULT_EVENT)
+  end
+end
+
+--- Takes in the events of a file.
+---@param names string[]
+---@param selected table<string, true> those that the declarations select
+function catalog.adopt(names, selected)
+  for _, name in ipairs(names) do
+    local event = by_name[name] or assert(add(name))
+    usual = usual or event
+    if selected[name] then
+      show_to_script(event)
+    end
+  end
+end
+
+---@param name string? nil for the script's first
+---@return hookperf.EventInfo
+function catalog.event(name)
+  if name then
+    return find(check.text(name, "the event"))
+  elseif not usual then
+    check.fail "the script declares no event by its name; give the sample an `event`"
+  end
+  return usual --[[@as hookperf.EventInfo]]
+end
+
+return catalog

@@ -1,0 +1,56 @@
+--- The script of the `hookperf replay` behind `run:replay`. It selects the events that the script
+--- under test has declared, and sends on all that the file holds, a page of entries at a time.
+local channel = require "hookperf.testing.channel"
+local events = require "hookperf.events"
+local hp = require "hookperf"
+local scripts = require "hookperf.scripts"
+
+local PAGE_SIZE = 512
+
+local spec, page, stacks_sent = channel.new(0), {}, {}
+
+local function flush()
+  if not spec:send(page) then
+    hp.stop()
+  end
+  page = {}
+end
+
+---@param kind string
+---@param entry table
+local function add(kind, entry)
+  page[#page + 1] = { kind, entry }
+  if #page == PAGE_SIZE then
+    flush()
+  end
+end
+
+for _, declaration in ipairs(spec:receive()) do
+  hp.event(declaration.spec, declaration.opts)
+end
+
+hp.on("record_start", function(rec)
+  local selected = scripts.current().events or {}
+  rec.selected = {}
+  for _, event in ipairs(events.all()) do
+    rec.selected[event.name] = rec.selected[event.name] or selected[event.index]
+  end
+  add("start", rec)
+end)
+
+hp.on("sample", function(s)
+  local sample = setmetatable(s:copy(), nil)
+  if sample.stack_id and not stacks_sent[sample.stack_id] then
+    sample.stack, stacks_sent[sample.stack_id] = s:stack(), true
+  end
+  add("sample", sample)
+end, { event = "*" })
+
+for _, point in ipairs { "fork", "exec", "exit", "switch", "lost" } do
+  hp.on(point, function(argument) add(point, argument) end)
+end
+
+hp.on("record_end", function(rec)
+  add("end", rec)
+  flush()
+end)

@@ -1,0 +1,114 @@
+#include "cli/stage.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "capture/sampling.h"
+#include "cli/dry_run.h"
+#include "cli/scripts.h"
+#include "script/interpreter.h"
+#include "stream/window.h"
+
+struct stage {
+    struct script_options scripts;
+    uint64_t target_pid;
+    struct dry_run run;
+    bool keeps_window;
+};
+
+static const struct flag target_flags[] = {
+    {0, "target", "PID", "what hp.target.pid is", store_count, offsetof(struct stage, target_pid)},
+    {0},
+};
+
+static const struct flag_group groups[] = {
+    {NULL, script_flags, offsetof(struct stage, scripts)},
+    {NULL, target_flags, 0},
+    {0},
+};
+
+/* The spec is one event's name: lua/hookperf/testing/stage/catalog.lua has taken lists apart. */
+static int add_event(void *context, const struct hp_event_request *request, int_list *indexes)
+{
+    struct event_set *events = &((struct stage *)context)->run.events;
+
+    if (request->call_graph &&
+        sampling_parse_call_graph(&(struct sampling){0}, request->call_graph))
+        return -1;
+    array_push(indexes, event_set_add(events, request->spec, &(struct perf_event_attr){0})->index);
+    return 0;
+}
+
+static int keep_last(void *context, const char *window)
+{
+    if (extent_parse(window, &(struct extent){0}))
+        return -1;
+    ((struct stage *)context)->keeps_window = true;
+    return 0;
+}
+
+static bool keeps_window(void *context)
+{
+    return ((struct stage *)context)->keeps_window;
+}
+
+/* Out of the way of a script that reads stdin, and of the programs that it starts. */
+static int take_channel(void)
+{
+    struct stat status;
+
+    if (fstat(STDIN_FILENO, &status) || !S_ISSOCK(status.st_mode))
+        return fail(STAGE_FLAG " is for hookperf.testing, which starts it by itself");
+
+    int channel = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    if (channel < 0 || dup2(nothing, STDIN_FILENO) < 0)
+        return fail_errno("cannot take over stdin");
+    return channel;
+}
+
+static int serve(struct hp_engine *engine, int channel)
+{
+    int result;
+
+    do {
+        result = interpreter_call(engine->interpreter, "await", channel, NULL);
+        engine->shared.time_limit = result ? GENEROUS_TIMEOUT : engine->hook_timeout;
+        if (result >= 0)
+            result = interpreter_call(engine->interpreter, "answer", channel, NULL);
+    } while (result > 0);
+    return result ? fail_within("scripting ended") : 0;
+}
+
+static int load_and_serve(struct stage *stage)
+{
+    struct hp_engine *engine = stage->run.engine;
+    AUTO_CLOSE int channel = take_channel();
+
+    engine->runtime = "hookperf.testing.stage";
+    engine->host = (struct host){.context = stage, .add_event = add_event};
+    engine->downstream =
+        (struct downstream){.context = stage, .keep_last = keep_last, .keeps_window = keeps_window};
+    engine->shared.target_pid = (int32_t)stage->target_pid;
+    if (channel < 0 || scripts_load(engine, &stage->scripts))
+        return -1;
+    return engine->interpreter ? serve(engine, channel) : fail(STAGE_FLAG " needs a script");
+}
+
+int stage_run(int argc, char **argv)
+{
+    struct stage stage = {0};
+    int status = 0;
+
+    dry_run_init(&stage.run);
+    if (flags_parse(groups, argc, argv, &stage) < 0 || load_and_serve(&stage))
+        status = log_failure();
+    dry_run_destroy(&stage.run);
+    event_set_free(&stage.run.events);
+    script_options_free(&stage.scripts);
+    return status;
+}

@@ -1,0 +1,94 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/embedded.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/table.h"
+#include "base/text.h"
+#include "bpf/cache.h"
+#include "cli/commands.h"
+#include "cli/stage.h"
+
+#define MODULE_DIRECTORY "lua/"
+
+static const char usage[] =
+    "Usage: hookperf test [busted arguments]\n\n"
+    "Runs specs under LuaJIT, where they can require \"hookperf.testing\". With no argument, "
+    "those\n"
+    "are the files named *_spec.lua below spec/. `busted --help` shows the arguments.\n";
+
+static int write_module(const char *directory, const struct embedded_file *file)
+{
+    AUTO_FREE char *path = xformat("%s/%s", directory, file->name + strlen(MODULE_DIRECTORY));
+
+    if (access(path, R_OK) == 0)
+        return 0;
+    for (char *slash = path + strlen(directory); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    return file_replace(path, file->bytes, embedded_size(file));
+}
+
+/* Specs get this program's own modules, so the two match wherever the program has been copied. */
+static char *unpack_modules(void)
+{
+    AUTO_FREE char *cache = cache_directory();
+    uint64_t hash = 0;
+
+    if (!cache)
+        return NULL;
+    for (const struct embedded_file *file = embedded_files; file->name; file++)
+        hash = hash_bytes(hash, file->bytes, embedded_size(file));
+
+    char *directory = xformat("%s/lua-" HOOKPERF_VERSION "-%016" PRIx64, cache, hash);
+    for (const struct embedded_file *file = embedded_files; file->name; file++) {
+        if (starts_with(file->name, MODULE_DIRECTORY) && write_module(directory, file)) {
+            free(directory);
+            return NULL;
+        }
+    }
+    return directory;
+}
+
+/* Returns only if it fails. */
+static int become_busted(char **argv)
+{
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+
+    if (!program)
+        return fail_errno("cannot find hookperf's own file");
+
+    AUTO_FREE char *modules = unpack_modules();
+    if (!modules)
+        return -1;
+
+    AUTO_FREE char *runner = xformat("%s/hookperf/testing/busted.lua", modules);
+    /* ";;" stands for LuaJIT's own path. */
+    AUTO_FREE char *path =
+        xformat("%s/?.lua;%s/?/init.lua;%s", modules, modules, getenv("LUA_PATH") ?: ";");
+
+    setenv("LUA_PATH", path, true);
+    setenv("HOOKPERF_BINARY", program, true);
+    argv[0] = "luajit";
+    argv[1] = runner;
+    execvp(argv[0], argv);
+    return fail("cannot run luajit: %m; install it, on Debian with `apt install luajit`");
+}
+
+int command_test(int argc, char **argv)
+{
+    const char *first = argv[2] ?: "";
+
+    if (strcmp(first, STAGE_FLAG) == 0)
+        return stage_run(argc - 2, argv + 2);
+    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0)
+        return fputs(usage, stdout) < 0;
+    become_busted(argv);
+    return log_failure();
+}
