@@ -49,6 +49,10 @@ end
 ---@type hookperf.Point
 hooks.timer_point = { name = "timer", hooks = {} }
 
+--- So are the hooks of `map:on`.
+---@type hookperf.Point
+hooks.record_point = { name = "record", hooks = {} }
+
 --- Goes up when what sees which samples may have changed.
 hooks.revision = 0
 
@@ -93,7 +97,7 @@ end
 --- Removes all hooks of a script.
 ---@param script hookperf.Script
 function hooks.remove_script(script)
-  for _, points in ipairs { hooks.points, { hooks.timer_point } } do
+  for _, points in ipairs { hooks.points, { hooks.timer_point, hooks.record_point } } do
     for _, point in pairs(points) do
       for _, hook in ipairs(point.hooks) do
         if hook.script == script then
