@@ -152,7 +152,8 @@ static void apply_exit(struct tasks *tasks, const struct task_record *record)
     }
 }
 
-static void apply_mapping(struct tasks *tasks, const struct mmap_record *record, struct dso dso)
+static struct mapping mapping_from(const struct tasks *tasks, const struct mmap_record *record,
+                                   struct dso dso)
 {
     struct mapping mapping = {
         .start = record->start,
@@ -169,7 +170,7 @@ static void apply_mapping(struct tasks *tasks, const struct mmap_record *record,
         mapping.offset = mapping.start;
     }
     mapping.dso = dso_set_intern(tasks->dsos, &dso);
-    space_map(dso.kernel ? tasks->kernel : find_or_add_leader(tasks, record->pid)->space, mapping);
+    return mapping;
 }
 
 static void identify(const struct mmap2_record *record, struct dso *dso)
@@ -180,6 +181,20 @@ static void identify(const struct mmap2_record *record, struct dso *dso)
         dso->inode = record->inode;
         dso->generation = record->inode_generation;
     }
+}
+
+bool tasks_mapping(const struct tasks *tasks, const struct record *record, struct mapping *mapping)
+{
+    bool second = record->type == PERF_RECORD_MMAP2;
+    size_t fixed_size = second ? sizeof(struct mmap2_record) : sizeof(struct mmap_record);
+    struct dso dso = {.path = (char *)record_text(record, fixed_size)};
+
+    if (!dso.path)
+        return false;
+    if (second)
+        identify((const void *)record, &dso);
+    *mapping = mapping_from(tasks, (const void *)record, dso);
+    return true;
 }
 
 static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *record)
@@ -215,17 +230,13 @@ int tasks_apply(struct tasks *tasks, const struct record *record)
         return 0;
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2: {
-        bool second = record->type == PERF_RECORD_MMAP2;
+        const struct mmap_record *mmap = body;
+        struct mapping mapping;
 
-        text =
-            record_text(record, second ? sizeof(struct mmap2_record) : sizeof(struct mmap_record));
-        if (!text)
+        if (!tasks_mapping(tasks, record, &mapping))
             break;
-
-        struct dso dso = {.path = (char *)text};
-        if (second)
-            identify(body, &dso);
-        apply_mapping(tasks, body, dso);
+        space_map(mapping.dso->kernel ? tasks->kernel : find_or_add_leader(tasks, mmap->pid)->space,
+                  mapping);
         return 0;
     }
     case PERF_RECORD_KSYMBOL:

@@ -30,6 +30,9 @@ void tasks_free(struct tasks *tasks);
 /* Takes in a COMM, FORK, EXIT, MMAP, MMAP2 or KSYMBOL record. Fails if it is malformed. */
 int tasks_apply(struct tasks *tasks, const struct record *record);
 
+/* The mapping that an MMAP or MMAP2 record describes. False if the record is malformed. */
+bool tasks_mapping(const struct tasks *tasks, const struct record *record, struct mapping *mapping);
+
 static inline const struct task *tasks_find(const struct tasks *tasks, int tid)
 {
     return table_get(&tasks->by_tid, (uint32_t)tid);
