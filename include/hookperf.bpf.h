@@ -48,3 +48,25 @@ static inline __attribute__((always_inline, unused)) _Bool hp_is_target(void)
         return hp_current_task_under_cgroup(&hp_target_group, 0) == 1;
     return *scope == HP_SCOPE_ALL;
 }
+
+/* What a program in SEC("perfhook:record_end") is given. Members are only ever added at the end. */
+struct hp_record_end {
+    unsigned long long samples; /* kept */
+    unsigned long long dropped, lost, skipped;
+    unsigned long long duration; /* nanoseconds */
+    long long exit_status;       /* the workload's; -1 unless it ended by itself */
+};
+
+/*
+ * HOOKPERF_LUA("..."), outside any function, adds to the Lua that `hookperf record -s` runs for
+ * this object. It expands in two steps, to learn both the first and the last line of its use.
+ */
+#define HOOKPERF_LUA                                              \
+    static const char HP_JOIN(hp_lua_, __COUNTER__)[]             \
+        __attribute__((used, nodebug, section("hookperf.lua"))) = \
+            HP_QUOTE(__LINE__) "\0" HP_LUA_TEXT
+#define HP_LUA_TEXT(text) HP_QUOTE(__LINE__) "\0" __FILE__ "\0" text;
+#define HP_JOIN(a, b) HP_JOIN_EXPANDED(a, b)
+#define HP_JOIN_EXPANDED(a, b) a##b
+#define HP_QUOTE(value) HP_QUOTE_EXPANDED(value)
+#define HP_QUOTE_EXPANDED(value) #value

@@ -34,6 +34,16 @@ function runtime.set(_, setting)
   options.set(ffi.string(setting))
 end
 
+--- The Lua in a BPF object runs once that is loaded, and finds it in `...`.
+---@param object string
+---@param chunk function
+---@return function
+local function after_loading(object, chunk)
+  return function()
+    chunk(require("hookperf.bpf").load(object))
+  end
+end
+
 ---@param pointer lightuserdata a `const struct hp_script *`
 ---@return boolean
 function runtime.load(_, pointer)
@@ -43,20 +53,22 @@ function runtime.load(_, pointer)
     path = ffi.string(given.path),
     dir = ffi.string(given.directory),
     is_inline = given.is_inline,
+    object = native.string(given.object),
     state = {},
     options = {},
   }
   table.insert(scripts.all, script)
 
   local source = ffi.string(given.source, given.size)
-  local chunk, problem = environment.compile(source, script.path, environment.new(script))
+  local source_path = native.string(given.source_path) or script.path
+  local chunk, problem = environment.compile(source, source_path, environment.new(script))
   if not chunk then
     return refuse("the script does not load: %s", problem)
   end
   local top_level = {
     point = { name = "top level", hooks = {} },
     script = script,
-    fn = chunk,
+    fn = script.object and after_loading(script.object, chunk) or chunk,
     label = "the top level of " .. script.path,
   }
   local ok, result = calls.protect(top_level)
@@ -84,6 +96,12 @@ runtime.advance = timers.advance
 runtime.dispatch = dispatch.deliver
 runtime.skip = dispatch.skip
 runtime.started = dispatch.warn_of_idle_hooks
+
+---@param deadline number
+---@param pointer lightuserdata a `struct hp_letters *`
+function runtime.deliver(deadline, pointer)
+  require("hookperf.bpf.streams").deliver(pointer, deadline)
+end
 
 ---@param id integer
 ---@param pointer lightuserdata the point's C argument

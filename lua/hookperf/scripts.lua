@@ -5,6 +5,7 @@ local check = require "hookperf.check"
 ---@field path string
 ---@field dir string
 ---@field is_inline boolean
+---@field object string? the BPF object that it came from
 ---@field state table
 ---@field events table<integer, true>? the indexes that it sees; nil for all
 ---@field options hookperf.Option[]

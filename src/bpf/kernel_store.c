@@ -117,10 +117,24 @@ static int collect_by_key(const struct kernel_store *self, struct entries *entri
 
 static int kernel_collect(struct store *store, struct entries *entries, bool remove)
 {
+    /* A trie's batches are a walk by key too, but one without a limit. */
+    if (self_of(store)->map->kind == HP_MAP_TRIE)
+        return collect_by_key(self_of(store), entries, remove);
+
     int error = collect_in_batches(self_of(store), entries, remove);
     bool unsupported = error == -KERNEL_ENOTSUPP || error == -EINVAL;
 
     return unsupported ? collect_by_key(self_of(store), entries, remove) : error;
+}
+
+static int kernel_push(struct store *store, const void *value)
+{
+    return bpf_map_update_elem(self_of(store)->fd, NULL, value, BPF_ANY);
+}
+
+static int kernel_pop(struct store *store, void *value)
+{
+    return bpf_map_lookup_and_delete_elem(self_of(store)->fd, NULL, value);
 }
 
 static void kernel_free(struct store *store)
@@ -133,7 +147,8 @@ struct store *kernel_store_new(const struct hp_map *map, int fd)
     struct kernel_store *self = xzalloc(sizeof(*self));
 
     *self = (struct kernel_store){
-        .store = {kernel_get, kernel_set, kernel_remove, kernel_collect, kernel_free},
+        .store = {kernel_get, kernel_set, kernel_remove, kernel_collect, kernel_push, kernel_pop,
+                  kernel_free},
         .map = map,
         .fd = fd,
     };

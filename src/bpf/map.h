@@ -4,11 +4,13 @@
 #include <bpf/libbpf.h>
 
 #include "bpf/surface.h"
+#include "bpf/types.h"
 
 /* False for the sections that hold only string literals or the kernel's configuration. */
 bool map_is_for_scripts(const struct bpf_map *definition);
 
-struct hp_map *map_new(struct bpf_map *definition);
+/* What `types` points to outlives the map. */
+struct hp_map *map_new(struct bpf_map *definition, const struct type_sources *types);
 void map_free(struct hp_map *map);
 
 /* Says what the kernel would refuse with a bare EINVAL. */

@@ -77,6 +77,17 @@ static bool is_array_index(const struct hp_map *map, const void *key)
     return index < map->max_entries;
 }
 
+/* A trie's key is a length in bits, and then the data. */
+static bool is_overlong_prefix(const struct hp_map *map, const void *key)
+{
+    uint32_t bits;
+
+    if (map->kind != HP_MAP_TRIE)
+        return false;
+    memcpy(&bits, key, sizeof(bits));
+    return bits > 8 * (map->key_size - sizeof(bits));
+}
+
 static int memory_get(struct store *store, const void *key, void *values)
 {
     const struct hp_map *map = self_of(store)->map;
@@ -99,12 +110,14 @@ static int memory_set(struct store *store, const void *key, const void *values,
     struct entry *entry = find(self, key);
     bool exists = entry || is_array_index(map, key);
 
+    if (map->kind == HP_MAP_TRACES || is_overlong_prefix(map, key))
+        return -EINVAL;
     if (exists && flag == HP_MAP_CREATE)
         return -EEXIST;
-    if (!exists && map->kind == HP_MAP_HASH && flag == HP_MAP_REPLACE)
+    if (!exists && map->kind != HP_MAP_ARRAY && flag == HP_MAP_REPLACE)
         return -ENOENT;
     if (!exists && (map->kind == HP_MAP_ARRAY || self->count == map->max_entries))
-        return -E2BIG;
+        return map->kind == HP_MAP_TRIE ? -ENOSPC : -E2BIG;
     entry = entry ?: add(self, key);
     memcpy(entry->bytes + map->key_size, values, values_size(map));
     return 0;
@@ -118,7 +131,7 @@ static int memory_remove(struct store *store, const void *key)
     struct entry **link = link_to(self, &chain, key);
     struct entry *entry = *link;
 
-    if (self->map->kind == HP_MAP_ARRAY)
+    if (self->map->kind == HP_MAP_ARRAY || is_overlong_prefix(self->map, key))
         return -EINVAL;
     if (!entry)
         return -ENOENT;
@@ -166,7 +179,7 @@ struct store *memory_store_new(const struct hp_map *map)
     struct memory_store *self = xzalloc(sizeof(*self));
 
     *self = (struct memory_store){
-        .store = {memory_get, memory_set, memory_remove, memory_collect, memory_free},
+        .store = {memory_get, memory_set, memory_remove, memory_collect, .free = memory_free},
         .map = map,
     };
     return &self->store;

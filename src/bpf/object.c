@@ -8,21 +8,23 @@
 #include "bpf/diagnose.h"
 #include "bpf/image.h"
 #include "bpf/map.h"
+#include "bpf/perfhooks.h"
 
 bool object_map_is_shared(const struct bpf_map *map)
 {
     return starts_with(bpf_map__name(map), "hp_target_");
 }
 
-static int list_maps(struct hp_object *object)
+static int list_maps(struct hp_object *object, size_t size)
 {
+    const struct type_sources types = {bpf_object__btf(object->bpf), object->image, size};
     struct bpf_map *definition;
 
     bpf_object__for_each_map (definition, object->bpf) {
         if (object_map_is_shared(definition)) {
             bpf_map__set_autocreate(definition, object->asks_for_target);
         } else if (map_is_for_scripts(definition)) {
-            struct hp_map *map = map_new(definition);
+            struct hp_map *map = map_new(definition, &types);
 
             if (!map)
                 return -1;
@@ -42,7 +44,9 @@ static int parse(struct hp_object *object, size_t size)
     object->asks_for_target = facts.asks_for_target;
     diagnose_begin();
     object->bpf = bpf_object__open_mem(object->image, size, &options);
-    return object->bpf ? list_maps(object) : diagnose_failure();
+    if (!object->bpf)
+        return diagnose_failure();
+    return perfhooks_prepare(object->bpf) ?: list_maps(object, size);
 }
 
 struct hp_object *object_open(const char *name, const void *image, size_t size)

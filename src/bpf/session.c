@@ -4,10 +4,12 @@
 
 #include "base/embedded.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/own_code.h"
 #include "base/text.h"
 #include "bpf/compile.h"
 #include "bpf/diagnose.h"
+#include "bpf/inbox.h"
 #include "bpf/object.h"
 #include "bpf/tracker.h"
 
@@ -20,6 +22,8 @@ struct hp_bpf {
         RUNNING,
         ENDED
     } stage;
+    bool has_begun; /* the point record_start has been reached */
+    struct hp_inbox *inbox;
 };
 
 struct hp_bpf *bpf_session_new(const struct target *target)
@@ -27,6 +31,7 @@ struct hp_bpf *bpf_session_new(const struct target *target)
     struct hp_bpf *session = xzalloc(sizeof(*session));
 
     session->target = target;
+    session->inbox = target ? inbox_new() : NULL;
     return session;
 }
 
@@ -37,6 +42,7 @@ void bpf_session_free(struct hp_bpf *session)
     array_each (object, &session->objects)
         object_free(*object);
     array_free(&session->objects);
+    inbox_free(session->inbox);
     tracker_free(session->tracker);
     diagnose_end();
     free(session);
@@ -45,6 +51,29 @@ void bpf_session_free(struct hp_bpf *session)
 bool bpf_session_has_objects(const struct hp_bpf *session)
 {
     return session->objects.count > 0;
+}
+
+struct hp_inbox *bpf_session_inbox(const struct hp_bpf *session)
+{
+    return session->inbox;
+}
+
+int bpf_session_begin(struct hp_bpf *session)
+{
+    session->has_begun = true;
+    array_each (object, &session->objects) {
+        if (perfhooks_run_start((*object)->bpf))
+            return fail_within("%s", (*object)->name);
+    }
+    return 0;
+}
+
+void bpf_session_conclude(struct hp_bpf *session, const struct perfhook_result *result)
+{
+    array_each (object, &session->objects) {
+        if (perfhooks_run_end((*object)->bpf, result))
+            log_error("%s: %s", (*object)->name, failure_message());
+    }
 }
 
 int bpf_session_attach(struct hp_bpf *session)
@@ -128,7 +157,7 @@ static int load(struct hp_bpf *session, struct hp_object *object)
 int hp_bpf_load(struct hp_bpf *session, struct hp_object *object)
 {
     OWN_CODE;
-    if (load(session, object))
+    if (load(session, object) || (session->has_begun && perfhooks_run_start(object->bpf)))
         return fail_within("cannot load %s", object->name);
     return session->target && session->stage == RUNNING ? object_attach(object) : 0;
 }

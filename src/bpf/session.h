@@ -1,6 +1,7 @@
 /* The BPF objects of one run, from the recorder's side. Scripts reach them through surface.h. */
 #pragma once
 
+#include "bpf/perfhooks.h"
 #include "capture/target.h"
 
 struct hp_bpf;
@@ -10,6 +11,13 @@ struct hp_bpf *bpf_session_new(const struct target *target);
 void bpf_session_free(struct hp_bpf *session);
 
 bool bpf_session_has_objects(const struct hp_bpf *session);
+
+/* NULL without a kernel. */
+struct hp_inbox *bpf_session_inbox(const struct hp_bpf *session);
+
+/* These run the perfhook programs. An object loaded in between has its first kind run at once. */
+int bpf_session_begin(struct hp_bpf *session);
+void bpf_session_conclude(struct hp_bpf *session, const struct perfhook_result *result);
 
 /* Called while the workload is still held. An object loaded after this attaches at once. */
 int bpf_session_attach(struct hp_bpf *session);

@@ -1,4 +1,4 @@
-/* Where the entries of a hash or an array are kept: in the kernel, or in memory without one. */
+/* Where the entries of a map are kept: in the kernel, or in memory without one. */
 #pragma once
 
 #include "base/buffer.h"
@@ -14,14 +14,18 @@ struct store {
     int (*get)(struct store *store, const void *key, void *values);
     int (*set)(struct store *store, const void *key, const void *values, enum hp_map_flag flag);
     int (*remove)(struct store *store, const void *key);
-    /* Appends every entry. Only a hash is asked to `remove` them. */
+    /* Appends every entry. An array is never asked to `remove` them. */
     int (*collect)(struct store *store, struct entries *entries, bool remove);
+    /* A queue or a stack has these in place of the above. */
+    int (*push)(struct store *store, const void *value);
+    int (*pop)(struct store *store, void *value);
     void (*free)(struct store *store);
 };
 
 /* `map` outlives the store, and so does `fd`. */
 struct store *kernel_store_new(const struct hp_map *map, int fd);
 struct store *memory_store_new(const struct hp_map *map);
+struct store *memory_queue_new(const struct hp_map *map);
 
 static inline size_t values_size(const struct hp_map *map)
 {

@@ -7,11 +7,19 @@
 #include "base/ctypes.h"
 
 struct hp_bpf;
+struct hp_inbox;
 struct hp_object;
+struct btf;
 
 enum hp_map_kind {
     HP_MAP_HASH,
     HP_MAP_ARRAY,
+    HP_MAP_TRIE,
+    HP_MAP_TRACES, /* of stacks, by id */
+    HP_MAP_QUEUE,
+    HP_MAP_STACK,
+    HP_MAP_RING_BUFFER,
+    HP_MAP_PERF_BUFFER,
     HP_MAP_VARIABLES, /* a section of global variables */
     HP_MAP_CONSTANTS, /* the same, but fixed once the object is loaded */
     HP_MAP_OTHER,     /* only programs can use it */
@@ -21,10 +29,12 @@ struct hp_map {
     const char *name;
     const char *type_name;
     int32_t kind;                  /* enum hp_map_kind */
+    const struct btf *btf;         /* NULL when there is none */
     uint32_t key_type, value_type; /* BTF ids; zero when unknown */
     uint32_t key_size, value_size;
     uint32_t max_entries;
     bool per_cpu;
+    bool has_build_ids;     /* its traces hold those in place of addresses */
     uint32_t slots, stride; /* an entry holds `slots` values, `stride` bytes apart */
 };
 
@@ -77,11 +87,10 @@ const char *hp_object_program(const struct hp_object *object, uint32_t index);
 void hp_object_omit_program(struct hp_object *object, const char *name);
 int hp_map_resize(struct hp_map *map, uint32_t max_entries);
 
-void hp_object_type(const struct hp_object *object, uint32_t id, struct hp_type *type);
-void hp_object_member(const struct hp_object *object, uint32_t id, uint32_t index,
-                      struct hp_member *member);
+void hp_btf_type(const struct btf *btf, uint32_t id, struct hp_type *type);
+void hp_btf_member(const struct btf *btf, uint32_t id, uint32_t index, struct hp_member *member);
 
-/* For hashes and arrays, once loaded. hp_map_get returns how many it found, or -1. */
+/* For maps with keys, once loaded. hp_map_get returns how many it found, or -1. */
 int hp_map_get(struct hp_map *map, const void *key, void *values);
 int hp_map_set(struct hp_map *map, const void *key, const void *values, int flag);
 int hp_map_delete(struct hp_map *map, const void *key);
@@ -90,6 +99,32 @@ int hp_map_clear(struct hp_map *map);
 /* Sets every entry aside and returns their number, or -1; hp_map_take then hands them over. */
 int64_t hp_map_collect(struct hp_map *map, bool remove);
 void hp_map_take(struct hp_map *map, void *keys, void *values);
+
+/* For queues and stacks. hp_map_pop returns how many it found, or -1. */
+int hp_map_push(struct hp_map *map, const void *value);
+int hp_map_pop(struct hp_map *map, void *value);
+
+int hp_map_pin(struct hp_map *map, const char *path);
+/* Such a map belongs to no object. The caller closes it. */
+struct hp_map *hp_map_open_pinned(const char *path);
+void hp_map_close_pinned(struct hp_map *map);
+
+/* A record from a buffer. Its `size` bytes follow, and then padding to a multiple of 8. */
+struct hp_letter {
+    uint32_t stream; /* zero for a letter that is not for Lua */
+    uint32_t size;
+};
+
+struct hp_letters {
+    const uint8_t *bytes;
+    size_t size;
+    size_t next; /* the offset of the first that has not been delivered */
+};
+
+/* Starts to empty a buffer into the inbox, unless that is under way. Returns its stream, or -1. */
+int32_t hp_map_listen(struct hp_map *map, struct hp_inbox *inbox);
+/* Finds a type of the map's object by name. The result is valid until the next call. */
+const struct btf *hp_map_find_type(struct hp_map *map, const char *name, uint32_t *id);
 
 /* The `value_size` bytes of a section of variables or constants. Loading moves them. */
 uint8_t *hp_map_memory(const struct hp_map *map);

@@ -1,9 +1,11 @@
 /* An object's BTF, reduced to what a codec needs: kinds, sizes and offsets. */
-#include <bpf/btf.h>
+#include "bpf/types.h"
+
 #include <string.h>
 
 #include "base/own_code.h"
-#include "bpf/object.h"
+#include "bpf/dwarf_types.h"
+#include "bpf/surface.h"
 
 /* NULL for void, and for a type that is missing or circular. */
 static const struct btf_type *resolve(const struct btf *btf, uint32_t id)
@@ -38,10 +40,9 @@ static enum hp_type_kind integer_kind(const struct btf *btf, const struct btf_ty
     return strcmp(name_at(btf, type->name_off), "char") == 0 ? HP_TYPE_CHAR : HP_TYPE_INTEGER;
 }
 
-void hp_object_type(const struct hp_object *object, uint32_t id, struct hp_type *type)
+void hp_btf_type(const struct btf *btf, uint32_t id, struct hp_type *type)
 {
     OWN_CODE;
-    const struct btf *btf = bpf_object__btf(object->bpf);
     const struct btf_type *found = resolve(btf, id);
     int64_t size = found ? btf__resolve_size(btf, id) : -1;
 
@@ -66,11 +67,9 @@ void hp_object_type(const struct hp_object *object, uint32_t id, struct hp_type 
     }
 }
 
-void hp_object_member(const struct hp_object *object, uint32_t id, uint32_t index,
-                      struct hp_member *member)
+void hp_btf_member(const struct btf *btf, uint32_t id, uint32_t index, struct hp_member *member)
 {
     OWN_CODE;
-    const struct btf *btf = bpf_object__btf(object->bpf);
     const struct btf_type *parent = resolve(btf, id);
 
     if (btf_is_datasec(parent)) {
@@ -91,4 +90,56 @@ void hp_object_member(const struct hp_object *object, uint32_t id, uint32_t inde
         .shift = btf_member_bit_offset(parent, index) % 8,
         .bits = btf_member_bitfield_size(parent, index),
     };
+}
+
+static const char *without_keyword(const char *name)
+{
+    static const char *const keywords[] = {"struct ", "union ", "enum "};
+
+    for (size_t i = 0; i < COUNT_OF(keywords); i++) {
+        if (starts_with(name, keywords[i]))
+            return name + strlen(keywords[i]);
+    }
+    return name;
+}
+
+/* A variable or a function may have the same name, and a mere declaration has no layout. */
+static uint32_t find_in_btf(const struct btf *btf, struct suggestion *wanted)
+{
+    for (uint32_t id = 1; btf && id < btf__type_cnt(btf); id++) {
+        const struct btf_type *type = btf__type_by_id(btf, id);
+        const char *name = name_at(btf, type->name_off);
+
+        if (!*name || btf_is_var(type) || btf_is_datasec(type) || btf__resolve_size(btf, id) < 0)
+            continue;
+        if (strcmp(name, wanted->typed) == 0)
+            return id;
+        suggestion_consider(wanted, name);
+    }
+    return 0;
+}
+
+const struct btf *types_find(const struct type_sources *sources, const char *name, uint32_t *id,
+                             struct btf **made)
+{
+    struct suggestion wanted = {.typed = without_keyword(name)};
+    bool has_dwarf = false;
+
+    *made = NULL;
+    *id = find_in_btf(sources->btf, &wanted);
+    if (*id)
+        return sources->btf;
+    *made = sources->image ? btf__new_empty() : NULL;
+    if (*made)
+        *id = dwarf_types_import(sources->image, sources->image_size, &wanted, *made, &has_dwarf);
+    if (*id)
+        return *made;
+    if (has_dwarf)
+        fail("there is no type '%s'%s; name one that a program uses, or give nil for bytes", name,
+             wanted.hint);
+    else
+        fail("there is no type '%s' in its BTF%s, and no DWARF; load an object that is compiled "
+             "with -g and not stripped, or give nil for bytes",
+             name, wanted.hint);
+    return NULL;
 }

@@ -44,7 +44,7 @@ int outcome_conclude(struct pipeline *pipeline, bool failed)
 {
     const struct hp_shared *shared = &pipeline->engine->shared;
 
-    engine_fire(pipeline->engine, HP_POINT_RECORD_END, NULL);
+    engine_conclude(pipeline->engine);
 
     /* Nothing is left to lose, so a signal may now end the wait for a reader that has stalled. */
     outcome_flush_stdout();

@@ -67,6 +67,35 @@ static uint64_t lost_samples(void *context, int cpu, uint64_t records)
     return counters_take_lost(((struct recording *)context)->counters, cpu, records, records);
 }
 
+static size_t backlog_of(const struct recording *recording)
+{
+    return recording->lookahead ? lookahead_backlog(recording->lookahead) : 0;
+}
+
+static const struct space *look_ahead(void *context, int pid, uint64_t address)
+{
+    struct recording *recording = context;
+    double serial = recording->pipeline.engine->shared.serial;
+    uint64_t arrival = recording->delivery.began;
+
+    if (!recording->lookahead || !bpf_session_has_objects(recording->bpf))
+        return NULL;
+
+    /* Stacks often hold garbage, so one look has to do for a hook call, or for a run of records. */
+    bool is_fresh = arrival ? recording->looked_time > arrival : recording->looked_serial == serial;
+    if (!is_fresh && backlog_of(recording) <= recording->options.backlog) {
+        recording->looked_time = clock_now();
+        recording->looked_serial = serial;
+        lookahead_refresh(recording->lookahead);
+    }
+    return lookahead_find(recording->lookahead, pid, address);
+}
+
+static void on_inbox_alert(void *context)
+{
+    engine_interrupt(((struct recording *)context)->pipeline.engine);
+}
+
 static void on_capture_alert(void *context, enum capture_end end)
 {
     if (end == CAPTURE_DEADLINE)
@@ -108,7 +137,7 @@ static bool is_out_of_time(const struct recording *recording)
 static enum pace attend(void *context)
 {
     struct recording *recording = context;
-    size_t backlog = capture_backlog(recording->capture);
+    size_t backlog = backlog_of(recording);
     size_t limit = recording->options.backlog;
 
     if (!recording->wound_down && capture_end(recording->capture) != CAPTURE_RUNNING)
@@ -120,9 +149,45 @@ static enum pace attend(void *context)
     }
     if (is_out_of_time(recording))
         return PACE_FINISH;
+    delivery_offer_turn(&recording->delivery);
     /* Skipping goes on down to half the limit, so that hooks see long stretches, not crumbs. */
     recording->catching_up = backlog > (recording->catching_up ? limit / 2 : limit);
     return recording->catching_up ? PACE_CATCH_UP : PACE_NORMAL;
+}
+
+/* The programs have stopped, so this ends. */
+static void deliver_last_records(struct recording *recording)
+{
+    struct delivery *delivery = &recording->delivery;
+
+    inbox_collect_last(delivery->inbox);
+    while (!is_out_of_time(recording) && delivery_take_turn(delivery))
+        outcome_flush_stdout();
+    delivery_give_up(delivery);
+}
+
+static int run_start_programs(void *context)
+{
+    return bpf_session_begin(((struct recording *)context)->bpf);
+}
+
+static void run_end_programs(void *context)
+{
+    struct recording *recording = context;
+    const struct hp_shared *shared = &recording->pipeline.engine->shared;
+
+    bpf_session_conclude(recording->bpf, &(struct perfhook_result){
+                                             .samples = shared->counts.samples,
+                                             .dropped = shared->counts.dropped,
+                                             .lost = shared->counts.lost,
+                                             .skipped = shared->counts.skipped,
+                                             .duration = (uint64_t)shared->now,
+                                             .exit_status = shared->exit_status,
+                                         });
+    /* What they have sent is part of the ending, so it has no deadline. */
+    inbox_collect_last(recording->delivery.inbox);
+    while (delivery_take_turn(&recording->delivery))
+        outcome_flush_stdout();
 }
 
 void recording_connect(struct recording *recording)
@@ -130,10 +195,16 @@ void recording_connect(struct recording *recording)
     struct hp_engine *engine = recording->pipeline.engine;
 
     recording->pipeline.source = (struct pipeline_source){recording, attend, lost_samples, NULL};
-    engine->host = (struct host){recording, add_event, release_event, pause_events, recording_stop};
+    engine->host = (struct host){recording,    add_event,      release_event,
+                                 pause_events, recording_stop, look_ahead};
+    engine->prelude = (struct prelude){recording, run_start_programs, run_end_programs};
     engine->shared.live = engine->sources.live = true;
     engine->shared.bpf = recording->bpf;
+    engine->shared.inbox = bpf_session_inbox(recording->bpf);
     engine->shared.target_pid = target_main_pid(&recording->target);
+    recording->delivery = (struct delivery){.inbox = engine->shared.inbox, .engine = engine};
+    inbox_configure(engine->shared.inbox,
+                    &(struct inbox_options){recording->options.backlog, on_inbox_alert, recording});
 }
 
 int recording_start(struct recording *recording)
@@ -167,23 +238,32 @@ static int feed_existing(struct recording *recording)
     return pipeline_feed(&recording->pipeline, chunk_from(records.bytes, records.size));
 }
 
-static void wait_for_chunk(struct recording *recording)
-{
-    struct pollfd ready = {.fd = capture_ready_fd(recording->capture), .events = POLLIN};
-    uint64_t timer = pipeline_next_timer(&recording->pipeline);
-
-    /* A timer fires once the rings have been emptied up to its time. */
-    if (poll(&ready, 1, clock_milliseconds_until(MIN(timer, TIME_NEVER / 2) + CAPTURE_LAG)) == 0) {
-        capture_hurry(recording->capture);
-        poll(&ready, 1, -1);
-    }
-}
-
 static void flush_output(struct recording *recording)
 {
     sink_flush(recording->pipeline.sink);
     if (!outcome_flush_stdout() || sink_error(recording->pipeline.sink))
         signals_request_stop();
+}
+
+/* When no chunk is there. Records of BPF buffers need not wait for one. */
+static void use_idle_time(struct recording *recording)
+{
+    struct pollfd ready[] = {
+        {.fd = capture_ready_fd(recording->capture), .events = POLLIN},
+        {.fd = inbox_ready_fd(recording->delivery.inbox), .events = POLLIN},
+    };
+    /* A timer fires once the rings have been emptied up to its time. */
+    uint64_t timer = pipeline_next_timer(&recording->pipeline);
+    uint64_t due = MIN(timer, TIME_NEVER / 2) + CAPTURE_LAG;
+
+    if (clock_now() >= due) {
+        capture_hurry(recording->capture);
+        poll(ready, 1, -1);
+    } else if (delivery_take_turn(&recording->delivery)) {
+        flush_output(recording);
+    } else {
+        poll(ready, COUNT_OF(ready), clock_milliseconds_until(due));
+    }
 }
 
 static void cut(struct recording *recording)
@@ -199,10 +279,11 @@ static int feed_until_end(struct recording *recording)
     uint64_t flushed = 0;
 
     for (;;) {
-        struct chunk *chunk = capture_take(recording->capture);
+        struct chunk *chunk =
+            lookahead_take(recording->lookahead, bpf_session_has_objects(recording->bpf));
 
         if (!chunk) {
-            wait_for_chunk(recording);
+            use_idle_time(recording);
             continue;
         }
 
@@ -215,11 +296,23 @@ static int feed_until_end(struct recording *recording)
         if (horizon == TIME_NEVER)
             return 0;
         /* Under a flood the buffers fill and go out by themselves. */
-        if (!capture_backlog(recording->capture) || clock_now() > flushed + CAPTURE_LAG) {
+        if (!backlog_of(recording) || clock_now() > flushed + CAPTURE_LAG) {
             flush_output(recording);
             flushed = clock_now();
         }
     }
+}
+
+static int feed(struct recording *recording)
+{
+    struct pipeline *pipeline = &recording->pipeline;
+
+    recording->lookahead = lookahead_new(recording->capture, &pipeline->events, pipeline->tasks);
+
+    int result = feed_existing(recording) ?: feed_until_end(recording);
+    lookahead_free(recording->lookahead);
+    recording->lookahead = NULL;
+    return result;
 }
 
 int recording_run(struct recording *recording)
@@ -227,7 +320,7 @@ int recording_run(struct recording *recording)
     struct pipeline *pipeline = &recording->pipeline;
     struct hp_shared *shared = &pipeline->engine->shared;
 
-    if (feed_existing(recording) || feed_until_end(recording)) {
+    if (feed(recording)) {
         AUTO_FREE char *cause = xstrdup(failure_message());
 
         pipeline_finish(pipeline, clock_now());
@@ -240,6 +333,8 @@ int recording_run(struct recording *recording)
             pipeline_lose(pipeline, counters_take_lost(recording->counters, *cpu, UINT64_MAX, 0),
                           *cpu, end_time);
     }
+
+    deliver_last_records(recording);
 
     int result = pipeline_finish(pipeline, end_time);
     workload_reap(&recording->workload);

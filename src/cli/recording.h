@@ -4,6 +4,8 @@
 #include "bpf/session.h"
 #include "capture/capture.h"
 #include "capture/workload.h"
+#include "cli/delivery.h"
+#include "cli/lookahead.h"
 #include "cli/pipeline.h"
 #include "cli/record_options.h"
 
@@ -17,6 +19,10 @@ struct recording {
     int_list default_events; /* those of -e, or else the one that hookperf chose */
     struct hp_bpf *bpf;
     struct capture *volatile capture; /* read by signal handlers */
+    struct delivery delivery;
+    struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
+    uint64_t looked_time;        /* when it was last refreshed */
+    double looked_serial;        /* and in which hook call */
 
     bool wound_down; /* the events have stopped, and what follows from that is done */
     bool workload_ended_itself;

@@ -6,6 +6,9 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/text.h"
+#include "bpf/compile.h"
+#include "bpf/lua_section.h"
 #include "cli/dry_run.h"
 #include "cli/shelf.h"
 
@@ -34,8 +37,8 @@ static int store_setting(void *field, const char *text)
 #define FIELD(name) offsetof(struct script_options, name)
 
 const struct flag script_flags[] = {
-    {'s', "script", "PATH|NAME", "run a Lua script or a shipped hook; may be repeated", store_path,
-     0},
+    {'s', "script", "PATH|NAME", "run a script, BPF object or shipped hook; may be repeated",
+     store_path, 0},
     {0, "lua", "CODE", "run Lua code, with `hp` in scope", store_code, 0},
     {0, "set", "NAME=VALUE", "set an option of a script", store_setting, 0},
     {0, "hook-timeout", "TIME", "how long one hook call may take (default: 1s)", store_time,
@@ -67,6 +70,24 @@ void scripts_set_log_level(const struct script_options *options)
         log_set_level(LOG_ERROR);
 }
 
+/* The script of a BPF object is the Lua in it. `image` is the file's contents, and gets compiled.
+ */
+static int load_object(struct hp_engine *engine, struct hp_script script, struct buffer *image)
+{
+    AUTO_BUFFER struct buffer source = {0};
+    AUTO_FREE char *source_path = NULL;
+
+    if (ends_with(script.object, ".c") &&
+        compile(&(struct compilation){.directory = script.directory, .path = script.object}, image))
+        return -1;
+    if (lua_section_read(image->bytes, image->size, &source, &source_path))
+        return fail_within("cannot load %s", script.path);
+    script.source = buffer_text(&source);
+    script.size = source.size;
+    script.source_path = ends_with(script.object, ".c") ? NULL : source_path;
+    return engine_load(engine, &script);
+}
+
 static int load_file(struct hp_engine *engine, const char *path)
 {
     AUTO_BUFFER struct buffer source = {0};
@@ -74,17 +95,22 @@ static int load_file(struct hp_engine *engine, const char *path)
     if (shelf_is_name(path))
         return shelf_load(engine, path);
     if (file_read(path, &source))
-        return fail("cannot read the script %s: %m; -s takes the path of a Lua file", path);
+        return fail(
+            "cannot read the script %s: %m; -s takes the path of a Lua file or a BPF object", path);
 
     /* A script from a pipe, as in -s <(...), has no directory of its own. */
     AUTO_FREE char *directory = realpath(path, NULL) ?: xstrdup("/dev/null/");
-    *strrchr(directory, '/') = '\0';
-    return engine_load(engine, &(struct hp_script){
-                                   .path = path,
-                                   .directory = directory,
-                                   .source = buffer_text(&source),
-                                   .size = source.size,
-                               });
+    char *slash = strrchr(directory, '/');
+    struct hp_script script = {.path = path, .directory = directory};
+
+    *slash = '\0';
+    if (ends_with(slash + 1, ".c") || ends_with(slash + 1, ".o")) {
+        script.object = slash + 1;
+        return load_object(engine, script, &source);
+    }
+    script.source = buffer_text(&source);
+    script.size = source.size;
+    return engine_load(engine, &script);
 }
 
 static int load_code(struct hp_engine *engine, const char *code)

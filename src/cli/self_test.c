@@ -40,7 +40,11 @@ static const struct trial {
 
 static int load(struct hp_engine *engine, const char *code)
 {
-    return engine_load(engine, &(struct hp_script){"self-test", "/", code, strlen(code), true});
+    return engine_load(engine, &(struct hp_script){.path = "self-test",
+                                                   .directory = "/",
+                                                   .source = code,
+                                                   .size = strlen(code),
+                                                   .is_inline = true});
 }
 
 static bool is_contained(const struct trial *trial)

@@ -145,11 +145,35 @@ bool engine_fire(struct hp_engine *engine, enum hp_point point, const void *argu
 int engine_start(struct hp_engine *engine, uint64_t origin)
 {
     engine->shared.origin = origin;
+    if (engine->prelude.to_start && engine->prelude.to_start(engine->prelude.context))
+        return -1;
     if (!engine_fire(engine, HP_POINT_RECORD_START, NULL))
         return -1;
     if (engine->interpreter && !engine->ended)
         enter(engine, "started", 0, NULL);
     return 0;
+}
+
+void engine_conclude(struct hp_engine *engine)
+{
+    if (engine->prelude.to_end)
+        engine->prelude.to_end(engine->prelude.context);
+    engine_fire(engine, HP_POINT_RECORD_END, NULL);
+}
+
+void engine_deliver(struct hp_engine *engine, struct hp_letters *letters, uint64_t until)
+{
+    enter(engine, "deliver", since_origin(&engine->shared, until), letters);
+}
+
+struct location engine_locate(struct hp_engine *engine, uint64_t address, int pid, bool kernel,
+                              bool ahead)
+{
+    const struct space *space = kernel ? engine->tasks->kernel : tasks_space(engine->tasks, pid);
+
+    if (ahead && !kernel && engine->host.look_ahead && !space_find(space, address))
+        space = engine->host.look_ahead(engine->host.context, pid, address) ?: space;
+    return location_in(space, address, kernel);
 }
 
 static bool wants_samples(const struct hp_engine *engine)

@@ -13,6 +13,7 @@
 struct hp_engine {
     struct hp_shared shared;
     struct host host;
+    struct prelude prelude;
     struct downstream downstream;
     const struct event_set *events;
     const struct tasks *tasks;
@@ -54,6 +55,9 @@ void engine_print_options(struct hp_engine *engine);
 /* Sets time 0 and fires `record_start`. Fails if a hook cancels the run. */
 int engine_start(struct hp_engine *engine, uint64_t origin);
 
+/* Fires `record_end`. */
+void engine_conclude(struct hp_engine *engine);
+
 /* Moves the clock forward to a raw time, and fires the timers on the way. */
 void engine_advance(struct hp_engine *engine, uint64_t time);
 /* The raw time of the next timer, or TIME_NEVER. */
@@ -71,6 +75,13 @@ bool engine_fire(struct hp_engine *engine, enum hp_point point, const void *argu
 void engine_dispatch(struct hp_engine *engine);
 /* Gives the rest of the batch its verdicts without running a hook. */
 void engine_skip(struct hp_engine *engine);
+
+/* Delivers at least one record of a BPF buffer, and more until a raw time. */
+void engine_deliver(struct hp_engine *engine, struct hp_letters *letters, uint64_t until);
+
+/* An address from BPF may be `ahead` of the stream, in a mapping that is still to come. */
+struct location engine_locate(struct hp_engine *engine, uint64_t address, int pid, bool kernel,
+                              bool ahead);
 
 /* Makes engine_dispatch() return after the current sample. Safe in any thread and in a handler. */
 static inline void engine_interrupt(struct hp_engine *engine)

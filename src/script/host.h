@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "script/surface.h"
+#include "stream/mappings.h"
 
 /* The event spec that stands for whatever the command line samples; in replay, for every event. */
 #define HP_DEFAULT_EVENTS "default"
@@ -16,6 +17,15 @@ struct host {
     void (*release_event)(void *context, int index);
     void (*pause)(void *context, bool paused);
     void (*stop)(void *context);
+    /* A space that has the address, from records that the stream has not reached; or NULL. */
+    const struct space *(*look_ahead)(void *context, int pid, uint64_t address);
+};
+
+/* What the command does just before the hooks of `record_start` and `record_end`. May be NULL. */
+struct prelude {
+    void *context;
+    int (*to_start)(void *context); /* a failure cancels the run */
+    void (*to_end)(void *context);
 };
 
 /* What scripts can ask of the stage after them. */

@@ -93,8 +93,8 @@ const struct hp_frame *hp_locate(struct hp_engine *engine, uint64_t address, int
                                  bool kernel)
 {
     OWN_CODE;
-    const struct space *space = kernel ? engine->tasks->kernel : tasks_space(engine->tasks, pid);
-    struct location location = location_in(space, address, kernel);
+    struct location location =
+        engine_locate(engine, address, pid, kernel, !engine->shared.dispatching);
 
     engine->results.frame = symbolizer_name(engine->symbolizer, &location);
     return &engine->results.frame;
@@ -111,6 +111,25 @@ static const struct hp_frames *name_all(struct hp_engine *engine, const location
         array_push(list, symbolizer_name(engine->symbolizer, location));
     engine->results.frames = (struct hp_frames){list->items, (int32_t)list->count};
     return &engine->results.frames;
+}
+
+const struct hp_frames *hp_locate_stack(struct hp_engine *engine, const uint64_t *addresses,
+                                        int32_t count, int32_t pid)
+{
+    OWN_CODE;
+    location_list locations = {0};
+
+    for (int i = 0; i < count; i++) {
+        struct location location =
+            engine_locate(engine, addresses[i], pid, (int64_t)addresses[i] < 0, true);
+
+        location.is_return_address = i > 0;
+        array_push(&locations, location);
+    }
+
+    const struct hp_frames *frames = name_all(engine, &locations);
+    array_free(&locations);
+    return frames;
 }
 
 const struct hp_frames *hp_sample_stack(struct hp_engine *engine, const struct hp_sample *sample)

@@ -58,6 +58,7 @@ struct hp_shared {
     int32_t exit_status; /* the workload's; -1 when it has none */
     const char *output;  /* NULL when no file is written */
     struct hp_bpf *bpf;
+    struct hp_inbox *inbox; /* NULL without a kernel */
     struct hp_counts counts;
 
     struct hp_sample samples[HP_BATCH_SIZE];
@@ -69,6 +70,8 @@ struct hp_script {
     const char *source;
     size_t size;
     bool is_inline;
+    const char *object;      /* the BPF object that the source came from, in `directory`; or NULL */
+    const char *source_path; /* the file whose lines the source follows, if that is not `path` */
 };
 
 struct hp_event_request {
@@ -112,6 +115,9 @@ const struct hp_indexes *hp_event_add(struct hp_engine *engine,
 const struct hp_event_info *hp_event_info(struct hp_engine *engine, int32_t index);
 const struct hp_frame *hp_locate(struct hp_engine *engine, uint64_t address, int32_t pid,
                                  bool kernel);
+/* `addresses` are a leaf and the return addresses above it. */
+const struct hp_frames *hp_locate_stack(struct hp_engine *engine, const uint64_t *addresses,
+                                        int32_t count, int32_t pid);
 const struct hp_frames *hp_sample_stack(struct hp_engine *engine, const struct hp_sample *sample);
 const struct hp_frames *hp_stack(struct hp_engine *engine, uint32_t id);
 

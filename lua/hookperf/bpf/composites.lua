@@ -14,6 +14,8 @@ local ffi = require "ffi"
 ---@field is_text boolean?
 ---@field locate (fun(key: any): hookperf.Codec, integer)? a part and its offset; raises if none
 ---@field count integer? an array's length
+---@field read_rest (fun(at: any, length: integer): any)? of an array that has no length of its own
+---@field tail hookperf.Member? a struct's last member, if that is such an array
 
 ---@class hookperf.Member
 ---@field name string
@@ -129,6 +131,15 @@ end
 ---@return hookperf.Codec
 function composites.array(element, count, what)
   local codec = composites.list(element, count, element.size, what)
+  if count == 0 and element.size > 0 then
+    function codec.read_rest(at, length)
+      local list = {}
+      for index = 1, math.floor(length / element.size) do
+        list[index] = element.read(at + (index - 1) * element.size)
+      end
+      return list
+    end
+  end
   return codec.lossy and remember_origins(codec) or codec
 end
 
@@ -147,13 +158,33 @@ local function is_faithful(members, size)
   return next_bit == size * 8
 end
 
+local READER = [[
+local reads, metatable, setmetatable = ...
+return function(at) return (setmetatable({ %s }, metatable)) end
+]]
+
+--- Generated, so that the table is made at its full size and the JIT sees straight code. A loop
+--- over the members would be one call that keeps changing.
+---@param members hookperf.Member[]
+---@param metatable table
+---@return fun(at: any): table
+local function struct_reader(members, metatable)
+  local reads, fields = {}, {}
+  for i, member in ipairs(members) do
+    reads[i] = member.codec.read
+    fields[i] = ("[%q] = (reads[%d](at + %d))"):format(member.name, i, member.offset)
+  end
+  local source = READER:format(table.concat(fields, ", "))
+  return assert(loadstring(source, "=[hookperf.bpf reader]"))(reads, metatable, setmetatable)
+end
+
 --- A struct or a union: the two differ only in whether their members overlap.
 ---@param members hookperf.Member[]
 ---@param size integer
 ---@param what string
 ---@return hookperf.Codec
 function composites.struct(members, size, what)
-  local by_name, metatable = {}, {}
+  local by_name, metatable, last = {}, {}, members[#members]
   for _, member in ipairs(members) do
     by_name[member.name] = member
   end
@@ -189,14 +220,8 @@ function composites.struct(members, size, what)
       end
       return a
     end,
-    read = function(at)
-      local value = {}
-      for i = 1, #members do
-        local member = members[i]
-        value[member.name] = member.codec.read(at + member.offset)
-      end
-      return setmetatable(value, metatable)
-    end,
+    read = struct_reader(members, metatable),
+    tail = last and last.codec.read_rest and last or nil,
     write = function(at, value, old)
       for name in next, check.type(value, "table", what) do
         locate(name)

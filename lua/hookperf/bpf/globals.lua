@@ -99,7 +99,7 @@ end
 function globals.list(owner, sections)
   local variables = {}
   for _, section in ipairs(sections) do
-    local members = types.variables(owner.handle, section.value_type, section.value_size)
+    local members = types.variables(section.btf, section.value_type, section.value_size)
     for _, member in ipairs(members) do
       variables[member.name] = {
         name = member.name,

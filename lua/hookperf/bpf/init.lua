@@ -1,5 +1,6 @@
 --- `hp.bpf`. docs/bpf.md is its manual.
 local check = require "hookperf.check"
+local maps = require "hookperf.bpf.map"
 local object = require "hookperf.bpf.object"
 local scripts = require "hookperf.scripts"
 
@@ -61,6 +62,8 @@ function bpf.map(name)
   end
   return known[name]
 end
+
+bpf.pinned = maps.pinned
 
 --- The raw bytes of a struct that came from a map or a global.
 ---@param value any

@@ -4,6 +4,9 @@ local bit = require "bit"
 local check = require "hookperf.check"
 local ffi = require "ffi"
 local int = require "hookperf.int"
+local native = require "hookperf.native"
+
+local C = native.C
 
 ---@type any, any, any
 local cast, int64, uint64 = ffi.cast, ffi.typeof "int64_t", ffi.typeof "uint64_t"
@@ -174,12 +177,11 @@ function scalars.text(size, what)
       return a ~= "" and a or b
     end,
     read = function(at)
-      local length = 0
-      while length < size and at[length] ~= 0 do
-        length = length + 1
-      end
-      return (ffi.string(at, length))
+      return (ffi.string(at, C.hp_text_length(at, size)))
     end,
+    read_rest = size == 0 and function(at, length)
+      return (ffi.string(at, C.hp_text_length(at, length)))
+    end or nil,
     write = function(at, value)
       if #check.type(value, "string", what) > size then
         check.fail("%s holds at most %d bytes, not %d", what, size, #value)
