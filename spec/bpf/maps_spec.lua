@@ -119,6 +119,52 @@ behaviour("iterates under deletion, insertion, look-ups and another loop", [[
   assert.same({ 2 }, collect(maps.recent:drain()))
 ]])
 
+behaviour("pops a queue from the front and a stack from the top", [[
+  local queue, stack = maps.queue, maps.stack
+  for round = 1, 3 do
+    for n = 1, 3 do assert.is_true(queue:push { x = n, y = round } and stack:push(n)) end
+    assert.same({ nil, "Argument list too long" }, { queue:push {} })
+    assert.same({ nil, "Argument list too long" }, { stack:push(4) })
+    for n = 1, 3 do assert.same({ { x = n, y = round }, 4 - n }, { queue:pop(), stack:pop() }) end
+    assert.same({}, { queue:pop(), stack:pop() })
+  end
+  raises("value has no member 'z'", queue.push, queue, { z = 1 })
+  raises("is of type queue, which has no 'get'; its methods are: pin, pop, push", queue.get, queue)
+  raises("is of type hash, which has no 'pop'", queue.pop, maps.numbers)
+]])
+
+behaviour("keeps the prefixes of a trie", [[
+  local m, wide = maps.routes, { bits = 8, address = { 10 } }
+  local narrow = { bits = 16, address = { 10, 1 } }
+  assert.same({ nil, "Invalid argument" }, { m:set({ bits = 33 }, "long") })
+  assert.is_true(m:set(wide, "wide") and m:set(narrow, "narrow"))
+  assert.same({ nil, "No space left on device" }, { m:set({ bits = 1 }, "third") })
+  assert.same({ "wide", "narrow" }, { m:get(wide), m:get(narrow) })
+  local lengths = {}
+  for key, name in m:drain() do lengths[name] = key.bits end
+  assert.same({ wide = 8, narrow = 16 }, lengths)
+  assert.same({ nil, "No such file or directory" }, { m:delete(wide) })
+]])
+
+behaviour("has no stack for an id that is negative or unused", [[
+  local m = maps.traces
+  for _, id in ipairs { -14, 2 ^ 32 - 14, -14LL, -14ULL, 0, 7, 8 } do assert.is_nil(m:stack(id)) end
+  assert.same({}, collect(m:pairs()))
+  assert.is_true(m:clear())
+  raises("the stack id must be a whole number", m.stack, m, "1")
+  raises("the pid must be a whole number", m.stack, m, 1, {})
+  raises("which has no 'set'", m.set, m, 1, {})
+]])
+
+behaviour("checks a hook for records", [[
+  local m = maps.ring
+  raises("there is no type 'pont' (did you mean 'point'?)", m.on, m, "pont", print)
+  raises("the name of the records' type must be a string, not a function", m.on, m, print)
+  raises("the hook must be a function, not nil", m.on, m, "point")
+  raises("is of type hash, which has no 'on'", m.on, maps.numbers, nil, print)
+  assert.equal("record", m:on("struct point", print).point)
+]])
+
 behaviour("writes globals through, at any depth", [[
   local globals = obj.globals
   assert.same({ 5, 0, "first" }, { globals.limit, globals.total, globals.outline.name })
@@ -171,6 +217,11 @@ behaviour("raises on any use after close, and leaves copies valid", [[
   for _, method in ipairs { "get", "sum", "set", "delete", "pairs", "drain", "clear" } do
     raises("maps.bpf.c is closed", maps.numbers[method], maps.numbers, 1, 1)
   end
+  raises("is closed", maps.stack.push, maps.stack, 1)
+  raises("is closed", maps.stack.pop, maps.stack)
+  raises("is closed", maps.stack.pin, maps.stack, "name")
+  raises("is closed", maps.traces.stack, maps.traces, 1)
+  raises("is closed", maps.ring.on, maps.ring, nil, print)
   raises("is closed", function() return corners[1] end)
   raises("is closed", function() corners[1] = {} end)
   raises("is closed", function() obj.globals.total = 1 end)

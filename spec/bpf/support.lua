@@ -42,6 +42,13 @@ function support.needs_programs()
   needs.tracepoints()
 end
 
+-- Compiles as a user would, without hookperf.
+function support.compile(box, source, object)
+  local multiarch = box:run("cc", "-print-multiarch").stdout:match "%S+"
+  local headers = { "-I", sandbox.root .. "/include", "-idirafter", "/usr/include/" .. multiarch }
+  return box:run("clang", "-target", "bpf", "-O2", "-g", headers, "-c", source, "-o", object)
+end
+
 function support.getppid(count)
   return { "--", sandbox.workload "getppid", count }
 end
