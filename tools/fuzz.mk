@@ -24,4 +24,7 @@ $(fuzz_dir)/replay: $(fuzz_objects)
 $(fuzz_objects): $(fuzz_dir)/%.o: %.c tools/fuzz.mk
 	$(call step,CC) $(CLANG) $(source_flags) $(warnings) $(fuzz_flags) -MMD -MP -c -o $@ $<
 
+# Unlike the workloads, the target is built from the program's headers.
+$(BUILD)/tidy/spec/fuzz/%.ok: workload_flags = $(source_flags) $(warnings)
+
 -include $(fuzz_objects:.o=.d)

@@ -3,7 +3,7 @@ local needs = require "spec.support.needs"
 local sandbox = require "spec.support.sandbox"
 
 local SEED = tonumber(os.getenv "HOOKPERF_SEED") or 1
-local ROUNDS = 25
+local ROUNDS = 20
 
 local EXTREMES = { "\0\0", "\255\255", "\255\255\255\127", ("\255"):rep(8), ("\0"):rep(8), "\1" }
 

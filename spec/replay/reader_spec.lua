@@ -111,6 +111,11 @@ describe("the reader", function()
     end)
   end
 
+  it("refuses an event that a pipe describes after a sample", function()
+    local records = { build.comm(0, "a"), sample(1), build.record(64, build.attr {}) }
+    expect.refusal(replay(build.pipe(records)), "described after the recording has begun")
+  end)
+
   for cause, bytes in pairs {
     ["is empty"] = "",
     ["not a perf.data"] = "#!/bin/sh\necho hello\n",
@@ -118,9 +123,10 @@ describe("the reader", function()
     ["ends before the end of its header"] = build.file({}):sub(1, 50),
     ["ends before the end of its attrs"] = build.file({}):sub(1, 150),
     ["the limits are 64 and 4096"] = build.file({ sample(0) }, { size = 5000 }),
+    ["ids in different places"] = build.file({}, { events = { {}, { layout = -0x10000 } } }),
     ["describes no events"] = "PERFILE2" .. build.u64(16),
   } do
-    it("refuses a file that " .. cause .. ", and writes nothing", function()
+    it("refuses a file, and writes nothing: " .. cause, function()
       expect.refusal(replay(bytes, TIMES, "-o", "copy.data"), "perf.data", cause)
       assert.is_false(box:exists "copy.data")
     end)

@@ -24,6 +24,12 @@ bool perf_event_try(const struct perf_event_attr *attr)
     return fd >= 0;
 }
 
+static bool can_defer(struct perf_event_attr attr)
+{
+    *attr_flags(&attr) |= ATTR_DEFER_OUTPUT;
+    return perf_event_try(&attr);
+}
+
 const struct kernel_support *perf_event_support(void)
 {
     static struct kernel_support support;
@@ -39,11 +45,8 @@ const struct kernel_support *perf_event_support(void)
 
     if (known)
         return &support;
-    *attr_flags(&attr) |= ATTR_DEFER_OUTPUT;
     while (!perf_event_try(&attr)) {
-        if (errno == EINVAL && (*attr_flags(&attr) & ATTR_DEFER_OUTPUT)) {
-            *attr_flags(&attr) &= ~ATTR_DEFER_OUTPUT;
-        } else if (errno == EINVAL && attr.read_format) {
+        if (errno == EINVAL && attr.read_format) {
             attr.read_format = 0;
         } else if (errno == EINVAL && attr.build_id) {
             attr.build_id = false;
@@ -58,7 +61,7 @@ const struct kernel_support *perf_event_support(void)
         .kernel_samples = !attr.exclude_kernel,
         .lost_counts = attr.read_format,
         .build_ids = attr.build_id,
-        .deferred_stacks = *attr_flags(&attr) & ATTR_DEFER_OUTPUT,
+        .deferred_stacks = can_defer(attr),
     };
     known = true;
     return &support;

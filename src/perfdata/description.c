@@ -33,6 +33,9 @@ int description_add_event(struct description *description, const void *attr, siz
     if ((known.sample_type & ~(uint64_t)PERF_SAMPLE_IDENTIFIER) < PERF_SAMPLE_REGS_USER)
         known.branch_sample_type &= KNOWN_BRANCH_FLAGS;
     known.size = PERF_ATTR_SIZE_VER7;
+    if (!event_set_accepts(description->events, &known))
+        return fail(
+            "the events keep their ids in different places, so their samples cannot be told apart");
 
     struct event *event = event_set_add(description->events, "", &known);
     for (size_t i = 0; i < id_count; i++)

@@ -184,9 +184,8 @@ int input_spool(struct input *input)
                     input->name, directory);
     if (got < 0)
         return -1;
-    close(input->fd);
-    input->fd = fd;
-    fd = -1;
+    if (dup3(fd, input->fd, O_CLOEXEC) < 0)
+        return fail_errno("cannot read the copy of %s", input->name);
     input->seekable = true;
     input->size = input->end = input->position;
     input->position = 0;

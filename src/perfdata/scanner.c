@@ -88,7 +88,7 @@ static int take_kernel_records(struct scanner *scanner, struct sieve *sieve, str
             scanner->lost += ((const struct lost_record *)record)->count;
         sieve->at += record->size;
         /* Later samples change none of the above, and are nearly all that a file holds. */
-        if (time)
+        if (time && scanner->has_samples)
             sieve->at += samples_check(events, sieve->chunk->bytes + sieve->at,
                                        sieve->size - sieve->at, &time);
         scanner->previous_time = time;

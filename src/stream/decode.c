@@ -35,7 +35,7 @@ static inline __attribute__((always_inline)) bool decode_variable_part(const str
     sample->chain = sample->raw = NULL;
     sample->chain_length = sample->raw_size = 0;
     sample->truncated = false;
-    if (__builtin_expect(layout & PERF_SAMPLE_READ, 0))
+    if (layout & PERF_SAMPLE_READ)
         skip_counter_values(&cursor, event->attr.read_format);
     if (layout & PERF_SAMPLE_CALLCHAIN) {
         uint64_t length = cursor_u64(&cursor);

@@ -9,21 +9,29 @@ static int word_of(uint64_t layout, uint64_t member, uint64_t before)
     return layout & member ? __builtin_popcountll(layout & before) : -1;
 }
 
+static int sample_id_word_of(uint64_t layout)
+{
+    if (layout & PERF_SAMPLE_IDENTIFIER)
+        return 0;
+    return word_of(layout, PERF_SAMPLE_ID,
+                   PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
+}
+
+bool event_set_accepts(const struct event_set *set, const struct perf_event_attr *attr)
+{
+    return !set->list.count || set->sample_id_word == sample_id_word_of(attr->sample_type);
+}
+
 /* The format requires all events to keep their ids in the same place, so the first one decides. */
 static void locate_ids(struct event_set *set, const struct perf_event_attr *attr)
 {
     uint64_t layout = attr->sample_type;
 
-    if (layout & PERF_SAMPLE_IDENTIFIER) {
-        set->sample_id_word = 0;
-        set->trailer_id_word = 1;
-    } else {
-        set->sample_id_word =
-            word_of(layout, PERF_SAMPLE_ID,
-                    PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
-        set->trailer_id_word = word_of(layout, PERF_SAMPLE_ID,
-                                       PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
-    }
+    set->sample_id_word = sample_id_word_of(layout);
+    set->trailer_id_word = layout & PERF_SAMPLE_IDENTIFIER
+                               ? 1
+                               : word_of(layout, PERF_SAMPLE_ID,
+                                         PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
     if (!attr->sample_id_all)
         set->trailer_id_word = -1;
 }

@@ -42,6 +42,8 @@ struct event_set {
     bool defers;          /* some event's user frames come in records of their own */
 };
 
+/* Whether such an event's samples have their id where those of the others do. */
+bool event_set_accepts(const struct event_set *set, const struct perf_event_attr *attr);
 struct event *event_set_add(struct event_set *set, const char *name,
                             const struct perf_event_attr *attr);
 /* Replaces the attr of an event without samples yet. Its ids and time must stay where they are. */

@@ -62,8 +62,9 @@ static enum hp_field_kind kind_of(const char *type, bool is_array, uint64_t widt
 static void add_field(struct tracepoint *tracepoint, char *text)
 {
     char *type = strsep(&text, ";");
-    uint64_t offset = number_after(text ?: "", "offset:");
-    uint64_t size = number_after(text ?: "", "size:");
+    const char *numbers = text ?: "";
+    uint64_t offset = number_after(numbers, "offset:");
+    uint64_t size = number_after(numbers, "size:");
     char *bracket = ends_with(type, "]") ? strchr(type, '[') : NULL;
     uint64_t length = bracket ? number_after(bracket, "[") : UINT64_MAX;
     char *end = bracket ?: type + strlen(type);
@@ -79,7 +80,7 @@ static void add_field(struct tracepoint *tracepoint, char *text)
         .place = place_of(type, size),
         .offset = (int32_t)offset,
         .size = (int32_t)size,
-        .is_signed = number_after(text, "signed:") == 1,
+        .is_signed = number_after(numbers, "signed:") == 1,
     };
     bool is_array = bracket || field.place != HP_FIELD_INLINE;
     uint64_t width = size;
