@@ -26,8 +26,10 @@ describe("the manual", function()
   it("has a tutorial that works as written", function()
     needs.bpf()
     local live, replayed, filtered, summed = unpack(follow "docs/tutorial.md")
-    assert.matches("sha256sum\t%d+", live)
-    assert.same(#live, #replayed)
+    assert.matches("sha256sum\t%d+", replayed)
+    for _, line in ipairs(shell.lines(replayed)) do
+      expect.contains(live, line .. "\n")
+    end
     assert.matches("^" .. ("dd\t65536\t[%a_]*write\n"):rep(3) .. "$", filtered)
     expect.contains(summed, "dd\t1\t40960\n", "5 kept")
   end)
