@@ -20,13 +20,8 @@ describe("a recording from another project", function()
       local path = CORPUS .. "/" .. name
       assert.equal(tonumber(count), support.count(box, "-i", path, "-o", "copy.data"))
       assert.equal(tonumber(count), box:perf_count "copy.data")
-      -- perf makes a sample of each counter in a group read.
-      if not what:find "SAMPLE_READ" then
-        support.agrees_with_perf(box, "copy.data")
-        if box:run("perf", "script", "-f", "-i", path).status == 0 then
-          support.agrees_with_perf(box, path)
-        end
-      end
+      support.agrees_with_perf(box, path, what:find "SAMPLE_READ")
+      support.agrees_with_perf(box, "copy.data", what:find "SAMPLE_READ")
     end)
   end
 end)

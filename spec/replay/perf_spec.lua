@@ -26,6 +26,20 @@ describe("a recording by stock perf", function()
     end)
   end
 
+  for _, events in ipairs { "{cpu-clock,task-clock}:S", "cpu-clock:S" } do
+    it("has periods from the counter values of " .. events, function()
+      record("-e", events, "--", busy)
+      support.agrees_with_perf(box, "perf.data", true)
+    end)
+  end
+
+  it("is refused as a directory of --threads, with a remedy that works", function()
+    record("-e", "cpu-clock", "--threads", "--", busy)
+    expect.refusal(box:hookperf "replay", "perf inject -i DIRECTORY -o - | hookperf replay -i -")
+    box:write("joined.data", box:perf("inject", "-i", "perf.data", "-o", "-"))
+    assert.equal(box:perf_count(), support.count(box, "-i", "joined.data"))
+  end)
+
   it("agrees with perf script in the pipe format, from a file or a pipe", function()
     box:write("perf.data", record("-e", "cpu-clock", "-z", "-o", "-", "--", busy))
     support.agrees_with_perf(box, "perf.data")
@@ -33,24 +47,28 @@ describe("a recording by stock perf", function()
     expect.output(box:hookperf("replay").stdout, piped)
   end)
 
-  it("has the stacks that perf script shows", function()
-    record("-e", "cpu-clock", "-g", "--", busy)
-    local function callers(text, frame)
-      local stacks = {}
-      for stack in text:gmatch "(.-\n)\n" do
-        local names = {}
-        for symbol in stack:gmatch(frame) do
-          names[#names + 1] = (symbol == "main" or symbol:find "_read$") and symbol or "."
-        end
-        stacks[#stacks + 1] = table.concat(names, " "):gsub("%S*libc_read", ".")
+  -- The depth of each stack, and where main and the kernel's vfs_read are in it. Other names may
+  -- differ among the aliases of a function.
+  local function outlines(text)
+    local stacks = {}
+    for stack in text:gmatch "(.-\n)\n" do
+      local names = {}
+      for symbol in stack:gmatch "\t *%x+ ([^%s+]+)" do
+        names[#names + 1] = (symbol == "main" or symbol == "vfs_read") and symbol or "."
       end
-      return stacks
+      stacks[#stacks + 1] = stack:find " main%+" and table.concat(names, " ") or "elsewhere"
     end
-    local frame = "\t +%x+ ([^%s+]+)"
-    local theirs = callers(box:perf("script", "--no-inline"), frame)
-    expect.contains(table.concat(theirs, "\n"), "main")
-    assert.same(theirs, callers(box:hookperf("replay").stdout, frame))
-  end)
+    return stacks
+  end
+
+  for _, mode in ipairs { "fp", "dwarf" } do
+    it("has the stacks that perf script shows, by " .. mode, function()
+      record("-e", "cpu-clock", "--call-graph", mode, "--", busy)
+      local theirs = outlines(box:perf("script", "--no-inline"))
+      expect.contains(table.concat(theirs, "\n"), "main")
+      assert.same(theirs, outlines(box:hookperf("replay").stdout))
+    end)
+  end
 
   for name, output in pairs { file = "perf.data", pipe = "-" } do
     it("has tracepoint fields without tracefs, as a " .. name, function()

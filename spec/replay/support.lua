@@ -41,9 +41,17 @@ local function normalized(text)
 end
 
 -- Asserts that the comm, tid, time, period and ip of each sample are those that stock perf shows.
-function support.agrees_with_perf(box, path)
+-- With `is_group_read`, perf shows a line for each counter, of which the first is compared.
+function support.agrees_with_perf(box, path, is_group_read)
   local fields = { "-F", "comm,tid,time,period,ip", "--ns", "-G", "--no-itrace" }
-  local theirs = normalized(box:perf("script", "-f", "-i", path, fields))
+  local theirs, previous = {}, nil
+  for _, line in ipairs(normalized(box:perf("script", "-f", "-i", path, fields))) do
+    local moment = is_group_read and line:match "^.*:"
+    if not moment or moment ~= previous then
+      theirs[#theirs + 1] = line
+    end
+    previous = moment
+  end
   local ours = normalized(expect.status(0, support.replay(box, AS_PERF_SCRIPT, "-i", path)).stdout)
   assert.is_true(#ours > 0)
   for i = 1, math.max(#theirs, #ours) do

@@ -119,6 +119,7 @@ void pipeline_destroy(struct pipeline *pipeline)
 {
     engine_free(pipeline->engine);
     sink_free(pipeline->sink);
+    readings_free(&pipeline->readings);
     stitch_free(pipeline->stitch);
     order_free(pipeline->order);
     tasks_free(pipeline->tasks);
@@ -170,6 +171,8 @@ static void deliver_batch(struct pipeline *pipeline)
 {
     struct hp_shared *shared = &pipeline->engine->shared;
 
+    if (pipeline->events.reads_counters)
+        readings_apply(&pipeline->readings, &pipeline->events, shared->samples, shared->count);
     while (shared->cursor < shared->count && !shared->stopped) {
         if (attend(pipeline) == PACE_NORMAL)
             engine_dispatch(pipeline->engine);

@@ -3,6 +3,7 @@
 
 #include "cli/sink.h"
 #include "script/engine.h"
+#include "stream/readings.h"
 #include "stream/stitch.h"
 
 enum pace {
@@ -29,6 +30,7 @@ struct pipeline {
     struct tasks *tasks;
     struct order *order;
     struct stitch *stitch;
+    struct readings readings;
     struct hp_engine *engine;
     struct sink *sink;
     struct pipeline_source source;

@@ -144,8 +144,8 @@ static int read_file(struct layout *layout, struct input *input, struct descript
         return input_fail_damaged(input, offsetof(struct file_header, size));
     }
     if (has_feature(&header, FEATURE_DIR_FORMAT))
-        return fail("%s is spread over several files, as by `perf record --threads`; join them "
-                    "with `perf inject -i DIRECTORY -o FILE`",
+        return fail("%s is spread over several files, as by `perf record --threads`; read it "
+                    "with `perf inject -i DIRECTORY -o - | hookperf replay -i -`",
                     input->name);
     if (read_events(input, &header, description))
         return -1;

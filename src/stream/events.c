@@ -65,6 +65,7 @@ void event_set_describe(struct event_set *set, struct event *event,
                         const struct perf_event_attr *attr)
 {
     event->attr = *attr;
+    set->reads_counters |= (attr->sample_type & PERF_SAMPLE_READ) != 0;
     set->defers |= (*attr_flags(&event->attr) & ATTR_DEFER_CALLCHAIN) != 0;
     *attr_flags(&event->attr) &= ATTR_DEFER_CALLCHAIN - 1;
     event->fixed = locate_members(attr->sample_type);

@@ -39,6 +39,7 @@ struct event_set {
     /* Where the id is, in 64-bit words: after a sample's header, and before another's end. */
     int sample_id_word, trailer_id_word;
     int sample_time_word; /* negative unless it is the same for all events */
+    bool reads_counters;  /* some event's samples carry counter values */
     bool defers;          /* some event's user frames come in records of their own */
 };
 
