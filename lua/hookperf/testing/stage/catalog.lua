@@ -4,6 +4,7 @@ local events = require "hookperf.events"
 local ffi = require "ffi"
 local hooks = require "hookperf.hooks"
 local native = require "hookperf.native"
+local object = require "hookperf.bpf.object"
 local scripts = require "hookperf.scripts"
 
 local C, engine = native.C, native.engine
@@ -149,8 +150,7 @@ end
 
 --- Adds the event that `hookperf record` would add.
 function catalog.add_default()
-  local objects = package.loaded["hookperf.bpf.object"]
-  if wants_default or not (#patterns > 0 or objects and #objects.open > 0) then
+  if wants_default or (#patterns == 0 and #object.open == 0) then
     usual = find(DEFAULT_EVENT)
   end
 end

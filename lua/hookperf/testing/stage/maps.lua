@@ -1,17 +1,35 @@
---- A spec's use of the script's maps.
+--- A spec's use of the script's maps, in place of its BPF programs.
+local bpf = require "hookperf.bpf"
 local check = require "hookperf.check"
+local life = require "hookperf.testing.stage.life"
+local names = require "hookperf.testing.stage.names"
+local seam = require "hookperf.bpf.map"
 
 local maps = {}
 
 local METHODS = {
   get = "call", sum = "call", set = "call", delete = "call", clear = "call",
+  push = "call", pop = "call", stack = "call", emit = "call", put_stack = "call",
   pairs = "iterator", drain = "iterator",
 }
+
+--- The methods that only a spec has.
+local feeds = {}
+
+function feeds.emit(map, record)
+  life.expect "running"
+  seam.emit(map, record)
+  life.announce_snapshots()
+end
+
+function feeds.put_stack(map, id, frames)
+  seam.put_stack(map, id, names.frames(frames))
+end
 
 ---@param name any
 ---@return any
 local function map_named(name)
-  local found, result = pcall(require("hookperf.bpf").map, name)
+  local found, result = pcall(bpf.map, name)
   return found and result or check.fail("%s", (tostring(result):gsub("^hp%.bpf%.map: ", "")))
 end
 
@@ -29,7 +47,7 @@ end
 function maps.use(name, method, ...)
   local map = map_named(name)
   if METHODS[method] ~= "iterator" then
-    return map[method](map, ...)
+    return (feeds[method] or map[method])(map, ...)
   end
   local entries = {}
   for key, value in map[method](map) do
