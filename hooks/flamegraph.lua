@@ -18,6 +18,6 @@ local profiles = profile.collect()
 
 hp.on("record_end", function()
   if #profiles > 0 then
-    flame.write(file, { title = title, counted = "samples" }, profiles)
+    flame.write(file, { title = title, counted = "sample" }, profiles)
   end
 end)

@@ -1,5 +1,6 @@
 --- Packs profiles into the page of shelf/flame_page.lua.
 local json = require "shelf.json"
+local memo = require "shelf.memo"
 local page = require "shelf.flame_page"
 local profile = require "shelf.profile"
 local report = require "hookperf.report"
@@ -11,9 +12,9 @@ local flame = {}
 ---@return string[] labels
 local function new_labels()
   local labels = {}
-  local ids = profile.memo(function(kind)
-    return profile.memo(function(dso)
-      return profile.memo(function(name)
+  local ids = memo.table(function(kind)
+    return memo.table(function(dso)
+      return memo.table(function(name)
         labels[#labels + 1] = json.encode { kind, report.escape(name), report.escape(dso) }
         return #labels - 1
       end)
@@ -61,7 +62,7 @@ local function write_stacks(entries, id_of, file)
 end
 
 ---@param file shelf.File
----@param about { title: string, counted: string } `counted` is what `samples` counts
+---@param about { title: string, counted: string } `counted` is the noun for one of `samples`
 ---@param profiles shelf.Profile[]
 function flame.write(file, about, profiles)
   local before, after = page:match "^(.*)@DATA@(.*)$"

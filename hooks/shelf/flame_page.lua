@@ -122,7 +122,8 @@ function amount(weight) {
 }
 
 const share = weight => `${(100 * weight / (root.weight || 1)).toFixed(2)}%`;
-const count = node => `${node.samples.toLocaleString("en")} ${data.about.counted}`;
+const count = ({ samples }) =>
+  `${samples.toLocaleString("en")} ${data.about.counted}${samples === 1 ? "" : "s"}`;
 const isVisible = node => node.weight * width / focus.weight >= THINNEST;
 
 // Where a node is on the canvas. Those below the focus span all of it.

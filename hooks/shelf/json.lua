@@ -1,4 +1,5 @@
 --- Writes JSON that is valid UTF-8 and safe inside a <script>, whatever bytes it is given.
+local memo = require "shelf.memo"
 local report = require "hookperf.report"
 
 local json = {}
@@ -18,26 +19,11 @@ local function escape_high(bytes)
   return (report.escape(bytes):gsub("\\", "\\\\"))
 end
 
--- Names repeat, and gsub is not compiled. The cache starts again when it is full.
-local MOST_CACHED, LONGEST_CACHED = 20000, 256
-local quoted, cached = {}, 0
-
----@param text string
----@return string
-function json.string(text)
-  local result = quoted[text]
-  if result then
-    return result
-  end
-  result = '"' .. text:gsub('[%c"\\<]', escape_ascii):gsub("[\128-\255]+", escape_high) .. '"'
-  if cached == MOST_CACHED then
-    quoted, cached = {}, 0
-  end
-  if #text <= LONGEST_CACHED then
-    quoted[text], cached = result, cached + 1
-  end
-  return result
-end
+--- Remembers its results, because names repeat and gsub is not compiled.
+---@type fun(text: string): string
+json.string = memo.recent(function(text)
+  return '"' .. text:gsub('[%c"\\<]', escape_ascii):gsub("[\128-\255]+", escape_high) .. '"'
+end)
 
 ---@param object table<string, any>
 ---@return string

@@ -1,5 +1,6 @@
 --- Samples added up by event, thread name and stack. Names are looked up only at the end.
 local hp = require "hookperf"
+local memo = require "shelf.memo"
 local output = require "shelf.output"
 local report = require "hookperf.report"
 
@@ -35,16 +36,15 @@ function profile.frames_of(entry)
   return type(stack) == "table" and stack or hp.stack(stack --[[@as integer]]) or {}
 end
 
---- A table that makes each missing value, once.
----@param make fun(key: any): any
----@return table
-function profile.memo(make)
-  return setmetatable({}, {
-    __index = function(memo, key)
-      memo[key] = make(key)
-      return memo[key]
-    end,
-  })
+---@param s hookperf.Sample
+---@return table<string, any>? fields a copy; nil if the event has none
+function profile.fields_of(s)
+  local fields
+  for name, value in pairs(s.fields) do
+    fields = fields or {}
+    fields[name] = value
+  end
+  return fields
 end
 
 local function new_table()
@@ -69,14 +69,14 @@ end
 function profile.collect()
   local profiles, by_event, has_stacks = {}, {}, false
   -- Stands in for the id of a sample without a stack. Two files can use one address.
-  local places = profile.memo(function() return profile.memo(new_table) end)
+  local places = memo.table(function() return memo.table(new_table) end)
 
   hp.event("default", { call_graph = "fp" })
 
   hp.on("sample", function(s)
     local event, comm, id = by_event[s.event], s.comm or "[unknown]", s.stack_id
     if not event then
-      event = { profile = new_profile(s), threads = profile.memo(new_table) }
+      event = { profile = new_profile(s), threads = memo.table(new_table) }
       by_event[s.event], profiles[#profiles + 1] = event, event.profile
     end
     local entries, key = event.threads[comm], id or places[s.symbol or s.dso or ""][s.ip or 0]
@@ -104,7 +104,7 @@ end
 ---@param kernel_suffix string
 ---@param file { write: function }
 function profile.fold(entries, kernel_suffix, file)
-  local safe = profile.memo(function(name)
+  local safe = memo.table(function(name)
     return (report.escape(name):gsub(";", ":"):gsub("^[ #]", "_"):gsub("^$", "_"))
   end)
   local weights, lines = {}, {}

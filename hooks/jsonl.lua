@@ -1,0 +1,58 @@
+-- One JSON object for each sample, on a line of its own
+--
+--   hookperf record -s jsonl -e sched:sched_process_exec -- make | jq .fields.filename
+--   hookperf replay -s jsonl -i perf.data
+--
+-- What was not recorded is left out; -g adds `stack`, leaf first. Addresses are hexadecimal
+-- strings, because most readers round a number beyond 2^53.
+local hp = require "hookperf"
+local json = require "shelf.json"
+local memo = require "shelf.memo"
+local output = require "shelf.output"
+local profile = require "shelf.profile"
+
+local path = hp.option("output", "-", "the file to write; - is stdout")
+local has_stacks = hp.option("stacks", true, "include the stacks that were recorded")
+
+local file = assert(output.file(path))
+
+---@param address hookperf.Int?
+---@return string? json
+local function hex(address)
+  return address and ('"0x%x"'):format(address)
+end
+
+---@param name string
+---@param value any
+---@return string
+local function member(name, value)
+  return type(value) == "nil" and "" or name .. json.encode(value)
+end
+
+local stack_of = memo.recent(function(id)
+  local frames = {}
+  for i, frame in ipairs(hp.stack(id) or {}) do
+    frames[i] = '{"addr":' .. hex(frame.addr) .. member(',"symbol":', frame.symbol)
+      .. member(',"dso":', frame.dso) .. member(',"kernel":', frame.kernel) .. "}"
+  end
+  return ',"stack":[' .. table.concat(frames, ",") .. "]"
+end)
+
+hp.event "default"
+
+hp.on("sample", function(s)
+  local ip, addr, id = hex(s.ip), hex(s.addr), has_stacks and s.stack_id
+  file:write(
+    member('{"event":', s.event), member(',"time":', s.time),
+    member(',"pid":', s.pid), member(',"tid":', s.tid), member(',"cpu":', s.cpu),
+    member(',"comm":', s.comm), member(',"period":', s.period),
+    ip and ',"ip":' .. ip or "", addr and ',"addr":' .. addr or "",
+    member(',"symbol":', s.symbol), member(',"dso":', s.dso), member(',"kernel":', s.kernel),
+    member(',"fields":', profile.fields_of(s)), member(',"truncated":', s.truncated or nil),
+    id and stack_of(id) or "", "}\n"
+  )
+end)
+
+hp.on("record_end", function()
+  file:commit()
+end)

@@ -1,0 +1,78 @@
+-- Counters in a Prometheus text file, which is replaced atomically on a timer
+--
+--   hookperf record -s metrics --set output=/var/lib/prometheus/node-exporter/perf.prom --no-output
+--   hookperf record -s metrics -e page-faults --set by=symbol -p PID --no-output
+--
+-- hookperf_events_total adds up periods, so for cpu-clock it is nanoseconds on the CPU.
+local hp = require "hookperf"
+local memo = require "shelf.memo"
+local output = require "shelf.output"
+local report = require "hookperf.report"
+local setting = require "shelf.setting"
+
+local path = hp.option("output", "hookperf.prom", "the file to write; - is stdout")
+local interval = assert(setting.positive("interval", 10, "seconds between writes"))
+local by = assert(setting.choice("by", { "comm", "symbol", "dso" }, "the label beside `event`"))
+local most = assert(setting.positive("series", 1000, "past this many, new names count as [other]"))
+
+local file = assert(output.file(path))
+
+---@param text string
+---@return string
+local function quote(text)
+  return '"' .. report.escape(text):gsub('["\\]', "\\%0") .. '"'
+end
+
+local all = {}
+-- By the labels as they are written, since two names can be escaped alike.
+local labelled = memo.table(function(labels)
+  all[#all + 1] = { labels = labels, samples = 0, events = 0 }
+  return all[#all]
+end)
+local known = memo.table(function() return {} end)
+
+---@param event string
+---@param name string
+---@return { samples: number, events: number }
+local function series_of(event, name)
+  local names = known[event]
+  name = (names[name] or #all < most) and name or "[other]"
+  names[name] = names[name] or labelled[("{event=%s,%s=%s}"):format(quote(event), by, quote(name))]
+  return names[name]
+end
+
+---@param member string of each series
+---@param help string
+---@param list table[]
+local function write_counter(member, help, list)
+  local name = "hookperf_" .. member .. "_total"
+  file:write("# HELP ", name, " ", help, "\n# TYPE ", name, " counter\n")
+  for _, series in ipairs(list) do
+    file:write(name, series.labels, (" %.0f\n"):format(series[member]))
+  end
+end
+
+local function publish()
+  local stats = hp.stats()
+  local missed = { labels = "", missed_samples = tonumber(stats.lost + stats.skipped) }
+  write_counter("samples", "Samples taken.", all)
+  write_counter("events", "Events that the samples stand for.", all)
+  write_counter("missed_samples", "Samples that were lost or skipped.", { missed })
+  file:commit()
+end
+
+hp.event("default", { freq = 99 })
+
+hp.on("record_start", function(rec)
+  if rec.live and rec.output and not hp.target.pid then
+    output.say("%s will grow for as long as this runs; --no-output leaves it out", rec.output)
+  end
+end)
+
+hp.on("sample", function(s)
+  local series = series_of(s.event, s[by] or "[unknown]")
+  series.samples, series.events = series.samples + 1, series.events + (tonumber(s.period) or 1)
+end)
+
+hp.every(interval, publish)
+hp.on("record_end", publish)

@@ -1,0 +1,45 @@
+--- As much of the protocol-buffer wire format as a profile needs.
+local bit = require "bit"
+
+local protobuf = {}
+
+local VARINT, SIZED = 0, 2
+
+---@param value hookperf.Int zero or more
+---@return string
+local function varint(value)
+  if value < 0x80 then
+    return string.char(tonumber(value) --[[@as integer]])
+  end
+  local wide = 0ULL + value
+  return string.char(tonumber(bit.band(wide, 0x7f)) + 0x80) .. varint(bit.rshift(wide, 7))
+end
+
+---@param field integer
+---@param value hookperf.Int
+---@return string
+function protobuf.integer(field, value)
+  return varint(field * 8 + VARINT) .. varint(value)
+end
+
+--- A string, or a message of the given fields.
+---@param field integer
+---@param ... string
+---@return string
+function protobuf.bytes(field, ...)
+  local bytes = table.concat { ... }
+  return varint(field * 8 + SIZED) .. varint(#bytes) .. bytes
+end
+
+---@param field integer
+---@param values hookperf.Int[]
+---@return string
+function protobuf.packed(field, values)
+  local items = {}
+  for i, value in ipairs(values) do
+    items[i] = varint(value)
+  end
+  return protobuf.bytes(field, table.concat(items))
+end
+
+return protobuf

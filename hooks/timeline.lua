@@ -1,0 +1,131 @@
+-- A timeline of threads, on and off the CPU, as trace-event JSON for Perfetto
+--
+--   hookperf record -s timeline -- COMMAND
+--   hookperf record -s timeline -e 'syscalls:sys_enter_*' -- COMMAND
+--   hookperf replay -s timeline -i perf.data
+--
+-- Each thread is a track of slices: running, runnable (preempted, or new) and sleeping, which
+-- lasts until it runs again. Samples are marks on the track.
+local hp = require "hookperf"
+local json = require "shelf.json"
+local output = require "shelf.output"
+local profile = require "shelf.profile"
+
+local path = hp.option("output", "timeline.json", "the file to write; - is stdout")
+local has_marks = hp.option("samples", true, "mark each sample")
+
+local file = assert(output.file(path))
+
+---@class timeline.Thread
+---@field ids string the members that place an event on its track
+---@field is_main boolean
+---@field comm string?
+---@field state string?
+---@field since number?
+---@field cpu integer?
+
+local threads = {} ---@type table<integer, timeline.Thread>
+local ENDED = "ended" -- the kernel still switches a thread after its exit
+local separator = '{"displayTimeUnit":"ns","traceEvents":[\n'
+local has_events, has_switches = false, false
+
+---@param thread timeline.Thread
+---@param members string
+local function emit(thread, members)
+  file:write(separator, "{", thread.ids, members, "}")
+  separator, has_events = ",\n", true
+end
+
+---@param who { pid: integer?, tid: integer? }
+---@param comm string?
+---@return timeline.Thread
+local function thread_of(who, comm)
+  local pid, tid = who.pid or 0, who.tid or 0
+  local thread = threads[tid]
+    or { ids = ('"pid":%d,"tid":%d,'):format(pid, tid), is_main = pid == tid }
+  threads[tid] = thread
+  if comm and comm ~= thread.comm then
+    local naming = '"ph":"M","name":"%s_name","args":{"name":%s}'
+    thread.comm = comm
+    emit(thread, naming:format("thread", json.string(comm)))
+    if thread.is_main then
+      emit(thread, naming:format("process", json.string(comm)))
+    end
+  end
+  return thread
+end
+
+--- Ends the thread's slice, and starts the next.
+---@param thread timeline.Thread
+---@param state string
+---@param time number
+---@param cpu integer?
+local function enter(thread, state, time, cpu)
+  if thread.state == ENDED then
+    return
+  elseif thread.state and has_switches then
+    local slice = '"ph":"X","cat":"state","name":"%s","ts":%.3f,"dur":%.3f%s'
+    local args = thread.cpu and (',"args":{"cpu":%d}'):format(thread.cpu) or ""
+    emit(thread, slice:format(thread.state, thread.since / 1e3, (time - thread.since) / 1e3, args))
+  end
+  thread.state, thread.since, thread.cpu = state, time, cpu
+end
+
+hp.event("default", { freq = 999 })
+
+hp.on("record_start", function(rec)
+  has_switches = rec.live
+end)
+
+hp.on("switch", function(switch)
+  has_switches = true
+  if (switch.tid or 0) ~= 0 then -- every CPU's idle task is thread 0
+    local state = not switch.out and "running" or switch.preempt and "runnable" or "sleeping"
+    enter(thread_of(switch), state, switch.time, not switch.out and switch.cpu or nil)
+  end
+end)
+
+hp.on("fork", function(task)
+  threads[task.tid] = nil
+  enter(thread_of(task, task.comm), "runnable", task.time)
+end)
+
+hp.on("exec", function(task)
+  if thread_of(task).state == ENDED then -- another thread has taken over the main one's id
+    threads[task.tid] = nil
+  end
+  local thread = thread_of(task, task.comm)
+  if thread.state ~= "running" then
+    enter(thread, "running", task.time)
+  end
+  local mark = '"ph":"i","s":"t","cat":"task","name":%s,"ts":%.3f'
+  emit(thread, mark:format(json.string("exec " .. (task.comm or "")), task.time / 1e3))
+end)
+
+hp.on("exit", function(task)
+  enter(thread_of(task, task.comm), ENDED, task.time)
+end)
+
+hp.on("sample", function(s)
+  local thread, time = thread_of(s, s.comm), s.time
+  if time and not thread.state and (s.tid or 0) ~= 0 then
+    enter(thread, "running", time, s.cpu)
+  end
+  if time and has_marks then
+    local fields = profile.fields_of(s)
+    local name = json.string(fields and s.event or profile.name_of(s))
+    local mark = '"ph":"i","s":"t","cat":%s,"name":%s,"ts":%.3f,"args":%s'
+    emit(thread, mark:format(json.string(s.event), name, time / 1e3, json.encode(fields or {})))
+  end
+end)
+
+hp.on("record_end", function(rec)
+  for _, thread in pairs(threads) do
+    enter(thread, ENDED, math.max(rec.duration, thread.since or 0))
+  end
+  if not has_switches then
+    output.say "the file has no context switches to make slices of; record with --switch-events"
+  end
+  file:write(has_events and "" or separator, "\n]}\n")
+  file:deliver "open it in Perfetto"
+end)

@@ -1,0 +1,96 @@
+-- The hooks on the real kernel, where something else knows the answer.
+local expect = require "spec.support.expect"
+local needs = require "spec.support.needs"
+local recipes = require "spec.support.recipes"
+local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
+local support = require "spec.hooks.support"
+
+local NAP = sandbox.workload "nap"
+
+-- The sleep as the workload measured it. A busy machine stretches that and the hook's time alike.
+local function napped(result)
+  local inside, outside = expect.status(0, result).stdout:match "napped (%d+) (%d+)"
+  return tonumber(inside), tonumber(outside)
+end
+
+local function assert_between(least, value, most)
+  assert(least <= value and value <= most, ("%s is not from %s to %s"):format(value, least, most))
+end
+
+describe("on a known workload", function()
+  local box = sandbox.each(before_each, after_each)
+
+  it("top agrees with perf report", function()
+    needs.perf_events()
+    local command = recipes.steps "spin 100 numbered 200000"
+    local ours = expect.status(0, box:record("-s", "top", "--set", "rows=999", command)).stdout
+    assert.equal(ours, box:hookperf("replay", "-s", "top", "--set", "rows=999").stdout)
+    local theirs = box:perf("report", "--stdio", "-n", "--sort", "dso,symbol")
+    local compared = 0
+    for share, samples, name in theirs:gmatch "([%d.]+%%) +(%d+) +steps +%[%.%] ([%a_]+)%s" do
+      local row = support.row(ours:gsub(" +steps +(%S+)", "  <%1>"), "<" .. name .. ">")
+      assert.same({ share, samples }, { row[1], row[2] })
+      compared = compared + 1
+    end
+    assert.is_true(compared > 1, theirs)
+  end)
+
+  it("syscalls agrees with strace -c, live and in replay", function()
+    needs.tracepoints()
+    needs.program "strace"
+    -- Under strace, even an ignored SIGCHLD would interrupt a call. The parent makes only wait4.
+    local command = recipes.program "getppid 500 numbered 40 sleep 1 fork 1 getppid 9"
+    local ours = expect.status(0, box:record("-s", "syscalls", "--", command)).stdout
+    expect.output(ours, box:hookperf("replay", "-s", "syscalls"))
+    local theirs = box:run("strace", "-cfq", "-U", "name,calls,errors", command).stderr
+    local function counts(report)
+      local found = {}
+      for name, calls, errors in report:gmatch "\n([%l%d_]+) +(%d+) *(%d*)" do
+        found[name] = name ~= "total" and { tonumber(calls), tonumber(errors) or 0 } or nil
+      end
+      return found
+    end
+    assert.same({ 40, 40 }, counts(ours).lseek)
+    assert.same(counts(theirs), counts(ours))
+  end)
+
+  local function finds_the_sleep(...)
+    needs.bpf()
+    local result = box:run({ ... }, "record", "-s", "offcpu", "--set", "format=folded", NAP, 100)
+    local slept = napped(result)
+    local found = result.stdout:match "\nnap;[^\n]*main;[^\n]*nanosleep[^\n]*schedule (%d+)\n"
+    assert_between(0.95 * 100e6, assert(tonumber(found), result.stdout), slept)
+    assert.is_false(box:exists "perf.data")
+  end
+
+  it("offcpu finds a 100 ms sleep #guest", function()
+    finds_the_sleep(sandbox.binary)
+  end)
+
+  it("offcpu finds it in a PID namespace, without a compiler", function()
+    needs.root()
+    finds_the_sleep("unshare", "-pf", "--mount-proc", "env", "CLANG=false", sandbox.binary)
+  end)
+
+  it("offcpu counts a sleep that outlasts the recording, and no other task's", function()
+    needs.bpf()
+    box:spawn(recipes.program(("name bystander sleep 20 "):rep(200)))
+    local result = expect.status(0, box:record("-s", "offcpu", "--duration", "500ms", NAP, 60000))
+    assert.equal("1", support.row(result.stdout, "nanosleep")[2])
+    assert.is_nil(result.stdout:find "bystander")
+  end)
+
+  it("runqlat agrees with the scheduler's own account #guest", function()
+    needs.bpf()
+    if not shell.exists "/proc/self/schedstat" then
+      needs.excuse "needs a kernel with scheduler statistics"
+    end
+    -- Each turn of the shell that had begun when it read the file is also counted by the hook.
+    local script = "for i in 1 2 3 4 5; do sleep 0.01; done; read x y turns < /proc/$$/schedstat"
+    local command = { "sh", "-c", script .. "; echo $turns" }
+    local result = box:record("-s", "runqlat", "--no-inherit", command)
+    local turns, waits = expect.status(0, result).stdout:match "^(%d+)\n(%d+) waits"
+    assert_between(5, tonumber(waits), turns + 3)
+  end)
+end)

@@ -1,0 +1,66 @@
+-- What the specs of the shipped hooks share.
+local assert = require "luassert"
+local dkjson = require "dkjson"
+local sandbox = require "spec.support.sandbox"
+local testing = require "hookperf.testing"
+
+local support = {}
+
+support.HOSTILE = { 'a b;"c\\\n\255', "</script><!--" }
+support.HOSTILE_SHOWN = 'a b;"c\\\\x0a\\xff' -- the first, as report.escape has it
+
+-- A command whose threads have those names.
+support.HOSTILE_COMMAND = {
+  "--", sandbox.workload "steps",
+  "name", support.HOSTILE[1], "spin", 40, "name", support.HOSTILE[2], "spin", 40,
+}
+
+function support.start(hook, settings)
+  local run = testing.load(hook, { set = settings, target = 7 })
+  assert.is_true(run:start())
+  return run
+end
+
+-- Returns stdout and stderr.
+function support.finish(run)
+  run:finish()
+  assert.same({}, run:faults())
+  return run:output(), run:output "stderr"
+end
+
+-- A whole run over the given samples.
+function support.feed(hook, settings, samples)
+  local run = support.start(hook, settings)
+  for _, sample in ipairs(samples) do
+    run:sample(sample)
+  end
+  return support.finish(run)
+end
+
+function support.decode(text)
+  local value, after, problem = dkjson.decode(text)
+  assert(value and text:find("^%s*$", after), tostring(problem) .. " in:\n" .. text)
+  return value
+end
+
+-- The cells of the table row that holds `text`. Empty cells are left out.
+function support.row(report, text)
+  for line in report:gmatch "[^\n]+" do
+    if line:find(text, 1, true) then
+      local cells = {}
+      for cell in (line .. "  "):gmatch " *(.-)  +" do
+        cells[#cells + 1] = cell
+      end
+      return cells
+    end
+  end
+  error(("no row has '%s' in:\n%s"):format(text, report), 2)
+end
+
+-- The opposite of report.duration.
+function support.nanoseconds(text)
+  local number, unit = text:match "^([%d.]+) (%l+)$"
+  return number * ({ ns = 1, us = 1e3, ms = 1e6, s = 1e9 })[unit]
+end
+
+return support
