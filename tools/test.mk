@@ -1,6 +1,6 @@
 # The specs, on this kernel and on Debian's, and the programs that they record.
 
-SPEC ?= spec
+SPEC ?= $(filter-out spec/consumers,$(wildcard spec/*))
 
 workload_sources := $(wildcard spec/workloads/*.c spec/workloads/*.cc)
 workloads := $(patsubst spec/%,$(BUILD)/%,$(basename $(workload_sources)))
