@@ -26,7 +26,10 @@ describe("a stack-trace map", function()
     ]] .. source), ...))
   end
 
-  local THRICE = { "--", "sh", "-c", '"$@"; "$@"; "$@"; sleep 0.2', "sh", recipes.program "getppid 1" }
+  -- In `commands`, "$@" is a short process that makes one call. The shell makes one too.
+  local function shell_running(commands)
+    return { "--", "sh", "-c", commands, "sh", recipes.program "getppid 1" }
+  end
   local FROM_STEPS = 'local function from_steps(site) return site.pid ~= hp.target.pid end '
 
   it("names frames after the process has exited #guest", function()
@@ -47,7 +50,7 @@ describe("a stack-trace map", function()
     passes(FROM_STEPS .. [[
       maps.calls:on("site", function(site) if from_steps(site) then check(site) end end)
       hp.on("record_end", function() assert.equal(3, checked); done() end)
-    ]], THRICE)
+    ]], shell_running '"$@"; "$@"; "$@"; sleep 0.2')
   end)
 
   it("names frames of a process that came and went during the hook call", function()
@@ -61,8 +64,7 @@ describe("a stack-trace map", function()
         end
         done()
       end)
-    ]], "--hook-timeout", "60s", "--", "sh", "-c", 'sleep 0.2; "$@"; "$@"; "$@"; :>finished; sleep 0.2',
-      "sh", recipes.program "getppid 1")
+    ]], "--hook-timeout", "60s", shell_running 'sleep 0.2; "$@"; "$@"; "$@"; :>finished; sleep 0.2')
   end)
 end)
 

@@ -125,7 +125,8 @@ describe("a hook for records", function()
       hp.on("fault", function(fault) print(fault.point, fault.kind) end)
       hp.on("record_end", function() print(seen) end)
     ]], "--hook-timeout", "200ms", support.getppid(10))
-    expect.contains(expect.status(123, result).stderr, "hook 'record' (script.lua:2) disabled: oops")
+    expect.status(123, result)
+    expect.contains(result.stderr, "hook 'record' (script.lua:2) disabled: oops")
     assert.equal("record\terror\nrecord\ttimeout\n8\t1\n55\n", result.stdout)
   end)
 
@@ -152,6 +153,26 @@ describe("a hook for records", function()
         done()
       end)
     ]], recipes.GETPPID, "--duration", "1s", recipes.steps "getppid 5000 sleep 600000")
+  end)
+
+  it("is called from compiled code that allocates nothing", function()
+    needs.host()
+    passes([[
+      local obj, seen, before = load "streams", 0, nil
+      obj.maps.ring:on("__u64", function(number) seen = number end)
+      hp.on("exec", function() while obj.globals.sent < 200000 do nap(0.01) end end)
+      hp.on("record_start", function()
+        collectgarbage "stop"
+        before = collectgarbage "count"
+      end)
+      hp.on("record_end", function()
+        local bytes = (collectgarbage "count" - before) * 1024
+        assert.equal(200000, seen)
+        -- The interpreter boxes four pointers and integers for each record, at 16 bytes or more.
+        assert.is_true(bytes < 200000 * 16, bytes .. " bytes")
+        done()
+      end)
+    ]], "--hook-timeout", "60s", support.getppid(200000))
   end)
 
   it("gets records that woke nobody", function()

@@ -42,6 +42,8 @@ static Dwarf_Die *type_of(Dwarf_Die *entry, Dwarf_Die *type)
     return dwarf_formref_die(dwarf_attr(entry, DW_AT_type, &attribute), type);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): types nest, as far as MOST_DEPTH. */
+
 static int convert_type_of(struct import *import, Dwarf_Die *entry)
 {
     Dwarf_Die type;
@@ -182,6 +184,8 @@ static int search(struct import *import, Dwarf_Die *scope, struct suggestion *wa
     }
     return id;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 uint32_t dwarf_types_import(void *image, size_t size, struct suggestion *wanted, struct btf *btf,
                             bool *has_dwarf)

@@ -9,9 +9,12 @@
 #include "base/files.h"
 #include "base/thread.h"
 
-/* A program can submit without waking anyone, so the buffers are also emptied this often. */
-#define IDLE_ROUND_MS 50
-#define WAITING_ROUND_MS 5
+/* Not every record wakes the thread, so the buffers are also emptied this often. */
+#define ROUND_MS 10
+#define FULL_PAUSE_US 1000
+/* A reader that keeps up with each record makes the program pay for a wake-up each time. */
+#define SMALL_ROUND_BYTES (16U << 10)
+#define GATHERING_PAUSE_US 50
 /* Small rounds are joined into bundles of about this size. */
 #define BUNDLE_BYTES (60U << 10)
 
@@ -25,6 +28,7 @@ struct hp_inbox {
     pthread_mutex_t feeds_lock;
     ARRAY(struct feed *) feeds;
     uint32_t streams;
+    struct buffer collected; /* the thread's own, until it has ended */
 
     pthread_mutex_t bundles_lock;
     ARRAY(struct buffer) bundles;
@@ -50,55 +54,58 @@ void inbox_configure(struct hp_inbox *inbox, const struct inbox_options *options
     inbox->options = *options;
 }
 
-static void post(struct hp_inbox *inbox, const struct buffer *letters)
+/* Passes on what was collected. The caller has locked the bundles, and this unlocks them. */
+static void post_and_unlock(struct hp_inbox *inbox)
 {
-    pthread_mutex_lock(&inbox->bundles_lock);
-
+    struct buffer *letters = &inbox->collected;
     size_t count = inbox->bundles.count;
+
     if (!count || inbox->bundles.items[count - 1].size >= BUNDLE_BYTES)
         array_push(&inbox->bundles, (struct buffer){0});
     buffer_append(&inbox->bundles.items[inbox->bundles.count - 1], letters->bytes, letters->size);
     inbox->bytes += letters->size;
     pthread_mutex_unlock(&inbox->bundles_lock);
+    buffer_truncate(letters, 0);
     if (!count)
         eventfd_write(inbox->ready_fd, 1);
 }
 
-/* Returns whether more is known to wait. `letters` is room to work in. */
-static bool collect(struct hp_inbox *inbox, struct buffer *letters, bool to_the_last)
+/* Returns whether more is known to wait. */
+static bool collect(struct hp_inbox *inbox, bool to_the_last)
 {
     bool more = false;
 
     pthread_mutex_lock(&inbox->feeds_lock);
     array_each (feed, &inbox->feeds)
-        more |= (*feed)->collect(*feed, letters, to_the_last);
+        more |= (*feed)->collect(*feed, &inbox->collected, to_the_last);
     pthread_mutex_unlock(&inbox->feeds_lock);
-    if (letters->size)
-        post(inbox, letters);
-    buffer_truncate(letters, 0);
     return more;
 }
 
 static void *run(void *argument)
 {
     struct hp_inbox *inbox = argument;
-    AUTO_BUFFER struct buffer letters = {0};
     struct epoll_event ignored;
 
     /* Where that is allowed, a busy workload cannot keep this thread from a filling buffer. */
     setpriority(PRIO_PROCESS, gettid(), -20);
 
     while (!inbox->stopped) {
-        bool is_full = inbox->bytes > inbox->options.limit;
-        bool more = !is_full && collect(inbox, &letters, false);
+        bool is_full = inbox->bytes + inbox->collected.size > inbox->options.limit;
+        bool more = !is_full && collect(inbox, false);
+        size_t size = inbox->collected.size;
 
+        /* The main thread may have lost its CPU with the lock in hand, so it is not waited for. */
+        if (size && pthread_mutex_trylock(&inbox->bundles_lock) == 0)
+            post_and_unlock(inbox);
         if (inbox->bytes)
             inbox->options.alert(inbox->options.context);
         if (is_full)
-            usleep(1000);
+            usleep(FULL_PAUSE_US);
+        else if (size && size < SMALL_ROUND_BYTES)
+            usleep(GATHERING_PAUSE_US);
         else if (!more)
-            epoll_wait(inbox->epoll_fd, &ignored, 1,
-                       inbox->bytes ? WAITING_ROUND_MS : IDLE_ROUND_MS);
+            epoll_wait(inbox->epoll_fd, &ignored, 1, ROUND_MS);
     }
     return NULL;
 }
@@ -152,6 +159,7 @@ void inbox_free(struct hp_inbox *inbox)
     array_each (bundle, &inbox->bundles)
         buffer_free(bundle);
     array_free(&inbox->bundles);
+    buffer_free(&inbox->collected);
     buffer_free(&inbox->opened);
     close_descriptors(inbox);
     free(inbox);
@@ -184,10 +192,12 @@ void inbox_remove(struct hp_inbox *inbox, struct feed *feed)
 
 void inbox_collect_last(struct hp_inbox *inbox)
 {
-    AUTO_BUFFER struct buffer letters = {0};
-
     stop(inbox);
-    collect(inbox, &letters, true);
+    collect(inbox, true);
+    if (inbox->collected.size) {
+        pthread_mutex_lock(&inbox->bundles_lock);
+        post_and_unlock(inbox);
+    }
 }
 
 bool inbox_has_letters(const struct hp_inbox *inbox)

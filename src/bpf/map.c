@@ -265,9 +265,10 @@ struct hp_map *hp_map_open_pinned(const char *path)
 void hp_map_close_pinned(struct hp_map *map)
 {
     OWN_CODE;
-    AUTO_CLOSE int fd = self_of(map)->fd;
+    int fd = self_of(map)->fd;
 
     btf__free((struct btf *)map->btf);
     free((char *)map->name);
     map_free(map);
+    close(fd);
 }

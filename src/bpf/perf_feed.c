@@ -165,7 +165,8 @@ static int open_rings(struct perf_feed *self, int map_fd)
         .sample_period = 1,
         .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_RAW,
         .read_format = support->lost_counts ? PERF_FORMAT_LOST : 0,
-        .wakeup_events = 1,
+        .watermark = true,
+        .wakeup_watermark = SMALLEST_RING / 2,
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
     };

@@ -129,7 +129,7 @@ static bool is_out_of_time(const struct recording *recording)
 {
     uint64_t since = signals_stop_time();
 
-    if (capture_end(recording->capture) == CAPTURE_DEADLINE)
+    if (recording->capture && capture_end(recording->capture) == CAPTURE_DEADLINE)
         since = capture_end_time(recording->capture);
     return since && clock_now() > since + LAST_HOOK_TIME;
 }
@@ -155,13 +155,13 @@ static enum pace attend(void *context)
     return recording->catching_up ? PACE_CATCH_UP : PACE_NORMAL;
 }
 
-/* The programs have stopped, so this ends. */
-static void deliver_last_records(struct recording *recording)
+/* What the buffers hold now. Even if time is up, hooks have until `grace_end`. */
+static void deliver_last_records(struct recording *recording, uint64_t grace_end)
 {
     struct delivery *delivery = &recording->delivery;
 
     inbox_collect_last(delivery->inbox);
-    while (!is_out_of_time(recording) && delivery_take_turn(delivery))
+    while ((clock_now() < grace_end || !is_out_of_time(recording)) && delivery_take_turn(delivery))
         outcome_flush_stdout();
     delivery_give_up(delivery);
 }
@@ -184,10 +184,7 @@ static void run_end_programs(void *context)
                                              .duration = (uint64_t)shared->now,
                                              .exit_status = shared->exit_status,
                                          });
-    /* What they have sent is part of the ending, so it has no deadline. */
-    inbox_collect_last(recording->delivery.inbox);
-    while (delivery_take_turn(&recording->delivery))
-        outcome_flush_stdout();
+    deliver_last_records(recording, clock_now() + LAST_HOOK_TIME);
 }
 
 void recording_connect(struct recording *recording)
@@ -334,7 +331,7 @@ int recording_run(struct recording *recording)
                           *cpu, end_time);
     }
 
-    deliver_last_records(recording);
+    deliver_last_records(recording, 0);
 
     int result = pipeline_finish(pipeline, end_time);
     workload_reap(&recording->workload);

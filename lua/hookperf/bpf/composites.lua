@@ -27,9 +27,15 @@ local ffi = require "ffi"
 local composites = {}
 
 --- The bytes that a table was read from, for the types that a table cannot capture: those with
---- padding, overlapping members or text. A key has to go back to the kernel as it came.
----@type table<table, string>
-local origins = setmetatable({}, { __mode = "k" })
+--- padding, overlapping members or text. A key has to go back to the kernel as it came. They are
+--- in a metatable of its own, which costs far less than an entry in a weak table.
+---@param value any
+---@return string?
+function composites.origin(value)
+  local metatable = getmetatable(value)
+  local origin = type(metatable) == "table" and rawget(metatable, "origin")
+  return type(origin) == "string" and origin or nil
+end
 
 --- Writes a part only if it changed, so that one member of a union does not undo another.
 ---@param codec hookperf.Codec
@@ -53,13 +59,14 @@ end
 ---@return hookperf.Codec
 local function remember_origins(codec)
   local size, read, write = codec.size, codec.read, codec.write
+  local function bytes(value)
+    return composites.encode(codec, value)
+  end
   function codec.read(at)
-    local value = read(at)
-    origins[value] = ffi.string(at, size)
-    return value
+    return (setmetatable(read(at), { origin = ffi.string(at, size), __bytes = bytes }))
   end
   function codec.write(at, value, old)
-    local origin = not old and origins[value]
+    local origin = not old and composites.origin(value)
     if origin and #origin == size then
       ffi.copy(at, origin, size)
       old = read(at)

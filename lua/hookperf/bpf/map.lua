@@ -369,7 +369,7 @@ function maps.pinned(path)
   if not native.live then
     check.fail("hp.bpf.pinned: %s is in the kernel, and only a recording uses that", path)
   end
-  local handle = C.hp_map_open_pinned(path)
+  local handle = C.hp_map_open_pinned(path) --[[@as ffi.cdata*]]
   if handle == nil then
     check.fail("hp.bpf.pinned: %s", native.failure())
   end

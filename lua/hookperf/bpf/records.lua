@@ -13,16 +13,6 @@ local C = native.C
 
 local records = {}
 
---- The bytes of the records that their type does not account for.
----@type table<table, string>
-local as_sent = setmetatable({}, { __mode = "k" })
-
-local ODD_LENGTH = {
-  __bytes = function(record)
-    return as_sent[record] or check.fail "hp.bpf.bytes: that table is not a record"
-  end,
-}
-
 ---@type hookperf.RecordType
 local UNTYPED = {
   read = function(at, length)
@@ -56,7 +46,7 @@ local function typed(codec, is_padded)
       record[tail.name] = tail.codec.read_rest(at + tail.offset, math.max(length - tail.offset, 0))
     end
     if type(record) == "table" then
-      as_sent[setmetatable(record, ODD_LENGTH)] = ffi.string(at, length)
+      setmetatable(record, { origin = ffi.string(at, length), __bytes = composites.origin })
     end
     return record
   end

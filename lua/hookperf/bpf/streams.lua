@@ -30,8 +30,14 @@ function streams.add(map, type, fn)
   if stream == -1 then
     check.fail("%s: %s", map.label, native.failure())
   end
-  local script = scripts.current()
-  return hooks.add { point = point, script = script, fn = fn, map = map, type = type, stream = stream }
+  return hooks.add {
+    point = point,
+    script = scripts.current(),
+    fn = fn,
+    map = map,
+    type = type,
+    stream = stream,
+  }
 end
 
 ---@type table<integer, hookperf.RecordHook[]>
