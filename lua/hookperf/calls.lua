@@ -24,16 +24,26 @@ function calls.handler(value)
   return rawequal(value, calls.EXIT) and value or traceback.capture(value)
 end
 
+--- Sends output to a REPL client, or with 0 back to where it went. Does nothing for nil.
+---@param client integer?
+function calls.print_to(client)
+  if client then
+    C.hp_print_to(native.engine, client)
+  end
+end
+
 --- Calls a hook in a frame of its own. dispatch.lua has this inlined for samples.
 ---@param hook hookperf.Hook
 ---@param ... any
 ---@return boolean ok false also if it caught the error of an overrun and returned
 ---@return any result
 function calls.protect(hook, ...)
-  scripts.running, shared.running = hook, hook.label
+  scripts.running, shared.running, hook.calls = hook, hook.label, (hook.calls or 0) + 1
+  calls.print_to(hook.client)
   shared.serial = shared.serial + 1
   local ok, result = xpcall(hook.fn, calls.handler, ...)
   shared.serial = shared.serial + 1
+  calls.print_to(hook.client and 0)
   if ok and shared.overrun ~= C.HP_OVERRUN_NONE then
     return false, nil
   end
@@ -90,6 +100,8 @@ function calls.diagnose(result)
     local seconds = tonumber(shared.time_limit) / 1e9
     thrown.message = ("timeout: one call ran for more than %g s (--hook-timeout)"):format(seconds)
     return thrown, "timeout"
+  elseif overrun == C.HP_OVERRUN_INTERRUPT then
+    thrown.message = "interrupted"
   elseif overrun == C.HP_OVERRUN_STACK then
     thrown.message = "stack overflow"
     collect() -- shrinks the stack, so that the next overflow has to grow it again
@@ -105,7 +117,11 @@ end
 ---@param script hookperf.Script
 local function unload(script)
   hooks.remove_script(script)
-  script.state = {}
+  script.state, script.locals = {}, nil
+  for name in next, script.globals do
+    script.globals[name] = nil
+  end
+  scripts.release(script, nil)
   C.hp_log(true, ("%s is unloaded, with all its hooks"):format(script.path))
   -- Compiled code keeps alive what it refers to, and finalizers need a second collection.
   jit.flush()
@@ -129,9 +145,11 @@ function calls.fail(hook, result)
   end
   local place = thrown.place or hook.place
   local headline = ("hook '%s' (%s) disabled: %s"):format(hook.point.name, place, thrown.message)
-  hooks.remove(hook)
+  hooks.disable(hook, place .. ": " .. thrown.message)
   shared.faulted = true
+  calls.print_to(hook.client)
   C.hp_log(true, headline .. traceback.format(thrown))
+  calls.print_to(hook.client and 0)
   if kind == "memory" then
     unload(hook.script)
   end

@@ -16,7 +16,7 @@ local C, shared = native.C, native.shared
 local dispatch = {}
 
 local LOOP = [[
-local shared, samples, list, View, scripts, xpcall, cast, handler, fail, DROPPED = ...
+local shared, samples, list, View, scripts, xpcall, cast, handler, fail, print_to, DROPPED = ...
 return function()
   for at = shared.cursor, shared.limit - 1 do
     shared.cursor = at
@@ -34,9 +34,12 @@ local CALL = [[
       local hook = list[$INDEX]
       if hook.wants[event] and hook.live then
         local serial = shared.serial + 1
+        hook.calls = hook.calls + 1
+        if $HAS_CLIENT then print_to(hook.client) end
         scripts.running, shared.running, shared.serial = hook, hook.label, serial
         local ok, result = xpcall(hook.fn, handler, cast(View, serial), hook.ctx)
         shared.serial = serial + 1
+        if $HAS_CLIENT then print_to(0) end
         if not ok or shared.overrun ~= 0 then
           fail(hook, not ok and result)
         elseif $IS_FILTER and result == false then
@@ -63,15 +66,16 @@ local MOST_UNROLLED = 32
 ---@param list hookperf.Hook[]
 ---@return string
 local function calls_of(list)
-  local function call(index, is_filter)
-    return (CALL:gsub("$([%u_]+)", { INDEX = index, IS_FILTER = is_filter }))
+  local function call(index, is_filter, has_client)
+    local values = { INDEX = index, IS_FILTER = is_filter, HAS_CLIENT = has_client }
+    return (CALL:gsub("$([%u_]+)", values))
   end
   if #list > MOST_UNROLLED then
-    return "for i = 1, #list do\n" .. call("i", "hook.point.breakable") .. "end"
+    return "for i = 1, #list do\n" .. call("i", "hook.point.breakable", "hook.client") .. "end"
   end
   local blocks = {}
   for i, hook in ipairs(list) do
-    blocks[i] = call(i, tostring(hook.point.breakable))
+    blocks[i] = call(i, tostring(hook.point.breakable), tostring(hook.client ~= nil))
   end
   return table.concat(blocks)
 end
@@ -101,7 +105,7 @@ local function compile()
   local make_loop = assert(loadstring(source, "=[hookperf.dispatch loop]"))
   loop = make_loop(
     shared, shared.samples, list, View, scripts,
-    xpcall, ffi.cast, calls.handler, calls.fail, C.HP_DROPPED
+    xpcall, ffi.cast, calls.handler, calls.fail, calls.print_to, C.HP_DROPPED
   )
   compiled_revision = hooks.revision
 end

@@ -112,10 +112,10 @@ end
 function environment.new(script)
   local globals = setmetatable({}, { __index = _G })
   globals._G = globals
-  if script.is_inline or script.object then
+  if script.origin.is_inline or script.origin.object then
     globals.hp = hp
   end
-  if not script.is_inline then
+  if not script.origin.is_inline then
     globals.require = require_for(script, globals)
   end
   return globals

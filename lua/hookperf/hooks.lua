@@ -2,6 +2,7 @@
 local check = require "hookperf.check"
 local ffi = require "ffi"
 local native = require "hookperf.native"
+local scripts = require "hookperf.scripts"
 local traceback = require "hookperf.traceback"
 
 local C, shared = native.C, native.shared
@@ -11,6 +12,7 @@ local C, shared = native.C, native.shared
 ---@field id integer? nil for those that C does not fire
 ---@field argument string?
 ---@field breakable boolean?
+---@field on_change function?
 ---@field hooks hookperf.Hook[] replaced, never changed, so that a loop over it is safe
 
 ---@class hookperf.Hook
@@ -22,7 +24,12 @@ local C, shared = native.C, native.shared
 ---@field pattern string? the events that it is narrowed to
 ---@field place string? where it is defined
 ---@field label string? the hook in words, such as "hook 'sample' (count.lua:3)"
+---@field id integer?
 ---@field live boolean?
+---@field calls integer?
+---@field last_fault string?
+---@field client integer? the REPL client that gets what it prints
+---@field from_prompt boolean? a line made it, or a hook that a line made
 ---@field handle hookperf.HookHandle?
 ---@field wants table<integer, boolean>? by event index; kept by the dispatcher
 
@@ -61,51 +68,122 @@ function hooks.revise()
   shared.interrupted = 1
 end
 
-local function retired() end
+--- The live hooks and the disabled ones, in the order in which they run.
+---@type hookperf.Hook[]
+local registered = {}
+local last_id = 0
+
+---@return hookperf.Hook[]
+function hooks.all()
+  return registered
+end
 
 ---@param point hookperf.Point
----@param without hookperf.Hook?
----@param with hookperf.Hook? takes the place of `without`, or else goes last
-local function rebuild(point, without, with)
+local function rebuild(point)
   local list = {}
-  for _, hook in ipairs(point.hooks) do
-    if hook ~= without then
-      list[#list + 1] = hook
-    else
-      list[#list + 1], with = with, nil
-      -- The dispatcher and the script's handle may hold on to the hook for a while.
-      hook.live, hook.fn, hook.ctx = false, retired, nil
-    end
+  for _, hook in ipairs(registered) do
+    list[#list + 1] = hook.point == point and hook.live and hook or nil
   end
-  list[#list + 1] = with
   point.hooks = list
   if point.id then
     shared.hooks[point.id] = #list
   end
   if point.argument == "sample" then
     hooks.revise()
+  elseif point.on_change then
+    point.on_change()
+  end
+end
+
+---@param hook hookperf.Hook?
+---@return integer?
+local function position_of(hook)
+  for i, other in ipairs(registered) do
+    if other == hook then
+      return i
+    end
+  end
+  return nil
+end
+
+local function retired() end
+
+---@param hook hookperf.Hook
+function hooks.remove(hook)
+  -- The dispatcher and the script's handle may hold on to the hook for a while.
+  hook.live, hook.fn, hook.ctx = false, retired, nil
+  local position = position_of(hook)
+  if position then
+    table.remove(registered, position)
+    rebuild(hook.point)
+  end
+end
+
+--- Switches a hook off, but keeps its place.
+---@param hook hookperf.Hook
+---@param fault string
+function hooks.disable(hook, fault)
+  hook.live, hook.last_fault = false, fault
+  rebuild(hook.point)
+end
+
+---@param hook hookperf.Hook
+function hooks.enable(hook)
+  hook.live = true
+  rebuild(hook.point)
+end
+
+---@param script hookperf.Script
+function hooks.remove_script(script)
+  for i = #registered, 1, -1 do
+    if registered[i].script == script then
+      hooks.remove(registered[i])
+    end
   end
 end
 
 ---@param hook hookperf.Hook
-function hooks.remove(hook)
-  if hook.live then
-    rebuild(hook.point, hook)
+---@param before hookperf.Hook? by default it goes last, or takes the place of its namesake
+local function register(hook, before)
+  local namesake
+  for _, other in ipairs(registered) do
+    if hook.name and other.name == hook.name and other.point == hook.point then
+      namesake = other
+    end
+  end
+  hook.live = true
+  table.insert(registered, position_of(before or namesake) or #registered + 1, hook)
+  rebuild(hook.point)
+  if namesake then
+    if namesake.live then
+      native.notice("hook '%s' named '%s' is replaced by a new one", hook.point.name, hook.name)
+    end
+    hooks.remove(namesake)
   end
 end
 
---- Removes all hooks of a script.
+--- Puts the staged hooks of a script where those of `old` were. Hooks from the prompt stay.
+---@param old hookperf.Script?
 ---@param script hookperf.Script
-function hooks.remove_script(script)
-  for _, points in ipairs { hooks.points, { hooks.timer_point, hooks.record_point } } do
-    for _, point in pairs(points) do
-      for _, hook in ipairs(point.hooks) do
-        if hook.script == script then
-          hooks.remove(hook)
-        end
-      end
+function hooks.swap(old, script)
+  local leaving, first_at = {}, {}
+  for _, hook in ipairs(registered) do
+    if hook.script == old and hook.from_prompt then
+      hook.script = script
+    elseif hook.script == old then
+      leaving[#leaving + 1], first_at[hook.point] = hook, first_at[hook.point] or hook
+      hook.name = nil
     end
   end
+  for _, hook in ipairs(script.staged) do
+    if hook.fn ~= retired then
+      register(hook, first_at[hook.point])
+    end
+  end
+  for _, hook in ipairs(leaving) do
+    hooks.remove(hook)
+  end
+  hooks.revise()
 end
 
 ---@class hookperf.HookHandle
@@ -117,14 +195,10 @@ end
 ---@param hook hookperf.Hook
 ---@return hookperf.HookHandle
 function hooks.add(hook)
-  local replaced
-  for _, other in ipairs(hook.point.hooks) do
-    if hook.name and other.name == hook.name then
-      native.notice("hook '%s' named '%s' is replaced by a new one", hook.point.name, hook.name)
-      replaced = other
-    end
-  end
-  hook.live = true
+  local creator = scripts.running
+  last_id = last_id + 1
+  hook.id, hook.calls = last_id, 0
+  hook.client, hook.from_prompt = creator and creator.client, creator and creator.from_prompt
   hook.place = traceback.definition(hook.fn) or hook.script.path
   hook.label = ("hook '%s' (%s)"):format(hook.point.name, hook.place)
   hook.handle = {
@@ -133,7 +207,11 @@ function hooks.add(hook)
     script = hook.script.path,
     remove = function() hooks.remove(hook) end,
   }
-  rebuild(hook.point, replaced, hook)
+  if hook.script.staged then
+    table.insert(hook.script.staged, hook)
+  else
+    register(hook)
+  end
   return hook.handle
 end
 

@@ -44,6 +44,9 @@ function hp.on(point, fn, opts)
   if opts.event and known.argument ~= "sample" then
     check.fail("hp.on: option 'event' is for 'filter' and 'sample', not for '%s'", point)
   end
+  if point == "switch" and scripts.loaded and shared.live and not shared.has_switches then
+    native.notice "context switches are not being recorded; start with --switch-events"
+  end
   return hooks.add {
     point = known,
     script = scripts.current(),
@@ -125,6 +128,15 @@ local function add_events(spec, opts)
   return indexes
 end
 
+--- Those that go to the file stay open.
+---@param added { indexes: integer[], is_closed: boolean? }
+local function close_events(added)
+  for _, index in ipairs(added.is_closed and {} or added.indexes) do
+    C.hp_event_release(engine, index)
+  end
+  added.is_closed = true
+end
+
 ---@class hookperf.Event
 ---@field close fun(self: hookperf.Event) only for an event that was added after the start
 
@@ -134,25 +146,29 @@ end
 ---@param opts hookperf.EventOptions?
 ---@return hookperf.Event
 function hp.event(spec, opts)
-  local script, is_late = scripts.current(), scripts.loaded
-  local indexes = add_events(spec, opts)
-  script.events = script.events or (not is_late and {}) or nil
-  for _, index in ipairs(script.events and indexes or {}) do
+  local script = scripts.current()
+  local added = scripts.hold({ "hp.event", spec, opts }, function()
+    return { indexes = add_events(spec, opts), is_late = scripts.loaded }
+  end, function(held)
+    return not held.is_closed
+  end, close_events)
+
+  script.events = script.events or (script.is_loading and {}) or nil
+  for _, index in ipairs(script.events and added.indexes or {}) do
     script.events[index] = true
   end
   events.all()
   hooks.revise()
 
-  local function close()
-    if not is_late then
-      check.fail "only an event that was added after the start can be closed; see hp.pause"
-    end
-    for _, index in ipairs(indexes) do
-      C.hp_event_release(engine, index)
-    end
-    indexes = {}
-  end
-  return { close = close }
+  added.handle = added.handle or {
+    close = function()
+      if not added.is_late then
+        check.fail "only an event that was added after the start can be closed; see hp.pause"
+      end
+      close_events(added)
+    end,
+  }
+  return added.handle
 end
 
 --- Declares an option, and returns its `--set` value as the type of `default`, or else `default`.

@@ -6,11 +6,11 @@ local dispatch = require "hookperf.dispatch"
 local environment = require "hookperf.environment"
 local ffi = require "ffi"
 local hooks = require "hookperf.hooks"
+local loader = require "hookperf.loader"
 local native = require "hookperf.native"
 local options = require "hookperf.options"
 local scripts = require "hookperf.scripts"
 local timers = require "hookperf.timers"
-local traceback = require "hookperf.traceback"
 
 local runtime = {}
 
@@ -34,54 +34,22 @@ function runtime.set(_, setting)
   options.set(ffi.string(setting))
 end
 
---- The Lua in a BPF object runs once that is loaded, and finds it in `...`.
----@param object string
----@param chunk function
----@return function
-local function after_loading(object, chunk)
-  return function()
-    chunk(require("hookperf.bpf").load(object))
-  end
-end
-
 ---@param pointer lightuserdata a `const struct hp_script *`
 ---@return boolean
 function runtime.load(_, pointer)
   local given = ffi.cast("const struct hp_script *", pointer) --[[@as any]]
-  ---@type hookperf.Script
-  local script = {
-    path = ffi.string(given.path),
-    dir = ffi.string(given.directory),
+  local path, dir = ffi.string(given.path), ffi.string(given.directory)
+  local script = loader.new(path, dir, {
+    source = ffi.string(given.source, given.size),
+    file = native.string(given.file),
     is_inline = given.is_inline,
     object = native.string(given.object),
-    state = {},
-    options = {},
-  }
+    source_path = native.string(given.source_path),
+  })
   table.insert(scripts.all, script)
-
-  local source = ffi.string(given.source, given.size)
-  local source_path = native.string(given.source_path) or script.path
-  local chunk, problem = environment.compile(source, source_path, environment.new(script))
-  if not chunk then
-    return refuse("the script does not load: %s", problem)
-  end
-  local top_level = {
-    point = { name = "top level", hooks = {} },
-    script = script,
-    fn = script.object and after_loading(script.object, chunk) or chunk,
-    label = "the top level of " .. script.path,
-  }
-  local ok, result = calls.protect(top_level)
-  local thrown = not ok and calls.diagnose(result)
-  if not thrown then
-    return true
-  end
+  local problem = loader.run(script)
   -- A script may well refuse to run without a target or a setting, and still have options to show.
-  if native.shared.describing and #script.options > 0 then
-    return true
-  end
-  local frames = #thrown.frames > 1 and traceback.format(thrown) or ""
-  return refuse("%s: %s%s", thrown.place or script.path, thrown.message, frames)
+  return not problem or (native.shared.describing and #script.options > 0) or refuse("%s", problem)
 end
 
 ---@return boolean
@@ -89,6 +57,12 @@ function runtime.finish_loading()
   scripts.loaded = true
   local problem = options.find_unknown()
   return not problem or refuse("%s", problem)
+end
+
+--- The REPL is loaded only for a run that has one.
+function runtime.prepare_prompt()
+  scripts.loaded = true
+  runtime.serve = require("hookperf.repl").serve
 end
 
 runtime.print_options = options.print

@@ -30,13 +30,18 @@ local function earliest()
   return first
 end
 
+function hooks.timer_point.on_change()
+  earliest()
+  shared.interrupted = 1
+end
+
 ---@param script hookperf.Script
 ---@param seconds number
 ---@param fn function
 ---@return hookperf.HookHandle
 function timers.add(script, seconds, fn)
   local interval, now = math.floor(seconds * 1e9 + 0.5), clock.now()
-  local handle = hooks.add {
+  return hooks.add {
     point = hooks.timer_point,
     script = script,
     fn = fn,
@@ -44,9 +49,6 @@ function timers.add(script, seconds, fn)
     last = now,
     due = now + interval,
   }
-  earliest()
-  shared.interrupted = 1
-  return handle
 end
 
 ---@param timer hookperf.Timer

@@ -65,6 +65,14 @@ void buffer_truncate(struct buffer *buffer, size_t size)
     }
 }
 
+void buffer_consume(struct buffer *buffer, size_t size)
+{
+    if (size) {
+        memmove(buffer->bytes, buffer->bytes + size, buffer->size - size);
+        buffer_truncate(buffer, buffer->size - size);
+    }
+}
+
 const char *buffer_text(const struct buffer *buffer)
 {
     return buffer->bytes ? buffer->bytes : "";

@@ -20,6 +20,8 @@ void buffer_append_zeros(struct buffer *buffer, size_t size);
 void buffer_append_padded(struct buffer *buffer, const char *text, size_t unit);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 void buffer_truncate(struct buffer *buffer, size_t size);
+/* Removes the first `size` bytes. */
+void buffer_consume(struct buffer *buffer, size_t size);
 const char *buffer_text(const struct buffer *buffer);
 void buffer_free(struct buffer *buffer);
 

@@ -6,5 +6,6 @@
 int command_record(int argc, char **argv);
 int command_replay(int argc, char **argv);
 int command_test(int argc, char **argv);
+int command_attach(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_list(int argc, char **argv);

@@ -74,8 +74,8 @@ static int parse(const flag_list *flags, int argc, char **argv, char *options)
         if (flag->letter)
             buffer_printf(&letters, "%c%.*s", flag->letter, argument_kind(flag), "::");
     }
-    opterr = 0;
-    for (int code, at = optind; (code = getopt_long(argc, argv, letters.bytes, names, NULL)) != -1;
+    opterr = optind = 0; /* zero makes getopt start afresh */
+    for (int code, at = 1; (code = getopt_long(argc, argv, letters.bytes, names, NULL)) != -1;
          at = optind) {
         const struct flag *flag = find(flags, code);
         const char *word = argv[at];

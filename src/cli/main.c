@@ -15,6 +15,7 @@ static const struct command {
     {"record", command_record, "record perf events, running Lua hooks"},
     {"replay", command_replay, "run hooks over a perf.data, or print its samples"},
     {"test", command_test, "run the specs of your scripts, with busted"},
+    {"attach", command_attach, "open a Lua prompt in a running recording"},
     {"doctor", command_doctor, "check what this kernel and user can do"},
     {"list", command_list, "show what can be recorded or hooked"},
 };

@@ -55,10 +55,11 @@ static int prepare(struct recording *recording)
 {
     struct record_options *options = &recording->options;
     struct pipeline *pipeline = &recording->pipeline;
+    struct hp_shared *shared = &pipeline->engine->shared;
     int stdout_fd = writes_to_stdout(options) ? output_take_stdout() : 0;
 
     /* First, so that the child inherits no descriptor, thread, limit or handler of ours. */
-    if (stdout_fd < 0 ||
+    if (stdout_fd < 0 || prompt_fork_console(&options->prompt) ||
         (options->command && workload_fork(&recording->workload, options->command)))
         return -1;
     if (target_init(&recording->target, &options->target, recording->workload.pid))
@@ -68,12 +69,15 @@ static int prepare(struct recording *recording)
     recording_connect(recording);
     if (declare_events(recording))
         return -1;
-    if (pipeline->engine->shared.stopped)
+    if (shared->stopped)
         return 0;
-    if (counters_open(recording->counters, options->ring_size,
-                      options->switch_events || engine_wants(pipeline->engine, HP_POINT_SWITCH)))
+    shared->has_switches =
+        options->switch_events || engine_wants(pipeline->engine, HP_POINT_SWITCH);
+    if (counters_open(recording->counters, options->ring_size, shared->has_switches))
         return -1;
     signals_catch(recording_stop, recording);
+    if (prompt_open(&options->prompt, pipeline->engine, recording_wake, recording))
+        return -1;
     return open_sink(recording, stdout_fd);
 }
 
@@ -129,6 +133,7 @@ static int record(struct recording *recording, char **argv)
     outcome_flush_stdout();
     if (shared->stopped || signals_stop_time()) {
         shared->output = NULL;
+        prompt_close_console(&recording->options.prompt);
         return outcome_conclude(pipeline, false);
     }
 
@@ -137,6 +142,7 @@ static int record(struct recording *recording, char **argv)
         return status;
 
     bool failed = recording_run(recording) && log_failure();
+    prompt_close_console(&recording->options.prompt);
     status = outcome_conclude(pipeline, failed);
     outcome_summarize(pipeline);
     return status;
@@ -156,6 +162,7 @@ int command_record(int argc, char **argv)
                                                 : record(&recording, argv);
     }
 
+    prompt_close(&recording.options.prompt);
     signals_forget();
     capture_free(recording.capture);
     recording.capture = NULL;

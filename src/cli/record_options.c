@@ -108,6 +108,8 @@ static const struct flag target_flags[] = {
 
 static const struct flag_group groups[] = {
     {"Scripts", script_flags, FIELD(scripts)},
+    {NULL, console_flags, FIELD(prompt)},
+    {NULL, listen_flags, FIELD(prompt)},
     {"Events", event_flags, 0},
     {"Targets", target_flags, 0},
     {"Output (by default to perf.data)", sink_flags, FIELD(sink)},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/counters.h"
+#include "cli/prompt.h"
 #include "cli/scripts.h"
 #include "cli/sink_options.h"
 
@@ -15,6 +16,7 @@ struct record_options {
     uint64_t duration;
     uint64_t backlog;
     struct sink_options sink;
+    struct prompt prompt;
     char **command; /* NULL when there is none */
 };
 

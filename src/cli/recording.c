@@ -112,6 +112,14 @@ void recording_stop(void *context)
     engine_interrupt(recording->pipeline.engine);
 }
 
+void recording_wake(void *context)
+{
+    struct recording *recording = context;
+
+    if (recording->capture)
+        capture_hurry(recording->capture);
+}
+
 static void wind_down(struct recording *recording)
 {
     uint64_t signal_time = signals_stop_time();
@@ -150,6 +158,8 @@ static enum pace attend(void *context)
     if (is_out_of_time(recording))
         return PACE_FINISH;
     delivery_offer_turn(&recording->delivery);
+    recording->pipeline.engine->shared.backlog = backlog;
+    prompt_serve(&recording->options.prompt, backlog > 0);
     /* Skipping goes on down to half the limit, so that hooks see long stretches, not crumbs. */
     recording->catching_up = backlog > (recording->catching_up ? limit / 2 : limit);
     return recording->catching_up ? PACE_CATCH_UP : PACE_NORMAL;

@@ -18,7 +18,7 @@ struct recording {
     struct counters *counters;
     int_list default_events; /* those of -e, or else the one that hookperf chose */
     struct hp_bpf *bpf;
-    struct capture *volatile capture; /* read by signal handlers */
+    struct capture *_Atomic capture; /* read by signal handlers and other threads */
     struct delivery delivery;
     struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
     uint64_t looked_time;        /* when it was last refreshed */
@@ -38,6 +38,9 @@ int recording_need_default_events(struct recording *recording, const struct samp
 
 /* Asks the recording to end. Safe in a signal handler. */
 void recording_stop(void *recording);
+
+/* Makes the main thread attend to things soon. Safe in any thread. */
+void recording_wake(void *recording);
 
 /* Starts the events and the capture thread, but not yet the workload. */
 int recording_start(struct recording *recording);

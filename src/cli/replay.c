@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "cli/listing.h"
 #include "cli/outcome.h"
+#include "cli/prompt.h"
 #include "cli/scripts.h"
 #include "cli/selection.h"
 #include "cli/signals.h"
@@ -24,6 +25,7 @@ struct replay_options {
     const char *input;
     struct script_options scripts;
     struct sink_options sink;
+    struct prompt prompt;
 };
 
 struct replay {
@@ -46,6 +48,7 @@ static const struct flag input_flags[] = {
 static const struct flag_group groups[] = {
     {"Input", input_flags, 0},
     {"Scripts", script_flags, FIELD(scripts)},
+    {NULL, console_flags, FIELD(prompt)},
     {"Output", sink_flags, FIELD(sink)},
     {NULL, general_flags, FIELD(scripts)},
     {0},
@@ -65,6 +68,8 @@ static int parse_options(struct replay_options *options, int argc, char **argv)
                     argv[1 + first_operand]);
     if (options->sink.rotation.enabled && !options->sink.output)
         return fail("--switch-output needs a name for its files; add -o");
+    if (options->prompt.wants_console && strcmp(options->input, "-") == 0)
+        return fail("--repl and -i - both want stdin; read the recording from a file");
     return sink_options_check(&options->sink);
 }
 
@@ -153,7 +158,8 @@ static void connect_pipeline(struct replay *replay)
     struct hp_engine *engine = pipeline->engine;
 
     pipeline->source = (struct pipeline_source){.context = replay, .attend = attend};
-    if (!options->scripts.scripts.count && !options->sink.output && !options->sink.no_output)
+    if (!options->scripts.scripts.count && !options->sink.output && !options->sink.no_output &&
+        !options->prompt.wants_console)
         pipeline->source.inspect = list_samples;
     engine->host = (struct host){.context = replay, .add_event = add_event};
     engine->shared.bpf = replay->bpf = bpf_session_new(NULL);
@@ -173,7 +179,7 @@ static int prepare(struct replay *replay)
     bool to_stdout = options->sink.output && strcmp(options->sink.output, "-") == 0;
     int stdout_fd = to_stdout ? output_take_stdout() : 0;
 
-    if (stdout_fd < 0)
+    if (stdout_fd < 0 || prompt_fork_console(&replay->options.prompt))
         return -1;
     streams_install();
     replay->reader = reader_open(options->input, &pipeline->events, &pipeline->dsos,
@@ -237,6 +243,7 @@ static bool run(struct replay *replay)
         log_notice("stopped before the end of %s", reader_input(replay->reader)->name);
     }
     failed |= pipeline_finish(pipeline, end_time) && log_failure();
+    failed |= prompt_converse(&replay->options.prompt, pipeline->engine) && log_failure();
     return !failed;
 }
 
@@ -280,6 +287,7 @@ int command_replay(int argc, char **argv)
         status = scripts->help ? scripts_print_help(scripts, usage, groups) : replay_input(&replay);
     }
 
+    prompt_close(&replay.options.prompt);
     signals_forget();
     engine_close(replay.pipeline.engine);
     bpf_session_free(replay.bpf);

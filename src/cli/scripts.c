@@ -99,9 +99,10 @@ static int load_file(struct hp_engine *engine, const char *path)
             "cannot read the script %s: %m; -s takes the path of a Lua file or a BPF object", path);
 
     /* A script from a pipe, as in -s <(...), has no directory of its own. */
-    AUTO_FREE char *directory = realpath(path, NULL) ?: xstrdup("/dev/null/");
+    AUTO_FREE char *file = realpath(path, NULL);
+    AUTO_FREE char *directory = xstrdup(file ?: "/dev/null/");
     char *slash = strrchr(directory, '/');
-    struct hp_script script = {.path = path, .directory = directory};
+    struct hp_script script = {.path = path, .directory = directory, .file = file};
 
     *slash = '\0';
     if (ends_with(slash + 1, ".c") || ends_with(slash + 1, ".o")) {

@@ -63,7 +63,8 @@ static void check_heap(lua_State *state)
 /* An error in the middle of the runtime's own bookkeeping would leave it half done. */
 static bool may_throw_in(const char *source)
 {
-    return !starts_with(source, "=[hookperf") || starts_with(source, "=[hookperf.report");
+    return !starts_with(source, "=[hookperf") || starts_with(source, "=[hookperf.report") ||
+           starts_with(source, "=[hookperf.repl");
 }
 
 static void enforce(lua_State *state, lua_Debug *frame)
@@ -93,7 +94,7 @@ static void summon_hook(void)
 void budget_time_is_up(void)
 {
     if (budget.state && in_hook()) {
-        doom_call(HP_OVERRUN_TIME);
+        doom_call(budget.shared->cancelled ? HP_OVERRUN_INTERRUPT : HP_OVERRUN_TIME);
         summon_hook();
     }
 }

@@ -44,6 +44,7 @@ void engine_free(struct hp_engine *engine)
     symbolizer_free(engine->symbolizer);
     array_free(&engine->results.index_list);
     array_free(&engine->results.frame_list);
+    free(engine->results.path);
     free(engine);
 }
 
@@ -55,7 +56,7 @@ static int prepare(struct hp_engine *engine, const char *entry, const void *poin
             interpreter_new(engine->runtime, engine, &engine->shared, engine->hook_timeout);
     if (!engine->interpreter)
         return -1;
-    engine->shared.time_limit = MAX(engine->hook_timeout, GENEROUS_TIMEOUT);
+    engine->shared.time_limit = engine->hook_timeout;
 
     int result = interpreter_call(engine->interpreter, entry, 0, pointer);
     engine->shared.time_limit = engine->hook_timeout;
@@ -82,6 +83,11 @@ void engine_print_options(struct hp_engine *engine)
     prepare(engine, "print_options", NULL);
 }
 
+int engine_prepare_prompt(struct hp_engine *engine)
+{
+    return prepare(engine, "prepare_prompt", NULL);
+}
+
 static void forget_hooks(struct hp_engine *engine)
 {
     memset(engine->shared.hooks, 0, sizeof(engine->shared.hooks));
@@ -90,6 +96,7 @@ static void forget_hooks(struct hp_engine *engine)
 
 void engine_end_scripting(struct hp_engine *engine)
 {
+    engine->listener = 0;
     log_error("scripting ended: %s", failure_message());
     engine->shared.faulted = true;
     engine->ended = true;
@@ -106,6 +113,15 @@ static bool enter(struct hp_engine *engine, const char *entry, double number, co
         forget_hooks(engine);
     engine->shared.time_limit = engine->hook_timeout;
     return result != 0;
+}
+
+enum hp_line_verdict engine_evaluate(struct hp_engine *engine, struct hp_line *line)
+{
+    if (!engine->ended)
+        enter(engine, "serve", 0, line);
+    else if (line->size)
+        log_error("scripting has ended, so no line can run; the recording goes on");
+    return line->verdict;
 }
 
 static double since_origin(const struct hp_shared *shared, uint64_t time)
@@ -138,7 +154,7 @@ bool engine_fire(struct hp_engine *engine, enum hp_point point, const void *argu
     if (!engine_wants(engine, point))
         return true;
     if (point == HP_POINT_RECORD_START || point == HP_POINT_RECORD_END)
-        engine->shared.time_limit = MAX(engine->hook_timeout, GENEROUS_TIMEOUT);
+        engine->shared.time_limit = MAX(engine->hook_timeout, HP_GENEROUS_SECONDS * SECOND);
     return enter(engine, "fire", point, argument);
 }
 
@@ -218,6 +234,8 @@ void engine_dispatch(struct hp_engine *engine)
 
 void engine_skip(struct hp_engine *engine)
 {
+    if (engine->shared.stopped)
+        return;
     if (wants_samples(engine))
         enter(engine, "skip", 0, NULL);
     engine->shared.cursor = engine->shared.count;

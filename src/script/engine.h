@@ -23,7 +23,8 @@ struct hp_engine {
     struct interpreter *interpreter; /* NULL until a script is loaded */
     const char *runtime;             /* the Lua module that has its entries */
     uint64_t hook_timeout;
-    bool ended; /* scripting is over for this run */
+    int listener; /* the client of the prompt that the running hook prints to; else zero */
+    bool ended;   /* scripting is over for this run */
 
     /* Where the functions of surface.h put what they return. */
     struct {
@@ -33,6 +34,7 @@ struct hp_engine {
         struct hp_frame frame;
         ARRAY(struct hp_frame) frame_list;
         struct hp_frames frames;
+        char *path;
     } results;
 };
 
@@ -40,6 +42,11 @@ struct hp_engine *engine_new(const struct event_set *events, const struct tasks 
 /* Closes Lua. Its finalizers may still call the host, so this comes before the host goes. */
 void engine_close(struct hp_engine *engine);
 void engine_free(struct hp_engine *engine);
+
+/* Starts Lua if no script has, and loads the REPL. */
+int engine_prepare_prompt(struct hp_engine *engine);
+/* Between two events. What it has to say, it prints. */
+enum hp_line_verdict engine_evaluate(struct hp_engine *engine, struct hp_line *line);
 
 /* Says why, with the failure message. The recording goes on without any hook. */
 void engine_end_scripting(struct hp_engine *engine);

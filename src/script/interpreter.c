@@ -138,7 +138,7 @@ static int supervise(struct interpreter *interpreter, int (*run)(lua_State *stat
         return last_resort_recover(cause);
     }
     last_resort_aim(&landing);
-    watchdog_watch(interpreter->watchdog, interpreter->shared->time_limit);
+    watchdog_watch(interpreter->watchdog);
 
     int result = run(interpreter->state, argument);
     watchdog_rest(interpreter->watchdog);

@@ -20,6 +20,8 @@ static struct {
     atomic_bool impatient;
     struct buffer held;
     int error;
+    streams_diverter *divert;
+    void *diverter_context;
     char buffer[64 << 10];
 } out;
 
@@ -47,11 +49,24 @@ static size_t write_while_patient(const char *bytes, size_t size)
     return done;
 }
 
+static bool is_diverted(int fd, const char *bytes, size_t size)
+{
+    return out.divert && out.divert(out.diverter_context, fd, bytes, size);
+}
+
+void streams_divert(streams_diverter *divert, void *context)
+{
+    out.divert = divert;
+    out.diverter_context = context;
+}
+
 /* An error is kept for the recording to act on. It is no fault of the hook that printed. */
 static ssize_t write_stdout(void *cookie, const char *bytes, size_t size)
 {
     OWN_CODE;
 
+    if (is_diverted(STDOUT_FILENO, bytes, size))
+        return (ssize_t)size;
     progress_make_way(STDOUT_FILENO, bytes, size);
 
     size_t done = out.held.size ? 0 : write_while_patient(bytes, size);
@@ -67,6 +82,8 @@ static ssize_t write_stderr(void *cookie, const char *bytes, size_t size)
     OWN_CODE;
 
     (void)cookie;
+    if (is_diverted(STDERR_FILENO, bytes, size))
+        return (ssize_t)size;
     progress_make_way(STDERR_FILENO, bytes, size);
     fd_write_all(STDERR_FILENO, bytes, size);
     return (ssize_t)size;

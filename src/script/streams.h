@@ -9,6 +9,10 @@
 /* Call before Lua starts. Later calls do nothing. */
 void streams_install(void);
 
+/* Gets the first say over all output. Returns whether it has taken the bytes. */
+typedef bool streams_diverter(void *context, int fd, const char *bytes, size_t size);
+void streams_divert(streams_diverter *divert, void *context);
+
 /* From now on, what stdout cannot take at once is held in memory. Safe in a signal handler. */
 void streams_stop_waiting(void);
 

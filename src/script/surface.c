@@ -1,5 +1,6 @@
 #include "script/surface.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/arch.h"
@@ -156,6 +157,21 @@ const char *hp_comm(struct hp_engine *engine, int32_t tid)
     const struct task *task = tasks_find(engine->tasks, tid);
 
     return task && task->named ? task->comm : NULL;
+}
+
+void hp_print_to(struct hp_engine *engine, int32_t client)
+{
+    OWN_CODE;
+    fflush(stdout);
+    engine->listener = client;
+}
+
+const char *hp_real_path(struct hp_engine *engine, const char *path)
+{
+    OWN_CODE;
+    free(engine->results.path);
+    engine->results.path = realpath(path, NULL);
+    return engine->results.path;
 }
 
 void hp_stop(struct hp_engine *engine, int32_t status)

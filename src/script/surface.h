@@ -13,7 +13,8 @@
 #include "symbols/frame.h"
 
 enum {
-    HP_BATCH_SIZE = 1024, /* small enough to stay in the cache between decoding and writing */
+    HP_BATCH_SIZE = 1024,     /* small enough to stay in the cache between decoding and writing */
+    HP_GENEROUS_SECONDS = 60, /* for top levels, `record_start` and `record_end` */
 };
 
 struct hp_counts {
@@ -23,6 +24,7 @@ struct hp_counts {
 enum hp_overrun {
     HP_OVERRUN_NONE,
     HP_OVERRUN_TIME,
+    HP_OVERRUN_INTERRUPT, /* Ctrl-C at the prompt */
     HP_OVERRUN_STACK,
     HP_OVERRUN_MEMORY, /* the gravest comes last */
 };
@@ -41,6 +43,7 @@ struct hp_shared {
     uint64_t time_limit; /* of each call in the present entry into Lua */
     uint64_t memory_limit;
     int32_t overrun; /* enum hp_overrun. C sets it in the call that is to blame; Lua clears it */
+    bool cancelled;  /* another thread wants the present line at the prompt ended */
     bool collecting; /* a full collection that the budget asked for is under way */
 
     uint64_t origin;
@@ -49,6 +52,7 @@ struct hp_shared {
     int32_t hooks[HP_POINT_COUNT]; /* how many are live */
 
     bool live;
+    bool has_switches;
     bool describing; /* scripts are loaded only to learn their options */
     bool faulted;
     bool stopped;
@@ -60,6 +64,7 @@ struct hp_shared {
     struct hp_bpf *bpf;
     struct hp_inbox *inbox; /* NULL without a kernel */
     struct hp_counts counts;
+    uint64_t backlog; /* in bytes */
 
     struct hp_sample samples[HP_BATCH_SIZE];
 };
@@ -67,11 +72,28 @@ struct hp_shared {
 struct hp_script {
     const char *path; /* as messages show it */
     const char *directory;
+    const char *file; /* to read it from again; NULL if there is none */
     const char *source;
     size_t size;
     bool is_inline;
     const char *object;      /* the BPF object that the source came from, in `directory`; or NULL */
     const char *source_path; /* the file whose lines the source follows, if that is not `path` */
+};
+
+enum hp_line_verdict {
+    HP_LINE_FAILED,
+    HP_LINE_DONE,
+    HP_LINE_UNFINISHED,
+};
+
+/* A request from the prompt. lua/hookperf/repl/init.lua has the actions. */
+struct hp_line {
+    int32_t client;
+    const char *action;
+    const char *text;
+    size_t size;
+    int32_t longest; /* of what a line may hold */
+    int32_t verdict; /* enum hp_line_verdict */
 };
 
 struct hp_event_request {
@@ -125,6 +147,10 @@ uint32_t hp_sample_stack_id(struct hp_engine *engine, const struct hp_sample *sa
 const char *hp_comm(struct hp_engine *engine, int32_t tid);
 bool hp_event_matches(struct hp_engine *engine, int32_t index, const char *pattern);
 void hp_event_release(struct hp_engine *engine, int32_t index);
+
+/* Until the next call, what is printed is for this client of the prompt; zero for none. */
+void hp_print_to(struct hp_engine *engine, int32_t client);
+const char *hp_real_path(struct hp_engine *engine, const char *path);
 
 void hp_stop(struct hp_engine *engine, int32_t status);
 void hp_pause(struct hp_engine *engine, bool paused);

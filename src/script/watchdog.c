@@ -21,7 +21,7 @@ struct watchdog {
     pthread_t watched, thread;
     int quit_fd;
 
-    _Atomic uint64_t limit; /* zero while Lua is not running */
+    atomic_bool watching;
     _Atomic uint64_t entries;
     _Atomic uint64_t overdue_step;
     atomic_bool stuck;
@@ -42,7 +42,7 @@ static void on_alarm(int number)
 
     (void)number;
     /* The call may have ended while the signal was on its way. */
-    if (watchdog && watchdog->limit && watchdog->overdue_step == current_step(watchdog))
+    if (watchdog && watchdog->watching && watchdog->overdue_step == current_step(watchdog))
         (watchdog->stuck ? watchdog->alarms.stuck : watchdog->alarms.overdue)();
     errno = saved_errno;
 }
@@ -55,18 +55,19 @@ static void *run(void *argument)
     uint64_t charged = 0;
 
     while (poll(&quit, 1, (int)(watchdog->tick / MILLISECOND)) <= 0) {
-        uint64_t limit = watchdog->limit;
+        const volatile struct hp_shared *shared = watchdog->shared;
+        uint64_t limit = shared->time_limit;
 
-        if (!limit || step != current_step(watchdog)) {
+        if (!watchdog->watching || step != current_step(watchdog)) {
             step = current_step(watchdog);
             charged = 0;
             continue;
         }
-        if (own_code_depth || *(const volatile bool *)&watchdog->shared->collecting)
+        if (own_code_depth || shared->collecting)
             continue;
         /* Ticks, not the clock: time in which the whole process stood still is not charged. */
         charged += watchdog->tick;
-        if (charged >= limit) {
+        if (charged >= limit || shared->cancelled) {
             watchdog->overdue_step = step;
             watchdog->stuck = charged >= limit + STUCK_AFTER;
             pthread_kill(watchdog->watched, ALARM_SIGNAL);
@@ -113,13 +114,13 @@ void watchdog_free(struct watchdog *watchdog)
     free(watchdog);
 }
 
-void watchdog_watch(struct watchdog *watchdog, uint64_t limit)
+void watchdog_watch(struct watchdog *watchdog)
 {
     watchdog->entries++;
-    watchdog->limit = limit;
+    watchdog->watching = true;
 }
 
 void watchdog_rest(struct watchdog *watchdog)
 {
-    watchdog->limit = 0;
+    watchdog->watching = false;
 }

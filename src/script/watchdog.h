@@ -19,6 +19,6 @@ struct watchdog *watchdog_new(const struct hp_shared *shared, uint64_t shortest_
                               struct watchdog_alarms alarms);
 void watchdog_free(struct watchdog *watchdog);
 
-/* Until watchdog_rest(), each hook call may take `limit`. */
-void watchdog_watch(struct watchdog *watchdog, uint64_t limit);
+/* Until watchdog_rest(), each call may take `shared->time_limit`, unless it is `cancelled`. */
+void watchdog_watch(struct watchdog *watchdog);
 void watchdog_rest(struct watchdog *watchdog);

@@ -13,6 +13,7 @@ local ffi = require "ffi"
 ---@field lossy boolean? whether writing what was read can give other bytes
 ---@field is_text boolean?
 ---@field locate (fun(key: any): hookperf.Codec, integer)? a part and its offset; raises if none
+---@field members table<string, hookperf.Member>? a struct's
 ---@field count integer? an array's length
 ---@field read_rest (fun(at: any, length: integer): any)? of an array that has no length of its own
 ---@field tail hookperf.Member? a struct's last member, if that is such an array
@@ -219,6 +220,7 @@ function composites.struct(members, size, what)
   local codec = {
     size = size,
     zero = {},
+    members = by_name,
     lossy = not is_faithful(members, size),
     locate = locate,
     add = function(a, b)

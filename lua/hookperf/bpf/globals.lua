@@ -62,6 +62,7 @@ local function new_view(label, locate)
     function inner_metatable.__bytes()
       return (ffi.string(address(variable, base), codec.size))
     end
+    inner_metatable.__members = codec.members
     inner_metatable.__len = codec.count and function()
       return codec.count
     end
@@ -121,14 +122,17 @@ function globals.assign(variable, value)
   store(variable, variable.codec, variable.offset, value)
 end
 
----@param label string
+---@param object_name string
+---@param variables table<string, hookperf.Variable>
 ---@param find fun(name: any): hookperf.Variable
 ---@return userdata
-function globals.view(label, find)
-  return (new_view(label, function(name)
+function globals.view(object_name, variables, find)
+  local view, metatable = new_view("the globals of " .. object_name, function(name)
     local variable = find(name)
     return variable, variable.codec, variable.offset
-  end))
+  end)
+  metatable.__members = variables
+  return view
 end
 
 return globals

@@ -39,7 +39,9 @@ end
 function bpf.load(path, opts)
   check.text(path, "hp.bpf.load: the path")
   local options = check.options(opts, LOAD_OPTIONS, "hp.bpf.load")
-  return object.load(scripts.current().dir, path, list_flags(options.cflags), options)
+  return scripts.hold({ "hp.bpf.load", path, options }, function()
+    return object.load(scripts.current().dir, path, list_flags(options.cflags), options)
+  end, object.is_open, object.close)
 end
 
 --- Finds a map in any loaded object.

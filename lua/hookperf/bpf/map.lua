@@ -380,6 +380,20 @@ function maps.pinned(path)
   end))
 end
 
+--- For the prompt.
+---@param self hookperf.Map
+---@return { type: string, max_entries: integer?, is_keyed: boolean, key: table, value: table }
+function maps.describe(self)
+  local map = states[self]
+  return {
+    type = map.type_name,
+    max_entries = map.owner.handle and map.handle.max_entries,
+    is_keyed = map.calls.pairs or false,
+    key = map.key and map.key.members or {},
+    value = map.value and map.value.members or {},
+  }
+end
+
 --- For specs: does what a program does when it sends a record.
 ---@param buffer hookperf.Map
 ---@param record any a value of the hooks' type, or its bytes

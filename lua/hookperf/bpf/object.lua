@@ -22,6 +22,9 @@ local object = {}
 ---@type { state: hookperf.ObjectState, maps: table<string, hookperf.Map> }[]
 object.open = {}
 
+---@type table<hookperf.Object, hookperf.ObjectState>
+local states = setmetatable({}, { __mode = "k" })
+
 ---@generic T
 ---@param state hookperf.ObjectState
 ---@param noun string
@@ -150,7 +153,7 @@ local function finish_loading(state, options)
         return finder(state, "map", maps)(name)
       end,
     }),
-    globals = globals.view("the globals of " .. state.name, finder(state, "global", variables)),
+    globals = globals.view(state.name, variables, finder(state, "global", variables)),
     close = function()
       close(state)
     end,
@@ -174,7 +177,19 @@ function object.load(directory, path, cflags, options)
     close(state)
     error(result, 0)
   end
+  states[result] = state
   return result
+end
+
+---@param loaded hookperf.Object
+---@return boolean
+function object.is_open(loaded)
+  return states[loaded].handle ~= nil
+end
+
+---@param loaded hookperf.Object
+function object.close(loaded)
+  close(states[loaded])
 end
 
 return object

@@ -1,0 +1,251 @@
+--- The prompt's dot commands.
+local check = require "hookperf.check"
+local hooks = require "hookperf.hooks"
+local hp = require "hookperf"
+local loader = require "hookperf.loader"
+local native = require "hookperf.native"
+local report = require "hookperf.report"
+local scripts = require "hookperf.scripts"
+
+---@class hookperf.Command
+---@field name string
+---@field argument string?
+---@field help string
+---@field run fun(client: hookperf.Client, argument: string): string? the problem, if there is one
+---@field choices (fun(): table<string, any>)? for completing the argument
+
+local commands = {}
+
+---@type hookperf.Command[]
+local all
+
+---@return table<string, hookperf.Map> by name
+function commands.maps()
+  local maps, objects = {}, package.loaded["hookperf.bpf.object"]
+  for _, object in ipairs(objects and objects.open or {}) do
+    for name, map in pairs(object.maps) do
+      maps[name] = map
+    end
+  end
+  return maps
+end
+
+---@return table<string, hookperf.Script>
+local function scripts_by_name()
+  local named = {}
+  for _, script in ipairs(scripts.all) do
+    named[script.path] = named[script.path] or script
+  end
+  return named
+end
+
+---@param name string its path, its file name with or without ".lua", or its number
+---@return hookperf.Script? script
+---@return string? problem
+local function find_script(name)
+  for i, script in ipairs(scripts.all) do
+    local file = script.path:match "[^/]*$"
+    if name == script.path or name == file or name .. ".lua" == file or name == tostring(i) then
+      return script
+    end
+  end
+  return nil,
+    ("there is no script '%s'; there are: %s"):format(name, check.names(scripts_by_name()))
+end
+
+---@return table<string, hookperf.Hook> by number and by name
+local function disabled_hooks()
+  local disabled = {}
+  for _, hook in ipairs(hooks.all()) do
+    if not hook.live then
+      disabled[tostring(hook.id)], disabled[hook.name or hook.point.name] = hook, hook
+    end
+  end
+  return disabled
+end
+
+local function help()
+  local rows = {}
+  for i, command in ipairs(all) do
+    rows[i] = { "." .. command.name .. " " .. (command.argument or ""), command.help }
+  end
+  print(report.table(rows))
+  print "Anything else is Lua, run between two events, with `hp` and the script's locals in scope."
+end
+
+local function list_hooks()
+  local rows = {}
+  for i, hook in ipairs(hooks.all()) do
+    local state = hook.live and "live" or "disabled"
+    rows[i] =
+      { hook.id, hook.point.name, hook.name, hook.place, state, hook.calls, hook.last_fault }
+  end
+  local header = { "#", "point", "name", "defined at", "state", "calls", "last fault" }
+  print(#rows > 0 and report.table(rows, header) or "there are no hooks")
+end
+
+local function list_maps()
+  local rows, objects = {}, package.loaded["hookperf.bpf.object"]
+  for _, object in ipairs(objects and objects.open or {}) do
+    for name in check.names(object.maps):gmatch "[^, ]+" do
+      local facts = object.maps[name] and require("hookperf.bpf.map").describe(object.maps[name])
+      rows[#rows + 1] = facts and { name, facts.type, facts.max_entries, object.state.name }
+    end
+  end
+  print(
+    #rows > 0 and report.table(rows, { "map", "type", "size", "object" }) or "there are no maps"
+  )
+end
+
+---@param client hookperf.Client
+local function show_stats(client)
+  local now, before = hp.stats(), client.stats or { duration = 0 }
+  local elapsed, rows = now.duration - before.duration, {}
+  for i, name in ipairs { "samples", "dropped", "lost", "skipped" } do
+    local rate = elapsed > 0 and (now[name] - (before[name] or 0)) / elapsed * 1e9 or 0
+    rows[i] = { name, now[name], math.floor(rate + 0.5) }
+  end
+  client.stats = now
+  print(report.table(rows, { "", "total", "per second" }))
+  print(
+    ("time %s, rates over the last %s, backlog %s, Lua heap %s"):format(
+      report.duration(now.duration),
+      report.duration(elapsed),
+      report.bytes(native.shared.backlog),
+      report.bytes(collectgarbage "count" * 1024)
+    )
+  )
+end
+
+---@param client hookperf.Client
+---@param name string
+---@return string? problem
+local function use(client, name)
+  if name == "" then
+    for i, script in ipairs(scripts.all) do
+      print(("%s %d %s"):format(script == client.script and "*" or " ", i, script.path))
+    end
+    return nil
+  end
+  local script, problem = find_script(name)
+  client.script = script or client.script
+  print("using " .. client.script.path)
+  return problem
+end
+
+---@param client hookperf.Client
+---@param name string
+---@return string? problem
+local function reload(client, name)
+  local script, problem = client.script, nil ---@type hookperf.Script?, string?
+  if name ~= "" then
+    script, problem = find_script(name)
+  end
+  problem = problem or loader.reload(script --[[@as hookperf.Script]])
+  if script and not problem then
+    print("reloaded " .. script.path)
+  end
+  return problem and script and problem .. "\nthe old version keeps running" or problem
+end
+
+---@param client hookperf.Client
+---@param path string
+---@return string? problem
+local function load_script(client, path)
+  if path == "" then
+    return ".load needs the path of a script"
+  elseif scripts_by_name()[path] then
+    return reload(client, path)
+  end
+  local script, problem = loader.load_late(path, client.id)
+  if script then
+    client.script = script
+    print("loaded and using " .. script.path)
+  end
+  return problem
+end
+
+---@param name string
+---@return string? problem
+local function enable(_, name)
+  local hook = disabled_hooks()[name]
+  if not hook then
+    return ("no disabled hook is '%s'; these are: %s"):format(name, check.names(disabled_hooks()))
+  end
+  hooks.enable(hook)
+  print("enabled " .. hook.label)
+  return nil
+end
+
+all = {
+  { name = "help", help = "this list", run = help },
+  { name = "hooks", help = "each hook's state, calls and last fault", run = list_hooks },
+  { name = "maps", help = "the BPF maps", run = list_maps },
+  { name = "stats", help = "rates, losses and the backlog", run = show_stats },
+  {
+    name = "use",
+    argument = "SCRIPT",
+    help = "run lines in that script; without a name, list the scripts",
+    run = use,
+    choices = scripts_by_name,
+  },
+  { name = "load", argument = "FILE", help = "add a script, and use it", run = load_script },
+  {
+    name = "reload",
+    argument = "[SCRIPT]",
+    help = "run the script again and swap its hooks",
+    run = reload,
+    choices = scripts_by_name,
+  },
+  {
+    name = "enable",
+    argument = "HOOK",
+    help = "switch a disabled hook on again, by number or name",
+    run = enable,
+    choices = disabled_hooks,
+  },
+  -- A line that says this is taken by the client or the server; only `attach -e` gets here.
+  { name = "quit", help = "leave; under --repl, end the recording", run = function() end },
+}
+
+---@return table<string, hookperf.Command> by name, with the dot
+local function by_name()
+  local named = {}
+  for _, command in ipairs(all) do
+    named["." .. command.name] = command
+  end
+  return named
+end
+
+---@param client hookperf.Client
+---@param name string
+---@param argument string
+---@return boolean ok
+---@return string? problem
+function commands.run(client, name, argument)
+  local command = by_name()["." .. name]
+  if not command then
+    return false, ("there is no command .%s; there are: %s"):format(name, check.names(by_name()))
+  elseif argument ~= "" and not command.argument then
+    return false, (".%s takes no argument"):format(name)
+  end
+  local ok, problem = pcall(command.run, client, argument)
+  return ok and not problem, problem and tostring(problem)
+end
+
+--- Nil unless the text is the start of a command.
+---@param text string
+---@return string? stem
+---@return table<string, any>? names as keys
+function commands.complete(text)
+  local name, gap, argument = text:match "^%s*(%.%a*)(%s*)(.*)$"
+  if not name or (gap == "" and argument ~= "") then
+    return nil
+  elseif gap == "" then
+    return name, by_name()
+  end
+  local command = by_name()[name]
+  return argument, command and command.choices and command.choices() or {}
+end
+
+return commands
