@@ -38,7 +38,9 @@ function loader.run(script)
   if not chunk then
     return "the script does not load: " .. problem
   end
-  shared.time_limit = math.max(tonumber(shared.time_limit), C.HP_GENEROUS_SECONDS * 1e9)
+  if shared.time_limit < C.HP_GENEROUS_SECONDS * 1e9 then
+    shared.time_limit = C.HP_GENEROUS_SECONDS * 1e9
+  end
   script.is_loading = true
   local ok, result = calls.protect {
     point = { name = "top level", hooks = {} },

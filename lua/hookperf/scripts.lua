@@ -55,6 +55,16 @@ function scripts.current()
   return hook.script
 end
 
+--- What a script has become through reloads.
+---@param script hookperf.Script
+---@return hookperf.Script
+function scripts.latest(script)
+  if script.successor then
+    return scripts.latest(script.successor)
+  end
+  return script
+end
+
 --- Equal for equal arguments. Nesting that no option has is told apart by identity.
 ---@param value any
 ---@param depth integer

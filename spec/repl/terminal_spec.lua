@@ -77,7 +77,7 @@ describe("--repl on a terminal", function()
   it("keeps the line being typed whole under a script's output", function()
     local terminal = record(finally)
     local long = '#"' .. ("x"):rep(100)
-    terminal:enter "tick = 0; t = hp.every(0.02, function() tick = tick + 1; print('tick', tick) end)"
+    terminal:enter "n = 0; t = hp.every(0.02, function() n = n + 1; print('tick', n) end)"
     terminal:type(long)
     local seen = tonumber(terminal:text():match ".*tick +(%d+)" or 0)
     terminal:await("tick +" .. seen + 10 .. "\n")

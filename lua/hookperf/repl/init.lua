@@ -32,9 +32,7 @@ local function client_of(id)
     clients[id] = { id = id, script = scripts.all[1] or loader.blank "prompt" }
   end
   local client = clients[id]
-  while client.script.successor do
-    client.script = client.script.successor
-  end
+  client.script = scripts.latest(client.script)
   return client
 end
 
@@ -84,7 +82,7 @@ end
 ---@param globals table
 ---@return function? chunk
 ---@return string? problem
----@return boolean? is_unfinished
+---@return any is_unfinished
 local function compile(code, globals)
   code = code:gsub("^%s*=", "return ")
   local expression, as_expression = load("return " .. code, CHUNK_NAME, "t", globals)

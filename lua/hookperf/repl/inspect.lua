@@ -179,7 +179,7 @@ function inspect.value(value)
   for position in text:gmatch "()\n" do
     lines = lines + 1
     if lines == MOST_LINES then
-      return text:sub(1, position) .. "... (cut at " .. MOST_LINES .. " lines)"
+      return text:sub(1, position --[[@as integer]]) .. "... (cut at " .. MOST_LINES .. " lines)"
     end
   end
   return text

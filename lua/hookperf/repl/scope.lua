@@ -2,6 +2,7 @@
 --- Once a top level has run, its locals live on only as upvalues, so that is where they are found.
 local hooks = require "hookperf.hooks"
 local hp = require "hookperf"
+local scripts = require "hookperf.scripts"
 
 ---@alias hookperf.Locals table<string, { fn: function, index: integer }>
 
@@ -52,9 +53,7 @@ end
 ---@return hookperf.Script script as it is now, after any reloads
 ---@return hookperf.Locals
 local function present(script)
-  while script.successor do
-    script = script.successor
-  end
+  script = scripts.latest(script)
   script.locals = script.locals or find_locals(script)
   return script, script.locals
 end
