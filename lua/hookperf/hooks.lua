@@ -201,12 +201,12 @@ function hooks.add(hook)
   hook.client, hook.from_prompt = creator and creator.client, creator and creator.from_prompt
   hook.place = traceback.definition(hook.fn) or hook.script.path
   hook.label = ("hook '%s' (%s)"):format(hook.point.name, hook.place)
-  hook.handle = {
+  hook.handle = setmetatable({
     point = hook.point.name,
     name = hook.name,
     script = hook.script.path,
     remove = function() hooks.remove(hook) end,
-  }
+  }, { __tostring = function() return hook.label end })
   if hook.script.staged then
     table.insert(hook.script.staged, hook)
   else

@@ -165,7 +165,8 @@ describe("at the prompt", function()
     local good = loading
       .. "local n = 0; hp.on('sample', function() n = n + 1 end, { name = 'n' }) "
     local run = session.start(box, good, "getppid 2 await go getppid 3" .. IDLE, GETPPID)
-    for broken, message in pairs { ["("] = "does not load", ["error 'late'"] = "script.lua:1: late" } do
+    local endings = { ["; ("] = "does not load", ["error 'late'"] = "script.lua:1: late" }
+    for broken, message in pairs(endings) do
       run:rewrite(
         good
           .. "hp.bpf.load('tally.bpf.c', { cflags = '-DOTHER' }); hp.every(0.001, error); "

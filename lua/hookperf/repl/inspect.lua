@@ -142,10 +142,11 @@ local function container_text(value, path, depth)
   path[value] = nil
   items[#items + 1] = total > #items and ("... (%d more)"):format(total - #items) or nil
 
+  local separator = entries[1] and is_frame(entries[1].value) and "\n" or ",\n"
   if width + #title < LINE_WIDTH - 2 * depth then
     return title .. (#items > 0 and "{ " .. table.concat(items, ", ") .. " }" or "{}")
   end
-  return title .. "{\n  " .. table.concat(items, ",\n"):gsub("\n", "\n  ") .. "\n}"
+  return title .. "{\n  " .. table.concat(items, separator):gsub("\n", "\n  ") .. "\n}"
 end
 
 ---@param value any
