@@ -1,0 +1,65 @@
+/* Registers and calling conventions: all that probes need to know about the architecture. */
+#pragma once
+
+#include "base/ctypes.h"
+
+/* Registers go by their DWARF numbers. */
+#define NO_REGISTER (-1)
+
+#if defined(__x86_64__)
+#define ABI_RESULT_REGISTER 0
+#define ABI_STACK_REGISTER 7
+#define ABI_PC_REGISTER 16
+#define ABI_SYSCALL_PREFIX "__x64_"
+#define ABI_LIBRARY_FLAGS 0x0303 /* of an entry in ld.so.cache */
+#elif defined(__aarch64__)
+#define ABI_RESULT_REGISTER 0
+#define ABI_STACK_REGISTER 31
+#define ABI_PC_REGISTER 32
+#define ABI_SYSCALL_PREFIX "__arm64_"
+#define ABI_LIBRARY_FLAGS 0x0a03
+#endif
+
+/* How many integer arguments are in registers on every architecture, system calls included. */
+#define ABI_ARGUMENTS 6
+
+const char *abi_register_name(int number); /* as tracefs spells it */
+int abi_register_offset(int number);       /* in struct pt_regs */
+int abi_argument_register(int index);
+int abi_syscall_register(int index);
+bool abi_is_argument_register(int number);
+
+/* What decides where a value is passed. */
+struct abi_value {
+    size_t size;
+    size_t widest_scalar;
+    size_t widest_float;
+    bool word_has_integer[2];
+};
+
+struct abi_place {
+    int registers[2]; /* one for each word; NO_REGISTER for a floating-point one */
+    bool on_stack;
+    int64_t stack_offset; /* from the stack pointer at the function's entry */
+    bool by_reference;    /* the place holds the value's address */
+};
+
+/* What the arguments so far have used up. */
+struct abi_call {
+    int integers, floats;
+    size_t stack;
+};
+
+struct abi_call abi_call_returning(const struct abi_value *result);
+struct abi_place abi_place_next(struct abi_call *call, const struct abi_value *argument);
+
+/* An assembler operand: a constant, a register, or memory at a register plus `number`. */
+struct abi_operand {
+    int base;
+    int64_t number;
+    bool in_memory;
+    char symbol[128]; /* unless empty, the memory is at this symbol plus `number` */
+};
+
+/* False for any other form. */
+bool abi_parse_operand(const char *text, struct abi_operand *operand);

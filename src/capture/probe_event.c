@@ -1,0 +1,217 @@
+#include "capture/probe_event.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <tracefs.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "capture/probe_kernel.h"
+#include "capture/tracepoints.h"
+
+#define GROUP_PREFIX "hookperf_"
+/* How many calls a kretprobe follows at once. The default is too few for a function that sleeps. */
+#define MOST_PENDING_RETURNS "4096"
+
+struct probe_event {
+    int lock_fd; /* dynamic_events */
+    char group[32];
+    char name[48];
+    char *text;
+    bool exists;
+};
+
+/* Never with O_TRUNC, which would remove everybody's probes. */
+static int open_list(const char *tracefs, const char *name)
+{
+    AUTO_FREE char *path = xformat("%s/%s", tracefs, name);
+
+    return open(path, O_RDWR | O_APPEND | O_CLOEXEC);
+}
+
+static int command(int fd, const char *line)
+{
+    log_detail("tracefs: %s", line);
+    return write(fd, line, strlen(line)) < 0 ? -1 : 0;
+}
+
+static bool take_lock(int fd, uint32_t number)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = number, .l_len = 1};
+
+    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
+}
+
+static void sweep(const char *tracefs)
+{
+    AUTO_CLOSE int fd = open_list(tracefs, "dynamic_events");
+    AUTO_BUFFER struct buffer list = {0};
+
+    if (fd < 0 || fd_read_all(fd, &list))
+        return;
+    /* A line is KIND:GROUP/NAME and a definition. */
+    for (char *rest = list.bytes, *line; (line = strsep(&rest, "\n"));) {
+        const char *event = strchr(strsep(&line, " "), ':');
+        char *end;
+
+        if (!event || !starts_with(event + 1, GROUP_PREFIX))
+            continue;
+
+        const char *digits = event + 1 + strlen(GROUP_PREFIX);
+        uint32_t number = strtoul(digits, &end, 16);
+        AUTO_FREE char *removal = xformat("-%s", event);
+        if (end == digits + 8 && *end == '/' && take_lock(fd, number))
+            command(fd, removal);
+    }
+}
+
+void probe_events_sweep(void)
+{
+    const char *tracefs;
+
+    if (tracefs_tracing_dir_is_mounted(false, &tracefs) == 1)
+        sweep(tracefs);
+}
+
+static void append_place(struct buffer *line, const struct place *place)
+{
+    for (int i = place->loads - 1; i >= 0; i--)
+        buffer_printf(line, "%+" PRId64 "(", place->offsets[i]);
+    if (place->base == BASE_CONSTANT)
+        buffer_printf(line, "\\%" PRId64, place->constant);
+    else
+        buffer_printf(line, "%%%s", abi_register_name(place->base));
+    for (int i = 0; i < place->loads; i++)
+        buffer_printf(line, ")");
+}
+
+static void append_fetch(struct buffer *line, const struct fetch *fetch)
+{
+    const char *letter = fetch->kind == FETCH_ADDRESS ? "x" : fetch->is_signed ? "s" : "u";
+
+    buffer_printf(line, " %s=", fetch->name);
+    append_place(line, &fetch->place);
+    if (fetch->kind == FETCH_STRING)
+        buffer_printf(line, ":string");
+    else if (fetch->bits)
+        buffer_printf(line, ":b%u@%u/%u", fetch->bits, fetch->shift, fetch->size * 8);
+    else
+        buffer_printf(line, ":%s%u", letter, fetch->size * 8);
+}
+
+static int explain_refusal(const struct probe *probe)
+{
+    if (probe->spec.kind == PROBE_KERNEL)
+        return kernel_explain_refusal(probe->where);
+    if (errno == EACCES || errno == EPERM)
+        return fail("no permission to add a uprobe; run as root");
+    return fail("the kernel refuses the uprobe: %m; it needs CONFIG_UPROBE_EVENTS. -v shows the "
+                "definition, and error_log in tracefs may say more");
+}
+
+static int define_sites(struct probe_event *event, const struct probe *probe, const char *tracefs)
+{
+    bool in_kernel = probe->spec.kind == PROBE_KERNEL;
+    const char *kind = !probe->spec.at_return ? "p" : in_kernel ? "r" MOST_PENDING_RETURNS : "r";
+    /* A definition has no way to quote a path. */
+    AUTO_CLOSE int binary =
+        strpbrk(probe->where, " \t\n#") ? open(probe->where, O_PATH | O_CLOEXEC) : -1;
+    AUTO_FREE char *where =
+        binary < 0 ? xstrdup(probe->where) : xformat("/proc/self/fd/%d", binary);
+    AUTO_CLOSE int fd = open_list(tracefs, in_kernel ? "kprobe_events" : "uprobe_events");
+
+    array_each (site, &probe->sites) {
+        AUTO_BUFFER struct buffer line = {0};
+
+        if (fd < 0)
+            return explain_refusal(probe);
+        buffer_printf(&line, "%s:%s/%s %s%c0x%" PRIx64, kind, event->group, event->name, where,
+                      in_kernel ? '+' : ':', site->offset);
+        if (site->semaphore)
+            buffer_printf(&line, "(0x%" PRIx64 ")", site->semaphore);
+        array_each (fetch, &site->fetches)
+            append_fetch(&line, fetch);
+        if (command(fd, line.bytes))
+            return explain_refusal(probe);
+        event->exists = true;
+    }
+    return 0;
+}
+
+static int claim_name(struct probe_event *event, const struct probe *probe, const char *tracefs)
+{
+    uint32_t number = (uint32_t)clock_now();
+
+    event->lock_fd = open_list(tracefs, "dynamic_events");
+    if (event->lock_fd < 0)
+        return explain_refusal(probe);
+    getrandom(&number, sizeof(number), GRND_NONBLOCK);
+    for (; !take_lock(event->lock_fd, number); number++) {
+        if (errno != EAGAIN)
+            return fail_errno("cannot lock %s/dynamic_events", tracefs);
+    }
+    snprintf(event->group, sizeof(event->group), GROUP_PREFIX "%08" PRIx32, number);
+    snprintf(event->name, sizeof(event->name), "%s", probe->spec.function);
+    for (char *at = event->name; *at; at++) {
+        if (at == event->name ? !isalpha((unsigned char)*at) : !isalnum((unsigned char)*at))
+            *at = '_';
+    }
+    return 0;
+}
+
+static void warn_of_lost_signs(const struct probe *probe)
+{
+    array_each (fetch, &probe->sites.items[0].fetches) {
+        if (fetch->bits && fetch->is_signed)
+            log_notice("%s: the field %s holds its %u bits without their sign", probe->spec.name,
+                       fetch->name, fetch->bits);
+    }
+}
+
+struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint)
+{
+    struct probe_event *event = xzalloc(sizeof(*event));
+    const char *tracefs = tracepoints_directory();
+    tracepoint_list found = {0};
+
+    event->lock_fd = -1;
+    event->text = xstrdup(probe->text);
+    if (tracefs)
+        sweep(tracefs);
+    if (!tracefs || claim_name(event, probe, tracefs) || define_sites(event, probe, tracefs) ||
+        tracepoints_find(event->group, event->name, &found)) {
+        fail_within("event '%s'", probe->spec.name);
+        probe_event_remove(event);
+        return NULL;
+    }
+    warn_of_lost_signs(probe);
+    *tracepoint = found.items[0];
+    array_free(&found);
+    return event;
+}
+
+void probe_event_remove(struct probe_event *event)
+{
+    if (!event)
+        return;
+
+    AUTO_FREE char *removal = xformat("-:%s/%s", event->group, event->name);
+    if (event->exists && command(event->lock_fd, removal))
+        log_notice("cannot remove the probe %s/%s: %m; the next run will", event->group,
+                   event->name);
+    close_indirect(&event->lock_fd);
+    free(event->text);
+    free(event);
+}
+
+bool probe_event_same(const struct probe_event *a, const struct probe_event *b)
+{
+    return a && b && strcmp(a->text, b->text) == 0;
+}
