@@ -89,6 +89,11 @@ static int finish(pid_t pid, int messages_fd)
     }
     if (read_output(messages_fd, &messages))
         return -1;
+
+    /* What BPF cannot do, such as a signed division, is followed by a dump of clang's own stack. */
+    const char *dump = strstr(buffer_text(&messages), "PLEASE submit a bug report");
+    if (dump)
+        buffer_truncate(&messages, dump - messages.bytes);
     if (messages.size && messages.bytes[messages.size - 1] == '\n')
         buffer_truncate(&messages, messages.size - 1);
     if (status == 0) {

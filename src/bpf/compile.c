@@ -16,6 +16,7 @@ static const char *const standard_flags[] = {
     "-O2",
     "-g", /* for BTF */
     "-ferror-limit=5",
+    "-fno-crash-diagnostics", /* which would leave a copy of the source in /tmp */
     /* Newer kernels embed a struct by its tag alone. Plain C would drop that member. */
     "-fms-extensions",
     "-Wno-microsoft-anon-tag",

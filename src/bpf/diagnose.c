@@ -11,6 +11,8 @@
 
 #define LOG_OPENING "-- BEGIN PROG LOAD LOG --\n"
 #define LOG_CLOSING "-- END PROG LOAD LOG --"
+/* libbpf puts a call to this helper, which does not exist, in place of what it cannot relocate. */
+#define FAILED_RELOCATION "invalid func unknown#195896080"
 #define VERDICT_LINES 4
 #define LEAVE_OUT "leave it out with programs = { %s = false }"
 
@@ -94,6 +96,8 @@ static int summarize_verifier(const char *program, char *log)
             source = line[2] ? line + 2 : source;
         else if (is_instruction(line))
             verdict.count = 0;
+        else if (strstr(line, FAILED_RELOCATION))
+            array_push(&verdict, "this kernel lacks a type or member that the line uses (CO-RE)");
         else if (*line && !is_statistic(line))
             array_push(&verdict, line);
     }
@@ -139,17 +143,13 @@ int diagnose_load_failure(const struct bpf_object *object)
                 bpf_program__section_name(program), name);
 }
 
-int diagnose_attach_failure(const struct bpf_program *program)
+int diagnose_attach_failure(void)
 {
-    const char *name = bpf_program__name(program);
-
     if (errno == EOPNOTSUPP && warnings.count == 0)
-        return fail("the section names no event; name one, as in "
-                    "SEC(\"tracepoint/sched/sched_switch\"), or " LEAVE_OUT,
-                    name);
+        return fail("the section names no event; name one, as in SEC(\"raw_tp/sched_switch\")");
     if (errno == EACCES || errno == EPERM)
-        return fail("%m; run as root, or " LEAVE_OUT, name);
-    if (errno == ENOENT && bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT)
-        return fail("there is no such tracepoint; see `hookperf list events`, or " LEAVE_OUT, name);
-    return fail("%.400s; correct the section, or " LEAVE_OUT, cause(), name);
+        return fail("%m; run as root, and read no more than the event's fields");
+    if (errno == ENOENT && find_warning("raw tracepoint"))
+        return fail("there is no such tracepoint; see `hookperf list events`");
+    return diagnose_failure();
 }

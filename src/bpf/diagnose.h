@@ -10,4 +10,4 @@ void diagnose_end(void);
 /* These read errno, set the failure message and return -1. */
 int diagnose_failure(void);
 int diagnose_load_failure(const struct bpf_object *object);
-int diagnose_attach_failure(const struct bpf_program *program);
+int diagnose_attach_failure(void);

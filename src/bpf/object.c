@@ -1,7 +1,6 @@
 #include "bpf/object.h"
 
 #include <string.h>
-#include <tracefs.h>
 
 #include "base/own_code.h"
 #include "base/text.h"
@@ -36,14 +35,13 @@ static int list_maps(struct hp_object *object, size_t size)
 
 static int parse(struct hp_object *object, size_t size)
 {
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = basename(object->name));
     struct image_facts facts;
 
     if (image_inspect(object->image, size, &facts))
         return -1;
     object->asks_for_target = facts.asks_for_target;
     diagnose_begin();
-    object->bpf = bpf_object__open_mem(object->image, size, &options);
+    object->bpf = programs_open(object->image, size, basename(object->name), &object->programs);
     if (!object->bpf)
         return diagnose_failure();
     return perfhooks_prepare(object->bpf) ?: list_maps(object, size);
@@ -70,6 +68,7 @@ void object_free(struct hp_object *object)
     array_each (map, &object->maps)
         map_free(*map);
     array_free(&object->maps);
+    programs_free(&object->programs);
     bpf_object__close(object->bpf);
     free(object->image);
     free(object->name);
@@ -85,12 +84,34 @@ static int check_maps(const struct hp_object *object)
     return 0;
 }
 
+static int fail_program(const struct hp_object *object, const struct program *program)
+{
+    const char *name = bpf_program__name(program->bpf);
+
+    fail_within("program '%s', in \"%s\"", name, bpf_program__section_name(program->bpf));
+    if (object->is_filter)
+        return -1;
+    return fail("%s\n  To leave it out, load with programs = { %s = false }; to give it another "
+                "target, with { %s = \"EVENT\" }",
+                failure_message(), name, name);
+}
+
+int object_prepare(struct hp_object *object)
+{
+    array_each (program, &object->programs) {
+        if (program_prepare(program, bpf_object__btf(object->bpf),
+                            object->is_filter ? &object->filter_maps : NULL))
+            return fail_program(object, program);
+    }
+    return 0;
+}
+
 int object_load(struct hp_object *object)
 {
     if (check_maps(object))
         return -1;
     diagnose_begin();
-    if (bpf_object__load(object->bpf))
+    if (programs_load(object->bpf, &object->programs))
         return diagnose_load_failure(object->bpf);
     array_each (map, &object->maps) {
         if (map_connect(*map))
@@ -108,40 +129,47 @@ int object_load_in_memory(struct hp_object *object)
     return 0;
 }
 
-static int attach_program(struct hp_object *object, const struct bpf_program *program)
+int object_take_events(struct hp_object *object, event_specs *specs)
 {
-    /* Asking where tracefs is mounts it. */
-    if (bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT && !tracefs_tracing_dir())
-        return fail("tracefs is not mounted; run `mount -t tracefs none /sys/kernel/tracing`");
-    diagnose_begin();
+    size_t before = specs->count;
 
-    struct bpf_link *link = bpf_program__attach(program);
-    if (!link)
-        return diagnose_attach_failure(program);
-    array_push(&object->links, link);
-    return 0;
+    array_each (program, &object->programs) {
+        if (!program->is_filter)
+            continue;
+        array_each (event, &program->events) {
+            event->program_fd = bpf_program__fd(program->bpf);
+            array_push(specs, *event);
+        }
+        array_free(&program->events);
+    }
+    if (specs->count > before)
+        return 0;
+    return fail("%s has no program that can filter an event; put one in a section such as "
+                "\"tracepoint/sched/sched_switch\" or \"func=vfs_read\", or load it with -s",
+                object->name);
 }
 
-int object_attach(struct hp_object *object)
+int object_attach(struct hp_object *object, const struct target *target, bool late)
 {
-    struct bpf_program *program;
-
-    bpf_object__for_each_program (program, object->bpf) {
-        bool wanted = bpf_program__autoload(program) && bpf_program__autoattach(program);
-
-        if (wanted && attach_program(object, program))
-            return fail_within("cannot attach program '%s' of %s to \"%s\"",
-                               bpf_program__name(program), object->name,
-                               bpf_program__section_name(program));
+    array_each (program, &object->programs) {
+        if (program_is_wanted(program) &&
+            attach_program(&object->attachments, program, target, late)) {
+            fail_program(object, program);
+            return fail_within("cannot attach %s", object->name);
+        }
     }
     return 0;
 }
 
 void object_detach(struct hp_object *object)
 {
-    array_each (link, &object->links)
-        bpf_link__destroy(*link);
-    array_free(&object->links);
+    attachments_clear(&object->attachments);
+}
+
+const char *hp_object_name(const struct hp_object *object)
+{
+    OWN_CODE;
+    return object->name;
 }
 
 struct hp_map *hp_object_map(const struct hp_object *object, uint32_t index)
@@ -153,17 +181,16 @@ struct hp_map *hp_object_map(const struct hp_object *object, uint32_t index)
 const char *hp_object_program(const struct hp_object *object, uint32_t index)
 {
     OWN_CODE;
-    struct bpf_program *program;
-
-    bpf_object__for_each_program (program, object->bpf) {
-        if (index-- == 0)
-            return bpf_program__name(program);
-    }
-    return NULL;
+    return index < object->programs.count ? bpf_program__name(object->programs.items[index].bpf)
+                                          : NULL;
 }
 
-void hp_object_omit_program(struct hp_object *object, const char *name)
+void hp_object_choose_program(struct hp_object *object, uint32_t index, bool wanted,
+                              const char *target)
 {
     OWN_CODE;
-    bpf_program__set_autoload(bpf_object__find_program_by_name(object->bpf, name), false);
+    struct program *program = &object->programs.items[index];
+
+    bpf_program__set_autoload(program->bpf, wanted);
+    program->target = target ? xstrdup(target) : NULL;
 }

@@ -84,7 +84,7 @@ int bpf_session_attach(struct hp_bpf *session)
     if (session->tracker && tracker_start(session->tracker, false))
         return -1;
     array_each (object, &session->objects) {
-        if (object_attach(*object))
+        if (object_attach(*object, session->target, false))
             return -1;
     }
     return 0;
@@ -144,10 +144,24 @@ static int need_tracker(struct hp_bpf *session)
     return 0;
 }
 
+static int prepare_filter(struct hp_bpf *session, struct hp_object *object)
+{
+    array_each (program, &object->programs) {
+        if (!program->wrapper.only_for)
+            continue;
+        if (need_tracker(session))
+            return -1;
+        object->filter_maps = tracker_maps(session->tracker);
+    }
+    return 0;
+}
+
 static int load(struct hp_bpf *session, struct hp_object *object)
 {
     if (!session->target)
         return object_load_in_memory(object);
+    if (object_prepare(object) || prepare_filter(session, object))
+        return -1;
     if (object->asks_for_target &&
         (need_tracker(session) || tracker_share(session->tracker, object)))
         return -1;
@@ -159,7 +173,9 @@ int hp_bpf_load(struct hp_bpf *session, struct hp_object *object)
     OWN_CODE;
     if (load(session, object) || (session->has_begun && perfhooks_run_start(object->bpf)))
         return fail_within("cannot load %s", object->name);
-    return session->target && session->stage == RUNNING ? object_attach(object) : 0;
+    return session->target && session->stage == RUNNING
+               ? object_attach(object, session->target, true)
+               : 0;
 }
 
 void hp_bpf_close(struct hp_bpf *session, struct hp_object *object)
@@ -173,4 +189,40 @@ void hp_bpf_close(struct hp_bpf *session, struct hp_object *object)
     }
     session->objects.count = kept;
     object_free(object);
+}
+
+static int load_filter(void *context, const char *path, event_specs *specs)
+{
+    struct hp_bpf *session = context;
+    AUTO_FREE char *here = realpath(".", NULL);
+    struct hp_object *object = hp_bpf_open(session, here ?: ".", path, NULL, 0);
+
+    if (!object)
+        return -1;
+    object->is_filter = true;
+    if (hp_bpf_load(session, object) == 0 && object_take_events(object, specs) == 0)
+        return 0;
+    hp_bpf_close(session, object);
+    return -1;
+}
+
+struct filter_loader bpf_session_filter_loader(struct hp_bpf *session)
+{
+    return (struct filter_loader){session, load_filter};
+}
+
+struct hp_object *hp_bpf_filter(const struct hp_bpf *session, uint32_t index)
+{
+    OWN_CODE;
+    array_each (object, &session->objects) {
+        if ((*object)->is_filter && index-- == 0)
+            return *object;
+    }
+    return NULL;
+}
+
+int hp_bpf_try_target(const struct hp_bpf *session, const char *target)
+{
+    OWN_CODE;
+    return session->target ? attach_trial(target) : 0;
 }

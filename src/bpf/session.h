@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/perfhooks.h"
+#include "capture/event_spec.h"
 #include "capture/target.h"
 
 struct hp_bpf;
@@ -9,6 +10,8 @@ struct hp_bpf;
 /* `target` outlives the session. Without one there is no kernel, and maps live in memory. */
 struct hp_bpf *bpf_session_new(const struct target *target);
 void bpf_session_free(struct hp_bpf *session);
+
+struct filter_loader bpf_session_filter_loader(struct hp_bpf *session);
 
 bool bpf_session_has_objects(const struct hp_bpf *session);
 

@@ -79,12 +79,21 @@ struct hp_object *hp_bpf_open(struct hp_bpf *session, const char *directory, con
 int hp_bpf_load(struct hp_bpf *session, struct hp_object *object);
 void hp_bpf_close(struct hp_bpf *session, struct hp_object *object);
 
+/* The objects that -e loaded, oldest first; NULL past the last. They last as long as the session.
+ */
+struct hp_object *hp_bpf_filter(const struct hp_bpf *session, uint32_t index);
+const char *hp_object_name(const struct hp_object *object);
+
+/* Succeeds if a program could be given that target, and always without a kernel. */
+int hp_bpf_try_target(const struct hp_bpf *session, const char *target);
+
 /* These give NULL past the last one. Maps and names last as long as their object. */
 struct hp_map *hp_object_map(const struct hp_object *object, uint32_t index);
 const char *hp_object_program(const struct hp_object *object, uint32_t index);
 
-/* Only before loading. */
-void hp_object_omit_program(struct hp_object *object, const char *name);
+/* Only before loading. A program is chosen once; `target` is NULL to go by its section. */
+void hp_object_choose_program(struct hp_object *object, uint32_t index, bool wanted,
+                              const char *target);
 int hp_map_resize(struct hp_map *map, uint32_t max_entries);
 
 void hp_btf_type(const struct btf *btf, uint32_t id, struct hp_type *type);

@@ -78,14 +78,22 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
     return 0;
 }
 
-/* A thread that calls exec takes over the id of its process's leader. */
-SEC("tp_btf/sched_process_exec")
-int BPF_PROG(on_exec, struct task_struct *task, int old_tid)
+/* An exec renames its task right after enabling the events, and long before it is complete. */
+SEC("tp_btf/task_rename")
+int BPF_PROG(on_rename, struct task_struct *task)
 {
     if (state.held_task == (__u64)task) {
         state.held_task = 0;
         add(task);
-    } else if (old_tid != task->pid) {
+    }
+    return 0;
+}
+
+/* A thread that calls exec takes over the id of its process's leader. */
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task, int old_tid)
+{
+    if (old_tid != task->pid) {
         if (is_listed(task, old_tid))
             add(task);
         else

@@ -11,14 +11,6 @@
 /* Allocated up front, since older kernels allow nothing else in a sampling program. */
 #define MAX_TASKS 65536
 
-/* As in <hookperf.bpf.h>, which only a BPF compiler can read. */
-enum scope {
-    SCOPE_NONE,
-    SCOPE_TASKS,
-    SCOPE_ALL,
-    SCOPE_CGROUP
-};
-
 struct tracker {
     const struct target *target;
     struct hp_object *object;
@@ -66,7 +58,7 @@ static int load(struct tracker *tracker)
             tracker->state = (struct tracker_state *)hp_map_memory(*section);
     }
     /* A tracepoint calls its users in order of arrival, and these must precede the scripts'. */
-    return object_attach(tracker->object);
+    return object_attach(tracker->object, tracker->target, false);
 }
 
 struct tracker *tracker_new(const struct target *target)
@@ -104,6 +96,15 @@ int tracker_share(const struct tracker *tracker, struct hp_object *object)
             return fail_errno("cannot share map '%s'", bpf_map__name(map));
     }
     return 0;
+}
+
+struct target_maps tracker_maps(const struct tracker *tracker)
+{
+    return (struct target_maps){
+        .scope = bpf_map__fd(find_map(tracker, "hp_target_scope")),
+        .tasks = bpf_map__fd(find_map(tracker, "hp_target_tasks")),
+        .group = bpf_map__fd(find_map(tracker, "hp_target_group")),
+    };
 }
 
 /* Only the kernel knows a thread's id in the first PID namespace, so a program adds them. */

@@ -5,7 +5,17 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/text.h"
 #include "capture/perf_event.h"
+
+void counter_choose_cpus(struct counter *counter, const struct target *target,
+                         const int_list *supported)
+{
+    array_each (cpu, &target->cpus) {
+        if (!supported->count || int_list_has(supported, *cpu))
+            array_push(&counter->cpus, *cpu);
+    }
+}
 
 static int leader_fd(const struct counter *leader, int cpu, int tid)
 {
@@ -37,6 +47,19 @@ static int open_one(struct counter *counter, const struct target *target, int cp
     return 0;
 }
 
+static int attach_program(const struct counter *counter)
+{
+    array_each (descriptor, &counter->descriptors) {
+        if (ioctl(descriptor->fd, PERF_EVENT_IOC_SET_BPF, counter->program_fd))
+            return fail("cannot attach the BPF program to %s: %m%s", counter->name,
+                        errno == EACCES ? "; it reads past the event's last field" : "");
+        /* There it belongs to the tracepoint, and would run once for each attachment. */
+        if (counter->attr.type == PERF_TYPE_TRACEPOINT)
+            break;
+    }
+    return 0;
+}
+
 int counter_open(struct counter *counter, const struct target *target, const int_list *threads)
 {
     int whole_cpu = -1;
@@ -52,7 +75,7 @@ int counter_open(struct counter *counter, const struct target *target, const int
         errno = ESRCH;
         return perf_event_explain(counter->name, &counter->attr, 0);
     }
-    return 0;
+    return counter->program_fd ? attach_program(counter) : 0;
 }
 
 void counter_close(struct counter *counter)
@@ -60,6 +83,15 @@ void counter_close(struct counter *counter)
     array_each (descriptor, &counter->descriptors)
         close(descriptor->fd);
     array_free(&counter->descriptors);
+}
+
+void counter_destroy(struct counter *counter)
+{
+    counter_close(counter);
+    probe_event_remove(counter->probe_event);
+    array_free(&counter->cpus);
+    free(counter->filter);
+    *counter = (struct counter){.name = counter->name};
 }
 
 static int fail_filter(const struct counter *counter, const struct event *event)

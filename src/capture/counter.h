@@ -1,6 +1,7 @@
 /* One event in the kernel: a descriptor for each thread on each CPU. */
 #pragma once
 
+#include "capture/probe_event.h"
 #include "capture/ring.h"
 #include "capture/sampling.h"
 #include "capture/target.h"
@@ -16,6 +17,8 @@ struct counter {
     const char *name;
     struct perf_event_attr attr;
     char *filter;
+    int program_fd;                  /* the BPF program that runs for each sample; else zero */
+    struct probe_event *probe_event; /* NULL for other events */
     int_list cpus;
     const struct counter *leader; /* NULL unless it follows one in a group */
     ARRAY(struct descriptor) descriptors;
@@ -23,9 +26,15 @@ struct counter {
     enum call_graph call_graph;
 };
 
+/* The target's CPUs on which the event counts. `supported` is empty for all. */
+void counter_choose_cpus(struct counter *counter, const struct target *target,
+                         const int_list *supported);
+
 /* `threads` is ignored for a target of whole CPUs. Threads that have ended are passed over. */
 int counter_open(struct counter *counter, const struct target *target, const int_list *threads);
 void counter_close(struct counter *counter);
+/* Closes it for good, and frees what it holds. */
+void counter_destroy(struct counter *counter);
 
 typedef ARRAY(struct ring) ring_list;
 

@@ -6,8 +6,6 @@
 #include <sys/resource.h>
 
 #include "base/log.h"
-#include "base/text.h"
-#include "capture/event_spec.h"
 #include "capture/perf_event.h"
 
 enum phase {
@@ -27,6 +25,7 @@ struct counters {
     struct event_set *events;
     const struct target *target;
     const struct sampling *defaults;
+    struct filter_loader loader;
     ARRAY(struct counter *) list; /* by event index */
     struct tracking tracking;
     struct cpu_losses *losses; /* by CPU number */
@@ -41,13 +40,14 @@ static int highest_cpu(const struct target *target)
 }
 
 struct counters *counters_new(struct event_set *events, const struct target *target,
-                              const struct sampling *defaults)
+                              const struct sampling *defaults, struct filter_loader loader)
 {
     struct counters *counters = xzalloc(sizeof(*counters));
 
     counters->events = events;
     counters->target = target;
     counters->defaults = defaults;
+    counters->loader = loader;
     counters->losses = xzalloc((highest_cpu(target) + 1) * sizeof(*counters->losses));
     pthread_mutex_init(&counters->lock, NULL);
     return counters;
@@ -58,9 +58,7 @@ void counters_free(struct counters *counters)
     if (!counters)
         return;
     array_each (counter, &counters->list) {
-        counter_close(*counter);
-        array_free(&(*counter)->cpus);
-        free((*counter)->filter);
+        counter_destroy(*counter);
         free(*counter);
     }
     array_free(&counters->list);
@@ -136,7 +134,10 @@ static bool is_same_counter(const struct counter *counter, const struct event_sp
     struct perf_event_attr attr = counter->attr;
 
     attr.enable_on_exec = false;
-    return counter->users && strcmp(counter->name, spec->name) == 0 &&
+    if (probe_event_same(counter->probe_event, spec->probe_event))
+        attr.config = spec->attr.config;
+    return counter->users && counter->program_fd == spec->program_fd &&
+           strcmp(counter->name, spec->name) == 0 &&
            strcmp(counter->filter ?: "", filter ?: "") == 0 &&
            memcmp((const char *)&attr, (const char *)&spec->attr, sizeof(attr)) == 0;
 }
@@ -166,15 +167,15 @@ static struct counter *append(struct counters *counters, struct event_spec *spec
         .name = event->name,
         .attr = spec->attr,
         .filter = filter ? xstrdup(filter) : NULL,
+        .program_fd = spec->program_fd,
+        .probe_event = spec->probe_event,
         .leader = leader,
         .users = 1,
         .call_graph = spec->sampling.call_graph,
     };
     counter->attr.disabled = !leader;
-    array_each (cpu, &counters->target->cpus) {
-        if (!spec->cpus.count || int_list_has(&spec->cpus, *cpu))
-            array_push(&counter->cpus, *cpu);
-    }
+    spec->probe_event = NULL;
+    counter_choose_cpus(counter, counters->target, &spec->cpus);
     array_push(&counters->list, counter);
     return counter;
 }
@@ -245,17 +246,15 @@ static int add_specs(struct counters *counters, event_specs *specs, const char *
     if (counters->phase == PHASE_DECLARING || counters->phase == PHASE_STOPPED ||
         open_late(counters, first) == 0)
         return 0;
-    for (size_t i = first; i < counters->list.count; i++) {
-        counter_close(counters->list.items[i]);
-        counters->list.items[i]->users = 0;
-    }
+    for (size_t i = first; i < counters->list.count; i++)
+        counter_destroy(counters->list.items[i]);
     return -1;
 }
 
 static int prepare_specs(const struct counters *counters, const struct event_request *request,
                          event_specs *specs)
 {
-    if (event_specs_parse(request->spec, specs))
+    if (event_specs_parse(request->spec, &counters->loader, specs))
         return -1;
     if (request->name && specs->count > 1)
         return fail("'%s' is %zu events, which cannot share the name '%s'", request->spec,
@@ -265,7 +264,7 @@ static int prepare_specs(const struct counters *counters, const struct event_req
             free(spec->name);
             spec->name = xstrdup(request->name);
         }
-        if (complete_attr(counters, request, spec))
+        if (event_spec_realize(spec) || complete_attr(counters, request, spec))
             return -1;
     }
     return 0;
@@ -309,7 +308,7 @@ void counters_release(struct counters *counters, int index)
     counter_enable(counter, false);
     array_each (cpu, &counter->cpus)
         counters->losses[*cpu].of_closed += counter_lost(counter, *cpu);
-    counter_close(counter);
+    counter_destroy(counter);
     pthread_mutex_unlock(&counters->lock);
 }
 

@@ -1,7 +1,7 @@
 /* All the events of a recording in the kernel: adding, opening, pausing and stopping them. */
 #pragma once
 
-#include "capture/sampling.h"
+#include "capture/event_spec.h"
 #include "capture/tracking.h"
 
 struct event_request {
@@ -14,9 +14,9 @@ struct event_request {
 
 struct counters;
 
-/* `defaults` is what -F, -c and -g said. All three arguments outlive the result. */
+/* `defaults` is what -F, -c and -g said. The pointers outlive the result. */
 struct counters *counters_new(struct event_set *events, const struct target *target,
-                              const struct sampling *defaults);
+                              const struct sampling *defaults, struct filter_loader loader);
 void counters_free(struct counters *counters);
 
 /*

@@ -8,6 +8,8 @@
 #include "capture/tracepoints.h"
 #include "stream/events.h"
 
+#define BLANKS " \t\n"
+
 /* One event as typed: NAME[/TERMS/][[:]MODIFIERS]. */
 struct parts {
     char *name;
@@ -189,7 +191,24 @@ static int split(char *text, struct parts *parts)
     return 0;
 }
 
-static int parse_event(const char *typed, event_specs *specs)
+static int parse_probe(const char *typed, event_specs *specs)
+{
+    struct event_spec spec = {.attr.type = PERF_TYPE_TRACEPOINT, .probe = probe_resolve(typed)};
+    struct parts parts;
+
+    if (!spec.probe)
+        return -1;
+
+    /* The function's name is left out, because its colons and slashes are not those of a suffix. */
+    AUTO_FREE char *text = xformat("a:probe%s", spec.probe->spec.suffix ?: "");
+    if (split(text, &parts) == 0)
+        return add_spec(specs, spec, spec.probe->spec.name, NULL, &parts);
+    fail("the terms of event '%s' lack their closing '/'", spec.probe->spec.name);
+    probe_free(spec.probe);
+    return -1;
+}
+
+static int parse_named_event(const char *typed, event_specs *specs)
 {
     AUTO_FREE char *copy = xstrdup(typed);
     struct event_spec spec = {0};
@@ -210,6 +229,34 @@ static int parse_event(const char *typed, event_specs *specs)
     return fail_unknown(parts.name);
 }
 
+/* The length of the item that starts at `text`, if it is the path of a BPF file. Else zero. */
+static size_t filter_length(const char *text)
+{
+    size_t length = *text == '{' ? 0 : strcspn(text, ",}");
+
+    while (length && strchr(BLANKS, text[length - 1]))
+        length--;
+    return length > 2 && text[length - 2] == '.' && strchr("co", text[length - 1]) ? length : 0;
+}
+
+static int parse_event(const char *typed, const struct filter_loader *loader, event_specs *specs)
+{
+    if (probe_spec_prefix(typed))
+        return parse_probe(typed, specs);
+    if (!filter_length(typed))
+        return parse_named_event(typed, specs);
+    if (!loader)
+        return fail("%s is a BPF filter, and here it takes an event", typed);
+    return loader->load(loader->context, typed, specs);
+}
+
+/* The slashes of a path do not open terms. */
+static char *skip_path(char *item)
+{
+    item += strspn(item, BLANKS);
+    return item + (probe_spec_prefix(item) ?: filter_length(item));
+}
+
 /* Cuts off the next item of a comma-separated list, without the blanks around it. */
 static char *next_item(char **rest)
 {
@@ -220,19 +267,20 @@ static char *next_item(char **rest)
     if (!item)
         return NULL;
 
-    char *end = item;
-    for (; *end && (*end != ',' || in_terms || depth > 0); end++) {
+    char *end = skip_path(item);
+    while (*end && (*end != ',' || in_terms || depth > 0)) {
         in_terms ^= *end == '/';
         depth += (*end == '{') - (*end == '}');
+        end = !in_terms && strchr("{,", *end) ? skip_path(end + 1) : end + 1;
     }
     *rest = *end ? end + 1 : NULL;
     while (end > item && isspace((unsigned char)end[-1]))
         end--;
     *end = '\0';
-    return item + strspn(item, " \t\n");
+    return item + strspn(item, BLANKS);
 }
 
-static int parse_group(char *text, event_specs *specs)
+static int parse_group(char *text, const struct filter_loader *loader, event_specs *specs)
 {
     char *close = strrchr(text, '}');
     size_t first = specs->count;
@@ -242,7 +290,7 @@ static int parse_group(char *text, event_specs *specs)
                     text);
     *close = '\0';
     for (char *rest = text + 1, *item; (item = next_item(&rest));) {
-        if (parse_event(item, specs))
+        if (parse_event(item, loader, specs))
             return -1;
     }
     for (size_t i = first; i < specs->count; i++) {
@@ -259,14 +307,25 @@ static int parse_group(char *text, event_specs *specs)
     return 0;
 }
 
-int event_specs_parse(const char *text, event_specs *specs)
+int event_specs_parse(const char *text, const struct filter_loader *loader, event_specs *specs)
 {
     AUTO_FREE char *copy = xstrdup(text);
 
     for (char *rest = copy, *item; (item = next_item(&rest));) {
-        if (*item == '{' ? parse_group(item, specs) : parse_event(item, specs))
+        if (*item == '{' ? parse_group(item, loader, specs) : parse_event(item, loader, specs))
             return -1;
     }
+    return 0;
+}
+
+int event_spec_realize(struct event_spec *spec)
+{
+    if (!spec->probe)
+        return 0;
+    spec->probe_event = probe_event_add(spec->probe, &spec->tracepoint);
+    if (!spec->probe_event)
+        return -1;
+    spec->attr.config = spec->tracepoint->id;
     return 0;
 }
 
@@ -275,6 +334,8 @@ void event_specs_free(event_specs *specs)
     array_each (spec, specs) {
         free(spec->name);
         tracepoint_free(spec->tracepoint);
+        probe_event_remove(spec->probe_event);
+        probe_free(spec->probe);
         array_free(&spec->cpus);
     }
     array_free(specs);

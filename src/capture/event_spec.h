@@ -1,6 +1,7 @@
-/* The syntax of -e: lists, {groups}, globs, /terms/ and :modifiers. */
+/* The syntax of -e: lists, {groups}, globs, /terms/, :modifiers, probes and filters. */
 #pragma once
 
+#include "capture/probe_event.h"
 #include "capture/sampling.h"
 #include "stream/tracepoint.h"
 
@@ -9,7 +10,10 @@ struct event_spec {
     struct perf_event_attr attr; /* what to count; not yet how to sample it */
     struct sampling sampling;    /* what the terms said */
     struct tracepoint *tracepoint;
-    int_list cpus;  /* where the PMU counts; empty for everywhere */
+    struct probe *probe;
+    struct probe_event *probe_event; /* once the probe is realized, as is its `tracepoint` */
+    int program_fd;                  /* the BPF program that filters it; else zero */
+    int_list cpus;                   /* where the PMU counts; empty for everywhere */
     int group_size; /* in a leader: itself and the specs that follow it. Else zero */
     bool chose_privilege;
     bool highest_precision;
@@ -17,6 +21,14 @@ struct event_spec {
 
 typedef ARRAY(struct event_spec) event_specs;
 
-/* Appends to `specs`, which the caller frees whether or not this fails. */
-int event_specs_parse(const char *text, event_specs *specs);
+/* Loads the BPF object of `-e prog.bpf.c`, and appends the events that it filters. */
+struct filter_loader {
+    void *context;
+    int (*load)(void *context, const char *path, event_specs *specs);
+};
+
+/* Appends to `specs`, which the caller frees whether or not this fails. `loader` may be NULL. */
+int event_specs_parse(const char *text, const struct filter_loader *loader, event_specs *specs);
+/* Makes a tracepoint of a probe. Other events need nothing. */
+int event_spec_realize(struct event_spec *spec);
 void event_specs_free(event_specs *specs);

@@ -64,8 +64,10 @@ static int prepare(struct recording *recording)
         return -1;
     if (target_init(&recording->target, &options->target, recording->workload.pid))
         return -1;
-    recording->counters = counters_new(&pipeline->events, &recording->target, &options->sampling);
+    probe_events_sweep();
     recording->bpf = bpf_session_new(&recording->target);
+    recording->counters = counters_new(&pipeline->events, &recording->target, &options->sampling,
+                                       bpf_session_filter_loader(recording->bpf));
     recording_connect(recording);
     if (declare_events(recording))
         return -1;

@@ -10,7 +10,7 @@ local bpf = {}
 ---@field cflags string|string[]? more arguments for the compiler
 ---@field rodata table<string, any>? values for `const volatile` globals
 ---@field max_entries table<string, integer>? sizes for maps
----@field programs table<string, boolean>? false leaves a program out
+---@field programs table<string, boolean|string>? false leaves a program out; an event retargets it
 
 local LOAD_OPTIONS = { cflags = "any", rodata = "table", max_entries = "table", programs = "table" }
 
@@ -44,12 +44,13 @@ function bpf.load(path, opts)
   end, object.is_open, object.close)
 end
 
---- Finds a map in any loaded object.
+--- Finds a map in any loaded object, a filter's too.
 ---@param name string
 ---@return hookperf.Map
 function bpf.map(name)
   check.type(name, "string", "hp.bpf.map: the name")
   local known, owners = {}, {}
+  object.find_filters()
   for _, open in ipairs(object.open) do
     for other, map in pairs(open.maps) do
       known[other] = map

@@ -69,22 +69,18 @@ end
 ---@param state hookperf.ObjectState
 ---@param choices table
 local function choose_programs(state, choices)
-  local programs = {}
-  for _, name in ipairs(list(state, C.hp_object_program)) do
-    programs[ffi.string(name)] = true
+  local indexes = {}
+  for i, name in ipairs(list(state, C.hp_object_program)) do
+    indexes[ffi.string(name)] = i - 1
   end
   for name, choice in next, choices do
-    finder(state, "program", programs)(name)
-    if choice == false then
-      C.hp_object_omit_program(state.handle, name)
-    elseif choice ~= true then
-      check.fail(
-        "hp.bpf.load: programs.%s must be false, to leave it out, not %s; "
-          .. "a program attaches where its SEC() says",
-        name,
-        check.describe(choice)
-      )
+    local index, what = finder(state, "program", indexes)(name), "hp.bpf.load: programs." .. name
+    if type(choice) ~= "boolean" and type(choice) ~= "string" then
+      local given = check.describe(choice)
+      check.fail("%s must be false, to leave it out, or an event to attach to, not %s", what, given)
     end
+    local target = type(choice) == "string" and check.text(choice, what) or nil
+    C.hp_object_choose_program(state.handle, index, choice ~= false, target)
   end
 end
 
@@ -158,6 +154,21 @@ local function finish_loading(state, options)
       close(state)
     end,
   }
+end
+
+local filter_count = 0
+
+--- Adds to `object.open` what `-e prog.bpf.c` has loaded since the last call.
+function object.find_filters()
+  while C.hp_bpf_filter(native.bpf, filter_count) ~= nil do
+    local handle = C.hp_bpf_filter(native.bpf, filter_count)
+    local state, maps = { name = ffi.string(C.hp_object_name(handle)), handle = handle }, {}
+    for name, map_handle in pairs((survey(state))) do
+      maps[name] = map.new(state, map_handle)
+    end
+    table.insert(object.open, { state = state, maps = maps })
+    filter_count = filter_count + 1
+  end
 end
 
 ---@param directory string

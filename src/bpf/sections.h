@@ -1,0 +1,16 @@
+/*
+ * The sections that name a perf event. hookperf takes these over from libbpf, because only the
+ * handler of a section may change a program's instructions once they are relocated.
+ */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+/* Call before opening an object. `prepare` will also see the sections that nobody knows. */
+void sections_claim(libbpf_prog_prepare_load_fn_t prepare);
+
+/* Ask before the program's type is changed. */
+bool section_is_claimed(const struct bpf_program *program);
+
+/* The event of a claimed section, as -e would name it. Empty for a bare SEC("kprobe"). */
+char *section_event(const char *section);
