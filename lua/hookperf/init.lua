@@ -171,6 +171,17 @@ function hp.event(spec, opts)
   return added.handle
 end
 
+--- Whether a probe, an event, or `fentry:NAME` works here. Without a kernel, everything does.
+---@param spec string
+---@return boolean
+---@return string? reason why not
+function hp.can_attach(spec)
+  if C.hp_bpf_try_target(native.bpf, check.text(spec, "hp.can_attach: the event")) < 0 then
+    return false, native.failure()
+  end
+  return true
+end
+
 --- Declares an option, and returns its `--set` value as the type of `default`, or else `default`.
 ---@generic T
 ---@param name string
