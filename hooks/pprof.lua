@@ -75,7 +75,13 @@ local function location_of(frame)
   return ids[address]
 end
 
+--- pprof takes the first mapping for the program.
 local function add_mappings()
+  local function rank(mapping)
+    local is_program = not (mapping.dso:find "^%[" or mapping.dso:find "%.so")
+    return mapping.id + (is_program and 0 or #mappings)
+  end
+  table.sort(mappings, function(a, b) return rank(a) < rank(b) end)
   for _, mapping in ipairs(mappings) do
     -- id, memory_start, memory_limit, filename, has_functions
     local span = integer(2, mapping.low) .. integer(3, mapping.high + 1)

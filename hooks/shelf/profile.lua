@@ -19,14 +19,15 @@ local profile = {}
 
 profile.NO_SAMPLES = "there are no samples; record for longer, or choose a busier event with -e"
 
+local bracketed = memo.recent(function(path)
+  local file = path:match "[^/]*$"
+  return file:find "^%[" and file or ("[%s]"):format(file)
+end)
+
 ---@param frame { symbol: string?, dso: string? }
 ---@return string name the function, or failing that its file in brackets
 function profile.name_of(frame)
-  if frame.symbol then
-    return frame.symbol
-  end
-  local file = frame.dso and frame.dso:match "[^/]*$" or "unknown"
-  return file:find "^%[" and file or "[" .. file .. "]"
+  return frame.symbol or bracketed(frame.dso or "unknown")
 end
 
 ---@param entry shelf.Entry
@@ -65,7 +66,7 @@ local function new_profile(s)
 end
 
 --- Asks for stacks on whatever the user samples, and adds them up.
----@return shelf.Profile[] profiles one for each event, in the order of their first samples
+---@return shelf.Profile[] profiles one for each event with samples; in order by `record_end`
 function profile.collect()
   local profiles, by_event, has_stacks = {}, {}, false
   -- Stands in for the id of a sample without a stack. Two files can use one address.
@@ -89,7 +90,12 @@ function profile.collect()
     entry.weight, entry.samples = entry.weight + (tonumber(s.period) or 1), entry.samples + 1
   end)
 
-  hp.on("record_end", function()
+  hp.on("record_end", function(rec)
+    local ranks = {}
+    for i, name in ipairs(rec.events) do
+      ranks[name] = ranks[name] or i
+    end
+    table.sort(profiles, function(a, b) return ranks[a.name] < ranks[b.name] end)
     if #profiles == 0 then
       output.say(profile.NO_SAMPLES)
     elseif not has_stacks then

@@ -10,9 +10,10 @@ local VARINT, SIZED = 0, 2
 local function varint(value)
   if value < 0x80 then
     return string.char(tonumber(value) --[[@as integer]])
+  elseif type(value) == "number" then
+    return string.char(value % 0x80 + 0x80) .. varint(math.floor(value / 0x80))
   end
-  local wide = 0ULL + value
-  return string.char(tonumber(bit.band(wide, 0x7f)) + 0x80) .. varint(bit.rshift(wide, 7))
+  return string.char(tonumber(bit.band(value, 0x7f)) + 0x80) .. varint(bit.rshift(value, 7))
 end
 
 ---@param field integer

@@ -82,6 +82,8 @@ describe("a shipped hook", function()
         expect.refusal(result, "cannot write " .. path, "--set output=")
       end
     end
+    local slowcall = box:record("-s", "slowcall", "--set", "output=no/x", "touch", "ran")
+    expect.refusal(slowcall, "cannot write no/x", "--set output=")
     assert.same({}, recipes.files(box, "^%w"))
   end)
 

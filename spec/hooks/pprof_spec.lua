@@ -35,14 +35,16 @@ describe("pprof", function()
 
   it("has samples, locations, functions and mappings", function()
     local leaf = { symbol = "vfs_read", addr = 0xffffffff81000001ULL, dso = "[kernel.kallsyms]" }
-    local sample = { comm = "cat", stack = { leaf, "main" }, period = 50 }
+    local main = { symbol = "main", addr = 0x7fffffff1234, dso = "/bin/cat" }
+    local sample = { comm = "cat", stack = { leaf, main }, period = 50 }
     local profile, text = profile_of { sample, sample }
     assert.same({ "cpu", "nanoseconds" }, { text(profile[1][2], 1), text(profile[1][2], 2) })
     local only = parse(profile[2][1])
     assert.same({ "\1\2", "\2\100", "cat" }, { only[1][1], only[2][1], text(only[3][1], 2) })
     assert.is_true(parse(profile[4][1])[3][1] == leaf.addr)
     assert.same({ "vfs_read", "main" }, { text(profile[5][1], 2), text(profile[5][2], 2) })
-    assert.equal("[kernel.kallsyms]", text(profile[3][1], 5))
+    assert.equal(main.addr, parse(profile[4][2])[3][1])
+    assert.same({ main.dso, leaf.dso }, { text(profile[3][1], 5), text(profile[3][2], 5) })
   end)
 
   it("makes a sample type of each event", function()

@@ -15,7 +15,7 @@ describe("slowcall", function()
     end
     assert.same({ { "snapshot", 0.3e9 }, { "snapshot", 2.8e9 }, { "stop", 2.8e9 } }, actions)
     local report, remarks = support.finish(run)
-    assert.matches("^250 ms in server %(7%): [^\n]+\n1.50 s in ", report)
+    assert.matches("^250 ms in server %(7%): slowcall%-%d+%-1%.data\n1.50 s in ", report)
     assert.matches("slower than 50 ms: 3; snapshots: 2", remarks)
   end)
 end)
