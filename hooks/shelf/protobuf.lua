@@ -5,7 +5,7 @@ local protobuf = {}
 
 local VARINT, SIZED = 0, 2
 
----@param value hookperf.Int zero or more
+---@param value any a whole number, zero or more, or a 64-bit cdata
 ---@return string
 local function varint(value)
   if value < 0x80 then

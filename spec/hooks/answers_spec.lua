@@ -7,6 +7,7 @@ local shell = require "spec.support.shell"
 local support = require "spec.hooks.support"
 
 local NAP = sandbox.workload "nap"
+local ROUNDING = 0.005 -- reports have three digits
 
 -- The sleep as the workload measured it. A busy machine stretches that and the hook's time alike.
 local function napped(result)
@@ -92,5 +93,56 @@ describe("on a known workload", function()
     local result = box:record("-s", "runqlat", "--no-inherit", command)
     local turns, waits = expect.status(0, result).stdout:match "^(%d+)\n(%d+) waits"
     assert_between(5, tonumber(waits), turns + 3)
+  end)
+
+  it("runqlat follows forks in a PID namespace", function()
+    needs.bpf()
+    needs.root()
+    local command = recipes.steps(("fork 2 sleep 1 sleep 1 "):rep(10))
+    local result = box:run("unshare", "-pf", "--mount-proc", sandbox.binary, "record", {
+      "-s", "runqlat", command,
+    })
+    assert.is_true(tonumber(expect.status(0, result).stdout:match "^(%d+) waits") >= 25)
+  end)
+
+  it("the scheduler's hooks take the whole machine, without its idle tasks #guest", function()
+    needs.guest()
+    local hooks = { "-s", "offcpu", "-s", "runqlat", "-s", "timeline", "--set", "rows=999" }
+    local result = expect.status(0, box:record("-a", hooks, "--set", "samples=false", NAP, 100))
+    expect.contains(result.stdout, "nanosleep", "waits for a CPU")
+    assert.is_nil(result.stdout:find "swapper")
+    expect.contains(box:read "timeline.json", '"name":"sleeping"', '"name":"nap"')
+    assert.is_nil(box:read("timeline.json"):find '"tid":0,"ph":"X"')
+  end)
+
+  local function times_the_sleep(name)
+    local result = box:record("-s", "funclatency", "--set", "function=" .. name, NAP, 100)
+    local inside, outside = napped(result)
+    local row = support.row(result.stdout:match "\nfunction.*", name:match "[^:]*$")
+    assert.equal("1", row[2])
+    return support.nanoseconds(row[3]), inside, outside * (1 + ROUNDING), result.stdout
+  end
+
+  it("funclatency finds a 100 ms sleep, live and in replay", function()
+    needs.tracepoints()
+    local found, inside, outside, report = times_the_sleep(NAP .. ":nap")
+    assert_between(inside * (1 - ROUNDING), found, outside)
+    local again = box:hookperf("replay", "-s", "funclatency", "--set", "function=" .. NAP .. ":nap")
+    expect.output(report:match "\n(function.*)", again)
+  end)
+
+  it("funclatency finds it in a kernel function #guest", function()
+    needs.kprobes()
+    local found, _, outside = times_the_sleep "hrtimer_nanosleep"
+    assert_between(100e6, found, outside)
+  end)
+
+  it("slowcall leaves a snapshot that ends with the slow call, and no perf.data", function()
+    needs.tracepoints()
+    local settings = { "--set", "function=" .. NAP .. ":nap", "--set", "ms=50" }
+    local result = expect.status(0, box:record("-s", "slowcall", settings, NAP, 100, 100))
+    local snapshot = result.stdout:match " in nap %(%d+%): (%S+)"
+    assert.same({ snapshot }, recipes.files(box, "^%w"))
+    assert.matches("uretprobe:nap:%s*$", box:perf("script", "-i", snapshot, "-F", "event"))
   end)
 end)
