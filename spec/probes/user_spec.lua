@@ -79,6 +79,18 @@ describe("a probe in a program", function()
     assert.equal("uprobe:work -3 42 3\n", fields(event, "fixed value n"))
   end)
 
+  it("finds what a clone is passed on the stack", function()
+    box:write("main.c", [[
+      static __attribute__((noinline))
+      int many(int a, int b, int c, int d, int e, int f, int g, char h)
+      { __asm__ volatile("" : : "r"(a + b + c + d + e + f + g + h)); return 1; }
+      int main(int n, char **argv) { many(n, n + 1, n + 2, n + 3, n + 4, n + 5, -n, n + 64); }
+    ]])
+    expect.status(0, box:run("gcc", "-g", "-O2", "-o", "probed", "main.c"))
+    expect.contains(box:run("nm", "probed").stdout, "many.isra")
+    assert.equal("uprobe:many 8 -3 67\n", fields("uprobe:./probed:many f g h", "f g h"))
+  end)
+
   it("takes a C++ name, with `this` and a base class", function()
     box:write("main.cc", [[
       struct Base { long pad = 0; int id = 7; };
@@ -114,11 +126,13 @@ describe("a probe in a program", function()
   end)
 
   it("shows its fields in stock perf, from a file and from a pipe", function()
-    local event = "uprobe:./probed:handle level request->client->town"
+    local event = "uprobe:./probed:handle level request->negative request->client->town "
+      .. "request->client->debt request->delta"
     fields(event, "")
-    expect.contains(box:perf "script", "uprobe:handle:", 'level=-7 town="Oslo"')
+    local line = 'level=-7 negative=-100 town="Oslo" debt=-300 delta=-3\n'
+    expect.contains(box:perf "script", "uprobe:handle:", line)
     local pipeline = '"$0" record -o - -e "$1" -- ./probed call | perf script -i -'
-    expect.contains(box:run("sh", "-c", pipeline, sandbox.binary, event).stdout, "level=-7")
+    expect.contains(box:run("sh", "-c", pipeline, sandbox.binary, event).stdout, line)
   end)
 
   it("takes terms, modifiers and --filter, in lists and groups", function()
@@ -181,6 +195,7 @@ describe("a probe in a program", function()
       ["uprobe:./probed:handle request->weight"] = "floating-point",
       ["uprobe:./probed:handle level->x"] = "neither a struct",
       ["uprobe:./probed:handle level level"] = "other=level",
+      ["uprobe:./probed:handle common_pid=level"] = "'common_pid' is taken",
       ["uprobe:./probed:handle level:s7"] = "unknown type 's7'",
       ["uretprobe:./probed:handle level"] = "gone by the return",
     } do

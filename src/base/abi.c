@@ -18,7 +18,7 @@ static struct abi_place place_on_stack(struct abi_call *call, size_t size, size_
     size_t offset = ALIGN_UP(call->stack, MAX(alignment, WORD));
 
     call->stack = offset + size;
-    return (struct abi_place){.on_stack = true, .stack_offset = (int64_t)offset};
+    return (struct abi_place){.on_stack = true, .stack_offset = (int64_t)offset + ABI_CALL_PUSHES};
 }
 
 #if defined(__x86_64__)
@@ -74,11 +74,8 @@ struct abi_place abi_place_next(struct abi_call *call, const struct abi_value *a
 
     if (words > 2 || argument->widest_float > WORD ||
         call->integers + integers > (int)COUNT_OF(argument_registers) ||
-        call->floats + words - integers > FLOAT_REGISTERS) {
-        place = place_on_stack(call, argument->size, argument->widest_scalar);
-        place.stack_offset += WORD; /* the return address */
-        return place;
-    }
+        call->floats + words - integers > FLOAT_REGISTERS)
+        return place_on_stack(call, argument->size, argument->widest_scalar);
     for (int i = 0; i < words; i++) {
         if (argument->word_has_integer[i])
             place.registers[i] = argument_registers[call->integers++];

@@ -10,12 +10,14 @@
 #define ABI_RESULT_REGISTER 0
 #define ABI_STACK_REGISTER 7
 #define ABI_PC_REGISTER 16
+#define ABI_CALL_PUSHES 8 /* bytes: the return address */
 #define ABI_SYSCALL_PREFIX "__x64_"
 #define ABI_LIBRARY_FLAGS 0x0303 /* of an entry in ld.so.cache */
 #elif defined(__aarch64__)
 #define ABI_RESULT_REGISTER 0
 #define ABI_STACK_REGISTER 31
 #define ABI_PC_REGISTER 32
+#define ABI_CALL_PUSHES 0
 #define ABI_SYSCALL_PREFIX "__arm64_"
 #define ABI_LIBRARY_FLAGS 0x0a03
 #endif

@@ -1,6 +1,7 @@
 #include "capture/probe.h"
 
 #include "base/log.h"
+#include "base/text.h"
 #include "capture/probe_call.h"
 #include "capture/probe_dwarf.h"
 #include "capture/probe_kernel.h"
@@ -57,8 +58,8 @@ static struct scope scope_of_function(const struct binary *binary, const struct 
         return scope;
     }
     if (!debug_info_parameters(dwarf, entry->address - bias, entry->is_clone, &scope.variables))
-        scope.note = "the function has no debugging information, so build it with -g or install "
-                     "its debug file; without that";
+        scope.note = "the function has no debugging information (build it with -g, or install its "
+                     "debug file)";
     call_add_registers(&scope.variables, true);
     return scope;
 }
@@ -158,8 +159,8 @@ static int plan_everywhere(const struct probe *probe, const struct sources *sour
 
         if (fetch_plan(&fetch, argument, &scope->variables, scope->note))
             return -1;
-        if (has_field(probe, fetch.name))
-            return fail("there is a field '%s' already; name this one, as in other=%s", fetch.name,
+        if (has_field(probe, fetch.name) || starts_with(fetch.name, "common_"))
+            return fail("the field name '%s' is taken; name this one, as in other=%s", fetch.name,
                         strchr(argument, '=') ? strchr(argument, '=') + 1 : argument);
         array_push(fetches, fetch);
     }

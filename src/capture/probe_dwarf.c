@@ -199,11 +199,31 @@ enum whereabouts {
     FOUND,
 };
 
-static enum whereabouts locate(Dwarf_Die *parameter, uint64_t entry, struct place *place)
+static const Dwarf_Op *location_at(Dwarf_Die *die, unsigned name, uint64_t address, size_t *count)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Op *steps;
+
+    if (dwarf_getlocation_addr(dwarf_attr(die, name, &attribute), address, &steps, count, 1) != 1)
+        return NULL;
+    return *count ? steps : NULL;
+}
+
+/* The caller has filled such a slot, so it is right from the first instruction. */
+static bool is_in_callers_frame(Dwarf_Die *function, const Dwarf_Op *step, uint64_t entry)
+{
+    size_t count;
+    const Dwarf_Op *base = location_at(function, DW_AT_frame_base, entry, &count);
+
+    return step->atom == DW_OP_fbreg && (int64_t)step->number >= 0 && base &&
+           base->atom == DW_OP_call_frame_cfa;
+}
+
+static enum whereabouts locate(Dwarf_Die *function, Dwarf_Die *parameter, uint64_t entry,
+                               struct place *place)
 {
     Dwarf_Attribute attribute;
     Dwarf_Sword constant;
-    Dwarf_Op *steps;
     size_t count;
 
     if (dwarf_formsdata(dwarf_attr(parameter, DW_AT_const_value, &attribute), &constant) == 0) {
@@ -213,10 +233,15 @@ static enum whereabouts locate(Dwarf_Die *parameter, uint64_t entry, struct plac
         *place = (struct place){BASE_CONSTANT, .constant = constant};
         return FOUND;
     }
-    if (dwarf_getlocation_addr(dwarf_attr(parameter, DW_AT_location, &attribute), entry, &steps,
-                               &count, 1) != 1 ||
-        count == 0)
+
+    const Dwarf_Op *steps = location_at(parameter, DW_AT_location, entry, &count);
+    if (!steps)
         return NOWHERE;
+    if (count == 1 && is_in_callers_frame(function, steps, entry)) {
+        *place = (struct place){ABI_STACK_REGISTER, .loads = 1,
+                                .offsets = {(int64_t)steps->number + ABI_CALL_PUSHES}};
+        return FOUND;
+    }
     if (count > 1 || !abi_is_argument_register(steps->atom - DW_OP_reg0))
         return SOMEWHERE;
     *place = (struct place){.base = steps->atom - DW_OP_reg0};
@@ -234,7 +259,7 @@ static void correct(struct variable *variable, Dwarf_Die *function, uint64_t ent
 
     each_child (child, function) {
         if (dwarf_tag(&child) == DW_TAG_formal_parameter && is_named(&child, variable->name))
-            whereabouts = locate(&child, entry, &place);
+            whereabouts = locate(function, &child, entry, &place);
     }
     if (whereabouts == FOUND)
         variable->place = place;

@@ -166,13 +166,53 @@ static int claim_name(struct probe_event *event, const struct probe *probe, cons
     return 0;
 }
 
-static void warn_of_lost_signs(const struct probe *probe)
+/* Replaces the first `old` after `landmark`, if there is one. */
+static void replace_after(char **text, const char *landmark, const char *old, const char *new)
 {
+    const char *start = strstr(*text, landmark);
+    const char *at = start ? strstr(start, old) : NULL;
+
+    if (!at)
+        return;
+
+    char *changed = xformat("%.*s%s%s", (int)(at - *text), *text, new, at + strlen(old));
+    free(*text);
+    *text = changed;
+}
+
+/* perf prints whatever is narrower than an int without its sign, so the format has to restore it.
+ */
+static void print_with_sign(char **format, const char *name, unsigned bits)
+{
+    AUTO_FREE char *label = xformat(" %s=%%", name);
+    AUTO_FREE char *value = xformat(", REC->%s,", name);
+    AUTO_FREE char *extended = xformat(", (REC->%s & 0x%llx) ? REC->%s - 0x%llx : REC->%s,", name,
+                                       1ULL << (bits - 1), name, 2ULL << (bits - 1), name);
+    const char *old = strstr(*format, label);
+
+    if (!old)
+        return;
+
+    AUTO_FREE char *conversion = xstrndup(old, 1 + strcspn(old + 1, " \""));
+    AUTO_FREE char *signed_conversion = xformat("%slld", label);
+    replace_after(format, "print fmt:", conversion, signed_conversion);
+    replace_after(format, "print fmt:", value, extended);
+}
+
+static void restore_signs(struct tracepoint *tracepoint, const struct probe *probe)
+{
+    char **format = &tracepoint->format;
+
+    /* For the time being, the last value ends as the others do. */
+    replace_after(format, "print fmt:", "\n", ",\n");
     array_each (fetch, &probe->sites.items[0].fetches) {
-        if (fetch->bits && fetch->is_signed)
-            log_notice("%s: the field %s holds its %u bits without their sign", probe->spec.name,
-                       fetch->name, fetch->bits);
+        if (fetch->is_signed && (fetch->bits || fetch->size < sizeof(int)))
+            print_with_sign(format, fetch->name, fetch->bits ?: fetch->size * 8);
+        if (fetch->is_signed && fetch->bits)
+            log_notice("%s: scripts get the %u bits of %s without their sign", probe->spec.name,
+                       fetch->bits, fetch->name);
     }
+    replace_after(format, "print fmt:", ",\n", "\n");
 }
 
 struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint)
@@ -191,7 +231,7 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
         probe_event_remove(event);
         return NULL;
     }
-    warn_of_lost_signs(probe);
+    restore_signs(found.items[0], probe);
     *tracepoint = found.items[0];
     array_free(&found);
     return event;
