@@ -25,7 +25,7 @@ int on_openat(struct syscall_trace_enter *call)
         bpf_probe_read_user_str(record->path, sizeof(record->path), (void *)call->args[1]);
         bpf_ringbuf_submit(record, 0);
     }
-    return 1;
+    return 0;
 }
 
 char LICENSE[] SEC("license") = "GPL";

@@ -8,19 +8,18 @@ local support = require "spec.bpf.support"
 describe("a stack-trace map", function()
   local box = sandbox.each(before_each, after_each)
 
-  -- `check` counts a site, whose stacks have to be those of spec/workloads/steps.c.
+  -- `check` counts a site, whose stack has to be one of spec/workloads/steps.c.
   local function passes(source, ...)
     support.needs_programs()
     support.passed(box, box:run(support.record(box, recipes.WAITS .. [[
-      local maps, checked = load("stacks").maps, 0
+      local obj = load "stacks"
+      local maps, checked = obj.maps, 0
       local function check(site)
-        local user, kernel = maps.traces:stack(site.user, site.pid), maps.traces:stack(site.kernel)
+        local user = maps.traces:stack(site.user, site.pid)
         assert.same({ "syscall", false }, { user[1].symbol, user[1].kernel })
         assert.same(hp.symbolize(user[1].addr, site.pid), user[1])
         assert.matches("/steps$", user[2].dso)
         assert.equal(hp.symbolize(user[2].addr - 1, site.pid).symbol, user[2].symbol)
-        assert.matches("^entry_SYSCALL", kernel[#kernel].symbol)
-        assert.is_true(kernel[1].kernel)
         checked = checked + 1
       end
     ]] .. source), ...))
@@ -37,6 +36,9 @@ describe("a stack-trace map", function()
       hp.on("record_end", function()
         for site in maps.sites:pairs() do check(site) end
         assert.equal(1, checked)
+        local kernel = maps.traces:stack(obj.globals.exit_stack)
+        assert.matches("^entry_SYSCALL", kernel[#kernel].symbol)
+        assert.is_true(kernel[1].kernel)
         local site = maps.sites:pairs()()
         assert.equal(maps.traces:stack(site.user)[1].addr, maps.traces:get(site.user)[1])
         assert.is_true(maps.traces:clear())

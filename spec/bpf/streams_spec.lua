@@ -224,21 +224,22 @@ describe("a hook for records", function()
   end)
 
   it("runs an object in the manner of libbpf-tools #guest", function()
+    box:run("cp", sandbox.workload "getppid", "copy")
     passes([[
       local obj = load("snoop", {
         rodata = { wanted_pids = { -1, hp.target.pid }, ignored_comm = "env", detail = 1 },
-        programs = { exec_raw = false, exec_old = false },
+        programs = { exec_raw = false, exec_old = false, on_call = "uprobe:./copy:main" },
       })
       local events = {}
       obj.maps.events:on("event", function(event) table.insert(events, event) end)
       hp.on("record_end", function()
         local me = tonumber(io.open("/proc/self/stat"):read "*n")
         assert.same({
-          { pid = hp.target.pid, parent = me, is_modern = true, comm = "true", path = "/bin/true" },
+          { pid = hp.target.pid, parent = me, is_modern = true, comm = "copy", path = "./copy" },
         }, events)
-        assert.equal(2, obj.globals.execs)
+        assert.same({ 2, 1 }, { obj.globals.execs, obj.globals.calls })
         done()
       end)
-    ]], "--", "env", "/bin/true")
+    ]], "--", "env", "./copy")
   end)
 end)

@@ -369,10 +369,11 @@ function maps.pinned(path)
   if not native.live then
     check.fail("hp.bpf.pinned: %s is in the kernel, and only a recording uses that", path)
   end
-  local handle = C.hp_map_open_pinned(path) --[[@as ffi.cdata*]]
+  local handle = C.hp_map_open_pinned(path)
   if handle == nil then
     check.fail("hp.bpf.pinned: %s", native.failure())
   end
+  ---@cast handle ffi.cdata*
   local owner = { name = path, handle = true }
   return maps.new(owner, ffi.gc(handle, function(collected)
     owner.handle = nil
