@@ -2,6 +2,7 @@
 # make demo     installs what is missing, builds, and records an example
 # make test     the same, then runs the specs; SPEC=spec/x_spec.lua runs one file
 # make lint     formatters, linters and the type checker
+# make install  installs below PREFIX (default: /usr/local) and DESTDIR; make uninstall undoes that
 # SANITIZE=1    builds with ASan and UBSan, in build/sanitize
 
 VERSION := 0.1.0

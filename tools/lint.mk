@@ -4,7 +4,8 @@ project_dirs := $(wildcard src include lua hooks examples spec bench tools .ci)
 project_files = $(sort $(shell find $(project_dirs) -type f))
 
 c_files = $(filter %.c %.cc %.h,$(project_files))
-shell_scripts = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(project_dirs) --exclude='*.lua')
+shell_scripts = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(project_dirs) --exclude='*.lua') \
+	tools/completion.bash
 
 # BPF C is left out: it needs the vmlinux.h that hookperf generates when it compiles.
 tidy_stamps := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h %.bpf.c,$(c_files)))

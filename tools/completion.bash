@@ -1,0 +1,77 @@
+# Bash completion for hookperf. Commands, flags, hooks and events all come from the program itself.
+# shellcheck shell=bash
+
+# Prints the flags of a command, a line each: SHORT LONG VALUE, with "-" for what is absent.
+_hookperf_flags() {
+    "$1" "$2" --help 2>/dev/null |
+        sed -nE 's/^  (-[[:alnum:]],|   ) (--[a-z-]+) ([^ ]*) .*/\1 \2 \3/p' |
+        sed -E 's/^ +/- /; s/, / /; s/ $/ -/'
+}
+
+_hookperf_list() {
+    "$1" list "$2" 2>/dev/null | cut -d ' ' -f 1
+}
+
+# Only shipped hooks are asked, because asking runs a script's top level.
+_hookperf_settings() {
+    local program=$1 previous='' word
+    for word; do
+        if [[ $previous =~ ^(-s|--script)$ && $word != *[./]* ]]; then
+            "$program" record -s "$word" --help 2>/dev/null | sed -nE 's/^  --set ([^=]+=).*/\1/p'
+        fi
+        previous=$word
+    done
+}
+
+# Usage: _hookperf_candidates TYPED PROGRAM [WORD]...
+_hookperf_candidates() {
+    local typed=$1 program=$2 command=${3-} short long value
+    shift
+    if (($# == 1)); then
+        "$program" --help | sed -nE 's/^  ([a-z]+) .*/\1/p'
+        return
+    elif [[ $command == list ]]; then
+        (($# > 2)) || "$program" list --help | sed -nE 's/.*hookperf list ([a-z]+).*/\1/p'
+        return
+    elif [[ " $* " == *' -- '* ]]; then
+        [[ ${!#} != -- ]] || compgen -c -- "$typed"
+        return
+    fi
+    while read -r short long value; do
+        if [[ $value != - && $value != \[* && (${!#} == "$short" || ${!#} == "$long") ]]; then
+            case $long in
+            --script) _hookperf_list "$program" hooks && compgen -f -- "$typed" ;;
+            --event) _hookperf_list "$program" events | sed "s|^|${typed%"${typed##*,}"}|" ;;
+            --set) _hookperf_settings "$@" ;;
+            esac
+            return
+        fi
+    done < <(_hookperf_flags "$program" "$command")
+    if [[ $typed == -* ]]; then
+        _hookperf_flags "$program" "$command" | cut -d ' ' -f 2
+    elif [[ $command == record ]]; then
+        compgen -c -- "$typed"
+    fi
+}
+
+_hookperf() {
+    local line=${COMP_LINE:0:COMP_POINT} words candidate
+    local typed=${line##*[[:space:]]}
+    # Bash replaces only what follows a colon, as in sched:sched_switch.
+    local kept=${typed%"${typed##*["$COMP_WORDBREAKS"]}"}
+
+    read -ra words <<<"${line%"$typed"}"
+    words[0]=${words[0]/#\~\//$HOME/}
+    COMPREPLY=()
+    while read -r candidate; do
+        [[ $candidate != "$typed"* ]] || COMPREPLY+=("${candidate#"$kept"}")
+    done < <(_hookperf_candidates "$typed" "${words[@]}")
+    if [[ ${COMPREPLY[0]-} == *= ]]; then
+        compopt -o nospace 2>/dev/null
+    elif [[ -e ${COMPREPLY[0]-} ]]; then
+        compopt -o filenames 2>/dev/null
+    fi
+    return 0
+}
+
+complete -o default -F _hookperf hookperf
