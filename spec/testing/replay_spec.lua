@@ -18,7 +18,7 @@ describe("run:replay", function()
     hp.on("sample", function(s)
       local copy = s:copy()
       copy.stack_id = nil
-      print(show(copy), show(s:stack()))
+      print(show(copy), show(s:stack()), show(hp.symbolize(s.ip, s.pid)))
     end)
     for _, point in ipairs { "record_start", "fork", "exec", "exit", "switch", "record_end" } do
       hp.on(point, function(argument) print(point, show(argument)) end)

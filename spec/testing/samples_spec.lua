@@ -73,6 +73,18 @@ describe("run:sample", function()
     )
   end)
 
+  it("leaves its address for hp.symbolize, in its own process", function()
+    local run = support.start(box, [[
+      hp.on("record_end", function()
+        print(hp.symbolize(16, 1).symbol, hp.symbolize(16, 2).symbol, hp.symbolize(17, 1).symbol)
+      end)
+    ]])
+    run:sample { pid = 1, ip = 16, symbol = "one" }
+    run:sample { pid = 2, ip = 16, symbol = "other" }
+    run:finish()
+    printed(run, "one other nil")
+  end)
+
   it("expires with the call, unless it is copied", function()
     local run = support.start(box, [[
       local view, copy

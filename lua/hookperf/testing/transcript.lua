@@ -40,6 +40,7 @@ end)
 
 hp.on("sample", function(s)
   local sample = setmetatable(s:copy(), nil)
+  sample.offset = s.ip and hp.symbolize(s.ip, s.pid).offset
   if sample.stack_id and not stacks_sent[sample.stack_id] then
     sample.stack, stacks_sent[sample.stack_id] = s:stack(), true
   end

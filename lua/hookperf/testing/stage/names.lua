@@ -22,9 +22,11 @@ local FUNCTION_SIZE = 0x100
 
 local names = {}
 
---- What the sample under way is called.
----@type { comm: string?, leaf: table?, stack_id: integer? }
-names.current = {}
+--- The sample under way.
+---@type { comm: string?, stack_id: integer? }
+local current = {}
+--- The frames of the samples themselves, by pid and then by address.
+local leaves = {}
 
 local frames_by_address, addresses, address_count = {}, {}, 0
 local stacks, stack_ids, last_stack_id = {}, {}, 0
@@ -85,19 +87,37 @@ function names.add_stack(frames, id)
   return id
 end
 
+--- Makes a sample the one under way.
+---@param sample table
+function names.enter(sample)
+  local pid, addr = sample.pid or -1, sample.ip or 0
+  local known = frames_by_address[addr]
+  local leaf = {
+    addr = addr,
+    offset = sample.offset or known and known.offset or 0,
+    symbol = sample.symbol,
+    dso = sample.dso,
+    kernel = sample.kernel or false,
+  }
+  current = sample
+  leaves[pid] = leaves[pid] or {}
+  leaves[pid][addr] = leaf
+  frames_by_address[addr] = known or sample.ip and leaf
+end
+
 function C.hp_comm()
-  return names.current.comm
+  return current.comm
 end
 
 ---@param address any
+---@param pid integer
 ---@param kernel boolean
 ---@return table
-function C.hp_locate(_, address, _, kernel)
-  local addr, leaf = int.unsigned(address), native.shared.dispatching and names.current.leaf
-  if leaf and rawequal(leaf.addr, addr) then
-    return leaf
-  end
-  return frames_by_address[addr] or { addr = addr, offset = 0, kernel = kernel }
+function C.hp_locate(_, address, pid, kernel)
+  local addr = int.unsigned(address)
+  return leaves[pid] and leaves[pid][addr]
+    or frames_by_address[addr]
+    or { addr = addr, offset = 0, kernel = kernel }
 end
 
 ---@param id integer
@@ -106,11 +126,11 @@ function C.hp_stack(_, id)
 end
 
 function C.hp_sample_stack()
-  return stacks[names.current.stack_id]
+  return stacks[current.stack_id]
 end
 
 function C.hp_sample_stack_id()
-  return names.current.stack_id or 0
+  return current.stack_id or 0
 end
 
 return names

@@ -103,19 +103,17 @@ function stream.deliver(event, sample)
     return false
   end
   describe(event, sample)
-  local kernel, ip = sample.kernel or false, sample.ip or 0
-  local leaf = { addr = ip, offset = 0, symbol = sample.symbol, dso = sample.dso, kernel = kernel }
-  names.current = { comm = sample.comm, leaf = leaf, stack_id = sample.stack_id }
+  names.enter(sample)
   shared.samples[0] = {
     event = event.index,
     time = shared.origin + (0LL + (sample.time or shared.now)),
-    ip = ip,
+    ip = sample.ip or 0,
     addr = sample.addr or 0,
     period = sample.period or 0,
     pid = sample.pid or -1,
     tid = sample.tid or -1,
     cpu = sample.cpu or -1,
-    kernel = kernel,
+    kernel = sample.kernel or false,
     truncated = sample.truncated or false,
   }
   shared.cursor, shared.limit, shared.count, is_counted = 0, 1, 1, false
