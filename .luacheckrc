@@ -8,3 +8,4 @@ exclude_files = { "build" }
 
 files["**/*_spec.lua"] = { std = "+busted" }
 files["examples/writes_spec.lua"] = { max_line_length = 110 }
+files["lua/hookperf/init.lua"] = { max_comment_line_length = 130 } -- an @overload cannot be folded

@@ -18,7 +18,7 @@ local INT32_MAX = 2 ^ 31 - 1
 
 ---@class hookperf
 ---@field state table the running script's own table
----@field bpf table
+---@field bpf hookperf.Bpf
 local hp = {}
 
 ---@type { pid: integer? }
@@ -29,14 +29,23 @@ hp.target = { pid = shared.target_pid > 0 and shared.target_pid or nil }
 ---@field event string? a name or glob that narrows `filter` and `sample`
 ---@field name string? a later hook of this name on the point replaces this one
 
----@alias hookperf.SampleHook fun(s: hookperf.Sample, ctx: any): any
+---@alias hookperf.HookOf<T> fun(argument: T, ctx: any): any
 
 --- Registers a hook. Hooks run in the order of registration.
----@param point string
+---@param point "snapshot"|"test"
 ---@param fn fun(argument: any, ctx: any): any
 ---@param opts hookperf.HookOptions?
 ---@return hookperf.HookHandle
----@overload fun(point: "filter"|"sample", fn: hookperf.SampleHook, opts: hookperf.HookOptions?)
+---@overload fun(point: "filter", fn: hookperf.HookOf<hookperf.Sample>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "sample", fn: hookperf.HookOf<hookperf.Sample>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "record_start", fn: hookperf.HookOf<hookperf.Run>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "record_end", fn: hookperf.HookOf<hookperf.Result>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "fork", fn: hookperf.HookOf<hookperf.TaskEvent>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "exec", fn: hookperf.HookOf<hookperf.TaskEvent>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "exit", fn: hookperf.HookOf<hookperf.TaskEvent>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "switch", fn: hookperf.HookOf<hookperf.Switch>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "lost", fn: hookperf.HookOf<hookperf.Loss>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "fault", fn: hookperf.HookOf<hookperf.Fault>, opts: hookperf.HookOptions?): hookperf.HookHandle
 function hp.on(point, fn, opts)
   local known = hooks.point(point, "hp.on")
   check.type(fn, "function", "hp.on: the hook")

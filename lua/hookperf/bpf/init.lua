@@ -4,6 +4,7 @@ local maps = require "hookperf.bpf.map"
 local object = require "hookperf.bpf.object"
 local scripts = require "hookperf.scripts"
 
+---@class hookperf.Bpf
 local bpf = {}
 
 ---@class hookperf.LoadOptions

@@ -30,16 +30,15 @@ for _, declaration in ipairs(spec:receive()) do
 end
 
 hp.on("record_start", function(rec)
-  local selected = scripts.current().events or {}
-  rec.selected = {}
+  local indexes, selected = scripts.current().events or {}, {}
   for _, event in ipairs(events.all()) do
-    rec.selected[event.name] = rec.selected[event.name] or selected[event.index]
+    selected[event.name] = selected[event.name] or indexes[event.index]
   end
-  add("start", rec)
+  add("start", { events = rec.events, origin = rec.origin, selected = selected })
 end)
 
 hp.on("sample", function(s)
-  local sample = setmetatable(s:copy(), nil)
+  local sample = setmetatable(s:copy(), nil) --[[@as table]]
   sample.offset = s.ip and hp.symbolize(s.ip, s.pid).offset
   if sample.stack_id and not stacks_sent[sample.stack_id] then
     sample.stack, stacks_sent[sample.stack_id] = s:stack(), true
