@@ -23,7 +23,7 @@ install_tree = rm -rf "$(2)" && (cd $(1) && find . -type f) | \
 install: all
 	@install -D -m 755 $(BUILD)/hookperf "$(installed_program)"
 	@install -D -m 644 include/hookperf.bpf.h "$(installed_header)"
-	@install -D -m 644 docs/hookperf.1 "$(installed_manual)"
+	@$(foreach page,$(wildcard docs/*.1),install -D -m 644 $(page) "$(installed_manual)")
 	@install -D -m 644 tools/completion.bash "$(installed_completion)"
 	@$(call install_tree,lua/hookperf,$(installed_modules))
 	@$(call install_tree,lua/hookperf,$(installed_data)/luacats/hookperf)

@@ -112,6 +112,12 @@ describe("a run", function()
     assert.matches("hook 'filter' (script.lua:1) disabled: no", run:output "stderr", 1, true)
   end)
 
+  it("gives the start and the end longer than a second", function()
+    local run = support.start(box, 'hp.on("record_end", function() os.execute "sleep 1.3" end)')
+    run:finish()
+    assert.same({}, run:faults())
+  end)
+
   it("raises when the script crashes, and keeps its output", function()
     local run = support.start(box, [[
       print "before"
@@ -178,6 +184,7 @@ describe("a run", function()
     raises("the target's pid must be a whole number", load, box, "", { target = "cc" })
     raises("hp.keep_last:", load, box, 'hp.keep_last "soon"')
     raises("hp.event:", load, box, 'hp.event("cycles", { call_graph = "deep" })')
+    raises("hp.event:", load, box, 'hp.event "uprobe:./server"')
     raises("no absent.lua in the working directory or beside the spec", testing.load, "absent.lua")
     raises("did you mean 'flamegraph'", testing.load, "flamegrap")
   end)

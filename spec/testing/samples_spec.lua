@@ -114,7 +114,8 @@ describe("run:sample", function()
     local run = support.start(box, [[
       hp.event "{cycles/period=9,name=ticks/,faults/period=2/}:u, sched:sched_w*"
       hp.event("cs", { name = "switches" })
-      hp.event "uretprobe:./no/such/server:handle req->size, kprobe:vfs_read"
+      hp.event "uretprobe:./server:handle, uprobe:./server:main argv[0]"
+      hp.event "usdt:/bin/x:shop:sold/period=2,name=s/"
       hp.on("record_start", function(rec) print(unpack(rec.events)) end)
       hp.on("sample", function(s) print(s.event) end)
     ]])
@@ -125,7 +126,7 @@ describe("run:sample", function()
     run:sample { event = "uretprobe:handle" }
     printed(
       run,
-      "ticks faults/period=2/ switches uretprobe:handle kprobe:vfs_read",
+      "ticks faults/period=2/ switches uretprobe:handle uprobe:main s",
       "ticks", "faults/period=2/", "sched:sched_waking", "uretprobe:handle"
     )
   end)

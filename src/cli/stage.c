@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "capture/probe_spec.h"
 #include "capture/sampling.h"
 #include "cli/dry_run.h"
 #include "cli/scripts.h"
@@ -30,16 +31,24 @@ static const struct flag_group groups[] = {
     {0},
 };
 
-/* The spec is one event's name: lua/hookperf/testing/stage/catalog.lua has taken lists apart. */
+/* The spec is of one event: lua/hookperf/testing/stage/catalog.lua has taken lists apart. */
 static int add_event(void *context, const struct hp_event_request *request, int_list *indexes)
 {
     struct event_set *events = &((struct stage *)context)->run.events;
+    struct sampling sampling = {0};
+    struct probe_spec probe = {0};
 
-    if (request->call_graph &&
-        sampling_parse_call_graph(&(struct sampling){0}, request->call_graph))
+    if (request->call_graph && sampling_parse_call_graph(&sampling, request->call_graph))
         return -1;
-    array_push(indexes, event_set_add(events, request->spec, &(struct perf_event_attr){0})->index);
-    return 0;
+
+    int result = probe_spec_prefix(request->spec) ? probe_spec_parse(&probe, request->spec) : 0;
+    if (result == 0) {
+        const char *name = request->name ?: probe.name ?: request->spec;
+
+        array_push(indexes, event_set_add(events, name, &(struct perf_event_attr){0})->index);
+    }
+    probe_spec_free(&probe);
+    return result;
 }
 
 static int keep_last(void *context, const char *window)
@@ -76,10 +85,8 @@ static int serve(struct hp_engine *engine, int channel)
     int result;
 
     do {
-        result = interpreter_call(engine->interpreter, "await", channel, NULL);
-        engine->shared.time_limit = result ? GENEROUS_TIMEOUT : engine->hook_timeout;
-        if (result >= 0)
-            result = interpreter_call(engine->interpreter, "answer", channel, NULL);
+        engine->shared.time_limit = engine->hook_timeout;
+        result = interpreter_call(engine->interpreter, "answer", channel, NULL);
     } while (result > 0);
     return result ? fail_within("scripting ended") : 0;
 }

@@ -1,14 +1,10 @@
 /* Scripts, from the side of the command that runs them. */
 #pragma once
 
-#include "base/clock.h"
 #include "script/host.h"
 #include "stream/events.h"
 #include "stream/tasks.h"
 #include "symbols/stacks.h"
-
-/* For top levels, `record_start` and `record_end`, which hold up no event. */
-#define GENEROUS_TIMEOUT (60 * SECOND)
 
 struct hp_engine {
     struct hp_shared shared;

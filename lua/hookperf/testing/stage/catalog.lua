@@ -11,7 +11,6 @@ local C, engine = native.C, native.engine
 local register = C.hp_event_add
 
 local DEFAULT_EVENT = "cpu-clock"
-local PROBES = { kprobe = true, kretprobe = true, uprobe = true, uretprobe = true, usdt = true }
 
 local catalog = {}
 
@@ -31,20 +30,26 @@ local patterns = {}
 local usual
 local wants_default = false
 
----@param name string
----@param call_graph any a `const char *`
----@return hookperf.EventInfo? event nil if the call graph is no mode
-local function add(name, call_graph)
-  local request = ffi.new("struct hp_event_request", { spec = name, call_graph = call_graph })
-  local added = register(engine, request)
+---@param request table the members of a `struct hp_event_request` for one event
+---@return hookperf.EventInfo? event nil if the request is not well formed
+local function add(request)
+  local added = register(engine, ffi.new("struct hp_event_request", request))
   if added == nil then
     return nil
   end
   local index = added.items[0]
   events.all()
   hooks.revise()
-  by_name[name] = events.by_index[index]
-  return by_name[name]
+  local event = events.by_index[index]
+  by_name[event.name] = event
+  return event
+end
+
+--- An event that a sample or a file has, under exactly that name.
+---@param name string
+---@return hookperf.EventInfo
+local function add_undeclared(name)
+  return (assert(add { spec = "undeclared", name = name }))
 end
 
 --- The items of a list, without the braces and modifiers of its groups.
@@ -52,28 +57,11 @@ end
 ---@return string[]
 local function split(spec)
   local items = {}
-  local guarded = spec:gsub("%b//", function(terms)
-    return terms:find "=" and terms:gsub(",", "\0") or nil
-  end)
+  local guarded = spec:gsub("/[%w_,-]+=[^/ ]*/", function(terms) return (terms:gsub(",", "\0")) end)
   for item in guarded:gsub("}[^,]*", ""):gmatch "[^{,%s][^,]*" do
     items[#items + 1] = item:gsub("%z", ","):match "^(.-)%s*$"
   end
   return items
-end
-
---- What the samples of an event call it.
----@param item string
----@return string
-local function name_of(item)
-  local kind, place = item:match "^(%l+):(%S+)"
-  if not PROBES[kind] then
-    return item:match "[/,]name=([^,/]+)" or item
-  end
-  place = place:gsub("/[^/:]*=[^/]*/%a*$", "")
-  if kind:find "^u" then
-    place = place:gsub("^[^:]*:", "")
-  end
-  return item:match "[/,]name=([^,/]+)" or kind .. ":" .. place
 end
 
 ---@param request any a `struct hp_event_request`
@@ -93,17 +81,17 @@ end
 function C.hp_event_add(_, request)
   local indexes = { items = {}, count = 0 }
   for _, item in ipairs(split(ffi.string(request.spec))) do
-    local name = native.string(request.name) or name_of(item)
     if item == "default" then
-      wants_default, name = true, "*"
-    end
-    patterns[#patterns + 1] = name
-    if not name:find "[*?[]" then
-      local event = add(name, request.call_graph)
+      wants_default, patterns[#patterns + 1] = true, "*"
+    elseif item:find "^[^ /]*[*?[]" then
+      patterns[#patterns + 1] = item:match "^[^/]*"
+    else
+      local name = native.string(request.name) or item:match "[/,]name=([^,/]+)"
+      local event = add { spec = item, name = name, call_graph = request.call_graph }
       if not event then
         return nil
       end
-      usual = usual or event
+      usual, patterns[#patterns + 1] = usual or event, event.name
       indexes.items[indexes.count], indexes.count = event.index, indexes.count + 1
     end
   end
@@ -139,7 +127,7 @@ local function find(name)
       return event
     end
   end
-  local event = assert(add(name))
+  local event = add_undeclared(name)
   for _, pattern in ipairs(patterns) do
     if events.matches(event, pattern) then
       show_to_script(event)
@@ -160,7 +148,7 @@ end
 ---@param selected table<string, true> those that the declarations select
 function catalog.adopt(names, selected)
   for _, name in ipairs(names) do
-    local event = by_name[name] or assert(add(name))
+    local event = by_name[name] or add_undeclared(name)
     usual = usual or event
     if selected[name] then
       show_to_script(event)

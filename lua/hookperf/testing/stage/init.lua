@@ -40,28 +40,19 @@ local function perform(name, ...)
   return channel.pack(requests[name](...))
 end
 
----@type table?
-local request
-
---- Waits for a request, and tells whether its hooks get the time of `record_start`.
----@param fd integer
----@return boolean
-function runtime.await(fd)
-  request = channel.new(fd):receive()
-  return request ~= nil and (request[1] == "start" or request[1] == "finish")
-end
-
---- Answers that request. Returns false once the spec has let go of the run.
+--- Waits for a request, and answers it. Returns false once the spec has let go of the run.
 ---@param fd integer
 ---@return boolean
 function runtime.answer(fd)
+  local spec = channel.new(fd)
+  local request = spec:receive()
   if not request then
     return false
   end
   local ok, reply = pcall(perform, channel.unpack(request))
   native.shared.dispatching = false
   stdout:flush()
-  return channel.new(fd):send(ok and reply or { problem = tostring(reply) })
+  return spec:send(ok and reply or { problem = tostring(reply) })
 end
 
 return runtime

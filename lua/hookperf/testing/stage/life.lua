@@ -107,6 +107,14 @@ function life.expect(phase)
   end
 end
 
+---@param point "record_start"|"record_end"
+---@param rec table
+---@return hookperf.Hook? breaker
+local function fire_patiently(point, rec)
+  shared.time_limit = C.HP_GENEROUS_SECONDS * 1e9
+  return life.fire(point, copy(chosen, rec))
+end
+
 ---@param rec table what is not as `arguments.run` has it
 ---@return boolean started
 ---@return string? reason
@@ -115,7 +123,7 @@ function life.begin(rec)
   if shared.stopped then
     return false, "the script stopped at its top level"
   end
-  local breaker = life.fire("record_start", copy(chosen, arguments.run()))
+  local breaker = fire_patiently("record_start", arguments.run())
   if breaker then
     return false, breaker.label .. " returned false, which cancels the run"
   end
@@ -142,7 +150,7 @@ function life.finish(rec)
   copy(given.members(rec, { exit_status = given.id }, "rec"), chosen)
   life.announce_snapshots()
   life.phase = "finished"
-  life.fire("record_end", copy(chosen, arguments.result()))
+  fire_patiently("record_end", arguments.result())
 end
 
 return life
