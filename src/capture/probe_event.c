@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/random.h>
-#include <tracefs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -74,10 +73,8 @@ static void sweep(const char *tracefs)
 
 void probe_events_sweep(void)
 {
-    const char *tracefs;
-
-    if (tracefs_tracing_dir_is_mounted(false, &tracefs) == 1)
-        sweep(tracefs);
+    /* Asking libtracefs for the place would mount it. */
+    sweep("/sys/kernel/tracing");
 }
 
 static void append_place(struct buffer *line, const struct place *place)

@@ -18,5 +18,6 @@ void probe_event_remove(struct probe_event *event);
 /* Whether it was made from the same text. */
 bool probe_event_same(const struct probe_event *a, const struct probe_event *b);
 
-/* Removes what killed runs left. Does nothing unless tracefs is mounted and writable. */
+/* Removes what killed runs left. Does nothing unless tracefs is in its usual place, and writable.
+ */
 void probe_events_sweep(void);
