@@ -1,0 +1,279 @@
+-- Usage: luajit bench/run.lua [PATTERN], by way of `make bench`, as root.
+-- Each row runs hookperf and its peer in turn, checks that they agree, and prints medians.
+local rig = require "bench.rig"
+local shell = require "spec.support.shell"
+
+local hookperf, side, in_turn = rig.hookperf, rig.side, rig.in_turn
+local EVENTS, GETPPID = 2e6, { "-e", "syscalls:sys_enter_getppid" }
+local PERF_RECORD = { "perf", "record", "-q", "-B", "-N", "--no-bpf-event" }
+local RECORD, REPLAY = { hookperf, "record", "-q" }, { hookperf, "replay", "-q" }
+
+local function time(seconds)
+  return seconds >= 0.1 and ("%.3g s"):format(seconds) or ("%.3g ms"):format(seconds * 1e3)
+end
+
+local function say(work, ours, peer, theirs, ratio)
+  local times = ratio and ("%.3gx"):format(ratio) or ""
+  print(("%-50s %10s  %-34s %10s %8s"):format(work, ours, peer or "", theirs or "", times))
+end
+
+local function compare(work, ours, peer, theirs)
+  say(work, time(ours), peer, time(theirs), theirs / ours)
+end
+
+local function growth(small, large)
+  say("  at ten times the size", time(large), "growth", nil, large / small)
+end
+
+local function record_with_perf(file, ...)
+  rig.measure { PERF_RECORD, "-m", "32M", "-o", file, ... }
+  return rig.samples_in(file)
+end
+
+local function count(number) return ("%d"):format(number) end
+
+local rows = {}
+
+local function row(name, run) rows[#rows + 1] = { name = name, run = run } end
+
+row("count", function()
+  assert(record_with_perf("small", GETPPID, rig.getppid, count(EVENTS)) == EVENTS)
+  record_with_perf("large", GETPPID, rig.getppid, count(10 * EVENTS))
+  for _, case in ipairs { { "by_tid", "tid", {} }, { "by_comm", "comm and a field", "comm" } } do
+    local script, argument, same = rig.script(case[1]), case[3], rig.same_lines()
+    local dlfilter =
+      { "--dlfilter", rig.program "count.so", argument == "comm" and "--dlarg=x" or {} }
+    local ours, theirs, cat = in_turn(
+      9,
+      side({ REPLAY, "-i", "small", script }, same),
+      side({ "perf", "script", "-i", "small", dlfilter }, same),
+      side({ "cat", "small" }, nil, ">/dev/null")
+    )
+    local python = { "perf", "script", "-i", "small", "-s", rig.source "count.py", argument }
+    compare(
+      "Count 2 million samples by " .. case[2],
+      ours.wall,
+      "perf script --dlfilter",
+      theirs.wall
+    )
+    compare("", ours.wall, "perf script, Python", side(python, same)().wall)
+    compare("", ours.wall, "cat", cat.wall)
+    growth(ours.wall, in_turn(3, side { REPLAY, "-i", "large", script }).wall)
+  end
+
+  local function with_hooks(hooks)
+    local code = "local n = 0 " .. ("hp.on('sample', function(s) n = n + s.cpu end) "):rep(hooks)
+    return side { REPLAY, "-i", "small", "--lua", code }
+  end
+  local one, nine = in_turn(9, with_hooks(1), with_hooks(9))
+  say(
+    "Each extra hook, for each sample",
+    ("%.2g ns"):format((nine.wall - one.wall) / 8 / EVENTS * 1e9)
+  )
+end)
+
+-- Both sides must find the same weight under each chain of the workload's functions.
+local function check_folded(file, flags)
+  local theirs = [[perf script -i %s %s -F period,ip,sym 2>/dev/null | awk -v RS= '{
+    key = ""
+    for (i = 3; i <= NF; i++) if ($i ~ /^(left|right)$/) key = $i key
+    weight[key] += $1
+  } END { for (key in weight) printf "%%s %%.0f\n", key, weight[key] }' | sort | md5sum]]
+  local ours = [[%s replay -q -i %s -s folded | awk -F '[; ]' '{
+    key = ""
+    for (i = 1; i < NF; i++) if ($i ~ /^(left|right)$/) key = key $i
+    weight[key] += $NF
+  } END { for (key in weight) printf "%%s %%.0f\n", key, weight[key] }' | sort | md5sum]]
+  assert(
+    rig.sh(theirs, file, flags) == rig.sh(ours, shell.quote { hookperf }, file),
+    "the stacks differ"
+  )
+end
+
+local function fold(name, recording, seconds, flags)
+  local samples =
+    record_with_perf("small", "-e", "cpu-clock", recording, rig.program "tree", seconds)
+  check_folded("small", table.concat(flags, " "))
+  local ours, theirs = in_turn(
+    3,
+    side({ REPLAY, "-i", "small", "-s", "folded" }, nil, ">/dev/null"),
+    side({ "perf", "script", "-i", "small", flags }, nil, ">/dev/null")
+  )
+  local work = ("Fold the %s stacks of %d samples"):format(name, samples)
+  compare(work, ours.wall, "perf script " .. table.concat(flags, " "), theirs.wall)
+  record_with_perf("large", "-e", "cpu-clock", recording, rig.program "tree", 10 * seconds)
+  growth(
+    ours.wall,
+    in_turn(3, side({ REPLAY, "-i", "large", "-s", "folded" }, nil, ">/dev/null")).wall
+  )
+end
+
+row("fold fp", function() fold("fp", { "-g", "-c", 20000 }, 4, {}) end)
+
+row(
+  "fold dwarf",
+  function() fold("DWARF", { "--call-graph", "dwarf", "-c", 100000 }, 1.5, { "--no-inline" }) end
+)
+
+row("start", function()
+  local ours, theirs = in_turn(
+    15,
+    side { RECORD, "-e", "cpu-clock", rig.script "by_tid", "true" },
+    side { PERF_RECORD, "-e", "cpu-clock", "true" }
+  )
+  local bpftrace = in_turn(1, side { "bpftrace", "-e", "BEGIN { exit(); }" })
+  compare("Record true with a hook", ours.wall, "perf record -B -N --no-bpf-event", theirs.wall)
+  for peer, figures in pairs { ["perf record"] = theirs, bpftrace = bpftrace } do
+    local small, large = ("%.1f MiB"):format(ours.memory), ("%.1f MiB"):format(figures.memory)
+    say("Peak memory for that", small, peer, large, figures.memory / ours.memory)
+  end
+end)
+
+local function recording_all(events, ...)
+  return side(
+    { RECORD, GETPPID, rig.script "by_tid", { ... }, rig.getppid, count(events) },
+    function() assert(rig.sh("cut -f 2 out") == count(events) .. "\n", "hookperf lost events") end
+  )
+end
+
+row("live", function()
+  local ours, theirs = in_turn(
+    5,
+    recording_all(EVENTS),
+    side(
+      { PERF_RECORD, GETPPID, rig.getppid, count(EVENTS) },
+      function(figures) figures.lost = 100 - 100 * rig.samples_in "perf.data" / EVENTS end
+    )
+  )
+  local peer = ("perf record, %.2g%% lost"):format(theirs.lost)
+  compare("Record 2 million events through a hook, none lost", ours.wall, peer, theirs.wall)
+  compare("  the recorder's CPU time", ours.cpu, "", theirs.cpu)
+  growth(ours.wall, recording_all(10 * EVENTS)().wall)
+end)
+
+row("print", function()
+  local function printing(events)
+    return side(
+      { RECORD, "--no-output", rig.script "lines", rig.getppid, count(events) },
+      function()
+        assert(tonumber(rig.sh "grep -c '^getppid [0-9]*$' out") == events, "hookperf lost events")
+      end
+    )
+  end
+  local probe =
+    'tracepoint:syscalls:sys_enter_getppid /pid == cpid/ { printf("%s %d\\n", comm, tid); }'
+  local ours, theirs = in_turn(
+    3,
+    printing(EVENTS),
+    side(
+      { "bpftrace", "-e", probe, "-c", rig.getppid .. " " .. count(EVENTS) },
+      function(figures)
+        figures.lost = 100 - 100 * tonumber(rig.sh "grep -c '^getppid [0-9]*$' out") / EVENTS
+      end
+    )
+  )
+  local peer = ("bpftrace, %.2g%% lost"):format(theirs.lost)
+  compare("Print a line for 2 million events, none lost", ours.wall, peer, theirs.wall)
+  growth(ours.wall, printing(10 * EVENTS)().wall)
+end)
+
+row("map", function()
+  local function summing(words, entries)
+    return side(words, function(figures)
+      local sum, seconds = rig.sh("cat out"):match "(%d+)\t(%S+)"
+      assert(tonumber(sum) == entries * (entries + 1) / 2, "the sum is wrong")
+      figures.summing = tonumber(seconds)
+    end)
+  end
+  local function ours(entries)
+    return summing(
+      { RECORD, rig.script "sum_map", "--set", "entries=" .. count(entries), "true" },
+      entries
+    )
+  end
+  local lua, c = in_turn(5, ours(1e6), summing({ rig.program "sum_map", count(1e6) }, 1e6))
+  compare(
+    "Sum a hash map of 1 million entries",
+    lua.summing,
+    "libbpf's batch call, from C",
+    c.summing
+  )
+  growth(lua.summing, ours(1e7)().summing)
+end)
+
+row("processes", function()
+  local function churn(processes)
+    return { "sh", "-c", ("for _ in $(seq %d); do /bin/true; done"):format(processes) }
+  end
+  local function ours(processes)
+    return side { RECORD, "-e", "cpu-clock", "-g", "-s", "folded", "--", churn(processes) }
+  end
+  local few = in_turn(3, ours(1000))
+  local many, theirs =
+    in_turn(1, ours(10000), side { PERF_RECORD, "-e", "cpu-clock", "-g", churn(10000) })
+  compare(
+    "CPU time to record and fold 10,000 processes",
+    many.cpu,
+    "perf record, only recording",
+    theirs.cpu
+  )
+  say("  against 1,000 of them", time(few.cpu), "growth", nil, many.cpu / few.cpu)
+end)
+
+row("rings", function()
+  local function replaying(rings, events)
+    local file = ("%d-%d"):format(rings, events)
+    rig.sh("%s %d %d >%s", shell.quote { rig.program "rings" }, rings, events, file)
+    return side(
+      { REPLAY, "-i", file, rig.script "by_tid" },
+      function() assert(rig.sh "cut -f 2 out" == count(events) .. "\n") end
+    )
+  end
+  local many, one = in_turn(5, replaying(256, EVENTS), replaying(1, EVENTS))
+  compare(
+    "Order and count 2 million samples from 256 rings",
+    many.wall,
+    "the same from one ring",
+    one.wall
+  )
+  growth(many.wall, in_turn(3, replaying(256, 10 * EVENTS)).wall)
+end)
+
+row("idle", function()
+  local function idling(seconds, ...)
+    local words = { RECORD, "-e", "cpu-clock", rig.script "by_tid", { ... }, "sleep", seconds }
+    return side(words, nil, "0<>keys >out")
+  end
+  rig.sh "mkfifo keys"
+  local brief, plain, prompted = in_turn(1, idling(0), idling(5), idling(5, "--repl"))
+  say("CPU time for a second of an idle recording", time((plain.cpu - brief.cpu) / 5))
+  say("  with --repl", time((prompted.cpu - brief.cpu) / 5))
+end)
+
+row("prompt", function()
+  local steps = { rig.steps, "say", "ready", "rate", 200000 }
+  local options = { GETPPID, rig.script "by_tid", "--listen", "socket", steps, "getppid", 1000000 }
+  local recorder = shell.spawn(shell.words(RECORD, options), { cwd = rig.dir })
+  local answers = {}
+  recorder:wait_for "ready"
+  for i = 1, 100 do
+    answers[i] = rig.measure({ hookperf, "attach", "socket", "-e", "hp.stats().samples" }).wall
+  end
+  assert(recorder:wait().stdout:find "\t1000000\n", "hookperf lost events")
+  say("attach -e at 200,000 events a second, none lost", time(rig.median(answers)))
+  say("  the slowest of 100", time(answers[#answers]))
+end)
+
+rig.clear()
+print(
+  rig.sh("%s --version; perf --version; bpftrace --version; uname -r", shell.quote { hookperf })
+)
+say("Work", "hookperf", "Peer", "its time")
+for _, one in ipairs(rows) do
+  if one.name:find(arg[1] or "") then
+    rig.clear()
+    one.run()
+    io.stdout:flush()
+  end
+end
+rig.clear()

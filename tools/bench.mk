@@ -1,0 +1,19 @@
+# The benchmarks. ROWS=PATTERN runs only the rows whose names match.
+
+bench_programs := $(addprefix $(BUILD)/bench/,measure tree sum_map rings count.so)
+
+.PHONY: bench bench-programs
+
+bench:
+	@tools/packages install build bench
+	@$(MAKE) $(submake_flags) all workloads bench-programs
+	@HOOKPERF_BUILD=$(BUILD) luajit bench/run.lua '$(ROWS)'
+
+bench-programs: $(bench_programs)
+	@:
+
+$(BUILD)/bench/%: bench/%.c
+	$(call step,CC) $(CC) $(workload_flags) -O2 -o $@ $< $(if $(filter sum_map,$*),-lbpf)
+
+$(BUILD)/bench/%.so: bench/%.c
+	$(call step,CC) $(CC) $(workload_flags) -O2 -shared -fPIC -o $@ $<
