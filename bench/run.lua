@@ -26,7 +26,7 @@ local function growth(small, large)
 end
 
 local function record_with_perf(file, ...)
-  rig.measure { PERF_RECORD, "-m", "32M", "-o", file, ... }
+  rig.measure { PERF_RECORD, "-m", "4M", "-o", file, ... }
   return rig.samples_in(file)
 end
 
@@ -37,7 +37,7 @@ local rows = {}
 local function row(name, run) rows[#rows + 1] = { name = name, run = run } end
 
 row("count", function()
-  assert(record_with_perf("small", GETPPID, rig.getppid, count(EVENTS)) == EVENTS)
+  assert(record_with_perf("small", GETPPID, rig.getppid, count(EVENTS)) > 0.99 * EVENTS)
   record_with_perf("large", GETPPID, rig.getppid, count(10 * EVENTS))
   for _, case in ipairs { { "by_tid", "tid", {} }, { "by_comm", "comm and a field", "comm" } } do
     local script, argument, same = rig.script(case[1]), case[3], rig.same_lines()

@@ -8,8 +8,8 @@ local events = require "hookperf.events"
 local ffi = require "ffi"
 local hooks = require "hookperf.hooks"
 local native = require "hookperf.native"
+local sample = require "hookperf.sample"
 local scripts = require "hookperf.scripts"
-local View = require "hookperf.sample"
 
 local C, shared = native.C, native.shared
 
@@ -101,10 +101,11 @@ local function compile()
       list[#list + 1] = hook
     end
   end
-  local source = LOOP:gsub("$CALLS", calls_of(list))
+  -- On one line, because the time budget puts a test into the trace at each change of line.
+  local source = LOOP:gsub("$CALLS", calls_of(list)):gsub("\n", " ")
   local make_loop = assert(loadstring(source, "=[hookperf.dispatch loop]"))
   loop = make_loop(
-    shared, shared.samples, list, View, scripts,
+    shared, shared.samples, list, sample.View, scripts,
     xpcall, ffi.cast, calls.handler, calls.fail, calls.print_to, C.HP_DROPPED
   )
   compiled_revision = hooks.revision
@@ -119,6 +120,7 @@ end
 --- Delivers at least one sample, from the cursor on.
 function dispatch.deliver()
   refresh()
+  sample.begin_batch()
   loop()
 end
 
@@ -126,8 +128,8 @@ end
 function dispatch.skip()
   refresh()
   for at = shared.cursor, shared.count - 1 do
-    local sample = shared.samples[at]
-    sample.verdict = verdicts_unseen[sample.event] or C.HP_KEPT
+    local unseen = shared.samples[at]
+    unseen.verdict = verdicts_unseen[unseen.event] or C.HP_KEPT
   end
 end
 

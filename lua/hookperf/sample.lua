@@ -2,6 +2,7 @@
 --- was made for, and each member is read from the batch when it is asked for. So the JIT never
 --- has to allocate it, and a view that outlives its call raises instead of showing another sample.
 local check = require "hookperf.check"
+local clear = require "table.clear"
 local clock = require "hookperf.clock"
 local events = require "hookperf.events"
 local ffi = require "ffi"
@@ -62,10 +63,22 @@ local members = {
   cpu = function(sample) return native.id(sample.cpu) end,
   kernel = function(sample) return sample.kernel end,
   truncated = function(sample) return sample.truncated end,
-  comm = function(sample) return native.string(C.hp_comm(engine, sample.tid)) end,
   symbol = function(sample) return native.string(leaf(sample).symbol) end,
   dso = function(sample) return native.string(leaf(sample).dso) end,
 }
+
+--- By tid. No name changes within a batch, and a lookup here is far cheaper than making a string.
+---@type table<integer, string?>
+local comms = {}
+
+function members.comm(sample)
+  local comm = comms[sample.tid]
+  if not comm then
+    comm = native.string(C.hp_comm(engine, sample.tid))
+    comms[sample.tid] = comm
+  end
+  return comm
+end
 
 function members.time(sample)
   return by_index[sample.event].has_time and clock.from_raw(sample.time) or nil
@@ -176,4 +189,7 @@ ffi.metatype("struct hp_fields_view", {
   __tostring = function() return "fields" end,
 })
 
-return View
+return {
+  View = View,
+  begin_batch = function() clear(comms) end,
+}

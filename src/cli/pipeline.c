@@ -11,53 +11,53 @@ static inline bool is_for_file(const struct pipeline *pipeline, const struct hp_
     return pipeline->events.list.items[sample->event]->role == EVENT_RECORDED;
 }
 
-/* Returns whether the sample belongs in the file. */
-static inline bool count_sample(struct pipeline *pipeline, const struct hp_sample *sample)
+static void write_kept(struct pipeline *pipeline, const struct hp_sample *sample,
+                       const struct hp_sample *end)
 {
-    struct hp_counts *counts = &pipeline->engine->shared.counts;
-
-    switch (sample->verdict) {
-    case HP_DROPPED:
-        counts->dropped++;
-        return false;
-    case HP_UNJUDGED:
-        counts->lost++;
-        pipeline->unnoticed++;
-        return false;
-    case HP_SKIPPED:
-        counts->skipped++;
-        pipeline->unnoticed++;
-        break;
-    }
-    counts->samples++;
-    return is_for_file(pipeline, sample);
-}
-
-static void settle(void *context, int end)
-{
-    struct pipeline *pipeline = context;
-    const struct hp_sample *samples = pipeline->engine->shared.samples;
     /* Neighbours in time are mostly neighbours in memory, and go to the sink together. */
     const char *span = NULL;
     size_t span_size = 0;
     uint64_t span_samples = 0;
 
-    for (int i = pipeline->settled; i < end; i++) {
-        const char *record = (const char *)samples[i].record;
+    for (; sample < end; sample++) {
+        const char *record = (const char *)sample->record;
 
-        if (!count_sample(pipeline, &samples[i]))
+        if (sample->verdict == HP_DROPPED || sample->verdict == HP_UNJUDGED ||
+            !is_for_file(pipeline, sample))
             continue;
         if (span && record != span + span_size) {
             sink_write(pipeline->sink, span, span_size, span_samples);
             span_size = span_samples = 0;
         }
         span = record - span_size;
-        span_size += samples[i].record->size;
+        span_size += sample->record->size;
         span_samples++;
     }
     if (span)
         sink_write(pipeline->sink, span, span_size, span_samples);
-    pipeline->settled = MAX(pipeline->settled, end);
+}
+
+static void settle(void *context, int end)
+{
+    struct pipeline *pipeline = context;
+    struct hp_shared *shared = &pipeline->engine->shared;
+    struct hp_counts *counts = &shared->counts;
+    uint64_t tally[HP_UNJUDGED + 1] = {0};
+
+    if (end <= pipeline->settled)
+        return;
+    for (int i = pipeline->settled; i < end; i++) {
+        if (shared->samples[i].verdict != HP_KEPT)
+            tally[shared->samples[i].verdict]++;
+    }
+    counts->samples += end - pipeline->settled - tally[HP_DROPPED] - tally[HP_UNJUDGED];
+    counts->dropped += tally[HP_DROPPED];
+    counts->skipped += tally[HP_SKIPPED];
+    counts->lost += tally[HP_UNJUDGED];
+    pipeline->unnoticed += tally[HP_SKIPPED] + tally[HP_UNJUDGED];
+    if (sink_wants_records(pipeline->sink))
+        write_kept(pipeline, shared->samples + pipeline->settled, shared->samples + end);
+    pipeline->settled = end;
 }
 
 static uint64_t stream_time(const struct pipeline *pipeline)

@@ -105,6 +105,11 @@ int sink_publish(struct sink *sink)
     return sink->writer ? writer_publish(sink->writer) : 0;
 }
 
+bool sink_wants_records(const struct sink *sink)
+{
+    return sink->writer || sink->window;
+}
+
 void sink_write(struct sink *sink, const void *records, size_t size, uint64_t samples)
 {
     if (sink->writer)

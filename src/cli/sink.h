@@ -28,6 +28,9 @@ int sink_open(struct sink *sink, const struct sink_options *options, const char 
 int sink_begin(struct sink *sink, const struct features *features, uint64_t origin);
 int sink_publish(struct sink *sink);
 
+/* False while there is neither a file nor a window. */
+bool sink_wants_records(const struct sink *sink);
+
 /* `records` are whole, and `samples` of them are samples. sink_finish() reports a write error. */
 void sink_write(struct sink *sink, const void *records, size_t size, uint64_t samples);
 void sink_flush(struct sink *sink);

@@ -48,31 +48,26 @@ struct order *order_new(const struct event_set *events)
 
 static inline bool precedes(const struct run *a, const struct run *b)
 {
-    if (a->time != b->time)
+    if (__builtin_expect(a->time != b->time, true))
         return a->time < b->time;
     return a->chunk->rank != b->chunk->rank ? a->chunk->rank < b->chunk->rank
                                             : a->sequence < b->sequence;
 }
 
-static inline void swap(struct run *a, struct run *b)
-{
-    struct run held = *a;
-
-    *a = *b;
-    *b = held;
-}
-
 static inline void sink_first(struct order *order)
 {
     struct run *heap = order->heap.items;
+    const struct run sinking = heap[0];
+    size_t count = order->heap.count;
+    size_t at = 0;
 
-    for (size_t at = 0, child = 1; child < order->heap.count; at = child, child = 2 * at + 1) {
-        if (child + 1 < order->heap.count && precedes(&heap[child + 1], &heap[child]))
-            child++;
-        if (!precedes(&heap[child], &heap[at]))
+    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
+        child += child + 1 < count && precedes(&heap[child + 1], &heap[child]);
+        if (!precedes(&heap[child], &sinking))
             break;
-        swap(&heap[at], &heap[child]);
+        heap[at] = heap[child];
     }
+    heap[at] = sinking;
 }
 
 static void add_run(struct order *order, struct run run)
@@ -82,9 +77,11 @@ static void add_run(struct order *order, struct run run)
     array_push(&order->heap, run);
 
     struct run *heap = order->heap.items;
-    for (size_t at = order->heap.count - 1; at && precedes(&heap[at], &heap[(at - 1) / 2]);
-         at = (at - 1) / 2)
-        swap(&heap[at], &heap[(at - 1) / 2]);
+    size_t at = order->heap.count - 1;
+
+    for (; at && precedes(&run, &heap[(at - 1) / 2]); at = (at - 1) / 2)
+        heap[at] = heap[(at - 1) / 2];
+    heap[at] = run;
 }
 
 void order_push(struct order *order, struct chunk *chunk)
