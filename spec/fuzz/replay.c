@@ -8,6 +8,7 @@
 #include "perfdata/header.h"
 #include "perfdata/reader.h"
 #include "stream/decode.h"
+#include "stream/readings.h"
 #include "stream/stitch.h"
 #include "stream/tasks.h"
 
@@ -35,7 +36,8 @@ static int as_stream(const uint8_t *bytes, size_t size)
 }
 
 /* What the reader lets through, no later stage may refuse: only the reader knows the offset. */
-static void take(const struct event_set *events, struct tasks *tasks, const struct record *record)
+static void take(const struct event_set *events, struct tasks *tasks, struct readings *readings,
+                 const struct record *record)
 {
     struct hp_sample sample;
 
@@ -50,9 +52,20 @@ static void take(const struct event_set *events, struct tasks *tasks, const stru
     const struct event *event = event_set_owner(events, record);
     if (!event || sample_decode(event, record, &sample))
         abort();
+    readings_apply(readings, events, &sample, 1);
     /* For the sanitizer to see these read. */
     hash_bytes(0, sample.chain, sample.chain_length * sizeof(uint64_t));
     hash_bytes(0, sample.raw, sample.raw_size);
+}
+
+/* As the pipeline does with neighbouring samples. */
+static void take_in_bulk(const struct event_set *events, struct order *order, uint64_t horizon)
+{
+    struct hp_sample samples[2];
+    struct span span = order_peek(order, horizon);
+
+    if (!events->defers && samples_decode(events, &span, samples, COUNT_OF(samples)))
+        order_skip(order, span.next);
 }
 
 static void describe_copy(struct description *description)
@@ -69,6 +82,7 @@ static void read_through(struct reader *reader)
     struct tasks *tasks = tasks_new(description->dsos);
     struct order *order = order_new(description->events);
     struct stitch *stitch = stitch_new(description->events, order);
+    struct readings readings = {0};
 
     describe_copy(description);
     for (uint64_t horizon = 0; horizon != TIME_NEVER;) {
@@ -77,8 +91,9 @@ static void read_through(struct reader *reader)
         horizon = chunk->horizon;
         order_push(order, chunk);
         for (const struct record *record; (record = stitch_pop(stitch, horizon));) {
-            take(description->events, tasks, record);
+            take(description->events, tasks, &readings, record);
             stitch_release(stitch);
+            take_in_bulk(description->events, order, horizon);
         }
         order_release(order);
     }
@@ -86,6 +101,7 @@ static void read_through(struct reader *reader)
     stitch_free(stitch);
     order_free(order);
     tasks_free(tasks);
+    readings_free(&readings);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
