@@ -318,7 +318,7 @@ end
 function hp.symbolize(addr, pid)
   local address = unsigned(addr, "hp.symbolize: the address")
   pid = check.integer(pid or shared.target_pid, -1, INT32_MAX, "hp.symbolize: the pid")
-  return frames.one(C.hp_locate(engine, address, pid, ffi.cast("int64_t", address) < 0))
+  return frames.one(C.hp_locate(engine, address, pid, C.hp_is_kernel_address(engine, address)))
 end
 
 --- The frames of a sample's `stack_id`; nil for a number that is none.

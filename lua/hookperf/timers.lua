@@ -13,6 +13,10 @@ local C, engine, shared = native.C, native.engine, native.shared
 
 local timers = {}
 
+-- Ticks count as missed once a recording was held up for this many nanoseconds. Those within a
+-- shorter delay all fire, so that a busy machine does not make it differ from its replay.
+local TOLERATED_DELAY = 1e8
+
 -- A replay is never late, so it fires every tick of a quiet stretch, as the recording did. Past
 -- this many, the gap is more likely a damaged time than a quiet stretch.
 local MOST_TICKS_REPLAYED = 100000
@@ -76,7 +80,7 @@ function timers.advance(now)
   for _, timer in ipairs(hooks.timer_point.hooks) do
     ---@cast timer hookperf.Timer
     local late = now - timer.due
-    if late > 0 and (native.live or late > MOST_TICKS_REPLAYED * timer.interval) then
+    if late > (native.live and TOLERATED_DELAY or MOST_TICKS_REPLAYED * timer.interval) then
       timer.due = timer.due + whole_ticks(timer, late)
     end
   end

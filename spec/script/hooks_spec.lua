@@ -2,6 +2,7 @@ local expect = require "spec.support.expect"
 local needs = require "spec.support.needs"
 local recipes = require "spec.support.recipes"
 local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
 
 local steps, GETPPID, ACCOUNTANT = recipes.steps, recipes.GETPPID, recipes.ACCOUNTANT
 
@@ -232,6 +233,7 @@ describe("the dispatch loop", function()
 
   it("is compiled with its hooks into one looping trace, and allocates nothing", function()
     needs.tracepoints()
+    needs.bpf()
     local script = [[
       local util = require "jit.util"
       local started, loops, aborts = {}, 0, {}
@@ -244,7 +246,12 @@ describe("the dispatch loop", function()
         end
       end, "trace")
 
-      local n, by_tid, by_comm, sum, warm = 0, {}, {}, 0, nil
+      local n, by_tid, by_comm, by_place, sum, warm = 0, {}, {}, {}, 0, nil
+      local settings = hp.bpf.load "map.bpf.c".maps.sums
+      hp.on("sample", function(s)
+        by_place[s.symbol], by_place[s.stack_id] = true, true
+        settings:set(0, (settings:get(0) or 0) + 1)
+      end)
       hp.on("filter", function(s) return s.fields.fd == 999 end)
       hp.on("sample", function(s)
         by_tid[s.tid], by_comm[s.comm] = (by_tid[s.tid] or 0) + 1, (by_comm[s.comm] or 0) + 1
@@ -257,10 +264,11 @@ describe("the dispatch loop", function()
       end)
       hp.on("record_end", function()
         local bytes_each = (collectgarbage "count" - warm[2]) * 1024 / (n - warm[1])
-        print(n, loops > 0, #aborts, bytes_each < 4)
+        print(n, loops > 0, #aborts, bytes_each < 2)
       end)
     ]]
-    local event = { "-e", "syscalls:sys_enter_lseek" }
+    box:write("map.bpf.c", shell.read(sandbox.root .. "/bench/sum_map.bpf.c"))
+    local event = { "-e", "syscalls:sys_enter_lseek", "-g" }
     expect.output("300000\ttrue\t0\ttrue\n", box:script(script, event, steps "numbered 300000"))
   end)
 end)

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "capture/event_names.h"
+#include "capture/probe_spec.h"
 #include "script/host.h"
 
 #define MOST_NAMES_LISTED 40
@@ -53,17 +54,37 @@ void selection_free(struct selection *selection)
     table_free(&selection->claims);
 }
 
+/* A probe is recorded without its binary and its arguments. */
+static char *recorded_form(const char *text)
+{
+    struct probe_spec probe;
+    char *form;
+
+    if (probe_spec_parse(&probe, text))
+        form = xstrdup(text);
+    else if (probe.suffix && !ends_with(probe.name, probe.suffix))
+        form = xformat("%s%s", probe.name, probe.suffix);
+    else
+        form = xstrdup(probe.name);
+    probe_spec_free(&probe);
+    return form;
+}
+
 /* The items of a list, without the braces and the modifiers of its groups. */
 static string_list split(const char *spec)
 {
     string_list items = {0};
 
     for (const char *at = spec; *(at += strspn(at, "{, \t\n"));) {
-        const char *end = at;
+        size_t prefix = probe_spec_prefix(at);
+        const char *stops = prefix ? ",}" : ",} \t\n"; /* blanks part a probe's arguments */
+        const char *end = at + prefix;
 
-        for (bool in_terms = false; *end && (in_terms || !strchr(",} \t\n", *end)); end++)
+        for (bool in_terms = false; *end && (in_terms || !strchr(stops, *end)); end++)
             in_terms ^= *end == '/';
-        array_push(&items, xstrndup(at, end - at));
+
+        AUTO_FREE char *item = xstrndup(at, end - at);
+        array_push(&items, prefix ? recorded_form(item) : xstrdup(item));
         at = end + strspn(end, " \t\n");
         if (*at == '}')
             at += strcspn(at, ",");

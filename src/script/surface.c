@@ -151,6 +151,15 @@ uint32_t hp_sample_stack_id(struct hp_engine *engine, const struct hp_sample *sa
     return stacks_intern(engine->stacks, sample);
 }
 
+bool hp_is_kernel_address(struct hp_engine *engine, uint64_t address)
+{
+    OWN_CODE;
+    const struct mapping *mapping = space_find(engine->tasks->kernel, address);
+
+    /* A 32-bit kernel is told by its mapping, unless perf had to let that start at zero. */
+    return (int64_t)address < 0 || (mapping && mapping->start > 0);
+}
+
 const char *hp_comm(struct hp_engine *engine, int32_t tid)
 {
     OWN_CODE;

@@ -144,6 +144,7 @@ const struct hp_frames *hp_sample_stack(struct hp_engine *engine, const struct h
 const struct hp_frames *hp_stack(struct hp_engine *engine, uint32_t id);
 
 uint32_t hp_sample_stack_id(struct hp_engine *engine, const struct hp_sample *sample);
+bool hp_is_kernel_address(struct hp_engine *engine, uint64_t address);
 const char *hp_comm(struct hp_engine *engine, int32_t tid);
 bool hp_event_matches(struct hp_engine *engine, int32_t index, const char *pattern);
 void hp_event_release(struct hp_engine *engine, int32_t index);
