@@ -23,6 +23,27 @@ describe("the manual", function()
     return outputs
   end
 
+  it("has a README that works as written", function()
+    needs.tracepoints()
+    local _, top, syscalls, hooks, recorded, tested = unpack(follow "README.md")
+    expect.contains(box:read "flamegraph.html", "gzip")
+    expect.contains(top, "gzip")
+    expect.contains(syscalls, "getdents64")
+    assert.equal(12, #shell.lines(hooks))
+    assert.equal("dd\t40960\n", recorded)
+    expect.contains(tested, "1 success / 0 failures")
+  end)
+
+  it("has a man page with every flag", function()
+    local page = shell.read(sandbox.root .. "/docs/hookperf.1"):gsub("\\%-", "-")
+    for _, command in ipairs { "record", "replay", "attach", "doctor" } do
+      local help = expect.status(0, box:hookperf(command, "--help")).stdout
+      for flag in help:gmatch "\n  [%-%a, ]-(%-%-[%l%-]+)" do
+        expect.contains(page, flag)
+      end
+    end
+  end)
+
   it("has a tutorial that works as written", function()
     needs.bpf()
     local live, replayed, filtered, summed = unpack(follow "docs/tutorial.md")

@@ -46,6 +46,7 @@ describe("bad input gives status 125, starts nothing and touches no file:", func
   refuses("a CPU that is not there", { "-C", 8000 }, "CPU 8000 is not online")
   refuses("a cgroup that is not there", { "-G", "no/such" }, "-G: ")
   refuses("an output in no directory", { "-o", "no/such" }, "cannot write no/such")
+  refuses("snapshots in no directory", { "--keep-last", "1s", "-o", "no/such" }, "cannot write no/")
   refuses("a directory as output", { "-o", "." }, "Is a directory")
   refuses("outputs that contradict", { "-o", "x", "--no-output" }, "contradict")
   refuses("a limit without rotation", { "--switch-max-files", 2 }, "--switch-output")

@@ -17,7 +17,7 @@ static const struct command {
     {"test", command_test, "run the specs of your scripts, with busted"},
     {"attach", command_attach, "open a Lua prompt in a running recording"},
     {"doctor", command_doctor, "check what this kernel and user can do"},
-    {"list", command_list, "show what can be recorded or hooked"},
+    {"list", command_list, "show what can be recorded, run or hooked"},
 };
 
 static void print_usage(FILE *stream)

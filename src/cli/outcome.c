@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "bpf/session.h"
 #include "cli/commands.h"
 #include "cli/signals.h"
 #include "script/streams.h"
@@ -32,8 +33,9 @@ void outcome_summarize(const struct pipeline *pipeline)
                    format_size(sink_bytes_written(pipeline->sink)).text,
                    strcmp(shared->output, "-") == 0 ? "stdout" : shared->output);
     if (counts->lost)
-        log_notice("%" PRIu64 " samples were lost%s", counts->lost,
-                   shared->live ? "; sample less often, or raise -m or --backlog" : "");
+        log_notice("%" PRIu64 " samples%s were lost%s", counts->lost,
+                   bpf_session_has_objects(shared->bpf) ? " or BPF records" : "",
+                   shared->live ? "; make fewer, or enlarge the rings (-m) or --backlog" : "");
     if (counts->skipped)
         log_notice("hooks were too slow to see %" PRIu64
                    " samples; make them faster, or raise --backlog",

@@ -78,6 +78,17 @@ bool sink_keeps_window(const struct sink *sink)
     return sink->window;
 }
 
+/* Better to fail now than on the day that the snapshot is needed. */
+static int check_snapshot_place(const char *base)
+{
+    AUTO_FREE char *name = xformat("%s.0", base);
+    struct output trial;
+    int result = output_open(&trial, name, -1);
+
+    output_close(&trial);
+    return result;
+}
+
 int sink_open(struct sink *sink, const struct sink_options *options, const char *path,
               int stdout_fd)
 {
@@ -85,7 +96,7 @@ int sink_open(struct sink *sink, const struct sink_options *options, const char 
     if (options->keep_last.time || options->keep_last.size)
         sink_keep_last(sink, options->keep_last);
     if (!path)
-        return 0;
+        return sink->window && options->output ? check_snapshot_place(options->output) : 0;
     sink->path = xstrdup(path);
     sink->writer = writer_open(path, stdout_fd, options->compression_level);
     if (sink->writer && options->rotation.enabled && !writer_is_file(sink->writer))
