@@ -93,6 +93,7 @@ describe("attaching", function()
     refused("raw_tp", "", "names no event")
     refused("raw_tp", 'p0 = "sched:nothing"', "no such tracepoint")
     refused("fentry/dummy", 'p0 = "fentry:vfs_raed"', "did you mean 'vfs_read'")
+    refused("tp_btf/sched_switch", 'p0 = "sched:nothing"', "no tracepoint 'nothing'")
     refused("fentry/dummy", 'p0 = "cpu-clock"', "as in fentry:vfs_read")
   end)
 

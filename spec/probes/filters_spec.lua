@@ -57,6 +57,16 @@ describe("a BPF filter", function()
     keeps_every_other_call(POLL, { "unshare", "--pid", "--fork", "--mount-proc" })
   end)
 
+  it("keeps 56 of 111 calls of a process that is already running", function()
+    local event = flip(POLL)
+    start_noise()
+    local process = box:spawn("./probed", "wait", "poll")
+    process:wait_for "waiting"
+    local release = { "--lua", 'hp.every(0.01, function() io.open("go", "w"):close() end)' }
+    assert.equal("111\n", printed(box:record("-p", process.pid, event, release, slots(1))))
+    assert.equal(56, box:perf_count())
+  end)
+
   local function keeps_28_seeks(section)
     local event = filter(section .. " file->f_mode offset orig",
       "void *ctx, int err, unsigned f_mode, long offset, int orig",
@@ -182,6 +192,13 @@ describe("a BPF filter", function()
       hp.on("record_end", function() print(kept, hp.bpf.map("slots"):get(0)) end)
     ]], probed("wait", "poll"))
     assert.equal("waiting\n56 111\n", printed(run))
+  end)
+
+  it("names a member that this kernel lacks", function()
+    local event = filter(POLL, "void *ctx", [[
+      struct task_struct { int absent; } __attribute__((preserve_access_index)) *task = ctx;
+      return __builtin_preserve_field_info(task->absent, 0);]])
+    expect.refusal(box:record(event, "--", "true"), "this kernel lacks a type or member")
   end)
 
   it("is refused with the reason, and the command is not run", function()

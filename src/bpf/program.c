@@ -3,7 +3,6 @@
 #include <bpf/btf.h>
 
 #include "base/text.h"
-#include "bpf/diagnose.h"
 #include "bpf/sections.h"
 #include "capture/probe_kernel.h"
 
@@ -38,6 +37,11 @@ struct bpf_object *programs_open(const void *image, size_t size, const char *nam
 
 int programs_load(struct bpf_object *object, const program_list *programs)
 {
+    /* No sooner: libbpf 1.1 then holds the kernel's BTF, and frees it only by loading. */
+    array_each (program, programs) {
+        if (program->btf_name && bpf_program__set_attach_target(program->bpf, 0, program->btf_name))
+            return -1;
+    }
     loading = programs;
     return bpf_object__load(object);
 }
@@ -46,6 +50,7 @@ void programs_free(program_list *programs)
 {
     array_each (program, programs) {
         free(program->target);
+        free(program->btf_name);
         event_specs_free(&program->events);
     }
     array_free(programs);
@@ -82,16 +87,23 @@ char *program_kernel_name(const char *target)
 }
 
 /* The verifier checks such a program against its target's types. */
-static int retarget_by_btf(const struct program *program)
+static int retarget_by_btf(struct program *program)
 {
-    AUTO_FREE char *name = program_kernel_name(program->target);
+    const char *name = program->btf_name = program_kernel_name(program->target);
 
-    diagnose_begin();
     if (!name)
         return -1;
-    if (bpf_program__set_attach_target(program->bpf, 0, name) == 0)
+
+    enum bpf_attach_type kind = bpf_program__expected_attach_type(program->bpf);
+    AUTO_FREE char *handler_type = xformat("btf_trace_%s", name);
+    struct kernel_types types = {0};
+    bool exists = kind == BPF_TRACE_RAW_TP ? kernel_types_find_typedef(&types, handler_type) > 0
+                                           : kernel_types_find_function(&types, name) > 0;
+
+    kernel_types_free(&types);
+    if (exists)
         return 0;
-    if (bpf_program__expected_attach_type(program->bpf) == BPF_TRACE_RAW_TP)
+    if (kind == BPF_TRACE_RAW_TP)
         return fail("the kernel's BTF has no tracepoint '%s'; see `hookperf list events`", name);
     return kernel_check_symbol(name) ?: fail("the kernel's BTF lacks '%s'; use a kprobe", name);
 }
@@ -213,7 +225,7 @@ int program_prepare(struct program *program, const struct btf *btf,
 
     if (!program_is_wanted(program) || (!program->target && !is_claimed))
         return 0;
-    if (program->target && (type == BPF_PROG_TYPE_TRACING || type == BPF_PROG_TYPE_LSM))
+    if (program->target && type == BPF_PROG_TYPE_TRACING)
         return retarget_by_btf(program);
     if (type == BPF_PROG_TYPE_RAW_TRACEPOINT)
         return 0;

@@ -8,6 +8,8 @@ struct program {
     struct bpf_program *bpf;
     char *target; /* in the syntax of -e; NULL while libbpf is to go by the section */
     event_specs events;
+    char *btf_name; /* in place of events, the function or tracepoint of a retargeted fentry or
+                       tp_btf */
     bool is_filter;
     struct wrapper wrapper;
 };

@@ -101,7 +101,7 @@ void kernel_types_free(struct kernel_types *types)
     btf__free(types->base);
 }
 
-static int find_in_modules(struct kernel_types *types, const char *name)
+static int find_in_modules(struct kernel_types *types, const char *name, int kind)
 {
     string_list modules = directory_list(BTF_DIRECTORY);
     int id = -1;
@@ -113,19 +113,29 @@ static int find_in_modules(struct kernel_types *types, const char *name)
         types->module = btf__load_module_btf(*module, types->base);
         snprintf(types->module_name, sizeof(types->module_name), "%s", *module);
         if (types->module)
-            id = btf__find_by_name_kind(types->module, name, BTF_KIND_FUNC);
+            id = btf__find_by_name_kind(types->module, name, kind);
     }
     string_list_free(&modules);
     return id;
 }
 
-int kernel_types_find_function(struct kernel_types *types, const char *name)
+static int find(struct kernel_types *types, const char *name, int kind)
 {
     if (!load_base(types))
         return -1;
 
-    int id = btf__find_by_name_kind(types->base, name, BTF_KIND_FUNC);
-    return id > 0 ? id : find_in_modules(types, name);
+    int id = btf__find_by_name_kind(types->base, name, kind);
+    return id > 0 ? id : find_in_modules(types, name, kind);
+}
+
+int kernel_types_find_function(struct kernel_types *types, const char *name)
+{
+    return find(types, name, BTF_KIND_FUNC);
+}
+
+int kernel_types_find_typedef(struct kernel_types *types, const char *name)
+{
+    return find(types, name, BTF_KIND_TYPEDEF);
 }
 
 bool kernel_types_function(struct kernel_types *types, const char *name, c_members *parameters,

@@ -5,15 +5,16 @@
 
 struct kernel_types {
     struct btf *base;
-    struct btf *module; /* that of the function, if it is in one */
+    struct btf *module; /* that of the name, if it is in one */
     char module_name[64];
 };
 
-/* A zeroed struct is ready to look for one function, and reads the types when they are needed. */
+/* A zeroed struct is ready to look for one name, and reads the types when they are needed. */
 void kernel_types_free(struct kernel_types *types);
 
 /* Its id, in `module` if that is set and else in `base`. Not above zero if there is none. */
 int kernel_types_find_function(struct kernel_types *types, const char *name);
+int kernel_types_find_typedef(struct kernel_types *types, const char *name);
 
 /* False if the kernel does not describe the function. */
 bool kernel_types_function(struct kernel_types *types, const char *name, c_members *parameters,
