@@ -135,6 +135,16 @@ describe("a probe in a program", function()
     expect.contains(box:run("sh", "-c", pipeline, sandbox.binary, event).stdout, line)
   end)
 
+  it("is selected in replay by the same words, without the binary", function()
+    local events = "uprobe:./probed:handle/period=1/ level, {usdt:./probed:shop:sold arg1}"
+    fields(events .. ",uretprobe:./probed:handle", "")
+    os.remove(box:path "probed")
+    local script = printer "level arg1"
+    script[2] = ("hp.event(%q)"):format(events) .. script[2]
+    local expected = "uprobe:handle -7\nusdt:shop:sold -9\nusdt:shop:sold 5\n"
+    assert.equal(expected, printed(box:hookperf("replay", script)))
+  end)
+
   it("takes terms, modifiers and --filter, in lists and groups", function()
     needs.tracepoints()
     support.install(box)
