@@ -10,6 +10,7 @@ local C, cast = native.C, ffi.cast
 ---@field offset integer
 ---@field size integer
 ---@field width integer
+---@field bits integer
 ---@field place integer
 ---@field integer fun(at: any): hookperf.Int
 ---@field read fun(field: hookperf.Field, sample: any): any
@@ -95,6 +96,14 @@ local readers = {
   end,
 }
 
+---@param field hookperf.Field
+---@param sample any
+---@return hookperf.Int?
+local function read_signed_bits(field, sample)
+  local value, unused = readers[C.HP_FIELD_INTEGER](field, sample), 64 - field.bits
+  return value and int.signed(bit.arshift(bit.lshift(cast("int64_t", value), unused), unused))
+end
+
 ---@param list any a `const struct hp_field *`
 ---@param count integer
 ---@return table<string, hookperf.Field> by_name
@@ -108,9 +117,10 @@ function fields.describe(list, count)
       offset = field.offset,
       size = field.size,
       width = field.width,
+      bits = field.bits,
       place = field.place,
       integer = integer_readers[field.is_signed][field.width],
-      read = readers[field.kind],
+      read = field.bits > 0 and read_signed_bits or readers[field.kind],
     }
     names[#names + 1] = not name:find "^common_" and name or nil
   end

@@ -57,6 +57,13 @@ describe("a probe in a program", function()
     end)
   end
 
+  it("gives a signed bit-field its sign, also in replay", function()
+    local event = "uprobe:./probed:handle request->delta request->flags"
+    assert.equal("uprobe:handle -3 5\n", fields(event, "delta flags"))
+    assert.equal("uprobe:handle -3 5\n", printed(box:hookperf("replay", printer "delta flags")))
+    expect.contains(printed(box:hookperf "replay"), "delta=-3 flags=5")
+  end)
+
   it("finds them in a separate debug file", function()
     support.install(box)
     expect.status(0, box:run("objcopy", "--only-keep-debug", "probed", "probed.debug"))

@@ -196,20 +196,29 @@ static void print_with_sign(char **format, const char *name, unsigned bits)
     replace_after(format, "print fmt:", value, extended);
 }
 
-static void restore_signs(struct tracepoint *tracepoint, const struct probe *probe)
+/* The kernel's bit-fields are all unsigned. tracepoint_parse() takes a type such as s5 for one. */
+static void declare_bits(char **format, const struct fetch *fetch)
 {
-    char **format = &tracepoint->format;
+    AUTO_FREE char *old = xformat("field:u%u %s;", fetch->size * 8, fetch->name);
+    AUTO_FREE char *new = xformat("field:s%u %s;", fetch->bits, fetch->name);
+
+    replace_after(format, "format:", old, new);
+}
+
+static struct tracepoint *with_signs(const struct tracepoint *tracepoint, const struct probe *probe)
+{
+    AUTO_FREE char *format = xstrdup(tracepoint->format);
 
     /* For the time being, the last value ends as the others do. */
-    replace_after(format, "print fmt:", "\n", ",\n");
+    replace_after(&format, "print fmt:", "\n", ",\n");
     array_each (fetch, &probe->sites.items[0].fetches) {
         if (fetch->is_signed && (fetch->bits || fetch->size < sizeof(int)))
-            print_with_sign(format, fetch->name, fetch->bits ?: fetch->size * 8);
+            print_with_sign(&format, fetch->name, fetch->bits ?: fetch->size * 8);
         if (fetch->is_signed && fetch->bits)
-            log_notice("%s: scripts get the %u bits of %s without their sign", probe->spec.name,
-                       fetch->bits, fetch->name);
+            declare_bits(&format, fetch);
     }
-    replace_after(format, "print fmt:", ",\n", "\n");
+    replace_after(&format, "print fmt:", ",\n", "\n");
+    return tracepoint_parse(tracepoint->system, format);
 }
 
 struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint)
@@ -228,8 +237,8 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
         probe_event_remove(event);
         return NULL;
     }
-    restore_signs(found.items[0], probe);
-    *tracepoint = found.items[0];
+    *tracepoint = with_signs(found.items[0], probe);
+    tracepoint_free(found.items[0]);
     array_free(&found);
     return event;
 }

@@ -82,7 +82,7 @@ static void put_escaped(struct buffer *out, const char *text)
 
 static void put_integer(struct buffer *out, const struct hp_field *field, const uint8_t *bytes)
 {
-    unsigned unused_bits = 64 - 8 * field->width;
+    unsigned unused_bits = 64 - (field->bits ?: 8 * field->width);
     uint64_t value = 0;
 
     memcpy(&value, bytes, field->width);

@@ -58,6 +58,14 @@ static enum hp_field_kind kind_of(const char *type, bool is_array, uint64_t widt
     return is_array ? HP_FIELD_LIST : HP_FIELD_INTEGER;
 }
 
+/* A probe's signed bit-field is stored as unsigned, and has a type such as s5. */
+static int32_t signed_bits(const char *type, const struct hp_field *field)
+{
+    uint64_t bits = *type == 's' ? number_after(type, "s") : 0;
+
+    return field->kind == HP_FIELD_INTEGER && !field->is_signed && bits < 64 ? (int32_t)bits : 0;
+}
+
 /* `text` is like "char comm[16];\toffset:8;\tsize:16;\tsigned:0;", and is cut up. */
 static void add_field(struct tracepoint *tracepoint, char *text)
 {
@@ -91,6 +99,8 @@ static void add_field(struct tracepoint *tracepoint, char *text)
                                                                            : width_of(type);
     field.kind = kind_of(type, is_array, width);
     field.width = (int32_t)width;
+    field.bits = signed_bits(type, &field);
+    field.is_signed |= field.bits > 0;
     array_push(&tracepoint->fields, field);
 }
 
