@@ -67,7 +67,8 @@ static bool feed_lines(struct link *link)
     bool succeeded = true;
 
     for (bool more = true; more || input.size;) {
-        char *newline = memchr(buffer_text(&input), '\n', input.size);
+        const char *text = buffer_text(&input);
+        const char *newline = memchr(text, '\n', input.size);
 
         if (!newline && more) {
             /* Just enough of an overlong line is kept to get it refused. */
@@ -76,11 +77,12 @@ static bool feed_lines(struct link *link)
             continue;
         }
 
-        size_t length = newline ? (size_t)(newline - input.bytes) : input.size;
-        input.bytes[length] = '\0';
-        if (is_quit_command(input.bytes))
+        size_t length = newline ? (size_t)(newline - text) : input.size;
+        AUTO_FREE char *line = xstrndup(text, length);
+
+        if (is_quit_command(line))
             break;
-        if (!ask(link, MESSAGE_LINE, input.bytes, length))
+        if (!ask(link, MESSAGE_LINE, text, length))
             return false;
         succeeded &= link->verdict != MESSAGE_FAILED;
         buffer_consume(&input, MIN(length + 1, input.size));

@@ -8,21 +8,21 @@
 #define LINES_KEPT 1000
 
 /* Under sudo, HOME may be someone else's, and root must not leave files there. */
-static bool make_own_directory(char *path)
+static bool make_own_directory(const char *path)
 {
-    struct stat status;
+    bool is_own = false;
 
-    if (stat(path, &status) == 0)
-        return status.st_uid == geteuid();
+    for (size_t end = 1; end <= strlen(path); end++) {
+        if (path[end] != '/' && path[end] != '\0')
+            continue;
 
-    char *slash = strrchr(path, '/');
-    if (!slash || slash == path)
-        return false;
-    *slash = '\0';
+        AUTO_FREE char *part = xstrndup(path, end);
+        struct stat status;
 
-    bool has_parent = make_own_directory(path);
-    *slash = '/';
-    return has_parent && mkdir(path, 0700) == 0;
+        is_own = stat(part, &status) == 0 ? status.st_uid == geteuid()
+                                          : is_own && mkdir(part, 0700) == 0;
+    }
+    return is_own;
 }
 
 static char *history_path(void)
