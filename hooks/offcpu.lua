@@ -43,11 +43,28 @@ local function skip(frames, patterns)
   return first
 end
 
--- When each process got the program that it has now. An earlier stack would get that one's names.
-local loaded_at = {}
+-- When each process got the program that it has now, and the one before.
+local loaded_at, loaded_before = {}, {}
 
 local function note_program(task)
-  loaded_at[task.pid] = task.pid == task.tid and task.time or loaded_at[task.pid]
+  if task.pid == task.tid then
+    loaded_at[task.pid], loaded_before[task.pid] = task.time, loaded_at[task.pid]
+  end
+end
+
+--- A stack from an earlier program goes without names, rather than get those of a later one.
+---@param id integer
+---@param pid integer
+---@param since number when the stack was taken
+---@return hookperf.Frame[]?
+local function user_frames(id, pid, since)
+  local frames = maps.stacks:stack(id, pid)
+  if not frames or not frames[1] or since >= (loaded_at[pid] or -math.huge) then
+    return frames
+  end
+  local is_previous = since >= (loaded_before[pid] or -math.huge)
+  local is_covered = hp.symbolize(frames[1].addr, pid).dso ~= nil
+  return is_previous and not is_covered and frames or maps.stacks:stack(id, 0)
 end
 
 local named, lacks_room = {}, false
@@ -59,9 +76,8 @@ local function frames_of(site, since)
   local key = ("%d %d %d"):format(site.pid, site.user_stack, site.kernel_stack)
   if not named[key] then
     local kernel = maps.stacks:stack(site.kernel_stack, site.pid)
-    local is_current = since >= (loaded_at[site.pid] or -math.huge)
     local user = site.user_stack == NO_USER_STACK and {}
-      or maps.stacks:stack(site.user_stack, is_current and site.pid or 0)
+      or user_frames(site.user_stack, site.pid, since)
     local frames = kernel and { unpack(kernel, skip(kernel, TRACING)) }
       or { { symbol = "[missing stack]", kernel = true } }
     for _, frame in ipairs(user or { { symbol = "[missing stack]", kernel = false } }) do

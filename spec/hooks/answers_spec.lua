@@ -74,6 +74,13 @@ describe("on a known workload", function()
     finds_the_sleep("unshare", "-pf", "--mount-proc", "env", "CLANG=false", sandbox.binary)
   end)
 
+  it("offcpu names a sleep that comes just before an exec", function()
+    needs.bpf()
+    local command = { "sh", "-c", "sleep 0.05; exec sleep 0" }
+    local result = box:record("-s", "offcpu", "--set", "format=folded", "--", command)
+    assert.matches("\nsh;[^\n]*wait4;[^\n]*sys_wait4;", "\n" .. expect.status(0, result).stdout)
+  end)
+
   it("offcpu counts a sleep that outlasts the recording, and no other task's", function()
     needs.bpf()
     box:spawn(recipes.program(("name bystander sleep 20 "):rep(200)))

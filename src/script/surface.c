@@ -114,15 +114,27 @@ static const struct hp_frames *name_all(struct hp_engine *engine, const location
     return &engine->results.frames;
 }
 
+/* The program that the process ran before its last exec, if only that one has the leaf mapped. */
+static const struct space *earlier_space(struct hp_engine *engine, uint64_t leaf, int pid)
+{
+    const struct space *space = tasks_space(engine->tasks, pid);
+
+    if (!space || !space_find(space->before_exec, leaf))
+        return NULL;
+    return engine_locate(engine, leaf, pid, false, true).dso ? NULL : space->before_exec;
+}
+
 const struct hp_frames *hp_locate_stack(struct hp_engine *engine, const uint64_t *addresses,
                                         int32_t count, int32_t pid)
 {
     OWN_CODE;
     location_list locations = {0};
+    const struct space *earlier = count ? earlier_space(engine, addresses[0], pid) : NULL;
 
     for (int i = 0; i < count; i++) {
         struct location location =
-            engine_locate(engine, addresses[i], pid, (int64_t)addresses[i] < 0, true);
+            earlier ? location_in(earlier, addresses[i], false)
+                    : engine_locate(engine, addresses[i], pid, (int64_t)addresses[i] < 0, true);
 
         location.is_return_address = i > 0;
         array_push(&locations, location);

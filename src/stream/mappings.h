@@ -54,6 +54,7 @@ struct space {
     uint64_t version; /* two spaces with one version have the same mappings */
     unsigned users;
     struct process process;
+    struct space *before_exec; /* the process's previous one, for stacks that BPF took then */
 };
 
 /* Starts as a copy of `parent`, or empty when that is NULL. */

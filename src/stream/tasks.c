@@ -122,8 +122,14 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, co
     struct task *task = find_or_add(tasks, record->pid, record->tid);
 
     /* A new task, because an exec by another thread takes over the id of the exited leader. */
-    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
+    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
+        struct space *previous = space_share(task->space);
+
+        space_release(previous->before_exec);
+        previous->before_exec = NULL;
         task = add_process(tasks, record->pid, task->ppid, NULL);
+        task->space->before_exec = previous;
+    }
     task_rename(task, comm);
 }
 
