@@ -167,6 +167,7 @@ static void connect_pipeline(struct replay *replay)
     replay->selection = (struct selection){
         .events = &pipeline->events,
         .input_name = reader_input(replay->reader)->name,
+        .bpf = replay->bpf,
         .may_rename = true,
     };
 }

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "bpf/filter_outline.h"
 #include "capture/event_names.h"
 #include "capture/probe_spec.h"
 #include "script/host.h"
@@ -210,6 +211,27 @@ static int select_item(struct selection *selection, const struct hp_event_reques
     return 0;
 }
 
+/* A filter in the list gives way to the events that its sections name. */
+static int list_items(const struct selection *selection, const char *spec, string_list *items)
+{
+    string_list typed = split(spec);
+    string_list events = {0};
+    int result = 0;
+
+    array_each (item, &typed)
+        result = result ?: filter_outline_expand(selection->bpf, *item, &events);
+    array_each (event, &events) {
+        string_list names = split(*event);
+
+        array_each (name, &names)
+            array_push(items, *name);
+        array_free(&names);
+    }
+    string_list_free(&events);
+    string_list_free(&typed);
+    return result ?: items->count ? 0 : fail_absent(selection, spec);
+}
+
 int selection_add(struct selection *selection, const struct hp_event_request *request,
                   int_list *indexes)
 {
@@ -219,8 +241,8 @@ int selection_add(struct selection *selection, const struct hp_event_request *re
         return 0;
     }
 
-    string_list items = split(request->spec);
-    int result = items.count ? 0 : fail_absent(selection, request->spec);
+    string_list items = {0};
+    int result = list_items(selection, request->spec, &items);
 
     array_each (item, &items)
         result = result ?: select_item(selection, request, *item, indexes);

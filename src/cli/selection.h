@@ -1,13 +1,15 @@
 /* hp.event in replay: finds the recorded events that the same call would have opened live. */
 #pragma once
 
+#include "bpf/session.h"
 #include "script/surface.h"
 #include "stream/events.h"
 
-/* Start with only the first two set. */
+/* Start with only the first three set. */
 struct selection {
     struct event_set *events;
     const char *input_name;
+    struct hp_bpf *bpf;
     bool may_rename;     /* the names have not been written anywhere yet */
     struct table claims; /* by event index: the options of the call that first selected it */
 };

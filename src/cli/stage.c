@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "bpf/filter_outline.h"
 #include "capture/probe_spec.h"
 #include "capture/sampling.h"
 #include "cli/dry_run.h"
@@ -31,23 +32,35 @@ static const struct flag_group groups[] = {
     {0},
 };
 
-/* The spec is of one event: lua/hookperf/testing/stage/catalog.lua has taken lists apart. */
-static int add_event(void *context, const struct hp_event_request *request, int_list *indexes)
+static int add_one(struct event_set *events, const char *spec, const char *chosen_name,
+                   int_list *indexes)
 {
-    struct event_set *events = &((struct stage *)context)->run.events;
-    struct sampling sampling = {0};
     struct probe_spec probe = {0};
+    int result = probe_spec_prefix(spec) ? probe_spec_parse(&probe, spec) : 0;
 
-    if (request->call_graph && sampling_parse_call_graph(&sampling, request->call_graph))
-        return -1;
-
-    int result = probe_spec_prefix(request->spec) ? probe_spec_parse(&probe, request->spec) : 0;
     if (result == 0) {
-        const char *name = request->name ?: probe.name ?: request->spec;
+        const char *name = chosen_name ?: probe.name ?: spec;
 
         array_push(indexes, event_set_add(events, name, &(struct perf_event_attr){0})->index);
     }
     probe_spec_free(&probe);
+    return result;
+}
+
+/* The spec is of one event or filter: lua/hookperf/testing/stage/catalog.lua takes lists apart. */
+static int add_event(void *context, const struct hp_event_request *request, int_list *indexes)
+{
+    struct dry_run *run = &((struct stage *)context)->run;
+    struct sampling sampling = {0};
+    string_list specs = {0};
+
+    if (request->call_graph && sampling_parse_call_graph(&sampling, request->call_graph))
+        return -1;
+
+    int result = filter_outline_expand(run->engine->shared.bpf, request->spec, &specs);
+    array_each (spec, &specs)
+        result = result ?: add_one(&run->events, *spec, request->name, indexes);
+    string_list_free(&specs);
     return result;
 }
 

@@ -30,26 +30,29 @@ local patterns = {}
 local usual
 local wants_default = false
 
----@param request table the members of a `struct hp_event_request` for one event
----@return hookperf.EventInfo? event nil if the request is not well formed
+---@param request table the members of a `struct hp_event_request` for one event or filter
+---@return hookperf.EventInfo[]? events nil if the request is not well formed
 local function add(request)
   local added = register(engine, ffi.new("struct hp_event_request", request))
   if added == nil then
     return nil
   end
-  local index = added.items[0]
+  local list = {}
   events.all()
+  for i = 1, added.count do
+    list[i] = events.by_index[added.items[i - 1]]
+    by_name[list[i].name] = list[i]
+  end
   hooks.revise()
-  local event = events.by_index[index]
-  by_name[event.name] = event
-  return event
+  object.find_filters()
+  return list
 end
 
 --- An event that a sample or a file has, under exactly that name.
 ---@param name string
 ---@return hookperf.EventInfo
 local function add_undeclared(name)
-  return (assert(add { spec = "undeclared", name = name }))
+  return assert(add { spec = "undeclared", name = name })[1]
 end
 
 --- The items of a list, without the braces and modifiers of its groups.
@@ -87,12 +90,14 @@ function C.hp_event_add(_, request)
       patterns[#patterns + 1] = item:match "^[^/]*"
     else
       local name = native.string(request.name) or item:match "[/,]name=([^,/]+)"
-      local event = add { spec = item, name = name, call_graph = request.call_graph }
-      if not event then
+      local added = add { spec = item, name = name, call_graph = request.call_graph }
+      if not added then
         return nil
       end
-      usual, patterns[#patterns + 1] = usual or event, event.name
-      indexes.items[indexes.count], indexes.count = event.index, indexes.count + 1
+      for _, event in ipairs(added) do
+        usual, patterns[#patterns + 1] = usual or event, event.name
+        indexes.items[indexes.count], indexes.count = event.index, indexes.count + 1
+      end
     end
   end
   if not scripts.loaded then

@@ -1,0 +1,44 @@
+#include "bpf/filter_outline.h"
+
+#include "base/text.h"
+#include "bpf/object.h"
+#include "bpf/sections.h"
+#include "capture/probe_spec.h"
+
+static int list_events(const struct hp_object *object, string_list *events)
+{
+    size_t before = events->count;
+
+    array_each (program, &object->programs) {
+        if (!program_is_wanted(program) || !section_is_claimed(program->bpf))
+            continue;
+
+        AUTO_FREE char *event = section_event(bpf_program__section_name(program->bpf));
+        if (*event)
+            array_push(events, xstrdup(event));
+        else if (bpf_program__type(program->bpf) == BPF_PROG_TYPE_PERF_EVENT)
+            array_push(events, xstrdup("cpu-clock"));
+    }
+    if (events->count > before)
+        return 0;
+    return fail("no section of %s names an event; load it with hp.bpf.load", object->name);
+}
+
+int filter_outline_expand(struct hp_bpf *session, const char *item, string_list *events)
+{
+    if (probe_spec_prefix(item) || !(ends_with(item, ".c") || ends_with(item, ".o"))) {
+        array_push(events, xstrdup(item));
+        return 0;
+    }
+
+    AUTO_FREE char *here = realpath(".", NULL);
+    struct hp_object *object = hp_bpf_open(session, here ?: ".", item, NULL, 0);
+
+    if (!object)
+        return -1;
+    object->is_filter = true;
+    if (hp_bpf_load(session, object) == 0 && list_events(object, events) == 0)
+        return 0;
+    hp_bpf_close(session, object);
+    return -1;
+}
