@@ -33,6 +33,15 @@ describe("a recording by stock perf", function()
     end)
   end
 
+  it("says that a member of a group read has no samples", function()
+    record("-e", "{cpu-clock,task-clock}:S", "--", busy)
+    local function remarks(event)
+      return expect.status(0, box:hookperf("replay", "--lua", ("hp.event %q"):format(event))).stderr
+    end
+    expect.contains(remarks "task-clock", "task-clock has no samples of its own")
+    assert.is_nil(remarks("cpu-clock"):find "no samples")
+  end)
+
   it("is refused as a directory of --threads, with a remedy that works", function()
     record("-e", "cpu-clock", "--threads", "--", busy)
     expect.refusal(box:hookperf "replay", "perf inject -i DIRECTORY -o - | hookperf replay -i -")

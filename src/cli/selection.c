@@ -187,6 +187,12 @@ static int fail_absent(const struct selection *selection, const char *item)
                 selection->input_name, item, buffer_text(&names));
 }
 
+static void warn_if_only_read(const struct event *event)
+{
+    if ((event->attr.sample_type & PERF_SAMPLE_READ) && !event->attr.sample_period)
+        log_notice("%s has no samples of its own; choose the leader of its group", event->name);
+}
+
 static int select_item(struct selection *selection, const struct hp_event_request *request,
                        const char *item, int_list *indexes)
 {
@@ -204,6 +210,7 @@ static int select_item(struct selection *selection, const struct hp_event_reques
         if (table_get(&selection->claims, *index))
             continue;
         table_put(&selection->claims, *index, xstrdup(options));
+        warn_if_only_read(selection->events->list.items[*index]);
         if (chosen && found.count == 1 && selection->may_rename)
             event_rename(selection->events->list.items[*index], chosen);
     }
