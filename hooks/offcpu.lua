@@ -73,7 +73,7 @@ local named, lacks_room = {}, false
 ---@param since number when the stack was taken
 ---@return hookperf.Frame[]
 local function frames_of(site, since)
-  local key = ("%d %d %d"):format(site.pid, site.user_stack, site.kernel_stack)
+  local key = ("%d %d %d %s"):format(site.pid, site.user_stack, site.kernel_stack, site.comm)
   if not named[key] then
     local kernel = maps.stacks:stack(site.kernel_stack, site.pid)
     local user = site.user_stack == NO_USER_STACK and {}

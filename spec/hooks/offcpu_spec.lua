@@ -35,6 +35,17 @@ describe("offcpu", function()
     assert.matches("raise --set stacks", remarks, 1, true)
   end)
 
+  it("keeps apart two programs of one process that have the same addresses", function()
+    local run = start { format = "folded" }
+    run:advance(0.5)
+    run:fire("exec", { pid = 7, comm = "next" })
+    run:advance(1)
+    local site = { comm = "next", pid = 7, user_stack = 1, kernel_stack = 2 }
+    run.maps.stacks:put_stack(1, { "new" })
+    run.maps.totals:set(site, { nanoseconds = 5, count = 1, since = 1e9 })
+    assert.matches("next;new;pipe_read;schedule 5\n", (support.finish(run)), 1, true)
+  end)
+
   it("draws a flame graph", function()
     local page = support.finish(start { format = "flamegraph", output = "-" })
     assert.matches('["kernel","pipe_read"', page, 1, true)
