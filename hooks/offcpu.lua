@@ -69,7 +69,7 @@ end
 
 local named, lacks_room = {}, false
 
----@param site { pid: integer, user_stack: integer, kernel_stack: integer }
+---@param site { comm: string, pid: integer, user_stack: integer, kernel_stack: integer }
 ---@param since number when the stack was taken
 ---@return hookperf.Frame[]
 local function frames_of(site, since)

@@ -36,7 +36,7 @@ describe("a script that declares probes", function()
       int ask(void *context) { return 1; }
     ]])
     return [[
-      hp.event "./seeks.bpf.c"
+      hp.event "./seeks.bpf.c,syscalls:sys_enter_sync"
       hp.bpf.map("wanted"):set(0, 5)
       hp.on("sample", function(s) print(s.event, hp.bpf.map("wanted"):get(0)) end)
     ]]

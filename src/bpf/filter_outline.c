@@ -24,9 +24,14 @@ static int list_events(const struct hp_object *object, string_list *events)
     return fail("no section of %s names an event; load it with hp.bpf.load", object->name);
 }
 
+bool filter_outline_is_path(const char *item)
+{
+    return !probe_spec_prefix(item) && (ends_with(item, ".c") || ends_with(item, ".o"));
+}
+
 int filter_outline_expand(struct hp_bpf *session, const char *item, string_list *events)
 {
-    if (probe_spec_prefix(item) || !(ends_with(item, ".c") || ends_with(item, ".o"))) {
+    if (!filter_outline_is_path(item)) {
         array_push(events, xstrdup(item));
         return 0;
     }

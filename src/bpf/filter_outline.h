@@ -4,6 +4,9 @@
 #include "base/memory.h"
 #include "bpf/session.h"
 
+/* Whether an item of a list is the path of a filter. */
+bool filter_outline_is_path(const char *item);
+
 /*
  * Appends the events that one item of a list stands for, in the syntax of -e. That is the item
  * itself, unless it is the path of a filter, which the session then loads.

@@ -79,7 +79,9 @@ static string_list split(const char *spec)
     for (const char *at = spec; *(at += strspn(at, "{, \t\n"));) {
         size_t prefix = probe_spec_prefix(at);
         const char *stops = prefix ? ",}" : ",} \t\n"; /* blanks part a probe's arguments */
-        const char *end = at + prefix;
+        AUTO_FREE char *piece = xstrndup(at, strcspn(at, ",}"));
+        /* The slashes of a path do not open terms. */
+        const char *end = at + (filter_outline_is_path(piece) ? strlen(piece) : prefix);
 
         for (bool in_terms = false; *end && (in_terms || !strchr(stops, *end)); end++)
             in_terms ^= *end == '/';
