@@ -111,6 +111,10 @@ end
 ---@return table globals
 function environment.new(script)
   local globals = setmetatable({}, { __index = _G })
+  -- Copied too, since a script that forbids stray globals gives `_G` a metatable of its own.
+  for name, value in pairs(_G) do
+    globals[name] = value
+  end
   globals._G = globals
   if script.origin.is_inline or script.origin.object then
     globals.hp = hp

@@ -21,6 +21,9 @@ local TOLERATED_DELAY = 1e8
 -- this many, the gap is more likely a damaged time than a quiet stretch.
 local MOST_TICKS_REPLAYED = 100000
 
+-- A timer that registers itself again doubles with each tick, and would never let the run end.
+local MOST_ADDED_IN_A_TURN = 1000
+
 ---@return hookperf.Timer?
 local function earliest()
   local first
@@ -84,8 +87,8 @@ function timers.advance(now)
       timer.due = timer.due + whole_ticks(timer, late)
     end
   end
-  local timer = earliest()
-  while timer and timer.due <= now and not shared.stopped do
+  local timer, most = earliest(), #hooks.timer_point.hooks + MOST_ADDED_IN_A_TURN
+  while timer and timer.due <= now and not shared.stopped and #hooks.timer_point.hooks < most do
     fire(timer)
     timer = earliest()
   end

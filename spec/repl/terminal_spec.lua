@@ -125,6 +125,17 @@ describe("--repl on a terminal", function()
     terminal:await "the report\nstatus 0$"
   end)
 
+  it("opens in replay where a script has stopped it, and keeps that status", function()
+    needs.tracepoints()
+    box:record(recipes.GETPPID, recipes.steps "getppid 123")
+    local stop = "hp.on('sample', function() hp.stop(3) end)"
+    local terminal = start(finally, "replay", "--repl", "--lua", stop)
+    terminal:enter "hp.stats().samples"
+    terminal:await("\n1\n" .. PROMPT)
+    terminal:press "C-d"
+    terminal:await "status 3$"
+  end)
+
   it("is what attach gives too, and leaving that ends nothing", function()
     needs.perf_events()
     local options = { "--listen", "socket", recipes.steps "say ready sleep 600000" }

@@ -32,6 +32,15 @@ describe("a script", function()
     expect.refusal(box:record("-s", "a.lua", "true"), "UTF-16", "UTF-8")
   end)
 
+  it("keeps Lua's own globals when it forbids undeclared ones", function()
+    needs.perf_events()
+    local strict = [[
+      setmetatable(_G, { __index = function(_, name) error("undeclared " .. name, 0) end })
+      print(pcall(function() return typo end))
+    ]]
+    expect.output("false\tundeclared typo\n", box:script(strict, "true"))
+  end)
+
   it("has its own globals, state and modules, and none from the working directory", function()
     needs.perf_events()
     local source = [[

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FORMAT_PATH(path, format)                         \
@@ -84,6 +85,15 @@ size_t fd_write_all(int fd, const void *bytes, size_t size)
         done += MAX(wrote, 0);
     }
     return done;
+}
+
+bool file_is_open_as(const char *path, int fd)
+{
+    struct stat named;
+    struct stat opened;
+
+    return stat(path, &named) == 0 && fstat(fd, &opened) == 0 && named.st_dev == opened.st_dev &&
+           named.st_ino == opened.st_ino;
 }
 
 int file_replace(const char *path, const void *bytes, size_t size)

@@ -21,5 +21,8 @@ size_t fd_write_all(int fd, const void *bytes, size_t size);
 /* Readers see the old file or the new one, never a part. */
 int file_replace(const char *path, const void *bytes, size_t size);
 
+/* Whether the path leads to the file that is open as `fd`. */
+bool file_is_open_as(const char *path, int fd);
+
 /* The names that do not start with a dot, sorted. Empty if the directory cannot be read. */
 string_list directory_list(const char *path_format, ...) PRINTF_LIKE(1);

@@ -200,13 +200,17 @@ int prompt_converse(struct prompt *prompt, struct hp_engine *engine)
 {
     AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int result = prompt_open(prompt, engine, notify, &wake_fd);
+    /* A script that stopped the replay early has left something to look at. */
+    bool was_stopped = engine->shared.stopped;
     eventfd_t ignored;
 
+    engine->shared.stopped = false;
     while (prompt->server && !signals_stop_time() && !engine->shared.stopped) {
         poll(&(struct pollfd){wake_fd, POLLIN, 0}, 1, STOP_CHECK_MS);
         eventfd_read(wake_fd, &ignored);
         prompt_serve(prompt, false);
     }
+    engine->shared.stopped |= was_stopped;
     prompt_close(prompt);
     return result;
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -117,15 +118,6 @@ static bool keep_reading(void *context, bool will_wait)
     return !signals_stop_time();
 }
 
-static bool is_input(const struct replay *replay, const char *path)
-{
-    struct stat input;
-    struct stat other;
-
-    return fstat(reader_input(replay->reader)->fd, &input) == 0 && stat(path, &other) == 0 &&
-           input.st_dev == other.st_dev && input.st_ino == other.st_ino;
-}
-
 static int open_sink(struct replay *replay, int stdout_fd)
 {
     const struct sink_options *options = &replay->options.sink;
@@ -134,7 +126,7 @@ static int open_sink(struct replay *replay, int stdout_fd)
     const char *path = only_snapshots ? NULL : options->output;
     AUTO_FREE char *backup = xformat("%s.old", path ?: "");
 
-    if (path && is_input(replay, backup))
+    if (path && file_is_open_as(backup, reader_input(replay->reader)->fd))
         return fail("writing %s would move it over %s, which is the input; choose another path",
                     path, backup);
     pipeline->engine->shared.output = path;

@@ -217,6 +217,10 @@ const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
              sink->features ? "the recording has no events" : "the recording has not begun");
         return NULL;
     }
+    if (path && sink->writer && writer_writes_to(sink->writer, path)) {
+        fail("%s is the recording itself; choose another path", path);
+        return NULL;
+    }
 
     struct writer *writer = writer_open(path ?: dated, -1, sink->options->compression_level);
     if (writer && writer_begin(writer, sink->events, sink->features) == 0) {

@@ -4,6 +4,12 @@
 
 #include "base/text.h"
 #include "perfdata/compress.h"
+#include "perfdata/output.h"
+
+static int store_output(void *field, const char *text)
+{
+    return store_text(field, output_names_stdout(text) ? "-" : text);
+}
 
 static int store_level(void *field, const char *text)
 {
@@ -31,7 +37,7 @@ static int store_rotation(void *field, const char *text)
 #define FIELD(name) offsetof(struct sink_options, name)
 
 const struct flag sink_flags[] = {
-    {'o', "output", "FILE", "where to write; - is stdout", store_text, FIELD(output)},
+    {'o', "output", "FILE", "where to write; - is stdout", store_output, FIELD(output)},
     {0, "no-output", NULL, "write no file", store_true, FIELD(no_output)},
     {'z', "compression-level", "[LEVEL]", "compress with zstd (default level: 1)", store_level,
      FIELD(compression_level)},

@@ -13,6 +13,9 @@ struct output {
     bool seekable;
 };
 
+/* Whether the path is another spelling of "-", such as /dev/stdout. */
+bool output_names_stdout(const char *path);
+
 /* Moves stdout to a descriptor of its own and points the old one at stderr. Returns the new one. */
 int output_take_stdout(void);
 

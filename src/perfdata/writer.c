@@ -203,6 +203,11 @@ bool writer_is_file(const struct writer *writer)
     return writer->output.seekable;
 }
 
+bool writer_writes_to(const struct writer *writer, const char *path)
+{
+    return file_is_open_as(path, writer->output.fd);
+}
+
 uint64_t writer_size(const struct writer *writer)
 {
     return writer->end + (writer->compressor ? 0 : writer->pending.size);

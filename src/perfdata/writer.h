@@ -27,5 +27,6 @@ int writer_error(const struct writer *writer);
 int writer_finish(struct writer *writer, const struct buffer *build_ids, uint64_t end_time);
 
 bool writer_is_file(const struct writer *writer);
+bool writer_writes_to(const struct writer *writer, const char *path);
 /* Counts what is still buffered, unless it has yet to be compressed. */
 uint64_t writer_size(const struct writer *writer);
