@@ -250,8 +250,9 @@ static void set_up_editor(struct terminal *terminal)
     el_set(editor, EL_EDITOR, "emacs");
     el_set(editor, EL_HIST, history, terminal->history.lines);
     el_set(editor, EL_GETCFN, read_key);
-    el_set(editor, EL_ADDFN, "complete", "Complete a name", complete);
-    el_set(editor, EL_ADDFN, "cancel", "Drop the line", cancel_line);
+    /* The narrow form of this call leaks its copies of the strings. */
+    el_wset(editor, EL_ADDFN, L"complete", L"Complete a name", complete);
+    el_wset(editor, EL_ADDFN, L"cancel", L"Drop the line", cancel_line);
     /* Ctrl-C must never become a signal, which would reach the recorder and the workload. */
     el_set(editor, EL_SETTY, "-d", "-isig", NULL);
     el_set(editor, EL_SETTY, "-x", "-isig", "-icanon", "-echo", NULL);
