@@ -113,14 +113,17 @@ function profile.fold(entries, kernel_suffix, file)
   local safe = memo.table(function(name)
     return (report.escape(name):gsub(";", ":"):gsub("^[ #]", "_"):gsub("^$", "_"))
   end)
-  local weights, lines = {}, {}
+  local labels = memo.table(function(frame)
+    return safe[profile.name_of(frame)] .. (frame.kernel and kernel_suffix or "")
+  end)
+  local weights, lines, names = {}, {}, {}
   for _, entry in ipairs(entries) do
-    local names, frames = { safe[entry.comm] }, profile.frames_of(entry)
-    for i = #frames, 1, -1 do
-      local name = safe[profile.name_of(frames[i])]
-      names[#names + 1] = frames[i].kernel and name .. kernel_suffix or name
+    local frames = profile.frames_of(entry)
+    names[1] = safe[entry.comm]
+    for i = 1, #frames do
+      names[i + 1] = labels[frames[#frames + 1 - i]]
     end
-    local line = table.concat(names, ";")
+    local line = table.concat(names, ";", 1, #frames + 1)
     lines[#lines + 1] = not weights[line] and line or nil
     weights[line] = (weights[line] or 0) + entry.weight
   end

@@ -1,6 +1,7 @@
 --- Frames as scripts get them: plain tables that may be kept.
 local int = require "hookperf.int"
 local native = require "hookperf.native"
+local new_table = require "table.new"
 
 ---@class hookperf.Frame
 ---@field addr hookperf.Int
@@ -24,15 +25,27 @@ function frames.one(frame)
   }
 end
 
+--- Thousands of kept stacks are made of a few hundred frames, so they share the tables.
+---@type table<integer, hookperf.Frame>
+local by_key = setmetatable({}, { __mode = "v" })
+
 ---@param list any a `const struct hp_frames *`, which may be NULL
 ---@return hookperf.Frame[]?
 function frames.list(list)
   if list == nil then
     return nil
   end
-  local result = {}
+  local result = new_table(list.count, 0)
   for i = 1, list.count do
-    result[i] = frames.one(list.items[i - 1])
+    local item = list.items[i - 1]
+    local frame = by_key[item.key]
+    if not frame then
+      frame = frames.one(item)
+      if item.key > 0 then
+        by_key[item.key] = frame
+      end
+    end
+    result[i] = frame
   end
   return result
 end

@@ -9,5 +9,6 @@ struct hp_frame {
     uint64_t offset;    /* in the symbol; without one, in the dso's file */
     const char *symbol; /* NULL when unknown */
     const char *dso;    /* likewise */
+    uint32_t key; /* equal in frames that are sure to be equal; zero where that is not known */
     bool kernel;
 };

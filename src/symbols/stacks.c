@@ -43,6 +43,7 @@ struct stacks {
     ARRAY(struct stack *) by_id;
     struct table by_hash;
     struct table sites; /* by hash */
+    uint32_t named_sites;
 };
 
 struct stacks *stacks_new(const struct event_set *events, const struct tasks *tasks,
@@ -168,6 +169,7 @@ static const struct site *intern_site(struct stacks *stacks, const struct locati
     /* One without a name is tried again when asked for: some runtimes write their map last. */
     if (frame.symbol) {
         site->frame = frame;
+        site->frame.key = ++stacks->named_sites;
         site->frame.symbol = xstrdup(frame.symbol);
         site->frame.dso = xstrdup(frame.dso);
         site->location.known = &site->frame;

@@ -54,7 +54,7 @@ function names.frames(list)
     end
     local frame = given.members(type(item) == "table" and item or { symbol = item }, FRAME, "frame")
     frame.kernel, frame.offset = frame.kernel or false, frame.offset or 0
-    frame.addr = frame.addr or invent_address(frame)
+    frame.addr, frame.key = frame.addr or invent_address(frame), 0
     frames[#frames + 1], frames_by_address[frame.addr] = frame, frame
   end
   return frames
