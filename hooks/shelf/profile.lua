@@ -113,15 +113,14 @@ function profile.fold(entries, kernel_suffix, file)
   local safe = memo.table(function(name)
     return (report.escape(name):gsub(";", ":"):gsub("^[ #]", "_"):gsub("^$", "_"))
   end)
-  local labels = memo.table(function(frame)
-    return safe[profile.name_of(frame)] .. (frame.kernel and kernel_suffix or "")
-  end)
+  local marked = memo.table(function(name) return safe[name] .. kernel_suffix end)
   local weights, lines, names = {}, {}, {}
   for _, entry in ipairs(entries) do
     local frames = profile.frames_of(entry)
     names[1] = safe[entry.comm]
     for i = 1, #frames do
-      names[i + 1] = labels[frames[#frames + 1 - i]]
+      local frame = frames[#frames + 1 - i]
+      names[i + 1] = (frame.kernel and marked or safe)[profile.name_of(frame)]
     end
     local line = table.concat(names, ";", 1, #frames + 1)
     lines[#lines + 1] = not weights[line] and line or nil

@@ -25,9 +25,26 @@ function frames.one(frame)
   }
 end
 
---- Thousands of kept stacks are made of a few hundred frames, so they share the tables.
+--- Thousands of kept stacks are made of a few hundred frames, whose strings are made only once.
 ---@type table<integer, hookperf.Frame>
-local by_key = setmetatable({}, { __mode = "v" })
+local by_key = {}
+
+---@param item any a `const struct hp_frame *`
+---@return hookperf.Frame frame the script's own, to change as it likes
+local function copy_of(item)
+  if item.key == 0 then
+    return frames.one(item)
+  end
+  local known = by_key[item.key] or frames.one(item)
+  by_key[item.key] = known
+  return {
+    addr = known.addr,
+    symbol = known.symbol,
+    offset = known.offset,
+    dso = known.dso,
+    kernel = known.kernel,
+  }
+end
 
 ---@param list any a `const struct hp_frames *`, which may be NULL
 ---@return hookperf.Frame[]?
@@ -37,15 +54,7 @@ function frames.list(list)
   end
   local result = new_table(list.count, 0)
   for i = 1, list.count do
-    local item = list.items[i - 1]
-    local frame = by_key[item.key]
-    if not frame then
-      frame = frames.one(item)
-      if item.key > 0 then
-        by_key[item.key] = frame
-      end
-    end
-    result[i] = frame
+    result[i] = copy_of(list.items[i - 1])
   end
   return result
 end
