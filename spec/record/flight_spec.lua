@@ -114,6 +114,19 @@ describe("rotation", function()
     )
   end)
 
+  it("goes on when the present file is deleted", function()
+    needs.tracepoints()
+    local workload = steps "getppid 3 say ready await go getppid 4"
+    local options = { "--lua", ANNOUNCE, GETPPID, "--switch-output" }
+    local process = box:spawn(sandbox.binary, "record", options, workload)
+    process:wait_for "ready"
+    shell.wait_until(function() return os.remove(box:path "perf.data") end, "the file")
+    process:signal "USR2"
+    process:wait_for("perf.data was moved or deleted", "stderr")
+    box:write("go", "")
+    assert.matches("^ready\n%S+\t4\n$", expect.status(0, process:wait()).stdout)
+  end)
+
   it("on SIGUSR2 cuts at the signal", function()
     needs.tracepoints()
     local workload = steps "getppid 3 say ready await go getppid 4"

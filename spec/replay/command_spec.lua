@@ -20,6 +20,14 @@ describe("hookperf replay", function()
     box:write("perf.data", build.file(records, options))
   end
 
+  it("cuts files by the time of each sample", function()
+    write_samples(25)
+    local announce = "hp.on('snapshot', function(file) print(file.samples) end)"
+    local result = box:hookperf("replay", "--lua", announce, "-o", "cut", "--switch-output=10ms")
+    expect.output("10\n10\n5\n", result)
+    assert.matches("25 samples; wrote [^\n]* to 3 files\n$", result.stderr)
+  end)
+
   describe("prints what the live run printed", function()
     local function compare(source, ...)
       needs.tracepoints()

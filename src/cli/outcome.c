@@ -28,9 +28,11 @@ void outcome_summarize(const struct pipeline *pipeline)
     buffer_printf(&line, "%" PRIu64 " sample%s", counts->samples, counts->samples == 1 ? "" : "s");
     if (counts->dropped)
         buffer_printf(&line, " kept, %" PRIu64 " dropped", counts->dropped);
-    if (shared->output)
-        log_notice("%s; wrote %s to %s", line.bytes,
-                   format_size(sink_bytes_written(pipeline->sink)).text,
+    buffer_printf(&line, "; wrote %s to ", format_size(sink_bytes_written(pipeline->sink)).text);
+    if (sink_retired_files(pipeline->sink) > 1)
+        log_notice("%s%" PRIu64 " files", line.bytes, sink_retired_files(pipeline->sink));
+    else if (shared->output)
+        log_notice("%s%s", line.bytes,
                    strcmp(shared->output, "-") == 0 ? "stdout" : shared->output);
     if (counts->lost)
         log_notice("%" PRIu64 " samples%s were lost%s", counts->lost,

@@ -174,12 +174,12 @@ static void deliver_batch(struct pipeline *pipeline)
     if (pipeline->events.reads_counters)
         readings_apply(&pipeline->readings, &pipeline->events, shared->samples, shared->count);
     while (shared->cursor < shared->count && !shared->stopped) {
+        sink_rotate_if_due(pipeline->sink, shared->samples[shared->cursor].time);
         if (attend(pipeline) == PACE_NORMAL)
-            engine_dispatch(pipeline->engine);
+            engine_dispatch(pipeline->engine, sink_rotation_time(pipeline->sink));
         else
             engine_skip(pipeline->engine);
         settle(pipeline, shared->cursor);
-        sink_rotate_if_due(pipeline->sink, stream_time(pipeline));
     }
     if (pipeline->source.inspect)
         pipeline->source.inspect(pipeline->source.context, shared->samples, pipeline->settled);

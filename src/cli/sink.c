@@ -21,6 +21,7 @@ struct sink {
     uint64_t file_start_time;
     uint64_t file_samples;
     uint64_t earlier_bytes;
+    uint64_t retired_files;
     string_list series; /* the rotated files that still exist, oldest first */
     int rotation_error;
     char *rotation_failure;
@@ -146,6 +147,11 @@ uint64_t sink_bytes_written(const struct sink *sink)
     return sink->earlier_bytes + (sink->writer ? writer_size(sink->writer) : 0);
 }
 
+uint64_t sink_retired_files(const struct sink *sink)
+{
+    return sink->retired_files;
+}
+
 const char *sink_path(const struct sink *sink)
 {
     return !sink->writer && sink->series.count ? sink->series.items[sink->series.count - 1]
@@ -247,8 +253,14 @@ static int retire_file(struct sink *sink, uint64_t now)
     sink->writer = NULL;
 
     AUTO_FREE char *name = dated_name(sink->path);
-    if (rename(sink->path, name))
-        return fail_errno("cannot rename %s to %s", sink->path, name);
+    if (rename(sink->path, name)) {
+        if (errno != ENOENT)
+            return fail_errno("cannot rename %s to %s", sink->path, name);
+        /* Someone is tidying up, which is no reason to miss what comes next. */
+        log_error("%s was moved or deleted while it was being written", sink->path);
+        return 0;
+    }
+    sink->retired_files++;
     announce(sink, name, sink->file_samples);
     array_push(&sink->series, xstrdup(name));
     if (sink->series.count > MAX(most_files, 1)) {
@@ -285,15 +297,22 @@ void sink_rotate(struct sink *sink, uint64_t now)
     sink->rotation_failure = xstrdup(failure_message());
 }
 
+uint64_t sink_rotation_time(const struct sink *sink)
+{
+    uint64_t span = sink->options->rotation.every.time;
+
+    return span && sink->writer && !sink_error(sink) ? sink->file_start_time + span : TIME_NEVER;
+}
+
 void sink_rotate_if_due(struct sink *sink, uint64_t now)
 {
-    const struct extent *every = &sink->options->rotation.every;
+    uint64_t size = sink->options->rotation.every.size;
 
     if (!sink->writer)
         return;
     /* With samples, or a limit below the size of the header would make empty files for ever. */
-    if (every->size ? sink->file_samples && writer_size(sink->writer) >= every->size
-                    : every->time && now >= sink->file_start_time + every->time)
+    if (size ? sink->file_samples && writer_size(sink->writer) >= size
+             : now >= sink_rotation_time(sink))
         sink_rotate(sink, now);
 }
 

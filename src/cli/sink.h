@@ -39,6 +39,7 @@ int sink_error(const struct sink *sink);
 
 int sink_finish(struct sink *sink, uint64_t end_time);
 uint64_t sink_bytes_written(const struct sink *sink);
+uint64_t sink_retired_files(const struct sink *sink);
 /* Of the file being written, or of the last one. NULL if there is none. */
 const char *sink_path(const struct sink *sink);
 
@@ -53,6 +54,8 @@ bool sink_keeps_window(const struct sink *sink);
 const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
                           const struct record *last);
 
+/* When the present file has had its time, or TIME_NEVER. */
+uint64_t sink_rotation_time(const struct sink *sink);
 /* These two need the tasks to be as of the last record that was written. */
 void sink_rotate(struct sink *sink, uint64_t now);
 void sink_rotate_if_due(struct sink *sink, uint64_t now);

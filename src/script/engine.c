@@ -197,11 +197,9 @@ static bool wants_samples(const struct hp_engine *engine)
     return engine_wants(engine, HP_POINT_FILTER) || engine_wants(engine, HP_POINT_SAMPLE);
 }
 
-/* The first sample that has to wait for a timer. The one at the cursor does not. */
-static int next_timer_index(const struct hp_engine *engine)
+/* The first sample past the cursor that is not before the deadline. */
+static int index_at(const struct hp_shared *shared, uint64_t deadline)
 {
-    const struct hp_shared *shared = &engine->shared;
-    uint64_t deadline = engine_next_timer(engine);
     int index = shared->cursor + 1;
 
     if (shared->samples[shared->count - 1].time < deadline)
@@ -211,14 +209,14 @@ static int next_timer_index(const struct hp_engine *engine)
     return index;
 }
 
-void engine_dispatch(struct hp_engine *engine)
+void engine_dispatch(struct hp_engine *engine, uint64_t until)
 {
     struct hp_shared *shared = &engine->shared;
 
     engine_advance(engine, shared->samples[shared->cursor].time);
     if (shared->stopped)
         return;
-    shared->limit = next_timer_index(engine);
+    shared->limit = index_at(shared, MIN(until, engine_next_timer(engine)));
     if (wants_samples(engine)) {
         shared->interrupted = false;
         shared->dispatching = true;

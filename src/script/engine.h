@@ -74,8 +74,11 @@ static inline bool engine_wants(const struct hp_engine *engine, enum hp_point po
 /* Runs the hooks of a point other than `filter` and `sample`. False if one of them breaks it. */
 bool engine_fire(struct hp_engine *engine, enum hp_point point, const void *argument);
 
-/* Delivers samples from the batch's cursor on. It may stop early, so call it in a loop. */
-void engine_dispatch(struct hp_engine *engine);
+/*
+ * Delivers the sample at the batch's cursor, and those after it up to a raw time. It may stop
+ * early, so call it in a loop.
+ */
+void engine_dispatch(struct hp_engine *engine, uint64_t until);
 /* Gives the rest of the batch its verdicts without running a hook. */
 void engine_skip(struct hp_engine *engine);
 
