@@ -96,19 +96,48 @@ local function run_beside(script, old)
   return problem
 end
 
---- Adds a script to a run that has begun. Its own `record_start` hooks are called at once.
+--- As for `-s`, a word without a slash or a dot names a shipped hook.
+---@param text string
+---@return boolean
+function loader.is_name(text)
+  return not text:find "[/.]"
+end
+
 ---@param path string
----@param client integer where its hooks print
+---@param client integer
 ---@return hookperf.Script? script
 ---@return string? problem
-function loader.load_late(path, client)
+local function from_file(path, client)
   local source, problem = read(path)
   local file = source and native.string(C.hp_real_path(native.engine, path))
   if not source or not file then
     return nil, problem or path .. " is not a file"
   end
-  local script =
-    loader.new(path, file:match "(.*)/", { source = source, file = file, client = client })
+  return loader.new(path, file:match "(.*)/", { source = source, file = file, client = client })
+end
+
+---@param name string
+---@param client integer
+---@return hookperf.Script? script
+---@return string? problem
+local function from_shelf(name, client)
+  local source = native.string(C.hp_embedded_text(("hooks/%s.lua"):format(name)))
+  if not source then
+    return nil, ("there is no shipped hook '%s'; for a file, write ./%s"):format(name, name)
+  end
+  return loader.new(name .. ".lua", "hooks", { source = source, client = client })
+end
+
+--- Adds a script to a run that has begun. Its own `record_start` hooks are called at once.
+---@param path string or the name of a shipped hook
+---@param client integer where its hooks print
+---@return hookperf.Script? script
+---@return string? problem
+function loader.load_late(path, client)
+  local script, problem = (loader.is_name(path) and from_shelf or from_file)(path, client)
+  if not script then
+    return nil, problem
+  end
   problem = run_beside(script, nil)
   if problem then
     return nil, problem

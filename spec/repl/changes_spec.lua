@@ -130,6 +130,15 @@ describe("at the prompt", function()
     assert.equal(3, box:perf_count "s.data")
   end)
 
+  it("adds a shipped hook by its name", function()
+    local run = session.start(box, "", "await go getppid 3" .. IDLE, GETPPID)
+    assert.matches("no shipped hook 'metric'", run:try(".load metric").stderr)
+    assert.equal("", expect.status(1, run:try ".use metrics").stdout)
+    assert.equal("loaded and using metrics.lua", run:ask ".load metrics")
+    assert.equal("reloaded metrics.lua", run:ask ".load metrics")
+    assert.matches("sample +metrics.lua:%d+ +live", (run:ask ".hooks"))
+  end)
+
   it("a hundred reloads under load neither miss nor repeat a sample", function()
     needs.tracepoints()
     local script = [[

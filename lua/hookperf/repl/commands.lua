@@ -128,8 +128,10 @@ local function use(client, name)
     return nil
   end
   local script, problem = find_script(name)
-  client.script = script or client.script
-  print("using " .. client.script.path)
+  if script then
+    client.script = script
+    print("using " .. script.path)
+  end
   return problem
 end
 
@@ -153,8 +155,8 @@ end
 ---@return string? problem
 local function load_script(client, path)
   if path == "" then
-    return ".load needs the path of a script"
-  elseif scripts_by_name()[path] then
+    return ".load needs the path of a script, or the name of a shipped hook"
+  elseif scripts_by_name()[loader.is_name(path) and path .. ".lua" or path] then
     return reload(client, path)
   end
   local script, problem = loader.load_late(path, client.id)
@@ -189,7 +191,7 @@ all = {
     run = use,
     choices = scripts_by_name,
   },
-  { name = "load", argument = "FILE", help = "add a script, and use it", run = load_script },
+  { name = "load", argument = "FILE|NAME", help = "add a script, and use it", run = load_script },
   {
     name = "reload",
     argument = "[SCRIPT]",
