@@ -34,6 +34,16 @@ local function type_of(path, flags)
   return found and math.floor((status --[[@as any]]).mode / 0x1000) or nil
 end
 
+local OVER_A_RECORDING = "It is a recording"
+
+---@param path string
+---@return boolean
+local function is_recording(path)
+  local stream = type_of(path, 0) == REGULAR and io.open(path, "rb")
+  local magic = stream and stream:read(8)
+  return stream and stream:close() and magic == "PERFILE2" or false
+end
+
 ---@class shelf.File
 ---@field path string
 ---@field private draft string? nil if the path is written in place
@@ -70,6 +80,8 @@ function output.file(path)
     return file
   elseif path == "" or type_of(path, 0) == DIRECTORY then
     return nil, file:explain "It is not the name of a file"
+  elseif is_recording(path) then
+    return nil, file:explain(OVER_A_RECORDING)
   elseif kind and kind ~= REGULAR then -- a link, a pipe or a device, which must stay what it is
     local allowed = C.shelf_access(path, W_OK) == 0
     return allowed and file or nil, file:explain "It leads nowhere that can be written"
@@ -109,6 +121,8 @@ function File:commit()
     problem = problem or unflushed --[[@as string?]]
   end
   if stream and self.draft then
+    -- This run's own recording was not there at the start.
+    problem = problem or is_recording(self.path) and OVER_A_RECORDING or nil
     problem = problem or select(2, os.rename(self.draft, self.path))
     os.remove(self.draft)
   end

@@ -87,6 +87,14 @@ describe("a shipped hook", function()
     assert.same({}, recipes.files(box, "^%w"))
   end)
 
+  it("never writes over a recording", function()
+    needs.perf_events()
+    local options = { "-s", "flamegraph", "--set", "output=perf.data" }
+    expect.refusal(box:record(options, recipes.steps "spin 20"), "It is a recording")
+    expect.refusal(box:hookperf("replay", options), "It is a recording")
+    assert.is_true(box:perf_count() > 0)
+  end)
+
   it("refuses a setting that makes no sense", function()
     expect.refusal(box:record("-s", "top", "--set", "rows=0", "true"), "--set rows", "range")
     expect.refusal(box:record("-s", "metrics", "--set", "by=x", "true"), "comm, symbol, dso")
