@@ -30,6 +30,16 @@ local function exit(status)
   error(calls.EXIT)
 end
 
+--- What a script has printed goes out before what its child prints.
+---@param start_child function
+---@return function
+local function after_flush(start_child)
+  return function(...)
+    stdout:flush()
+    return start_child(...)
+  end
+end
+
 --- hookperf often runs as root in a directory that others can write to.
 ---@param path string
 ---@return string
@@ -45,6 +55,8 @@ end
 function environment.install()
   rawset(_G, "print", print)
   rawset(os, "exit", exit)
+  rawset(os, "execute", after_flush(os.execute))
+  rawset(io, "popen", after_flush(io.popen))
   package.path = without_relative_entries(package.path)
   package.cpath = without_relative_entries(package.cpath)
 end

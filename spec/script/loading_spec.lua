@@ -79,14 +79,21 @@ describe("a script", function()
     assert.same({}, recipes.files(box, "^perf"))
   end)
 
+  it("prints in order with the commands that it runs", function()
+    needs.perf_events()
+    local script = 'print "a"; os.execute "echo b"; print "c"; io.popen("echo d", "w"):close()'
+    expect.output("a\nb\nc\nd\n", box:script(script, "true"))
+  end)
+
   it("prints whole numbers in full, and knows system calls and errors by name", function()
     needs.perf_events()
     local script = [[
       print(1.2e15, 2 ^ 53, 0.5, -3, 0, 5ULL, -5LL, nil, "x")
       print(hp.syscall_name(jit.arch == "x64" and 110 or 173), hp.errno_name(2), hp.errno_name(-13))
-      print(hp.syscall_name(-1), hp.syscall_name(2 ^ 40), hp.errno_name(0))
+      print(hp.syscall_name(-1), hp.syscall_name(2 ^ 40), hp.errno_name(0), hp.syscall_name(462))
     ]]
     local numbers = "1200000000000000\t9007199254740992\t0.5\t-3\t0\t5\t-5\tnil\tx\n"
-    expect.output(numbers .. "getppid\tENOENT\tEACCES\nnil\tnil\tnil\n", box:script(script, "true"))
+    local names = "getppid\tENOENT\tEACCES\nnil\tnil\tnil\tmseal\n"
+    expect.output(numbers .. names, box:script(script, "true"))
   end)
 end)
