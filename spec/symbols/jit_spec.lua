@@ -94,7 +94,9 @@ describe("names of generated code", function()
         [[
           console.error(`/tmp/perf-${process.pid}.map`);
           function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
-          while (process.cpuUsage().user < 500000) fibonacci(25);
+          const used = () => process.cpuUsage().user + process.cpuUsage().system;
+          const enough = 200000 + 4 * used(); // however long the start took
+          while (used() < enough) fibonacci(25);
         ]]
       )
       local node = { "node", "--perf-basic-prof", "busy.js" }
