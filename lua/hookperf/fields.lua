@@ -101,7 +101,8 @@ local readers = {
 ---@return hookperf.Int?
 local function read_signed_bits(field, sample)
   local value, unused = readers[C.HP_FIELD_INTEGER](field, sample), 64 - field.bits
-  return value and int.signed(bit.arshift(bit.lshift(cast("int64_t", value), unused), unused))
+  local wide = value and cast("int64_t", value) --[[@as integer?]]
+  return wide and int.signed(bit.arshift(bit.lshift(wide, unused), unused))
 end
 
 ---@param list any a `const struct hp_field *`
