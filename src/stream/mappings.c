@@ -104,10 +104,12 @@ struct space *space_share(struct space *space)
 
 void space_release(struct space *space)
 {
-    if (space && --space->users == 0) {
-        space_release(space->before_exec);
+    while (space && --space->users == 0) {
+        struct space *earlier = space->before_exec;
+
         array_free(&space->mappings);
         free(space);
+        space = earlier;
     }
 }
 
