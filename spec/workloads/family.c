@@ -13,14 +13,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "await.h"
+
 static int waits;
 static char **successor;
 static pthread_barrier_t others_done;
 
 static void call(int times)
 {
-    while (waits && access("go", F_OK) != 0)
-        usleep(1000);
+    if (waits)
+        await_file("go");
     while (times-- > 0)
         syscall(SYS_getppid);
 }

@@ -10,6 +10,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "await.h"
+
 #define PROBED __attribute__((noinline))
 #define USE(value) __asm__ volatile("" : : "g"(value) : "memory")
 #define CALLS 111
@@ -173,8 +175,7 @@ static void wait_for_go(void)
 {
     puts("waiting");
     fflush(stdout);
-    while (access("go", F_OK))
-        usleep(2000);
+    await_file("go");
 }
 
 int main(int argc, char **argv)

@@ -14,6 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "await.h"
+
 #define STEP static __attribute__((noinline)) void
 #define NO_SUCH_FD 999
 
@@ -122,8 +124,7 @@ STEP step_tid(const char *label)
 
 STEP step_await(const char *path)
 {
-    while (access(path, F_OK))
-        usleep(2000);
+    await_file(path);
 }
 
 STEP step_ignore(const char *signal_number)
