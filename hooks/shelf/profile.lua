@@ -30,11 +30,13 @@ function profile.name_of(frame)
   return frame.symbol or bracketed(frame.dso or "unknown")
 end
 
+local reused = {}
+
 ---@param entry shelf.Entry
----@return hookperf.Frame[] frames leaf first
+---@return hookperf.Frame[] frames leaf first, and good until the next call
 function profile.frames_of(entry)
   local stack = entry.stack
-  return type(stack) == "table" and stack or hp.stack(stack --[[@as integer]]) or {}
+  return type(stack) == "table" and stack or hp.stack(stack --[[@as integer]], reused) or {}
 end
 
 ---@param s hookperf.Sample

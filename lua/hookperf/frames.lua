@@ -30,31 +30,32 @@ end
 local by_key = {}
 
 ---@param item any a `const struct hp_frame *`
+---@param frame table? to fill, instead of a new one
 ---@return hookperf.Frame frame the script's own, to change as it likes
-local function copy_of(item)
-  if item.key == 0 then
-    return frames.one(item)
-  end
+local function copy_of(item, frame)
   local known = by_key[item.key] or frames.one(item)
-  by_key[item.key] = known
-  return {
-    addr = known.addr,
-    symbol = known.symbol,
-    offset = known.offset,
-    dso = known.dso,
-    kernel = known.kernel,
-  }
+  if item.key > 0 then
+    by_key[item.key] = known
+  end
+  frame = type(frame) == "table" and frame or new_table(0, 5)
+  frame.addr, frame.offset, frame.kernel = known.addr, known.offset, known.kernel
+  frame.symbol, frame.dso = known.symbol, known.dso
+  return frame
 end
 
 ---@param list any a `const struct hp_frames *`, which may be NULL
+---@param earlier hookperf.Frame[]? a result whose tables are to be used again
 ---@return hookperf.Frame[]?
-function frames.list(list)
+function frames.list(list, earlier)
   if list == nil then
     return nil
   end
-  local result = new_table(list.count, 0)
+  local result = earlier or new_table(list.count, 0)
   for i = 1, list.count do
-    result[i] = copy_of(list.items[i - 1])
+    result[i] = copy_of(list.items[i - 1], result[i])
+  end
+  for i = #result, list.count + 1, -1 do
+    result[i] = nil
   end
   return result
 end

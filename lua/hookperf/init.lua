@@ -323,9 +323,13 @@ end
 
 --- The frames of a sample's `stack_id`; nil for a number that is none.
 ---@param id integer
+---@param list hookperf.Frame[]? an earlier result, to be filled again instead of a new one
 ---@return hookperf.Frame[]?
-function hp.stack(id)
-  return frames.list(C.hp_stack(engine, math.max(small(id, "hp.stack: the id") or 0, 0)))
+function hp.stack(id, list)
+  if type(list) ~= "nil" then
+    check.type(list, "table", "hp.stack: the list")
+  end
+  return frames.list(C.hp_stack(engine, math.max(small(id, "hp.stack: the id") or 0, 0)), list)
 end
 
 return setmetatable(hp, {

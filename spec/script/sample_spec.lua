@@ -122,6 +122,13 @@ describe("a sample", function()
         local reaches_main = table.concat(names, " "):match "^burn.* main" ~= nil
         print(reaches_main, frame.symbol, frame.offset < 100, frame.dso)
         print(hp.stack(1e6), hp.symbolize(8).symbol)
+
+        local list = hp.stack(id)
+        local first = list[1]
+        first.symbol, list[2], list[#list + 1] = "changed", false, {}
+        assert(hp.stack(id)[1].symbol == "burn")
+        assert(hp.stack(id, list) == list and list[1] == first and #list == #names)
+        for i, one in ipairs(list) do assert((one.symbol or "?") == names[i]) end
       end)
     ]]
     local expected = "true\tburn\ttrue\t" .. sandbox.workload "steps" .. "\nnil\tnil\n"

@@ -32,12 +32,22 @@ static int compare_symbols(const void *left, const void *right)
     return COMPARE(a->start, b->start) ?: COMPARE(a->name, b->name);
 }
 
+static bool is_sorted(const struct symbol *all, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        if (all[i - 1].start > all[i].start)
+            return false;
+    }
+    return true;
+}
+
 void symtab_sort(struct symtab *symtab, uint64_t reach)
 {
     struct symbol *all = symtab->symbols.items;
     size_t count = symtab->symbols.count;
 
-    array_sort(&symtab->symbols, compare_symbols);
+    if (!is_sorted(all, count)) /* which the kernel's are */
+        array_sort(&symtab->symbols, compare_symbols);
     /* As in perf, only the last of several aliases gains a size, and is preferred for it. */
     for (size_t i = 0; i < count; i++) {
         uint64_t next = i + 1 < count ? all[i + 1].start : ALIGN_UP(all[i].start, PAGE) + PAGE;
