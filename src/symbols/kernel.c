@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "stream/records.h"
 #include "symbols/kallsyms.h"
 
@@ -20,8 +21,16 @@ struct module {
     uint64_t base; /* where the same module is loaded now; zero if it is not */
 };
 
+struct loading {
+    const struct dso *image;
+    char *copy; /* where perf's cache would have the symbols */
+    pthread_t thread;
+    bool has_thread, finished;
+};
+
 struct kernel {
     const struct symbol_sources *sources;
+    struct loading loading;
     struct kallsyms symbols;
     bool is_running;      /* the symbols are not from perf's cache */
     uint64_t shift;       /* from a recorded address in the image to one in `symbols` */
@@ -82,45 +91,65 @@ static const struct dso *find_image(const struct dso_set *dsos)
     return NULL;
 }
 
-static void load_recorded(struct kernel *kernel)
+/* Runs beside the main thread, so it keeps to the members of `kernel` that are its own. */
+static void *load_recorded(void *argument)
 {
-    const struct dso *image = find_image(kernel->sources->dsos);
+    struct kernel *kernel = argument;
     struct kallsyms *symbols = &kernel->symbols;
+    const struct dso *image = kernel->loading.image;
 
-    if (!image)
-        return;
-
-    const struct build_id *id = sources_build_id(kernel->sources, image);
-    struct build_id running = build_id_of_notes_file("/sys/kernel/notes");
-
-    if (id ? build_id_equal(id, &running) : sources_share_kernel(kernel->sources))
+    if (kernel->is_running)
         kallsyms_load(symbols, "/proc/kallsyms");
     kernel->is_running = symbols->image.symbols.count;
-    if (!kernel->is_running && id) {
-        AUTO_FREE char *copy = sources_cache_path(id, "/kallsyms");
-
-        kallsyms_load(symbols, copy);
-    }
+    if (!kernel->is_running && kernel->loading.copy)
+        kallsyms_load(symbols, kernel->loading.copy);
 
     uint64_t anchor = strcmp(image->anchor, "_text") == 0 ? symbols->text : symbols->stext;
     kernel->shift = anchor - image->anchor_address;
     if (!anchor)
         kallsyms_free(symbols);
+    return NULL;
+}
+
+/* The kernel takes tens of milliseconds to list its symbols, and a replay can go on meanwhile. */
+static void start_loading(struct kernel *kernel, const struct dso *image)
+{
+    const struct build_id *id = sources_build_id(kernel->sources, image);
+    struct build_id running = build_id_of_notes_file("/sys/kernel/notes");
+    struct loading *loading = &kernel->loading;
+
+    kernel->is_running = id ? build_id_equal(id, &running) : sources_share_kernel(kernel->sources);
+    loading->image = image;
+    loading->copy = id ? sources_cache_path(id, "/kallsyms") : NULL;
+    loading->has_thread = !thread_start(&loading->thread, "hookperf-names", load_recorded, kernel);
+    if (!loading->has_thread)
+        load_recorded(kernel);
+}
+
+static void finish_loading(struct kernel *kernel)
+{
+    if (kernel->loading.finished)
+        return;
+    if (kernel->loading.has_thread)
+        pthread_join(kernel->loading.thread, NULL);
+    free(kernel->loading.copy);
+    kernel->loading = (struct loading){.finished = true};
+    if (!kernel->symbols.image.symbols.count)
+        log_detail("no names for the kernel: it is not the one recorded, or hides its addresses");
 }
 
 struct kernel *kernel_new(const struct symbol_sources *sources)
 {
     struct kernel *kernel = xzalloc(sizeof(*kernel));
+    const struct dso *image = find_image(sources->dsos);
 
     kernel->sources = sources;
     if (sources->live) {
         has_loaded_code(kernel);
         kallsyms_load(&kernel->symbols, "/proc/kallsyms");
-    } else {
-        load_recorded(kernel);
+    } else if (image) {
+        start_loading(kernel, image);
     }
-    if (!kernel->symbols.image.symbols.count)
-        log_detail("no names for the kernel: it is not the one recorded, or hides its addresses");
     return kernel;
 }
 
@@ -128,6 +157,7 @@ void kernel_free(struct kernel *kernel)
 {
     if (!kernel)
         return;
+    finish_loading(kernel);
     table_each (slot, &kernel->modules) {
         free(((struct module *)slot->value)->name);
         free(slot->value);
@@ -215,6 +245,7 @@ static struct kernel_name find_in_module(struct kernel *kernel, const struct mod
 struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const struct dso *dso,
                                uint64_t offset)
 {
+    finish_loading(kernel);
     if (dso && dso->ksymbol_type)
         return (struct kernel_name){{dso->path, offset}, dso->path};
     if (dso && !dso->anchor)

@@ -11,6 +11,7 @@ struct kernel_name {
     const char *dso; /* as perf shows it; NULL when unknown. It lasts as long as `function` */
 };
 
+/* In replay it reads the symbols in the background, and the first lookup waits for them. */
 struct kernel *kernel_new(const struct symbol_sources *sources);
 void kernel_free(struct kernel *kernel);
 

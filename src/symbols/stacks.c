@@ -9,6 +9,7 @@ struct site {
     struct location location;
     struct hp_frame frame;
     struct site *same_hash;
+    bool is_postponed; /* until a script asks for its stack */
 };
 
 /* What a call chain's meaning depends on. */
@@ -24,7 +25,7 @@ struct stack {
     uint32_t id;
     uint32_t site_count;
     size_t chain_length;
-    const struct site **sites;
+    struct site **sites;
     uint64_t chain[];
 };
 
@@ -151,29 +152,37 @@ static bool same_location(const struct location *a, const struct location *b)
            owner_of(a) == owner_of(b);
 }
 
-static const struct site *intern_site(struct stacks *stacks, const struct location *location)
+/* One without a name is tried again when asked for: some runtimes write their map last. */
+static void name_site(struct stacks *stacks, struct site *site)
+{
+    struct hp_frame frame = symbolizer_name(stacks->symbolizer, &site->location);
+
+    if (!frame.symbol)
+        return;
+    site->frame = frame;
+    site->frame.key = ++stacks->named_sites;
+    site->frame.symbol = xstrdup(frame.symbol);
+    site->frame.dso = xstrdup(frame.dso);
+    site->location.known = &site->frame;
+}
+
+static struct site *intern_site(struct stacks *stacks, const struct location *location)
 {
     uint64_t hash =
         hash_mix(hash_mix(owner_of(location), location->address), (uintptr_t)location->dso);
     struct site *first = table_get(&stacks->sites, hash);
 
-    for (const struct site *known = first; known; known = known->same_hash) {
+    for (struct site *known = first; known; known = known->same_hash) {
         if (same_location(&known->location, location))
             return known;
     }
 
     struct site *site = xzalloc(sizeof(*site));
-    struct hp_frame frame = symbolizer_name(stacks->symbolizer, location);
 
     *site = (struct site){.location = *location, .same_hash = first};
-    /* One without a name is tried again when asked for: some runtimes write their map last. */
-    if (frame.symbol) {
-        site->frame = frame;
-        site->frame.key = ++stacks->named_sites;
-        site->frame.symbol = xstrdup(frame.symbol);
-        site->frame.dso = xstrdup(frame.dso);
-        site->location.known = &site->frame;
-    }
+    site->is_postponed = symbolizer_postpone(stacks->symbolizer, location);
+    if (!site->is_postponed)
+        name_site(stacks, site);
     table_put(&stacks->sites, hash, site);
     return site;
 }
@@ -258,7 +267,13 @@ const location_list *stacks_get(struct stacks *stacks, uint32_t id)
 
     const struct stack *stack = stacks->by_id.items[id - 1];
     stacks->result.count = 0;
-    for (uint32_t i = 0; i < stack->site_count; i++)
-        array_push(&stacks->result, stack->sites[i]->location);
+    for (uint32_t i = 0; i < stack->site_count; i++) {
+        struct site *site = stack->sites[i];
+
+        if (site->is_postponed)
+            name_site(stacks, site);
+        site->is_postponed = false;
+        array_push(&stacks->result, site->location);
+    }
     return &stacks->result;
 }

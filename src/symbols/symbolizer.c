@@ -97,6 +97,19 @@ static struct jit_map *jit_map_of(struct symbolizer *symbolizer, const struct pr
     return map;
 }
 
+static struct kernel *kernel_of(struct symbolizer *symbolizer)
+{
+    return symbolizer->kernel = symbolizer->kernel ?: kernel_new(symbolizer->sources);
+}
+
+bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location)
+{
+    if (!location->kernel || symbolizer->sources->live)
+        return false;
+    kernel_of(symbolizer);
+    return true;
+}
+
 static struct name look_up(struct symbolizer *symbolizer, const struct location *location,
                            const char **dso_name)
 {
@@ -105,9 +118,8 @@ static struct name look_up(struct symbolizer *symbolizer, const struct location 
     uint64_t offset = location->file_offset - location->is_return_address;
 
     if (location->kernel) {
-        symbolizer->kernel = symbolizer->kernel ?: kernel_new(symbolizer->sources);
+        struct kernel_name name = kernel_name(kernel_of(symbolizer), address, dso, offset);
 
-        struct kernel_name name = kernel_name(symbolizer->kernel, address, dso, offset);
         *dso_name = lend(symbolizer, name.dso);
         return name.function;
     }

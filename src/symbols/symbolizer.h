@@ -24,6 +24,8 @@ struct cfi_rule;
 struct symbolizer *symbolizer_new(const struct symbol_sources *sources);
 void symbolizer_free(struct symbolizer *symbolizer);
 struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct location *location);
+/* Whether the name will be the same later, and quicker to get. If so, it prepares for that. */
+bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location);
 
 /* Those of the recorded machine. NULL if its stacks cannot be unwound. */
 const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer);
