@@ -58,7 +58,9 @@ row("count", function()
     )
     compare("", ours.wall, "perf script, Python", side(python, same)().wall)
     compare("", ours.wall, "cat", cat.wall)
-    growth(ours.wall, in_turn(3, side { REPLAY, "-i", "large", script }).wall)
+    local large = in_turn(3, side { REPLAY, "-i", "large", script })
+    growth(ours.wall, large.wall)
+    say("  peak memory, at both sizes", ("%.0f, %.0f MiB"):format(ours.memory, large.memory))
   end
 
   local function with_hooks(hooks)
@@ -130,14 +132,19 @@ row(
 )
 
 row("start", function()
-  local ours, theirs = in_turn(
-    15,
-    side { RECORD, "-e", "cpu-clock", rig.script "by_tid", "true" },
-    side { PERF_RECORD, "-e", "cpu-clock", "true" }
-  )
+  local record_true = side { RECORD, "-e", "cpu-clock", rig.script "by_tid", "true" }
+  local perf_record_true = side { PERF_RECORD, "-e", "cpu-clock", "true" }
+  local ours, theirs = in_turn(15, record_true, perf_record_true)
+  -- A second after the last event has closed, the kernel unhooks perf from its scheduler.
+  local function cold(run)
+    return function() return rig.sh "sleep 1.5" and run() end
+  end
+  local ours_cold, theirs_cold = in_turn(5, cold(record_true), cold(perf_record_true))
   local bpftrace = in_turn(1, side { "bpftrace", "-e", "BEGIN { exit(); }" })
   compare("Record true with a hook", ours.wall, "perf record -B -N --no-bpf-event", theirs.wall)
-  for peer, figures in pairs { ["perf record"] = theirs, bpftrace = bpftrace } do
+  compare("  as the machine's only recorder for a while", ours_cold.wall, "", theirs_cold.wall)
+  for _, case in ipairs { { "perf record", theirs }, { "bpftrace", bpftrace } } do
+    local peer, figures = unpack(case)
     local small, large = ("%.1f MiB"):format(ours.memory), ("%.1f MiB"):format(figures.memory)
     say("Peak memory for that", small, peer, large, figures.memory / ours.memory)
   end
