@@ -68,7 +68,7 @@ local function new_profile(s)
 end
 
 --- Asks for stacks on whatever the user samples, and adds them up.
----@return shelf.Profile[] profiles one for each event with samples; in order by `record_end`
+---@return shelf.Profile[] profiles one for each event with samples; complete by `record_end`
 function profile.collect()
   local profiles, by_event, has_stacks = {}, {}, false
   -- Stands in for the id of a sample without a stack. Two files can use one address.
@@ -79,20 +79,28 @@ function profile.collect()
   hp.on("sample", function(s)
     local event, comm, id = by_event[s.event], s.comm or "[unknown]", s.stack_id
     if not event then
-      event = { profile = new_profile(s), threads = memo.table(new_table) }
+      event = { profile = new_profile(s), threads = memo.table(new_table), sums = {} }
       by_event[s.event], profiles[#profiles + 1] = event, event.profile
     end
-    local entries, key = event.threads[comm], id or places[s.symbol or s.dso or ""][s.ip or 0]
-    local entry = entries[key]
-    if not entry then
-      entry = { comm = comm, stack = id or leaf_only(s), weight = 0, samples = 0 }
-      entries[key], has_stacks = entry, has_stacks or id ~= nil
-      table.insert(event.profile.entries, entry)
+    local indexes, key = event.threads[comm], id or places[s.symbol or s.dso or ""][s.ip or 0]
+    -- Weights and counts lie in pairs in one list: a table for each would miss the cache.
+    local index, sums = indexes[key], event.sums
+    if not index then
+      local entries = event.profile.entries
+      index, has_stacks = #entries + 1, has_stacks or id ~= nil
+      indexes[key], entries[index] = index, { comm = comm, stack = id or leaf_only(s) }
+      sums[2 * index - 1], sums[2 * index] = 0, 0
     end
-    entry.weight, entry.samples = entry.weight + (tonumber(s.period) or 1), entry.samples + 1
+    sums[2 * index - 1] = sums[2 * index - 1] + (tonumber(s.period) or 1)
+    sums[2 * index] = sums[2 * index] + 1
   end)
 
   hp.on("record_end", function(rec)
+    for _, event in pairs(by_event) do
+      for i, entry in ipairs(event.profile.entries) do
+        entry.weight, entry.samples = event.sums[2 * i - 1], event.sums[2 * i]
+      end
+    end
     local ranks = {}
     for i, name in ipairs(rec.events) do
       ranks[name] = ranks[name] or i

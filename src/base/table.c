@@ -10,6 +10,11 @@ uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size)
     uint64_t word;
 
     hash = hash_mix(hash, size);
+    /* Two words to a step, whose multiplications overlap. */
+    for (uint64_t pair[2]; size >= sizeof(pair); at += sizeof(pair), size -= sizeof(pair)) {
+        memcpy(pair, at, sizeof(pair));
+        hash = hash_mix(hash, pair[0] + hash_mix(0, pair[1]));
+    }
     for (; size >= sizeof(word); at += sizeof(word), size -= sizeof(word)) {
         memcpy(&word, at, sizeof(word));
         hash = hash_mix(hash, word);

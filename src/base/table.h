@@ -22,11 +22,17 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
 
 uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t size);
 
+/* Where the search for `key` begins. The table must have slots. */
+static inline struct table_slot *table_home(const struct table *table, uint64_t key)
+{
+    return &table->slots[hash_mix(0, key) & (table->capacity - 1)];
+}
+
 /* The slot that holds `key`, or the free one where it belongs. The table must have slots. */
 static inline struct table_slot *table_probe(const struct table *table, uint64_t key)
 {
     size_t mask = table->capacity - 1;
-    size_t at = hash_mix(0, key) & mask;
+    size_t at = table_home(table, key) - table->slots;
 
     while (table->slots[at].value && table->slots[at].key != key)
         at = (at + 1) & mask;

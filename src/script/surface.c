@@ -160,6 +160,11 @@ const struct hp_frames *hp_stack(struct hp_engine *engine, uint32_t id)
 uint32_t hp_sample_stack_id(struct hp_engine *engine, const struct hp_sample *sample)
 {
     OWN_CODE;
+    const struct hp_shared *shared = &engine->shared;
+
+    if (shared->cursor % STACKS_PREFETCHED == 0)
+        stacks_prefetch(engine->stacks, shared->samples + shared->cursor,
+                        MIN(shared->count - shared->cursor, STACKS_PREFETCHED));
     return stacks_intern(engine->stacks, sample);
 }
 

@@ -4,6 +4,9 @@
 
 #include "symbols/unwind.h"
 
+#define CACHE_LINE 64
+#define FITS_THE_CACHE 2048 /* stacks */
+
 /* A location that some kept stack has. It is named at once, while its process may still exist. */
 struct site {
     struct location location;
@@ -226,6 +229,30 @@ static bool was_seen_as(const struct stack *stack, struct chain chain, const str
            memcmp(stack->chain, chain.words, chain.length * sizeof(uint64_t)) == 0;
 }
 
+static uint64_t hash_chain(struct chain chain)
+{
+    return hash_bytes(0, chain.words, chain.length * sizeof(uint64_t));
+}
+
+void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int count)
+{
+    uint64_t hashes[STACKS_PREFETCHED];
+
+    if (stacks->by_id.count < FITS_THE_CACHE)
+        return;
+    for (int i = 0; i < count; i++) {
+        hashes[i] = hash_chain((struct chain){samples[i].chain, samples[i].chain_length});
+        __builtin_prefetch(table_home(&stacks->by_hash, hashes[i]));
+    }
+    for (int i = 0; i < count; i++) {
+        const char *stack = table_get(&stacks->by_hash, hashes[i]);
+        size_t size = sizeof(struct stack) + samples[i].chain_length * sizeof(uint64_t);
+
+        for (size_t at = 0; stack && at < size; at += CACHE_LINE)
+            __builtin_prefetch(stack + at);
+    }
+}
+
 uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample)
 {
     const struct space *user = tasks_space(stacks->tasks, sample->pid);
@@ -240,7 +267,7 @@ uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample)
         .process = user ? user->process.serial : 0,
         .starts_in_kernel = sample->kernel,
     };
-    uint64_t hash = hash_bytes(0, chain.words, chain.length * sizeof(uint64_t));
+    uint64_t hash = hash_chain(chain);
     struct stack *stack = table_get(&stacks->by_hash, hash);
 
     /* The usual case, which looks at no mapping. */

@@ -6,6 +6,8 @@
 #include "stream/tasks.h"
 #include "symbols/symbolizer.h"
 
+#define STACKS_PREFETCHED 16
+
 /* Leaf first. */
 typedef ARRAY(struct location) location_list;
 
@@ -20,5 +22,7 @@ const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *
 
 /* A number from 1, or 0 if the sample has no stack. Each new stack is kept until the end. */
 uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample);
+/* Has the processor fetch what interning will need for up to STACKS_PREFETCHED samples. */
+void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int count);
 /* NULL for a number that stacks_intern() has not given out. Valid as for stacks_walk(). */
 const location_list *stacks_get(struct stacks *stacks, uint32_t id);
