@@ -111,7 +111,7 @@ local function fold(name, recording, seconds, flags)
     record_with_perf("small", "-e", "cpu-clock", recording, rig.program "tree", seconds)
   check_folded("small", table.concat(flags, " "))
   local ours, theirs = in_turn(
-    3,
+    5,
     side({ REPLAY, "-i", "small", "-s", "folded" }, nil, ">/dev/null"),
     side({ "perf", "script", "-i", "small", flags }, nil, ">/dev/null")
   )
@@ -212,14 +212,19 @@ row("map", function()
       entries
     )
   end
-  local lua, c = in_turn(5, ours(1e6), summing({ rig.program "sum_map", count(1e6) }, 1e6))
+  local function theirs(entries)
+    return summing({ rig.program "sum_map", count(entries) }, entries)
+  end
+  local lua, c = in_turn(5, ours(1e6), theirs(1e6))
   compare(
     "Sum a hash map of 1 million entries",
     lua.summing,
     "libbpf's batch call, from C",
     c.summing
   )
-  growth(lua.summing, ours(1e7)().summing)
+  local lua_large, c_large = in_turn(1, ours(1e7), theirs(1e7))
+  growth(lua.summing, lua_large.summing)
+  say("", "", "the peer's growth", time(c_large.summing), c_large.summing / c.summing)
 end)
 
 row("processes", function()
