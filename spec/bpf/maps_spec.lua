@@ -174,6 +174,8 @@ behaviour("writes globals through, at any depth", [[
   assert.equal(hp.int(-1ULL), globals.total)
   assert.equal(2, #globals.outline.corners)
   assert.equal("\8\0\0\0\0\0\0\0\3\0\0\0\247\255\255\255", hp.bpf.bytes(globals.outline.corners))
+  globals.outline.corners = { globals.outline.corners[2], globals.outline.corners[1] }
+  assert.same({ -9, 8 }, { globals.outline.corners[1].y, globals.outline.corners[2].x })
   raises("no member 'z'", function() globals.outline = { name = "x", corners = {{ z = 1 }} } end)
   assert.equal("first", globals.outline.name)
   raises("indexes from 1 to 2, not 0", function() return globals.outline.corners[0] end)

@@ -38,6 +38,15 @@ function composites.origin(value)
   return type(origin) == "string" and origin or nil
 end
 
+--- A live view of a global stands for what it holds now.
+---@param value any
+---@return any
+local function plain(value)
+  local metatable = type(value) == "userdata" and getmetatable(value)
+  local read = type(metatable) == "table" and rawget(metatable, "__read")
+  return read and read() or value
+end
+
 --- Writes a part only if it changed, so that one member of a union does not undo another.
 ---@param codec hookperf.Codec
 ---@param at any
@@ -120,6 +129,7 @@ function composites.list(element, count, stride, what)
       return list
     end,
     write = function(at, list, old)
+      list = plain(list)
       if type(list) ~= "table" then
         check.fail("%s must be a list of %d values, not %s", what, count, check.describe(list))
       end
@@ -232,6 +242,7 @@ function composites.struct(members, size, what)
     read = struct_reader(members, metatable),
     tail = last and last.codec.read_rest and last or nil,
     write = function(at, value, old)
+      value = plain(value)
       for name in next, check.type(value, "table", what) do
         locate(name)
       end

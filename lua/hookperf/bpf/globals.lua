@@ -62,6 +62,9 @@ local function new_view(label, locate)
     function inner_metatable.__bytes()
       return (ffi.string(address(variable, base), codec.size))
     end
+    function inner_metatable.__read()
+      return (codec.read(address(variable, base)))
+    end
     inner_metatable.__members = codec.members
     inner_metatable.__len = codec.count and function()
       return codec.count
