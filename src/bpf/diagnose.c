@@ -147,6 +147,8 @@ int diagnose_attach_failure(void)
 {
     if (errno == EOPNOTSUPP && warnings.count == 0)
         return fail("the section names no event; name one, as in SEC(\"raw_tp/sched_switch\")");
+    if (errno == KERNEL_ENOTSUPP)
+        return fail("the kernel cannot attach this kind of program there; try a kprobe");
     if (errno == EACCES || errno == EPERM)
         return fail("%m; run as root, and read no more than the event's fields");
     if (errno == ENOENT && find_warning("raw tracepoint"))

@@ -3,6 +3,8 @@
 
 #include <bpf/libbpf.h>
 
+#define KERNEL_ENOTSUPP 524 /* leaks out of the kernel, and is in no header */
+
 /* Call before the libbpf operation that may need explaining. */
 void diagnose_begin(void);
 void diagnose_end(void);

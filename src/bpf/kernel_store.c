@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 #include "base/table.h"
+#include "bpf/diagnose.h"
 #include "bpf/store.h"
 
-#define KERNEL_ENOTSUPP 524 /* leaks out of the kernel, and is in no header */
 #define BATCH_BYTES (1U << 20)
 
 _Static_assert((int)HP_MAP_CREATE == BPF_NOEXIST && (int)HP_MAP_REPLACE == BPF_EXIST,
