@@ -36,14 +36,10 @@ int filter_outline_expand(struct hp_bpf *session, const char *item, string_list 
         return 0;
     }
 
-    AUTO_FREE char *here = realpath(".", NULL);
-    struct hp_object *object = hp_bpf_open(session, here ?: ".", item, NULL, 0);
+    struct hp_object *object = bpf_session_load_filter(session, item);
+    int result = object ? list_events(object, events) : -1;
 
-    if (!object)
-        return -1;
-    object->is_filter = true;
-    if (hp_bpf_load(session, object) == 0 && list_events(object, events) == 0)
-        return 0;
-    hp_bpf_close(session, object);
-    return -1;
+    if (object && result)
+        hp_bpf_close(session, object);
+    return result;
 }

@@ -191,19 +191,28 @@ void hp_bpf_close(struct hp_bpf *session, struct hp_object *object)
     object_free(object);
 }
 
-static int load_filter(void *context, const char *path, event_specs *specs)
+struct hp_object *bpf_session_load_filter(struct hp_bpf *session, const char *path)
 {
-    struct hp_bpf *session = context;
     AUTO_FREE char *here = realpath(".", NULL);
     struct hp_object *object = hp_bpf_open(session, here ?: ".", path, NULL, 0);
 
     if (!object)
-        return -1;
+        return NULL;
     object->is_filter = true;
-    if (hp_bpf_load(session, object) == 0 && object_take_events(object, specs) == 0)
-        return 0;
+    if (hp_bpf_load(session, object) == 0)
+        return object;
     hp_bpf_close(session, object);
-    return -1;
+    return NULL;
+}
+
+static int load_filter(void *session, const char *path, event_specs *specs)
+{
+    struct hp_object *object = bpf_session_load_filter(session, path);
+    int result = object ? object_take_events(object, specs) : -1;
+
+    if (object && result)
+        hp_bpf_close(session, object);
+    return result;
 }
 
 struct filter_loader bpf_session_filter_loader(struct hp_bpf *session)

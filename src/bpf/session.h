@@ -6,11 +6,14 @@
 #include "capture/target.h"
 
 struct hp_bpf;
+struct hp_object;
 
 /* `target` outlives the session. Without one there is no kernel, and maps live in memory. */
 struct hp_bpf *bpf_session_new(const struct target *target);
 void bpf_session_free(struct hp_bpf *session);
 
+/* Loads an object that -e names. The path is relative to the working directory. NULL on failure. */
+struct hp_object *bpf_session_load_filter(struct hp_bpf *session, const char *path);
 struct filter_loader bpf_session_filter_loader(struct hp_bpf *session);
 
 bool bpf_session_has_objects(const struct hp_bpf *session);
