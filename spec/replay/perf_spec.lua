@@ -33,6 +33,14 @@ describe("a recording by stock perf", function()
     end)
   end
 
+  it("has names from a flight recorder, which describes the tasks last", function()
+    local process = box:spawn(sandbox.workload "steps", "say", "ready", "spin", 60000)
+    process:wait_for "ready"
+    record("-e", "cpu-clock", "--overwrite", "-p", process.pid, "--", "sleep", 0.3)
+    support.agrees_with_perf(box, "perf.data")
+    assert.matches("steps +burn\n", box:hookperf("replay", "-s", "top").stdout)
+  end)
+
   it("says that a member of a group read has no samples", function()
     record("-e", "{cpu-clock,task-clock}:S", "--", busy)
     local function remarks(event)

@@ -76,7 +76,7 @@ static int take_kernel_records(struct scanner *scanner, struct sieve *sieve, str
         if (record_check(events, record))
             return -1;
 
-        uint64_t time = record_time(events, record) ?: scanner->previous_time;
+        uint64_t time = record_place(events, record, scanner->previous_time);
 
         if (time < scanner->previous_time && block->earliest != UINT64_MAX)
             block->is_sorted = false;

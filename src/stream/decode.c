@@ -219,6 +219,17 @@ uint64_t record_time_by_owner(const struct event_set *events, const struct recor
     return event && record->size >= event->fixed.size ? member(record, event->fixed.time, 0) : 0;
 }
 
+bool record_predates(const struct event_set *events, const struct record *record)
+{
+    const struct event *event = event_set_owner(events, record);
+
+    if (!event || !event->attr.sample_id_all || !(event->attr.sample_type & PERF_SAMPLE_TIME))
+        return false;
+    return record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2 ||
+           record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_FORK ||
+           record->type == PERF_RECORD_KSYMBOL;
+}
+
 const char *record_text(const struct record *record, size_t offset)
 {
     const char *start = (const char *)record;

@@ -43,5 +43,18 @@ static inline uint64_t record_time(const struct event_set *events, const struct 
     return record_time_by_owner(events, record);
 }
 
+/* Whether a record without a time tells of what was there before the recording. */
+bool record_predates(const struct event_set *events, const struct record *record);
+
+/*
+ * Where a record belongs in time order. One without a time stays behind the one before it, unless
+ * it predates the recording: `perf record --overwrite` writes those last.
+ */
+static inline uint64_t record_place(const struct event_set *events, const struct record *record,
+                                    uint64_t previous)
+{
+    return record_time(events, record) ?: record_predates(events, record) ? 0 : previous;
+}
+
 /* The NUL-terminated text at `offset`, or NULL if the record ends before it does. */
 const char *record_text(const struct record *record, size_t offset);

@@ -5,7 +5,7 @@
 #include "stream/decode.h"
 
 struct run {
-    uint64_t time; /* of `next`. A record without a time stays behind the one before it */
+    uint64_t time; /* the place of `next` */
     uint64_t sequence;
     const struct record *next;
     const struct record *end;
@@ -96,9 +96,9 @@ void order_push(struct order *order, struct chunk *chunk)
         return;
     }
     if (chunk->is_sorted)
-        run.time = record_time(order->events, record) ?: previous;
+        run.time = record_place(order->events, record, previous);
     for (; record < end && !chunk->is_sorted; record = record_after(record)) {
-        uint64_t time = record_time(order->events, record) ?: previous;
+        uint64_t time = record_place(order->events, record, previous);
 
         if (time < previous && record != run.next) {
             run.end = record;
@@ -135,7 +135,7 @@ void order_skip(struct order *order, const struct record *next)
     if (next == run->end)
         finish_first(order);
     else
-        run->time = record_time(order->events, next) ?: run->time;
+        run->time = record_place(order->events, next, run->time);
     sink_first(order);
 }
 
