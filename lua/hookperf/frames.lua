@@ -29,6 +29,13 @@ end
 ---@type table<integer, hookperf.Frame>
 local by_key = {}
 
+--- A metamethod could ask for another stack, over the one that is being copied.
+---@param value any
+---@return boolean
+function frames.is_plain(value)
+  return type(value) == "table" and not debug.getmetatable(value)
+end
+
 ---@param item any a `const struct hp_frame *`
 ---@param frame table? to fill, instead of a new one
 ---@return hookperf.Frame frame the script's own, to change as it likes
@@ -37,7 +44,7 @@ local function copy_of(item, frame)
   if item.key > 0 then
     by_key[item.key] = known
   end
-  frame = type(frame) == "table" and frame or new_table(0, 5)
+  frame = frames.is_plain(frame) and frame or new_table(0, 5)
   frame.addr, frame.offset, frame.kernel = known.addr, known.offset, known.kernel
   frame.symbol, frame.dso = known.symbol, known.dso
   return frame

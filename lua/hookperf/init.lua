@@ -326,8 +326,8 @@ end
 ---@param list hookperf.Frame[]? an earlier result, to be filled again instead of a new one
 ---@return hookperf.Frame[]?
 function hp.stack(id, list)
-  if type(list) ~= "nil" then
-    check.type(list, "table", "hp.stack: the list")
+  if type(list) ~= "nil" and not frames.is_plain(list) then
+    check.fail("hp.stack: the list must be a table with no metatable, not %s", check.describe(list))
   end
   return frames.list(C.hp_stack(engine, math.max(small(id, "hp.stack: the id") or 0, 0)), list)
 end
