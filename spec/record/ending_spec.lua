@@ -33,6 +33,13 @@ describe("the exit status", function()
     assert.equal("earlier", box:read "perf.data")
   end)
 
+  it("is 127 also where a directory of PATH is closed to the user", function()
+    needs.ordinary_user()
+    expect.status(0, box:run("mkdir", "-m", "0", "closed"))
+    local shut_out = { "sh", "-c", 'PATH=$PWD/closed:$PATH exec "$@"', "-" }
+    expect.status(127, box:run(shut_out, box:unprivileged(), "record", "no-such-command"))
+  end)
+
   it("is 0 after --duration, which ends the workload", function()
     needs.perf_events()
     local result = box:script(SHOW, "--duration", "200ms", steps "tid pid sleep 600000")

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -52,6 +53,22 @@ int workload_fork(struct workload *workload, char **argv)
     return 0;
 }
 
+/* execvp() says EACCES if any directory of PATH is closed to the user, wherever the command is. */
+static bool is_nowhere_on_path(const char *command)
+{
+    AUTO_FREE char *path = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
+
+    if (strchr(command, '/'))
+        return false;
+    for (char *rest = path, *directory; (directory = strsep(&rest, ":"));) {
+        AUTO_FREE char *file = xformat("%s/%s", *directory ? directory : ".", command);
+
+        if (access(file, F_OK) == 0)
+            return false;
+    }
+    return true;
+}
+
 int workload_release(struct workload *workload)
 {
     int error = 0;
@@ -62,7 +79,7 @@ int workload_release(struct workload *workload)
     if (send(workload->channel, "", 1, MSG_NOSIGNAL) == 1)
         TEMP_FAILURE_RETRY(recv(workload->channel, &error, sizeof(error), MSG_WAITALL));
     close_indirect(&workload->channel);
-    if (error == ENOENT) {
+    if (error == ENOENT || (error == EACCES && is_nowhere_on_path(workload->argv[0]))) {
         fail("%s: command not found; check its name and your PATH", workload->argv[0]);
         return EXIT_NOT_FOUND;
     }
