@@ -25,7 +25,9 @@ describe("on a known workload", function()
   it("top agrees with perf report", function()
     needs.perf_events()
     local command = recipes.steps "spin 100 numbered 200000"
-    local ours = expect.status(0, box:record("-s", "top", "--set", "rows=999", command)).stdout
+    -- Not in the kernel, where the BPF programs of other specs have names only live.
+    local options = { "-e", "cpu-clock:u", "-s", "top", "--set", "rows=999" }
+    local ours = expect.status(0, box:record(options, command)).stdout
     assert.equal(ours, box:hookperf("replay", "-s", "top", "--set", "rows=999").stdout)
     local theirs = box:perf("report", "--stdio", "-n", "--sort", "dso,symbol")
     local compared = 0

@@ -118,7 +118,8 @@ describe("a shipped hook", function()
 
   it("stops quietly, with the file finished, when its reader leaves", function()
     needs.perf_events()
-    local command = shell.words(sandbox.binary, "record", "-s", "jsonl", recipes.steps "spin 60000")
+    local options = { "record", "-e", "cpu-clock:u", "-s", "jsonl" }
+    local command = shell.words(sandbox.binary, options, recipes.steps "spin 60000")
     local result = box:run("bash", "-o", "pipefail", "-c", shell.quote(command) .. " | head -1")
     assert.equal("", expect.status(0, result).stderr)
     assert.equal("steps", support.decode(result.stdout).comm)

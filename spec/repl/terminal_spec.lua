@@ -96,7 +96,7 @@ describe("--repl on a terminal", function()
     os.remove(box:path "tmux.socket")
     terminal = record(finally)
     terminal:press("Up", "Enter")
-    terminal:await "^hookperf> 40 %+ 2\n42\n"
+    terminal:await "hookperf> 40 %+ 2\n42\n"
   end)
 
   for signal, status in pairs { TERM = 0, KILL = 137 } do

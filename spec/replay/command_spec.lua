@@ -45,9 +45,13 @@ describe("hookperf replay", function()
         end
         hp.event("{syscalls:sys_enter_getpp*,sched:sched_process_exec}")
         hp.on("record_start", function(rec) print(rec.origin, unpack(rec.events)) end)
+        local function place(at) -- the BPF programs of other specs have names only live
+          local is_foreign = at.kernel and at.dso ~= "[kernel.kallsyms]"
+          return is_foreign and "?" or ("%s %s"):format(at.symbol, at.dso)
+        end
         hp.on("sample", function(s)
-          print(s.event, s.time, s.comm, s.tid, s.cpu, s.symbol, s.fields.filename, s.truncated)
-          for _, frame in ipairs(s:stack() or {}) do print(frame.symbol, frame.dso) end
+          print(s.event, s.time, s.comm, s.tid, s.cpu, place(s), s.fields.filename, s.truncated)
+          for _, frame in ipairs(s:stack() or {}) do print(place(frame)) end
         end)
         for _, point in ipairs { "fork", "exec", "exit" } do
           hp.on(point, function(task) print(point, task.comm, task.time) end)

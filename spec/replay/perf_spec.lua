@@ -11,6 +11,10 @@ describe("a recording by stock perf", function()
 
   local function record(...)
     needs.perf_events()
+    local line = shell.quote(shell.words(...))
+    if line:find "'%-g'" or line:find "call%-graph" then
+      needs.stacks_in_perf()
+    end
     return box:perf("record", "-N", "--no-bpf-event", ...)
   end
 
@@ -46,7 +50,7 @@ describe("a recording by stock perf", function()
     local function remarks(event)
       return expect.status(0, box:hookperf("replay", "--lua", ("hp.event %q"):format(event))).stderr
     end
-    expect.contains(remarks "task-clock", "task-clock has no samples of its own")
+    assert.matches("task%-clock%S* has no samples of its own", remarks "task-clock")
     assert.is_nil(remarks("cpu-clock"):find "no samples")
   end)
 

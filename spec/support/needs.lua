@@ -78,6 +78,12 @@ needs.ordinary_user = need("perf events for ordinary users", function()
   return level <= 2, "kernel.perf_event_paranoid is " .. level
 end)
 
+-- perf 6.1 asks for kernel frames too, which newer kernels refuse to an ordinary user.
+needs.stacks_in_perf = need("a perf that may record stacks", function()
+  local words = { "perf", "record", "-g", "-e", "cpu-clock", "-o", "-", "true" }
+  return shell.run(words).status == 0
+end)
+
 -- For what touches the whole machine: system-wide recording, sysctl, CPU hot-plug.
 -- The spec also needs the tag #guest, or the guest never runs it.
 needs.guest = need("the guest kernel (make test-guest)", in_guest)

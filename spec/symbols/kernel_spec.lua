@@ -29,11 +29,14 @@ describe("names in the kernel #guest", function()
   local nested = sandbox.workload "nested"
   local IN_KERNEL = { "-e", "cpu-clock:k", "-F", "499" }
   local LOAD = { "--lua", 'hp.bpf.load "busy.bpf.c"' }
+  -- Without BPF programs, since those of other specs have names only live.
   local FRAMES = {
     "--lua",
     [[hp.on("sample", function(s)
       for _, frame in ipairs(s:stack()) do
-        if frame.kernel then print(("%s (%s)"):format(frame.symbol or "?", frame.dso or "?")) end
+        if frame.kernel and (frame.dso or ""):find "^%[" then
+          print(("%s (%s)"):format(frame.symbol or "?", frame.dso))
+        end
       end
     end)]],
   }
@@ -67,7 +70,7 @@ describe("names in the kernel #guest", function()
     assert.equal(#theirs, #ours)
     for i, line in ipairs(theirs) do
       -- Where it can read /proc/kcore, perf counts the modules as part of the image.
-      if line:find "^[^?].* %(%[kernel" then
+      if line:find "^[^?].* %(%[kernel" and not line:find "^bpf_" then
         assert.equal(line:match "%S+", ours[i]:match "%S+")
       end
     end

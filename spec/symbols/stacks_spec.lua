@@ -22,12 +22,15 @@ describe("stacks", function()
     for _, place in ipairs { "loop", "qsort", "kernel" } do
       it(("agree with perf script on its %s recording of %s"):format(call_graph, place), function()
         needs.perf_events()
+        needs.stacks_in_perf()
         box:perf("record", names.CLOCK, "--call-graph", call_graph, "--", nested, place)
         local ours, theirs, compared = replayed(names.STACKS), names.perf_stacks(box), 0
         assert.equal(#theirs, #ours)
         for i, stack in ipairs(theirs) do
-          -- perf 6.1 takes some PLT entries for _init, and the loader's _start for the next label.
-          if not ours[i]:find "@plt" and not stack:find "_dl_" then
+          -- Outside main, perf 6.1 gives up in the loader and misnames calls that do not return.
+          -- It also takes some PLT entries for _init, and other specs' BPF programs come and go.
+          local in_main = (stack .. ";"):find ";main;" and not stack:find "_dl_"
+          if in_main and not ours[i]:find "@plt" and not stack:find "bpf" then
             assert.equal(stack, ours[i])
             compared = compared + 1
           end
