@@ -88,8 +88,8 @@ function profile.collect()
     if not index then
       local entries = event.profile.entries
       index, has_stacks = #entries + 1, has_stacks or id ~= nil
-      indexes[key], entries[index] = index, { comm = comm, stack = id or leaf_only(s) }
-      sums[2 * index - 1], sums[2 * index] = 0, 0
+      entries[index] = { comm = comm, stack = id or leaf_only(s), weight = 0, samples = 0 }
+      indexes[key], sums[2 * index - 1], sums[2 * index] = index, 0, 0
     end
     sums[2 * index - 1] = sums[2 * index - 1] + (tonumber(s.period) or 1)
     sums[2 * index] = sums[2 * index] + 1

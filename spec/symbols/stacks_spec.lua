@@ -18,6 +18,18 @@ describe("stacks", function()
     return shell.lines(expect.status(0, box:hookperf("replay", hook)).stdout)
   end
 
+  -- perf 6.1 gives up on some stacks, takes some PLT entries for _init, and names a call that never
+  -- returns by the next function. The BPF programs of other specs come and go.
+  local function is_comparable(ours, theirs)
+    local both = ours .. " " .. theirs
+    for _, part in ipairs { "@plt", "_dl_", "exit_group", "do_exit", "bpf" } do
+      if both:find(part, 1, true) then
+        return false
+      end
+    end
+    return ours:sub(1, #theirs + 1) ~= theirs .. ";"
+  end
+
   for _, call_graph in ipairs { "fp", "dwarf" } do
     for _, place in ipairs { "loop", "qsort", "kernel" } do
       it(("agree with perf script on its %s recording of %s"):format(call_graph, place), function()
@@ -27,10 +39,7 @@ describe("stacks", function()
         local ours, theirs, compared = replayed(names.STACKS), names.perf_stacks(box), 0
         assert.equal(#theirs, #ours)
         for i, stack in ipairs(theirs) do
-          -- Outside main, perf 6.1 gives up in the loader and misnames calls that do not return.
-          -- It also takes some PLT entries for _init, and other specs' BPF programs come and go.
-          local in_main = (stack .. ";"):find ";main;" and not stack:find "_dl_"
-          if in_main and not ours[i]:find "@plt" and not stack:find "bpf" then
+          if is_comparable(ours[i], stack) then
             assert.equal(stack, ours[i])
             compared = compared + 1
           end
