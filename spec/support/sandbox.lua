@@ -26,7 +26,7 @@ function sandbox.each(before_each, after_each)
   end)
   after_each(function()
     for _, process in ipairs(box.processes) do
-      process:signal "KILL"
+      process:kill()
       process:wait()
     end
     shell.output { "rm", "-rf", box.dir }

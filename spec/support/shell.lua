@@ -86,6 +86,14 @@ function Process:signal(name)
   end
 end
 
+-- With its children, or a recorder would leave its workload behind.
+function Process:kill()
+  if not self.result and self:output "status" == "" then
+    os.execute(("{ kill -STOP %d && pkill -KILL -P %d; } 2>/dev/null"):format(self.pid, self.pid))
+    self:signal "KILL"
+  end
+end
+
 -- Returns { status, stdout, stderr }. A signal gives 128 + its number.
 function Process:wait()
   if not self.result then
@@ -93,7 +101,7 @@ function Process:wait()
       return self:output("status"):match "(%d+)\n"
     end, self.command)
     if not ended then
-      self:signal "KILL"
+      self:kill()
       error(status .. "\n" .. self:output "stderr", 2)
     end
     self.result = { status = tonumber(status), stdout = self:output() }
