@@ -160,13 +160,23 @@ describe("names in the kernel #guest", function()
       expect_everywhere(record(IN_KERNEL, names.LEAVES, "--", command))
     end)
 
-    it("that another process loads later", function()
+    it("that another process loads later, perhaps where an older one was", function()
       prepare()
       local busy = box:spawn(nested, "kernel", 600000)
+      local function load(name)
+        box:write("named.bpf.c", (BUSY_PROGRAM:gsub("busy_with_a_long_name", name)))
+        local script = 'hp.bpf.load "named.bpf.c"; hp.every(0.01, function() print "on" end)'
+        local process = box:spawn(sandbox.binary, "record", "--lua", script, "-p", busy.pid)
+        process:wait_for "on"
+        return process
+      end
+      local older = load "older"
       local recorder = box:spawn(sandbox.binary, "record", IN_KERNEL, names.LEAVES, "-p", busy.pid)
-      recorder:wait_for "([kernel.kallsyms])"
-      local loader = box:spawn(sandbox.binary, "record", LOAD, "-p", busy.pid)
-      recorder:wait_for(NAMED)
+      recorder:wait_for "_older (bpf_prog_"
+      older:signal "INT"
+      expect.status(0, older:wait())
+      local loader = load "newer"
+      recorder:wait_for "_newer (bpf_prog_"
       for _, process in ipairs { recorder, loader } do
         process:signal "INT"
         expect.status(0, process:wait())

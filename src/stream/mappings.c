@@ -42,6 +42,11 @@ const struct build_id *dso_set_listed_id(const struct dso_set *set, const char *
     return table_get(&set->listed_ids, key_of(path));
 }
 
+bool dso_set_has_path(const struct dso_set *set, const char *path)
+{
+    return table_get(&set->by_path, key_of(path));
+}
+
 struct dso *dso_set_intern(struct dso_set *set, const struct dso *described)
 {
     uint64_t key = key_of(described->path);

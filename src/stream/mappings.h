@@ -34,6 +34,7 @@ struct dso *dso_set_intern(struct dso_set *set, const struct dso *described);
 /* A file may list build ids apart from its mappings. Dsos added later without one get these. */
 void dso_set_list_id(struct dso_set *set, const char *path, const struct build_id *id);
 const struct build_id *dso_set_listed_id(const struct dso_set *set, const char *path);
+bool dso_set_has_path(const struct dso_set *set, const char *path);
 void dso_set_free(struct dso_set *set);
 
 struct mapping {

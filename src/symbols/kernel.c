@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "stream/records.h"
 #include "symbols/kallsyms.h"
@@ -40,6 +41,7 @@ struct kernel {
     /* For noticing, while live, that code has been loaded. */
     uint64_t modules_hash;
     uint32_t newest_program;
+    bool may_have_gaps;
     uint64_t next_check;
     uint64_t reread_debt; /* the time until which rereading has used up its share */
 };
@@ -68,6 +70,25 @@ static bool has_loaded_code(struct kernel *kernel)
     return changed;
 }
 
+static uint32_t count_programs(void)
+{
+    uint32_t count = 0;
+
+    for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;)
+        count++;
+    return count;
+}
+
+/* The kernel lists by position, so a program that goes during the reading can hide another. */
+static void load_running(struct kernel *kernel)
+{
+    uint32_t programs = count_programs();
+
+    kallsyms_free(&kernel->symbols);
+    kallsyms_load(&kernel->symbols, "/proc/kallsyms");
+    kernel->may_have_gaps = count_programs() != programs;
+}
+
 static void keep_up(struct kernel *kernel)
 {
     uint64_t now = clock_now();
@@ -75,10 +96,9 @@ static void keep_up(struct kernel *kernel)
     if (now < kernel->next_check || kernel->reread_debt > now + REREAD_ALLOWANCE * REREAD_SHARE)
         return;
     kernel->next_check = now + RECHECK_INTERVAL;
-    if (!has_loaded_code(kernel))
+    if (!has_loaded_code(kernel) && !kernel->may_have_gaps)
         return;
-    kallsyms_free(&kernel->symbols);
-    kallsyms_load(&kernel->symbols, "/proc/kallsyms");
+    load_running(kernel);
     kernel->reread_debt = MAX(kernel->reread_debt, now) + (clock_now() - now) * REREAD_SHARE;
 }
 
@@ -146,7 +166,7 @@ struct kernel *kernel_new(const struct symbol_sources *sources)
     kernel->sources = sources;
     if (sources->live) {
         has_loaded_code(kernel);
-        kallsyms_load(&kernel->symbols, "/proc/kallsyms");
+        load_running(kernel);
     } else if (image) {
         start_loading(kernel, image);
     }
@@ -242,12 +262,30 @@ static struct kernel_name find_in_module(struct kernel *kernel, const struct mod
                : (struct kernel_name){.dso = module->name};
 }
 
+/* No record tells when another process unloads its program, and the next one takes its place. */
+static struct kernel_name find_in_program(struct kernel *kernel, const char *program,
+                                          uint64_t address, uint64_t offset)
+{
+    struct kernel_name recorded = {{program, offset}, program};
+
+    if (!kernel->sources->live)
+        return recorded;
+    keep_up(kernel);
+
+    /* One that the recording knows of lies elsewhere, and only seems to reach this far. */
+    struct kernel_name present = find_loaded(kernel, address);
+    bool is_newcomer = present.function.text && starts_with(present.dso, "bpf_prog_") &&
+                       !dso_set_has_path(kernel->sources->dsos, present.dso);
+
+    return is_newcomer ? present : recorded;
+}
+
 struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const struct dso *dso,
                                uint64_t offset)
 {
     finish_loading(kernel);
     if (dso && dso->ksymbol_type)
-        return (struct kernel_name){{dso->path, offset}, dso->path};
+        return find_in_program(kernel, dso->path, address, offset);
     if (dso && !dso->anchor)
         return find_in_module(kernel, module_of(kernel, dso), address, offset);
 
