@@ -87,6 +87,19 @@ size_t fd_write_all(int fd, const void *bytes, size_t size)
     return done;
 }
 
+bool file_is_on_path(const char *name, const char *directories, int mode)
+{
+    AUTO_FREE char *list = xstrdup(directories);
+
+    for (char *rest = list, *directory; (directory = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = xformat("%s%s%s", directory, *directory ? "/" : "", name);
+
+        if (access(path, mode) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool file_is_open_as(const char *path, int fd)
 {
     struct stat named;

@@ -24,5 +24,8 @@ int file_replace(const char *path, const void *bytes, size_t size);
 /* Whether the path leads to the file that is open as `fd`. */
 bool file_is_open_as(const char *path, int fd);
 
+/* Whether access() grants `mode` to `name` in a list such as PATH, where "" stands for ".". */
+bool file_is_on_path(const char *name, const char *directories, int mode);
+
 /* The names that do not start with a dot, sorted. Empty if the directory cannot be read. */
 string_list directory_list(const char *path_format, ...) PRINTF_LIKE(1);

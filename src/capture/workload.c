@@ -56,17 +56,8 @@ int workload_fork(struct workload *workload, char **argv)
 /* execvp() says EACCES if any directory of PATH is closed to the user, wherever the command is. */
 static bool is_nowhere_on_path(const char *command)
 {
-    AUTO_FREE char *path = xstrdup(getenv("PATH") ?: "/bin:/usr/bin");
-
-    if (strchr(command, '/'))
-        return false;
-    for (char *rest = path, *directory; (directory = strsep(&rest, ":"));) {
-        AUTO_FREE char *file = xformat("%s/%s", *directory ? directory : ".", command);
-
-        if (access(file, F_OK) == 0)
-            return false;
-    }
-    return true;
+    return !strchr(command, '/') &&
+           !file_is_on_path(command, getenv("PATH") ?: "/bin:/usr/bin", F_OK);
 }
 
 int workload_release(struct workload *workload)

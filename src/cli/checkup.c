@@ -123,14 +123,9 @@ static int check_btf(void)
 static int check_clang(void)
 {
     const char *name = clang_name();
-    AUTO_FREE char *path = xstrdup(strchr(name, '/') ? "" : getenv("PATH") ?: "");
 
-    for (char *rest = path, *directory; (directory = strsep(&rest, ":"));) {
-        AUTO_FREE char *candidate = xformat("%s%s%s", directory, *directory ? "/" : "", name);
-
-        if (access(candidate, X_OK) == 0)
-            return 0;
-    }
+    if (file_is_on_path(name, strchr(name, '/') ? "" : getenv("PATH") ?: "", X_OK))
+        return 0;
     return fail("%s is not found, so BPF must come as a .o; install clang, or set CLANG", name);
 }
 
