@@ -43,6 +43,8 @@ local function copy_of(item, frame)
   local known = by_key[item.key] or frames.one(item)
   if item.key > 0 then
     by_key[item.key] = known
+  elseif not frame then
+    return known
   end
   frame = frames.is_plain(frame) and frame or new_table(0, 5)
   frame.addr, frame.offset, frame.kernel = known.addr, known.offset, known.kernel
