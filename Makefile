@@ -24,8 +24,8 @@ code_flags = $(CFLAGS) $(sanitizers) -fno-omit-frame-pointer -pthread
 link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
 	$(shell pkg-config --libs $(LIBRARIES)) -liberty
 
-bpf_sources := $(wildcard src/*/*.bpf.c hooks/*.bpf.c)
-sources := $(filter-out $(bpf_sources),$(wildcard src/*/*.c))
+bpf_sources := $(sort $(shell find src hooks -name '*.bpf.c'))
+sources := $(filter-out $(bpf_sources),$(sort $(shell find src -name '*.c')))
 objects := $(sources:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o
 syscall_lists := $(GENERATED)/syscalls_x86_64.inc $(GENERATED)/syscalls_aarch64.inc
 embedded := $(sort $(shell find lua hooks -name '*.lua')) $(wildcard include/*.h) \

@@ -3,8 +3,8 @@
 FUZZ_SECONDS ?= 1200
 
 fuzz_dir := build/fuzz
-fuzz_sources := spec/fuzz/replay.c $(wildcard src/perfdata/*.c src/stream/*.c) \
-	$(addprefix src/base/,buffer.c build_id.c error.c files.c log.c memory.c table.c text.c)
+fuzz_sources := spec/fuzz/replay.c $(wildcard src/perfdata/*.c src/stream/*.c) src/elf/build_id.c \
+	$(addprefix src/base/,buffer.c error.c files.c log.c memory.c table.c text.c)
 fuzz_objects := $(fuzz_sources:%.c=$(fuzz_dir)/%.o)
 fuzz_flags := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 

@@ -1,16 +1,16 @@
 --- The public interface. docs/lua.md is its manual.
-local arguments = require "hookperf.arguments"
-local check = require "hookperf.check"
-local clock = require "hookperf.clock"
-local events = require "hookperf.events"
+local arguments = require "hookperf.runtime.arguments"
+local check = require "hookperf.base.check"
+local clock = require "hookperf.runtime.clock"
+local events = require "hookperf.runtime.events"
 local ffi = require "ffi"
-local frames = require "hookperf.frames"
-local hooks = require "hookperf.hooks"
-local int = require "hookperf.int"
-local native = require "hookperf.native"
-local options = require "hookperf.options"
-local scripts = require "hookperf.scripts"
-local timers = require "hookperf.timers"
+local frames = require "hookperf.runtime.frames"
+local hooks = require "hookperf.runtime.hooks"
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
+local options = require "hookperf.runtime.options"
+local scripts = require "hookperf.runtime.scripts"
+local timers = require "hookperf.runtime.timers"
 
 local C, engine, shared = native.C, native.engine, native.shared
 

@@ -1,7 +1,7 @@
 --- What reports share: counters, histograms, aligned tables, units and escaping.
 local bit = require "bit"
-local check = require "hookperf.check"
-local int = require "hookperf.int"
+local check = require "hookperf.base.check"
+local int = require "hookperf.base.int"
 
 local report = {}
 

@@ -7,11 +7,11 @@
 #include "base/log.h"
 #include "base/own_code.h"
 #include "base/text.h"
-#include "bpf/compile.h"
+#include "bpf/buffers/poller.h"
+#include "bpf/compile/compile.h"
 #include "bpf/diagnose.h"
-#include "bpf/inbox.h"
-#include "bpf/object.h"
-#include "bpf/tracker.h"
+#include "bpf/load/object.h"
+#include "bpf/load/tracker.h"
 
 struct hp_bpf {
     const struct target *target;
@@ -23,7 +23,7 @@ struct hp_bpf {
         ENDED
     } stage;
     bool has_begun; /* the point record_start has been reached */
-    struct hp_inbox *inbox;
+    struct hp_poller *poller;
 };
 
 struct hp_bpf *bpf_session_new(const struct target *target)
@@ -31,7 +31,7 @@ struct hp_bpf *bpf_session_new(const struct target *target)
     struct hp_bpf *session = xzalloc(sizeof(*session));
 
     session->target = target;
-    session->inbox = target ? inbox_new() : NULL;
+    session->poller = target ? poller_new() : NULL;
     return session;
 }
 
@@ -42,7 +42,7 @@ void bpf_session_free(struct hp_bpf *session)
     array_each (object, &session->objects)
         object_free(*object);
     array_free(&session->objects);
-    inbox_free(session->inbox);
+    poller_free(session->poller);
     tracker_free(session->tracker);
     diagnose_end();
     free(session);
@@ -53,9 +53,9 @@ bool bpf_session_has_objects(const struct hp_bpf *session)
     return session->objects.count > 0;
 }
 
-struct hp_inbox *bpf_session_inbox(const struct hp_bpf *session)
+struct hp_poller *bpf_session_poller(const struct hp_bpf *session)
 {
-    return session->inbox;
+    return session->poller;
 }
 
 int bpf_session_begin(struct hp_bpf *session)

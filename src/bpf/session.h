@@ -1,7 +1,7 @@
 /* The BPF objects of one run, from the recorder's side. Scripts reach them through surface.h. */
 #pragma once
 
-#include "bpf/perfhooks.h"
+#include "bpf/load/perfhooks.h"
 #include "capture/event_spec.h"
 #include "capture/target.h"
 
@@ -19,7 +19,7 @@ struct filter_loader bpf_session_filter_loader(struct hp_bpf *session);
 bool bpf_session_has_objects(const struct hp_bpf *session);
 
 /* NULL without a kernel. */
-struct hp_inbox *bpf_session_inbox(const struct hp_bpf *session);
+struct hp_poller *bpf_session_poller(const struct hp_bpf *session);
 
 /* These run the perfhook programs. An object loaded in between has its first kind run at once. */
 int bpf_session_begin(struct hp_bpf *session);

@@ -7,7 +7,7 @@
 #include "base/ctypes.h"
 
 struct hp_bpf;
-struct hp_inbox;
+struct hp_poller;
 struct hp_object;
 struct btf;
 
@@ -119,19 +119,19 @@ struct hp_map *hp_map_open_pinned(const char *path);
 void hp_map_close_pinned(struct hp_map *map);
 
 /* A record from a buffer. Its `size` bytes follow, and then padding to a multiple of 8. */
-struct hp_letter {
-    uint32_t stream; /* zero for a letter that is not for Lua */
+struct hp_bpf_record {
+    uint32_t buffer_id; /* zero for a record that is not for Lua */
     uint32_t size;
 };
 
-struct hp_letters {
+struct hp_bpf_records {
     const uint8_t *bytes;
     size_t size;
     size_t next; /* the offset of the first that has not been delivered */
 };
 
-/* Starts to empty a buffer into the inbox, unless that is under way. Returns its stream, or -1. */
-int32_t hp_map_listen(struct hp_map *map, struct hp_inbox *inbox);
+/* Has the poller empty a buffer from now on. Returns the id that its records will carry, or -1. */
+int32_t hp_map_listen(struct hp_map *map, struct hp_poller *poller);
 /* Finds a type of the map's object by name. The result is valid until the next call. */
 const struct btf *hp_map_find_type(struct hp_map *map, const char *name, uint32_t *id);
 

@@ -18,7 +18,7 @@
 #define BACKLOG_RESERVE (64 << 20)
 
 struct capture {
-    struct counters *counters;
+    struct samplers *samplers;
     struct capture_options options;
     struct backlog backlog;
     int epoll_fd;
@@ -33,7 +33,7 @@ struct capture {
 
 static void empty_rings(struct capture *capture, uint64_t horizon)
 {
-    ring_list *rings = &counters_tracking(capture->counters)->rings;
+    ring_list *rings = &samplers_tracking(capture->samplers)->rings;
     size_t size = 0;
 
     array_each (ring, rings)
@@ -92,7 +92,7 @@ static void *run(void *argument)
         if (capture->backlog.bytes > options->backlog_limit)
             options->alert(options->context, end);
     }
-    counters_stop(capture->counters);
+    samplers_stop(capture->samplers);
     capture->end_time = clock_now();
     capture->end = end;
     empty_rings(capture, TIME_NEVER);
@@ -116,7 +116,7 @@ static int watch_everything(struct capture *capture)
     if (watch(capture, capture->wake_fd) || (workload_fd >= 0 && watch(capture, workload_fd)))
         return -1;
     /* Each of them, because the one that a ring was mapped from falls silent with its thread. */
-    array_each (descriptor, &counters_tracking(capture->counters)->counter.descriptors) {
+    array_each (descriptor, &samplers_tracking(capture->samplers)->sampler.descriptors) {
         if (watch(capture, descriptor->fd))
             return -1;
         capture->live_descriptors++;
@@ -124,11 +124,11 @@ static int watch_everything(struct capture *capture)
     return 0;
 }
 
-struct capture *capture_start(struct counters *counters, const struct capture_options *options)
+struct capture *capture_start(struct samplers *samplers, const struct capture_options *options)
 {
     struct capture *capture = xzalloc(sizeof(*capture));
 
-    capture->counters = counters;
+    capture->samplers = samplers;
     capture->options = *options;
     capture->epoll_fd = capture->wake_fd = -1;
     if (backlog_init(&capture->backlog) || watch_everything(capture))

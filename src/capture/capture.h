@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "capture/counters.h"
+#include "capture/samplers.h"
 #include "stream/order.h"
 
 /*
@@ -33,7 +33,7 @@ struct capture_options {
 
 struct capture;
 
-struct capture *capture_start(struct counters *counters, const struct capture_options *options);
+struct capture *capture_start(struct samplers *samplers, const struct capture_options *options);
 void capture_free(struct capture *capture);
 
 /* The next chunk, or NULL. The last one has the horizon TIME_NEVER. */

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "capture/pmu.h"
-#include "capture/tracepoints.h"
+#include "events/pmu.h"
+#include "events/tracepoints.h"
 #include "stream/events.h"
 
 #define BLANKS " \t\n"

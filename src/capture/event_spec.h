@@ -1,8 +1,8 @@
 /* The syntax of -e: lists, {groups}, globs, /terms/, :modifiers, probes and filters. */
 #pragma once
 
-#include "capture/probe_event.h"
-#include "capture/sampling.h"
+#include "events/sampling.h"
+#include "probe/event.h"
 #include "stream/tracepoint.h"
 
 struct event_spec {

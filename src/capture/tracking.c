@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "capture/perf_event.h"
-#include "capture/sampling.h"
+#include "events/sampling.h"
 
 /* What the kernel grants any user for each CPU, and plenty for sampling by frequency. */
 #define MODEST_RING (512 << 10)
@@ -46,7 +46,7 @@ static void ask_for_tracking(struct perf_event_attr *attr, bool switches, bool d
 
 void tracking_describe(const struct tracking *tracking, struct perf_event_attr *attr)
 {
-    ask_for_tracking(attr, tracking->counter.attr.context_switch, tracking->counter.attr.mmap_data);
+    ask_for_tracking(attr, tracking->sampler.attr.context_switch, tracking->sampler.attr.mmap_data);
 }
 
 static void close_rings(struct tracking *tracking)
@@ -54,19 +54,19 @@ static void close_rings(struct tracking *tracking)
     array_each (ring, &tracking->rings)
         ring_unmap(ring);
     array_free(&tracking->rings);
-    counter_close(&tracking->counter);
+    sampler_close(&tracking->sampler);
 }
 
 void tracking_close(struct tracking *tracking)
 {
     close_rings(tracking);
-    array_free(&tracking->counter.cpus);
+    array_free(&tracking->sampler.cpus);
 }
 
 static int map_rings(struct tracking *tracking, size_t size)
 {
-    array_each (cpu, &tracking->counter.cpus) {
-        array_each (descriptor, &tracking->counter.descriptors) {
+    array_each (cpu, &tracking->sampler.cpus) {
+        array_each (descriptor, &tracking->sampler.descriptors) {
             struct ring ring;
 
             if (descriptor->cpu != *cpu)
@@ -107,10 +107,10 @@ static size_t useful_ring_size(const struct tracking_options *options, size_t cp
 int tracking_open(struct tracking *tracking, const struct target *target, const int_list *threads,
                   const struct tracking_options *options)
 {
-    struct counter *counter = &tracking->counter;
-    struct perf_event_attr *attr = &counter->attr;
+    struct sampler *sampler = &tracking->sampler;
+    struct perf_event_attr *attr = &sampler->attr;
 
-    counter->name = "tasks";
+    sampler->name = "tasks";
     *attr = (struct perf_event_attr){
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_DUMMY,
@@ -129,12 +129,12 @@ int tracking_open(struct tracking *tracking, const struct target *target, const 
         *attr_flags(attr) |= ATTR_DEFER_OUTPUT;
     /* All of them, whatever -C says: a task may map a library on one CPU and run it on another. */
     array_each (cpu, &target->online_cpus)
-        array_push(&counter->cpus, *cpu);
+        array_push(&sampler->cpus, *cpu);
 
-    for (size_t size = options->ring_size ?: useful_ring_size(options, counter->cpus.count);;
+    for (size_t size = options->ring_size ?: useful_ring_size(options, sampler->cpus.count);;
          size /= 2) {
         attr->wakeup_watermark = MIN(size / 4, LARGEST_WATERMARK);
-        if (counter_open(counter, target, threads))
+        if (sampler_open(sampler, target, threads))
             return -1;
         if (map_rings(tracking, size) == 0) {
             log_detail("%zu rings of %s", tracking->rings.count, format_size(size).text);

@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "capture/counter.h"
+#include "capture/sampler.h"
 
 struct tracking {
-    struct counter counter;
+    struct sampler sampler;
     ring_list rings;
 };
 

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "bpf/clang.h"
-#include "capture/event_names.h"
+#include "bpf/compile/clang.h"
 #include "capture/perf_event.h"
-#include "capture/tracepoints.h"
+#include "events/names.h"
+#include "events/tracepoints.h"
 
 static int try_event(const char *name, int pid, int cpu)
 {

@@ -4,11 +4,11 @@
 
 #include "base/log.h"
 #include "capture/perf_event.h"
-#include "capture/pmu.h"
-#include "capture/tracepoints.h"
 #include "cli/commands.h"
-#include "cli/shelf.h"
+#include "events/pmu.h"
+#include "events/tracepoints.h"
 #include "script/points.h"
+#include "script/shipped.h"
 
 static const char usage[] = "Usage: hookperf list events [PATTERN]\n"
                             "       hookperf list hooks\n"
@@ -50,7 +50,7 @@ int command_list(int argc, char **argv)
     if (strcmp(what, "events") == 0 && argc <= 4) {
         list_events(argv[3] ?: "");
     } else if (strcmp(what, "hooks") == 0 && argc == 3) {
-        shelf_print_list();
+        shipped_print_list();
     } else if (strcmp(what, "points") == 0 && argc == 3) {
         list_points();
     } else if (strcmp(what, "--help") == 0 || strcmp(what, "-h") == 0) {

@@ -1,19 +1,19 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "capture/tracepoints.h"
 #include "cli/commands.h"
-#include "cli/outcome.h"
-#include "cli/recording.h"
-#include "cli/signals.h"
+#include "events/tracepoints.h"
 #include "perfdata/tracing_data.h"
+#include "run/live.h"
+#include "run/outcome.h"
+#include "run/signals.h"
 
 static int declare_events(struct recording *recording)
 {
     struct pipeline *pipeline = &recording->pipeline;
 
     array_each (request, &recording->options.events) {
-        if (counters_add(recording->counters, request, &recording->default_events))
+        if (samplers_add(recording->samplers, request, &recording->default_events))
             return -1;
     }
     if (scripts_load(pipeline->engine, &recording->options.scripts))
@@ -66,7 +66,7 @@ static int prepare(struct recording *recording)
         return -1;
     probe_events_sweep();
     recording->bpf = bpf_session_new(&recording->target);
-    recording->counters = counters_new(&pipeline->events, &recording->target, &options->sampling,
+    recording->samplers = samplers_new(&pipeline->events, &recording->target, &options->sampling,
                                        bpf_session_filter_loader(recording->bpf));
     recording_connect(recording);
     if (declare_events(recording))
@@ -75,7 +75,7 @@ static int prepare(struct recording *recording)
         return 0;
     shared->has_switches =
         options->switch_events || engine_wants(pipeline->engine, HP_POINT_SWITCH);
-    if (counters_open(recording->counters, options->ring_size, shared->has_switches))
+    if (samplers_open(recording->samplers, options->ring_size, shared->has_switches))
         return -1;
     signals_catch(recording_stop, recording);
     if (prompt_open(&options->prompt, pipeline->engine, recording_wake, recording))
@@ -171,7 +171,7 @@ int command_record(int argc, char **argv)
     workload_close(&recording.workload);
     engine_close(recording.pipeline.engine);
     bpf_session_free(recording.bpf);
-    counters_free(recording.counters);
+    samplers_free(recording.samplers);
     array_free(&recording.default_events);
     pipeline_destroy(&recording.pipeline);
     features_free(&recording.features);

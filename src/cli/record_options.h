@@ -1,10 +1,10 @@
 /* The command line of `hookperf record`. */
 #pragma once
 
-#include "capture/counters.h"
-#include "cli/prompt.h"
+#include "capture/samplers.h"
 #include "cli/scripts.h"
 #include "cli/sink_options.h"
+#include "run/prompt.h"
 
 struct record_options {
     struct script_options scripts;

@@ -10,14 +10,14 @@
 #include "base/text.h"
 #include "bpf/session.h"
 #include "cli/commands.h"
-#include "cli/listing.h"
-#include "cli/outcome.h"
-#include "cli/prompt.h"
 #include "cli/scripts.h"
-#include "cli/selection.h"
-#include "cli/signals.h"
 #include "perfdata/reader.h"
-#include "script/streams.h"
+#include "run/listing.h"
+#include "run/outcome.h"
+#include "run/prompt.h"
+#include "run/selection.h"
+#include "run/signals.h"
+#include "script/stdio.h"
 
 /* Freed blocks stay with malloc, or the next ones would be faulted in page by page. */
 #define UNTRIMMED_HEAP (32 << 20)
@@ -92,7 +92,7 @@ static void list_samples(void *context, const struct hp_sample *samples, int cou
 
 static void interrupt_hooks(void *context)
 {
-    streams_stop_waiting();
+    stdio_stop_waiting();
     engine_interrupt(((struct replay *)context)->pipeline.engine);
 }
 
@@ -174,7 +174,7 @@ static int prepare(struct replay *replay)
 
     if (stdout_fd < 0 || prompt_fork_console(&replay->options.prompt))
         return -1;
-    streams_install();
+    stdio_install();
     replay->reader = reader_open(options->input, &pipeline->events, &pipeline->dsos,
                                  (struct input_watcher){replay, keep_reading});
     if (!replay->reader)
@@ -215,7 +215,7 @@ static int feed_until_end(struct replay *replay)
                                       reader_progress(replay->reader));
         if (signals_take_cut(TIME_NEVER))
             pipeline_cut(pipeline);
-        if (sink_error(pipeline->sink) || streams_error())
+        if (sink_error(pipeline->sink) || stdio_error())
             signals_request_stop();
     }
     return 0;
@@ -232,7 +232,7 @@ static bool run(struct replay *replay)
     if (!pipeline->engine->shared.stopped) {
         pipeline_lose(pipeline, reader_untold_losses(replay->reader), -1, end_time);
         failed |= reader_finish(replay->reader) && log_failure();
-    } else if (signals_stop_time() && !sink_error(pipeline->sink) && !streams_error()) {
+    } else if (signals_stop_time() && !sink_error(pipeline->sink) && !stdio_error()) {
         log_notice("stopped before the end of %s", reader_input(replay->reader)->name);
     }
     failed |= pipeline_finish(pipeline, end_time) && log_failure();

@@ -7,10 +7,10 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "bpf/compile.h"
-#include "bpf/lua_section.h"
+#include "bpf/compile/compile.h"
+#include "bpf/compile/lua_section.h"
 #include "cli/dry_run.h"
-#include "cli/shelf.h"
+#include "script/shipped.h"
 
 #define SMALLEST_HEAP (1 << 20)
 
@@ -92,8 +92,8 @@ static int load_file(struct hp_engine *engine, const char *path)
 {
     AUTO_BUFFER struct buffer source = {0};
 
-    if (shelf_is_name(path))
-        return shelf_load(engine, path);
+    if (shipped_is_name(path))
+        return shipped_load(engine, path);
     if (file_read(path, &source))
         return fail(
             "cannot read the script %s: %m; -s takes the path of a Lua file or a BPF object", path);
@@ -173,7 +173,7 @@ int scripts_print_help(const struct script_options *options, const char *usage,
     int status = run_top_levels(run.engine, options) ? log_failure() : 0;
     if (status == 0) {
         array_each (script, &options->scripts)
-            shelf_print_manual(script->text);
+            shipped_print_manual(script->text);
         engine_print_options(run.engine);
     }
     dry_run_destroy(&run);

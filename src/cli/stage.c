@@ -6,11 +6,11 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "bpf/filter_outline.h"
-#include "capture/probe_spec.h"
-#include "capture/sampling.h"
+#include "bpf/filter_events.h"
 #include "cli/dry_run.h"
 #include "cli/scripts.h"
+#include "events/probe_spec.h"
+#include "events/sampling.h"
 #include "script/interpreter.h"
 #include "stream/window.h"
 
@@ -57,7 +57,7 @@ static int add_event(void *context, const struct hp_event_request *request, int_
     if (request->call_graph && sampling_parse_call_graph(&sampling, request->call_graph))
         return -1;
 
-    int result = filter_outline_expand(run->engine->shared.bpf, request->spec, &specs);
+    int result = filter_events_expand(run->engine->shared.bpf, request->spec, &specs);
     array_each (spec, &specs)
         result = result ?: add_one(&run->events, *spec, request->name, indexes);
     string_list_free(&specs);

@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/table.h"
 #include "base/text.h"
-#include "bpf/cache.h"
+#include "bpf/compile/cache.h"
 #include "cli/commands.h"
 #include "cli/stage.h"
 

@@ -1,11 +1,11 @@
-/* Where a recording comes from: a file, or a stream that can only be read once. */
+/* Where a recording comes from: a file, or a pipe that can only be read once. */
 #pragma once
 
 #include "base/buffer.h"
 
 struct input;
 
-/* Told of every read. `will_wait` comes before blocking on a stream. False ends the input there. */
+/* Told of every read. `will_wait` comes before blocking on a pipe. False ends the input there. */
 struct input_watcher {
     void *context;
     bool (*proceed)(void *context, bool will_wait);
@@ -16,10 +16,10 @@ struct input {
     int fd;
     bool seekable;
     bool abandoned;       /* by the watcher */
-    uint64_t size;        /* UINT64_MAX for a stream */
+    uint64_t size;        /* UINT64_MAX for a pipe */
     uint64_t position;    /* of the next byte to be read */
     uint64_t end;         /* reading in sequence stops here */
-    struct buffer unread; /* a stream's bytes from `position` on */
+    struct buffer unread; /* a pipe's bytes from `position` on */
     struct input_watcher watcher;
 };
 
@@ -27,7 +27,7 @@ struct input {
 int input_open(struct input *input, const char *path, struct input_watcher watcher);
 void input_close(struct input *input);
 
-/* Makes a stream seekable, by copying it to a file that has no name. */
+/* Makes a pipe seekable, by copying it to a file that has no name. */
 int input_spool(struct input *input);
 
 /* These return how much they read, or -1. That is less than was asked for only at the end. */

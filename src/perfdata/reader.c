@@ -8,7 +8,7 @@
 
 /* Past this, a block that waits is read a second time instead of being kept. */
 #define KEPT_BY_CHOICE (8 << 20)
-/* Blocks from a stream or from zstd have to be kept. Past this, the earliest goes on unasked. */
+/* Blocks from a pipe or from zstd have to be kept. Past this, the earliest goes on unasked. */
 #define KEPT_LIMIT (256 << 20)
 
 struct reader {
@@ -20,7 +20,7 @@ struct reader {
     uint64_t unsent;             /* and in the input */
     uint64_t origin;
     uint64_t horizon; /* of the last chunk */
-    bool hurried;     /* by KEPT_LIMIT */
+    bool hit_limit;   /* by KEPT_LIMIT */
     bool disordered;  /* as a result */
     char *failure;
 };
@@ -87,7 +87,7 @@ static void scan_block(struct reader *reader)
         free(block.chunk);
         block.chunk = NULL;
     }
-    reader->disordered |= reader->hurried && block.earliest < reader->horizon;
+    reader->disordered |= reader->hit_limit && block.earliest < reader->horizon;
     add_waiting(reader, block);
 }
 
@@ -182,7 +182,7 @@ struct chunk *reader_next(struct reader *reader)
 {
     struct block block = {0};
 
-    /* A stream's next block may be long in coming, so a new horizon does not wait for it. */
+    /* A pipe's next block may be long in coming, so a new horizon does not wait for it. */
     while (!reader->scanner.ended && !has_block_due(reader) && reader->kept <= KEPT_LIMIT &&
            (reader->input.seekable || next_horizon(reader, false) <= reader->horizon))
         scan_block(reader);
@@ -195,7 +195,7 @@ struct chunk *reader_next(struct reader *reader)
     }
 
     struct chunk *chunk = block.chunk ?: chunk_new(0);
-    reader->hurried |= hurry;
+    reader->hit_limit |= hurry;
     reader->horizon = chunk->horizon = next_horizon(reader, hurry);
     return chunk;
 }

@@ -25,15 +25,15 @@ void connection_free(struct connection *connection)
     array_each (request, &connection->requests)
         buffer_free(&request->text);
     array_free(&connection->requests);
-    buffer_free(&connection->inbox);
-    buffer_free(&connection->outbox);
+    buffer_free(&connection->received);
+    buffer_free(&connection->unsent);
     close_indirect(&connection->fd);
     free(connection);
 }
 
 size_t connection_unsent(const struct connection *connection)
 {
-    return connection->outbox.size - connection->sent;
+    return connection->unsent.size - connection->sent;
 }
 
 bool connection_is_congested(const struct connection *connection)
@@ -96,7 +96,7 @@ static size_t take_line(struct connection *connection, const char *bytes, size_t
 
 void connection_receive(struct connection *connection)
 {
-    struct buffer *inbox = &connection->inbox;
+    struct buffer *received = &connection->received;
     char bytes[READ_SIZE];
     ssize_t got = recv(connection->fd, bytes, sizeof(bytes), MSG_DONTWAIT);
     size_t at = 0;
@@ -107,13 +107,14 @@ void connection_receive(struct connection *connection)
             add_request(connection, MESSAGE_GOODBYE, NULL, 0);
         return;
     }
-    buffer_append(inbox, bytes, got);
-    for (size_t used = 1; used && at < inbox->size && !connection->said_all; at += used) {
-        bool is_frame = inbox->bytes[at] == FRAME_MARK && !connection->skipping_line;
+    buffer_append(received, bytes, got);
+    for (size_t used = 1; used && at < received->size && !connection->said_all; at += used) {
+        bool is_frame = received->bytes[at] == FRAME_MARK && !connection->skipping_line;
 
-        used = (is_frame ? take_frame : take_line)(connection, inbox->bytes + at, inbox->size - at);
+        used = (is_frame ? take_frame : take_line)(connection, received->bytes + at,
+                                                   received->size - at);
     }
-    buffer_consume(inbox, at);
+    buffer_consume(received, at);
 }
 
 void connection_queue(struct connection *connection, enum message kind, const void *text,
@@ -122,9 +123,9 @@ void connection_queue(struct connection *connection, enum message kind, const vo
     if (connection->unreachable)
         return;
     if (connection->framed)
-        frame_append(&connection->outbox, kind, text, size);
+        frame_append(&connection->unsent, kind, text, size);
     else
-        buffer_append(&connection->outbox, text, size);
+        buffer_append(&connection->unsent, text, size);
 }
 
 void connection_offer(struct connection *connection, enum message kind, const void *text,
@@ -138,17 +139,17 @@ void connection_offer(struct connection *connection, enum message kind, const vo
 
 void connection_send(struct connection *connection)
 {
-    struct buffer *outbox = &connection->outbox;
-    ssize_t sent = send(connection->fd, outbox->bytes + connection->sent,
+    struct buffer *unsent = &connection->unsent;
+    ssize_t sent = send(connection->fd, unsent->bytes + connection->sent,
                         connection_unsent(connection), MSG_DONTWAIT | MSG_NOSIGNAL);
 
     connection->unreachable |= sent < 0 && errno != EAGAIN;
-    connection->sent = connection->unreachable ? outbox->size : connection->sent + MAX(sent, 0);
-    if (connection->sent >= outbox->size / 2) {
-        buffer_consume(outbox, connection->sent);
+    connection->sent = connection->unreachable ? unsent->size : connection->sent + MAX(sent, 0);
+    if (connection->sent >= unsent->size / 2) {
+        buffer_consume(unsent, connection->sent);
         connection->sent = 0;
     }
-    if (connection->dropped_bytes && !outbox->size) {
+    if (connection->dropped_bytes && !unsent->size) {
         AUTO_FREE char *notice =
             xformat("\nhookperf: %" PRIu64 " bytes of output were not read in time, and are gone\n",
                     connection->dropped_bytes);

@@ -18,12 +18,12 @@ struct connection {
     bool unreachable; /* nothing more can be written */
     bool interrupted; /* set when an interrupt arrives; the server clears it */
 
-    struct buffer inbox;
+    struct buffer received;
     bool skipping_line;
     ARRAY(struct request) requests;
 
-    struct buffer outbox;
-    size_t sent; /* of the outbox */
+    struct buffer unsent;
+    size_t sent; /* of the unsent */
     uint64_t dropped_bytes;
 };
 

@@ -45,28 +45,28 @@ static void handle(struct link *link, const struct frame *frame)
 
 void link_receive(struct link *link)
 {
-    struct buffer *inbox = &link->inbox;
+    struct buffer *received = &link->received;
     char bytes[64 << 10];
     ssize_t got = recv(link->fd, bytes, sizeof(bytes), 0);
     size_t at = 0;
 
     link->closed |= got == 0 || (got < 0 && errno != EINTR);
-    buffer_append(inbox, bytes, MAX(got, 0));
-    for (size_t used = 1; used && at < inbox->size; at += used) {
+    buffer_append(received, bytes, MAX(got, 0));
+    for (size_t used = 1; used && at < received->size; at += used) {
         /* A refusal comes as plain text, before the server has heard from us. */
-        struct frame frame = {MESSAGE_ERROR_OUTPUT, inbox->bytes + at, inbox->size - at};
+        struct frame frame = {MESSAGE_ERROR_OUTPUT, received->bytes + at, received->size - at};
 
-        used = inbox->bytes[at] == FRAME_MARK ? frame_parse(frame.text, frame.size, &frame)
-                                              : frame.size;
+        used = received->bytes[at] == FRAME_MARK ? frame_parse(frame.text, frame.size, &frame)
+                                                 : frame.size;
         if (used)
             handle(link, &frame);
     }
-    buffer_consume(inbox, at);
+    buffer_consume(received, at);
 }
 
 void link_close(struct link *link)
 {
     close_indirect(&link->fd);
-    buffer_free(&link->inbox);
+    buffer_free(&link->received);
     buffer_free(&link->completions);
 }

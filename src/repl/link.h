@@ -5,7 +5,7 @@
 
 struct link {
     int fd;
-    struct buffer inbox;
+    struct buffer received;
     bool closed;
 
     unsigned unanswered;

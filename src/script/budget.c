@@ -28,8 +28,8 @@ static struct {
     uint64_t heap;
     uint64_t next_heap_check;
     bool heap_check_due;
-    volatile double doomed_serial; /* of the call that is to be ended */
-    volatile int doom;             /* enum hp_overrun */
+    volatile double overrun_serial; /* of the call that is to be ended */
+    volatile int overrun;           /* enum hp_overrun */
 } budget;
 
 static bool in_hook(void)
@@ -37,11 +37,11 @@ static bool in_hook(void)
     return (uint64_t)budget.shared->serial % 2 == 1;
 }
 
-static void doom_call(enum hp_overrun overrun)
+static void end_call(enum hp_overrun overrun)
 {
-    if (budget.doomed_serial != budget.shared->serial || (int)overrun > budget.doom)
-        budget.doom = overrun;
-    budget.doomed_serial = budget.shared->serial;
+    if (budget.overrun_serial != budget.shared->serial || (int)overrun > budget.overrun)
+        budget.overrun = overrun;
+    budget.overrun_serial = budget.shared->serial;
 }
 
 /* Garbage does not count, so the verdict comes after a full collection. */
@@ -57,7 +57,7 @@ static void check_heap(lua_State *state)
     /* The margin keeps a heap just under the limit from being collected without pause. */
     budget.next_heap_check = MAX(limit, MIN(budget.heap, limit) + limit / 8);
     if (budget.heap > limit)
-        doom_call(HP_OVERRUN_MEMORY);
+        end_call(HP_OVERRUN_MEMORY);
 }
 
 /* An error in the middle of the runtime's own bookkeeping would leave it half done. */
@@ -71,12 +71,12 @@ static void enforce(lua_State *state, lua_Debug *frame)
 {
     if (budget.heap_check_due && in_hook())
         check_heap(state);
-    if (budget.doomed_serial != budget.shared->serial) {
+    if (budget.overrun_serial != budget.shared->serial) {
         if (!budget.heap_check_due)
             lua_sethook(state, NULL, 0, 0);
         return;
     }
-    budget.shared->overrun = budget.doom;
+    budget.shared->overrun = budget.overrun;
     if (lua_getinfo(state, "S", frame) && may_throw_in(frame->source)) {
         /* Not a string, to which every coroutine on the way out would add its position. */
         lua_pushnil(state);
@@ -85,7 +85,7 @@ static void enforce(lua_State *state, lua_Debug *frame)
 }
 
 /* Compiled code never calls a debug hook, but it does leave when the profiler's signal comes. */
-static void summon_hook(void)
+static void arm_debug_hook(void)
 {
     lua_sethook(budget.state, enforce, LUA_MASKCOUNT, 1);
     raise(SIGPROF);
@@ -94,8 +94,8 @@ static void summon_hook(void)
 void budget_time_is_up(void)
 {
     if (budget.state && in_hook()) {
-        doom_call(budget.shared->cancelled ? HP_OVERRUN_INTERRUPT : HP_OVERRUN_TIME);
-        summon_hook();
+        end_call(budget.shared->cancelled ? HP_OVERRUN_INTERRUPT : HP_OVERRUN_TIME);
+        arm_debug_hook();
     }
 }
 
@@ -110,21 +110,21 @@ static void *allocate_counted(void *arena, void *memory, size_t old_size, size_t
     uint64_t heap = budget.heap - old_size + size;
 
     if (size > old_size && is_too_deep(old_size, size) && in_hook() &&
-        budget.doomed_serial != budget.shared->serial) {
-        doom_call(HP_OVERRUN_STACK);
-        summon_hook();
+        budget.overrun_serial != budget.shared->serial) {
+        end_call(HP_OVERRUN_STACK);
+        arm_debug_hook();
     }
     if (size > old_size && heap > budget.next_heap_check) {
         bool refused =
             size >= SMALLEST_REFUSED && heap / 2 > budget.shared->memory_limit && in_hook();
 
         if (refused) {
-            doom_call(HP_OVERRUN_MEMORY);
+            end_call(HP_OVERRUN_MEMORY);
             budget.shared->overrun = HP_OVERRUN_MEMORY;
         }
         if (refused || !budget.heap_check_due) {
             budget.heap_check_due = !refused;
-            summon_hook();
+            arm_debug_hook();
         }
         if (refused)
             return NULL;
@@ -157,7 +157,7 @@ void budget_attach(lua_State *state, struct hp_shared *shared)
         .heap = lua_gc(state, LUA_GCCOUNT, 0) * 1024ULL + lua_gc(state, LUA_GCCOUNTB, 0),
         .next_heap_check = shared->memory_limit,
         .c_stack_floor = c_stack_floor(),
-        .doomed_serial = -1,
+        .overrun_serial = -1,
     };
     budget.allocate = lua_getallocf(state, &budget.arena);
     lua_setallocf(state, allocate_counted, budget.arena);

@@ -177,9 +177,9 @@ void engine_conclude(struct hp_engine *engine)
     engine_fire(engine, HP_POINT_RECORD_END, NULL);
 }
 
-void engine_deliver(struct hp_engine *engine, struct hp_letters *letters, uint64_t until)
+void engine_deliver(struct hp_engine *engine, struct hp_bpf_records *records, uint64_t until)
 {
-    enter(engine, "deliver", since_origin(&engine->shared, until), letters);
+    enter(engine, "deliver", since_origin(&engine->shared, until), records);
 }
 
 struct location engine_locate(struct hp_engine *engine, uint64_t address, int pid, bool kernel,

@@ -83,7 +83,7 @@ void engine_dispatch(struct hp_engine *engine, uint64_t until);
 void engine_skip(struct hp_engine *engine);
 
 /* Delivers at least one record of a BPF buffer, and more until a raw time. */
-void engine_deliver(struct hp_engine *engine, struct hp_letters *letters, uint64_t until);
+void engine_deliver(struct hp_engine *engine, struct hp_bpf_records *records, uint64_t until);
 
 /* An address from BPF may be `ahead` of the stream, in a mapping that is still to come. */
 struct location engine_locate(struct hp_engine *engine, uint64_t address, int pid, bool kernel,

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "script/budget.h"
 #include "script/last_resort.h"
-#include "script/streams.h"
+#include "script/stdio.h"
 #include "script/watchdog.h"
 
 #define RUNTIME_KEY "hookperf.runtime"
@@ -150,7 +150,7 @@ static int start(struct interpreter *interpreter, uint64_t shortest_limit)
 {
     struct watchdog_alarms alarms = {budget_time_is_up, last_resort_abandon};
 
-    streams_install();
+    stdio_install();
     interpreter->watchdog = watchdog_new(interpreter->shared, shortest_limit, alarms);
     if (!interpreter->watchdog)
         return -1;

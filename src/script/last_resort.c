@@ -26,16 +26,15 @@ void last_resort_abandon(void)
 
 static void on_crash(int number, siginfo_t *info, void *context)
 {
-    static const char confession[] =
-        "hookperf: crashed in its own code, which is a bug in hookperf; "
-        "`hookperf replay` reads what was recorded\n";
+    static const char message[] = "hookperf: crashed in its own code, which is a bug in hookperf; "
+                                  "`hookperf replay` reads what was recorded\n";
     bool sent_by_other = info->si_code <= 0 && info->si_pid != getpid();
 
     (void)context;
     if (!sent_by_other && landing_place && !own_code_depth && in_hook())
         siglongjmp(*landing_place, number);
     if (!sent_by_other)
-        (void)!write(STDERR_FILENO, confession, sizeof(confession) - 1);
+        (void)!write(STDERR_FILENO, message, sizeof(message) - 1);
     /* A fault happens again on return, which leaves a true core dump or sanitizer report. */
     sigaction(number, &earlier_actions[number], NULL);
     if (info->si_code <= 0 || number == SIGTRAP || number == SIGSYS)
@@ -65,16 +64,16 @@ void last_resort_aim(sigjmp_buf *landing)
 
 int last_resort_recover(int cause)
 {
-    const char *culprit = watched->running ?: "a script";
+    const char *hook = watched->running ?: "a script";
 
     landing_place = NULL;
     pthread_sigmask(SIG_SETMASK, &usual_mask, NULL);
     if (cause != LAST_RESORT_STUCK)
-        return fail("%s crashed with SIG%s; check what it does through ffi or a C module", culprit,
+        return fail("%s crashed with SIG%s; check what it does through ffi or a C module", hook,
                     sigabbrev_np(cause));
     if (in_hook())
         return fail("%s is stuck in a call that cannot be interrupted, such as a C function or a "
                     "pattern match; if it only needs more time, raise --hook-timeout",
-                    culprit);
-    return fail("a finalizer did not return, after %s", culprit);
+                    hook);
+    return fail("a finalizer did not return, after %s", hook);
 }

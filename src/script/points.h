@@ -6,7 +6,8 @@
 
 #include "base/ctypes.h"
 
-/* X(ID, name, argument, breakable, summary). lua/hookperf/arguments.lua builds each argument. */
+/* X(ID, name, argument, breakable, summary). lua/hookperf/runtime/arguments.lua builds each
+ * argument. */
 #define HP_POINTS(X)                                                                    \
     X(RECORD_START, record_start, run, true, "before any event; false cancels the run") \
     X(FILTER, filter, sample, true, "each sample; false drops it")                      \

@@ -62,7 +62,7 @@ struct hp_shared {
     int32_t exit_status; /* the workload's; -1 when it has none */
     const char *output;  /* NULL when no file is written */
     struct hp_bpf *bpf;
-    struct hp_inbox *inbox; /* NULL without a kernel */
+    struct hp_poller *poller; /* NULL without a kernel */
     struct hp_counts counts;
     uint64_t backlog; /* in bytes */
 
@@ -121,7 +121,7 @@ struct hp_indexes {
 };
 
 struct hp_engine;
-/* Never defined: lua/hookperf/sample.lua gives pointers to these their behaviour. */
+/* Never defined: lua/hookperf/runtime/sample.lua gives pointers to these their behaviour. */
 struct hp_view;
 struct hp_fields_view;
 

@@ -1,9 +1,9 @@
 /* Binaries, and where an address space has them mapped. */
 #pragma once
 
-#include "base/build_id.h"
 #include "base/memory.h"
 #include "base/table.h"
+#include "elf/build_id.h"
 
 /* One version of a file with code in it, or a pseudo-file such as "[vdso]". */
 struct dso {

@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "base/build_id.h"
+#include "elf/build_id.h"
 
 /* Files from old versions of perf hold records at any multiple of four bytes. */
 typedef uint64_t loose_u64 __attribute__((aligned(1), may_alias));

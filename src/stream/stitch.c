@@ -117,7 +117,7 @@ static struct thread *find_thread(const struct stitch *stitch, int32_t tid)
     return table_get(&stitch->threads, (uint32_t)tid);
 }
 
-static void tidy(struct stitch *stitch, struct thread *thread, int32_t tid)
+static void forget_if_idle(struct stitch *stitch, struct thread *thread, int32_t tid)
 {
     remove_empty_waits(thread);
     if (thread->count)
@@ -166,7 +166,7 @@ static void end_oldest_wait(struct stitch *stitch)
         if (thread->waits[i].first == held)
             end_first(&thread->waits[i], NULL);
     }
-    tidy(stitch, thread, held->tid);
+    forget_if_idle(stitch, thread, held->tid);
 }
 
 static void abandon_thread(struct stitch *stitch, int32_t tid)
@@ -177,7 +177,7 @@ static void abandon_thread(struct stitch *stitch, int32_t tid)
         return;
     for (int i = 0; i < thread->count; i++)
         give_up(&thread->waits[i]);
-    tidy(stitch, thread, tid);
+    forget_if_idle(stitch, thread, tid);
 }
 
 static bool is_overdue(const struct held *held, uint64_t now)
@@ -201,7 +201,7 @@ static void take_frames(struct stitch *stitch, const struct deferred_record *rec
         return;
     while (wait->first)
         end_first(wait, is_overdue(wait->first, stitch->now) ? NULL : stack);
-    tidy(stitch, thread, tid);
+    forget_if_idle(stitch, thread, tid);
 }
 
 static struct held *held_new(size_t size)

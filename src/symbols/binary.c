@@ -1,6 +1,6 @@
 #include "symbols/binary.h"
 
-#include "symbols/elf_symbols.h"
+#include "elf/symbols.h"
 
 /* A part that is read from the file. If that is missing, another process may yet lead to it. */
 struct part {

@@ -1,9 +1,9 @@
 /* What is known of one recorded file. Each part is read when first needed; nothing stays open. */
 #pragma once
 
+#include "elf/symtab.h"
 #include "symbols/cfi.h"
 #include "symbols/search.h"
-#include "symbols/symtab.h"
 
 struct binary;
 

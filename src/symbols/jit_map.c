@@ -174,7 +174,7 @@ static void read_lines(struct jit_map *map, FILE *file)
     }
 }
 
-static void catch_up(struct jit_map *map)
+static void read_new_lines(struct jit_map *map)
 {
     struct stat status;
     AUTO_CLOSE int fd = open_map(map, &status);
@@ -194,11 +194,11 @@ static void catch_up(struct jit_map *map)
 }
 
 static const struct entry *newest_in_block(const struct entry *entry, uint64_t address,
-                                           const struct entry *rival)
+                                           const struct entry *best)
 {
     while (entry && address - entry->start >= entry->size)
         entry = entry->older;
-    return entry && (!rival || entry->position > rival->position) ? entry : rival;
+    return entry && (!best || entry->position > best->position) ? entry : best;
 }
 
 struct name jit_map_name(struct jit_map *map, uint64_t address)
@@ -207,7 +207,7 @@ struct name jit_map_name(struct jit_map *map, uint64_t address)
 
     if (map->next_check != TIME_NEVER && clock_now() >= map->next_check) {
         map->next_check = map->live ? clock_now() + RECHECK_INTERVAL : TIME_NEVER;
-        catch_up(map);
+        read_new_lines(map);
     }
     for (size_t scale = 0; scale < COUNT_OF(block_bits); scale++) {
         uint64_t block = address >> block_bits[scale];

@@ -1,8 +1,8 @@
 /* The names that a JIT runtime writes to /tmp/perf-PID.map: "START SIZE name", in hexadecimal. */
 #pragma once
 
+#include "elf/symtab.h"
 #include "symbols/sources.h"
-#include "symbols/symtab.h"
 
 struct jit_map;
 

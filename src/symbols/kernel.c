@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "elf/kallsyms.h"
 #include "stream/records.h"
-#include "symbols/kallsyms.h"
 
 #define RECHECK_INTERVAL (10 * MILLISECOND)
 /* Reading kallsyms again may take this long, and then a twentieth of the time. */
@@ -89,7 +89,7 @@ static void load_running(struct kernel *kernel)
     kernel->may_have_gaps = count_programs() != programs;
 }
 
-static void keep_up(struct kernel *kernel)
+static void reread_if_changed(struct kernel *kernel)
 {
     uint64_t now = clock_now();
 
@@ -270,14 +270,14 @@ static struct kernel_name find_in_program(struct kernel *kernel, const char *pro
 
     if (!kernel->sources->live)
         return recorded;
-    keep_up(kernel);
+    reread_if_changed(kernel);
 
     /* One that the recording knows of lies elsewhere, and only seems to reach this far. */
     struct kernel_name present = find_loaded(kernel, address);
-    bool is_newcomer = present.function.text && starts_with(present.dso, "bpf_prog_") &&
-                       !dso_set_has_path(kernel->sources->dsos, present.dso);
+    bool is_new = present.function.text && starts_with(present.dso, "bpf_prog_") &&
+                  !dso_set_has_path(kernel->sources->dsos, present.dso);
 
-    return is_newcomer ? present : recorded;
+    return is_new ? present : recorded;
 }
 
 struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const struct dso *dso,
@@ -293,7 +293,7 @@ struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const st
                                KERNEL_DSO_NAME};
 
     if (!name.function.text && kernel->sources->live) {
-        keep_up(kernel);
+        reread_if_changed(kernel);
         name = find_loaded(kernel, address);
     }
     if (!name.function.text)

@@ -1,8 +1,8 @@
 /* Names for the recorded kernel's addresses: its image, its modules and its BPF programs. */
 #pragma once
 
+#include "elf/symtab.h"
 #include "symbols/sources.h"
-#include "symbols/symtab.h"
 
 struct kernel;
 

@@ -1,7 +1,7 @@
 /* Finding the very file that was recorded, and its separate debug file. */
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "elf/file.h"
 #include "symbols/sources.h"
 
 #define VDSO_NAME "[vdso]"

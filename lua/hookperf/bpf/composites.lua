@@ -1,5 +1,5 @@
 --- Codecs for structs and arrays, which Lua sees as plain tables.
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local ffi = require "ffi"
 
 --- Converts between a Lua value and the `size` bytes at a `uint8_t *`.

@@ -1,9 +1,9 @@
 --- An object's global variables. A struct or an array among them is a view, not a copy, so that
 --- assigning to a part of it reaches the programs and leaves the other parts alone.
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local composites = require "hookperf.bpf.composites"
 local ffi = require "ffi"
-local native = require "hookperf.native"
+local native = require "hookperf.runtime.native"
 local types = require "hookperf.bpf.types"
 
 local C = native.C

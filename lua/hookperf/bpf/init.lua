@@ -1,8 +1,8 @@
 --- `hp.bpf`. docs/bpf.md is its manual.
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local maps = require "hookperf.bpf.map"
 local object = require "hookperf.bpf.object"
-local scripts = require "hookperf.scripts"
+local scripts = require "hookperf.runtime.scripts"
 
 ---@class hookperf.Bpf
 local bpf = {}

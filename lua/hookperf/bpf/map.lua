@@ -1,10 +1,10 @@
 --- A map as scripts see it: typed keys and values over the raw bytes of a store.
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local composites = require "hookperf.bpf.composites"
 local ffi = require "ffi"
-local native = require "hookperf.native"
+local native = require "hookperf.runtime.native"
 local records = require "hookperf.bpf.records"
-local streams = require "hookperf.bpf.streams"
+local buffers = require "hookperf.bpf.buffers"
 local traces = require "hookperf.bpf.traces"
 local types = require "hookperf.bpf.types"
 
@@ -307,7 +307,7 @@ function Map:on(type_name, fn)
     check.text(type_name, map.label .. ": the name of the records' type")
   end
   check.type(fn, "function", map.label .. ": the hook")
-  return streams.add(map, records.type(handle_of(map), type_name, map.label), fn)
+  return buffers.add(map, records.type(handle_of(map), type_name, map.label), fn)
 end
 
 --- Gives the map a name in bpffs, which keeps it after the run.
@@ -399,7 +399,7 @@ end
 ---@param buffer hookperf.Map
 ---@param record any a value of the hooks' type, or its bytes
 function maps.emit(buffer, record)
-  streams.emit(state_of(buffer, "on"), record)
+  buffers.emit(state_of(buffer, "on"), record)
 end
 
 --- For specs: makes `map:stack(id)` give these frames.

@@ -1,9 +1,9 @@
 --- Opens an object, applies the script's options to it and loads it.
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local ffi = require "ffi"
 local globals = require "hookperf.bpf.globals"
 local map = require "hookperf.bpf.map"
-local native = require "hookperf.native"
+local native = require "hookperf.runtime.native"
 
 local C = native.C
 

@@ -1,8 +1,8 @@
 --- Decodes what programs send through buffers. A record need not be as long as its type.
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local composites = require "hookperf.bpf.composites"
 local ffi = require "ffi"
-local native = require "hookperf.native"
+local native = require "hookperf.runtime.native"
 local types = require "hookperf.bpf.types"
 
 local C = native.C

@@ -1,10 +1,10 @@
 --- Codecs for the values that have no parts. Each checks a value before it stores any of it.
 --- `what` names the value in messages. Both supported architectures are little-endian.
 local bit = require "bit"
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local ffi = require "ffi"
-local int = require "hookperf.int"
-local native = require "hookperf.native"
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
 
 local C = native.C
 

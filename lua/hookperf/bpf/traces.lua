@@ -1,9 +1,9 @@
 --- The entries of stack-trace maps.
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local composites = require "hookperf.bpf.composites"
 local ffi = require "ffi"
-local frames = require "hookperf.frames"
-local native = require "hookperf.native"
+local frames = require "hookperf.runtime.frames"
+local native = require "hookperf.runtime.native"
 local scalars = require "hookperf.bpf.scalars"
 
 local Addresses = ffi.typeof "const uint64_t *"

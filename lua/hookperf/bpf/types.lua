@@ -1,7 +1,7 @@
 --- Builds codecs from an object's BTF. They hold nothing of the object, and may outlive it.
 local composites = require "hookperf.bpf.composites"
 local ffi = require "ffi"
-local native = require "hookperf.native"
+local native = require "hookperf.runtime.native"
 local scalars = require "hookperf.bpf.scalars"
 
 local C = native.C

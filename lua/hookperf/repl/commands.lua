@@ -1,11 +1,11 @@
 --- The prompt's dot commands.
-local check = require "hookperf.check"
-local hooks = require "hookperf.hooks"
+local check = require "hookperf.base.check"
+local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
-local loader = require "hookperf.loader"
-local native = require "hookperf.native"
+local loader = require "hookperf.runtime.loader"
+local native = require "hookperf.runtime.native"
 local report = require "hookperf.report"
-local scripts = require "hookperf.scripts"
+local scripts = require "hookperf.runtime.scripts"
 
 ---@class hookperf.Command
 ---@field name string

@@ -1,6 +1,6 @@
 --- What Tab offers. It evaluates nothing but names, members, and a map's `get`.
 local commands = require "hookperf.repl.commands"
-local hooks = require "hookperf.hooks"
+local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
 local inspect = require "hookperf.repl.inspect"
 local scope = require "hookperf.repl.scope"

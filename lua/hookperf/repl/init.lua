@@ -1,14 +1,14 @@
 --- Runs what REPL clients send. All that it prints goes to the client being served.
-local calls = require "hookperf.calls"
+local calls = require "hookperf.runtime.calls"
 local commands = require "hookperf.repl.commands"
 local complete = require "hookperf.repl.complete"
 local ffi = require "ffi"
 local inspect = require "hookperf.repl.inspect"
-local loader = require "hookperf.loader"
-local native = require "hookperf.native"
+local loader = require "hookperf.runtime.loader"
+local native = require "hookperf.runtime.native"
 local scope = require "hookperf.repl.scope"
-local scripts = require "hookperf.scripts"
-local traceback = require "hookperf.traceback"
+local scripts = require "hookperf.runtime.scripts"
+local traceback = require "hookperf.runtime.traceback"
 
 local C = native.C
 

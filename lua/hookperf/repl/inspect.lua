@@ -1,5 +1,5 @@
 --- Values as the prompt shows them: readable, and cut at a sensible length.
-local int = require "hookperf.int"
+local int = require "hookperf.base.int"
 local report = require "hookperf.report"
 
 local inspect = {}

@@ -1,8 +1,8 @@
 --- The names that a line at the prompt sees: a script's top-level locals, its globals, and `hp`.
 --- Once a top level has run, its locals live on only as upvalues, so that is where they are found.
-local hooks = require "hookperf.hooks"
+local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
-local scripts = require "hookperf.scripts"
+local scripts = require "hookperf.runtime.scripts"
 
 ---@alias hookperf.Locals table<string, { fn: function, index: integer }>
 

@@ -1,6 +1,6 @@
 --- Lua values over a socket, between a spec and the hookperf that runs its script.
 local buffer = require "string.buffer"
-local int = require "hookperf.int"
+local int = require "hookperf.base.int"
 local libc = require "hookperf.testing.libc"
 
 ---@class hookperf.Channel

@@ -8,8 +8,8 @@ if not rawget(_G, "jit") then
 end
 
 local channel = require "hookperf.testing.channel"
-local check = require "hookperf.check"
-local int = require "hookperf.int"
+local check = require "hookperf.base.check"
+local int = require "hookperf.base.int"
 local libc = require "hookperf.testing.libc"
 local process = require "hookperf.testing.process"
 

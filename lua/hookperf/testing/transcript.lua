@@ -1,9 +1,9 @@
 --- The script of the `hookperf replay` behind `run:replay`. It selects the events that the script
 --- under test has declared, and sends on all that the file holds, a page of entries at a time.
 local channel = require "hookperf.testing.channel"
-local events = require "hookperf.events"
+local events = require "hookperf.runtime.events"
 local hp = require "hookperf"
-local scripts = require "hookperf.scripts"
+local scripts = require "hookperf.runtime.scripts"
 
 local PAGE_SIZE = 512
 

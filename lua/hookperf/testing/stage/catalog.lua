@@ -1,11 +1,11 @@
 --- The events of a run on the stage. None is opened, so any name will do.
-local check = require "hookperf.check"
-local events = require "hookperf.events"
+local check = require "hookperf.base.check"
+local events = require "hookperf.runtime.events"
 local ffi = require "ffi"
-local hooks = require "hookperf.hooks"
-local native = require "hookperf.native"
+local hooks = require "hookperf.runtime.hooks"
+local native = require "hookperf.runtime.native"
 local object = require "hookperf.bpf.object"
-local scripts = require "hookperf.scripts"
+local scripts = require "hookperf.runtime.scripts"
 
 local C, engine = native.C, native.engine
 local register = C.hp_event_add

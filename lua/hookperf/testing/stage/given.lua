@@ -1,6 +1,6 @@
 --- Checks on what a spec gives, so that a script is shown nothing that a recording could not hold.
-local check = require "hookperf.check"
-local int = require "hookperf.int"
+local check = require "hookperf.base.check"
+local int = require "hookperf.base.int"
 
 ---@alias hookperf.Checker fun(value: any, what: string): any
 

@@ -1,12 +1,12 @@
 --- The runtime of `hookperf test --stage`: hookperf.runtime, with a spec in place of the kernel.
-local native = require "hookperf.native"
+local native = require "hookperf.runtime.native"
 
 -- The modules of the stage stand in for some C functions, and a C namespace cannot be changed.
 local real = native.C
 native.C = setmetatable({}, { __index = function(_, name) return real[name] end })
 
 local channel = require "hookperf.testing.channel"
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local life = require "hookperf.testing.stage.life"
 local maps = require "hookperf.testing.stage.maps"
 local replay = require "hookperf.testing.stage.replay"

@@ -1,12 +1,12 @@
 --- The start and the end of a run on the stage, and what its script does to it in between.
-local arguments = require "hookperf.arguments"
-local calls = require "hookperf.calls"
+local arguments = require "hookperf.runtime.arguments"
+local calls = require "hookperf.runtime.calls"
 local catalog = require "hookperf.testing.stage.catalog"
-local check = require "hookperf.check"
-local clock = require "hookperf.clock"
+local check = require "hookperf.base.check"
+local clock = require "hookperf.runtime.clock"
 local given = require "hookperf.testing.stage.given"
-local hooks = require "hookperf.hooks"
-local native = require "hookperf.native"
+local hooks = require "hookperf.runtime.hooks"
+local native = require "hookperf.runtime.native"
 local runtime = require "hookperf.runtime"
 
 local C, shared = native.C, native.shared

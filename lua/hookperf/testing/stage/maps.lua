@@ -1,6 +1,6 @@
 --- A spec's use of the script's maps, in place of its BPF programs.
 local bpf = require "hookperf.bpf"
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local life = require "hookperf.testing.stage.life"
 local names = require "hookperf.testing.stage.names"
 local seam = require "hookperf.bpf.map"

@@ -1,10 +1,10 @@
 --- Names and stacks on the stage. They come from the spec, where a recording has them from tasks
 --- and binaries. The tables that stand in for C's structs have the same members.
 local buffer = require "string.buffer"
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local given = require "hookperf.testing.stage.given"
-local int = require "hookperf.int"
-local native = require "hookperf.native"
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
 
 local C = native.C
 

@@ -1,9 +1,9 @@
 --- Plays what hookperf.testing.transcript has read from a file, from the present of the clock on.
 local catalog = require "hookperf.testing.stage.catalog"
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local life = require "hookperf.testing.stage.life"
 local names = require "hookperf.testing.stage.names"
-local native = require "hookperf.native"
+local native = require "hookperf.runtime.native"
 local stream = require "hookperf.testing.stage.stream"
 
 local shared = native.shared

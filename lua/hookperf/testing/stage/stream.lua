@@ -1,12 +1,12 @@
 --- What happens in a run on the stage: samples, the other points, and the passing of time.
 local catalog = require "hookperf.testing.stage.catalog"
-local check = require "hookperf.check"
+local check = require "hookperf.base.check"
 local given = require "hookperf.testing.stage.given"
-local hooks = require "hookperf.hooks"
-local int = require "hookperf.int"
+local hooks = require "hookperf.runtime.hooks"
+local int = require "hookperf.base.int"
 local life = require "hookperf.testing.stage.life"
 local names = require "hookperf.testing.stage.names"
-local native = require "hookperf.native"
+local native = require "hookperf.runtime.native"
 local runtime = require "hookperf.runtime"
 
 local C, shared = native.C, native.shared

@@ -1,0 +1,128 @@
+--- Builds what hooks are given, for each kind of argument in src/script/points.h.
+local events = require "hookperf.runtime.events"
+local ffi = require "ffi"
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
+
+local shared = native.shared
+
+---@class hookperf.Counts
+---@field samples integer kept
+---@field dropped integer by filters
+---@field lost integer
+---@field skipped integer kept, but not seen by hooks
+---@field duration number nanoseconds
+
+---@class hookperf.Run
+---@field events string[]
+---@field output string?
+---@field live boolean
+---@field origin hookperf.Int the raw clock at time 0
+
+---@class hookperf.Result: hookperf.Run, hookperf.Counts
+---@field exit_status integer? the workload's, if it ended by itself
+
+---@class hookperf.TaskEvent
+---@field pid integer
+---@field tid integer
+---@field ppid integer?
+---@field comm string?
+---@field time number
+
+---@class hookperf.Switch
+---@field pid integer?
+---@field tid integer?
+---@field cpu integer?
+---@field time number
+---@field out boolean
+---@field preempt boolean
+
+---@class hookperf.Loss
+---@field count integer
+---@field cpu integer?
+---@field time number
+---@field reason "ring"|"bpf"|"skipped"
+
+local arguments = {}
+
+---@param into table
+---@param duration number
+---@return table into
+function arguments.add_counts(into, duration)
+  for _, name in ipairs { "samples", "dropped", "lost", "skipped" } do
+    into[name] = int.unsigned(shared.counts[name])
+  end
+  into.duration = duration
+  return into
+end
+
+---@return hookperf.Run
+function arguments.run()
+  return {
+    events = events.names(),
+    output = native.string(shared.output),
+    live = shared.live,
+    origin = int.unsigned(shared.origin),
+  }
+end
+
+---@return hookperf.Result
+function arguments.result()
+  local result = arguments.add_counts(arguments.run(), shared.now)
+  result.exit_status = native.id(shared.exit_status)
+  return result
+end
+
+function arguments.none() end
+
+---@param pointer lightuserdata
+---@return { path: string, samples: integer }
+function arguments.file(pointer)
+  local file = ffi.cast("const struct hp_file *", pointer) --[[@as any]]
+  return { path = ffi.string(file.path), samples = int.unsigned(file.samples) }
+end
+
+local TaskEvent = ffi.typeof "const struct hp_task_event *"
+local Switch = ffi.typeof "const struct hp_switch_event *"
+local Loss = ffi.typeof "const struct hp_loss *"
+
+---@param pointer lightuserdata
+---@return hookperf.TaskEvent
+function arguments.task(pointer)
+  local task = ffi.cast(TaskEvent, pointer) --[[@as any]]
+  return {
+    pid = task.pid,
+    tid = task.tid,
+    ppid = native.id(task.ppid),
+    comm = native.string(task.comm),
+    time = shared.now,
+  }
+end
+
+---@param pointer lightuserdata
+---@return hookperf.Switch
+function arguments.switch(pointer)
+  local switch = ffi.cast(Switch, pointer) --[[@as any]]
+  return {
+    pid = native.id(switch.pid),
+    tid = native.id(switch.tid),
+    cpu = native.id(switch.cpu),
+    time = shared.now,
+    out = switch.out,
+    preempt = switch.preempt,
+  }
+end
+
+---@param pointer lightuserdata
+---@return hookperf.Loss
+function arguments.loss(pointer)
+  local loss = ffi.cast(Loss, pointer) --[[@as any]]
+  return {
+    count = int.unsigned(loss.count) --[[@as integer]],
+    cpu = native.id(loss.cpu),
+    time = shared.now,
+    reason = ffi.string(loss.reason),
+  }
+end
+
+return arguments

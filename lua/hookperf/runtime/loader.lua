@@ -1,0 +1,181 @@
+--- Runs top levels: at the start, and later for the prompt's .load and .reload.
+local arguments = require "hookperf.runtime.arguments"
+local calls = require "hookperf.runtime.calls"
+local environment = require "hookperf.runtime.environment"
+local hooks = require "hookperf.runtime.hooks"
+local native = require "hookperf.runtime.native"
+local scripts = require "hookperf.runtime.scripts"
+local traceback = require "hookperf.runtime.traceback"
+
+local C, shared = native.C, native.shared
+
+local loader = {}
+
+---@param path string
+---@param dir string
+---@param origin hookperf.Origin
+---@return hookperf.Script
+function loader.new(path, dir, origin)
+  local script = { path = path, dir = dir, origin = origin, state = {}, options = {}, held = {} }
+  script.globals = environment.new(script)
+  return script
+end
+
+--- The Lua in a BPF object runs once that is loaded, and finds it in `...`.
+---@param object string
+---@param chunk function
+---@return function
+local function after_loading(object, chunk)
+  return function() chunk(require("hookperf.bpf").load(object)) end
+end
+
+---@param script hookperf.Script
+---@return string? problem
+function loader.run(script)
+  local origin = script.origin
+  local path = origin.source_path or script.path
+  local chunk, problem = environment.compile(origin.source, path, script.globals)
+  if not chunk then
+    return "the script does not load: " .. problem
+  end
+  if shared.time_limit < C.HP_GENEROUS_SECONDS * 1e9 then
+    shared.time_limit = C.HP_GENEROUS_SECONDS * 1e9
+  end
+  script.is_loading = true
+  local ok, result = calls.protect {
+    point = { name = "top level", hooks = {} },
+    script = script,
+    fn = origin.object and after_loading(origin.object, chunk) or chunk,
+    label = "the top level of " .. script.path,
+    client = origin.client,
+  }
+  script.is_loading = false
+  local thrown = not ok and calls.diagnose(result)
+  if not thrown then
+    return nil
+  end
+  local frames = #thrown.frames > 1 and traceback.format(thrown) or ""
+  return ("%s: %s%s"):format(thrown.place or script.path, thrown.message, frames)
+end
+
+--- A script with nothing in it, for a prompt that has no other to run lines in.
+---@param path string
+---@return hookperf.Script
+function loader.blank(path)
+  local script = loader.new(path, ".", { source = "", is_inline = true })
+  table.insert(scripts.all, script)
+  return script
+end
+
+---@param path string
+---@return string? source
+---@return string? problem
+local function read(path)
+  local file, problem = io.open(path, "rb")
+  local source = file and file:read "*a"
+  if file then
+    file:close()
+  end
+  return source, not source and "cannot read " .. (problem or path) or nil
+end
+
+--- Runs a top level beside `old`, whose hooks give way only if it succeeds.
+---@param script hookperf.Script
+---@param old hookperf.Script?
+---@return string? problem
+local function run_beside(script, old)
+  script.staged, script.predecessor = {}, old
+  local problem = loader.run(script)
+  if problem then
+    scripts.release(script, old)
+  else
+    hooks.swap(old, script)
+    scripts.release(old, script)
+  end
+  script.staged, script.predecessor = nil, nil
+  return problem
+end
+
+--- As for `-s`, a word without a slash or a dot names a shipped hook.
+---@param text string
+---@return boolean
+function loader.is_name(text)
+  return not text:find "[/.]"
+end
+
+---@param path string
+---@param client integer
+---@return hookperf.Script? script
+---@return string? problem
+local function from_file(path, client)
+  local source, problem = read(path)
+  local file = source and native.string(C.hp_real_path(native.engine, path))
+  if not source or not file then
+    return nil, problem or path .. " is not a file"
+  end
+  return loader.new(path, file:match "(.*)/", { source = source, file = file, client = client })
+end
+
+---@param name string
+---@param client integer
+---@return hookperf.Script? script
+---@return string? problem
+local function from_shelf(name, client)
+  local source = native.string(C.hp_embedded_text(("hooks/%s.lua"):format(name)))
+  if not source then
+    return nil, ("there is no shipped hook '%s'; for a file, write ./%s"):format(name, name)
+  end
+  return loader.new(name .. ".lua", "hooks", { source = source, client = client })
+end
+
+--- Adds a script to a run that has begun. Its own `record_start` hooks are called at once.
+---@param path string or the name of a shipped hook
+---@param client integer where its hooks print
+---@return hookperf.Script? script
+---@return string? problem
+function loader.load_late(path, client)
+  local script, problem = (loader.is_name(path) and from_shelf or from_file)(path, client)
+  if not script then
+    return nil, problem
+  end
+  problem = run_beside(script, nil)
+  if problem then
+    return nil, problem
+  end
+  table.insert(scripts.all, script)
+  for _, hook in ipairs(hooks.points.record_start.hooks) do
+    if hook.script == script and hook.live then
+      calls.call(hook, arguments.run())
+    end
+  end
+  return script
+end
+
+--- Runs the top level again, from the file as it is now, and swaps the script's hooks.
+---@param old hookperf.Script
+---@return string? problem
+function loader.reload(old)
+  local origin = old.origin
+  if origin.object then
+    return "the Lua in a BPF object cannot be reloaded; keep it in a script of its own"
+  elseif origin.file then
+    local source, problem = read(origin.file)
+    if not source then
+      return problem
+    end
+    origin.source = source
+  end
+  local script = loader.new(old.path, old.dir, origin)
+  script.state = old.state
+  local problem = run_beside(script, old)
+  if problem then
+    return problem
+  end
+  for i, other in ipairs(scripts.all) do
+    scripts.all[i] = other == old and script or other
+  end
+  old.successor, old.globals, old.locals = script, nil, nil
+  return nil
+end
+
+return loader

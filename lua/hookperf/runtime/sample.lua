@@ -1,0 +1,195 @@
+--- The sample that hooks are given. It is a view: it holds nothing but the serial of the call it
+--- was made for, and each member is read from the batch when it is asked for. So the JIT never
+--- has to allocate it, and a view that outlives its call raises instead of showing another sample.
+local check = require "hookperf.base.check"
+local clear = require "table.clear"
+local clock = require "hookperf.runtime.clock"
+local events = require "hookperf.runtime.events"
+local ffi = require "ffi"
+local frames = require "hookperf.runtime.frames"
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
+
+local C, engine, shared = native.C, native.engine, native.shared
+local samples, by_index = shared.samples, events.by_index
+
+---@class hookperf.Sample
+---@field event string
+---@field time number? nanoseconds since the recording began
+---@field pid integer?
+---@field tid integer?
+---@field cpu integer?
+---@field period hookperf.Int?
+---@field ip hookperf.Int?
+---@field addr hookperf.Int?
+---@field kernel boolean
+---@field comm string?
+---@field symbol string?
+---@field dso string?
+---@field fields table<string, any>
+---@field stack_id integer?
+---@field truncated boolean
+---@field stack fun(self: hookperf.Sample): hookperf.Frame[]?
+---@field copy fun(self: hookperf.Sample): hookperf.Sample
+
+-- A view is the serial itself, as a pointer to nothing: the JIT tracks that across C calls.
+local View, FieldsView = ffi.typeof "struct hp_view *", ffi.typeof "struct hp_fields_view *"
+local cast, uintptr, tonumber = ffi.cast, ffi.typeof "uintptr_t", tonumber
+
+---@param view any
+---@return boolean
+local function is_current(view)
+  return tonumber(cast(uintptr, view)) == shared.serial
+end
+
+---@param view any
+---@return any sample the `struct hp_sample` that the view stands for
+local function current(view)
+  if not is_current(view) then
+    check.fail "this sample expired when its hook returned; keep s:copy() instead"
+  end
+  return samples[shared.cursor]
+end
+
+local function leaf(sample)
+  return (C.hp_locate(engine, sample.ip, sample.pid, sample.kernel))
+end
+
+---@type table<string, fun(sample: any): any>
+local members = {
+  event = function(sample) return by_index[sample.event].name end,
+  pid = function(sample) return native.id(sample.pid) end,
+  tid = function(sample) return native.id(sample.tid) end,
+  cpu = function(sample) return native.id(sample.cpu) end,
+  kernel = function(sample) return sample.kernel end,
+  truncated = function(sample) return sample.truncated end,
+  symbol = function(sample) return native.string(leaf(sample).symbol) end,
+  dso = function(sample) return native.string(leaf(sample).dso) end,
+}
+
+--- By tid. No name changes within a batch, and a lookup here is far cheaper than making a string.
+---@type table<integer, string?>
+local comms = {}
+
+function members.comm(sample)
+  local comm = comms[sample.tid]
+  if not comm then
+    comm = native.string(C.hp_comm(engine, sample.tid))
+    comms[sample.tid] = comm
+  end
+  return comm
+end
+
+function members.time(sample)
+  return by_index[sample.event].has_time and clock.from_raw(sample.time) or nil
+end
+
+function members.period(sample)
+  return by_index[sample.event].has_period and int.unsigned(sample.period) or nil
+end
+
+function members.ip(sample)
+  return by_index[sample.event].has_ip and int.unsigned(sample.ip) or nil
+end
+
+function members.addr(sample)
+  return by_index[sample.event].has_addr and int.unsigned(sample.addr) or nil
+end
+
+function members.stack_id(sample)
+  local id = C.hp_sample_stack_id(engine, sample)
+  return id > 0 and id or nil
+end
+
+function members.fields()
+  return (cast(FieldsView, shared.serial))
+end
+
+local function copy_fields(sample)
+  local event, copy = by_index[sample.event], {}
+  for _, name in ipairs(event.field_names) do
+    copy[name] = event.fields[name]:read(sample)
+  end
+  return copy
+end
+
+---@type table<string, function>
+local methods = {}
+
+local function fail_member(name)
+  local known = check.names(members) .. ", " .. check.names(methods)
+  check.fail("a sample has no member %s; it has: %s", check.describe(name), known)
+end
+
+local Copy = {}
+
+function Copy.__index(_, name)
+  return methods[name] or (not members[name] and fail_member(name)) or nil
+end
+
+--- Whether `self` is a copy rather than a view.
+local function is_copy(self, method)
+  if getmetatable(self) == Copy then
+    return true
+  elseif not ffi.istype(View, self) then
+    check.fail("%s is a method: call it as s:%s()", method, method)
+  end
+  return false
+end
+
+function methods.stack(self)
+  if is_copy(self, "stack") then
+    local id = self.stack_id
+    return type(id) == "number" and frames.list(C.hp_stack(engine, id)) or nil
+  end
+  return frames.list(C.hp_sample_stack(engine, current(self)))
+end
+
+---@param self any
+function methods.copy(self)
+  is_copy(self, "copy")
+  local copy = {} ---@type table<string, any>
+  for name in pairs(members) do
+    copy[name] = self[name]
+  end
+  copy.fields = {}
+  for name, value in pairs(self.fields) do
+    copy.fields[name] = value
+  end
+  return setmetatable(copy, Copy)
+end
+
+local function refuse_change()
+  check.fail "a sample cannot be changed; change s:copy() instead"
+end
+
+ffi.metatype("struct hp_view", {
+  __index = function(view, name)
+    local member = members[name]
+    if member then
+      return member(current(view))
+    end
+    return methods[name] or fail_member(name)
+  end,
+  __newindex = refuse_change,
+  __pairs = function(view) return pairs(view:copy()) end,
+  __tostring = function(view)
+    return is_current(view) and "sample: " .. view.event or "sample: expired"
+  end,
+})
+
+ffi.metatype("struct hp_fields_view", {
+  __index = function(view, name)
+    local sample = current(view)
+    local field = by_index[sample.event].fields[name]
+    return field and field:read(sample)
+  end,
+  __newindex = refuse_change,
+  __pairs = function(view) return pairs(copy_fields(current(view))) end,
+  __tostring = function() return "fields" end,
+})
+
+return {
+  View = View,
+  begin_batch = function() clear(comms) end,
+}

@@ -1,0 +1,19 @@
+/* Attaching programs, and trying whether that would work. */
+#pragma once
+
+#include "bpf/load/program.h"
+#include "capture/sampler.h"
+
+/* What keeps an object's programs attached. A zeroed one is empty. */
+struct attachments {
+    ARRAY(struct bpf_link *) links;
+    ARRAY(struct sampler) samplers;
+};
+
+/* Sampling events are opened on `target`. Unless `late`, its workload is still held. */
+int attach_program(struct attachments *attachments, const struct program *program,
+                   const struct target *target, bool late);
+void attachments_clear(struct attachments *attachments);
+
+/* Succeeds if a program could be given that target now. */
+int attach_trial(const char *target);

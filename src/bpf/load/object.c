@@ -1,0 +1,196 @@
+#include "bpf/load/object.h"
+
+#include <string.h>
+
+#include "base/own_code.h"
+#include "base/text.h"
+#include "bpf/diagnose.h"
+#include "bpf/load/image.h"
+#include "bpf/load/perfhooks.h"
+#include "bpf/maps/map.h"
+
+bool object_map_is_shared(const struct bpf_map *map)
+{
+    return starts_with(bpf_map__name(map), "hp_target_");
+}
+
+static int list_maps(struct hp_object *object, size_t size)
+{
+    const struct type_sources types = {bpf_object__btf(object->bpf), object->image, size};
+    struct bpf_map *definition;
+
+    bpf_object__for_each_map (definition, object->bpf) {
+        if (object_map_is_shared(definition)) {
+            bpf_map__set_autocreate(definition, object->asks_for_target);
+        } else if (map_is_for_scripts(definition)) {
+            struct hp_map *map = map_new(definition, &types);
+
+            if (!map)
+                return -1;
+            array_push(&object->maps, map);
+        }
+    }
+    return 0;
+}
+
+static int parse(struct hp_object *object, size_t size)
+{
+    struct image_facts facts;
+
+    if (image_inspect(object->image, size, &facts))
+        return -1;
+    object->asks_for_target = facts.asks_for_target;
+    diagnose_begin();
+    object->bpf = programs_open(object->image, size, basename(object->name), &object->programs);
+    if (!object->bpf)
+        return diagnose_failure();
+    return perfhooks_prepare(object->bpf) ?: list_maps(object, size);
+}
+
+struct hp_object *object_open(const char *name, const void *image, size_t size)
+{
+    struct hp_object *object = xzalloc(sizeof(*object));
+
+    object->name = xstrdup(name);
+    object->image = memcpy(xzalloc(size), image, size);
+    if (parse(object, size) == 0)
+        return object;
+    fail_within("cannot load %s", name);
+    object_free(object);
+    return NULL;
+}
+
+void object_free(struct hp_object *object)
+{
+    if (!object)
+        return;
+    object_detach(object);
+    array_each (map, &object->maps)
+        map_free(*map);
+    array_free(&object->maps);
+    programs_free(&object->programs);
+    bpf_object__close(object->bpf);
+    free(object->image);
+    free(object->name);
+    free(object);
+}
+
+static int check_maps(const struct hp_object *object)
+{
+    array_each (map, &object->maps) {
+        if (map_check(*map))
+            return -1;
+    }
+    return 0;
+}
+
+static int fail_program(const struct hp_object *object, const struct program *program)
+{
+    const char *name = bpf_program__name(program->bpf);
+
+    fail_within("program '%s', in \"%s\"", name, bpf_program__section_name(program->bpf));
+    if (object->is_filter)
+        return -1;
+    return fail("%s\n  To leave it out, load with programs = { %s = false }; to give it another "
+                "target, with { %s = \"EVENT\" }",
+                failure_message(), name, name);
+}
+
+int object_prepare(struct hp_object *object)
+{
+    array_each (program, &object->programs) {
+        if (program_prepare(program, bpf_object__btf(object->bpf),
+                            object->is_filter ? &object->filter_maps : NULL))
+            return fail_program(object, program);
+    }
+    return 0;
+}
+
+int object_load(struct hp_object *object)
+{
+    if (check_maps(object))
+        return -1;
+    diagnose_begin();
+    if (programs_load(object->bpf, &object->programs))
+        return diagnose_load_failure(object->bpf);
+    array_each (map, &object->maps) {
+        if (map_connect(*map))
+            return -1;
+    }
+    return 0;
+}
+
+int object_load_in_memory(struct hp_object *object)
+{
+    if (check_maps(object))
+        return -1;
+    array_each (map, &object->maps)
+        map_simulate(*map);
+    return 0;
+}
+
+int object_take_events(struct hp_object *object, event_specs *specs)
+{
+    size_t before = specs->count;
+
+    array_each (program, &object->programs) {
+        if (!program->is_filter)
+            continue;
+        array_each (event, &program->events) {
+            event->program_fd = bpf_program__fd(program->bpf);
+            array_push(specs, *event);
+        }
+        array_free(&program->events);
+    }
+    if (specs->count > before)
+        return 0;
+    return fail("%s has no program that can filter an event; put one in a section such as "
+                "\"tracepoint/sched/sched_switch\" or \"func=vfs_read\", or load it with -s",
+                object->name);
+}
+
+int object_attach(struct hp_object *object, const struct target *target, bool late)
+{
+    array_each (program, &object->programs) {
+        if (program_is_wanted(program) &&
+            attach_program(&object->attachments, program, target, late)) {
+            fail_program(object, program);
+            return fail_within("cannot attach %s", object->name);
+        }
+    }
+    return 0;
+}
+
+void object_detach(struct hp_object *object)
+{
+    attachments_clear(&object->attachments);
+}
+
+const char *hp_object_name(const struct hp_object *object)
+{
+    OWN_CODE;
+    return object->name;
+}
+
+struct hp_map *hp_object_map(const struct hp_object *object, uint32_t index)
+{
+    OWN_CODE;
+    return index < object->maps.count ? object->maps.items[index] : NULL;
+}
+
+const char *hp_object_program(const struct hp_object *object, uint32_t index)
+{
+    OWN_CODE;
+    return index < object->programs.count ? bpf_program__name(object->programs.items[index].bpf)
+                                          : NULL;
+}
+
+void hp_object_choose_program(struct hp_object *object, uint32_t index, bool wanted,
+                              const char *target)
+{
+    OWN_CODE;
+    struct program *program = &object->programs.items[index];
+
+    bpf_program__set_autoload(program->bpf, wanted);
+    program->target = target ? xstrdup(target) : NULL;
+}

@@ -1,0 +1,40 @@
+/* One BPF object file, from opening to attaching. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "base/memory.h"
+#include "bpf/load/attach.h"
+#include "bpf/surface.h"
+
+struct hp_object {
+    char *name;
+    void *image; /* libbpf reads it until the object is loaded */
+    struct bpf_object *bpf;
+    ARRAY(struct hp_map *) maps; /* those that scripts may see */
+    program_list programs;
+    struct attachments attachments;
+    bool asks_for_target; /* whether its code calls hp_is_target() */
+    bool is_filter;       /* whether -e named it */
+    struct target_maps filter_maps;
+};
+
+/* Copies the image. `name` is for messages. */
+struct hp_object *object_open(const char *name, const void *image, size_t size);
+void object_free(struct hp_object *object);
+
+/* Finds the events of its programs. Only loading into the kernel needs this. */
+int object_prepare(struct hp_object *object);
+int object_load(struct hp_object *object);
+/* Gives the maps a store of their own. The programs never run. */
+int object_load_in_memory(struct hp_object *object);
+
+/* Hands over the events that a loaded filter's programs name. Fails if there are none. */
+int object_take_events(struct hp_object *object, event_specs *specs);
+
+/* Attaches the programs that are not filters. The arguments are as for attach_program(). */
+int object_attach(struct hp_object *object, const struct target *target, bool late);
+void object_detach(struct hp_object *object);
+
+/* Whether <hookperf.bpf.h> declares the map. */
+bool object_map_is_shared(const struct bpf_map *map);

@@ -1,0 +1,152 @@
+#include "capture/sampler.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+#include "base/text.h"
+#include "capture/perf_event.h"
+
+void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
+                         const int_list *supported)
+{
+    array_each (cpu, &target->cpus) {
+        if (!supported->count || int_list_has(supported, *cpu))
+            array_push(&sampler->cpus, *cpu);
+    }
+}
+
+static int leader_fd(const struct sampler *leader, int cpu, int tid)
+{
+    array_each (descriptor, &leader->descriptors) {
+        if (descriptor->cpu == cpu && descriptor->tid == tid)
+            return descriptor->fd;
+    }
+    return -1;
+}
+
+static int open_one(struct sampler *sampler, const struct target *target, int cpu, int tid)
+{
+    int group = sampler->leader ? leader_fd(sampler->leader, cpu, tid) : -1;
+
+    if (sampler->leader && group < 0)
+        return 0;
+
+    int fd = target->cgroup_path ? perf_event_open(&sampler->attr, target->cgroup_fd, cpu, group,
+                                                   PERF_FLAG_PID_CGROUP)
+                                 : perf_event_open(&sampler->attr, tid, cpu, group, 0);
+    if (fd < 0 && errno == ENOENT && target->cgroup_path &&
+        sampler->attr.type == PERF_TYPE_SOFTWARE)
+        return fail("-G: perf events are not yet enabled in %s; enable any controller above it: "
+                    "echo +pids > %s/../cgroup.subtree_control",
+                    target->cgroup_path, target->cgroup_path);
+    if (fd < 0)
+        return errno == ESRCH ? 0 : perf_event_explain(sampler->name, &sampler->attr, tid);
+    array_push(&sampler->descriptors, (struct descriptor){fd, cpu, tid});
+    return 0;
+}
+
+static int attach_program(const struct sampler *sampler)
+{
+    array_each (descriptor, &sampler->descriptors) {
+        if (ioctl(descriptor->fd, PERF_EVENT_IOC_SET_BPF, sampler->program_fd))
+            return fail("cannot attach the BPF program to %s: %m%s", sampler->name,
+                        errno == EACCES ? "; it reads past the event's last field" : "");
+        /* There it belongs to the tracepoint, and would run once for each attachment. */
+        if (sampler->attr.type == PERF_TYPE_TRACEPOINT)
+            break;
+    }
+    return 0;
+}
+
+int sampler_open(struct sampler *sampler, const struct target *target, const int_list *threads)
+{
+    int whole_cpu = -1;
+    const int_list whole_cpus = {.items = &whole_cpu, .count = 1};
+
+    array_each (tid, target_is_tasks(target) ? threads : &whole_cpus) {
+        array_each (cpu, &sampler->cpus) {
+            if (open_one(sampler, target, *cpu, *tid))
+                return -1;
+        }
+    }
+    if (!sampler->descriptors.count) {
+        errno = ESRCH;
+        return perf_event_explain(sampler->name, &sampler->attr, 0);
+    }
+    return sampler->program_fd ? attach_program(sampler) : 0;
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    array_each (descriptor, &sampler->descriptors)
+        close(descriptor->fd);
+    array_free(&sampler->descriptors);
+}
+
+void sampler_destroy(struct sampler *sampler)
+{
+    sampler_close(sampler);
+    probe_event_remove(sampler->probe_event);
+    array_free(&sampler->cpus);
+    free(sampler->filter);
+    *sampler = (struct sampler){.name = sampler->name};
+}
+
+static int fail_filter(const struct sampler *sampler, const struct event *event)
+{
+    AUTO_BUFFER struct buffer names = {0};
+
+    array_each (field, &event->tracepoint->fields)
+        buffer_printf(&names, "%s%s", names.size ? ", " : "", field->name);
+    return fail("the kernel refuses the filter '%s' for %s; write it like 'name == 1 && other ~ "
+                "\"a*\"', with these fields: %s",
+                sampler->filter, sampler->name, buffer_text(&names));
+}
+
+int sampler_connect(const struct sampler *sampler, const ring_list *rings, struct event_set *events,
+                    struct event *event)
+{
+    array_each (descriptor, &sampler->descriptors) {
+        int fd = descriptor->fd;
+        uint64_t id;
+
+        array_each (ring, rings) {
+            if (ring->cpu == descriptor->cpu && ring->fd != fd &&
+                ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
+                return fail_errno("cannot connect %s to the ring buffer", sampler->name);
+        }
+        if (sampler->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, sampler->filter))
+            return fail_filter(sampler, event);
+        if (ioctl(fd, PERF_EVENT_IOC_ID, &id))
+            return fail_errno("cannot read the id of %s", sampler->name);
+        event_set_add_id(events, event, id);
+    }
+    return 0;
+}
+
+void sampler_enable(const struct sampler *sampler, bool enabled)
+{
+    /* The members of a group follow their leader. */
+    if (sampler->leader)
+        return;
+    array_each (descriptor, &sampler->descriptors)
+        ioctl(descriptor->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+uint64_t sampler_lost(const struct sampler *sampler, int cpu)
+{
+    uint64_t total = 0;
+
+    array_each (descriptor, &sampler->descriptors) {
+        struct {
+            uint64_t value, id, lost;
+        } reading;
+
+        if (descriptor->cpu == cpu &&
+            read(descriptor->fd, &reading, sizeof(reading)) == sizeof(reading))
+            total += reading.lost;
+    }
+    return total;
+}

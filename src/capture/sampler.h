@@ -1,0 +1,48 @@
+/* One event in the kernel: a descriptor for each thread on each CPU. */
+#pragma once
+
+#include "capture/ring.h"
+#include "capture/target.h"
+#include "events/sampling.h"
+#include "probe/event.h"
+#include "stream/events.h"
+
+struct descriptor {
+    int fd;
+    int cpu;
+    int tid; /* -1 for a whole CPU */
+};
+
+struct sampler {
+    const char *name;
+    struct perf_event_attr attr;
+    char *filter;
+    int program_fd;                  /* the BPF program that runs for each sample; else zero */
+    struct probe_event *probe_event; /* NULL for other events */
+    int_list cpus;
+    const struct sampler *leader; /* NULL unless it follows one in a group */
+    ARRAY(struct descriptor) descriptors;
+    unsigned users;
+    enum call_graph call_graph;
+};
+
+/* The target's CPUs on which the event counts. `supported` is empty for all. */
+void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
+                         const int_list *supported);
+
+/* `threads` is ignored for a target of whole CPUs. Threads that have ended are passed over. */
+int sampler_open(struct sampler *sampler, const struct target *target, const int_list *threads);
+void sampler_close(struct sampler *sampler);
+/* Closes it for good, and frees what it holds. */
+void sampler_destroy(struct sampler *sampler);
+
+typedef ARRAY(struct ring) ring_list;
+
+/* Sends the records to the ring of each CPU, and gives their ids to `event`. */
+int sampler_connect(const struct sampler *sampler, const ring_list *rings, struct event_set *events,
+                    struct event *event);
+
+void sampler_enable(const struct sampler *sampler, bool enabled);
+
+/* How many of its records have found the ring full, on one CPU. */
+uint64_t sampler_lost(const struct sampler *sampler, int cpu);

@@ -1,0 +1,428 @@
+#include "capture/samplers.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "capture/perf_event.h"
+
+enum phase {
+    PHASE_DECLARING,
+    PHASE_OPEN,
+    PHASE_RUNNING,
+    PHASE_STOPPED,
+};
+
+struct cpu_losses {
+    uint64_t of_closed; /* samplers that can no longer be asked */
+    uint64_t known;
+    uint64_t reported;
+};
+
+struct samplers {
+    struct event_set *events;
+    const struct target *target;
+    const struct sampling *defaults;
+    struct filter_loader loader;
+    ARRAY(struct sampler *) list; /* by event index */
+    struct tracking tracking;
+    struct cpu_losses *losses; /* by CPU number */
+    enum phase phase;
+    bool paused;
+    pthread_mutex_t lock; /* against samplers_stop() */
+};
+
+static int highest_cpu(const struct target *target)
+{
+    return target->online_cpus.items[target->online_cpus.count - 1];
+}
+
+struct samplers *samplers_new(struct event_set *events, const struct target *target,
+                              const struct sampling *defaults, struct filter_loader loader)
+{
+    struct samplers *samplers = xzalloc(sizeof(*samplers));
+
+    samplers->events = events;
+    samplers->target = target;
+    samplers->defaults = defaults;
+    samplers->loader = loader;
+    samplers->losses = xzalloc((highest_cpu(target) + 1) * sizeof(*samplers->losses));
+    pthread_mutex_init(&samplers->lock, NULL);
+    return samplers;
+}
+
+void samplers_free(struct samplers *samplers)
+{
+    if (!samplers)
+        return;
+    array_each (sampler, &samplers->list) {
+        sampler_destroy(*sampler);
+        free(*sampler);
+    }
+    array_free(&samplers->list);
+    tracking_close(&samplers->tracking);
+    pthread_mutex_destroy(&samplers->lock);
+    free(samplers->losses);
+    free(samplers);
+}
+
+static void keep_to_user_space(struct event_spec *spec)
+{
+    static bool told;
+
+    spec->attr.exclude_kernel = spec->attr.exclude_hv = true;
+    if (!told)
+        log_notice("sampling user space only: kernel.perf_event_paranoid keeps the kernel from "
+                   "this user");
+    told = true;
+}
+
+/* Newer kernels refuse an ordinary user a stack that could hold kernel frames. */
+static void confine_stacks(struct perf_event_attr *attr)
+{
+    attr->exclude_callchain_kernel =
+        attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
+}
+
+/* Trying now lets a script, or the default event, fall back to something else. */
+static int try_hardware(struct event_spec *spec)
+{
+    struct perf_event_attr *attr = &spec->attr;
+
+    if (spec->highest_precision)
+        attr->precise_ip = 3;
+    while (!perf_event_try(attr)) {
+        if (!spec->highest_precision || attr->precise_ip == 0)
+            return perf_event_explain(spec->name, attr, 0);
+        attr->precise_ip--;
+    }
+    return 0;
+}
+
+static int complete_attr(const struct samplers *samplers, const struct event_request *request,
+                         struct event_spec *spec)
+{
+    static const struct sampling every_event = {.period = 1};
+    uint32_t type = spec->attr.type;
+
+    if (request->filter && !spec->tracepoint)
+        return fail("a filter is for tracepoints, and %s is none; use a Lua filter hook",
+                    spec->name);
+    if (tracking_base_attr(&spec->attr, samplers->target))
+        return -1;
+    sampling_inherit(&spec->sampling, &request->sampling);
+    if (request->from_script && spec->tracepoint)
+        sampling_inherit(&spec->sampling, &every_event);
+    sampling_inherit(&spec->sampling, samplers->defaults);
+    sampling_apply(&spec->sampling, &spec->attr);
+
+    if (!spec->chose_privilege && !perf_event_support()->kernel_samples)
+        keep_to_user_space(spec);
+    confine_stacks(&spec->attr);
+    if (type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE || type == PERF_TYPE_RAW) {
+        spec->attr.exclude_guest |= !spec->attr.exclude_host;
+        return try_hardware(spec);
+    }
+    return 0;
+}
+
+static bool is_same_sampler(const struct sampler *sampler, const struct event_spec *spec,
+                            const char *filter)
+{
+    struct perf_event_attr attr = sampler->attr;
+
+    attr.enable_on_exec = false;
+    if (probe_event_same(sampler->probe_event, spec->probe_event))
+        attr.config = spec->attr.config;
+    return sampler->users && sampler->program_fd == spec->program_fd &&
+           strcmp(sampler->name, spec->name) == 0 &&
+           strcmp(sampler->filter ?: "", filter ?: "") == 0 &&
+           memcmp((const char *)&attr, (const char *)&spec->attr, sizeof(attr)) == 0;
+}
+
+static int find_same(const struct samplers *samplers, const struct event_spec *spec,
+                     const char *filter)
+{
+    for (size_t i = 0; i < samplers->list.count; i++) {
+        if (is_same_sampler(samplers->list.items[i], spec, filter))
+            return (int)i;
+    }
+    return -1;
+}
+
+static struct sampler *append(struct samplers *samplers, struct event_spec *spec,
+                              const char *filter, const struct sampler *leader)
+{
+    struct event *event = event_set_add(samplers->events, spec->name, &spec->attr);
+    struct sampler *sampler = xzalloc(sizeof(*sampler));
+
+    event->role = samplers->phase == PHASE_DECLARING ? EVENT_RECORDED : EVENT_HOOKS_ONLY;
+    event->group_size = spec->group_size;
+    event->tracepoint = spec->tracepoint;
+    spec->tracepoint = NULL;
+
+    *sampler = (struct sampler){
+        .name = event->name,
+        .attr = spec->attr,
+        .filter = filter ? xstrdup(filter) : NULL,
+        .program_fd = spec->program_fd,
+        .probe_event = spec->probe_event,
+        .leader = leader,
+        .users = 1,
+        .call_graph = spec->sampling.call_graph,
+    };
+    sampler->attr.disabled = !leader;
+    spec->probe_event = NULL;
+    sampler_choose_cpus(sampler, samplers->target, &spec->cpus);
+    array_push(&samplers->list, sampler);
+    return sampler;
+}
+
+static bool waits_for_exec(const struct samplers *samplers)
+{
+    return samplers->target->workload && samplers->phase < PHASE_RUNNING && !samplers->paused;
+}
+
+/* Opens the samplers from index `first` on. */
+static int open_from(struct samplers *samplers, size_t first, const int_list *threads)
+{
+    for (size_t i = first; i < samplers->list.count; i++) {
+        struct sampler *sampler = samplers->list.items[i];
+
+        if (!sampler->users)
+            continue;
+        if (!sampler->cpus.count)
+            return fail("%s does not count on the chosen CPUs; widen -C", sampler->name);
+        sampler->attr.enable_on_exec = waits_for_exec(samplers) && !sampler->leader;
+        if (sampler_open(sampler, samplers->target, threads) ||
+            sampler_connect(sampler, &samplers->tracking.rings, samplers->events,
+                            samplers->events->list.items[i]))
+            return -1;
+    }
+    return 0;
+}
+
+static void enable_from(struct samplers *samplers, size_t first, bool enabled)
+{
+    for (size_t i = first; i < samplers->list.count; i++)
+        sampler_enable(samplers->list.items[i], enabled);
+}
+
+static int open_late(struct samplers *samplers, size_t first)
+{
+    int_list threads = target_threads(samplers->target, samplers->target->inherit);
+    int result = open_from(samplers, first, &threads);
+
+    array_free(&threads);
+    if (result == 0 && samplers->phase == PHASE_RUNNING && !samplers->paused)
+        enable_from(samplers, first, true);
+    return result;
+}
+
+static int add_specs(struct samplers *samplers, event_specs *specs, const char *filter,
+                     int_list *indexes)
+{
+    size_t first = samplers->list.count;
+    const struct sampler *leader = NULL;
+    int members_left = 0;
+
+    array_each (spec, specs) {
+        int same = spec->group_size || members_left ? -1 : find_same(samplers, spec, filter);
+
+        array_push(indexes, same >= 0 ? same : (int)samplers->list.count);
+        if (same >= 0) {
+            samplers->list.items[same]->users++;
+        } else if (members_left) {
+            append(samplers, spec, filter, leader);
+            members_left--;
+        } else {
+            leader = append(samplers, spec, filter, NULL);
+            members_left = MAX(spec->group_size - 1, 0);
+        }
+    }
+    /* Once the recording has stopped there is nothing left to open an event on. */
+    if (samplers->phase == PHASE_DECLARING || samplers->phase == PHASE_STOPPED ||
+        open_late(samplers, first) == 0)
+        return 0;
+    for (size_t i = first; i < samplers->list.count; i++)
+        sampler_destroy(samplers->list.items[i]);
+    return -1;
+}
+
+static int prepare_specs(const struct samplers *samplers, const struct event_request *request,
+                         event_specs *specs)
+{
+    if (event_specs_parse(request->spec, &samplers->loader, specs))
+        return -1;
+    if (request->name && specs->count > 1)
+        return fail("'%s' is %zu events, which cannot share the name '%s'", request->spec,
+                    specs->count, request->name);
+    array_each (spec, specs) {
+        if (request->name) {
+            free(spec->name);
+            spec->name = xstrdup(request->name);
+        }
+        if (event_spec_realize(spec) || complete_attr(samplers, request, spec))
+            return -1;
+    }
+    return 0;
+}
+
+int samplers_add(struct samplers *samplers, const struct event_request *request, int_list *indexes)
+{
+    event_specs specs = {0};
+    int result = prepare_specs(samplers, request, &specs);
+
+    if (result == 0) {
+        pthread_mutex_lock(&samplers->lock);
+        result = add_specs(samplers, &specs, request->filter, indexes);
+        pthread_mutex_unlock(&samplers->lock);
+    }
+    event_specs_free(&specs);
+    return result;
+}
+
+void samplers_suggest_call_graph(struct samplers *samplers, int index,
+                                 const struct sampling *sampling)
+{
+    struct sampler *sampler = samplers->list.items[index];
+
+    if (samplers->phase != PHASE_DECLARING || sampler->call_graph != CALL_GRAPH_UNSET)
+        return;
+    sampler->call_graph = sampling->call_graph;
+    sampling_apply_call_graph(sampling, &sampler->attr);
+    confine_stacks(&sampler->attr);
+    event_set_describe(samplers->events, samplers->events->list.items[index], &sampler->attr);
+}
+
+void samplers_release(struct samplers *samplers, int index)
+{
+    struct sampler *sampler = samplers->list.items[index];
+
+    if (samplers->events->list.items[index]->role != EVENT_HOOKS_ONLY || !sampler->users ||
+        --sampler->users)
+        return;
+    pthread_mutex_lock(&samplers->lock);
+    sampler_enable(sampler, false);
+    array_each (cpu, &sampler->cpus)
+        samplers->losses[*cpu].of_closed += sampler_lost(sampler, *cpu);
+    sampler_destroy(sampler);
+    pthread_mutex_unlock(&samplers->lock);
+}
+
+/* The workload was forked earlier, and keeps its own limit. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/* The first event stands for the tracking event too, so that a file lists only what was asked for.
+ */
+static struct event *tracking_owner(struct samplers *samplers)
+{
+    if (!samplers->list.count) {
+        struct event_spec spec = {.name = "dummy", .attr = samplers->tracking.sampler.attr};
+
+        append(samplers, &spec, NULL, NULL)->users = 0;
+        samplers->events->list.items[0]->role = EVENT_TRACKING;
+    }
+
+    struct event *event = samplers->events->list.items[0];
+    tracking_describe(&samplers->tracking, &event->attr);
+    return event;
+}
+
+int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
+{
+    struct tracking *tracking = &samplers->tracking;
+    struct tracking_options options = {.ring_size = ring_size, .switches = switches};
+    int_list threads = target_threads(samplers->target, false);
+
+    array_each (sampler, &samplers->list) {
+        options.expect_floods |= !(*sampler)->attr.freq || (*sampler)->attr.sample_stack_user;
+        options.data_mappings |= (*sampler)->attr.sample_stack_user != 0;
+    }
+    raise_descriptor_limit();
+
+    bool failed = tracking_open(tracking, samplers->target, &threads, &options) ||
+                  open_from(samplers, 0, &threads) ||
+                  sampler_connect(&tracking->sampler, &tracking->rings, samplers->events,
+                                  tracking_owner(samplers));
+    array_free(&threads);
+    samplers->phase = PHASE_OPEN;
+    return failed ? -1 : 0;
+}
+
+/* An event cannot be told to ignore the exec after all, so a pause before the start reopens it. */
+static int match_pause_at_exec(struct samplers *samplers)
+{
+    bool stale = false;
+
+    array_each (sampler, &samplers->list)
+        stale |= (*sampler)->users && !(*sampler)->leader &&
+                 (*sampler)->attr.enable_on_exec != waits_for_exec(samplers);
+    if (!stale)
+        return 0;
+    array_each (sampler, &samplers->list)
+        sampler_close(*sampler);
+    return open_late(samplers, 0);
+}
+
+int samplers_start(struct samplers *samplers)
+{
+    if (!samplers->target->workload) {
+        sampler_enable(&samplers->tracking.sampler, true);
+        enable_from(samplers, 0, !samplers->paused);
+    } else if (match_pause_at_exec(samplers)) {
+        return -1;
+    }
+    samplers->phase = PHASE_RUNNING;
+    return 0;
+}
+
+void samplers_pause(struct samplers *samplers, bool paused)
+{
+    pthread_mutex_lock(&samplers->lock);
+    if (samplers->phase == PHASE_RUNNING && samplers->paused != paused)
+        enable_from(samplers, 0, !paused);
+    samplers->paused = paused;
+    pthread_mutex_unlock(&samplers->lock);
+}
+
+void samplers_stop(struct samplers *samplers)
+{
+    pthread_mutex_lock(&samplers->lock);
+    enable_from(samplers, 0, false);
+    sampler_enable(&samplers->tracking.sampler, false);
+    samplers->phase = PHASE_STOPPED;
+    pthread_mutex_unlock(&samplers->lock);
+}
+
+struct tracking *samplers_tracking(struct samplers *samplers)
+{
+    return &samplers->tracking;
+}
+
+uint64_t samplers_take_lost(struct samplers *samplers, int cpu, uint64_t most, uint64_t fallback)
+{
+    if (!perf_event_support()->lost_counts || cpu < 0 || cpu > highest_cpu(samplers->target))
+        return fallback;
+
+    struct cpu_losses *losses = &samplers->losses[cpu];
+    if (losses->known - losses->reported < most) {
+        losses->known = losses->of_closed;
+        array_each (sampler, &samplers->list)
+            losses->known += sampler_lost(*sampler, cpu);
+    }
+
+    uint64_t count = MIN(most, losses->known - losses->reported);
+    losses->reported += count;
+    return count;
+}

@@ -1,0 +1,47 @@
+/* All the events of a recording in the kernel: adding, opening, pausing and stopping them. */
+#pragma once
+
+#include "capture/event_spec.h"
+#include "capture/tracking.h"
+
+struct event_request {
+    const char *spec;   /* as for -e */
+    const char *name;   /* NULL to go by the spec */
+    const char *filter; /* for the kernel; may be NULL */
+    struct sampling sampling;
+    bool from_script;
+};
+
+struct samplers;
+
+/* `defaults` is what -F, -c and -g said. The pointers outlive the result. */
+struct samplers *samplers_new(struct event_set *events, const struct target *target,
+                              const struct sampling *defaults, struct filter_loader loader);
+void samplers_free(struct samplers *samplers);
+
+/*
+ * Appends the events' indexes to `indexes`. A request for an event that is there already shares
+ * it. After samplers_open(), an event opens at once and is for hooks only.
+ */
+int samplers_add(struct samplers *samplers, const struct event_request *request, int_list *indexes);
+/* Gives an event that is not open yet the stacks of `sampling`, unless its own were chosen. */
+void samplers_suggest_call_graph(struct samplers *samplers, int index,
+                                 const struct sampling *sampling);
+/* Undoes one samplers_add() of an event that is for hooks only. */
+void samplers_release(struct samplers *samplers, int index);
+
+int samplers_open(struct samplers *samplers, size_t ring_size, bool switches);
+/* With a workload, the kernel starts the events at its exec; otherwise they start now. */
+int samplers_start(struct samplers *samplers);
+void samplers_pause(struct samplers *samplers, bool paused);
+/* For good. Unlike the others, this may be called from any thread. */
+void samplers_stop(struct samplers *samplers);
+
+struct tracking *samplers_tracking(struct samplers *samplers);
+
+/*
+ * How many samples were lost on a CPU since the last call, up to `most`. A LOST record also
+ * counts other records, and the last losses of a recording have none, so the kernel is asked.
+ * Before Linux 6.0 it cannot say, and the answer is `fallback`.
+ */
+uint64_t samplers_take_lost(struct samplers *samplers, int cpu, uint64_t most, uint64_t fallback);

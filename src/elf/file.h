@@ -1,0 +1,29 @@
+/* An open ELF file. It is read, not mapped: a build that truncates it must not be our SIGBUS. */
+#pragma once
+
+#include <gelf.h>
+
+#include "elf/build_id.h"
+
+/* A zeroed one is closed. */
+struct elf_file {
+    Elf *elf;
+    int fd;      /* negative when there is none */
+    void *image; /* what `elf` reads instead */
+    uint64_t inode;
+    struct build_id build_id;
+    unsigned machine;
+};
+
+/* False unless `path` is a regular file in ELF format. */
+bool elf_file_open(struct elf_file *file, const char *path);
+/* The vDSO of this process. */
+bool elf_file_open_vdso(struct elf_file *file);
+/* Gives back the descriptor. What has been read so far stays valid. */
+void elf_file_detach(struct elf_file *file);
+void elf_file_close(struct elf_file *file);
+
+#define AUTO_ELF_FILE __attribute__((cleanup(elf_file_close)))
+
+/* NULL if the file has no such section, or has left out its contents. */
+Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);

@@ -1,0 +1,134 @@
+#include "elf/symbols.h"
+
+#include "base/arch.h"
+#include "base/table.h"
+
+/* PLT entries are 8, 16 or 24 bytes long, and the section does not always say which. */
+#define PLT_ALIGNMENT 8
+#define PLT_USUAL_SIZE 16
+
+static bool is_code(Elf *elf, const GElf_Sym *symbol, const char *name)
+{
+    unsigned type = GELF_ST_TYPE(symbol->st_info);
+    unsigned visibility = GELF_ST_VISIBILITY(symbol->st_other);
+    GElf_Shdr section;
+
+    if (!name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
+        return false;
+    if (type == STT_FUNC || type == STT_GNU_IFUNC)
+        return true;
+
+    /* Assembly often has mere labels. Those with a dollar sign mark Arm's kinds of code. */
+    bool label = type == STT_NOTYPE && *name != '$' && visibility != STV_HIDDEN &&
+                 visibility != STV_INTERNAL;
+
+    return (label || type == STT_OBJECT) &&
+           gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section) &&
+           (section.sh_flags & SHF_EXECINSTR);
+}
+
+static enum binding binding_of(const GElf_Sym *symbol)
+{
+    unsigned binding = GELF_ST_BIND(symbol->st_info);
+
+    if (binding == STB_GLOBAL)
+        return BINDING_GLOBAL;
+    return binding == STB_WEAK ? BINDING_WEAK : BINDING_LOCAL;
+}
+
+static void add_table(struct symtab *symtab, const struct elf_file *file, const char *table)
+{
+    GElf_Shdr header = {0};
+    Elf_Data *data = elf_getdata(elf_file_section(file, table, &header), NULL);
+    GElf_Sym symbol;
+
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
+
+        if (is_code(file->elf, &symbol, name))
+            symtab_add(symtab, name,
+                       (struct symbol){
+                           .start = arch_function_start(file->machine, symbol.st_value),
+                           .size = symbol.st_size,
+                           .binding = binding_of(&symbol),
+                       });
+    }
+}
+
+void elf_symbols_add(struct symtab *symtab, const struct elf_file *file)
+{
+    add_table(symtab, file, ".symtab");
+    add_table(symtab, file, ".dynsym");
+}
+
+/* Fills `by_slot` with a struct symbol for each entry, by the GOT slot that it jumps through. */
+static void find_plt_entries(const struct elf_file *file, const char *section,
+                             struct table *by_slot)
+{
+    GElf_Shdr header = {0};
+    const Elf_Data *data = elf_getdata(elf_file_section(file, section, &header), NULL);
+
+    for (size_t at = 0; data && data->d_buf && at < data->d_size; at += PLT_ALIGNMENT) {
+        size_t size = MIN(MAX(header.sh_entsize, PLT_USUAL_SIZE), data->d_size - at);
+        uint64_t start = header.sh_addr + at;
+        uint64_t slot = arch_plt_slot(file->machine, (uint8_t *)data->d_buf + at, size, start);
+
+        if (slot && !table_get(by_slot, slot)) {
+            struct symbol *entry = xzalloc(sizeof(*entry));
+
+            *entry = (struct symbol){.start = start, .size = size};
+            table_put(by_slot, slot, entry);
+        }
+    }
+}
+
+/* What the loader puts into a slot: a symbol, or what one of the file's own resolvers picks. */
+static const char *target_of(Elf *elf, size_t table, const GElf_Rela *relocation,
+                             struct symtab *functions)
+{
+    Elf_Scn *section = elf_getscn(elf, table);
+    int index = (int)GELF_R_SYM(relocation->r_info);
+    GElf_Shdr header;
+    GElf_Sym symbol;
+
+    if (index == STN_UNDEF)
+        return symtab_find(functions, relocation->r_addend).text;
+    if (!gelf_getshdr(section, &header) || !gelf_getsym(elf_getdata(section, NULL), index, &symbol))
+        return NULL;
+    return elf_strptr(elf, header.sh_link, symbol.st_name);
+}
+
+static void name_plt_entries(struct symtab *plt, const struct elf_file *file, const char *section,
+                             const struct table *by_slot, struct symtab *functions)
+{
+    GElf_Shdr header = {0};
+    Elf_Data *data = elf_getdata(elf_file_section(file, section, &header), NULL);
+    GElf_Rela relocation;
+
+    for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
+        const struct symbol *entry = table_get(by_slot, relocation.r_offset);
+        const char *target =
+            entry ? target_of(file->elf, header.sh_link, &relocation, functions) : NULL;
+
+        if (target) {
+            AUTO_FREE char *name = xformat("%s@plt", target);
+
+            symtab_add(plt, name, *entry);
+        }
+    }
+}
+
+void elf_symbols_add_plt(struct symtab *plt, const struct elf_file *file, struct symtab *functions)
+{
+    static const char *const sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+    struct table by_slot = {0};
+
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        find_plt_entries(file, sections[i], &by_slot);
+    name_plt_entries(plt, file, ".rela.plt", &by_slot, functions);
+    if (plt->symbols.count < by_slot.count)
+        name_plt_entries(plt, file, ".rela.dyn", &by_slot, functions);
+    table_each (slot, &by_slot)
+        free(slot->value);
+    table_free(&by_slot);
+}

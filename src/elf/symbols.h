@@ -1,0 +1,11 @@
+/* The names in an ELF file, at the addresses that it was linked for. */
+#pragma once
+
+#include "elf/file.h"
+#include "elf/symtab.h"
+
+/* Adds the code in .symtab and .dynsym. */
+void elf_symbols_add(struct symtab *symtab, const struct elf_file *file);
+
+/* Adds "name@plt" for each PLT entry. The file's own `functions` name those that lead to them. */
+void elf_symbols_add_plt(struct symtab *plt, const struct elf_file *file, struct symtab *functions);

@@ -1,0 +1,263 @@
+#include "probe/event.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "events/tracepoints.h"
+#include "probe/kernel.h"
+
+#define GROUP_PREFIX "hookperf_"
+/* How many calls a kretprobe follows at once. The default is too few for a function that sleeps. */
+#define MOST_PENDING_RETURNS "4096"
+
+struct probe_event {
+    int lock_fd; /* dynamic_events */
+    char group[32];
+    char name[48];
+    char *text;
+    bool exists;
+};
+
+/* Never with O_TRUNC, which would remove everybody's probes. */
+static int open_list(const char *tracefs, const char *name)
+{
+    AUTO_FREE char *path = xformat("%s/%s", tracefs, name);
+
+    return open(path, O_RDWR | O_APPEND | O_CLOEXEC);
+}
+
+static int command(int fd, const char *line)
+{
+    log_detail("tracefs: %s", line);
+    return write(fd, line, strlen(line)) < 0 ? -1 : 0;
+}
+
+static bool take_lock(int fd, uint32_t number)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = number, .l_len = 1};
+
+    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
+}
+
+static void sweep(const char *tracefs)
+{
+    AUTO_CLOSE int fd = open_list(tracefs, "dynamic_events");
+    AUTO_BUFFER struct buffer list = {0};
+
+    if (fd < 0 || fd_read_all(fd, &list))
+        return;
+    /* A line is KIND:GROUP/NAME and a definition. */
+    for (char *rest = list.bytes, *line; (line = strsep(&rest, "\n"));) {
+        const char *event = strchr(strsep(&line, " "), ':');
+        char *end;
+
+        if (!event || !starts_with(event + 1, GROUP_PREFIX))
+            continue;
+
+        const char *digits = event + 1 + strlen(GROUP_PREFIX);
+        uint32_t number = strtoul(digits, &end, 16);
+        AUTO_FREE char *removal = xformat("-%s", event);
+        if (end == digits + 8 && *end == '/' && take_lock(fd, number))
+            command(fd, removal);
+    }
+}
+
+void probe_events_sweep(void)
+{
+    /* Asking libtracefs for the place would mount it. */
+    sweep("/sys/kernel/tracing");
+}
+
+static void append_place(struct buffer *line, const struct place *place)
+{
+    for (int i = place->loads - 1; i >= 0; i--)
+        buffer_printf(line, "%+" PRId64 "(", place->offsets[i]);
+    if (place->base == BASE_CONSTANT)
+        buffer_printf(line, "\\%" PRId64, place->constant);
+    else
+        buffer_printf(line, "%%%s", abi_register_name(place->base));
+    for (int i = 0; i < place->loads; i++)
+        buffer_printf(line, ")");
+}
+
+static void append_fetch(struct buffer *line, const struct fetch *fetch)
+{
+    const char *letter = fetch->kind == FETCH_ADDRESS ? "x" : fetch->is_signed ? "s" : "u";
+
+    buffer_printf(line, " %s=", fetch->name);
+    append_place(line, &fetch->place);
+    if (fetch->kind == FETCH_STRING)
+        buffer_printf(line, ":string");
+    else if (fetch->bits)
+        buffer_printf(line, ":b%u@%u/%u", fetch->bits, fetch->shift, fetch->size * 8);
+    else
+        buffer_printf(line, ":%s%u", letter, fetch->size * 8);
+}
+
+static int explain_refusal(const struct probe *probe)
+{
+    if (probe->spec.kind == PROBE_KERNEL)
+        return kernel_explain_refusal(probe->where);
+    if (errno == EACCES || errno == EPERM)
+        return fail("no permission to add a uprobe; run as root");
+    return fail("the kernel refuses the uprobe: %m; it needs CONFIG_UPROBE_EVENTS. -v shows the "
+                "definition, and error_log in tracefs may say more");
+}
+
+static int define_sites(struct probe_event *event, const struct probe *probe, const char *tracefs)
+{
+    bool in_kernel = probe->spec.kind == PROBE_KERNEL;
+    const char *kind = !probe->spec.at_return ? "p" : in_kernel ? "r" MOST_PENDING_RETURNS : "r";
+    /* A definition has no way to quote a path. */
+    AUTO_CLOSE int binary =
+        strpbrk(probe->where, " \t\n#") ? open(probe->where, O_PATH | O_CLOEXEC) : -1;
+    AUTO_FREE char *where =
+        binary < 0 ? xstrdup(probe->where) : xformat("/proc/self/fd/%d", binary);
+    AUTO_CLOSE int fd = open_list(tracefs, in_kernel ? "kprobe_events" : "uprobe_events");
+
+    array_each (site, &probe->sites) {
+        AUTO_BUFFER struct buffer line = {0};
+
+        if (fd < 0)
+            return explain_refusal(probe);
+        buffer_printf(&line, "%s:%s/%s %s%c0x%" PRIx64, kind, event->group, event->name, where,
+                      in_kernel ? '+' : ':', site->offset);
+        if (site->semaphore)
+            buffer_printf(&line, "(0x%" PRIx64 ")", site->semaphore);
+        array_each (fetch, &site->fetches)
+            append_fetch(&line, fetch);
+        if (command(fd, line.bytes))
+            return explain_refusal(probe);
+        event->exists = true;
+    }
+    return 0;
+}
+
+static int claim_name(struct probe_event *event, const struct probe *probe, const char *tracefs)
+{
+    uint32_t number = (uint32_t)clock_now();
+
+    event->lock_fd = open_list(tracefs, "dynamic_events");
+    if (event->lock_fd < 0)
+        return explain_refusal(probe);
+    getrandom(&number, sizeof(number), GRND_NONBLOCK);
+    for (; !take_lock(event->lock_fd, number); number++) {
+        if (errno != EAGAIN)
+            return fail_errno("cannot lock %s/dynamic_events", tracefs);
+    }
+    snprintf(event->group, sizeof(event->group), GROUP_PREFIX "%08" PRIx32, number);
+    snprintf(event->name, sizeof(event->name), "%s", probe->spec.function);
+    for (char *at = event->name; *at; at++) {
+        if (at == event->name ? !isalpha((unsigned char)*at) : !isalnum((unsigned char)*at))
+            *at = '_';
+    }
+    return 0;
+}
+
+/* Replaces the first `old` after `landmark`, if there is one. */
+static void replace_after(char **text, const char *landmark, const char *old, const char *new)
+{
+    const char *start = strstr(*text, landmark);
+    const char *at = start ? strstr(start, old) : NULL;
+
+    if (!at)
+        return;
+
+    char *changed = xformat("%.*s%s%s", (int)(at - *text), *text, new, at + strlen(old));
+    free(*text);
+    *text = changed;
+}
+
+/* perf prints whatever is narrower than an int without its sign, so the format has to restore it.
+ */
+static void print_with_sign(char **format, const char *name, unsigned bits)
+{
+    AUTO_FREE char *label = xformat(" %s=%%", name);
+    AUTO_FREE char *value = xformat(", REC->%s,", name);
+    AUTO_FREE char *extended = xformat(", (REC->%s & 0x%llx) ? REC->%s - 0x%llx : REC->%s,", name,
+                                       1ULL << (bits - 1), name, 2ULL << (bits - 1), name);
+    const char *old = strstr(*format, label);
+
+    if (!old)
+        return;
+
+    AUTO_FREE char *conversion = xstrndup(old, 1 + strcspn(old + 1, " \""));
+    AUTO_FREE char *signed_conversion = xformat("%slld", label);
+    replace_after(format, "print fmt:", conversion, signed_conversion);
+    replace_after(format, "print fmt:", value, extended);
+}
+
+/* The kernel's bit-fields are all unsigned. tracepoint_parse() takes a type such as s5 for one. */
+static void declare_bits(char **format, const struct fetch *fetch)
+{
+    AUTO_FREE char *old = xformat("field:u%u %s;", fetch->size * 8, fetch->name);
+    AUTO_FREE char *new = xformat("field:s%u %s;", fetch->bits, fetch->name);
+
+    replace_after(format, "format:", old, new);
+}
+
+static struct tracepoint *with_signs(const struct tracepoint *tracepoint, const struct probe *probe)
+{
+    AUTO_FREE char *format = xstrdup(tracepoint->format);
+
+    /* For the time being, the last value ends as the others do. */
+    replace_after(&format, "print fmt:", "\n", ",\n");
+    array_each (fetch, &probe->sites.items[0].fetches) {
+        if (fetch->is_signed && (fetch->bits || fetch->size < sizeof(int)))
+            print_with_sign(&format, fetch->name, fetch->bits ?: fetch->size * 8);
+        if (fetch->is_signed && fetch->bits)
+            declare_bits(&format, fetch);
+    }
+    replace_after(&format, "print fmt:", ",\n", "\n");
+    return tracepoint_parse(tracepoint->system, format);
+}
+
+struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint)
+{
+    struct probe_event *event = xzalloc(sizeof(*event));
+    const char *tracefs = tracepoints_directory();
+    tracepoint_list found = {0};
+
+    event->lock_fd = -1;
+    event->text = xstrdup(probe->text);
+    if (tracefs)
+        sweep(tracefs);
+    if (!tracefs || claim_name(event, probe, tracefs) || define_sites(event, probe, tracefs) ||
+        tracepoints_find(event->group, event->name, &found)) {
+        fail_within("event '%s'", probe->spec.name);
+        probe_event_remove(event);
+        return NULL;
+    }
+    *tracepoint = with_signs(found.items[0], probe);
+    tracepoint_free(found.items[0]);
+    array_free(&found);
+    return event;
+}
+
+void probe_event_remove(struct probe_event *event)
+{
+    if (!event)
+        return;
+
+    AUTO_FREE char *removal = xformat("-:%s/%s", event->group, event->name);
+    if (event->exists && command(event->lock_fd, removal))
+        log_notice("cannot remove the probe %s/%s: %m; the next run will", event->group,
+                   event->name);
+    close_indirect(&event->lock_fd);
+    free(event->text);
+    free(event);
+}
+
+bool probe_event_same(const struct probe_event *a, const struct probe_event *b)
+{
+    return a && b && strcmp(a->text, b->text) == 0;
+}

@@ -1,0 +1,23 @@
+/*
+ * Probes as dynamic events in tracefs. Those outlive their maker, so each has a random number in
+ * its name, and its maker locks that byte of `dynamic_events`. A lock ends with its process and is
+ * seen from every namespace: an event without one was left by a run that was killed.
+ */
+#pragma once
+
+#include "probe/probe.h"
+#include "stream/tracepoint.h"
+
+struct probe_event;
+
+/* The caller owns `tracepoint`, which describes the new event. */
+struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint);
+/* Call once its descriptors are closed. */
+void probe_event_remove(struct probe_event *event);
+
+/* Whether it was made from the same text. */
+bool probe_event_same(const struct probe_event *a, const struct probe_event *b);
+
+/* Removes what killed runs left. Does nothing unless tracefs is in its usual place, and writable.
+ */
+void probe_events_sweep(void);

@@ -1,0 +1,312 @@
+#include "probe/fetch.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/text.h"
+
+#define WORD_BITS 64
+#define LONGEST_LIST 2000
+#define MOST_ANONYMOUS_MEMBERS 1024 /* ends the search in debugging information that loops */
+
+/* A value on the way along an expression. */
+struct walk {
+    struct variable value;
+    char text[256];      /* the expression so far */
+    uint64_t bit_offset; /* from its place */
+    unsigned bits;
+};
+
+struct variable *variable_add(variable_list *variables, const char *name, struct place place)
+{
+    array_push(variables, (struct variable){
+                              .size = sizeof(uint64_t),
+                              .place = place,
+                              .second_register = NO_REGISTER,
+                          });
+
+    struct variable *variable = &variables->items[variables->count - 1];
+    snprintf(variable->name, sizeof(variable->name), "%s", name);
+    return variable;
+}
+
+struct variable *variable_find(const variable_list *variables, const char *name)
+{
+    array_each (variable, variables) {
+        if (strcmp(variable->name, name) == 0)
+            return variable;
+    }
+    return NULL;
+}
+
+static size_t identifier_length(const char *text)
+{
+    size_t length = 0;
+
+    while (text[length] == '_' || isalpha((unsigned char)text[length]) ||
+           (length && isdigit((unsigned char)text[length])))
+        length++;
+    return length;
+}
+
+static void list_name(struct buffer *list, struct suggestion *suggestion, const char *name)
+{
+    if (!*name)
+        return;
+    suggestion_consider(suggestion, name);
+    if (list->size < LONGEST_LIST)
+        buffer_printf(list, "%s%s", list->size ? ", " : "", name);
+    else if (!ends_with(list->bytes, "..."))
+        buffer_printf(list, ", ...");
+}
+
+static int fail_variable(const char *name, const variable_list *variables, const char *note)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    struct suggestion suggestion = {.typed = name};
+
+    array_each (variable, variables)
+        list_name(&names, &suggestion, variable->name);
+    return fail("there is no argument '%s'%s; %s%sthe arguments are: %s", name, suggestion.hint,
+                note ?: "", note ? "; " : "", names.size ? names.bytes : "none");
+}
+
+/* The members of an anonymous member count as the struct's own. */
+static c_members flat_members(const struct c_type *type)
+{
+    c_members members = type_members(type);
+
+    for (size_t i = 0, opened = 0; i < members.count; i++) {
+        struct c_member outer = members.items[i];
+        struct c_type inner =
+            *outer.name ? (struct c_type){.kind = C_VOID} : type_describe(outer.type);
+
+        if (inner.kind != C_STRUCT || opened++ > MOST_ANONYMOUS_MEMBERS)
+            continue;
+
+        c_members more = type_members(&inner);
+        array_each (member, &more) {
+            member->bit_offset += outer.bit_offset;
+            array_push(&members, *member);
+        }
+        array_free(&more);
+    }
+    return members;
+}
+
+/* An empty `name` is never found, and so asks for the list. */
+static int find_member(const struct walk *walk, const struct c_type *type, const char *name,
+                       struct c_member *found)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    struct suggestion suggestion = {.typed = name};
+    c_members members = flat_members(type);
+
+    *found = (struct c_member){0};
+    array_each (member, &members) {
+        list_name(&names, &suggestion, member->name);
+        if (!found->name && *name && strcmp(member->name, name) == 0)
+            *found = *member;
+    }
+    array_free(&members);
+    if (found->name)
+        return 0;
+    if (!names.size)
+        return fail("the debugging information has no members for '%s'; build the file that "
+                    "defines struct %s with -g",
+                    walk->text, type->name ?: "");
+    if (!*name)
+        return fail("'%s' is a struct; name one of its members: %s", walk->text, names.bytes);
+    return fail("'%s' has no member '%s'%s; its members are: %s", walk->text, name, suggestion.hint,
+                names.bytes);
+}
+
+/* Moves the place up to the value, leaving less than a byte or a register's width to go. */
+static int settle(struct walk *walk)
+{
+    struct place *place = &walk->value.place;
+
+    if (place->loads) {
+        place->offsets[place->loads - 1] += (int64_t)(walk->bit_offset / 8);
+        walk->bit_offset %= 8;
+    } else if (walk->bit_offset >= WORD_BITS) {
+        place->base = walk->value.second_register;
+        walk->bit_offset -= WORD_BITS;
+    }
+    if (place->base == NO_REGISTER)
+        return fail("'%s' is in a floating-point register, which probes cannot read", walk->text);
+    return 0;
+}
+
+static int follow_pointer(struct walk *walk)
+{
+    struct place *place = &walk->value.place;
+
+    if (settle(walk))
+        return -1;
+    if (place->loads == MOST_LOADS)
+        return fail("it follows more than %d pointers", MOST_LOADS);
+    place->offsets[place->loads++] = 0;
+    return 0;
+}
+
+static int step(struct walk *walk, bool through_pointer, const char *name)
+{
+    struct c_type type = type_describe(walk->value.type);
+    bool is_pointer = type.kind == C_POINTER;
+    struct c_member member;
+
+    if (!walk->value.type.reader)
+        return fail("the type of '%s' is not known, so it has no members; start from a "
+                    "parameter's name, which needs debugging information (-g)",
+                    walk->text);
+    if (is_pointer)
+        type = type_describe(type.target);
+    if (type.kind != C_STRUCT)
+        return fail("'%s' is neither a struct nor a pointer to one, so it has no member '%s'",
+                    walk->text, name);
+    if (is_pointer != through_pointer)
+        return fail("'%s' is %s; write %s%s%s", walk->text, is_pointer ? "a pointer" : "a struct",
+                    walk->text, is_pointer ? "->" : ".", name);
+    if (find_member(walk, &type, name, &member) || (is_pointer && follow_pointer(walk)))
+        return -1;
+    walk->value.type = member.type;
+    walk->bit_offset += member.bit_offset;
+    walk->bits = member.bits;
+    return 0;
+}
+
+static int walk_along(struct walk *walk, const char *expression, const variable_list *variables,
+                      const char *note, struct fetch *fetch)
+{
+    for (const char *at = expression; at == expression || *at;) {
+        size_t separator = at == expression ? 0 : starts_with(at, "->") ? 2 : *at == '.';
+        size_t length = identifier_length(at + separator);
+        AUTO_FREE char *name = xstrndup(at + separator, length);
+
+        if (!length)
+            return fail("it is not well formed; write a name, then any ->MEMBER and .MEMBER");
+        if (separator) {
+            if (step(walk, separator == 2, name))
+                return -1;
+        } else {
+            const struct variable *variable = variable_find(variables, name);
+
+            if (!variable)
+                return fail_variable(name, variables, note);
+            if (variable->absence)
+                return fail("'%s' %s", name, variable->absence);
+            walk->value = *variable;
+        }
+        at += separator + length;
+        snprintf(walk->text, sizeof(walk->text), "%.*s", (int)(at - expression), expression);
+        snprintf(fetch->name, sizeof(fetch->name), "%s", name);
+    }
+    return 0;
+}
+
+static int choose_type(struct fetch *fetch, const struct walk *walk, const struct c_type *type)
+{
+    if (!walk->value.type.reader) {
+        fetch->size = walk->value.size;
+        fetch->is_signed = walk->value.is_signed;
+    } else if ((type->kind == C_POINTER || type->kind == C_ARRAY) &&
+               type_describe(type->target).is_char) {
+        fetch->kind = FETCH_STRING;
+    } else if (type->kind == C_POINTER || (type->kind == C_INTEGER && type->size <= 8)) {
+        fetch->kind = type->kind == C_POINTER ? FETCH_ADDRESS : FETCH_NUMBER;
+        fetch->size = type->size;
+        fetch->is_signed = type->is_signed;
+    } else if (type->kind == C_STRUCT) {
+        return find_member(walk, type, "", &(struct c_member){0});
+    } else {
+        return fail("'%s' is %s; only integers, pointers and strings can be fetched", walk->text,
+                    type->kind == C_FLOAT   ? "a floating-point number"
+                    : type->kind == C_ARRAY ? "an array"
+                                            : "of another type");
+    }
+    return 0;
+}
+
+static int cast(struct fetch *fetch, const char *name)
+{
+    uint64_t bits;
+
+    if (strcmp(name, "string") == 0) {
+        fetch->kind = FETCH_STRING;
+        return 0;
+    }
+    if (!*name || !strchr("sux", *name) || parse_unsigned(name + 1, &bits) ||
+        (bits != 8 && bits != 16 && bits != 32 && bits != 64))
+        return fail("unknown type '%s'; use string, or s, u or x with 8, 16, 32 or 64", name);
+    fetch->kind = *name == 'x' ? FETCH_ADDRESS : FETCH_NUMBER;
+    fetch->is_signed = *name == 's';
+    fetch->size = bits / 8;
+    return 0;
+}
+
+static int locate_string(struct fetch *fetch, struct walk *walk, const struct c_type *type)
+{
+    fetch->size = 0;
+    fetch->is_signed = false;
+    if (type->kind != C_ARRAY)
+        return follow_pointer(walk);
+    if (!walk->value.place.loads)
+        return fail("'%s' is passed in a register, where it cannot be read as a string",
+                    walk->text);
+    return settle(walk);
+}
+
+static int locate_number(struct fetch *fetch, struct walk *walk)
+{
+    if (settle(walk))
+        return -1;
+    if (!walk->bits && !walk->bit_offset)
+        return 0;
+    fetch->shift = walk->bit_offset;
+    fetch->bits = walk->bits ?: fetch->size * 8;
+    if (fetch->shift + fetch->bits > WORD_BITS)
+        return fail("'%s' lies across two words, and cannot be fetched", walk->text);
+    for (fetch->size = 1; fetch->size * 8 < fetch->shift + fetch->bits;)
+        fetch->size *= 2;
+    return 0;
+}
+
+int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *variables,
+               const char *note)
+{
+    AUTO_FREE char *copy = xstrdup(argument);
+    char *type_name = copy;
+    const char *name = strchr(copy, '=') ? strsep(&type_name, "=") : NULL;
+    const char *expression = strsep(&type_name, ":");
+    struct walk walk = {0};
+
+    *fetch = (struct fetch){0};
+    if (name && (!*name || name[identifier_length(name)] || strlen(name) >= sizeof(fetch->name)))
+        return fail("'%s' cannot name a field; use up to 31 letters, digits and _", name);
+    if (walk_along(&walk, expression, variables, note, fetch))
+        return -1;
+    if (name)
+        snprintf(fetch->name, sizeof(fetch->name), "%s", name);
+
+    struct c_type type = type_describe(walk.value.type);
+    if ((type_name ? cast(fetch, type_name) : choose_type(fetch, &walk, &type)) ||
+        (fetch->kind == FETCH_STRING ? locate_string(fetch, &walk, &type)
+                                     : locate_number(fetch, &walk)))
+        return -1;
+    fetch->place = walk.value.place;
+    return 0;
+}
+
+bool fetch_same_type(const struct fetch *a, const struct fetch *b)
+{
+    return a->kind == b->kind && a->size == b->size && a->is_signed == b->is_signed &&
+           !a->bits == !b->bits;
+}
+
+bool fetch_equal(const struct fetch *a, const struct fetch *b)
+{
+    return fetch_same_type(a, b) && a->shift == b->shift && a->bits == b->bits &&
+           memcmp(&a->place, &b->place, sizeof(a->place)) == 0;
+}

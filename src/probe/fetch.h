@@ -1,0 +1,59 @@
+/* From an expression such as `file->f_path.dentry` to the loads that get its value. */
+#pragma once
+
+#include "probe/abi.h"
+#include "probe/types.h"
+
+/* The kernel's probes take a few more steps than this, and need them for storing the value. */
+#define MOST_LOADS 12
+
+#define BASE_CONSTANT (-2)
+
+/* Start with a register or a constant; then each load gives *(value + offset). */
+struct place {
+    int base; /* a register, or BASE_CONSTANT */
+    int loads;
+    int64_t constant;
+    int64_t offsets[MOST_LOADS];
+};
+
+enum fetch_kind {
+    FETCH_NUMBER,
+    FETCH_ADDRESS, /* a number that is shown in hexadecimal */
+    FETCH_STRING,  /* the text that starts where the last load would read */
+};
+
+struct fetch {
+    char name[32];
+    struct place place;
+    enum fetch_kind kind;
+    unsigned size; /* of the last load; the others are of pointers */
+    bool is_signed;
+    unsigned shift, bits; /* the part of those bytes that is the value; zeros for all */
+};
+
+typedef ARRAY(struct fetch) fetch_list;
+
+/* What an expression can start with. */
+struct variable {
+    char name[64];
+    struct type_ref type;
+    unsigned size; /* with `is_signed`, stands in for a type that is not known */
+    bool is_signed;
+    struct place place;
+    int second_register; /* for the second word of a struct */
+    const char *absence; /* why it cannot be fetched; else NULL */
+};
+
+typedef ARRAY(struct variable) variable_list;
+
+/* Appends a 64-bit variable of no known type, for the caller to adjust. */
+struct variable *variable_add(variable_list *variables, const char *name, struct place place);
+struct variable *variable_find(const variable_list *variables, const char *name);
+
+/* `argument` is [NAME=]EXPRESSION[:TYPE]. `note` is added to the message for an unknown name. */
+int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *variables,
+               const char *note);
+
+bool fetch_same_type(const struct fetch *a, const struct fetch *b);
+bool fetch_equal(const struct fetch *a, const struct fetch *b);

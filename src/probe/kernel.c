@@ -1,0 +1,132 @@
+#include "probe/kernel.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "events/tracepoints.h"
+#include "probe/call.h"
+
+#define WRAPPER_PREFIX ABI_SYSCALL_PREFIX "sys_"
+
+char *kernel_symbol_for(const char *function)
+{
+    return xformat("%s%s", starts_with(function, "sys_") ? ABI_SYSCALL_PREFIX : "", function);
+}
+
+static const char *short_name(const char *symbol)
+{
+    return symbol + (starts_with(symbol, WRAPPER_PREFIX) ? strlen(ABI_SYSCALL_PREFIX) : 0);
+}
+
+int kernel_check_symbol(const char *symbol)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct suggestion suggestion = {.typed = short_name(symbol)};
+    size_t length = strlen(suggestion.typed);
+    const char *clone = NULL;
+
+    if (file_read("/proc/kallsyms", &text))
+        return -1;
+    for (char *rest = text.bytes, *line; (line = strsep(&rest, "\n"));) {
+        char *kind = strchr(line, ' ');
+
+        if (!kind || strlen(kind) < 4 || !strchr("tTwW", kind[1]))
+            continue;
+        kind[3 + strcspn(kind + 3, "\t")] = '\0';
+
+        const char *name = short_name(kind + 3);
+        if (strcmp(kind + 3, symbol) == 0)
+            return 0;
+        if (starts_with(name, suggestion.typed) && name[length] == '.' && !strstr(name, ".cold"))
+            clone = name;
+        else if (labs((long)strlen(name) - (long)length) <= 2)
+            suggestion_consider(&suggestion, name);
+    }
+    if (clone)
+        return fail("the compiler turned the kernel's '%s' into '%s'; probe that", symbol, clone);
+    return fail("the kernel has no function '%s'%s; it may be inlined, or in a module that is not "
+                "loaded. /proc/kallsyms lists them all",
+                suggestion.typed, suggestion.hint);
+}
+
+/* A wrapper's only parameter points to the registers that the caller of the system call set. */
+static struct place syscall_place(int index)
+{
+    return (struct place){
+        .base = abi_argument_register(0),
+        .loads = 1,
+        .offsets = {abi_register_offset(abi_syscall_register(index))},
+    };
+}
+
+/* BTF lacks them, but the call's tracepoint has a line "field:TYPE NAME;" for each. */
+static void add_syscall_parameters(struct kernel_types *types, const char *call,
+                                   variable_list *variables)
+{
+    AUTO_FREE char *format = file_read_text("%s/events/syscalls/sys_enter_%s/format",
+                                            tracepoints_directory() ?: "", call);
+    char *at = format ? strstr(format, "__syscall_nr;") : NULL;
+
+    for (int i = 0; at && i < ABI_ARGUMENTS && (at = strstr(at, "field:")); i++) {
+        char *type = strsep(&at, ";") + strlen("field:");
+        char *space = strrchr(type, ' ');
+
+        if (!space || starts_with(type, "__data_loc"))
+            break;
+        *space = '\0';
+        variable_add(variables, space + 1, syscall_place(i))->type =
+            kernel_types_parse(types, type);
+    }
+}
+
+static void add_syscall_registers(variable_list *variables)
+{
+    size_t first = variables->count;
+
+    call_add_registers(variables, true);
+    for (int i = 0; i < ABI_ARGUMENTS; i++)
+        variables->items[first + i].place = syscall_place(i);
+}
+
+bool kernel_add_variables(struct kernel_types *types, const char *symbol, bool at_return,
+                          variable_list *variables)
+{
+    c_members parameters = {0};
+    struct type_ref result = {0};
+    bool is_described = kernel_types_function(types, symbol, &parameters, &result);
+
+    if (at_return) {
+        call_add_result(variables, result);
+    } else if (starts_with(symbol, WRAPPER_PREFIX)) {
+        add_syscall_parameters(types, symbol + strlen(WRAPPER_PREFIX), variables);
+        is_described |= variables->count > 0;
+        add_syscall_registers(variables);
+        call_add_parameters(variables, &parameters, result);
+    } else {
+        call_add_parameters(variables, &parameters, result);
+        call_add_registers(variables, false);
+    }
+    array_free(&parameters);
+    return is_described;
+}
+
+int kernel_explain_refusal(const char *symbol)
+{
+    int error = errno;
+
+    if (access("/sys/bus/event_source/devices/kprobe", F_OK))
+        return fail("this kernel has no kprobes (CONFIG_KPROBE_EVENTS); use a tracepoint");
+    if (error == EACCES || error == EPERM)
+        return fail(
+            "no permission to add a kprobe; run as root, on a kernel that is not locked down");
+    if (error == EADDRNOTAVAIL)
+        return fail("several of the kernel's functions are named '%s'; probe a caller", symbol);
+    if (kernel_check_symbol(symbol))
+        return -1;
+    return fail("the kernel refuses a probe there: %s; some functions cannot be traced, so try a "
+                "caller. error_log in tracefs may say more",
+                strerror(error));
+}

@@ -1,0 +1,136 @@
+#include "probe/usdt.h"
+
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/text.h"
+
+#define NOTE_OWNER "stapsdt"
+#define NOTE_TYPE 3
+#define LONGEST_LIST 2000
+
+/* Three addresses, the second of which only prelinking needed, and three strings. */
+static bool parse_note(const char *bytes, size_t size, struct usdt_note *note)
+{
+    const char **texts[] = {&note->provider, &note->name, &note->operands};
+    uint64_t addresses[3];
+    size_t at = sizeof(addresses);
+
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (at >= size || !memchr(bytes + at, '\0', size - at))
+            return false;
+        *texts[i] = bytes + at;
+        at += strlen(bytes + at) + 1;
+    }
+    memcpy(addresses, bytes, sizeof(addresses));
+    note->address = addresses[0];
+    note->semaphore = addresses[2];
+    return true;
+}
+
+static void read_notes(Elf_Data *data, usdt_notes *notes)
+{
+    size_t owner, contents;
+    struct usdt_note note;
+    GElf_Nhdr header;
+
+    for (size_t at = 0; data && (at = gelf_getnote(data, at, &header, &owner, &contents));) {
+        const char *bytes = data->d_buf;
+
+        if (header.n_type == NOTE_TYPE && header.n_namesz == sizeof(NOTE_OWNER) &&
+            memcmp(bytes + owner, NOTE_OWNER, sizeof(NOTE_OWNER)) == 0 &&
+            parse_note(bytes + contents, header.n_descsz, &note))
+            array_push(notes, note);
+    }
+}
+
+static int fail_unknown(const struct binary *binary, const usdt_notes *all, const char *typed)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    struct suggestion suggestion = {.typed = typed};
+
+    array_each (note, all) {
+        AUTO_FREE char *name = xformat(" %s:%s,", note->provider, note->name);
+
+        if (!strstr(buffer_text(&names), name) && names.size < LONGEST_LIST)
+            buffer_printf(&names, "%s", name);
+        name[strlen(name) - 1] = '\0';
+        suggestion_consider(&suggestion, name + 1);
+    }
+    if (!names.size)
+        return fail("%s has no static probes; use a uprobe on a function", binary->path);
+    return fail("%s has no static probe '%s'%s; it has:%.*s", binary->path, typed, suggestion.hint,
+                (int)names.size - 1, names.bytes);
+}
+
+int usdt_find(const struct binary *binary, const char *provider, const char *name,
+              usdt_notes *found)
+{
+    AUTO_FREE char *typed = xformat("%s:%s", provider, name);
+    usdt_notes all = {0};
+    GElf_Shdr header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE)
+            read_notes(elf_getdata(section, NULL), &all);
+    }
+    array_each (note, &all) {
+        /* The linker zeroes the address of a probe in code that it discarded. */
+        if (note->address && strcmp(note->provider, provider) == 0 && strcmp(note->name, name) == 0)
+            array_push(found, *note);
+    }
+
+    int result = found->count ? 0 : fail_unknown(binary, &all, typed);
+    array_free(&all);
+    return result;
+}
+
+/* `text` is SIZE@OPERAND, where a negative size means a signed value. */
+static bool parse_argument(const struct binary *binary, const struct usdt_note *note,
+                           const char *text, struct variable *variable)
+{
+    struct abi_operand operand;
+    char *rest;
+    long size = strtol(text, &rest, 10);
+
+    variable->is_signed = size < 0;
+    variable->size = size >= -8 && size <= 8 ? labs(size) : 0;
+    if (*rest != '@' || __builtin_popcount(variable->size) != 1 ||
+        !abi_parse_operand(rest + 1, &operand))
+        return false;
+    if (*operand.symbol) {
+        uint64_t address = binary_find_variable(binary, operand.symbol);
+
+        if (!address)
+            return false;
+        operand.number += (int64_t)(address - note->address);
+    }
+    if (operand.in_memory)
+        variable->place = (struct place){operand.base, .loads = 1, .offsets = {operand.number}};
+    else if (operand.base == NO_REGISTER)
+        variable->place = (struct place){BASE_CONSTANT, .constant = operand.number};
+    else
+        variable->place = (struct place){.base = operand.base};
+    return true;
+}
+
+void usdt_add_arguments(const struct binary *binary, const struct usdt_note *note,
+                        variable_list *variables)
+{
+    for (const char *at = note->operands; *(at += strspn(at, " "));) {
+        size_t length = 0;
+        char name[32];
+
+        /* A space after a comma is inside an operand. */
+        while (at[length] && (at[length] != ' ' || at[length - 1] == ','))
+            length++;
+        snprintf(name, sizeof(name), "arg%zu", variables->count + 1);
+
+        AUTO_FREE char *text = xstrndup(at, length);
+        struct variable *variable = variable_add(variables, name, (struct place){0});
+        if (!parse_argument(binary, note, text, variable))
+            variable->absence = "is a floating-point number, or at an address that a probe cannot "
+                                "compute; `readelf -n` shows where";
+        at += length;
+    }
+}

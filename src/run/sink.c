@@ -1,0 +1,329 @@
+#include "run/sink.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "stream/restate.h"
+
+struct sink {
+    const struct event_set *events;
+    const struct tasks *tasks;
+    const struct sink_options *options;
+    const struct features *features; /* NULL until the recording has begun */
+    struct window *window;
+
+    char *path;
+    struct writer *writer;
+    uint64_t file_start_time;
+    uint64_t file_samples;
+    uint64_t earlier_bytes;
+    uint64_t retired_files;
+    string_list series; /* the rotated files that still exist, oldest first */
+    int rotation_error;
+    char *rotation_failure;
+
+    ARRAY(struct finished_file) finished;
+};
+
+struct sink *sink_new(const struct event_set *events, const struct tasks *tasks)
+{
+    static const struct sink_options none;
+    struct sink *sink = xzalloc(sizeof(*sink));
+
+    sink->events = events;
+    sink->tasks = tasks;
+    sink->options = &none;
+    return sink;
+}
+
+void sink_free(struct sink *sink)
+{
+    if (!sink)
+        return;
+    writer_free(sink->writer);
+    window_free(sink->window);
+    array_each (file, &sink->finished)
+        free(file->path);
+    array_free(&sink->finished);
+    string_list_free(&sink->series);
+    free(sink->rotation_failure);
+    free(sink->path);
+    free(sink);
+}
+
+static void restate_into(const struct sink *sink, struct buffer *records)
+{
+    restate_tasks(&(struct encoder){.out = records, .event = sink->events->list.items[0]},
+                  sink->tasks);
+}
+
+void sink_keep_last(struct sink *sink, struct extent extent)
+{
+    const struct extent *chosen = &sink->options->keep_last;
+    AUTO_BUFFER struct buffer present = {0};
+
+    if (!sink->window && sink->features)
+        restate_into(sink, &present);
+    sink->window = sink->window ?: window_new(sink->events, sink->tasks->dsos);
+    window_resize(sink->window, chosen->time || chosen->size ? *chosen : extent);
+    if (present.size)
+        window_append(sink->window, present.bytes, present.size);
+}
+
+bool sink_keeps_window(const struct sink *sink)
+{
+    return sink->window;
+}
+
+/* Better to fail now than on the day that the snapshot is needed. */
+static int check_snapshot_place(const char *base)
+{
+    AUTO_FREE char *name = xformat("%s.0", base);
+    struct output trial;
+    int result = output_open(&trial, name, -1);
+
+    output_close(&trial);
+    return result;
+}
+
+int sink_open(struct sink *sink, const struct sink_options *options, const char *path,
+              int stdout_fd)
+{
+    sink->options = options;
+    if (options->keep_last.time || options->keep_last.size)
+        sink_keep_last(sink, options->keep_last);
+    if (!path)
+        return sink->window && options->output ? check_snapshot_place(options->output) : 0;
+    sink->path = xstrdup(path);
+    sink->writer = writer_open(path, stdout_fd, options->compression_level);
+    if (sink->writer && options->rotation.enabled && !writer_is_file(sink->writer))
+        return fail("--switch-output needs a regular file, and %s is none", path);
+    return sink->writer ? 0 : -1;
+}
+
+int sink_begin(struct sink *sink, const struct features *features, uint64_t origin)
+{
+    sink->features = features;
+    sink->file_start_time = origin;
+    return sink->writer ? writer_begin(sink->writer, sink->events, features) : 0;
+}
+
+int sink_publish(struct sink *sink)
+{
+    return sink->writer ? writer_publish(sink->writer) : 0;
+}
+
+bool sink_wants_records(const struct sink *sink)
+{
+    return sink->writer || sink->window;
+}
+
+void sink_write(struct sink *sink, const void *records, size_t size, uint64_t samples)
+{
+    if (sink->writer)
+        writer_append(sink->writer, records, size);
+    if (sink->window)
+        window_append(sink->window, records, size);
+    sink->file_samples += samples;
+}
+
+void sink_flush(struct sink *sink)
+{
+    if (sink->writer)
+        writer_flush(sink->writer);
+}
+
+int sink_error(const struct sink *sink)
+{
+    return sink->writer ? writer_error(sink->writer) : sink->rotation_error;
+}
+
+uint64_t sink_bytes_written(const struct sink *sink)
+{
+    return sink->earlier_bytes + (sink->writer ? writer_size(sink->writer) : 0);
+}
+
+uint64_t sink_retired_files(const struct sink *sink)
+{
+    return sink->retired_files;
+}
+
+const char *sink_path(const struct sink *sink)
+{
+    return !sink->writer && sink->series.count ? sink->series.items[sink->series.count - 1]
+                                               : sink->path;
+}
+
+static int finish_writer(const struct sink *sink, struct writer *writer, uint64_t end_time)
+{
+    AUTO_BUFFER struct buffer build_ids = {0};
+
+    features_list_build_ids(&build_ids, sink->features, sink->tasks->dsos);
+    return writer_finish(writer, &build_ids, end_time);
+}
+
+/* As perf names them: BASE.YYYYMMDDhhmmssCC. A name is never used twice, and they sort in order. */
+static char *dated_name(const char *base)
+{
+    static uint64_t hundredths;
+
+    for (;;) {
+        hundredths = MAX(hundredths + 1, clock_read(CLOCK_REALTIME) / (SECOND / 100));
+
+        time_t seconds = (time_t)(hundredths / 100);
+        struct tm local;
+        char date[32];
+
+        strftime(date, sizeof(date), "%Y%m%d%H%M%S", localtime_r(&seconds, &local));
+
+        char *name = xformat("%s.%s%02d", base, date, (int)(hundredths % 100));
+        if (access(name, F_OK))
+            return name;
+        free(name);
+    }
+}
+
+static const char *announce(struct sink *sink, const char *path, uint64_t samples)
+{
+    array_push(&sink->finished, (struct finished_file){xstrdup(path), samples});
+    return sink->finished.items[sink->finished.count - 1].path;
+}
+
+size_t sink_count_finished(const struct sink *sink)
+{
+    return sink->finished.count;
+}
+
+bool sink_take_finished(struct sink *sink, struct finished_file *file)
+{
+    if (!sink->finished.count)
+        return false;
+    *file = sink->finished.items[0];
+    array_remove_first(&sink->finished);
+    return true;
+}
+
+static void append_to_writer(void *writer, const void *records, size_t size)
+{
+    writer_append(writer, records, size);
+}
+
+const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
+                          const struct record *last)
+{
+    AUTO_FREE char *dated = path ? NULL : dated_name(sink->options->output ?: DEFAULT_OUTPUT);
+    const char *finished = NULL;
+
+    if (!sink->features || !event_set_first_recorded(sink->events)) {
+        fail("there is nothing to snapshot: %s",
+             sink->features ? "the recording has no events" : "the recording has not begun");
+        return NULL;
+    }
+    if (path && sink->writer && writer_writes_to(sink->writer, path)) {
+        fail("%s is the recording itself; choose another path", path);
+        return NULL;
+    }
+
+    struct writer *writer = writer_open(path ?: dated, -1, sink->options->compression_level);
+    if (writer && writer_begin(writer, sink->events, sink->features) == 0) {
+        uint64_t samples = window_read(sink->window, now, append_to_writer, writer);
+
+        if (last)
+            writer_append(writer, last, last->size);
+        if (finish_writer(sink, writer, now) == 0 && writer_publish(writer) == 0)
+            finished = announce(sink, path ?: dated, samples + (last != NULL));
+    }
+    writer_free(writer);
+    return finished;
+}
+
+/* A file that met a write error keeps its plain name, and stays the sink's. */
+static int retire_file(struct sink *sink, uint64_t now)
+{
+    uint64_t most_files = sink->options->rotation.most_files;
+
+    if (finish_writer(sink, sink->writer, now))
+        return -1;
+    sink->earlier_bytes += writer_size(sink->writer);
+    writer_free(sink->writer);
+    sink->writer = NULL;
+
+    AUTO_FREE char *name = dated_name(sink->path);
+    if (rename(sink->path, name)) {
+        if (errno != ENOENT)
+            return fail_errno("cannot rename %s to %s", sink->path, name);
+        /* Someone is tidying up, which is no reason to miss what comes next. */
+        log_error("%s was moved or deleted while it was being written", sink->path);
+        return 0;
+    }
+    sink->retired_files++;
+    announce(sink, name, sink->file_samples);
+    array_push(&sink->series, xstrdup(name));
+    if (sink->series.count > MAX(most_files, 1)) {
+        if (most_files)
+            unlink(sink->series.items[0]);
+        free(sink->series.items[0]);
+        array_remove_first(&sink->series);
+    }
+    return 0;
+}
+
+static int start_file(struct sink *sink, uint64_t now)
+{
+    struct writer *writer = writer_open(sink->path, -1, sink->options->compression_level);
+    AUTO_BUFFER struct buffer present = {0};
+
+    if (!writer || writer_begin(writer, sink->events, sink->features) || writer_publish(writer)) {
+        writer_free(writer);
+        return -1;
+    }
+    restate_into(sink, &present);
+    writer_append(writer, present.bytes, present.size);
+    sink->writer = writer;
+    sink->file_start_time = now;
+    sink->file_samples = 0;
+    return 0;
+}
+
+void sink_rotate(struct sink *sink, uint64_t now)
+{
+    if (!sink->writer || sink_error(sink) || (!retire_file(sink, now) && !start_file(sink, now)))
+        return;
+    sink->rotation_error = errno ?: EIO;
+    sink->rotation_failure = xstrdup(failure_message());
+}
+
+uint64_t sink_rotation_time(const struct sink *sink)
+{
+    uint64_t span = sink->options->rotation.every.time;
+
+    return span && sink->writer && !sink_error(sink) ? sink->file_start_time + span : TIME_NEVER;
+}
+
+void sink_rotate_if_due(struct sink *sink, uint64_t now)
+{
+    uint64_t size = sink->options->rotation.every.size;
+
+    if (!sink->writer)
+        return;
+    /* With samples, or a limit below the size of the header would make empty files for ever. */
+    if (size ? sink->file_samples && writer_size(sink->writer) >= size
+             : now >= sink_rotation_time(sink))
+        sink_rotate(sink, now);
+}
+
+int sink_finish(struct sink *sink, uint64_t end_time)
+{
+    if (sink->rotation_failure)
+        return fail("%s", sink->rotation_failure);
+    if (!sink->writer)
+        return 0;
+    if (sink->options->rotation.enabled)
+        return retire_file(sink, end_time);
+    /* A reader that has seen enough and gone away is no failure. */
+    return finish_writer(sink, sink->writer, end_time) && sink_error(sink) != EPIPE ? -1 : 0;
+}

@@ -1,0 +1,26 @@
+/*
+ * stdout and stderr as scripts get them. Time spent waiting for a slow reader is not charged to a
+ * hook, and such a reader cannot keep a stopped recording from being finished.
+ */
+#pragma once
+
+#include "base/ctypes.h"
+
+/* Call before Lua starts. Later calls do nothing. */
+void stdio_install(void);
+
+/* Gets the first say over all output. Returns whether it has taken the bytes. */
+typedef bool stdio_diverter(void *context, int fd, const char *bytes, size_t size);
+void stdio_divert(stdio_diverter *divert, void *context);
+
+/* From now on, what stdout cannot take at once is held in memory. Safe in a signal handler. */
+void stdio_stop_waiting(void);
+
+bool stdio_are_holding(void);
+
+/* Returns the errno of stdout's first write error, or zero. */
+int stdio_error(void);
+/* The same, after sending on what is buffered. */
+int stdio_flush(void);
+/* The same, but waits until what was held has been written too. */
+int stdio_drain(void);
