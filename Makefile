@@ -11,7 +11,7 @@ GENERATED := $(BUILD)/generated
 CLANG ?= clang
 CFLAGS ?= -O2 -g
 
-LIBRARIES := luajit libbpf libelf libdw libtraceevent libtracefs libzstd libedit zlib
+LIBRARIES := luajit libbpf libelf libdw libzstd libedit zlib
 
 # Expanded late, because `make test` may install the libraries after this file is read.
 library_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
@@ -49,7 +49,7 @@ $(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h hooks/*/*.h)
 	$(call step,BPF) $(CLANG) -target bpf -O2 -g -Wall -Wextra -Iinclude \
 		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<
 
-$(GENERATED)/surface.cdef: src/script/surface.h
+$(GENERATED)/surface.cdef: src/run/surface.h
 	$(call step,CDEF) $(CC) -E -P -w -nostdinc -DHP_CDEF -Isrc -MMD -MP -MT $@ -MF $@.d -o $@ $<
 
 $(GENERATED)/syscalls_%.inc: tools/syscall-names

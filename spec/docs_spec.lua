@@ -38,10 +38,25 @@ describe("the manual", function()
     local page = shell.read(sandbox.root .. "/docs/hookperf.1"):gsub("\\%-", "-")
     for _, command in ipairs { "record", "replay", "attach", "doctor" } do
       local help = expect.status(0, box:hookperf(command, "--help")).stdout
+      local count = 0
       for flag in help:gmatch "\n  [%-%a, ]-(%-%-[%l%-]+)" do
-        expect.contains(page, flag)
+        assert(page:find(flag:gsub("%-", "%%-") .. "%f[^%l%-]"), flag .. " is not in the man page")
+        count = count + 1
       end
+      assert.is_true(count > 1)
+      assert.equal(select(2, help:gsub("\n  [^\n]-%-%-", "")), count)
     end
+  end)
+
+  it("shows the folders in the order that lint holds them to", function()
+    local order = shell.read("tools/check-includes"):match "folders='(.-)'"
+    local shown = shell.read("docs/development.md"):match "\nsrc/(.-)\nlua/"
+    assert.equal(order .. " ", (shown:gsub("^[^\n]*", ""):gsub("\n  (%l+)/[^\n]*", "%1 ")))
+
+    box:write("src/stream/a.c", '#include "base/b.h"\n#include "symbols/c.h"\n')
+    local result = expect.status(1, box:run(sandbox.root .. "/tools/check-includes"))
+    assert.matches("^src/stream/a.c:2: stream/ may not include symbols/c.h.*", result.stdout)
+    assert.equal(1, #shell.lines(result.stdout))
   end)
 
   it("has a tutorial that works as written", function()

@@ -11,7 +11,7 @@ shell_scripts = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(project_dirs) --exclu
 tidy_stamps := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h %.bpf.c,$(c_files)))
 tidy_inputs := $(filter %.h,$(c_files)) .clang-tidy
 
-linters := lint-types lint-format lint-lua lint-shell lint-tidy
+linters := lint-includes lint-types lint-format lint-lua lint-shell lint-tidy
 
 .PHONY: lint format $(linters)
 
@@ -24,6 +24,9 @@ format:
 
 lint-format:
 	$(call announce,FORMAT) clang-format --dry-run --Werror $(c_files)
+
+lint-includes:
+	$(call announce,LAYERS) tools/check-includes
 
 lint-lua:
 	$(call announce,LUA) luacheck --quiet --no-color .

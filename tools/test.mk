@@ -1,6 +1,6 @@
 # The specs, on this kernel and on Debian's, and the programs that they record.
 
-SPEC ?= $(filter-out spec/consumers,$(wildcard spec/*))
+SPEC ?= $(filter-out spec/consumers spec/released,$(wildcard spec/*))
 
 workload_sources := $(wildcard spec/workloads/*.c spec/workloads/*.cc)
 workloads := $(patsubst spec/%,$(BUILD)/%,$(basename $(workload_sources)))
@@ -9,6 +9,9 @@ workload_headers := $(wildcard spec/workloads/*.h)
 workload_flags := -O1 -g -fno-omit-frame-pointer -pthread -D_GNU_SOURCE -Wall -Wextra \
 	$(if $(WERROR),-Werror)
 
+unit_tests := $(patsubst spec/%.c,$(BUILD)/%,$(wildcard spec/unit/*.c))
+pure_objects = $(filter $(addprefix $(BUILD)/src/,base/% stream/% events/% elf/build_id.o),$(objects))
+
 spec_environment = HOOKPERF_BUILD=$(BUILD) HOOKPERF_BINARY='$(abspath $(BUILD))/hookperf' \
 	HOOKPERF_SPEC_CACHE='$(abspath $(BUILD))/spec-cache'
 
@@ -16,7 +19,7 @@ spec_environment = HOOKPERF_BUILD=$(BUILD) HOOKPERF_BINARY='$(abspath $(BUILD))/
 
 test:
 	@tools/packages install build test
-	@$(MAKE) $(submake_flags) all workloads
+	@$(MAKE) $(submake_flags) all workloads $(unit_tests)
 	@$(spec_environment) JOBS=$(JOBS) tools/run-specs $(BUILD)/results.tsv $(SPEC)
 
 test-guest:
@@ -32,3 +35,8 @@ $(BUILD)/workloads/%: spec/workloads/%.c $(workload_headers) tools/test.mk
 
 $(BUILD)/workloads/%: spec/workloads/%.cc $(workload_headers) tools/test.mk
 	$(call step,CXX) $(CXX) $(workload_flags) -o $@ $<
+
+$(BUILD)/unit/%: spec/unit/%.c spec/unit/unit.h $(pure_objects) $(GENERATED)/embedded.o
+	$(call step,CC) $(CC) $(source_flags) $(warnings) $(code_flags) -o $@ $(filter-out %.h,$^) -lcmocka
+
+$(BUILD)/tidy/spec/unit/%.ok: workload_flags = $(source_flags) $(warnings)

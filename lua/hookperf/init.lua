@@ -12,7 +12,7 @@ local options = require "hookperf.runtime.options"
 local scripts = require "hookperf.runtime.scripts"
 local timers = require "hookperf.runtime.timers"
 
-local C, engine, shared = native.C, native.engine, native.shared
+local C, run, info, stream = native.C, native.run, native.info, native.stream
 
 local INT32_MAX = 2 ^ 31 - 1
 
@@ -22,7 +22,7 @@ local INT32_MAX = 2 ^ 31 - 1
 local hp = {}
 
 ---@type { pid: integer? }
-hp.target = { pid = shared.target_pid > 0 and shared.target_pid or nil }
+hp.target = { pid = native.target_pid }
 
 ---@class hookperf.HookOptions
 ---@field ctx any passed to the hook as its second argument
@@ -53,7 +53,7 @@ function hp.on(point, fn, opts)
   if opts.event and known.argument ~= "sample" then
     check.fail("hp.on: option 'event' is for 'filter' and 'sample', not for '%s'", point)
   end
-  if point == "switch" and scripts.loaded and shared.live and not shared.has_switches then
+  if point == "switch" and scripts.loaded and native.has_kernel and not info.has_switches then
     native.notice "context switches are not being recorded; start with --switch-events"
   end
   return hooks.add {
@@ -119,7 +119,7 @@ local function add_events(spec, opts)
     return given[name] ~= nil and check.integer(given[name], 1, 2 ^ 53, what) or 0
   end
 
-  local added = C.hp_event_add(engine, ffi.new("struct hp_event_request", {
+  local added = C.hp_event_add(run, ffi.new("struct hp_event_request", {
     spec = check.text(spec, "hp.event: the event"),
     name = text "name",
     filter = text "filter",
@@ -141,7 +141,8 @@ end
 ---@param added { indexes: integer[], is_closed: boolean? }
 local function close_events(added)
   for _, index in ipairs(added.is_closed and {} or added.indexes) do
-    C.hp_event_release(engine, index)
+    C.hp_event_release(run, index)
+    scripts.observe("close", index)
   end
   added.is_closed = true
 end
@@ -157,7 +158,8 @@ end
 function hp.event(spec, opts)
   local script = scripts.current()
   local added = scripts.hold({ "hp.event", spec, opts }, function()
-    return { indexes = add_events(spec, opts), is_late = scripts.loaded }
+    local indexes, given = add_events(spec, opts), check.options(opts, EVENT_OPTIONS, "hp.event")
+    return { indexes = indexes, is_late = scripts.loaded, declaration = { spec, given } }
   end, function(held)
     return not held.is_closed
   end, close_events)
@@ -210,24 +212,28 @@ end
 --- Ends the recording. No later sample is delivered or written.
 ---@param status integer? the exit status
 function hp.stop(status)
-  C.hp_stop(engine, check.integer(status == nil and 0 or status, 0, 255, "hp.stop: the status"))
+  status = check.integer(status == nil and 0 or status, 0, 255, "hp.stop: the status")
+  C.hp_stop(run, status)
+  scripts.observe("stop", { status = status })
 end
 
 --- Disables the events, from now on; what has been captured still arrives.
 function hp.pause()
-  C.hp_pause(engine, true)
+  C.hp_pause(run, true)
+  scripts.observe("pause", {})
 end
 
 function hp.resume()
-  C.hp_pause(engine, false)
+  C.hp_pause(run, false)
+  scripts.observe("resume", {})
 end
 
 --- The counts of `record_end`, so far.
 ---@return hookperf.Counts
 function hp.stats()
-  if shared.dispatching then
+  if stream.dispatching then
     local is_judged = scripts.running.point == hooks.points.sample
-    C.hp_settle(engine, shared.cursor + (is_judged and 1 or 0))
+    C.hp_commit(run, stream.cursor + (is_judged and 1 or 0))
   end
   return arguments.add_counts({}, clock.now())
 end
@@ -236,7 +242,7 @@ end
 ---@param window number|string seconds, or a time or size such as "500ms" or "64M"
 function hp.keep_last(window)
   local text = type(window) == "number" and ("%.9f"):format(window) or window
-  if C.hp_keep_last(engine, check.text(text, "hp.keep_last: the window")) ~= 0 then
+  if C.hp_keep_last(run, check.text(text, "hp.keep_last: the window")) ~= 0 then
     check.fail("hp.keep_last: %s", native.failure())
   end
 end
@@ -248,15 +254,16 @@ end
 function hp.snapshot(path)
   if path ~= nil and check.text(path, "hp.snapshot: the path") == "-" then
     check.fail "hp.snapshot: a snapshot is a file; name one"
-  elseif not C.hp_keeps_window(engine) then
+  elseif not C.hp_keeps_window(run) then
     check.fail "hp.snapshot: there is no window; call hp.keep_last, or pass --keep-last"
   end
-  local written = native.string(C.hp_snapshot(engine, path))
+  local written = native.string(C.hp_snapshot(run, path))
   if not written then
     local reason = native.failure()
     C.hp_log(true, "no snapshot: " .. reason)
     return nil, reason
   end
+  scripts.observe("snapshot", { path = path })
   return written
 end
 
@@ -301,7 +308,7 @@ end
 ---@return string?
 function hp.syscall_name(number)
   local known = small(number, "hp.syscall_name: the number")
-  return known and native.string(C.hp_syscall_name(engine, known))
+  return known and native.string(C.hp_syscall_name(run, known))
 end
 
 --- "ENOENT" for 2, and for the -2 that a system call returns.
@@ -317,8 +324,8 @@ end
 ---@return hookperf.Frame
 function hp.symbolize(addr, pid)
   local address = unsigned(addr, "hp.symbolize: the address")
-  pid = check.integer(pid or shared.target_pid, -1, INT32_MAX, "hp.symbolize: the pid")
-  return frames.one(C.hp_locate(engine, address, pid, C.hp_is_kernel_address(engine, address)))
+  pid = check.integer(pid or info.target_pid, -1, INT32_MAX, "hp.symbolize: the pid")
+  return frames.one(C.hp_locate(run, address, pid, C.hp_is_kernel_address(run, address)))
 end
 
 --- The frames of a sample's `stack_id`; nil for a number that is none.
@@ -329,7 +336,7 @@ function hp.stack(id, list)
   if type(list) ~= "nil" and not frames.is_plain(list) then
     check.fail("hp.stack: the list must be a table with no metatable, not %s", check.describe(list))
   end
-  return frames.list(C.hp_stack(engine, math.max(small(id, "hp.stack: the id") or 0, 0)), list)
+  return frames.list(C.hp_stack(run, math.max(small(id, "hp.stack: the id") or 0, 0)), list)
 end
 
 return setmetatable(hp, {

@@ -52,7 +52,7 @@ static void take(const struct event_set *events, struct tasks *tasks, struct rea
     const struct event *event = event_set_owner(events, record);
     if (!event || sample_decode(event, record, &sample))
         abort();
-    readings_apply(readings, events, &sample, 1);
+    readings_to_increments(readings, events, &sample, 1);
     /* For the sanitizer to see these read. */
     hash_bytes(0, sample.chain, sample.chain_length * sizeof(uint64_t));
     hash_bytes(0, sample.raw, sample.raw_size);

@@ -1,6 +1,5 @@
 #include "base/buffer.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -45,16 +44,12 @@ void buffer_append_padded(struct buffer *buffer, const char *text, size_t unit)
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
-    va_list arguments;
+    int length;
 
-    va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
+    WITH_ARGUMENTS(format, length = vsnprintf(NULL, 0, format, arguments));
     if (length <= 0)
         return;
-    va_start(arguments, format);
-    vsnprintf(buffer_extend(buffer, length), length + 1, format, arguments);
-    va_end(arguments);
+    WITH_ARGUMENTS(format, vsnprintf(buffer_extend(buffer, length), length + 1, format, arguments));
 }
 
 void buffer_truncate(struct buffer *buffer, size_t size)

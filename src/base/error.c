@@ -1,7 +1,6 @@
 #include "base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,29 +20,21 @@ static void compose(const char *cause, const char *format, va_list arguments)
     errno = saved_errno;
 }
 
-#define COMPOSE(cause, format)             \
-    do {                                   \
-        va_list arguments;                 \
-        va_start(arguments, format);       \
-        compose(cause, format, arguments); \
-        va_end(arguments);                 \
-    } while (0)
-
 int fail(const char *format, ...)
 {
-    COMPOSE(NULL, format);
+    WITH_ARGUMENTS(format, compose(NULL, format, arguments));
     return -1;
 }
 
 int fail_errno(const char *format, ...)
 {
-    COMPOSE(strerror(errno), format);
+    WITH_ARGUMENTS(format, compose(strerror(errno), format, arguments));
     return -1;
 }
 
 int fail_within(const char *format, ...)
 {
-    COMPOSE(message, format);
+    WITH_ARGUMENTS(format, compose(message, format, arguments));
     return -1;
 }
 

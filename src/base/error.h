@@ -4,7 +4,18 @@
  */
 #pragma once
 
+#include <stdarg.h>
+
 #define PRINTF_LIKE(position) __attribute__((format(printf, (position), (position) + 1)))
+
+/* Runs the statement with `arguments`, the va_list of those after `format`. */
+#define WITH_ARGUMENTS(format, statement) \
+    do {                                  \
+        va_list arguments;                \
+        va_start(arguments, format);      \
+        statement;                        \
+        va_end(arguments);                \
+    } while (0)
 
 /* The exit status of a run in which hookperf could not do its job. */
 #define EXIT_CANNOT_RUN 125

@@ -5,19 +5,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define FORMAT_PATH(path, format)                         \
-    do {                                                  \
-        va_list arguments;                                \
-        va_start(arguments, format);                      \
-        vsnprintf(path, sizeof(path), format, arguments); \
-        va_end(arguments);                                \
-    } while (0)
 
 void close_indirect(int *fd)
 {
@@ -58,7 +49,7 @@ char *file_read_text(const char *path_format, ...)
     char path[PATH_MAX];
     AUTO_BUFFER struct buffer text = {0};
 
-    FORMAT_PATH(path, path_format);
+    WITH_ARGUMENTS(path_format, vsnprintf(path, sizeof(path), path_format, arguments));
     if (file_read(path, &text))
         return NULL;
     while (text.size && isspace((unsigned char)text.bytes[text.size - 1]))
@@ -132,7 +123,7 @@ string_list directory_list(const char *path_format, ...)
     char path[PATH_MAX];
     string_list names = {0};
 
-    FORMAT_PATH(path, path_format);
+    WITH_ARGUMENTS(path_format, vsnprintf(path, sizeof(path), path_format, arguments));
     DIR *directory = opendir(path);
     if (!directory)
         return names;

@@ -1,6 +1,5 @@
 #include "base/log.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -17,10 +16,9 @@ void log_line(enum log_level level, const char *format, ...)
         return;
 
     char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
+    int length;
+
+    WITH_ARGUMENTS(format, length = vasprintf(&text, format, arguments));
 
     /* On a terminal, what scripts printed earlier should appear earlier. */
     fflush(stdout);

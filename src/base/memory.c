@@ -1,6 +1,5 @@
 #include "base/memory.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -37,11 +36,9 @@ char *xstrndup(const char *text, size_t length)
 char *xformat(const char *format, ...)
 {
     char *text;
-    va_list arguments;
+    int length;
 
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
+    WITH_ARGUMENTS(format, length = vasprintf(&text, format, arguments));
     return checked(length < 0 ? NULL : text);
 }
 

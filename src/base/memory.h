@@ -57,14 +57,32 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
             qsort((array)->items, (array)->count, sizeof(typeof(*(array)->items)), compare); \
     } while (0)
 
+/* Binary search: how many items pass `test`, where all that pass come before all that do not. */
+#define array_partition(item, array, test)                                  \
+    ({                                                                      \
+        size_t low_ = 0, high_ = (array)->count;                            \
+        while (low_ < high_) {                                              \
+            size_t middle_ = low_ + (high_ - low_) / 2;                     \
+            const typeof(*(array)->items) *item = &(array)->items[middle_]; \
+            if (test)                                                       \
+                low_ = middle_ + 1;                                         \
+            else                                                            \
+                high_ = middle_;                                            \
+        }                                                                   \
+        low_;                                                               \
+    })
+
 #define array_remove_first(array) \
     memmove((array)->items, (array)->items + 1, --(array)->count * sizeof(typeof(*(array)->items)))
 
 #define array_free(array) \
     (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 
+#define AUTO_ARRAY AUTO_FREE /* the items are an ARRAY's first member */
+
 typedef ARRAY(int) int_list;
 typedef ARRAY(char *) string_list;
 
 /* Frees the strings too. */
 void string_list_free(string_list *list);
+#define AUTO_STRINGS __attribute__((cleanup(string_list_free)))

@@ -5,14 +5,24 @@
 #pragma once
 
 #include <signal.h>
+#include <stdatomic.h>
 
 extern volatile sig_atomic_t own_code_depth;
+
+/* The fences keep the compiler from moving any of the marked code out from between these two. */
+static inline int own_code_enter(void)
+{
+    own_code_depth++;
+    atomic_signal_fence(memory_order_seq_cst);
+    return 0;
+}
 
 static inline void own_code_leave(const int *unused)
 {
     (void)unused;
+    atomic_signal_fence(memory_order_seq_cst);
     own_code_depth--;
 }
 
 /* Lasts to the end of the enclosing block. Every function that Lua can call starts with it. */
-#define OWN_CODE __attribute__((cleanup(own_code_leave), unused)) int own_code_ = own_code_depth++
+#define OWN_CODE __attribute__((cleanup(own_code_leave), unused)) int own_code_ = own_code_enter()

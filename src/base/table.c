@@ -80,3 +80,10 @@ void table_free(struct table *table)
     free(table->slots);
     *table = (struct table){0};
 }
+
+void table_free_values(struct table *table)
+{
+    table_each (slot, table)
+        free(slot->value);
+    table_free(table);
+}

@@ -47,6 +47,8 @@ static inline void *table_get(const struct table *table, uint64_t key)
 void table_put(struct table *table, uint64_t key, void *value);
 void table_remove(struct table *table, uint64_t key);
 void table_free(struct table *table);
+/* The same, for values that came from malloc() and belong to the table. */
+void table_free_values(struct table *table);
 
 /* The first used slot at or after `at`, or NULL. */
 struct table_slot *table_scan(const struct table *table, size_t at);

@@ -88,7 +88,7 @@ static bool is_statistic(const char *line)
 static int summarize_verifier(const char *program, char *log)
 {
     AUTO_BUFFER struct buffer summary = {0};
-    string_list verdict = {0};
+    AUTO_ARRAY string_list verdict = {0};
     const char *source = NULL;
 
     for (char *line; (line = strsep(&log, "\n")) && !starts_with(line, LOG_CLOSING);) {
@@ -105,7 +105,6 @@ static int summarize_verifier(const char *program, char *log)
         buffer_printf(&summary, "  at: %.200s\n", source);
     for (size_t i = verdict.count - MIN(verdict.count, VERDICT_LINES); i < verdict.count; i++)
         buffer_printf(&summary, "  %.200s\n", verdict.items[i]);
-    array_free(&verdict);
     return fail("the kernel's verifier refused program '%s':\n%s-v shows the whole log", program,
                 buffer_text(&summary));
 }

@@ -1,45 +1,49 @@
 #include "bpf/filter_events.h"
 
-#include "base/text.h"
 #include "bpf/load/object.h"
 #include "bpf/load/sections.h"
-#include "events/probe_spec.h"
 
-static int list_events(const struct hp_object *object, string_list *events)
+static int add_events_of(const struct hp_object *object, const char *name, event_items *items)
 {
-    size_t before = events->count;
+    size_t before = items->count;
 
     array_each (program, &object->programs) {
         if (!program_is_wanted(program) || !section_is_claimed(program->bpf))
             continue;
 
         AUTO_FREE char *event = section_event(bpf_program__section_name(program->bpf));
-        if (*event)
-            array_push(events, xstrdup(event));
-        else if (bpf_program__type(program->bpf) == BPF_PROG_TYPE_PERF_EVENT)
-            array_push(events, xstrdup("cpu-clock"));
+        struct event_request request = {.spec = *event ? event : "cpu-clock", .name = name};
+
+        if ((*event || bpf_program__type(program->bpf) == BPF_PROG_TYPE_PERF_EVENT) &&
+            event_items_parse(&request, items))
+            return -1;
     }
-    if (events->count > before)
+    if (items->count > before)
         return 0;
     return fail("no section of %s names an event; load it with hp.bpf.load", object->name);
 }
 
-bool filter_events_is_path(const char *item)
+int filter_events_parse(struct hp_bpf *session, const struct event_request *request,
+                        event_items *items)
 {
-    return !probe_spec_prefix(item) && (ends_with(item, ".c") || ends_with(item, ".o"));
-}
+    AUTO_EVENT_ITEMS event_items typed = {0};
 
-int filter_events_expand(struct hp_bpf *session, const char *item, string_list *events)
-{
-    if (!filter_events_is_path(item)) {
-        array_push(events, xstrdup(item));
-        return 0;
+    if (event_items_parse(request, &typed))
+        return -1;
+    array_each (item, &typed) {
+        if (item->kind != EVENT_FILTER) {
+            array_push(items, *item);
+            *item = (struct event_item){0};
+            continue;
+        }
+
+        struct hp_object *object = bpf_session_load_filter(session, item->text);
+        if (!object)
+            return -1;
+        if (add_events_of(object, request->name, items)) {
+            hp_bpf_close(session, object);
+            return -1;
+        }
     }
-
-    struct hp_object *object = bpf_session_load_filter(session, item);
-    int result = object ? list_events(object, events) : -1;
-
-    if (object && result)
-        hp_bpf_close(session, object);
-    return result;
+    return 0;
 }

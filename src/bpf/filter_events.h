@@ -1,14 +1,9 @@
 /* A filter where there is no kernel: maps in memory, and the events that it would have opened. */
 #pragma once
 
-#include "base/memory.h"
 #include "bpf/session.h"
+#include "events/syntax.h"
 
-/* Whether an item of a list is the path of a filter. */
-bool filter_events_is_path(const char *item);
-
-/*
- * Appends the events that one item of a list stands for, in the syntax of -e. That is the item
- * itself, unless it is the path of a filter, which the session then loads.
- */
-int filter_events_expand(struct hp_bpf *session, const char *item, string_list *events);
+/* As event_items_parse(). The session loads each filter, whose events take its place. */
+int filter_events_parse(struct hp_bpf *session, const struct event_request *request,
+                        event_items *items);

@@ -1,7 +1,9 @@
-/* The syntax of -e: lists, {groups}, globs, /terms/, :modifiers, probes and filters. */
+/* The events that a request stands for on this machine, ready to be opened. */
 #pragma once
 
-#include "events/sampling.h"
+#include <linux/perf_event.h>
+
+#include "events/syntax.h"
 #include "probe/event.h"
 #include "stream/tracepoint.h"
 
@@ -28,7 +30,8 @@ struct filter_loader {
 };
 
 /* Appends to `specs`, which the caller frees whether or not this fails. `loader` may be NULL. */
-int event_specs_parse(const char *text, const struct filter_loader *loader, event_specs *specs);
+int event_specs_resolve(const struct event_request *request, const struct filter_loader *loader,
+                        event_specs *specs);
 /* Makes a tracepoint of a probe. Other events need nothing. */
 int event_spec_realize(struct event_spec *spec);
 void event_specs_free(event_specs *specs);

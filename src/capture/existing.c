@@ -8,8 +8,9 @@
 #include "base/arch.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "capture/existing_bpf.h"
 #include "capture/proc.h"
+#include "elf/file.h"
+#include "elf/kallsyms.h"
 
 /* Generous: the true end, _etext, is far down /proc/kallsyms, which takes 50 ms to read. */
 #define KERNEL_TEXT_SPAN (256ULL << 20)
@@ -17,19 +18,13 @@
 /* Zero where the kernel hides its addresses from this user. */
 static uint64_t kernel_text_start(void)
 {
-    FILE *symbols = fopen("/proc/kallsyms", "re");
-    uint64_t start = 0;
-    char line[1024];
+    AUTO_KALLSYMS struct kallsyms_reader symbols = kallsyms_open(RUNNING_KALLSYMS);
 
-    while (symbols && fgets(line, sizeof(line), symbols)) {
-        if (ends_with(line, " _text\n")) {
-            start = strtoull(line, NULL, 16);
-            break;
-        }
+    while (kallsyms_next(&symbols)) {
+        if (strcmp(symbols.name, "_text") == 0)
+            return symbols.address;
     }
-    if (symbols)
-        fclose(symbols);
-    return start;
+    return 0;
 }
 
 /* Cuts off the next blank-separated word. */
@@ -51,29 +46,19 @@ void existing_encode_kernel(const struct encoder *encoder)
     struct dso kernel = {.path = KERNEL_DSO_NAME, .anchor = "_text", .anchor_address = start};
     struct mapping text = {start, MIN(start + KERNEL_TEXT_SPAN, ARCH_KERNEL_TEXT_LIMIT), start,
                            &kernel};
-    AUTO_FREE char *modules = file_read_text("/proc/modules");
-    AUTO_BUFFER struct buffer module_records = {0};
-    struct encoder module_encoder = {&module_records, encoder->event, encoder->stamp};
+    AUTO_ARRAY kernel_modules modules = kernel_modules_list();
 
-    /* Each line is: name, size, references, users, state, address. */
-    for (char *rest = modules, *line; (line = strsep(&rest, "\n"));) {
-        AUTO_FREE char *name = xformat("[%s]", next_word(&line));
-        uint64_t size = strtoull(next_word(&line), NULL, 10);
-
-        for (int skipped = 0; skipped < 3; skipped++)
-            next_word(&line);
-
-        uint64_t address = strtoull(next_word(&line), NULL, 16);
-        struct dso module = {.path = name};
-
-        if (address > start)
-            text.end = MIN(text.end, address);
-        if (address)
-            encode_mapping(&module_encoder, KERNEL_PID,
-                           &(struct mapping){address, address + size, 0, &module});
-    }
+    array_each (module, &modules)
+        text.end = module->address > start ? MIN(text.end, module->address) : text.end;
     encode_mapping(encoder, KERNEL_PID, &text);
-    buffer_append(encoder->out, module_records.bytes, module_records.size);
+    array_each (module, &modules) {
+        AUTO_FREE char *name = xformat("[%s]", module->name);
+
+        if (module->address)
+            encode_mapping(encoder, KERNEL_PID,
+                           &(struct mapping){module->address, module->address + module->size, 0,
+                                             &(struct dso){.path = name}});
+    }
     existing_encode_bpf(encoder);
 }
 
@@ -88,8 +73,7 @@ static struct build_id read_build_id(int pid, const struct mapping *mapping)
     struct build_id id = {0};
 
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        if (!id.size)
-            id = build_id_of_file(routes[i], mapping->dso->inode);
+        id = id.size ? id : build_id_of_file(routes[i], mapping->dso->inode);
         free(routes[i]);
     }
     return id;
@@ -155,7 +139,7 @@ static void encode_name(const struct encoder *encoder, int pid, int tid)
 static void encode_process(const struct encoder *encoder, int pid, struct table *seen)
 {
     struct proc_status status;
-    int_list threads = {0};
+    AUTO_ARRAY int_list threads = {0};
     bool mapped = false;
 
     if (proc_read_status(pid, &status))
@@ -175,21 +159,17 @@ static void encode_process(const struct encoder *encoder, int pid, struct table 
         if (mapped)
             encode_mappings(encoder, pid, maps, seen);
     }
-    array_free(&threads);
 }
 
 void existing_encode_tasks(const struct encoder *encoder, const struct target *target)
 {
     struct table seen = {0};
-    int_list processes = target_processes(target);
+    AUTO_ARRAY int_list processes = target_processes(target);
 
     /* The held workload is still a copy of hookperf. Its exec brings its name and mappings. */
     if (target->workload)
         encode_fork(encoder, target->workload, target->workload, getpid(), getpid());
     array_each (pid, &processes)
         encode_process(encoder, *pid, &seen);
-    array_free(&processes);
-    table_each (slot, &seen)
-        free(slot->value);
-    table_free(&seen);
+    table_free_values(&seen);
 }

@@ -6,4 +6,6 @@
 #include "stream/encode.h"
 
 void existing_encode_kernel(const struct encoder *encoder);
+/* The BPF programs that are loaded; a part of the above. */
+void existing_encode_bpf(const struct encoder *encoder);
 void existing_encode_tasks(const struct encoder *encoder, const struct target *target);

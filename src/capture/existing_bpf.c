@@ -1,4 +1,4 @@
-#include "capture/existing_bpf.h"
+#include "capture/existing.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "capture/ring.h"
+#include "capture/sample_attr.h"
 #include "capture/target.h"
-#include "events/sampling.h"
 #include "probe/event.h"
 #include "stream/events.h"
 

@@ -212,10 +212,9 @@ static void enable_from(struct samplers *samplers, size_t first, bool enabled)
 
 static int open_late(struct samplers *samplers, size_t first)
 {
-    int_list threads = target_threads(samplers->target, samplers->target->inherit);
+    AUTO_ARRAY int_list threads = target_threads(samplers->target, samplers->target->inherit);
     int result = open_from(samplers, first, &threads);
 
-    array_free(&threads);
     if (result == 0 && samplers->phase == PHASE_RUNNING && !samplers->paused)
         enable_from(samplers, first, true);
     return result;
@@ -254,11 +253,8 @@ static int add_specs(struct samplers *samplers, event_specs *specs, const char *
 static int prepare_specs(const struct samplers *samplers, const struct event_request *request,
                          event_specs *specs)
 {
-    if (event_specs_parse(request->spec, &samplers->loader, specs))
+    if (event_specs_resolve(request, &samplers->loader, specs))
         return -1;
-    if (request->name && specs->count > 1)
-        return fail("'%s' is %zu events, which cannot share the name '%s'", request->spec,
-                    specs->count, request->name);
     array_each (spec, specs) {
         if (request->name) {
             free(spec->name);
@@ -323,8 +319,7 @@ static void raise_descriptor_limit(void)
     }
 }
 
-/* The first event stands for the tracking event too, so that a file lists only what was asked for.
- */
+/* The first event stands for the tracking event too, so a file lists only what was asked for. */
 static struct event *tracking_owner(struct samplers *samplers)
 {
     if (!samplers->list.count) {
@@ -343,7 +338,7 @@ int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
 {
     struct tracking *tracking = &samplers->tracking;
     struct tracking_options options = {.ring_size = ring_size, .switches = switches};
-    int_list threads = target_threads(samplers->target, false);
+    AUTO_ARRAY int_list threads = target_threads(samplers->target, false);
 
     array_each (sampler, &samplers->list) {
         options.expect_floods |= !(*sampler)->attr.freq || (*sampler)->attr.sample_stack_user;
@@ -355,7 +350,6 @@ int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
                   open_from(samplers, 0, &threads) ||
                   sampler_connect(&tracking->sampler, &tracking->rings, samplers->events,
                                   tracking_owner(samplers));
-    array_free(&threads);
     samplers->phase = PHASE_OPEN;
     return failed ? -1 : 0;
 }

@@ -4,14 +4,6 @@
 #include "capture/event_spec.h"
 #include "capture/tracking.h"
 
-struct event_request {
-    const char *spec;   /* as for -e */
-    const char *name;   /* NULL to go by the spec */
-    const char *filter; /* for the kernel; may be NULL */
-    struct sampling sampling;
-    bool from_script;
-};
-
 struct samplers;
 
 /* `defaults` is what -F, -c and -g said. The pointers outlive the result. */

@@ -109,8 +109,8 @@ int target_main_pid(const struct target *target)
 
 static void add_descendants(int_list *processes)
 {
-    int_list all = proc_list_processes();
-    int_list parents = {0};
+    AUTO_ARRAY int_list all = proc_list_processes();
+    AUTO_ARRAY int_list parents = {0};
 
     array_each (pid, &all) {
         struct proc_status status;
@@ -125,13 +125,11 @@ static void add_descendants(int_list *processes)
                 array_push(processes, all.items[i]);
         }
     }
-    array_free(&parents);
-    array_free(&all);
 }
 
 int_list target_threads(const struct target *target, bool with_descendants)
 {
-    int_list processes = {0};
+    AUTO_ARRAY int_list processes = {0};
     int_list threads = {0};
 
     if (target->workload)
@@ -146,7 +144,6 @@ int_list target_threads(const struct target *target, bool with_descendants)
         if (!int_list_has(&threads, *tid))
             array_push(&threads, *tid);
     }
-    array_free(&processes);
     return threads;
 }
 

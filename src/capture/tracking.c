@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "capture/perf_event.h"
-#include "events/sampling.h"
+#include "capture/sample_attr.h"
 
 /* What the kernel grants any user for each CPU, and plenty for sampling by frequency. */
 #define MODEST_RING (512 << 10)

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "bpf/compile/clang.h"
 #include "capture/perf_event.h"
+#include "elf/kallsyms.h"
 #include "events/names.h"
 #include "events/tracepoints.h"
 
@@ -45,16 +46,9 @@ static int check_kernel_samples(void)
 
 static int check_kernel_symbols(void)
 {
-    FILE *symbols = fopen("/proc/kallsyms", "re");
-    bool has_addresses = false;
-    char line[1024];
+    AUTO_KALLSYMS struct kallsyms_reader symbols = kallsyms_open(RUNNING_KALLSYMS);
 
-    /* Some kernels list their per-CPU symbols first, from address zero. */
-    for (int left = 10; symbols && left > 0 && fgets(line, sizeof(line), symbols); left--)
-        has_addresses |= strtoull(line, NULL, 16) != 0;
-    if (symbols)
-        fclose(symbols);
-    if (!has_addresses)
+    if (!kallsyms_next(&symbols) || !symbols.address)
         return fail("/proc/kallsyms hides its addresses; run as root, or: "
                     "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1");
     return 0;

@@ -8,3 +8,6 @@ void checkup_print(const char *subject, const char *verdict, const char *detail)
 
 /* Prints a row for each ability. False if nothing at all can be recorded. */
 bool checkup_run(void);
+
+/* Makes each kind of mistake in a script, prints whether the run recovers, and returns that. */
+bool self_test_run(void);

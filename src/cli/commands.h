@@ -1,8 +1,6 @@
 /* The subcommands. Each takes the whole command line and returns the exit status. */
 #pragma once
 
-#define EXIT_HOOK_FAULTED 123
-
 int command_record(int argc, char **argv);
 int command_replay(int argc, char **argv);
 int command_test(int argc, char **argv);

@@ -3,9 +3,7 @@
 #include "base/log.h"
 #include "cli/checkup.h"
 #include "cli/commands.h"
-#include "cli/dry_run.h"
-#include "cli/scripts.h"
-#include "cli/self_test.h"
+#include "cli/run_flags.h"
 
 static const char usage[] =
     "Usage: hookperf doctor [options]\n\n"
@@ -18,40 +16,32 @@ static const struct flag_group groups[] = {
     {0},
 };
 
-static int test_scripts(const struct script_options *options)
+static int test_scripts(const struct run_options *options)
 {
-    struct dry_run run;
+    bool faulted;
+    int status = run_tests(options, &faulted);
 
-    dry_run_init(&run);
-
-    const struct hp_shared *shared = &run.engine->shared;
-    int status = scripts_load(run.engine, options) ? log_failure() : 0;
-
-    if (status == 0 && options->scripts.count) {
-        engine_fire(run.engine, HP_POINT_TEST, NULL);
-        checkup_print("scripts", shared->faulted ? "FAILED" : "ok", "");
-        status = shared->stop_status ?: shared->faulted ? EXIT_HOOK_FAULTED : 0;
-    }
-    dry_run_destroy(&run);
-    return status;
+    if (status >= 0 && options->scripts.count)
+        checkup_print("scripts", faulted ? "FAILED" : "ok", "");
+    return status < 0 ? log_failure() : status;
 }
 
-static int examine(const struct script_options *options)
+static int examine(const struct common_options *options)
 {
-    scripts_set_log_level(options);
+    common_options_apply(options);
     if (options->help)
-        return scripts_print_help(options, usage, groups);
+        return common_options_print_help(options, usage, groups);
 
     bool can_record = checkup_run();
     bool recovers = self_test_run();
-    int status = test_scripts(options);
+    int status = test_scripts(&options->run);
 
     return can_record && recovers ? status : EXIT_CANNOT_RUN;
 }
 
 int command_doctor(int argc, char **argv)
 {
-    struct script_options options = {0};
+    struct common_options options = {0};
     int first_operand = flags_parse(groups, argc - 1, argv + 1, &options);
 
     if (first_operand >= 0 && argv[1 + first_operand])
@@ -59,6 +49,6 @@ int command_doctor(int argc, char **argv)
             fail("doctor takes no '%s'; name a script with -s", argv[1 + first_operand]);
 
     int status = first_operand < 0 ? log_failure() : examine(&options);
-    script_options_free(&options);
+    common_options_free(&options);
     return status;
 }

@@ -94,7 +94,7 @@ static int parse(const flag_list *flags, int argc, char **argv, char *options)
 
 int flags_parse(const struct flag_group *groups, int argc, char **argv, void *options)
 {
-    flag_list flags = {0};
+    AUTO_ARRAY flag_list flags = {0};
 
     for (; groups->flags; groups++) {
         for (const struct flag *flag = groups->flags; flag->name; flag++) {
@@ -102,10 +102,7 @@ int flags_parse(const struct flag_group *groups, int argc, char **argv, void *op
             flags.items[flags.count - 1].offset += groups->offset;
         }
     }
-
-    int result = parse(&flags, argc, argv, options);
-    array_free(&flags);
-    return result;
+    return parse(&flags, argc, argv, options);
 }
 
 void flags_print(const struct flag_group *groups)

@@ -1,181 +1,141 @@
-#include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "events/tracepoints.h"
-#include "perfdata/tracing_data.h"
-#include "run/live.h"
-#include "run/outcome.h"
-#include "run/signals.h"
+#include "cli/run_flags.h"
 
-static int declare_events(struct recording *recording)
+#define DEFAULT_BACKLOG (256 << 20)
+#define LARGEST_RING (1ULL << 31)
+
+struct record_options {
+    struct common_options common;
+    struct live_options live;
+};
+
+static int store_event(void *field, const char *text)
 {
-    struct pipeline *pipeline = &recording->pipeline;
-
-    array_each (request, &recording->options.events) {
-        if (samplers_add(recording->samplers, request, &recording->default_events))
-            return -1;
-    }
-    if (scripts_load(pipeline->engine, &recording->options.scripts))
-        return -1;
-    if (pipeline->events.list.count || bpf_session_has_objects(recording->bpf))
-        return 0;
-    return recording_need_default_events(recording, &(struct sampling){0});
-}
-
-static bool writes_to_stdout(const struct record_options *options)
-{
-    return options->sink.output && strcmp(options->sink.output, "-") == 0;
-}
-
-static int open_sink(struct recording *recording, int stdout_fd)
-{
-    const struct sink_options *options = &recording->options.sink;
-    struct pipeline *pipeline = &recording->pipeline;
-    bool keeps_window =
-        sink_keeps_window(pipeline->sink) || options->keep_last.time || options->keep_last.size;
-    const char *path = NULL;
-
-    if (!event_set_first_recorded(&pipeline->events)) {
-        if (options->output)
-            log_notice("there are only BPF programs and no events, so %s is not written; add an -e",
-                       options->output);
-    } else if (!keeps_window && !options->no_output) {
-        path = options->output ?: DEFAULT_OUTPUT;
-    } else if (options->rotation.enabled || writes_to_stdout(&recording->options)) {
-        return fail("a script calls hp.keep_last, so only snapshots are written; "
-                    "leave out --switch-output and -o -");
-    }
-    pipeline->engine->shared.output = path;
-    return sink_open(pipeline->sink, options, path, stdout_fd);
-}
-
-/* Everything up to `record_start`. */
-static int prepare(struct recording *recording)
-{
-    struct record_options *options = &recording->options;
-    struct pipeline *pipeline = &recording->pipeline;
-    struct hp_shared *shared = &pipeline->engine->shared;
-    int stdout_fd = writes_to_stdout(options) ? output_take_stdout() : 0;
-
-    /* First, so that the child inherits no descriptor, thread, limit or handler of ours. */
-    if (stdout_fd < 0 || prompt_fork_console(&options->prompt) ||
-        (options->command && workload_fork(&recording->workload, options->command)))
-        return -1;
-    if (target_init(&recording->target, &options->target, recording->workload.pid))
-        return -1;
-    probe_events_sweep();
-    recording->bpf = bpf_session_new(&recording->target);
-    recording->samplers = samplers_new(&pipeline->events, &recording->target, &options->sampling,
-                                       bpf_session_filter_loader(recording->bpf));
-    recording_connect(recording);
-    if (declare_events(recording))
-        return -1;
-    if (shared->stopped)
-        return 0;
-    shared->has_switches =
-        options->switch_events || engine_wants(pipeline->engine, HP_POINT_SWITCH);
-    if (samplers_open(recording->samplers, options->ring_size, shared->has_switches))
-        return -1;
-    signals_catch(recording_stop, recording);
-    if (prompt_open(&options->prompt, pipeline->engine, recording_wake, recording))
-        return -1;
-    return open_sink(recording, stdout_fd);
-}
-
-static int describe(struct recording *recording, char **argv)
-{
-    struct features *features = &recording->features;
-    const struct event_set *events = &recording->pipeline.events;
-
-    features_describe_run(features, argv, recording->pipeline.engine->shared.origin);
-    features_describe_events(features, events);
-    array_each (event, &events->list) {
-        if ((*event)->tracepoint && (*event)->role == EVENT_RECORDED) {
-            const char *tracefs = tracepoints_directory();
-
-            return tracefs ? tracing_data_encode(&features->sections[FEATURE_TRACING_DATA], events,
-                                                 tracefs)
-                           : -1;
-        }
-    }
+    array_push(&((struct live_options *)field)->events, (struct event_request){.spec = text});
     return 0;
 }
 
-/* From `record_start` to a running workload. Returns an exit status. */
-static int launch(struct recording *recording, char **argv)
+static int store_filter(void *field, const char *text)
 {
-    struct pipeline *pipeline = &recording->pipeline;
+    struct live_options *options = field;
 
-    if (bpf_session_attach(recording->bpf) || recording_start(recording) ||
-        describe(recording, argv) ||
-        sink_begin(pipeline->sink, &recording->features, pipeline->engine->shared.origin))
-        return log_failure();
+    if (!options->events.count)
+        return fail("it applies to the -e before it, and there is none");
 
-    int status = workload_release(&recording->workload);
-    if (status) {
-        log_failure();
-        return status;
-    }
-    return sink_publish(pipeline->sink) ? log_failure() : 0;
+    struct event_request *event = &options->events.items[options->events.count - 1];
+    if (event->filter)
+        return fail("%s has a filter already; join the two with &&", event->spec);
+    return store_text(&event->filter, text);
 }
 
-static int record(struct recording *recording, char **argv)
+static int store_stacks(void *field, const char *text)
 {
-    struct pipeline *pipeline = &recording->pipeline;
-    struct hp_shared *shared = &pipeline->engine->shared;
+    (void)text;
+    sampling_inherit(field, &(struct sampling){.call_graph = CALL_GRAPH_FP});
+    return 0;
+}
 
-    if (prepare(recording))
-        return log_failure();
-    if (shared->stopped)
-        return shared->stop_status;
+static int store_ids(void *field, const char *text)
+{
+    if (strchr(text, '-') || parse_ranges(text, field))
+        return fail("'%s' is not a list of ids; write it like 1234,1235", text);
+    return 0;
+}
 
-    if (engine_start(pipeline->engine, clock_now()))
-        return log_failure();
-    outcome_flush_stdout();
-    if (shared->stopped || signals_stop_time()) {
-        shared->output = NULL;
-        prompt_close_console(&recording->options.prompt);
-        return outcome_conclude(pipeline, false);
-    }
+/* As in perf: a number of pages or a size, rounded up to a power of two. */
+static int store_ring_size(void *field, const char *text)
+{
+    uint64_t size = getpagesize();
+    uint64_t wanted;
 
-    int status = launch(recording, argv);
-    if (status)
-        return status;
+    if (parse_unsigned(text, &wanted) == 0)
+        wanted = MIN(wanted, LARGEST_RING) * size;
+    else if (parse_size(text, &wanted))
+        wanted = 0;
+    if (!wanted || wanted > LARGEST_RING)
+        return fail("'%s' is not a ring size; give pages, or a size up to 2G such as 8M", text);
+    while (size < wanted)
+        size *= 2;
+    *(uint64_t *)field = size;
+    return 0;
+}
 
-    bool failed = recording_run(recording) && log_failure();
-    prompt_close_console(&recording->options.prompt);
-    status = outcome_conclude(pipeline, failed);
-    outcome_summarize(pipeline);
-    return status;
+#define FIELD(name) offsetof(struct live_options, name)
+
+static const struct flag event_flags[] = {
+    {'e', "event", "EVENTS", "what to sample (default: cycles, else cpu-clock)", store_event, 0},
+    {0, "filter", "EXPRESSION", "a kernel filter for the -e before it", store_filter, 0},
+    {'F', "freq", "HZ", "samples a second, or max (default: 4000)", sampling_parse_frequency,
+     FIELD(sampling)},
+    {'c', "count", "N", "one sample every N events", sampling_parse_period, FIELD(sampling)},
+    {'g', "stacks", NULL, "record stacks, by frame pointers", store_stacks, FIELD(sampling)},
+    {0, "call-graph", "MODE", "record stacks: fp, fp,defer or dwarf[,SIZE]",
+     sampling_parse_call_graph, FIELD(sampling)},
+    {'d', "data", NULL, "record data addresses", store_true, FIELD(sampling.data_address)},
+    {0, "switch-events", NULL, "record context switches", store_true, FIELD(switch_events)},
+    {'m', "mmap-pages", "PAGES|SIZE", "the ring of each CPU", store_ring_size, FIELD(ring_size)},
+    {0, "backlog", "SIZE", "how far hooks may fall behind (default: 256M)", store_size,
+     FIELD(backlog)},
+    {0},
+};
+
+static const struct flag target_flags[] = {
+    {'p', "pid", "PIDS", "running processes", store_ids, FIELD(target.pids)},
+    {'t', "tid", "TIDS", "running threads", store_ids, FIELD(target.tids)},
+    {'a', "all-cpus", NULL, "everything (default without a command)", store_true,
+     FIELD(target.all_cpus)},
+    {'C', "cpu", "CPUS", "these CPUs, as in 0,2-3", store_text, FIELD(target.cpus)},
+    {'G', "cgroup", "NAME", "one cgroup", store_text, FIELD(target.cgroup)},
+    {0, "no-inherit", NULL, "leave out new threads and children", store_true,
+     FIELD(target.no_inherit)},
+    {0, "duration", "TIME", "stop after this long, as in 500ms or 5m", store_time, FIELD(duration)},
+    {0},
+};
+
+static const struct flag_group groups[] = {
+    {"Scripts", script_flags, 0},
+    {NULL, console_flags, 0},
+    {NULL, listen_flags, 0},
+    {"Events", event_flags, offsetof(struct record_options, live)},
+    {"Targets", target_flags, offsetof(struct record_options, live)},
+    {"Output (by default to perf.data)", sink_flags, 0},
+    {NULL, general_flags, 0},
+    {0},
+};
+
+static const char usage[] = "Usage: hookperf record [options] [-- COMMAND [ARGUMENT]...]\n";
+
+static int parse(struct record_options *options, int argc, char **argv)
+{
+    int first_operand = flags_parse(groups, argc - 1, argv + 1, options);
+
+    if (first_operand < 0)
+        return -1;
+    if (argv[1 + first_operand])
+        options->live.command = argv + 1 + first_operand;
+    if (options->live.sampling.period && options->live.sampling.frequency)
+        return fail("-F and -c both set the sampling rate; use one of them");
+    return common_options_apply(&options->common);
 }
 
 int command_record(int argc, char **argv)
 {
-    struct recording recording = {0};
+    struct record_options options = {.live = {.backlog = DEFAULT_BACKLOG, .argv = argv}};
     int status;
 
-    pipeline_init(&recording.pipeline);
-    if (record_options_parse(&recording.options, argc, argv)) {
+    if (parse(&options, argc, argv))
         status = log_failure();
-    } else {
-        scripts_set_log_level(&recording.options.scripts);
-        status = recording.options.scripts.help ? record_options_print_help(&recording.options)
-                                                : record(&recording, argv);
-    }
-
-    prompt_close(&recording.options.prompt);
-    signals_forget();
-    capture_free(recording.capture);
-    recording.capture = NULL;
-    workload_close(&recording.workload);
-    engine_close(recording.pipeline.engine);
-    bpf_session_free(recording.bpf);
-    samplers_free(recording.samplers);
-    array_free(&recording.default_events);
-    pipeline_destroy(&recording.pipeline);
-    features_free(&recording.features);
-    target_free(&recording.target);
-    record_options_free(&recording.options);
+    else if (options.common.help)
+        status = common_options_print_help(&options.common, usage, groups);
+    else
+        status = run_to_end(&options.common.run, live_source_new(&options.live));
+    common_options_free(&options.common);
+    array_free(&options.live.events);
+    array_free(&options.live.target.pids);
+    array_free(&options.live.target.tids);
     return status;
 }

@@ -1,5 +1,3 @@
-#include "cli/self_test.h"
-
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,21 +6,21 @@
 
 #include "base/clock.h"
 #include "cli/checkup.h"
-#include "script/engine.h"
+#include "run/run.h"
 
 #define PASSED 42
 #define GIVE_UP_SECONDS 60
 
-/* The second script passes the test if the first one's hook ran, failed as it should, and is gone.
+/* The checker stops the run with PASSED if the faulty hook ran, failed as it should, and is gone.
  */
-static const char culprit[] = "local ctx = {}; package.loaded.self_test = ctx\n"
-                              "hp.on('test', function(_, c) c.flag = 1234; %s end, { ctx = ctx })";
-static const char witness[] =
+static const char faulty[] = "local ctx = {}; package.loaded.self_test = ctx\n"
+                             "hp.on('test', function(_, c) c.flag = 1234; %s end, { ctx = ctx })";
+static const char checker[] =
     "local kind\n"
     "hp.on('fault', function(fault) kind = fault.kind end)\n"
     "hp.on('test', function()\n"
     "  local ran = package.loaded.self_test.flag == 1234\n"
-    "  if ran and kind == '%s' and #hp.hooks('test') == 1 then hp.stop(%d) end\n"
+    "  hp.stop(ran and kind == '%s' and #hp.hooks('test') == 1 and %d or 1)\n"
     "end)";
 
 static const struct trial {
@@ -38,29 +36,20 @@ static const struct trial {
     {"recovery: wild pointer", "require('ffi').cast('int *', 8)[0] = 1", NULL, 10 * SECOND},
 };
 
-static int load(struct hp_engine *engine, const char *code)
-{
-    return engine_load(engine, &(struct hp_script){.path = "self-test",
-                                                   .directory = "/",
-                                                   .source = code,
-                                                   .size = strlen(code),
-                                                   .is_inline = true});
-}
-
 static bool is_contained(const struct trial *trial)
 {
-    struct event_set events = {0};
-    struct dso_set dsos = {0};
-    struct hp_engine *engine = engine_new(&events, tasks_new(&dsos));
+    struct script_choice scripts[] = {
+        {xformat(faulty, trial->mistake), true},
+        {xformat(checker, trial->kind ?: "", PASSED), true},
+    };
+    struct run_options options = {
+        .scripts = {scripts, COUNT_OF(scripts), COUNT_OF(scripts)},
+        .hook_timeout = trial->timeout,
+        .hook_memory = 8 << 20,
+    };
+    bool faulted;
 
-    engine->hook_timeout = trial->timeout;
-    engine->shared.memory_limit = 8 << 20;
-    if (load(engine, xformat(culprit, trial->mistake)) ||
-        load(engine, xformat(witness, trial->kind ?: "", PASSED)))
-        return false;
-    engine_fire(engine, HP_POINT_TEST, NULL);
-    return engine->shared.faulted &&
-           (trial->kind ? engine->shared.stop_status == PASSED : engine->ended);
+    return run_tests(&options, &faulted) == (trial->kind ? PASSED : EXIT_HOOK_FAULTED) && faulted;
 }
 
 /* In a process of its own, so that a failure to recover can be reported. */

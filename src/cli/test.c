@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,9 +12,11 @@
 #include "base/text.h"
 #include "bpf/compile/cache.h"
 #include "cli/commands.h"
-#include "cli/stage.h"
+#include "cli/run_flags.h"
 
 #define MODULE_DIRECTORY "lua/"
+/* Makes this the process in which hookperf.testing runs one script for a spec. */
+#define STAGE_FLAG "--stage"
 
 static const char usage[] =
     "Usage: hookperf test [busted arguments]\n\n"
@@ -81,12 +84,50 @@ static int become_busted(char **argv)
     return fail("cannot run luajit: %m; install it, on Debian with `apt install luajit`");
 }
 
+/* Requests come on stdin, which is moved out of the way of the script and its children. */
+static int take_channel(void)
+{
+    struct stat status;
+
+    if (fstat(STDIN_FILENO, &status) || !S_ISSOCK(status.st_mode))
+        return fail(STAGE_FLAG " is for hookperf.testing, which starts it by itself");
+
+    int channel = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+
+    if (channel < 0 || dup2(nothing, STDIN_FILENO) < 0)
+        return fail_errno("cannot take over stdin");
+    return channel;
+}
+
+static int run_stage(int argc, char **argv)
+{
+    struct stage_options {
+        struct common_options common;
+        uint64_t target_pid;
+    } options = {0};
+    static const struct flag target_flags[] = {
+        {0, "target", "PID", "hp.target.pid", store_count,
+         offsetof(struct stage_options, target_pid)},
+        {0},
+    };
+    static const struct flag_group groups[] = {
+        {NULL, script_flags, 0}, {NULL, target_flags, 0}, {0}};
+    int channel = flags_parse(groups, argc, argv, &options) < 0 ? -1 : take_channel();
+    int status = channel < 0 ? log_failure()
+                             : run_to_end(&options.common.run,
+                                          fed_source_new(channel, (int)options.target_pid));
+
+    common_options_free(&options.common);
+    return status;
+}
+
 int command_test(int argc, char **argv)
 {
     const char *first = argv[2] ?: "";
 
     if (strcmp(first, STAGE_FLAG) == 0)
-        return stage_run(argc - 2, argv + 2);
+        return run_stage(argc - 2, argv + 2);
     if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0)
         return fputs(usage, stdout) < 0;
     become_busted(argv);

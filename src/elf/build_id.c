@@ -1,7 +1,7 @@
 #include "elf/build_id.h"
 
+#include <elf.h>
 #include <fcntl.h>
-#include <gelf.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -34,41 +34,6 @@ static struct build_id search_notes(const char *notes, size_t size)
     return (struct build_id){0};
 }
 
-/* For a file that has been stripped of its section headers. */
-static struct build_id search_segments(Elf *elf)
-{
-    struct build_id id = {0};
-    GElf_Phdr segment;
-
-    for (int i = 0; !id.size && gelf_getphdr(elf, i, &segment); i++) {
-        if (segment.p_type != PT_NOTE)
-            continue;
-
-        const Elf_Data *data =
-            elf_getdata_rawchunk(elf, (int64_t)segment.p_offset, segment.p_filesz, ELF_T_BYTE);
-        if (data && data->d_buf)
-            id = search_notes(data->d_buf, data->d_size);
-    }
-    return id;
-}
-
-struct build_id build_id_of_elf(Elf *elf)
-{
-    struct build_id id = {0};
-
-    for (Elf_Scn *section = NULL; !id.size && (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_NOTE)
-            continue;
-
-        const Elf_Data *data = elf_getdata(section, NULL);
-        if (data && data->d_buf)
-            id = search_notes(data->d_buf, data->d_size);
-    }
-    return id.size ? id : search_segments(elf);
-}
-
 int open_regular_file(const char *path, uint64_t *inode)
 {
     struct stat status;
@@ -77,21 +42,6 @@ int open_regular_file(const char *path, uint64_t *inode)
         return -1;
     *inode = status.st_ino;
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-}
-
-struct build_id build_id_of_file(const char *path, uint64_t inode)
-{
-    uint64_t found_inode;
-    AUTO_CLOSE int fd = open_regular_file(path, &found_inode);
-
-    if (fd < 0 || found_inode != inode)
-        return (struct build_id){0};
-    elf_version(EV_CURRENT);
-
-    Elf *elf = elf_begin(fd, ELF_C_READ, NULL);
-    struct build_id id = build_id_of_elf(elf);
-    elf_end(elf);
-    return id;
 }
 
 struct build_id build_id_of_notes_file(const char *path)
@@ -116,4 +66,9 @@ struct build_id_path build_id_path(const struct build_id *id)
     for (int i = 0; i < id->size; i++)
         end += sprintf(end, i == 0 ? "%02x/" : "%02x", id->bytes[i]);
     return path;
+}
+
+char *build_id_cache_path(const struct build_id *id, const char *member)
+{
+    return xformat("%s/.debug/%s%s", getenv("HOME") ?: "", build_id_path(id).text, member);
 }

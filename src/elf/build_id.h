@@ -10,12 +10,7 @@ struct build_id {
     uint8_t bytes[BUILD_ID_MAX];
 };
 
-struct Elf;
-
 struct build_id build_id_from(const void *bytes, size_t size);
-struct build_id build_id_of_elf(struct Elf *elf);
-/* Unknown unless the file at `path` is still the one with that inode. */
-struct build_id build_id_of_file(const char *path, uint64_t inode);
 /* For a file of ELF notes, as /sys/kernel/notes. */
 struct build_id build_id_of_notes_file(const char *path);
 bool build_id_equal(const struct build_id *a, const struct build_id *b);
@@ -26,6 +21,8 @@ struct build_id_path {
 
 /* As ".build-id/ab/cdef", the name that debug directories and perf's cache file it under. */
 struct build_id_path build_id_path(const struct build_id *id);
+/* The path of a member, such as "/elf", of an entry in perf's build-id cache. To be freed. */
+char *build_id_cache_path(const struct build_id *id, const char *member);
 
 /* Opens `path` for reading if it is a regular file, without blocking on a FIFO or a device. */
 int open_regular_file(const char *path, uint64_t *inode);

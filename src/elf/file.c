@@ -1,5 +1,6 @@
 #include "elf/file.h"
 
+#include <elfutils/libdwelf.h>
 #include <string.h>
 #include <sys/auxv.h>
 
@@ -8,6 +9,7 @@
 static bool identify(struct elf_file *file)
 {
     GElf_Ehdr header;
+    const void *id;
 
     if (!file->elf || !gelf_getehdr(file->elf, &header)) {
         elf_end(file->elf);
@@ -17,7 +19,8 @@ static bool identify(struct elf_file *file)
         return false;
     }
     file->machine = header.e_machine;
-    file->build_id = build_id_of_elf(file->elf);
+    ssize_t size = dwelf_elf_gnu_build_id(file->elf, &id);
+    file->build_id = size > 0 ? build_id_from(id, size) : (struct build_id){0};
     return true;
 }
 
@@ -31,20 +34,29 @@ bool elf_file_open(struct elf_file *file, const char *path)
     return identify(file);
 }
 
+struct build_id build_id_of_file(const char *path, uint64_t inode)
+{
+    AUTO_ELF_FILE struct elf_file file;
+
+    return elf_file_open(&file, path) && file.inode == inode ? file.build_id : (struct build_id){0};
+}
+
+bool elf_file_open_image(struct elf_file *file, const void *image, size_t size)
+{
+    /* A copy, because libelf may write to its image. */
+    *file = (struct elf_file){.fd = -1, .image = memcpy(xzalloc(size), image ?: "", size)};
+    elf_version(EV_CURRENT);
+    file->elf = elf_memory(file->image, size);
+    return identify(file);
+}
+
 bool elf_file_open_vdso(struct elf_file *file)
 {
     const Elf64_Ehdr *vdso = (const void *)getauxval(AT_SYSINFO_EHDR);
 
-    *file = (struct elf_file){.fd = -1};
-    elf_version(EV_CURRENT);
-    if (vdso) {
-        /* The section headers come last. A copy, because libelf may write to its image. */
-        size_t size = vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize;
-
-        file->image = memcpy(xzalloc(size), vdso, size);
-        file->elf = elf_memory(file->image, size);
-    }
-    return identify(file);
+    /* The section headers come last. */
+    return elf_file_open_image(
+        file, vdso, vdso ? vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize : 0);
 }
 
 void elf_file_detach(struct elf_file *file)

@@ -17,6 +17,7 @@ struct elf_file {
 
 /* False unless `path` is a regular file in ELF format. */
 bool elf_file_open(struct elf_file *file, const char *path);
+bool elf_file_open_image(struct elf_file *file, const void *image, size_t size);
 /* The vDSO of this process. */
 bool elf_file_open_vdso(struct elf_file *file);
 /* Gives back the descriptor. What has been read so far stays valid. */
@@ -27,3 +28,5 @@ void elf_file_close(struct elf_file *file);
 
 /* NULL if the file has no such section, or has left out its contents. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
+/* Unknown unless the file at `path` is still the one with that inode. */
+struct build_id build_id_of_file(const char *path, uint64_t inode);

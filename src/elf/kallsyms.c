@@ -8,22 +8,57 @@
 /* No sizes are listed, and wide gaps lie between the pieces of code. */
 #define LONGEST_FUNCTION (128 << 10)
 
+struct kallsyms_reader kallsyms_open(const char *path)
+{
+    return (struct kallsyms_reader){.file = fdopen(open_regular_file(path, &(uint64_t){0}), "r")};
+}
+
+bool kallsyms_next(struct kallsyms_reader *reader)
+{
+    /* Each line is "address type name". A name that starts with $ only marks code or data. */
+    for (char *line;
+         reader->file && (line = fgets(reader->line, sizeof(reader->line), reader->file));) {
+        reader->address = strtoull(line, &line, 16);
+        *strchrnul(line, '\n') = '\0';
+        reader->name = line + 3;
+        if (strlen(line) > 3 && strchr("tTwW", line[1]) && *reader->name != '$')
+            return true;
+    }
+    return false;
+}
+
+void kallsyms_close(struct kallsyms_reader *reader)
+{
+    if (reader->file)
+        fclose(reader->file);
+}
+
+kernel_modules kernel_modules_list(void)
+{
+    AUTO_FREE char *text = file_read_text("/proc/modules");
+    kernel_modules modules = {0};
+
+    /* Each line is: name, size, references, users, state, address. */
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && strstr(line, " 0x");) {
+        struct kernel_module module = {.address = strtoull(strstr(line, " 0x"), NULL, 16)};
+
+        snprintf(module.name, sizeof(module.name), "%s", strsep(&line, " "));
+        module.size = strtoull(line, NULL, 10);
+        array_push(&modules, module);
+    }
+    return modules;
+}
+
 void kallsyms_load(struct kallsyms *kallsyms, const char *path)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    uint64_t inode;
-    AUTO_CLOSE int fd = open_regular_file(path, &inode);
+    AUTO_KALLSYMS struct kallsyms_reader reader = kallsyms_open(path);
 
-    if (fd < 0 || fd_read_all(fd, &text))
-        return;
-    /* Each line is "address type name". */
-    for (char *rest = text.bytes, *line; (line = strsep(&rest, "\n"));) {
-        uint64_t address = strtoull(line, &line, 16);
+    while (kallsyms_next(&reader)) {
+        const char *name = reader.name;
+        uint64_t address = reader.address;
 
-        if (!address || strlen(line) < 4 || !strchr("tTwW", line[1]) || line[3] == '$')
+        if (!address)
             continue;
-
-        const char *name = line + 3;
         if (strcmp(name, "_text") == 0)
             kallsyms->text = address;
         else if (strcmp(name, "_stext") == 0)

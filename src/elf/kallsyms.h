@@ -1,7 +1,36 @@
 /* A kernel's functions, as /proc/kallsyms lists them. A zeroed one is empty. */
 #pragma once
 
+#include <stdio.h>
+
 #include "elf/symtab.h"
+
+#define RUNNING_KALLSYMS "/proc/kallsyms"
+
+/* Goes through the functions in turn. The kernel lists them slowly, so stop as soon as you can. */
+struct kallsyms_reader {
+    FILE *file;
+    uint64_t address; /* zero where the kernel hides it from this user */
+    char *name;       /* "function", or "function\t[module]" */
+    char line[1024];
+};
+
+/* A file that cannot be read has no functions. */
+struct kallsyms_reader kallsyms_open(const char *path);
+bool kallsyms_next(struct kallsyms_reader *reader);
+void kallsyms_close(struct kallsyms_reader *reader);
+
+#define AUTO_KALLSYMS __attribute__((cleanup(kallsyms_close)))
+
+/* A line of /proc/modules. */
+struct kernel_module {
+    char name[64];
+    uint64_t address, size;
+};
+
+typedef ARRAY(struct kernel_module) kernel_modules;
+
+kernel_modules kernel_modules_list(void);
 
 struct kallsyms {
     struct symtab image;

@@ -128,7 +128,5 @@ void elf_symbols_add_plt(struct symtab *plt, const struct elf_file *file, struct
     name_plt_entries(plt, file, ".rela.plt", &by_slot, functions);
     if (plt->symbols.count < by_slot.count)
         name_plt_entries(plt, file, ".rela.dyn", &by_slot, functions);
-    table_each (slot, &by_slot)
-        free(slot->value);
-    table_free(&by_slot);
+    table_free_values(&by_slot);
 }

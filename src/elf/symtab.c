@@ -110,17 +110,8 @@ static void resolve_aliases(struct symtab *symtab, struct symbol *last)
 
 struct name symtab_find(struct symtab *symtab, uint64_t address)
 {
-    size_t low = 0;
-    size_t high = symtab->symbols.count;
+    size_t low = array_partition(symbol, &symtab->symbols, symbol->start <= address);
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (symtab->symbols.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     if (low == 0)
         return (struct name){0};
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/memory.h"
+#include "base/text.h"
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
@@ -90,6 +90,12 @@ bool event_name_resolve(const char *name, struct perf_event_attr *attr)
     if (digits >= 1 && digits <= 16 && name[1 + digits] == '\0')
         return resolved(attr, PERF_TYPE_RAW, strtoull(name + 1, NULL, 16));
     return false;
+}
+
+void event_name_suggest(const char *name, const char *kind, void *suggestion)
+{
+    (void)kind;
+    suggestion_consider(suggestion, name);
 }
 
 void event_names_each(event_name_visitor *visit, void *context)

@@ -9,4 +9,6 @@
 bool event_name_resolve(const char *name, struct perf_event_attr *attr);
 
 typedef void event_name_visitor(const char *name, const char *kind, void *context);
+/* A visitor whose context is a struct suggestion. */
+void event_name_suggest(const char *name, const char *kind, void *suggestion);
 void event_names_each(event_name_visitor *visit, void *context);

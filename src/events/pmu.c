@@ -47,7 +47,7 @@ static __u64 *config_word(struct perf_event_attr *attr, const char *name)
 static int scatter(char *format, const char *term, uint64_t value, struct perf_event_attr *attr)
 {
     __u64 *word = config_word(attr, strsep(&format, ":"));
-    int_list bits = {0};
+    AUTO_ARRAY int_list bits = {0};
     bool understood = word && format && parse_ranges(format, &bits) == 0;
     size_t width = bits.count;
 
@@ -56,7 +56,6 @@ static int scatter(char *format, const char *term, uint64_t value, struct perf_e
 
         *word = (*word & ~(1ULL << bit)) | (value & 1) << bit;
     }
-    array_free(&bits);
     if (!understood)
         return fail("the kernel's format of term '%s' is not supported", term);
     return value ? fail("the value of '%s' does not fit its %zu bits", term, width) : 0;
@@ -104,7 +103,7 @@ int pmu_apply_term(const char *pmu, const char *term, const char *value,
 
 char *pmu_with_event(const char *name)
 {
-    string_list pmus = directory_list(PMU_DIRECTORY);
+    AUTO_STRINGS string_list pmus = directory_list(PMU_DIRECTORY);
     char *found = NULL;
 
     array_each (pmu, &pmus) {
@@ -113,16 +112,15 @@ char *pmu_with_event(const char *name)
         if (terms && !found)
             found = xstrdup(*pmu);
     }
-    string_list_free(&pmus);
     return found;
 }
 
 void pmu_events_each(event_name_visitor *visit, void *context)
 {
-    string_list pmus = directory_list(PMU_DIRECTORY);
+    AUTO_STRINGS string_list pmus = directory_list(PMU_DIRECTORY);
 
     array_each (pmu, &pmus) {
-        string_list events = directory_list(PMU_DIRECTORY "/%s/events", *pmu);
+        AUTO_STRINGS string_list events = directory_list(PMU_DIRECTORY "/%s/events", *pmu);
 
         array_each (event, &events) {
             AUTO_FREE char *name = xformat("%s/%s/", *pmu, *event);
@@ -131,7 +129,5 @@ void pmu_events_each(event_name_visitor *visit, void *context)
             if (!strchr(*event, '.'))
                 visit(name, "pmu", context);
         }
-        string_list_free(&events);
     }
-    string_list_free(&pmus);
 }

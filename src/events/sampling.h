@@ -1,13 +1,9 @@
 /* How often an event is sampled and what each sample holds. */
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include "base/ctypes.h"
 
-/* Every event has these, so that all records but samples end in the same trailer. */
-#define COMMON_SAMPLE_TYPE \
-    (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU)
+#define HIGHEST_FREQUENCY UINT64_MAX /* "max": whatever the kernel allows */
 
 enum call_graph {
     CALL_GRAPH_UNSET,
@@ -26,13 +22,10 @@ struct sampling {
     bool data_address;
 };
 
-int sampling_parse_period(struct sampling *sampling, const char *text);
-int sampling_parse_frequency(struct sampling *sampling, const char *text); /* or "max" */
-int sampling_parse_call_graph(struct sampling *sampling, const char *text);
+/* Each fills in a struct sampling, and has the form that a table of flags wants. */
+int sampling_parse_period(void *sampling, const char *text);
+int sampling_parse_frequency(void *sampling, const char *text); /* or "max" */
+int sampling_parse_call_graph(void *sampling, const char *text);
 
 /* Fills what `sampling` leaves open from `fallback`. */
 void sampling_inherit(struct sampling *sampling, const struct sampling *fallback);
-
-/* The attr must have its type already. */
-void sampling_apply(const struct sampling *sampling, struct perf_event_attr *attr);
-void sampling_apply_call_graph(const struct sampling *sampling, struct perf_event_attr *attr);

@@ -2,18 +2,38 @@
 
 #include <errno.h>
 #include <glob.h>
+#include <mntent.h>
+#include <stdio.h>
 #include <string.h>
-#include <tracefs.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
 
+#define USUAL_MOUNT_POINT "/sys/kernel/tracing"
+
+static char *find_or_mount_tracefs(void)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    char *directory = NULL;
+
+    for (const struct mntent *entry; mounts && !directory && (entry = getmntent(mounts));) {
+        if (strcmp(entry->mnt_type, "tracefs") == 0)
+            directory = xstrdup(entry->mnt_dir);
+    }
+    if (mounts)
+        endmntent(mounts);
+    if (!directory && mount("nodev", USUAL_MOUNT_POINT, "tracefs", 0, NULL) == 0)
+        directory = xstrdup(USUAL_MOUNT_POINT);
+    return directory;
+}
+
 const char *tracepoints_directory(void)
 {
-    tracefs_set_loglevel(TEP_LOG_NONE);
+    static char *directory;
 
-    const char *directory = tracefs_tracing_dir();
+    directory = directory ?: find_or_mount_tracefs();
     if (!directory) {
         fail("tracepoints need tracefs, which is not mounted and which this user may not mount; "
              "run as root, or: sudo mount -t tracefs nodev /sys/kernel/tracing");
@@ -74,18 +94,12 @@ int tracepoints_each(event_name_visitor *visit, void *context)
     return 0;
 }
 
-static void consider(const char *name, const char *kind, void *suggestion)
-{
-    (void)kind;
-    suggestion_consider(suggestion, name);
-}
-
 static int fail_unknown(const char *system, const char *name)
 {
     AUTO_FREE char *typed = xformat("%s:%s", system, name);
     struct suggestion suggestion = {.typed = typed};
 
-    tracepoints_each(consider, &suggestion);
+    tracepoints_each(event_name_suggest, &suggestion);
     return fail("unknown event '%s'%s; `hookperf list events` shows them all", typed,
                 suggestion.hint);
 }

@@ -5,6 +5,7 @@
 #include <sys/utsname.h>
 
 #include "base/clock.h"
+#include "elf/file.h"
 
 #define STRING_ALIGNMENT 64
 

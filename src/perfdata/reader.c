@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/heap.h"
 #include "base/log.h"
 #include "perfdata/scanner.h"
 
@@ -37,32 +38,16 @@ static size_t weight(const struct block *block)
 
 static void add_waiting(struct reader *reader, struct block block)
 {
-    size_t at = reader->waiting.count;
-
-    array_push(&reader->waiting, block);
-
-    struct block *heap = reader->waiting.items;
-    for (; at && precedes(&block, &heap[(at - 1) / 2]); at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = block;
+    heap_push(&reader->waiting, block, precedes);
     reader->kept += weight(&block);
     reader->unsent += block.size;
 }
 
 static struct block take_earliest(struct reader *reader)
 {
-    struct block *heap = reader->waiting.items;
-    size_t count = --reader->waiting.count;
-    struct block earliest = heap[0];
-    size_t at = 0;
+    struct block earliest = reader->waiting.items[0];
 
-    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && precedes(&heap[child + 1], &heap[child]);
-        if (!precedes(&heap[child], &heap[count]))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = heap[count];
+    heap_remove_first(&reader->waiting, precedes);
     reader->kept -= weight(&earliest);
     reader->unsent -= earliest.size;
     return earliest;

@@ -56,7 +56,7 @@ static void count_one_more(struct buffer *out, size_t count)
 
 static void append_formats(struct buffer *out, const struct event_set *events)
 {
-    tracepoint_refs sorted = {0};
+    AUTO_ARRAY tracepoint_refs sorted = {0};
     const struct tracepoint *previous = NULL;
     size_t systems = start_count(out);
     size_t formats = 0;
@@ -80,7 +80,6 @@ static void append_formats(struct buffer *out, const struct event_set *events)
         append_sized(out, tracepoint->format);
         previous = tracepoint;
     }
-    array_free(&sorted);
 }
 
 int tracing_data_encode(struct buffer *out, const struct event_set *events, const char *tracefs)

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "perfdata/compress.h"
 #include "perfdata/header.h"
+#include "stream/readings.h"
 
 #define FLUSH_SIZE (256 << 10)
 
@@ -19,6 +20,8 @@
 struct writer {
     struct output output;
     struct file_start start;
+    const struct event_set *events;
+    struct readings readings;
     struct buffer pending;
     struct compressor *compressor; /* may be NULL */
     struct buffer packed;
@@ -45,6 +48,7 @@ void writer_free(struct writer *writer)
     output_close(&writer->output);
     buffer_free(&writer->pending);
     buffer_free(&writer->packed);
+    readings_free(&writer->readings);
     compressor_free(writer->compressor);
     free(writer);
 }
@@ -90,6 +94,7 @@ int writer_begin(struct writer *writer, const struct event_set *events,
     AUTO_BUFFER struct buffer compression = {0};
     struct features stated = *features;
 
+    writer->events = events;
     if (writer->compressor)
         compressor_describe(writer->compressor, &compression);
     stated.sections[FEATURE_COMPRESSED] = compression;
@@ -148,6 +153,9 @@ void writer_flush(struct writer *writer)
 void writer_append(struct writer *writer, const void *records, size_t size)
 {
     buffer_append(&writer->pending, records, size);
+    if (size && writer->events->reads_counters)
+        readings_to_totals(&writer->readings, writer->events,
+                           writer->pending.bytes + writer->pending.size - size, size);
     if (writer->pending.size >= FLUSH_SIZE)
         writer_flush(writer);
 }

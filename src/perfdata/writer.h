@@ -15,8 +15,9 @@ int writer_begin(struct writer *writer, const struct event_set *events,
 int writer_publish(struct writer *writer);
 
 /*
- * `records` are whole, and later in time than all before them. The first write error is kept:
- * later records are discarded, and writer_finish() reports it.
+ * `records` are whole, later in time than all before them, and hold counter values as increments
+ * (stream/readings.h). The first write error is kept: later records are discarded, and
+ * writer_finish() reports it.
  */
 void writer_append(struct writer *writer, const void *records, size_t size);
 void writer_flush(struct writer *writer);

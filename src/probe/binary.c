@@ -1,5 +1,6 @@
 #include "probe/binary.h"
 
+#include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <libiberty/demangle.h>
@@ -7,15 +8,35 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "elf/build_id.h"
-#include "probe/search.h"
+#include "elf/debug_file.h"
 
 #define MOST_NAMES_LISTED 12
+
+/* For libdwfl, so that probes and names agree on the debug file. */
+static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+                           const char *path, const char *link, GElf_Word checksum,
+                           char **found_path)
+{
+    AUTO_ELF_FILE struct elf_file file = {0};
+    AUTO_ELF_FILE struct elf_file debug = {0};
+    AUTO_FREE char *real_path = realpath(path, NULL);
+    const string_list roots = {(char *[]){""}, 1, 1};
+
+    (void)module, (void)context, (void)name, (void)base;
+    /* It also asks for the file that dwz shares between binaries, which libdw finds by itself. */
+    if (!real_path || !elf_file_open(&file, real_path) ||
+        strcmp(link ?: "", dwelf_elf_gnu_debuglink(file.elf, &checksum) ?: "") != 0)
+        return -1;
+    *found_path = debug_file_find(&file, real_path, &roots, ".debug_info", &debug)
+                      ?: debug_file_find(&file, real_path, &roots, ".symtab", &debug);
+    return *found_path ? open_regular_file(*found_path, &(uint64_t){0}) : -1;
+}
 
 int binary_open(struct binary *binary, const char *name)
 {
     static const Dwfl_Callbacks callbacks = {
         .find_elf = dwfl_build_id_find_elf,
-        .find_debuginfo = dwfl_standard_find_debuginfo,
+        .find_debuginfo = find_debug_file,
         .section_address = dwfl_offline_section_address,
     };
     uint64_t inode;
@@ -136,7 +157,7 @@ static void add_entry(entry_points *found, const struct definition *symbol)
 
 int binary_find_function(const struct binary *binary, const char *name, entry_points *found)
 {
-    definition_list symbols = list_definitions(binary);
+    AUTO_ARRAY definition_list symbols = list_definitions(binary);
     uint64_t address = 0;
     int result = 0;
 
@@ -156,13 +177,12 @@ int binary_find_function(const struct binary *binary, const char *name, entry_po
     }
     if (result == 0 && !found->count)
         result = fail_function(binary, &symbols, name);
-    array_free(&symbols);
     return result;
 }
 
 uint64_t binary_find_variable(const struct binary *binary, const char *name)
 {
-    definition_list symbols = list_definitions(binary);
+    AUTO_ARRAY definition_list symbols = list_definitions(binary);
     uint64_t address = 0;
     int matches = 0;
 
@@ -172,7 +192,6 @@ uint64_t binary_find_variable(const struct binary *binary, const char *name)
             matches++;
         }
     }
-    array_free(&symbols);
     return matches == 1 ? address : 0;
 }
 

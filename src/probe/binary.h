@@ -33,3 +33,9 @@ int binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *
 
 /* NULL if there is none. `bias` is what its addresses lack. */
 Dwarf *binary_dwarf(const struct binary *binary, uint64_t *bias);
+
+/*
+ * A name with a slash is a path. "libc" and "libc.so.6" are looked up as the loader would, and
+ * other names as the shell would. The caller frees the result.
+ */
+char *binary_search_path(const char *name);

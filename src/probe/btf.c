@@ -103,7 +103,7 @@ void kernel_types_free(struct kernel_types *types)
 
 static int find_in_modules(struct kernel_types *types, const char *name, int kind)
 {
-    string_list modules = directory_list(BTF_DIRECTORY);
+    AUTO_STRINGS string_list modules = directory_list(BTF_DIRECTORY);
     int id = -1;
 
     array_each (module, &modules) {
@@ -115,7 +115,6 @@ static int find_in_modules(struct kernel_types *types, const char *name, int kin
         if (types->module)
             id = btf__find_by_name_kind(types->module, name, kind);
     }
-    string_list_free(&modules);
     return id;
 }
 

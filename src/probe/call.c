@@ -14,11 +14,10 @@ static void survey(struct abi_value *value, struct type_ref ref, size_t offset, 
         depth < DEEPEST_NESTING ? type_describe(ref) : (struct c_type){.kind = C_VOID};
 
     if (type.kind == C_STRUCT) {
-        c_members members = type_members(&type);
+        AUTO_ARRAY c_members members = type_members(&type);
 
         array_each (member, &members)
             survey(value, member->type, offset + member->bit_offset / 8, depth + 1);
-        array_free(&members);
     } else if (type.kind == C_ARRAY) {
         size_t stride = type_describe(type.target).size;
 

@@ -270,7 +270,7 @@ static void correct(struct variable *variable, Dwarf_Die *function, uint64_t ent
 
 bool debug_info_parameters(Dwarf *dwarf, uint64_t entry, bool is_clone, variable_list *variables)
 {
-    c_members parameters = {0};
+    AUTO_ARRAY c_members parameters = {0};
     Dwarf_Die function;
 
     if (!find_function(dwarf, entry, &function))
@@ -283,7 +283,6 @@ bool debug_info_parameters(Dwarf *dwarf, uint64_t entry, bool is_clone, variable
                                                       .type = type_of(&child)});
     }
     call_add_parameters(variables, &parameters, type_of(&function));
-    array_free(&parameters);
 
     /* clang changes a function's arguments without changing its name. */
     is_clone |= number(&function, DW_AT_calling_convention, DW_CC_normal) == DW_CC_nocall;

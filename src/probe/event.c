@@ -225,7 +225,7 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
 {
     struct probe_event *event = xzalloc(sizeof(*event));
     const char *tracefs = tracepoints_directory();
-    tracepoint_list found = {0};
+    AUTO_ARRAY tracepoint_list found = {0};
 
     event->lock_fd = -1;
     event->text = xstrdup(probe->text);
@@ -239,7 +239,6 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
     }
     *tracepoint = with_signs(found.items[0], probe);
     tracepoint_free(found.items[0]);
-    array_free(&found);
     return event;
 }
 

@@ -85,12 +85,11 @@ static c_members flat_members(const struct c_type *type)
         if (inner.kind != C_STRUCT || opened++ > MOST_ANONYMOUS_MEMBERS)
             continue;
 
-        c_members more = type_members(&inner);
+        AUTO_ARRAY c_members more = type_members(&inner);
         array_each (member, &more) {
             member->bit_offset += outer.bit_offset;
             array_push(&members, *member);
         }
-        array_free(&more);
     }
     return members;
 }
@@ -101,7 +100,7 @@ static int find_member(const struct walk *walk, const struct c_type *type, const
 {
     AUTO_BUFFER struct buffer names = {0};
     struct suggestion suggestion = {.typed = name};
-    c_members members = flat_members(type);
+    AUTO_ARRAY c_members members = flat_members(type);
 
     *found = (struct c_member){0};
     array_each (member, &members) {
@@ -109,7 +108,6 @@ static int find_member(const struct walk *walk, const struct c_type *type, const
         if (!found->name && *name && strcmp(member->name, name) == 0)
             *found = *member;
     }
-    array_free(&members);
     if (found->name)
         return 0;
     if (!names.size)

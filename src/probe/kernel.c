@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "elf/kallsyms.h"
 #include "events/tracepoints.h"
 #include "probe/call.h"
 
@@ -23,25 +24,19 @@ static const char *short_name(const char *symbol)
 
 int kernel_check_symbol(const char *symbol)
 {
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_KALLSYMS struct kallsyms_reader symbols = kallsyms_open(RUNNING_KALLSYMS);
     struct suggestion suggestion = {.typed = short_name(symbol)};
     size_t length = strlen(suggestion.typed);
-    const char *clone = NULL;
+    AUTO_FREE char *clone = NULL;
 
-    if (file_read("/proc/kallsyms", &text))
-        return -1;
-    for (char *rest = text.bytes, *line; (line = strsep(&rest, "\n"));) {
-        char *kind = strchr(line, ' ');
+    while (kallsyms_next(&symbols)) {
+        const char *function = strsep(&symbols.name, "\t");
+        const char *name = short_name(function);
 
-        if (!kind || strlen(kind) < 4 || !strchr("tTwW", kind[1]))
-            continue;
-        kind[3 + strcspn(kind + 3, "\t")] = '\0';
-
-        const char *name = short_name(kind + 3);
-        if (strcmp(kind + 3, symbol) == 0)
+        if (strcmp(function, symbol) == 0)
             return 0;
         if (starts_with(name, suggestion.typed) && name[length] == '.' && !strstr(name, ".cold"))
-            clone = name;
+            clone = clone ?: xstrdup(name);
         else if (labs((long)strlen(name) - (long)length) <= 2)
             suggestion_consider(&suggestion, name);
     }
@@ -94,7 +89,7 @@ static void add_syscall_registers(variable_list *variables)
 bool kernel_add_variables(struct kernel_types *types, const char *symbol, bool at_return,
                           variable_list *variables)
 {
-    c_members parameters = {0};
+    AUTO_ARRAY c_members parameters = {0};
     struct type_ref result = {0};
     bool is_described = kernel_types_function(types, symbol, &parameters, &result);
 
@@ -109,7 +104,6 @@ bool kernel_add_variables(struct kernel_types *types, const char *symbol, bool a
         call_add_parameters(variables, &parameters, result);
         call_add_registers(variables, false);
     }
-    array_free(&parameters);
     return is_described;
 }
 

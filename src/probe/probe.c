@@ -80,7 +80,7 @@ static int add_site(struct probe *probe, struct sources *sources, uint64_t addre
 static int find_functions(struct probe *probe, struct sources *sources)
 {
     const struct probe_spec *spec = &probe->spec;
-    entry_points entries = {0};
+    AUTO_ARRAY entry_points entries = {0};
     int result = binary_find_function(&sources->binary, spec->function, &entries);
 
     array_each (entry, &entries) {
@@ -90,13 +90,12 @@ static int find_functions(struct probe *probe, struct sources *sources)
             scope = scope_of_function(&sources->binary, entry, spec->at_return);
         result |= add_site(probe, sources, entry->address + spec->offset, 0, scope);
     }
-    array_free(&entries);
     return result;
 }
 
 static int find_static_probes(struct probe *probe, struct sources *sources)
 {
-    usdt_notes notes = {0};
+    AUTO_ARRAY usdt_notes notes = {0};
     int result = usdt_find(&sources->binary, probe->spec.provider, probe->spec.function, &notes);
 
     array_each (note, &notes) {
@@ -105,7 +104,6 @@ static int find_static_probes(struct probe *probe, struct sources *sources)
         usdt_add_arguments(&sources->binary, note, &scope.variables);
         result |= add_site(probe, sources, note->address, note->semaphore, scope);
     }
-    array_free(&notes);
     return result;
 }
 
@@ -169,12 +167,11 @@ static int plan_everywhere(const struct probe *probe, const struct sources *sour
 
 static int add_field(struct probe *probe, const struct sources *sources, const char *argument)
 {
-    fetch_list fetches = {0};
+    AUTO_ARRAY fetch_list fetches = {0};
     int result = plan_everywhere(probe, sources, argument, &fetches);
 
     for (size_t i = 0; i < fetches.count && result == 0; i++)
         array_push(&probe->sites.items[i].fetches, fetches.items[i]);
-    array_free(&fetches);
     return result;
 }
 

@@ -1,4 +1,4 @@
-#include "probe/search.h"
+#include "probe/binary.h"
 
 #include <glob.h>
 #include <sys/stat.h>

@@ -67,7 +67,7 @@ int usdt_find(const struct binary *binary, const char *provider, const char *nam
               usdt_notes *found)
 {
     AUTO_FREE char *typed = xformat("%s:%s", provider, name);
-    usdt_notes all = {0};
+    AUTO_ARRAY usdt_notes all = {0};
     GElf_Shdr header;
 
     for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
@@ -79,10 +79,7 @@ int usdt_find(const struct binary *binary, const char *provider, const char *nam
         if (note->address && strcmp(note->provider, provider) == 0 && strcmp(note->name, name) == 0)
             array_push(found, *note);
     }
-
-    int result = found->count ? 0 : fail_unknown(binary, &all, typed);
-    array_free(&all);
-    return result;
+    return found->count ? 0 : fail_unknown(binary, &all, typed);
 }
 
 /* `text` is SIZE@OPERAND, where a negative size means a signed value. */

@@ -1,21 +1,9 @@
 #include "run/delivery.h"
 
 #include "base/clock.h"
+#include "run/pipeline.h"
 
 #define TURN (5 * MILLISECOND)
-
-static bool is_listening(const struct hp_engine *engine)
-{
-    return !engine->shared.stopped && !engine->ended;
-}
-
-static void lose(struct hp_engine *engine, uint64_t count, int cpu)
-{
-    if (!count || engine->shared.stopped)
-        return;
-    engine->shared.counts.lost += count;
-    engine_fire(engine, HP_POINT_LOST, &(struct hp_loss){count, cpu, "bpf"});
-}
 
 static const struct hp_bpf_record *first_of(const struct hp_bpf_records *records)
 {
@@ -23,34 +11,34 @@ static const struct hp_bpf_record *first_of(const struct hp_bpf_records *records
 }
 
 /* Returns whether it was a record that the script will now never see. */
-static bool pass_over_first(struct hp_engine *engine, struct hp_bpf_records *records)
+static bool pass_over_first(struct hp_run *run, struct hp_bpf_records *records)
 {
     const struct hp_bpf_record *record = first_of(records);
     const struct buffer_loss *loss = (const void *)(record + 1);
 
     records->next += bpf_record_span(record->size);
     if (record->buffer_id == LOSS_BUFFER_ID)
-        lose(engine, loss->count, loss->cpu);
+        pipeline_add_loss(run, &(struct hp_loss){loss->count, loss->cpu, "bpf"});
     return record->buffer_id != LOSS_BUFFER_ID;
 }
 
 bool delivery_take_turn(struct delivery *delivery)
 {
-    struct hp_engine *engine = delivery->engine;
-    struct hp_bpf_records *records = poller_peek(delivery->poller);
+    struct hp_run *run = delivery->run;
+    struct hp_bpf_records *records = poller_peek(delivery->run->info.poller);
 
     if (!records)
         return false;
 
     uint64_t start = clock_now(), now = start;
-    for (; records && now < start + TURN; records = poller_peek(delivery->poller)) {
+    for (; records && now < start + TURN; records = poller_peek(delivery->run->info.poller)) {
         delivery->began = clock_now();
-        if (!is_listening(engine))
+        if (run->stream.stopped || engine_has_ended(run->engine))
             records->next = records->size;
         else if (first_of(records)->buffer_id == LOSS_BUFFER_ID)
-            pass_over_first(engine, records);
+            pass_over_first(run, records);
         else
-            engine_deliver(engine, records, start + TURN);
+            engine_deliver(run->engine, records, start + TURN);
         now = clock_now();
     }
     delivery->began = 0;
@@ -60,7 +48,7 @@ bool delivery_take_turn(struct delivery *delivery)
 
 void delivery_offer_turn(struct delivery *delivery)
 {
-    if (poller_has_records(delivery->poller) && clock_now() >= delivery->next_turn)
+    if (poller_has_records(delivery->run->info.poller) && clock_now() >= delivery->next_turn)
         delivery_take_turn(delivery);
 }
 
@@ -68,7 +56,8 @@ void delivery_give_up(struct delivery *delivery)
 {
     uint64_t unseen = 0;
 
-    for (struct hp_bpf_records *records; (records = poller_peek(delivery->poller));)
-        unseen += pass_over_first(delivery->engine, records);
-    lose(delivery->engine, unseen, -1);
+    for (struct hp_bpf_records *records; (records = poller_peek(delivery->run->info.poller));)
+        unseen += pass_over_first(delivery->run, records);
+    if (unseen)
+        pipeline_add_loss(delivery->run, &(struct hp_loss){unseen, -1, "bpf"});
 }

@@ -2,11 +2,10 @@
 #pragma once
 
 #include "bpf/buffers/poller.h"
-#include "script/engine.h"
+#include "run/state.h"
 
 struct delivery {
-    struct hp_poller *poller;
-    struct hp_engine *engine;
+    struct hp_run *run;
     uint64_t next_turn; /* until then, the main thread belongs to samples and timers */
     uint64_t began;     /* when the records now being delivered had all arrived; else zero */
 };

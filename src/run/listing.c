@@ -155,9 +155,9 @@ static void put_frame(struct buffer *out, const struct hp_frame *frame)
     put(out, ")");
 }
 
-static void put_task(struct buffer *out, struct hp_engine *engine, const struct hp_sample *sample)
+static void put_task(struct buffer *out, struct hp_run *run, const struct hp_sample *sample)
 {
-    const char *comm = hp_comm(engine, sample->tid) ?: "[unknown]";
+    const char *comm = hp_comm(run, sample->tid) ?: "[unknown]";
     size_t padding = COMM_SIZE - MIN(strlen(comm), COMM_SIZE);
 
     memset(buffer_extend(out, padding), ' ', padding);
@@ -178,7 +178,7 @@ static void put_heading(struct buffer *out, const struct event *event,
         put(out, "]");
     }
     put(out, " ");
-    if (event->fixed.time) {
+    if (event->layout.fixed.time) {
         put_decimal(out, sample->time / SECOND, 5, ' ');
         put(out, ".");
         put_decimal(out, sample->time % SECOND / 1000, 6, '0');
@@ -190,18 +190,18 @@ static void put_heading(struct buffer *out, const struct event *event,
     }
     put_escaped(out, event->name);
     put(out, ":");
-    if (event->fixed.addr) {
+    if (event->layout.fixed.addr) {
         put(out, " addr=0x");
         put_hex(out, sample->addr, 0, ' ');
     }
 }
 
-void listing_append(struct buffer *out, struct hp_engine *engine, const struct hp_sample *sample)
+void listing_append(struct buffer *out, struct hp_run *run, const struct hp_sample *sample)
 {
-    const struct event *event = engine->events->list.items[sample->event];
-    const struct hp_frames *stack = hp_sample_stack(engine, sample);
+    const struct event *event = run->events.list.items[sample->event];
+    const struct hp_frames *stack = hp_sample_stack(run, sample);
 
-    put_task(out, engine, sample);
+    put_task(out, run, sample);
     put_heading(out, event, sample);
     for (size_t i = 0; event->tracepoint && sample->raw && i < event->tracepoint->fields.count; i++)
         put_field(out, &event->tracepoint->fields.items[i], sample);
@@ -211,9 +211,9 @@ void listing_append(struct buffer *out, struct hp_engine *engine, const struct h
             put_frame(out, &stack->items[i]);
         }
         put(out, sample->truncated ? "\n\t               0 [truncated] ([unknown])\n" : "\n");
-    } else if (event->fixed.ip && !event->tracepoint) {
+    } else if (event->layout.fixed.ip && !event->tracepoint) {
         put(out, " ");
-        put_frame(out, hp_locate(engine, sample->ip, sample->pid, sample->kernel));
+        put_frame(out, hp_locate(run, sample->ip, sample->pid, sample->kernel));
     }
     put(out, "\n");
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "script/engine.h"
+#include "run/state.h"
 
 /* Appends one line, or with a stack one more for each frame and an empty one. */
-void listing_append(struct buffer *out, struct hp_engine *engine, const struct hp_sample *sample);
+void listing_append(struct buffer *out, struct hp_run *run, const struct hp_sample *sample);

@@ -1,351 +1,419 @@
-#include "run/live.h"
-
+/* The source of a recording: the kernel's rings, and the records of BPF buffers. */
 #include <poll.h>
-#include <string.h>
 
-#include "base/log.h"
+#include "bpf/session.h"
 #include "capture/existing.h"
-#include "run/outcome.h"
+#include "capture/workload.h"
+#include "events/tracepoints.h"
+#include "perfdata/tracing_data.h"
+#include "run/delivery.h"
+#include "run/lookahead.h"
+#include "run/pipeline.h"
 #include "run/signals.h"
 #include "script/stdio.h"
 
 /* How long hooks may work on the backlog after a signal or --duration. */
 #define LAST_HOOK_TIME SECOND
 
-int recording_need_default_events(struct recording *recording, const struct sampling *wish)
+struct live {
+    struct source source;
+    const struct live_options *options;
+    struct workload workload;
+    struct target target;
+    struct features features;
+    struct samplers *samplers;
+    int_list default_events;         /* those of -e, or else the one that hookperf chose */
+    struct capture *_Atomic capture; /* read by signal handlers and other threads */
+    struct delivery delivery;
+    struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
+    uint64_t looked_time;        /* when it was last refreshed */
+    double looked_serial;        /* and in which hook call */
+    uint64_t flush_time;
+
+    bool wound_down; /* the events have stopped, and what follows from that is done */
+    bool workload_ended_itself;
+    bool scripting_ended;
+};
+
+static struct live *live_of(struct source *source)
 {
-    int_list *chosen = &recording->default_events;
-    struct event_request cycles = {.spec = "cycles", .sampling = recording->options.sampling};
+    return (struct live *)source;
+}
+
+/* Makes sure of `default_events`. `wish` fills what the command line leaves open. */
+static int need_default_events(struct live *live, const struct sampling *wish)
+{
+    int_list *chosen = &live->default_events;
+    struct event_request cycles = {.spec = "cycles", .sampling = live->options->sampling};
 
     sampling_inherit(&cycles.sampling, wish);
 
     struct event_request clock = {.spec = "cpu-clock", .sampling = cycles.sampling};
-    if (!chosen->count && samplers_add(recording->samplers, &cycles, chosen) &&
-        samplers_add(recording->samplers, &clock, chosen)) {
+    if (!chosen->count && samplers_add(live->samplers, &cycles, chosen) &&
+        samplers_add(live->samplers, &clock, chosen)) {
         chosen->count = 0;
         return -1;
     }
     array_each (index, chosen)
-        samplers_suggest_call_graph(recording->samplers, *index, wish);
+        samplers_suggest_call_graph(live->samplers, *index, wish);
     return 0;
 }
 
-static int add_event(void *context, const struct hp_event_request *wanted, int_list *indexes)
+static int add_event(struct source *source, const struct event_request *request, int_list *indexes)
 {
-    struct recording *recording = context;
-    struct event_request request = {
-        .spec = wanted->spec,
-        .name = wanted->name,
-        .filter = wanted->filter,
-        .sampling = {.period = wanted->period, .frequency = wanted->frequency},
-        .from_script = true,
-    };
+    struct live *live = live_of(source);
 
-    if (wanted->call_graph && sampling_parse_call_graph(&request.sampling, wanted->call_graph))
+    if (strcmp(request->spec, DEFAULT_EVENTS) != 0)
+        return samplers_add(live->samplers, request, indexes);
+    if (need_default_events(live, &request->sampling))
         return -1;
-    if (strcmp(wanted->spec, HP_DEFAULT_EVENTS) != 0)
-        return samplers_add(recording->samplers, &request, indexes);
-    if (recording_need_default_events(recording, &request.sampling))
-        return -1;
-    array_each (index, &recording->default_events)
+    array_each (index, &live->default_events)
         array_push(indexes, *index);
     return 0;
 }
 
-static void release_event(void *context, int index)
+static void release_event(struct source *source, int index)
 {
-    samplers_release(((struct recording *)context)->samplers, index);
+    samplers_release(live_of(source)->samplers, index);
 }
 
-static void pause_events(void *context, bool paused)
+static void wake(struct source *source, bool stop)
 {
-    samplers_pause(((struct recording *)context)->samplers, paused);
+    struct capture *capture = live_of(source)->capture;
+
+    if (capture)
+        (stop ? capture_stop : capture_hurry)(capture);
 }
 
-static uint64_t lost_samples(void *context, int cpu, uint64_t records)
+static void pause_events(struct source *source, bool paused)
 {
-    return samplers_take_lost(((struct recording *)context)->samplers, cpu, records, records);
+    samplers_pause(live_of(source)->samplers, paused);
 }
 
-static size_t backlog_of(const struct recording *recording)
+static uint64_t lost_samples(struct source *source, int cpu, uint64_t records)
 {
-    return recording->lookahead ? lookahead_backlog(recording->lookahead) : 0;
+    return samplers_take_lost(live_of(source)->samplers, cpu, records, records);
 }
 
-static const struct space *look_ahead(void *context, int pid, uint64_t address)
+static size_t backlog_of(const struct live *live)
 {
-    struct recording *recording = context;
-    double serial = recording->pipeline.engine->shared.serial;
-    uint64_t arrival = recording->delivery.began;
+    return live->lookahead ? lookahead_backlog(live->lookahead) : 0;
+}
 
-    if (!recording->lookahead || !bpf_session_has_objects(recording->bpf))
+static const struct space *look_ahead(struct source *source, int pid, uint64_t address)
+{
+    struct live *live = live_of(source);
+    double serial = hp_shared(source->run->engine)->serial;
+    uint64_t arrival = live->delivery.began;
+
+    if (!live->lookahead || !bpf_session_has_objects(source->run->info.bpf))
         return NULL;
 
-    /* Stacks often hold garbage, so one look has to do for a hook call, or for a run of records. */
-    bool is_fresh = arrival ? recording->looked_time > arrival : recording->looked_serial == serial;
-    if (!is_fresh && backlog_of(recording) <= recording->options.backlog) {
-        recording->looked_time = clock_now();
-        recording->looked_serial = serial;
-        lookahead_refresh(recording->lookahead);
+    /* Stacks often hold garbage, so one look has to do for a hook call, or for a turn of records.
+     */
+    bool is_fresh = arrival ? live->looked_time > arrival : live->looked_serial == serial;
+    if (!is_fresh && backlog_of(live) <= live->options->backlog) {
+        live->looked_time = clock_now();
+        live->looked_serial = serial;
+        lookahead_refresh(live->lookahead);
     }
-    return lookahead_find(recording->lookahead, pid, address);
+    return lookahead_find(live->lookahead, pid, address);
 }
 
-static void on_poller_alert(void *context)
+static void on_bpf_records(void *stream)
 {
-    engine_interrupt(((struct recording *)context)->pipeline.engine);
+    stream_interrupt(stream);
 }
 
-static void on_capture_alert(void *context, enum capture_end end)
+static void on_capture_alert(void *stream, enum capture_end end)
 {
     if (end == CAPTURE_DEADLINE)
         stdio_stop_waiting();
-    engine_interrupt(((struct recording *)context)->pipeline.engine);
+    stream_interrupt(stream);
 }
 
-void recording_stop(void *context)
-{
-    struct recording *recording = context;
-
-    if (recording->capture)
-        capture_stop(recording->capture);
-    engine_interrupt(recording->pipeline.engine);
-}
-
-void recording_wake(void *context)
-{
-    struct recording *recording = context;
-
-    if (recording->capture)
-        capture_hurry(recording->capture);
-}
-
-static void wind_down(struct recording *recording)
+static void wind_down(struct live *live)
 {
     uint64_t signal_time = signals_stop_time();
 
-    recording->wound_down = true;
+    live->wound_down = true;
     /* Ctrl-C reaches the workload too, which may well be gone before we have reacted. */
-    recording->workload_ended_itself =
-        capture_end(recording->capture) == CAPTURE_TARGET_ENDED &&
-        !(signal_time && signal_time < capture_end_time(recording->capture) + CAPTURE_LAG);
-    bpf_session_detach(recording->bpf);
-    workload_terminate(&recording->workload);
+    live->workload_ended_itself =
+        capture_end(live->capture) == CAPTURE_TARGET_ENDED &&
+        !(signal_time && signal_time < capture_end_time(live->capture) + CAPTURE_LAG);
+    bpf_session_detach(live->source.run->info.bpf);
+    workload_terminate(&live->workload);
 }
 
-static bool is_out_of_time(const struct recording *recording)
+static bool is_out_of_time(const struct live *live)
 {
     uint64_t since = signals_stop_time();
 
-    if (recording->capture && capture_end(recording->capture) == CAPTURE_DEADLINE)
-        since = capture_end_time(recording->capture);
+    if (live->capture && capture_end(live->capture) == CAPTURE_DEADLINE)
+        since = capture_end_time(live->capture);
     return since && clock_now() > since + LAST_HOOK_TIME;
 }
 
-static enum pace attend(void *context)
+static enum pace poll_source(struct source *source)
 {
-    struct recording *recording = context;
-    size_t backlog = backlog_of(recording);
-    size_t limit = recording->options.backlog;
+    struct live *live = live_of(source);
+    struct hp_run *run = source->run;
+    size_t backlog = backlog_of(live);
 
-    if (!recording->wound_down && capture_end(recording->capture) != CAPTURE_RUNNING)
-        wind_down(recording);
+    if (!live->wound_down && capture_end(live->capture) != CAPTURE_RUNNING)
+        wind_down(live);
     /* Lua may have been abandoned inside system(), which ignores SIGINT while it waits. */
-    if (!recording->scripting_ended && recording->pipeline.engine->ended) {
-        recording->scripting_ended = true;
+    if (!live->scripting_ended && engine_has_ended(run->engine)) {
+        live->scripting_ended = true;
         signals_reinstall();
     }
-    if (is_out_of_time(recording))
-        return PACE_FINISH;
-    delivery_offer_turn(&recording->delivery);
-    recording->pipeline.engine->shared.backlog = backlog;
-    prompt_serve(&recording->options.prompt, backlog > 0);
-    /* Skipping goes on down to half the limit, so that hooks see long stretches, not crumbs. */
-    recording->catching_up = backlog > (recording->catching_up ? limit / 2 : limit);
-    return recording->catching_up ? PACE_CATCH_UP : PACE_NORMAL;
+    if (is_out_of_time(live))
+        return PACE_SKIP_ALL;
+    delivery_offer_turn(&live->delivery);
+    run->info.backlog = backlog;
+    prompt_serve(&run->prompt, backlog > 0);
+    /* Skipping goes on down to half the limit, so that hooks see long stretches of samples. */
+    return backlog > live->options->backlog / (run->pace == PACE_NORMAL ? 1 : 2) ? PACE_SKIP_SAMPLES
+                                                                                 : PACE_NORMAL;
 }
 
-/* What the buffers hold now. Even if time is up, hooks have until `grace_end`. */
-static void deliver_last_records(struct recording *recording, uint64_t grace_end)
+static int open_source(struct source *source)
 {
-    struct delivery *delivery = &recording->delivery;
+    struct live *live = live_of(source);
+    const struct live_options *options = live->options;
+    struct hp_run *run = source->run;
 
-    poller_collect_last(delivery->poller);
-    while ((clock_now() < grace_end || !is_out_of_time(recording)) && delivery_take_turn(delivery))
-        outcome_flush_stdout();
-    delivery_give_up(delivery);
-}
-
-static int run_start_programs(void *context)
-{
-    return bpf_session_begin(((struct recording *)context)->bpf);
-}
-
-static void run_end_programs(void *context)
-{
-    struct recording *recording = context;
-    const struct hp_shared *shared = &recording->pipeline.engine->shared;
-
-    bpf_session_conclude(recording->bpf, &(struct perfhook_result){
-                                             .samples = shared->counts.samples,
-                                             .dropped = shared->counts.dropped,
-                                             .lost = shared->counts.lost,
-                                             .skipped = shared->counts.skipped,
-                                             .duration = (uint64_t)shared->now,
-                                             .exit_status = shared->exit_status,
-                                         });
-    deliver_last_records(recording, clock_now() + LAST_HOOK_TIME);
-}
-
-void recording_connect(struct recording *recording)
-{
-    struct hp_engine *engine = recording->pipeline.engine;
-
-    recording->pipeline.source = (struct pipeline_source){recording, attend, lost_samples, NULL};
-    engine->host = (struct host){recording,    add_event,      release_event,
-                                 pause_events, recording_stop, look_ahead};
-    engine->prelude = (struct prelude){recording, run_start_programs, run_end_programs};
-    engine->shared.live = engine->sources.live = true;
-    engine->shared.bpf = recording->bpf;
-    engine->shared.poller = bpf_session_poller(recording->bpf);
-    engine->shared.target_pid = target_main_pid(&recording->target);
-    recording->delivery = (struct delivery){.poller = engine->shared.poller, .engine = engine};
-    poller_configure(engine->shared.poller, &(struct poller_options){recording->options.backlog,
-                                                                     on_poller_alert, recording});
-}
-
-int recording_start(struct recording *recording)
-{
-    const struct record_options *options = &recording->options;
-
-    if (samplers_start(recording->samplers))
+    /* First, so that the child inherits no descriptor, thread, limit or handler of ours. */
+    if ((options->command && workload_fork(&live->workload, options->command)) ||
+        target_init(&live->target, &options->target, live->workload.pid))
         return -1;
-    recording->capture = capture_start(
-        recording->samplers,
+    probe_events_sweep();
+    run->info.bpf = bpf_session_new(&live->target);
+    run->info.poller = bpf_session_poller(run->info.bpf);
+    run->info.target_pid = target_main_pid(&live->target);
+    poller_configure(run->info.poller,
+                     &(struct poller_options){options->backlog, on_bpf_records, &run->stream});
+    live->delivery.run = run;
+    live->samplers = samplers_new(&run->events, &live->target, &options->sampling,
+                                  bpf_session_filter_loader(run->info.bpf));
+    array_each (request, &options->events) {
+        if (samplers_add(live->samplers, request, &live->default_events))
+            return -1;
+    }
+    return 0;
+}
+
+static int prepare(struct source *source)
+{
+    struct live *live = live_of(source);
+    struct hp_run *run = source->run;
+
+    if (run->stream.stopped)
+        return 0;
+    if (!run->events.list.count && !bpf_session_has_objects(run->info.bpf) &&
+        need_default_events(live, &(struct sampling){0}))
+        return -1;
+    run->info.has_switches =
+        live->options->switch_events || engine_wants(run->engine, HP_POINT_SWITCH);
+    return samplers_open(live->samplers, live->options->ring_size, run->info.has_switches);
+}
+
+static int begin(struct source *source)
+{
+    source->run->stream.origin = clock_now();
+    return bpf_session_begin(source->run->info.bpf);
+}
+
+static int describe(struct live *live)
+{
+    struct features *features = &live->features;
+    const struct event_set *events = &live->source.run->events;
+
+    features_describe_run(features, live->options->argv, live->source.run->stream.origin);
+    features_describe_events(features, events);
+    array_each (event, &events->list) {
+        if ((*event)->tracepoint && (*event)->role == EVENT_RECORDED) {
+            const char *tracefs = tracepoints_directory();
+
+            return tracefs ? tracing_data_encode(&features->sections[FEATURE_TRACING_DATA], events,
+                                                 tracefs)
+                           : -1;
+        }
+    }
+    return 0;
+}
+
+static const struct features *start(struct source *source)
+{
+    struct live *live = live_of(source);
+    const struct live_options *options = live->options;
+
+    if (bpf_session_attach(source->run->info.bpf) || samplers_start(live->samplers))
+        return NULL;
+    live->capture = capture_start(
+        live->samplers,
         &(struct capture_options){
-            .workload_fd = recording->workload.pid ? recording->workload.pidfd : -1,
+            .workload_fd = live->workload.pid ? live->workload.pidfd : -1,
             .deadline = options->duration ? clock_now() + options->duration : TIME_NEVER,
             .backlog_limit = options->backlog,
             .alert = on_capture_alert,
-            .context = recording,
+            .context = &source->run->stream,
         });
-    if (recording->capture && signals_stop_time())
-        capture_stop(recording->capture);
-    return recording->capture ? 0 : -1;
+    if (signals_stop_time())
+        wake(source, true);
+    return live->capture && describe(live) == 0 ? &live->features : NULL;
+}
+
+static int launch(struct source *source)
+{
+    return workload_release(&live_of(source)->workload);
 }
 
 /* Tracking is on already, so nothing falls between this look at /proc and the stream. */
-static int feed_existing(struct recording *recording)
+static struct chunk *what_exists(struct live *live)
 {
     AUTO_BUFFER struct buffer records = {0};
-    struct encoder encoder = {.out = &records, .event = recording->pipeline.events.list.items[0]};
+    struct encoder encoder = {.out = &records, .event = live->source.run->events.list.items[0]};
 
     existing_encode_kernel(&encoder);
-    existing_encode_tasks(&encoder, &recording->target);
-    return pipeline_feed(&recording->pipeline, chunk_from(records.bytes, records.size));
-}
-
-static void flush_output(struct recording *recording)
-{
-    sink_flush(recording->pipeline.sink);
-    if (!outcome_flush_stdout() || sink_error(recording->pipeline.sink))
-        signals_request_stop();
+    existing_encode_tasks(&encoder, &live->target);
+    return chunk_from(records.bytes, records.size);
 }
 
 /* When no chunk is there. Records of BPF buffers need not wait for one. */
-static void use_idle_time(struct recording *recording)
+static void use_idle_time(struct live *live)
 {
+    struct hp_run *run = live->source.run;
     struct pollfd ready[] = {
-        {.fd = capture_ready_fd(recording->capture), .events = POLLIN},
-        {.fd = poller_ready_fd(recording->delivery.poller), .events = POLLIN},
+        {.fd = capture_ready_fd(live->capture), .events = POLLIN},
+        {.fd = poller_ready_fd(run->info.poller), .events = POLLIN},
     };
     /* A timer fires once the rings have been emptied up to its time. */
-    uint64_t timer = pipeline_next_timer(&recording->pipeline);
-    uint64_t due = MIN(timer, TIME_NEVER / 2) + CAPTURE_LAG;
+    uint64_t due = MIN(pipeline_next_timer(run), TIME_NEVER / 2) + CAPTURE_LAG;
 
     if (clock_now() >= due) {
-        capture_hurry(recording->capture);
+        capture_hurry(live->capture);
         poll(ready, 1, -1);
-    } else if (delivery_take_turn(&recording->delivery)) {
-        flush_output(recording);
+    } else if (delivery_take_turn(&live->delivery)) {
+        pipeline_flush(run);
     } else {
         poll(ready, COUNT_OF(ready), clock_milliseconds_until(due));
     }
 }
 
-static void cut(struct recording *recording)
+static struct chunk *next(struct source *source)
 {
-    if (recording->options.sink.rotation.enabled || sink_keeps_window(recording->pipeline.sink))
-        pipeline_cut(&recording->pipeline);
-    else
-        log_notice("SIGUSR2 has no effect without --keep-last or --switch-output");
+    struct live *live = live_of(source);
+    struct hp_run *run = source->run;
+    struct chunk *chunk;
+
+    if (!live->lookahead) {
+        live->lookahead = lookahead_new(live->capture, &run->events, run->tasks);
+        return what_exists(live);
+    }
+    /* Under a flood the buffers fill and go out by themselves. */
+    if (!backlog_of(live) || clock_now() > live->flush_time + CAPTURE_LAG) {
+        pipeline_flush(run);
+        live->flush_time = clock_now();
+    }
+    while (!(chunk = lookahead_take(live->lookahead, bpf_session_has_objects(run->info.bpf))))
+        use_idle_time(live);
+    return chunk;
 }
 
-static int feed_until_end(struct recording *recording)
+/* What the buffers hold now. Even if time is up, hooks have until `grace_end`. */
+static void deliver_last_records(struct live *live, uint64_t grace_end)
 {
-    uint64_t flushed = 0;
-
-    for (;;) {
-        struct chunk *chunk =
-            lookahead_take(recording->lookahead, bpf_session_has_objects(recording->bpf));
-
-        if (!chunk) {
-            use_idle_time(recording);
-            continue;
-        }
-
-        uint64_t horizon = chunk->horizon;
-        if (pipeline_feed(&recording->pipeline, chunk))
-            return -1;
-        /* Not before the stream has reached the moment of the signal. */
-        if (signals_take_cut(horizon))
-            cut(recording);
-        if (horizon == TIME_NEVER)
-            return 0;
-        /* Under a flood the buffers fill and go out by themselves. */
-        if (!backlog_of(recording) || clock_now() > flushed + CAPTURE_LAG) {
-            flush_output(recording);
-            flushed = clock_now();
-        }
-    }
+    poller_collect_last(live->source.run->info.poller);
+    while ((clock_now() < grace_end || !is_out_of_time(live)) &&
+           delivery_take_turn(&live->delivery))
+        stdio_flush();
+    delivery_give_up(&live->delivery);
 }
 
-static int feed(struct recording *recording)
+static int end(struct source *source, bool is_malformed, uint64_t *end_time)
 {
-    struct pipeline *pipeline = &recording->pipeline;
+    struct live *live = live_of(source);
 
-    recording->lookahead = lookahead_new(recording->capture, &pipeline->events, pipeline->tasks);
-
-    int result = feed_existing(recording) ?: feed_until_end(recording);
-    lookahead_free(recording->lookahead);
-    recording->lookahead = NULL;
-    return result;
+    lookahead_free(live->lookahead);
+    live->lookahead = NULL;
+    *end_time = is_malformed ? clock_now() : capture_end_time(live->capture);
+    if (is_malformed)
+        return fail_within("the kernel's records cannot be read");
+    array_each (cpu, &live->target.online_cpus)
+        pipeline_lose(source->run, samplers_take_lost(live->samplers, *cpu, UINT64_MAX, 0), *cpu,
+                      *end_time);
+    deliver_last_records(live, 0);
+    return 0;
 }
 
-int recording_run(struct recording *recording)
+static int conclude(struct source *source)
 {
-    struct pipeline *pipeline = &recording->pipeline;
-    struct hp_shared *shared = &pipeline->engine->shared;
+    struct live *live = live_of(source);
+    struct hp_run_info *info = &source->run->info;
 
-    if (feed(recording)) {
-        AUTO_FREE char *cause = xstrdup(failure_message());
+    if (live->wound_down)
+        workload_reap(&live->workload);
+    if (live->workload.pid && live->workload_ended_itself)
+        info->exit_status = live->workload.status;
+    bpf_session_conclude(info->bpf, &(struct perfhook_result){
+                                        .samples = info->counts.samples,
+                                        .dropped = info->counts.dropped,
+                                        .lost = info->counts.lost,
+                                        .skipped = info->counts.skipped,
+                                        .duration = (uint64_t)source->run->stream.now,
+                                        .exit_status = info->exit_status,
+                                    });
+    deliver_last_records(live, clock_now() + LAST_HOOK_TIME);
+    return 0;
+}
 
-        pipeline_finish(pipeline, clock_now());
-        return fail("the kernel's records cannot be read: %s", cause);
-    }
+static void close_source(struct source *source)
+{
+    struct live *live = live_of(source);
 
-    uint64_t end_time = capture_end_time(recording->capture);
-    array_each (cpu, &recording->target.online_cpus) {
-        if (!shared->stopped)
-            pipeline_lose(pipeline, samplers_take_lost(recording->samplers, *cpu, UINT64_MAX, 0),
-                          *cpu, end_time);
-    }
+    capture_free(live->capture);
+    live->capture = NULL;
+    workload_close(&live->workload);
+}
 
-    deliver_last_records(recording, 0);
+static void free_source(struct source *source)
+{
+    struct live *live = live_of(source);
 
-    int result = pipeline_finish(pipeline, end_time);
-    workload_reap(&recording->workload);
-    if (recording->workload.pid && recording->workload_ended_itself)
-        shared->exit_status = recording->workload.status;
-    return result;
+    samplers_free(live->samplers);
+    array_free(&live->default_events);
+    features_free(&live->features);
+    target_free(&live->target);
+    free(live);
+}
+
+struct source *live_source_new(const struct live_options *options)
+{
+    static const struct source_ops ops = {
+        .has_kernel = true,
+        .default_output = DEFAULT_OUTPUT,
+        .open = open_source,
+        .prepare = prepare,
+        .begin = begin,
+        .start = start,
+        .launch = launch,
+        .next = next,
+        .end = end,
+        .conclude = conclude,
+        .close = close_source,
+        .free = free_source,
+        .add_event = add_event,
+        .release_event = release_event,
+        .pause = pause_events,
+        .look_ahead = look_ahead,
+        .poll = poll_source,
+        .wake = wake,
+        .lost_samples = lost_samples,
+    };
+    struct live *live = xzalloc(sizeof(*live));
+
+    live->source.ops = &ops;
+    live->options = options;
+    return &live->source;
 }

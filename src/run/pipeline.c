@@ -4,14 +4,18 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "run/signals.h"
+#include "script/stdio.h"
 #include "stream/encode.h"
 
-static inline bool is_for_file(const struct pipeline *pipeline, const struct hp_sample *sample)
+const struct features no_features;
+
+static inline bool is_for_file(const struct hp_run *run, const struct hp_sample *sample)
 {
-    return pipeline->events.list.items[sample->event]->role == EVENT_RECORDED;
+    return run->events.list.items[sample->event]->role == EVENT_RECORDED;
 }
 
-static void write_kept(struct pipeline *pipeline, const struct hp_sample *sample,
+static void write_kept(struct hp_run *run, const struct hp_sample *sample,
                        const struct hp_sample *end)
 {
     /* Neighbours in time are mostly neighbours in memory, and go to the sink together. */
@@ -23,10 +27,10 @@ static void write_kept(struct pipeline *pipeline, const struct hp_sample *sample
         const char *record = (const char *)sample->record;
 
         if (sample->verdict == HP_DROPPED || sample->verdict == HP_UNJUDGED ||
-            !is_for_file(pipeline, sample))
+            !is_for_file(run, sample))
             continue;
         if (span && record != span + span_size) {
-            sink_write(pipeline->sink, span, span_size, span_samples);
+            sink_write(run->sink, span, span_size, span_samples);
             span_size = span_samples = 0;
         }
         span = record - span_size;
@@ -34,194 +38,161 @@ static void write_kept(struct pipeline *pipeline, const struct hp_sample *sample
         span_samples++;
     }
     if (span)
-        sink_write(pipeline->sink, span, span_size, span_samples);
+        sink_write(run->sink, span, span_size, span_samples);
 }
 
-static void settle(void *context, int end)
+static void count_samples(struct hp_counts *counts, enum hp_verdict verdict, uint64_t count)
 {
-    struct pipeline *pipeline = context;
-    struct hp_shared *shared = &pipeline->engine->shared;
-    struct hp_counts *counts = &shared->counts;
+    counts->samples += verdict == HP_KEPT || verdict == HP_SKIPPED ? count : 0;
+    counts->dropped += verdict == HP_DROPPED ? count : 0;
+    counts->skipped += verdict == HP_SKIPPED ? count : 0;
+    counts->lost += verdict == HP_UNJUDGED ? count : 0;
+}
+
+void pipeline_commit(struct hp_run *run, int end)
+{
+    struct hp_stream *stream = &run->stream;
+    struct hp_counts *counts = &run->info.counts;
     uint64_t tally[HP_UNJUDGED + 1] = {0};
 
-    if (end <= pipeline->settled)
+    if (end <= run->committed)
         return;
-    for (int i = pipeline->settled; i < end; i++) {
-        if (shared->samples[i].verdict != HP_KEPT)
-            tally[shared->samples[i].verdict]++;
+    for (int i = run->committed; i < end; i++) {
+        if (stream->samples[i].verdict != HP_KEPT)
+            tally[stream->samples[i].verdict]++;
     }
-    counts->samples += end - pipeline->settled - tally[HP_DROPPED] - tally[HP_UNJUDGED];
-    counts->dropped += tally[HP_DROPPED];
-    counts->skipped += tally[HP_SKIPPED];
-    counts->lost += tally[HP_UNJUDGED];
-    pipeline->unnoticed += tally[HP_SKIPPED] + tally[HP_UNJUDGED];
-    if (sink_wants_records(pipeline->sink))
-        write_kept(pipeline, shared->samples + pipeline->settled, shared->samples + end);
-    pipeline->settled = end;
+    tally[HP_KEPT] =
+        end - run->committed - tally[HP_DROPPED] - tally[HP_SKIPPED] - tally[HP_UNJUDGED];
+    for (int verdict = 0; verdict <= HP_UNJUDGED; verdict++)
+        count_samples(counts, verdict, tally[verdict]);
+    run->unreported_skips += tally[HP_SKIPPED] + tally[HP_UNJUDGED];
+    if (sink_path(run->sink) || sink_keeps_window(run->sink))
+        write_kept(run, stream->samples + run->committed, stream->samples + end);
+    run->committed = end;
 }
 
-static uint64_t stream_time(const struct pipeline *pipeline)
+const char *pipeline_snapshot(struct hp_run *run, const char *path)
 {
-    const struct hp_shared *shared = &pipeline->engine->shared;
-
-    return shared->dispatching ? shared->samples[shared->cursor].time
-                               : shared->origin + (uint64_t)shared->now;
-}
-
-static int keep_last(void *context, const char *window)
-{
-    struct pipeline *pipeline = context;
-    struct extent extent;
-
-    if (extent_parse(window, &extent))
-        return -1;
-    sink_keep_last(pipeline->sink, extent);
-    return 0;
-}
-
-static bool keeps_window(void *context)
-{
-    return sink_keeps_window(((struct pipeline *)context)->sink);
-}
-
-static const char *snapshot(void *context, const char *path)
-{
-    struct pipeline *pipeline = context;
-    const struct hp_shared *shared = &pipeline->engine->shared;
+    const struct hp_stream *stream = &run->stream;
     const struct record *current = NULL;
 
-    /* The sample that a hook is looking at belongs in the snapshot, whatever its verdict will be.
-     */
-    if (shared->dispatching) {
-        const struct hp_sample *sample = &shared->samples[shared->cursor];
+    /* The sample that a hook is looking at belongs in the snapshot, whatever its verdict. */
+    if (stream->dispatching) {
+        const struct hp_sample *sample = &stream->samples[stream->cursor];
 
-        settle(pipeline, shared->cursor);
-        if (pipeline->settled == shared->cursor && is_for_file(pipeline, sample))
+        pipeline_commit(run, stream->cursor);
+        if (run->committed == stream->cursor && is_for_file(run, sample))
             current = sample->record;
     }
-    engine_interrupt(pipeline->engine);
-    return sink_snapshot(pipeline->sink, path, stream_time(pipeline), current);
+    stream_interrupt(&run->stream);
+    return sink_snapshot(run->sink, path, stream_time(&run->stream), current);
 }
 
-void pipeline_init(struct pipeline *pipeline)
+void pipeline_fire(struct hp_run *run, enum hp_point point, const void *argument)
 {
-    *pipeline = (struct pipeline){0};
-    pipeline->tasks = tasks_new(&pipeline->dsos);
-    pipeline->order = order_new(&pipeline->events);
-    pipeline->stitch = stitch_new(&pipeline->events, pipeline->order);
-    pipeline->sink = sink_new(&pipeline->events, pipeline->tasks);
-    pipeline->engine = engine_new(&pipeline->events, pipeline->tasks);
-    pipeline->engine->downstream =
-        (struct downstream){pipeline, settle, keep_last, keeps_window, snapshot};
+    if (!run->stream.stopped)
+        engine_fire(run->engine, point, argument);
 }
 
-void pipeline_destroy(struct pipeline *pipeline)
+static void report_skipping(struct hp_run *run)
 {
-    engine_free(pipeline->engine);
-    sink_free(pipeline->sink);
-    readings_free(&pipeline->readings);
-    stitch_free(pipeline->stitch);
-    order_free(pipeline->order);
-    tasks_free(pipeline->tasks);
-    dso_set_free(&pipeline->dsos);
-    event_set_free(&pipeline->events);
-}
+    struct hp_loss loss = {.count = run->unreported_skips, .cpu = -1, .reason = "skipped"};
 
-static void notify(struct pipeline *pipeline, enum hp_point point, const void *argument)
-{
-    if (!pipeline->engine->shared.stopped)
-        engine_fire(pipeline->engine, point, argument);
-}
-
-static void report_skipping(struct pipeline *pipeline)
-{
-    struct hp_loss loss = {.count = pipeline->unnoticed, .cpu = -1, .reason = "skipped"};
-
-    pipeline->unnoticed = 0;
+    run->unreported_skips = 0;
     if (loss.count)
-        notify(pipeline, HP_POINT_LOST, &loss);
+        pipeline_fire(run, HP_POINT_LOST, &loss);
 }
 
-/* Only the files that are finished by now, since a hook may add more. */
-static void announce_files(struct pipeline *pipeline)
+void pipeline_announce_files(struct hp_run *run)
 {
-    struct finished_file file;
+    AUTO_ARRAY finished_files files = sink_take_finished(run->sink);
 
-    for (size_t left = sink_count_finished(pipeline->sink);
-         left && sink_take_finished(pipeline->sink, &file); left--) {
-        log_notice("wrote %s (%" PRIu64 " sample%s)", file.path, file.samples,
-                   file.samples == 1 ? "" : "s");
-        engine_fire(pipeline->engine, HP_POINT_SNAPSHOT,
-                    &(struct hp_file){file.path, file.samples});
-        free(file.path);
+    array_each (file, &files) {
+        if (!run->source->ops->is_simulated)
+            log_notice("wrote %s (%" PRIu64 " sample%s)", file->path, file->samples,
+                       file->samples == 1 ? "" : "s");
+        engine_fire(run->engine, HP_POINT_SNAPSHOT, &(struct hp_file){file->path, file->samples});
+        free(file->path);
     }
 }
 
-static enum pace attend(struct pipeline *pipeline)
+/* Between hook calls: sees to whatever may have interrupted them, and sets the pace. */
+static enum pace poll_source(struct hp_run *run)
 {
-    if (pipeline->source.attend)
-        pipeline->pace = pipeline->source.attend(pipeline->source.context);
-    if (pipeline->pace == PACE_NORMAL)
-        report_skipping(pipeline);
-    announce_files(pipeline);
-    return pipeline->pace;
+    __atomic_store_n(&run->stream.interrupted, false, __ATOMIC_SEQ_CST);
+    if (run->source->ops->poll)
+        run->pace = run->source->ops->poll(run->source);
+    if (run->pace == PACE_NORMAL)
+        report_skipping(run);
+    pipeline_announce_files(run);
+    return run->pace;
 }
 
-static void deliver_batch(struct pipeline *pipeline)
+/* Moves the clock forward to a raw time, and fires the timers on the way. */
+static void advance(struct hp_run *run, uint64_t time)
 {
-    struct hp_shared *shared = &pipeline->engine->shared;
+    for (bool has_more = true; has_more && !run->stream.stopped && run->pace != PACE_SKIP_ALL &&
+                               engine_next_timer(run->engine) <= MIN(time, TIME_NEVER - 1);) {
+        has_more = engine_fire_timers(run->engine, time);
+        poll_source(run);
+    }
+    stream_advance(&run->stream, time);
+}
 
-    if (pipeline->events.reads_counters)
-        readings_apply(&pipeline->readings, &pipeline->events, shared->samples, shared->count);
-    while (shared->cursor < shared->count && !shared->stopped) {
-        sink_rotate_if_due(pipeline->sink, shared->samples[shared->cursor].time);
-        if (attend(pipeline) == PACE_NORMAL)
-            engine_dispatch(pipeline->engine, sink_rotation_time(pipeline->sink));
+static void deliver_batch(struct hp_run *run)
+{
+    struct hp_stream *stream = &run->stream;
+
+    if (run->events.reads_counters)
+        readings_to_increments(&run->readings, &run->events, stream->samples, stream->count);
+    while (stream->cursor < stream->count && !stream->stopped) {
+        uint64_t time = stream->samples[stream->cursor].time;
+
+        sink_rotate_if_due(run->sink, time);
+        if (poll_source(run) == PACE_NORMAL)
+            advance(run, time);
+        if (stream->stopped)
+            break;
+        if (run->pace == PACE_NORMAL)
+            engine_dispatch(run->engine, sink_rotation_time(run->sink));
         else
-            engine_skip(pipeline->engine);
-        settle(pipeline, shared->cursor);
+            engine_skip(run->engine);
+        pipeline_commit(run, stream->cursor);
     }
-    if (pipeline->source.inspect)
-        pipeline->source.inspect(pipeline->source.context, shared->samples, pipeline->settled);
-    shared->cursor = shared->count = pipeline->settled = 0;
+    if (run->source->ops->inspect)
+        run->source->ops->inspect(run->source, stream->samples, run->committed);
+    stream->cursor = stream->count = run->committed = 0;
 }
 
 /* Lets the hooks see everything before `time`, while names and mappings are as they were then. */
-static void catch_up(struct pipeline *pipeline, uint64_t time)
+static void deliver_until(struct hp_run *run, uint64_t time)
 {
-    deliver_batch(pipeline);
-    if (attend(pipeline) != PACE_FINISH && time)
-        engine_advance(pipeline->engine, time);
+    deliver_batch(run);
+    if (poll_source(run) != PACE_SKIP_ALL && time)
+        advance(run, time);
 }
 
-static inline int take_sample(struct pipeline *pipeline, const struct record *record)
+static inline int take_sample(struct hp_run *run, const struct record *record)
 {
-    struct hp_shared *shared = &pipeline->engine->shared;
-    const struct event *event = event_set_owner(&pipeline->events, record);
+    struct hp_stream *stream = &run->stream;
+    const struct event *event = event_set_owner(&run->events, record);
 
-    if (!event)
-        return fail("a sample belongs to none of the recording's events");
-    if (sample_decode(event, record, &shared->samples[shared->count]))
-        return -1;
-    if (++shared->count == HP_BATCH_SIZE)
-        deliver_batch(pipeline);
+    if (!event || sample_decode(event, record, &stream->samples[stream->count]))
+        return record_check(&run->events, record); /* which says why */
+    if (++stream->count == HP_BATCH_SIZE)
+        deliver_batch(run);
     return 0;
 }
 
-static void notify_task(struct pipeline *pipeline, enum hp_point point, int pid, int tid)
+static void notify_task(struct hp_run *run, enum hp_point point, int pid, int tid)
 {
-    const struct task *task = tasks_find(pipeline->tasks, tid);
-    struct hp_task_event event = {
-        .pid = pid,
-        .tid = tid,
-        .ppid = task ? task->ppid : -1,
-        .comm = task && task->named ? task->comm : NULL,
-    };
+    const struct task *task = tasks_find(run->tasks, tid);
 
-    notify(pipeline, point, &event);
+    pipeline_fire(run, point,
+                  &(struct hp_task_event){pid, tid, task ? task->ppid : -1, hp_comm(run, tid)});
 }
 
-static void notify_switch(struct pipeline *pipeline, const struct record *record,
+static void notify_switch(struct hp_run *run, const struct record *record,
                           const struct stamp *stamp)
 {
     struct hp_switch_event event = {
@@ -232,12 +203,12 @@ static void notify_switch(struct pipeline *pipeline, const struct record *record
         .preempt = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
     };
 
-    if (pipeline->pace == PACE_NORMAL)
-        notify(pipeline, HP_POINT_SWITCH, &event);
+    if (run->pace == PACE_NORMAL)
+        pipeline_fire(run, HP_POINT_SWITCH, &event);
 }
 
 /* tasks_apply() has checked the record's size. */
-static void notify_record(struct pipeline *pipeline, const struct record *record,
+static void notify_record(struct hp_run *run, const struct record *record,
                           const struct stamp *stamp)
 {
     const struct task_record *task = (const void *)record;
@@ -247,165 +218,188 @@ static void notify_record(struct pipeline *pipeline, const struct record *record
     case PERF_RECORD_FORK:
         /* Without a time it is no event, but stands for a task from before the recording. */
         if (task->time)
-            notify_task(pipeline, HP_POINT_FORK, task->pid, task->tid);
+            notify_task(run, HP_POINT_FORK, task->pid, task->tid);
         break;
     case PERF_RECORD_EXIT:
-        notify_task(pipeline, HP_POINT_EXIT, task->pid, task->tid);
+        notify_task(run, HP_POINT_EXIT, task->pid, task->tid);
         break;
     case PERF_RECORD_COMM:
         if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
-            notify_task(pipeline, HP_POINT_EXEC, comm->pid, comm->tid);
+            notify_task(run, HP_POINT_EXEC, comm->pid, comm->tid);
         break;
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
-        notify_switch(pipeline, record, stamp);
+        notify_switch(run, record, stamp);
         break;
     }
 }
 
-void pipeline_lose(struct pipeline *pipeline, uint64_t count, int cpu, uint64_t time)
+void pipeline_add_loss(struct hp_run *run, const struct hp_loss *loss)
+{
+    struct hp_counts *counts = &run->info.counts;
+
+    if (run->stream.stopped)
+        return;
+    if (strcmp(loss->reason, "skipped") == 0)
+        count_samples(counts, HP_SKIPPED, loss->count);
+    else
+        counts->lost += loss->count;
+    pipeline_fire(run, HP_POINT_LOST, loss);
+}
+
+void pipeline_lose(struct hp_run *run, uint64_t count, int cpu, uint64_t time)
 {
     AUTO_BUFFER struct buffer record = {0};
-    struct encoder encoder = {&record, pipeline->events.list.items[0], {time, -1, -1, cpu}};
+    struct encoder encoder = {&record, run->events.list.items[0], {time, -1, -1, cpu}};
 
-    if (!count)
+    if (!count || run->stream.stopped)
         return;
-    pipeline->engine->shared.counts.lost += count;
     encode_lost(&encoder, count);
-    sink_write(pipeline->sink, record.bytes, record.size, 0);
-    notify(pipeline, HP_POINT_LOST, &(struct hp_loss){count, cpu, "ring"});
+    sink_write(run->sink, record.bytes, record.size, 0);
+    pipeline_add_loss(run, &(struct hp_loss){count, cpu, "ring"});
 }
 
-static int take_lost(struct pipeline *pipeline, const struct lost_record *record,
-                     const struct stamp *stamp)
+static int take_lost(struct hp_run *run, const struct record *record, const struct stamp *stamp)
 {
-    const struct pipeline_source *source = &pipeline->source;
+    struct source *source = run->source;
+    /* The other kind tells of samples that the hardware lost before they reached a ring. */
+    bool is_of_ring = record->type == PERF_RECORD_LOST;
 
-    if (record_check(&pipeline->events, &record->header))
+    if (record_check(&run->events, record))
         return -1;
-    pipeline_lose(pipeline,
-                  source->lost_samples
-                      ? source->lost_samples(source->context, stamp->cpu, record->count)
-                      : record->count,
-                  stamp->cpu, stamp->time);
+
+    uint64_t count = is_of_ring ? ((const struct lost_record *)record)->count
+                                : ((const struct lost_samples_record *)record)->count;
+    if (is_of_ring && source->ops->lost_samples)
+        count = source->ops->lost_samples(source, stamp->cpu, count);
+    pipeline_lose(run, count, stamp->cpu, stamp->time);
     return 0;
 }
 
-/* These are lost in the hardware, before they reach a ring. */
-static int take_lost_samples(struct pipeline *pipeline, const struct lost_samples_record *record,
-                             const struct stamp *stamp)
+static int take_other(struct hp_run *run, const struct record *record)
 {
-    if (record_check(&pipeline->events, &record->header))
-        return -1;
-    pipeline_lose(pipeline, record->count, stamp->cpu, stamp->time);
-    return 0;
-}
+    const struct event *owner = event_set_owner(&run->events, record);
+    struct stamp stamp = record_stamp(&run->events, record);
 
-static int take_other(struct pipeline *pipeline, const struct record *record)
-{
-    const struct event *owner = event_set_owner(&pipeline->events, record);
-    struct stamp stamp = record_stamp(&pipeline->events, record);
-
-    catch_up(pipeline, stamp.time);
-    if (pipeline->engine->shared.stopped)
+    deliver_until(run, stamp.time);
+    if (run->stream.stopped)
         return 0;
-    if (record->type == PERF_RECORD_LOST)
-        return take_lost(pipeline, (const void *)record, &stamp);
-    if (record->type == PERF_RECORD_LOST_SAMPLES)
-        return take_lost_samples(pipeline, (const void *)record, &stamp);
+    if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
+        return take_lost(run, record, &stamp);
     if (record->type == RECORD_CALLCHAIN_DEFERRED) /* for another recorder of the same task */
         return 0;
-    if (tasks_apply(pipeline->tasks, record))
+    if (tasks_apply(run->tasks, record))
         return -1;
     if (!owner || owner->role == EVENT_RECORDED)
-        sink_write(pipeline->sink, record, record->size, 0);
-    if (pipeline->pace != PACE_FINISH)
-        notify_record(pipeline, record, &stamp);
+        sink_write(run->sink, record, record->size, 0);
+    if (run->pace != PACE_SKIP_ALL)
+        notify_record(run, record, &stamp);
     return 0;
 }
 
 /* The short way, for samples that lie side by side in time order. Returns whether it took any. */
-static bool take_samples(struct pipeline *pipeline, uint64_t horizon)
+static bool take_samples(struct hp_run *run, uint64_t horizon)
 {
-    struct hp_shared *shared = &pipeline->engine->shared;
-    struct span span = order_peek(pipeline->order, horizon);
-    int count = samples_decode(&pipeline->events, &span, shared->samples + shared->count,
-                               HP_BATCH_SIZE - shared->count);
+    struct hp_stream *stream = &run->stream;
+    struct span span = order_peek(run->order, horizon);
+    int count = samples_decode(&run->events, &span, stream->samples + stream->count,
+                               HP_BATCH_SIZE - stream->count);
 
     if (!count)
         return false;
-    order_skip(pipeline->order, span.next);
-    shared->count += count;
-    if (shared->count == HP_BATCH_SIZE)
-        deliver_batch(pipeline);
+    order_skip(run->order, span.next);
+    stream->count += count;
+    if (stream->count == HP_BATCH_SIZE)
+        deliver_batch(run);
     return true;
 }
 
-static const struct record *next_record(struct pipeline *pipeline, uint64_t horizon)
+static const struct record *next_record(struct hp_run *run, uint64_t horizon)
 {
-    if (!pipeline->events.defers)
-        return order_pop(pipeline->order, horizon);
-    if (!pipeline->engine->shared.count)
-        stitch_release(pipeline->stitch);
-    return stitch_pop(pipeline->stitch, horizon);
+    if (!run->events.defers)
+        return order_pop(run->order, horizon);
+    if (!run->stream.count)
+        stitch_release(run->stitch);
+    return stitch_pop(run->stitch, horizon);
 }
 
-int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk)
+int pipeline_feed(struct hp_run *run, struct chunk *chunk)
 {
-    const struct hp_shared *shared = &pipeline->engine->shared;
+    const struct hp_stream *stream = &run->stream;
     uint64_t horizon = chunk->horizon;
     int result = 0;
 
-    order_push(pipeline->order, chunk);
-    while (result == 0 && !shared->stopped) {
-        if (!pipeline->events.defers && take_samples(pipeline, horizon))
+    order_push(run->order, chunk);
+    while (result == 0 && !stream->stopped) {
+        if (!run->events.defers && take_samples(run, horizon))
             continue;
 
-        const struct record *record = next_record(pipeline, horizon);
+        const struct record *record = next_record(run, horizon);
         if (!record)
             break;
-        result = record->type == PERF_RECORD_SAMPLE ? take_sample(pipeline, record)
-                                                    : take_other(pipeline, record);
+        result =
+            record->type == PERF_RECORD_SAMPLE ? take_sample(run, record) : take_other(run, record);
     }
-    catch_up(pipeline, horizon == TIME_NEVER ? 0 : stitch_horizon(pipeline->stitch, horizon));
-    order_release(pipeline->order);
+    deliver_until(run, horizon == TIME_NEVER ? 0 : stitch_horizon(run->stitch, horizon));
+    order_release(run->order);
     if (horizon != TIME_NEVER)
-        sink_rotate_if_due(pipeline->sink, stream_time(pipeline));
-    announce_files(pipeline);
+        sink_rotate_if_due(run->sink, stream_time(&run->stream));
+    pipeline_announce_files(run);
     return result;
 }
 
-uint64_t pipeline_next_timer(const struct pipeline *pipeline)
+uint64_t pipeline_next_timer(const struct hp_run *run)
 {
-    uint64_t timer = engine_next_timer(pipeline->engine);
+    uint64_t timer = engine_next_timer(run->engine);
 
-    /* One that is behind a sample without its frames has to wait with it. */
-    return stitch_horizon(pipeline->stitch, timer) < timer ? TIME_NEVER : timer;
+    /* A timer must not fire before an earlier sample that still waits for its deferred frames. */
+    return stitch_horizon(run->stitch, timer) < timer ? TIME_NEVER : timer;
 }
 
-void pipeline_cut(struct pipeline *pipeline)
+void pipeline_cut(struct hp_run *run)
 {
-    if (!sink_keeps_window(pipeline->sink))
-        sink_rotate(pipeline->sink, stream_time(pipeline));
-    else if (!snapshot(pipeline, NULL))
+    if (run->options->sink.rotation.enabled && !sink_keeps_window(run->sink))
+        sink_rotate(run->sink, stream_time(&run->stream));
+    else if (!sink_keeps_window(run->sink))
+        log_notice("SIGUSR2 has no effect without --keep-last or --switch-output");
+    else if (!pipeline_snapshot(run, NULL))
         log_error("no snapshot: %s", failure_message());
-    announce_files(pipeline);
+    pipeline_announce_files(run);
 }
 
-int pipeline_finish(struct pipeline *pipeline, uint64_t end_time)
+void pipeline_fire_test(struct hp_run *run)
 {
-    struct hp_shared *shared = &pipeline->engine->shared;
+    sink_begin(run->sink, &no_features, run->stream.origin);
+    engine_fire(run->engine, HP_POINT_TEST, NULL);
+    pipeline_announce_files(run);
+}
 
-    catch_up(pipeline, end_time);
-    report_skipping(pipeline);
-    /* A script that stopped the run ended it at that point of the stream. */
-    if (!shared->stopped)
-        shared->now = MAX(shared->now, (double)(int64_t)(end_time - shared->origin));
+void pipeline_wake_to_stop(void *context)
+{
+    struct hp_run *run = context;
 
-    int result = sink_finish(pipeline->sink, stream_time(pipeline));
+    if (run->source->ops->wake)
+        run->source->ops->wake(run->source, true);
+    stream_interrupt(&run->stream);
+}
+
+void pipeline_flush(struct hp_run *run)
+{
+    sink_flush(run->sink);
+    if (stdio_flush() || sink_error(run->sink))
+        signals_request_stop();
+}
+
+int pipeline_finish(struct hp_run *run, uint64_t end_time)
+{
+    deliver_until(run, end_time);
+    report_skipping(run);
+    stream_advance(&run->stream, end_time);
+
+    int result = sink_finish(run->sink, stream_time(&run->stream));
     AUTO_FREE char *cause = xstrdup(failure_message());
 
-    shared->output = sink_path(pipeline->sink);
-    announce_files(pipeline);
+    run->info.output = sink_path(run->sink);
+    pipeline_announce_files(run);
     return result ? fail("%s", cause) : 0;
 }

@@ -1,60 +1,34 @@
 /* The way of every record: into time order, to its whole stack, past the hooks, into the sink. */
 #pragma once
 
-#include "run/sink.h"
-#include "script/engine.h"
-#include "stream/readings.h"
-#include "stream/stitch.h"
-
-enum pace {
-    PACE_NORMAL,
-    PACE_CATCH_UP, /* samples and switches go past the hooks */
-    PACE_FINISH,   /* so does everything else */
-};
-
-/* What the pipeline asks of the command that feeds it. Each function may be NULL. */
-struct pipeline_source {
-    void *context;
-    /* Called between hook calls, soon after every engine_interrupt(). */
-    enum pace (*attend)(void *context);
-    /* How many of the records that a LOST record counts were samples. */
-    uint64_t (*lost_samples)(void *context, int cpu, uint64_t records);
-    /* Shown the samples after the hooks, while names and mappings are still as they were then. */
-    void (*inspect)(void *context, const struct hp_sample *samples, int count);
-};
-
-/* The stream's state. A command fills in `source` and opens `sink` before it feeds anything. */
-struct pipeline {
-    struct event_set events;
-    struct dso_set dsos;
-    struct tasks *tasks;
-    struct order *order;
-    struct stitch *stitch;
-    struct readings readings;
-    struct hp_engine *engine;
-    struct sink *sink;
-    struct pipeline_source source;
-
-    enum pace pace;
-    int settled;        /* how much of the batch has been counted and written */
-    uint64_t unnoticed; /* samples that went past the hooks since `lost` last fired for that */
-};
-
-/* The pipeline must not move afterwards. */
-void pipeline_init(struct pipeline *pipeline);
-void pipeline_destroy(struct pipeline *pipeline);
+#include "run/state.h"
 
 /* Takes over the chunk and handles all that is due by its horizon. Fails on a malformed record. */
-int pipeline_feed(struct pipeline *pipeline, struct chunk *chunk);
+int pipeline_feed(struct hp_run *run, struct chunk *chunk);
+/* After the last chunk: runs the timers up to the end, and finishes the file. */
+int pipeline_finish(struct hp_run *run, uint64_t end_time);
 
 /* The raw time at which a chunk would fire a timer, or TIME_NEVER. */
-uint64_t pipeline_next_timer(const struct pipeline *pipeline);
+uint64_t pipeline_next_timer(const struct hp_run *run);
 
-/* Accounts for lost samples, in the counts, the file and the `lost` point. */
-void pipeline_lose(struct pipeline *pipeline, uint64_t count, int cpu, uint64_t time);
+/* Runs the hooks of a point, unless the run has stopped. */
+void pipeline_fire(struct hp_run *run, enum hp_point point, const void *argument);
+/* Its hooks may take snapshots, though the run may not have started. For a simulated run. */
+void pipeline_fire_test(struct hp_run *run);
+/* Counts a loss, and fires `lost`. */
+void pipeline_add_loss(struct hp_run *run, const struct hp_loss *loss);
+/* The same for samples that found a ring full, which the file is told of too. */
+void pipeline_lose(struct hp_run *run, uint64_t count, int cpu, uint64_t time);
 
+/* Counts and writes the batch's samples before `end`, whose verdicts are final. */
+void pipeline_commit(struct hp_run *run, int end);
+/* `path` may be NULL. Returns the path that was written. */
+const char *pipeline_snapshot(struct hp_run *run, const char *path);
 /* What SIGUSR2 asks for: a snapshot of the window, or the next file of a series. */
-void pipeline_cut(struct pipeline *pipeline);
-
-/* After the last chunk: runs the timers up to the end, and finishes the file. */
-int pipeline_finish(struct pipeline *pipeline, uint64_t end_time);
+void pipeline_cut(struct hp_run *run);
+/* Fires `snapshot` for the files that are finished by now, but not for those that its hooks add. */
+void pipeline_announce_files(struct hp_run *run);
+/* Ends the source's events, and interrupts the hooks. Safe in a signal handler. */
+void pipeline_wake_to_stop(void *run);
+/* Sends on what is buffered for the file and for stdout. If either takes no more, the run stops. */
+void pipeline_flush(struct hp_run *run);

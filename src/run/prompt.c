@@ -21,24 +21,10 @@
 #define SERVING_SLICE (2 * MILLISECOND)
 #define STOP_CHECK_MS 50
 
-const struct flag console_flags[] = {
-    {0, "repl", NULL, "a Lua prompt on the terminal", store_true,
-     offsetof(struct prompt, wants_console)},
-    {0},
-};
-
-const struct flag listen_flags[] = {
-    {0, "listen", "SOCKET", "the same prompt for `hookperf attach`", store_text,
-     offsetof(struct prompt, socket_path)},
-    {0},
-};
-
 int prompt_fork_console(struct prompt *prompt)
 {
     int ends[2];
 
-    if (!prompt->wants_console)
-        return 0;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return fail_errno("cannot start the prompt");
 
@@ -67,7 +53,7 @@ int prompt_fork_console(struct prompt *prompt)
 static bool divert(void *context, int fd, const char *text, size_t size)
 {
     const struct prompt *prompt = context;
-    int client = prompt->engine->listener ?: prompt->serving;
+    int client = engine_listener(prompt->engine) ?: prompt->serving;
     enum message kind = fd == STDERR_FILENO ? MESSAGE_ERROR_OUTPUT : prompt->output_kind;
     bool reached = client && server_print(prompt->server, client, kind, text, size);
 
@@ -82,13 +68,13 @@ static void on_request(void *context)
 {
     const struct prompt *prompt = context;
 
-    engine_interrupt(prompt->engine);
+    stream_interrupt(prompt->stream);
     prompt->wake(prompt->context);
 }
 
 static void on_interrupt(void *context)
 {
-    __atomic_store_n(&((struct prompt *)context)->engine->shared.cancelled, true, __ATOMIC_RELAXED);
+    engine_cancel_line(((struct prompt *)context)->engine, true);
 }
 
 static void on_console_left(void *context)
@@ -99,22 +85,21 @@ static void on_console_left(void *context)
         signals_request_stop();
 }
 
-int prompt_open(struct prompt *prompt, struct hp_engine *engine, void (*wake)(void *context),
+int prompt_open(struct prompt *prompt, const char *socket_path, void (*wake)(void *context),
                 void *context)
 {
     int console_fd = prompt->console_pid ? prompt->console_fd : -1;
 
-    if (!prompt->wants_console && !prompt->socket_path)
+    if (!prompt->console_pid && !socket_path)
         return 0;
-    prompt->engine = engine;
     prompt->wake = wake;
     prompt->context = context;
     prompt->output_kind = MESSAGE_OUTPUT;
-    if (engine_prepare_prompt(engine))
+    if (engine_prepare_prompt(prompt->engine))
         return -1;
     prompt->console_fd = -1;
     prompt->server =
-        server_start(prompt->socket_path, console_fd,
+        server_start(socket_path, console_fd,
                      (struct server_events){prompt, on_request, on_interrupt, on_console_left});
     if (!prompt->server)
         return -1;
@@ -129,32 +114,18 @@ static enum message run_request(struct prompt *prompt, const struct request *req
         [HP_LINE_FAILED] = MESSAGE_FAILED,
         [HP_LINE_UNFINISHED] = MESSAGE_MORE,
     };
+    static const char *const actions[UINT8_MAX + 1] = {
+        [MESSAGE_LINE] = "line",       [MESSAGE_CHUNK] = "chunk",   [MESSAGE_COMPLETE] = "complete",
+        [MESSAGE_TOO_LONG] = "refuse", [MESSAGE_GOODBYE] = "leave",
+    };
     struct hp_line line = {
         .client = request->client,
+        .action = actions[(uint8_t)request->kind] ?: "cancel",
         .text = buffer_text(&request->text),
         .size = request->text.size,
         .longest = LONGEST_LINE,
     };
 
-    switch (request->kind) {
-    case MESSAGE_LINE:
-        line.action = "line";
-        break;
-    case MESSAGE_CHUNK:
-        line.action = "chunk";
-        break;
-    case MESSAGE_COMPLETE:
-        line.action = "complete";
-        break;
-    case MESSAGE_TOO_LONG:
-        line.action = "refuse";
-        break;
-    case MESSAGE_GOODBYE:
-        line.action = "leave";
-        break;
-    default:
-        line.action = "cancel";
-    }
     return verdicts[engine_evaluate(prompt->engine, &line)];
 }
 
@@ -170,7 +141,7 @@ static void serve_one(struct prompt *prompt, struct request *request)
     prompt->output_kind = MESSAGE_OUTPUT;
     /* After the answer, no interrupt for this request can come any more. */
     server_answer(prompt->server, verdict);
-    prompt->engine->shared.cancelled = false;
+    engine_cancel_line(prompt->engine, false);
     buffer_free(&request->text);
 }
 
@@ -196,21 +167,21 @@ static void notify(void *fd)
     eventfd_write(*(int *)fd, 1);
 }
 
-int prompt_converse(struct prompt *prompt, struct hp_engine *engine)
+int prompt_converse(struct prompt *prompt)
 {
     AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    int result = prompt_open(prompt, engine, notify, &wake_fd);
+    int result = prompt_open(prompt, NULL, notify, &wake_fd);
     /* A script that stopped the replay early has left something to look at. */
-    bool was_stopped = engine->shared.stopped;
+    bool was_stopped = prompt->stream->stopped;
     eventfd_t ignored;
 
-    engine->shared.stopped = false;
-    while (prompt->server && !signals_stop_time() && !engine->shared.stopped) {
+    prompt->stream->stopped = false;
+    while (prompt->server && !signals_stop_time() && !prompt->stream->stopped) {
         poll(&(struct pollfd){wake_fd, POLLIN, 0}, 1, STOP_CHECK_MS);
         eventfd_read(wake_fd, &ignored);
         prompt_serve(prompt, false);
     }
-    engine->shared.stopped |= was_stopped;
+    prompt->stream->stopped |= was_stopped;
     prompt_close(prompt);
     return result;
 }

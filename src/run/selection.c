@@ -1,14 +1,12 @@
 #include "run/selection.h"
 
-#include <string.h>
+#include <inttypes.h>
 
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "bpf/filter_events.h"
 #include "events/names.h"
-#include "events/probe_spec.h"
-#include "script/host.h"
 
 #define MOST_NAMES_LISTED 40
 
@@ -50,62 +48,7 @@ void selection_name_events(struct event_set *events)
 
 void selection_free(struct selection *selection)
 {
-    table_each (slot, &selection->claims)
-        free(slot->value);
-    table_free(&selection->claims);
-}
-
-/* A probe is recorded without its binary and its arguments. */
-static char *recorded_form(const char *text)
-{
-    struct probe_spec probe;
-    char *form;
-
-    if (probe_spec_parse(&probe, text))
-        form = xstrdup(text);
-    else if (probe.suffix && !ends_with(probe.name, probe.suffix))
-        form = xformat("%s%s", probe.name, probe.suffix);
-    else
-        form = xstrdup(probe.name);
-    probe_spec_free(&probe);
-    return form;
-}
-
-/* The items of a list, without the braces and the modifiers of its groups. */
-static string_list split(const char *spec)
-{
-    string_list items = {0};
-
-    for (const char *at = spec; *(at += strspn(at, "{, \t\n"));) {
-        size_t prefix = probe_spec_prefix(at);
-        const char *stops = prefix ? ",}" : ",} \t\n"; /* blanks part a probe's arguments */
-        AUTO_FREE char *piece = xstrndup(at, strcspn(at, ",}"));
-        /* The slashes of a path do not open terms. */
-        const char *end = at + (filter_events_is_path(piece) ? strlen(piece) : prefix);
-
-        for (bool in_terms = false; *end && (in_terms || !strchr(stops, *end)); end++)
-            in_terms ^= *end == '/';
-
-        AUTO_FREE char *item = xstrndup(at, end - at);
-        array_push(&items, prefix ? recorded_form(item) : xstrdup(item));
-        at = end + strspn(end, " \t\n");
-        if (*at == '}')
-            at += strcspn(at, ",");
-    }
-    return items;
-}
-
-/* The name that the event would have had live, if the script chose one. Else NULL. */
-static char *chosen_name(const struct hp_event_request *request, const char *item)
-{
-    const char *term = strstr(item, "/name=") ?: strstr(item, ",name=");
-
-    if (request->name)
-        return xstrdup(request->name);
-    if (!term)
-        return NULL;
-    term += strlen("/name=");
-    return xstrndup(term, strcspn(term, ",/"));
+    table_free_values(&selection->claims);
 }
 
 static bool has_name(const struct event *event, const char *name)
@@ -113,22 +56,27 @@ static bool has_name(const struct event *event, const char *name)
     return strcmp(event->name, name) == 0;
 }
 
-static bool has_bare_name(const struct event *event, const char *item)
+static bool has_base(const struct event *event, const char *base)
 {
     const struct tracepoint *tracepoint = event->tracepoint;
-    AUTO_FREE char *bare = event_bare_name(item);
     AUTO_FREE char *real =
         tracepoint ? xformat("%s:%s", tracepoint->system, tracepoint->name) : NULL;
 
-    return event_matches(event, bare) || counts(event, bare) || (real && strcmp(real, bare) == 0);
+    return event_matches(event, base) || counts(event, base) || (real && strcmp(real, base) == 0);
 }
 
-static int_list find(const struct event_set *events, const char *item, const char *chosen)
+/* The events that fit the item in the first of these ways in which any does. */
+static int_list find(const struct event_set *events, const struct event_item *item)
 {
     const struct {
         bool (*fits)(const struct event *event, const char *text);
         const char *text;
-    } ways[] = {{has_name, chosen}, {has_name, item}, {event_matches, item}, {has_bare_name, item}};
+    } ways[] = {
+        {has_name, item->chosen_name},
+        {has_name, item->text},
+        {event_matches, item->text},
+        {has_base, item->base},
+    };
     int_list found = {0};
 
     for (size_t i = 0; i < COUNT_OF(ways) && !found.count; i++) {
@@ -144,11 +92,11 @@ static int_list find(const struct event_set *events, const char *item, const cha
  * Calls that differ only in their options open events with one name. This tells them apart by
  * their rates, and then by the order of the calls, which is that of the events.
  */
-static int affinity(const struct selection *selection, const struct event *event,
-                    const struct hp_event_request *request, const char *options)
+static int fitness(const struct selection *selection, const struct event *event,
+                   const struct event_request *request, const char *options)
 {
     const char *claim = table_get(&selection->claims, event->index);
-    uint64_t rate = event->attr.freq ? request->frequency : request->period;
+    uint64_t rate = event->attr.freq ? request->sampling.frequency : request->sampling.period;
 
     if (claim && strcmp(claim, options) == 0)
         return 4;
@@ -156,7 +104,7 @@ static int affinity(const struct selection *selection, const struct event *event
 }
 
 static void keep_best_of_each_name(const struct selection *selection, int_list *found,
-                                   const struct hp_event_request *request, const char *options)
+                                   const struct event_request *request, const char *options)
 {
     struct event **events = selection->events->list.items;
     size_t kept = 0;
@@ -168,8 +116,8 @@ static void keep_best_of_each_name(const struct selection *selection, int_list *
             at++;
         if (at == kept)
             found->items[kept++] = *index;
-        else if (affinity(selection, events[*index], request, options) >
-                 affinity(selection, events[found->items[at]], request, options))
+        else if (fitness(selection, events[*index], request, options) >
+                 fitness(selection, events[found->items[at]], request, options))
             found->items[at] = *index;
     }
     found->count = kept;
@@ -195,17 +143,18 @@ static void warn_if_only_read(const struct event *event)
         log_notice("%s has no samples of its own; choose the leader of its group", event->name);
 }
 
-static int select_item(struct selection *selection, const struct hp_event_request *request,
-                       const char *item, int_list *indexes)
+static int select_item(struct selection *selection, const struct event_request *request,
+                       const struct event_item *item, int_list *indexes)
 {
-    AUTO_FREE char *chosen = chosen_name(request, item);
+    const struct sampling *sampling = &request->sampling;
+    const char *chosen = item->chosen_name;
     AUTO_FREE char *options =
-        xformat("%s %s %s %llu %llu", item, request->filter ?: "", request->call_graph ?: "",
-                (unsigned long long)request->period, (unsigned long long)request->frequency);
-    int_list found = find(selection->events, item, chosen);
+        xformat("%s %s %d %u %" PRIu64 " %" PRIu64, item->text, request->filter ?: "",
+                sampling->call_graph, sampling->stack_size, sampling->period, sampling->frequency);
+    AUTO_ARRAY int_list found = find(selection->events, item);
 
     if (!found.count)
-        return fail_absent(selection, item);
+        return fail_absent(selection, item->kind == EVENT_PROBE ? item->base : item->text);
     keep_best_of_each_name(selection, &found, request, options);
     array_each (index, &found) {
         array_push(indexes, *index);
@@ -216,46 +165,39 @@ static int select_item(struct selection *selection, const struct hp_event_reques
         if (chosen && found.count == 1 && selection->may_rename)
             event_rename(selection->events->list.items[*index], chosen);
     }
-    array_free(&found);
     return 0;
 }
 
-/* A filter in the list gives way to the events that its sections name. */
-static int list_items(const struct selection *selection, const char *spec, string_list *items)
+static bool is_recorded_name(const struct selection *selection, const char *name)
 {
-    string_list typed = split(spec);
-    string_list events = {0};
-    int result = 0;
-
-    array_each (item, &typed)
-        result = result ?: filter_events_expand(selection->bpf, *item, &events);
-    array_each (event, &events) {
-        string_list names = split(*event);
-
-        array_each (name, &names)
-            array_push(items, *name);
-        array_free(&names);
+    array_each (event, &selection->events->list) {
+        if (has_name(*event, name))
+            return true;
     }
-    string_list_free(&events);
-    string_list_free(&typed);
-    return result ?: items->count ? 0 : fail_absent(selection, spec);
+    return false;
 }
 
-int selection_add(struct selection *selection, const struct hp_event_request *request,
+int selection_add(struct selection *selection, const struct event_request *request,
                   int_list *indexes)
 {
-    if (strcmp(request->spec, HP_DEFAULT_EVENTS) == 0) {
+    if (strcmp(request->spec, DEFAULT_EVENTS) == 0) {
         array_each (event, &selection->events->list)
             array_push(indexes, (*event)->index);
         return 0;
     }
 
-    string_list items = {0};
-    int result = list_items(selection, request->spec, &items);
+    AUTO_EVENT_ITEMS event_items items = {0};
+    int result = filter_events_parse(selection->bpf, request, &items);
 
+    /* perf has terms that we lack, and lets a name be anything. A recorded name always works. */
+    if (result && is_recorded_name(selection, request->spec)) {
+        char *name = (char *)request->spec;
+        struct event_item item = {.text = name, .base = name, .chosen_name = (char *)request->name};
+
+        return select_item(selection, request, &item, indexes);
+    }
     array_each (item, &items)
-        result = result ?: select_item(selection, request, *item, indexes);
-    string_list_free(&items);
+        result = result ?: select_item(selection, request, item, indexes);
     if (result == 0 && request->filter)
         log_notice("only the kernel applies the filter '%s'; replay gives all that was recorded",
                    request->filter);

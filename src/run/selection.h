@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/session.h"
-#include "script/surface.h"
+#include "events/syntax.h"
 #include "stream/events.h"
 
 /* Start with only the first three set. */
@@ -18,6 +18,6 @@ struct selection {
 void selection_name_events(struct event_set *events);
 
 /* Appends to `indexes`. Fails if the recording lacks one of the events. */
-int selection_add(struct selection *selection, const struct hp_event_request *request,
+int selection_add(struct selection *selection, const struct event_request *request,
                   int_list *indexes);
 void selection_free(struct selection *selection);

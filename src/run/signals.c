@@ -55,13 +55,6 @@ static void handle(int number, void (*handler)(int))
     sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
 }
 
-static bool is_ignored(int number)
-{
-    struct sigaction current;
-
-    return sigaction(number, NULL, &current) == 0 && current.sa_handler == SIG_IGN;
-}
-
 void signals_catch(void (*wake)(void *context), void *context)
 {
     wake_context = context;
@@ -71,9 +64,11 @@ void signals_catch(void (*wake)(void *context), void *context)
 
 void signals_reinstall(void)
 {
+    struct sigaction hangup;
+
     handle(SIGINT, request_stop);
     handle(SIGTERM, request_stop);
-    if (!is_ignored(SIGHUP)) /* under nohup */
+    if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as under nohup */
         handle(SIGHUP, request_stop);
     handle(SIGUSR2, request_cut);
     handle(SIGPIPE, do_nothing);

@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "stream/restate.h"
+#include "stream/encode.h"
 
 struct sink {
     const struct event_set *events;
@@ -15,6 +15,7 @@ struct sink {
     const struct sink_options *options;
     const struct features *features; /* NULL until the recording has begun */
     struct window *window;
+    bool is_dry;
 
     char *path;
     struct writer *writer;
@@ -26,24 +27,22 @@ struct sink {
     int rotation_error;
     char *rotation_failure;
 
-    ARRAY(struct finished_file) finished;
+    finished_files finished;
 };
 
-struct sink *sink_new(const struct event_set *events, const struct tasks *tasks)
+struct sink *sink_new(const struct sink_options *options, const struct event_set *events,
+                      const struct tasks *tasks, bool is_dry)
 {
-    static const struct sink_options none;
     struct sink *sink = xzalloc(sizeof(*sink));
 
-    sink->events = events;
-    sink->tasks = tasks;
-    sink->options = &none;
+    *sink = (struct sink){.events = events, .tasks = tasks, .options = options, .is_dry = is_dry};
+    if (extent_is_set(options->keep_last))
+        sink_keep_last(sink, options->keep_last);
     return sink;
 }
 
 void sink_free(struct sink *sink)
 {
-    if (!sink)
-        return;
     writer_free(sink->writer);
     window_free(sink->window);
     array_each (file, &sink->finished)
@@ -55,21 +54,15 @@ void sink_free(struct sink *sink)
     free(sink);
 }
 
-static void restate_into(const struct sink *sink, struct buffer *records)
-{
-    restate_tasks(&(struct encoder){.out = records, .event = sink->events->list.items[0]},
-                  sink->tasks);
-}
-
 void sink_keep_last(struct sink *sink, struct extent extent)
 {
     const struct extent *chosen = &sink->options->keep_last;
     AUTO_BUFFER struct buffer present = {0};
 
-    if (!sink->window && sink->features)
-        restate_into(sink, &present);
+    if (!sink->window && sink->features && sink->events->list.count)
+        restate_tasks(&(struct encoder){&present, sink->events->list.items[0], {0}}, sink->tasks);
     sink->window = sink->window ?: window_new(sink->events, sink->tasks->dsos);
-    window_resize(sink->window, chosen->time || chosen->size ? *chosen : extent);
+    window_resize(sink->window, extent_is_set(*chosen) ? *chosen : extent);
     if (present.size)
         window_append(sink->window, present.bytes, present.size);
 }
@@ -90,12 +83,10 @@ static int check_snapshot_place(const char *base)
     return result;
 }
 
-int sink_open(struct sink *sink, const struct sink_options *options, const char *path,
-              int stdout_fd)
+int sink_open(struct sink *sink, const char *path, int stdout_fd)
 {
-    sink->options = options;
-    if (options->keep_last.time || options->keep_last.size)
-        sink_keep_last(sink, options->keep_last);
+    const struct sink_options *options = sink->options;
+
     if (!path)
         return sink->window && options->output ? check_snapshot_place(options->output) : 0;
     sink->path = xstrdup(path);
@@ -115,11 +106,6 @@ int sink_begin(struct sink *sink, const struct features *features, uint64_t orig
 int sink_publish(struct sink *sink)
 {
     return sink->writer ? writer_publish(sink->writer) : 0;
-}
-
-bool sink_wants_records(const struct sink *sink)
-{
-    return sink->writer || sink->window;
 }
 
 void sink_write(struct sink *sink, const void *records, size_t size, uint64_t samples)
@@ -193,23 +179,18 @@ static const char *announce(struct sink *sink, const char *path, uint64_t sample
     return sink->finished.items[sink->finished.count - 1].path;
 }
 
-size_t sink_count_finished(const struct sink *sink)
+finished_files sink_take_finished(struct sink *sink)
 {
-    return sink->finished.count;
-}
+    finished_files files = sink->finished;
 
-bool sink_take_finished(struct sink *sink, struct finished_file *file)
-{
-    if (!sink->finished.count)
-        return false;
-    *file = sink->finished.items[0];
-    array_remove_first(&sink->finished);
-    return true;
+    sink->finished = (finished_files){0};
+    return files;
 }
 
 static void append_to_writer(void *writer, const void *records, size_t size)
 {
-    writer_append(writer, records, size);
+    if (writer)
+        writer_append(writer, records, size);
 }
 
 const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
@@ -227,6 +208,9 @@ const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
         fail("%s is the recording itself; choose another path", path);
         return NULL;
     }
+    if (sink->is_dry)
+        return announce(sink, path ?: dated,
+                        window_read(sink->window, now, append_to_writer, NULL) + (last != NULL));
 
     struct writer *writer = writer_open(path ?: dated, -1, sink->options->compression_level);
     if (writer && writer_begin(writer, sink->events, sink->features) == 0) {
@@ -281,7 +265,7 @@ static int start_file(struct sink *sink, uint64_t now)
         writer_free(writer);
         return -1;
     }
-    restate_into(sink, &present);
+    restate_tasks(&(struct encoder){&present, sink->events->list.items[0], {0}}, sink->tasks);
     writer_append(writer, present.bytes, present.size);
     sink->writer = writer;
     sink->file_start_time = now;

@@ -1,10 +1,29 @@
 /* Where the records end up that the filters keep: a file, a series of files, a window in memory. */
 #pragma once
 
-#include "cli/sink_options.h"
 #include "perfdata/writer.h"
+#include "stream/window.h"
 
 #define DEFAULT_OUTPUT "perf.data"
+
+struct rotation {
+    bool enabled; /* with an empty extent, only SIGUSR2 starts a new file */
+    struct extent every;
+    uint64_t most_files; /* zero for no limit */
+};
+
+struct sink_options {
+    const char *output;
+    bool no_output;
+    int compression_level; /* zero for none */
+    struct extent keep_last;
+    struct rotation rotation;
+};
+
+static inline bool sink_is_stdout(const struct sink_options *options)
+{
+    return options->output && strcmp(options->output, "-") == 0;
+}
 
 /* A snapshot, or one file of a series. */
 struct finished_file {
@@ -12,24 +31,23 @@ struct finished_file {
     uint64_t samples;
 };
 
+typedef ARRAY(struct finished_file) finished_files;
+
 struct sink;
 
-/* Until it is opened, a sink discards what it is given. The arguments outlive it. */
-struct sink *sink_new(const struct event_set *events, const struct tasks *tasks);
+/*
+ * Until it is opened, a sink writes no file. If `is_dry`, snapshots are counted and announced, but
+ * not written either. The pointers outlive it.
+ */
+struct sink *sink_new(const struct sink_options *options, const struct event_set *events,
+                      const struct tasks *tasks, bool is_dry);
 void sink_free(struct sink *sink);
 
-/*
- * `path` is the file to write, or NULL; `stdout_fd` is for the path "-". The options give the
- * rest, and outlive the sink. Nothing on disk is replaced before sink_publish().
- */
-int sink_open(struct sink *sink, const struct sink_options *options, const char *path,
-              int stdout_fd);
+/* `path` may be NULL; `stdout_fd` is for "-". Nothing on disk is replaced before sink_publish(). */
+int sink_open(struct sink *sink, const char *path, int stdout_fd);
 /* `features` outlive the sink. */
 int sink_begin(struct sink *sink, const struct features *features, uint64_t origin);
 int sink_publish(struct sink *sink);
-
-/* False while there is neither a file nor a window. */
-bool sink_wants_records(const struct sink *sink);
 
 /* `records` are whole, and `samples` of them are samples. sink_finish() reports a write error. */
 void sink_write(struct sink *sink, const void *records, size_t size, uint64_t samples);
@@ -60,6 +78,5 @@ uint64_t sink_rotation_time(const struct sink *sink);
 void sink_rotate(struct sink *sink, uint64_t now);
 void sink_rotate_if_due(struct sink *sink, uint64_t now);
 
-/* Hands over the oldest file that has not been announced. The caller frees its path. */
-bool sink_take_finished(struct sink *sink, struct finished_file *file);
-size_t sink_count_finished(const struct sink *sink);
+/* Hands over the files that have been finished since the last call. The caller frees the paths. */
+finished_files sink_take_finished(struct sink *sink);

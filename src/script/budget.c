@@ -32,11 +32,6 @@ static struct {
     volatile int overrun;           /* enum hp_overrun */
 } budget;
 
-static bool in_hook(void)
-{
-    return (uint64_t)budget.shared->serial % 2 == 1;
-}
-
 static void end_call(enum hp_overrun overrun)
 {
     if (budget.overrun_serial != budget.shared->serial || (int)overrun > budget.overrun)
@@ -69,7 +64,7 @@ static bool may_throw_in(const char *source)
 
 static void enforce(lua_State *state, lua_Debug *frame)
 {
-    if (budget.heap_check_due && in_hook())
+    if (budget.heap_check_due && is_in_hook(budget.shared))
         check_heap(state);
     if (budget.overrun_serial != budget.shared->serial) {
         if (!budget.heap_check_due)
@@ -93,7 +88,7 @@ static void arm_debug_hook(void)
 
 void budget_time_is_up(void)
 {
-    if (budget.state && in_hook()) {
+    if (budget.state && is_in_hook(budget.shared)) {
         end_call(budget.shared->cancelled ? HP_OVERRUN_INTERRUPT : HP_OVERRUN_TIME);
         arm_debug_hook();
     }
@@ -109,14 +104,14 @@ static void *allocate_counted(void *arena, void *memory, size_t old_size, size_t
 {
     uint64_t heap = budget.heap - old_size + size;
 
-    if (size > old_size && is_too_deep(old_size, size) && in_hook() &&
+    if (size > old_size && is_too_deep(old_size, size) && is_in_hook(budget.shared) &&
         budget.overrun_serial != budget.shared->serial) {
         end_call(HP_OVERRUN_STACK);
         arm_debug_hook();
     }
     if (size > old_size && heap > budget.next_heap_check) {
-        bool refused =
-            size >= SMALLEST_REFUSED && heap / 2 > budget.shared->memory_limit && in_hook();
+        bool refused = size >= SMALLEST_REFUSED && heap / 2 > budget.shared->memory_limit &&
+                       is_in_hook(budget.shared);
 
         if (refused) {
             end_call(HP_OVERRUN_MEMORY);

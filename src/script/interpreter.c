@@ -18,8 +18,7 @@
 
 struct interpreter {
     lua_State *state; /* NULL once it has been abandoned */
-    const char *runtime;
-    void *engine;
+    void *engine, *run;
     struct hp_shared *shared;
     struct watchdog *watchdog;
 };
@@ -74,12 +73,14 @@ static int start_protected(lua_State *state)
     lua_createtable(state, 0, 2);
     lua_pushlightuserdata(state, interpreter->engine);
     lua_setfield(state, -2, "engine");
+    lua_pushlightuserdata(state, interpreter->run);
+    lua_setfield(state, -2, "run");
     lua_pushlstring(state, declarations->bytes, embedded_size(declarations));
     lua_setfield(state, -2, "declarations");
     lua_setfield(state, -2, "hookperf.boot");
 
     lua_getglobal(state, "require");
-    lua_pushstring(state, interpreter->runtime);
+    lua_pushstring(state, RUNTIME_KEY);
     lua_call(state, 1, 1);
     lua_setfield(state, LUA_REGISTRYINDEX, RUNTIME_KEY);
     budget_attach(state, interpreter->shared);
@@ -146,12 +147,13 @@ static int supervise(struct interpreter *interpreter, int (*run)(lua_State *stat
     return result;
 }
 
-static int start(struct interpreter *interpreter, uint64_t shortest_limit)
+static int start(struct interpreter *interpreter)
 {
     struct watchdog_alarms alarms = {budget_time_is_up, last_resort_abandon};
 
     stdio_install();
-    interpreter->watchdog = watchdog_new(interpreter->shared, shortest_limit, alarms);
+    interpreter->watchdog =
+        watchdog_new(interpreter->shared, interpreter->shared->time_limit, alarms);
     if (!interpreter->watchdog)
         return -1;
     last_resort_install(interpreter->shared);
@@ -161,15 +163,12 @@ static int start(struct interpreter *interpreter, uint64_t shortest_limit)
     return protect(interpreter->state, start_protected, interpreter);
 }
 
-struct interpreter *interpreter_new(const char *runtime, void *engine, struct hp_shared *shared,
-                                    uint64_t shortest_limit)
+struct interpreter *interpreter_new(void *engine, void *run, struct hp_shared *shared)
 {
     struct interpreter *interpreter = xzalloc(sizeof(*interpreter));
 
-    interpreter->runtime = runtime;
-    interpreter->engine = engine;
-    interpreter->shared = shared;
-    if (start(interpreter, shortest_limit)) {
+    *interpreter = (struct interpreter){.engine = engine, .run = run, .shared = shared};
+    if (start(interpreter)) {
         interpreter_free(interpreter);
         return NULL;
     }
@@ -189,6 +188,11 @@ void interpreter_free(struct interpreter *interpreter)
     }
     watchdog_free(interpreter->watchdog);
     free(interpreter);
+}
+
+bool interpreter_is_alive(const struct interpreter *interpreter)
+{
+    return interpreter && interpreter->state;
 }
 
 int interpreter_call(struct interpreter *interpreter, const char *entry, double number,

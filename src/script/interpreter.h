@@ -5,10 +5,11 @@
 
 struct interpreter;
 
-/* Loads the Lua module `runtime`, which is given `engine` to pass back through the FFI. */
-struct interpreter *interpreter_new(const char *runtime, void *engine, struct hp_shared *shared,
-                                    uint64_t shortest_limit);
+/* Loads hookperf.runtime, which is given `engine` and `run` to pass back through the FFI. */
+struct interpreter *interpreter_new(void *engine, void *run, struct hp_shared *shared);
 void interpreter_free(struct interpreter *interpreter);
+/* False for NULL, and once Lua has had to be abandoned. */
+bool interpreter_is_alive(const struct interpreter *interpreter);
 
 /*
  * Calls the runtime's function `entry` with a number and a pointer. Returns 0 if it returns false,

@@ -13,11 +13,6 @@ static sigjmp_buf *volatile landing_place;
 static struct sigaction earlier_actions[NSIG];
 static sigset_t usual_mask;
 
-static bool in_hook(void)
-{
-    return (uint64_t)watched->serial % 2 == 1;
-}
-
 void last_resort_abandon(void)
 {
     if (landing_place && !own_code_depth)
@@ -31,7 +26,7 @@ static void on_crash(int number, siginfo_t *info, void *context)
     bool sent_by_other = info->si_code <= 0 && info->si_pid != getpid();
 
     (void)context;
-    if (!sent_by_other && landing_place && !own_code_depth && in_hook())
+    if (!sent_by_other && landing_place && !own_code_depth && is_in_hook(watched))
         siglongjmp(*landing_place, number);
     if (!sent_by_other)
         (void)!write(STDERR_FILENO, message, sizeof(message) - 1);
@@ -71,7 +66,7 @@ int last_resort_recover(int cause)
     if (cause != LAST_RESORT_STUCK)
         return fail("%s crashed with SIG%s; check what it does through ffi or a C module", hook,
                     sigabbrev_np(cause));
-    if (in_hook())
+    if (is_in_hook(watched))
         return fail("%s is stuck in a call that cannot be interrupted, such as a C function or a "
                     "pattern match; if it only needs more time, raise --hook-timeout",
                     hook);

@@ -38,8 +38,8 @@ struct hp_point_info {
 extern const struct hp_point_info hp_points[HP_POINT_COUNT];
 
 struct hp_task_event {
-    int32_t pid, tid, ppid;
-    const char *comm; /* NULL when unknown */
+    int32_t pid, tid, ppid; /* -1 when unknown */
+    const char *comm;       /* NULL when unknown */
 };
 
 struct hp_switch_event {

@@ -38,29 +38,24 @@ static int fail_unknown(const char *wanted)
 {
     AUTO_BUFFER struct buffer known = {0};
     struct suggestion suggestion = {.typed = wanted};
-    string_list names = list_names();
+    AUTO_STRINGS string_list names = list_names();
 
     array_each (name, &names) {
         buffer_printf(&known, "%s%s", known.size ? ", " : "", *name);
         suggestion_consider(&suggestion, *name);
     }
-    string_list_free(&names);
-    return fail("there is no shipped hook '%s'%s; for a file, write -s ./%s. The hooks are: %s",
+    return fail("there is no shipped hook '%s'%s; for a file, give its path, as in -s ./%s. The "
+                "hooks are: %s",
                 wanted, suggestion.hint, wanted, buffer_text(&known));
 }
 
-int shipped_load(struct hp_engine *engine, const char *name)
+const struct embedded_file *shipped_find(const char *name)
 {
     const struct embedded_file *file = find(name);
 
     if (!file)
-        return fail_unknown(name);
-    return engine_load(engine, &(struct hp_script){
-                                   .path = basename(file->name),
-                                   .directory = EMBEDDED_HOOKS,
-                                   .source = file->bytes,
-                                   .size = embedded_size(file),
-                               });
+        fail_unknown(name);
+    return file;
 }
 
 /* Returns the next line. */
@@ -75,13 +70,12 @@ static const char *print_comment(const char *line)
 
 void shipped_print_list(void)
 {
-    string_list names = list_names();
+    AUTO_STRINGS string_list names = list_names();
 
     array_each (name, &names) {
         printf("%-13s", *name);
         print_comment(find(*name)->bytes);
     }
-    string_list_free(&names);
 }
 
 void shipped_print_manual(const char *name)

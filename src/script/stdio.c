@@ -109,7 +109,7 @@ void stdio_stop_waiting(void)
     out.stopping = true;
 }
 
-bool stdio_are_holding(void)
+bool stdio_is_holding(void)
 {
     return out.held.size;
 }

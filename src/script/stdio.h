@@ -16,7 +16,7 @@ void stdio_divert(stdio_diverter *divert, void *context);
 /* From now on, what stdout cannot take at once is held in memory. Safe in a signal handler. */
 void stdio_stop_waiting(void);
 
-bool stdio_are_holding(void);
+bool stdio_is_holding(void);
 
 /* Returns the errno of stdout's first write error, or zero. */
 int stdio_error(void);

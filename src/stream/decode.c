@@ -4,19 +4,11 @@
 
 #include "stream/cursor.h"
 
-static inline void skip_words(struct cursor *cursor, uint64_t flags)
+static inline void skip_counter_values(struct cursor *cursor, const struct counter_members *at)
 {
-    for (; flags; flags &= flags - 1)
-        cursor_u64(cursor);
-}
+    const loose_u64 *head = cursor_take(cursor, at->first, sizeof(uint64_t));
 
-static inline void skip_counter_values(struct cursor *cursor, uint64_t format)
-{
-    uint64_t counters = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
-    size_t words_each = 1 + !!(format & PERF_FORMAT_ID) + !!(format & PERF_FORMAT_LOST);
-
-    skip_words(cursor, format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-    cursor_take(cursor, counters, words_each * sizeof(uint64_t));
+    cursor_take(cursor, at->is_group && head ? *head : 1, at->stride * sizeof(uint64_t));
 }
 
 /* Returns whether the record holds all that the event's layout demands. */
@@ -26,17 +18,17 @@ static inline __attribute__((always_inline)) bool decode_variable_part(const str
 {
     const uint64_t layout = event->attr.sample_type;
 
-    if (record->size < event->fixed.size)
+    if (record->size < event->layout.fixed.size)
         return false;
 
-    struct cursor cursor = {(const char *)record + event->fixed.size,
+    struct cursor cursor = {(const char *)record + event->layout.fixed.size,
                             (const char *)record_after(record), false};
 
     sample->chain = sample->raw = NULL;
     sample->chain_length = sample->raw_size = 0;
     sample->truncated = false;
     if (layout & PERF_SAMPLE_READ)
-        skip_counter_values(&cursor, event->attr.read_format);
+        skip_counter_values(&cursor, &event->layout.counters);
     if (layout & PERF_SAMPLE_CALLCHAIN) {
         uint64_t length = cursor_u64(&cursor);
         const loose_u64 *chain = cursor_take(&cursor, length, sizeof(*chain));
@@ -53,34 +45,25 @@ static inline __attribute__((always_inline)) bool decode_variable_part(const str
     return !cursor.overrun;
 }
 
-static inline uint64_t member(const struct record *record, unsigned offset, uint64_t otherwise)
-{
-    return offset ? *(const loose_u64 *)((const char *)record + offset) : otherwise;
-}
-
-static int fail_short_sample(const struct event *event)
-{
-    return fail("a sample of '%s' is too short for what it should hold", event->name);
-}
-
 static inline __attribute__((always_inline)) bool
 decode(const struct event *event, const struct record *record, struct hp_sample *restrict sample)
 {
-    const struct fixed_members *at = &event->fixed;
+    const struct fixed_members *at = &event->layout.fixed;
 
     if (!decode_variable_part(event, record, sample))
         return false;
 
-    uint64_t ids = member(record, at->tid, UINT64_MAX);
+    uint64_t ids = member_get(record, at->tid, UINT64_MAX);
 
     sample->record = record;
-    sample->time = member(record, at->time, 0);
-    sample->ip = member(record, at->ip, 0);
-    sample->addr = member(record, at->addr, 0);
-    sample->period = member(record, at->period, event->attr.freq ? 0 : event->attr.sample_period);
+    sample->time = member_get(record, at->time, 0);
+    sample->ip = member_get(record, at->ip, 0);
+    sample->addr = member_get(record, at->addr, 0);
+    sample->period =
+        member_get(record, at->period, event->attr.freq ? 0 : event->attr.sample_period);
     sample->pid = (int32_t)ids;
     sample->tid = (int32_t)(ids >> 32);
-    sample->cpu = (int32_t)member(record, at->cpu, UINT64_MAX);
+    sample->cpu = (int32_t)member_get(record, at->cpu, UINT64_MAX);
     sample->event = event->index;
     sample->kernel = record_in_kernel(record);
     sample->verdict = HP_KEPT;
@@ -89,7 +72,9 @@ decode(const struct event *event, const struct record *record, struct hp_sample 
 
 int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample)
 {
-    return decode(event, record, sample) ? 0 : fail_short_sample(event);
+    if (!decode(event, record, sample))
+        return fail("a sample of '%s' is too short for what it should hold", event->name);
+    return 0;
 }
 
 int samples_decode(const struct event_set *events, struct span *span,
@@ -101,8 +86,8 @@ int samples_decode(const struct event_set *events, struct span *span,
     for (; count < room && record != span->end && record->type == PERF_RECORD_SAMPLE; count++) {
         const struct event *event = event_set_owner(events, record);
 
-        if (!event || record->size < event->fixed.size ||
-            member(record, event->fixed.time, 0) > span->latest ||
+        if (!event || record->size < event->layout.fixed.size ||
+            member_get(record, event->layout.fixed.time, 0) > span->latest ||
             !decode(event, record, &samples[count]))
             break;
         record = record_after(record);
@@ -124,9 +109,9 @@ size_t samples_check(const struct event_set *events, const char *bytes, size_t s
 
         const struct event *event = event_set_owner(events, record);
         if (!event || !decode_variable_part(event, record, &unused) ||
-            member(record, event->fixed.time, 0) < previous)
+            member_get(record, event->layout.fixed.time, 0) < previous)
             break;
-        previous = member(record, event->fixed.time, 0);
+        previous = member_get(record, event->layout.fixed.time, 0);
     }
     *time = previous;
     return at;
@@ -146,6 +131,8 @@ static bool is_complete(const struct record *record)
         return record_text(record, sizeof(struct mmap_record));
     case PERF_RECORD_MMAP2:
         return record_text(record, sizeof(struct mmap2_record));
+    case PERF_RECORD_KSYMBOL:
+        return record_text(record, sizeof(struct ksymbol_record));
     case PERF_RECORD_LOST:
         return record->size >= sizeof(struct lost_record);
     case PERF_RECORD_LOST_SAMPLES:
@@ -170,43 +157,28 @@ int record_check(const struct event_set *events, const struct record *record)
     const struct event *event = event_set_owner(events, record);
     if (!event)
         return fail("a sample belongs to none of the recording's events");
-    return decode_variable_part(event, record, &unused) ? 0 : fail_short_sample(event);
+    return sample_decode(event, record, &unused);
 }
 
 struct stamp record_stamp(const struct event_set *events, const struct record *record)
 {
-    const uint64_t trailer_members = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
-                                     PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
-                                     PERF_SAMPLE_IDENTIFIER;
-    struct stamp stamp = {.pid = -1, .tid = -1, .cpu = -1};
+    const struct event *event =
+        record->type < RECORD_FIRST_USER_TYPE ? event_set_owner(events, record) : NULL;
 
-    if (record->type >= RECORD_FIRST_USER_TYPE)
-        return stamp;
+    if (!event || record->size < sizeof(*record) + event->layout.trailer.size)
+        return (struct stamp){.pid = -1, .tid = -1, .cpu = -1};
 
-    const struct event *event = event_set_owner(events, record);
-    if (!event || !event->attr.sample_id_all)
-        return stamp;
+    const struct fixed_members *back = &event->layout.trailer;
+    const struct record *end = record_after(record);
+    uint64_t ids = member_get(end, -back->tid, UINT64_MAX);
+    uint64_t time = member_get(end, -back->time, 0);
 
-    uint64_t layout = event->attr.sample_type & trailer_members;
-    size_t size = __builtin_popcountll(layout) * sizeof(uint64_t);
-    if (record->size < sizeof(*record) + size)
-        return stamp;
-
-    const char *end = (const char *)record_after(record);
-    struct cursor cursor = {end - size, end, false};
-
-    if (layout & PERF_SAMPLE_TID) {
-        stamp.pid = (int32_t)cursor_u32(&cursor);
-        stamp.tid = (int32_t)cursor_u32(&cursor);
-    }
-    if (layout & PERF_SAMPLE_TIME)
-        stamp.time = cursor_u64(&cursor);
-    if (stamp.time == UINT64_MAX) /* perf's other way to say that there is none */
-        stamp.time = 0;
-    skip_words(&cursor, layout & (PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
-    if (layout & PERF_SAMPLE_CPU)
-        stamp.cpu = (int32_t)cursor_u32(&cursor);
-    return stamp;
+    return (struct stamp){
+        .time = time == UINT64_MAX ? 0 : time, /* perf's other way to say that there is none */
+        .pid = (int32_t)ids,
+        .tid = (int32_t)(ids >> 32),
+        .cpu = (int32_t)member_get(end, -back->cpu, UINT64_MAX),
+    };
 }
 
 uint64_t record_time_by_owner(const struct event_set *events, const struct record *record)
@@ -216,14 +188,16 @@ uint64_t record_time_by_owner(const struct event_set *events, const struct recor
 
     const struct event *event = event_set_owner(events, record);
 
-    return event && record->size >= event->fixed.size ? member(record, event->fixed.time, 0) : 0;
+    return event && record->size >= event->layout.fixed.size
+               ? member_get(record, event->layout.fixed.time, 0)
+               : 0;
 }
 
 bool record_predates(const struct event_set *events, const struct record *record)
 {
     const struct event *event = event_set_owner(events, record);
 
-    if (!event || !event->attr.sample_id_all || !(event->attr.sample_type & PERF_SAMPLE_TIME))
+    if (!event || !event->layout.trailer.time)
         return false;
     return record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2 ||
            record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_FORK ||

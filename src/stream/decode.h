@@ -25,7 +25,8 @@ int samples_decode(const struct event_set *events, struct span *span, struct hp_
 size_t samples_check(const struct event_set *events, const char *bytes, size_t size,
                      uint64_t *time);
 
-/* Fails for a record that a later stage would refuse, while its place in a file is still known. */
+/* Fails for a record that a later stage would refuse, while its place in a file is still known.
+ * `events` may be NULL for a record that is no sample. */
 int record_check(const struct event_set *events, const struct record *record);
 
 struct stamp record_stamp(const struct event_set *events, const struct record *record);
@@ -35,11 +36,10 @@ uint64_t record_time_by_owner(const struct event_set *events, const struct recor
 /* Zero for a record that has no time. */
 static inline uint64_t record_time(const struct event_set *events, const struct record *record)
 {
-    int word = events->sample_time_word;
+    int offset = events->sample_time_offset;
 
-    if (record->type == PERF_RECORD_SAMPLE && word >= 0 &&
-        record->size >= sizeof(*record) + (word + 1) * sizeof(uint64_t))
-        return ((const loose_u64 *)(record + 1))[word];
+    if (record->type == PERF_RECORD_SAMPLE && offset && record->size >= offset + sizeof(uint64_t))
+        return member_get(record, offset, 0);
     return record_time_by_owner(events, record);
 }
 

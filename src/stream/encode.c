@@ -8,27 +8,56 @@ static uint64_t first_id(const struct event *event)
     return event->ids.count ? event->ids.items[0] : 0;
 }
 
-static void append_trailer(const struct encoder *encoder)
+/* `direction` is 1 for offsets from the start of a sample, and -1 for those of a trailer. */
+static void put_stamp(void *base, int direction, const struct fixed_members *at,
+                      const struct encoder *encoder)
 {
-    const struct perf_event_attr *attr = &encoder->event->attr;
-    uint64_t layout = attr->sample_id_all ? attr->sample_type : 0;
-    uint64_t id = first_id(encoder->event);
-    struct buffer *out = encoder->out;
+    const struct stamp *stamp = &encoder->stamp;
 
-    if (layout & PERF_SAMPLE_TID) {
-        buffer_append_u32(out, encoder->stamp.pid);
-        buffer_append_u32(out, encoder->stamp.tid);
+    member_set(base, direction * at->tid, (uint64_t)stamp->tid << 32 | (uint32_t)stamp->pid);
+    member_set(base, direction * at->time, stamp->time);
+    member_set(base, direction * at->cpu, (uint32_t)stamp->cpu);
+    member_set(base, direction * at->identifier, first_id(encoder->event));
+    member_set(base, direction * at->id, first_id(encoder->event));
+    member_set(base, direction * at->stream_id, first_id(encoder->event));
+}
+
+/* Gives the record at `start` its size. One that is too large is taken back. */
+static bool end_record(struct buffer *out, size_t start)
+{
+    bool fits = out->size - start <= UINT16_MAX;
+
+    ((struct record *)(out->bytes + start))->size = out->size - start;
+    buffer_truncate(out, fits ? out->size : start);
+    return fits;
+}
+
+int encode_sample(struct buffer *out, const struct event *event, const struct hp_sample *sample)
+{
+    const struct fixed_members *at = &event->layout.fixed;
+    const struct encoder encoder = {
+        out, event, {sample->time, sample->pid, sample->tid, sample->cpu}};
+    size_t start = out->size;
+    struct record *record = buffer_extend(out, at->size);
+
+    record->type = PERF_RECORD_SAMPLE;
+    record->misc = sample->kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+    put_stamp(record, 1, at, &encoder);
+    member_set(record, at->ip, sample->ip);
+    member_set(record, at->addr, sample->addr);
+    member_set(record, at->period, sample->period);
+    if (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) {
+        buffer_append_u64(out, sample->chain_length + sample->truncated);
+        buffer_append(out, sample->chain, sample->chain_length * sizeof(uint64_t));
+        if (sample->truncated)
+            buffer_append_u64(out, CHAIN_TRUNCATED);
     }
-    if (layout & PERF_SAMPLE_TIME)
-        buffer_append_u64(out, encoder->stamp.time);
-    if (layout & PERF_SAMPLE_ID)
-        buffer_append_u64(out, id);
-    if (layout & PERF_SAMPLE_STREAM_ID)
-        buffer_append_u64(out, id);
-    if (layout & PERF_SAMPLE_CPU)
-        buffer_append_u64(out, (uint32_t)encoder->stamp.cpu);
-    if (layout & PERF_SAMPLE_IDENTIFIER)
-        buffer_append_u64(out, id);
+    if (event->attr.sample_type & PERF_SAMPLE_RAW) {
+        buffer_append_u32(out, sample->raw_size);
+        buffer_append(out, sample->raw, sample->raw_size);
+        buffer_append_zeros(out, (start - out->size) % sizeof(uint64_t));
+    }
+    return end_record(out, start) ? 0 : fail("the sample is larger than a record's 64 KiB");
 }
 
 static void encode(const struct encoder *encoder, const void *body, size_t size, const char *text)
@@ -39,11 +68,9 @@ static void encode(const struct encoder *encoder, const void *body, size_t size,
     buffer_append(out, body, size);
     if (text)
         buffer_append_padded(out, text, sizeof(uint64_t));
-    append_trailer(encoder);
-    if (out->size - start > UINT16_MAX)
-        buffer_truncate(out, start);
-    else
-        ((struct record *)(out->bytes + start))->size = out->size - start;
+    buffer_append_zeros(out, encoder->event->layout.trailer.size);
+    put_stamp(out->bytes + out->size, -1, &encoder->event->layout.trailer, encoder);
+    end_record(out, start);
 }
 
 void encode_fork(const struct encoder *encoder, int pid, int tid, int ppid, int ptid)

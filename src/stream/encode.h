@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "stream/decode.h"
-#include "stream/mappings.h"
+#include "stream/tasks.h"
 
 struct encoder {
     struct buffer *out;
@@ -11,8 +11,15 @@ struct encoder {
     struct stamp stamp;
 };
 
+/* The inverse of sample_decode(), for an event that has no counter values. */
+int encode_sample(struct buffer *out, const struct event *event, const struct hp_sample *sample);
+
+/* Tells of a task that was there before the recording. */
 void encode_fork(const struct encoder *encoder, int pid, int tid, int ppid, int ptid);
 void encode_comm(const struct encoder *encoder, int pid, int tid, const char *comm);
 /* With KERNEL_PID, a mapping of the kernel, of a module or of a BPF program. */
 void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping);
 void encode_lost(const struct encoder *encoder, uint64_t count);
+
+/* Records that bring a reader to the present state, for a file that starts in mid-recording. */
+void restate_tasks(const struct encoder *encoder, const struct tasks *tasks);

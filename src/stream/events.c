@@ -3,62 +3,14 @@
 #include <fnmatch.h>
 #include <string.h>
 
-/* The position of `member` after those in `before`, or -1 if the layout lacks it. */
-static int word_of(uint64_t layout, uint64_t member, uint64_t before)
+static int id_offset(struct fixed_members members)
 {
-    return layout & member ? __builtin_popcountll(layout & before) : -1;
-}
-
-static int sample_id_word_of(uint64_t layout)
-{
-    if (layout & PERF_SAMPLE_IDENTIFIER)
-        return 0;
-    return word_of(layout, PERF_SAMPLE_ID,
-                   PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
+    return members.identifier ?: members.id;
 }
 
 bool event_set_accepts(const struct event_set *set, const struct perf_event_attr *attr)
 {
-    return !set->list.count || set->sample_id_word == sample_id_word_of(attr->sample_type);
-}
-
-/* The format requires all events to keep their ids in the same place, so the first one decides. */
-static void locate_ids(struct event_set *set, const struct perf_event_attr *attr)
-{
-    uint64_t layout = attr->sample_type;
-
-    set->sample_id_word = sample_id_word_of(layout);
-    set->trailer_id_word = layout & PERF_SAMPLE_IDENTIFIER
-                               ? 1
-                               : word_of(layout, PERF_SAMPLE_ID,
-                                         PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
-    if (!attr->sample_id_all)
-        set->trailer_id_word = -1;
-}
-
-/* Gives a member the next word, if the layout has it. */
-static uint8_t place(struct fixed_members *members, uint64_t is_present)
-{
-    if (!is_present)
-        return 0;
-    members->size += sizeof(uint64_t);
-    return members->size - sizeof(uint64_t);
-}
-
-static struct fixed_members locate_members(uint64_t layout)
-{
-    struct fixed_members at = {.size = sizeof(struct record)};
-
-    place(&at, layout & PERF_SAMPLE_IDENTIFIER);
-    at.ip = place(&at, layout & PERF_SAMPLE_IP);
-    at.tid = place(&at, layout & PERF_SAMPLE_TID);
-    at.time = place(&at, layout & PERF_SAMPLE_TIME);
-    at.addr = place(&at, layout & PERF_SAMPLE_ADDR);
-    place(&at, layout & PERF_SAMPLE_ID);
-    place(&at, layout & PERF_SAMPLE_STREAM_ID);
-    at.cpu = place(&at, layout & PERF_SAMPLE_CPU);
-    at.period = place(&at, layout & PERF_SAMPLE_PERIOD);
-    return at;
+    return !set->list.count || set->sample_id_offset == id_offset(sample_layout_of(attr).fixed);
 }
 
 void event_set_describe(struct event_set *set, struct event *event,
@@ -68,24 +20,23 @@ void event_set_describe(struct event_set *set, struct event *event,
     set->reads_counters |= (attr->sample_type & PERF_SAMPLE_READ) != 0;
     set->defers |= (*attr_flags(&event->attr) & ATTR_DEFER_CALLCHAIN) != 0;
     *attr_flags(&event->attr) &= ATTR_DEFER_CALLCHAIN - 1;
-    event->fixed = locate_members(attr->sample_type);
+    event->layout = sample_layout_of(attr);
 }
 
 struct event *event_set_add(struct event_set *set, const char *name,
                             const struct perf_event_attr *attr)
 {
     struct event *event = xzalloc(sizeof(*event));
-    int time_word = word_of(attr->sample_type, PERF_SAMPLE_TIME,
-                            PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID);
 
     event->name = xstrdup(name);
     event_set_describe(set, event, attr);
     event->index = (int)set->list.count;
     if (event->index == 0) {
-        locate_ids(set, attr);
-        set->sample_time_word = time_word;
-    } else if (set->sample_time_word != time_word) {
-        set->sample_time_word = -1;
+        set->sample_id_offset = id_offset(event->layout.fixed);
+        set->trailer_id_offset = id_offset(event->layout.trailer);
+        set->sample_time_offset = event->layout.fixed.time;
+    } else if (set->sample_time_offset != event->layout.fixed.time) {
+        set->sample_time_offset = 0;
     }
     array_push(&set->list, event);
     return event;

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/table.h"
-#include "stream/records.h"
+#include "stream/sample_layout.h"
 #include "stream/tracepoint.h"
 
 /* The letters that may follow an event's name, as in "cycles:upp". */
@@ -15,17 +15,12 @@ enum event_role {
     EVENT_TRACKING,   /* has no samples; brings the task and mapping records */
 };
 
-/* Where every sample of an event has these, from the record's start. Zero for one that it lacks. */
-struct fixed_members {
-    uint8_t ip, tid, time, addr, cpu, period;
-    uint8_t size; /* where the members of varying size begin */
-};
-
 struct event {
     char *name;
     struct perf_event_attr attr; /* as a file gets it: without what perf 6.1 would refuse */
-    struct fixed_members fixed;
+    struct sample_layout layout;
     enum event_role role;
+    bool is_hidden; /* left out when scripts are told which events there are */
     int index;
     int group_size; /* in a leader: itself and the events that follow it. Else zero */
     struct tracepoint *tracepoint; /* NULL for other events */
@@ -36,11 +31,11 @@ struct event {
 struct event_set {
     ARRAY(struct event *) list;
     struct table by_id;
-    /* Where the id is, in 64-bit words: after a sample's header, and before another's end. */
-    int sample_id_word, trailer_id_word;
-    int sample_time_word; /* negative unless it is the same for all events */
-    bool reads_counters;  /* some event's samples carry counter values */
-    bool defers;          /* some event's user frames come in records of their own */
+    /* Where the id is, as in struct sample_layout. The format has it the same for all events. */
+    int sample_id_offset, trailer_id_offset;
+    int sample_time_offset; /* zero unless it is the same for all events */
+    bool reads_counters;    /* some event's samples carry counter values */
+    bool defers;            /* some event's user frames come in records of their own */
 };
 
 /* Whether such an event's samples have their id where those of the others do. */
@@ -65,16 +60,15 @@ bool event_matches(const struct event *event, const char *pattern);
 static inline const struct event *event_set_owner(const struct event_set *set,
                                                   const struct record *record)
 {
-    const loose_u64 *words = (const loose_u64 *)(record + 1);
-    int count = (int)((record->size - sizeof(*record)) / sizeof(*words));
     bool is_sample = record->type == PERF_RECORD_SAMPLE;
+    int offset = is_sample ? set->sample_id_offset : set->trailer_id_offset;
 
-    if (set->list.count == 1 || (is_sample ? set->sample_id_word : set->trailer_id_word) < 0)
+    if (set->list.count == 1 || !offset)
         return set->list.count ? set->list.items[0] : NULL;
-
-    int at = is_sample ? set->sample_id_word : count - set->trailer_id_word;
-    if (at < 0 || at >= count || !set->list.count)
+    if (record->size < offset + sizeof(uint64_t))
         return NULL;
+
+    uint64_t id = member_get(record, is_sample ? offset : record->size - offset, 0);
     /* Records that a recorder makes up have no id, and the layout of the first event. */
-    return words[at] ? table_get(&set->by_id, words[at]) : set->list.items[0];
+    return id ? table_get(&set->by_id, id) : set->list.items[0];
 }

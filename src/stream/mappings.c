@@ -80,9 +80,7 @@ void dso_set_free(struct dso_set *set)
     }
     array_free(&set->list);
     table_free(&set->by_path);
-    table_each (slot, &set->listed_ids)
-        free(slot->value);
-    table_free(&set->listed_ids);
+    table_free_values(&set->listed_ids);
 }
 
 struct space *space_new(const struct space *parent)
@@ -120,18 +118,7 @@ void space_release(struct space *space)
 
 static size_t first_ending_after(const struct space *space, uint64_t address)
 {
-    size_t low = 0;
-    size_t high = space->mappings.count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (space->mappings.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return array_partition(mapping, &space->mappings, mapping->end <= address);
 }
 
 void space_map(struct space *space, struct mapping mapping)

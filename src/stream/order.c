@@ -2,9 +2,10 @@
 
 #include <string.h>
 
+#include "base/heap.h"
 #include "stream/decode.h"
 
-struct run {
+struct stretch {
     uint64_t time; /* the place of `next` */
     uint64_t sequence;
     const struct record *next;
@@ -14,8 +15,8 @@ struct run {
 
 struct order {
     const struct event_set *events;
-    ARRAY(struct run) heap;
-    uint64_t runs_made;
+    ARRAY(struct stretch) heap;
+    uint64_t stretches_made;
     uint64_t last_pushed_time;
     size_t held; /* bytes, in the chunks that have records left */
     struct chunk *spent;
@@ -46,7 +47,7 @@ struct order *order_new(const struct event_set *events)
     return order;
 }
 
-static inline bool precedes(const struct run *a, const struct run *b)
+static inline bool precedes(const struct stretch *a, const struct stretch *b)
 {
     if (__builtin_expect(a->time != b->time, true))
         return a->time < b->time;
@@ -54,34 +55,11 @@ static inline bool precedes(const struct run *a, const struct run *b)
                                             : a->sequence < b->sequence;
 }
 
-static inline void sink_first(struct order *order)
+static void add_stretch(struct order *order, struct stretch stretch)
 {
-    struct run *heap = order->heap.items;
-    const struct run sinking = heap[0];
-    size_t count = order->heap.count;
-    size_t at = 0;
-
-    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
-        child += child + 1 < count && precedes(&heap[child + 1], &heap[child]);
-        if (!precedes(&heap[child], &sinking))
-            break;
-        heap[at] = heap[child];
-    }
-    heap[at] = sinking;
-}
-
-static void add_run(struct order *order, struct run run)
-{
-    run.sequence = order->runs_made++;
-    run.chunk->open_runs++;
-    array_push(&order->heap, run);
-
-    struct run *heap = order->heap.items;
-    size_t at = order->heap.count - 1;
-
-    for (; at && precedes(&run, &heap[(at - 1) / 2]); at = (at - 1) / 2)
-        heap[at] = heap[(at - 1) / 2];
-    heap[at] = run;
+    stretch.sequence = order->stretches_made++;
+    stretch.chunk->open_stretches++;
+    heap_push(&order->heap, stretch, precedes);
 }
 
 void order_push(struct order *order, struct chunk *chunk)
@@ -89,28 +67,28 @@ void order_push(struct order *order, struct chunk *chunk)
     const struct record *record = (const struct record *)chunk->bytes;
     const struct record *end = (const struct record *)(chunk->bytes + chunk->size);
     uint64_t previous = chunk->rank ? chunk->previous_time : order->last_pushed_time;
-    struct run run = {.next = record, .chunk = chunk};
+    struct stretch stretch = {.next = record, .chunk = chunk};
 
     if (record == end) {
         free(chunk);
         return;
     }
     if (chunk->is_sorted)
-        run.time = record_place(order->events, record, previous);
+        stretch.time = record_place(order->events, record, previous);
     for (; record < end && !chunk->is_sorted; record = record_after(record)) {
         uint64_t time = record_place(order->events, record, previous);
 
-        if (time < previous && record != run.next) {
-            run.end = record;
-            add_run(order, run);
-            run.next = record;
+        if (time < previous && record != stretch.next) {
+            stretch.end = record;
+            add_stretch(order, stretch);
+            stretch.next = record;
         }
-        if (record == run.next)
-            run.time = time;
+        if (record == stretch.next)
+            stretch.time = time;
         previous = time;
     }
-    run.end = end;
-    add_run(order, run);
+    stretch.end = end;
+    add_stretch(order, stretch);
     order->last_pushed_time = previous;
     order->held += chunk->size;
 }
@@ -119,24 +97,25 @@ static void finish_first(struct order *order)
 {
     struct chunk *chunk = order->heap.items[0].chunk;
 
-    if (--chunk->open_runs == 0) {
+    if (--chunk->open_stretches == 0) {
         order->held -= chunk->size;
         chunk->next = order->spent;
         order->spent = chunk;
     }
-    order->heap.items[0] = order->heap.items[--order->heap.count];
+    heap_remove_first(&order->heap, precedes);
 }
 
 void order_skip(struct order *order, const struct record *next)
 {
-    struct run *run = &order->heap.items[0];
+    struct stretch *stretch = &order->heap.items[0];
 
-    run->next = next;
-    if (next == run->end)
+    stretch->next = next;
+    if (next == stretch->end) {
         finish_first(order);
-    else
-        run->time = record_place(order->events, next, run->time);
-    sink_first(order);
+    } else {
+        stretch->time = record_place(order->events, next, stretch->time);
+        heap_update_first(&order->heap, precedes);
+    }
 }
 
 const struct record *order_pop(struct order *order, uint64_t horizon)
@@ -152,7 +131,7 @@ const struct record *order_pop(struct order *order, uint64_t horizon)
 
 struct span order_peek(const struct order *order, uint64_t horizon)
 {
-    const struct run *heap = order->heap.items;
+    const struct stretch *heap = order->heap.items;
     uint64_t latest = horizon;
 
     if (!order->heap.count || heap[0].time > horizon)
@@ -177,8 +156,6 @@ void order_release(struct order *order)
 
 void order_free(struct order *order)
 {
-    if (!order)
-        return;
     while (order->heap.count)
         finish_first(order);
     order_release(order);

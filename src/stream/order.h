@@ -1,6 +1,6 @@
 /*
  * Puts records in time order. Each ring is almost sorted already, so the input is cut into
- * ascending runs and the runs are merged in place: no record is copied.
+ * ascending stretches, and those are merged in place: no record is copied.
  */
 #pragma once
 
@@ -17,7 +17,7 @@ struct chunk {
     uint64_t previous_time; /* of the record before the first */
     bool is_sorted;         /* known to be, which saves a look at each record */
     size_t size;
-    size_t open_runs;
+    size_t open_stretches;
     char bytes[];
 };
 

@@ -1,48 +1,68 @@
 #include "stream/readings.h"
 
-static void apply(struct readings *readings, const struct event_set *events,
-                  const struct event *event, struct hp_sample *sample)
+static uint64_t *total_of(struct readings *readings, const struct event *event,
+                          const struct record *record, uint64_t id)
 {
+    uint32_t tid = member_get(record, event->layout.fixed.tid, 0) >> 32;
+    /* Threads that inherit an event share its id, but each counts for itself. */
+    uint64_t key = event->attr.inherit ? hash_mix(hash_mix(0, id), tid) : id;
+    uint64_t *total = table_get(&readings->totals, key);
+
+    if (!total)
+        table_put(&readings->totals, key, total = xzalloc(sizeof(*total)));
+    return total;
+}
+
+/* Returns where the value of the sample's own counter is, or NULL. */
+static const loose_u64 *convert(struct readings *readings, const struct event_set *events,
+                                const struct record *record, bool to_totals)
+{
+    const struct event *event = event_set_owner(events, record);
+    const struct counter_members *at = &event->layout.counters;
     /* sample_decode() has checked that these are all there. */
-    const loose_u64 *words = (const void *)((const char *)sample->record + event->fixed.size);
-    uint64_t format = event->attr.read_format;
-    size_t times =
-        !!(format & PERF_FORMAT_TOTAL_TIME_ENABLED) + !!(format & PERF_FORMAT_TOTAL_TIME_RUNNING);
-    bool is_group = format & PERF_FORMAT_GROUP;
-    const loose_u64 *value = is_group ? words + 1 + times : words;
+    loose_u64 *words = (void *)((char *)record + event->layout.fixed.size);
+    loose_u64 *value = words + at->first, *own = NULL;
 
-    for (uint64_t left = is_group ? words[0] : 1; left; left--) {
-        uint64_t id = value[is_group ? 1 : 1 + times];
+    if (!(event->attr.sample_type & PERF_SAMPLE_READ) || !at->id)
+        return NULL;
+    for (uint64_t left = at->is_group ? words[0] : 1; left; left--, value += at->stride) {
+        uint64_t *total = total_of(readings, event, record, value[at->id]);
+        uint64_t given = *value;
 
-        if (table_get(&events->by_id, id) == event) {
-            /* Threads that inherit an event share its id, but each counts for itself. */
-            uint64_t key = event->attr.inherit ? hash_mix(hash_mix(0, id), sample->tid) : id;
-            uint64_t *last = table_get(&readings->last, key) ?: xzalloc(sizeof(*last));
-
-            table_put(&readings->last, key, last);
-            sample->period = *value - (*value >= *last ? *last : 0);
-            *last = *value;
-            return;
+        if (to_totals) {
+            *value = *total += given;
+        } else {
+            *value -= given >= *total ? *total : 0;
+            *total = given;
         }
-        value += 2 + !!(format & PERF_FORMAT_LOST);
+        if (!own && table_get(&events->by_id, value[at->id]) == event)
+            own = value;
+    }
+    return own;
+}
+
+void readings_to_increments(struct readings *readings, const struct event_set *events,
+                            struct hp_sample *samples, int count)
+{
+    for (struct hp_sample *sample = samples; sample < samples + count; sample++) {
+        const loose_u64 *own = convert(readings, events, sample->record, false);
+
+        sample->period = own ? *own : sample->period;
     }
 }
 
-void readings_apply(struct readings *readings, const struct event_set *events,
-                    struct hp_sample *samples, int count)
+void readings_to_totals(struct readings *readings, const struct event_set *events, void *records,
+                        size_t size)
 {
-    for (int i = 0; i < count; i++) {
-        const struct event *event = events->list.items[samples[i].event];
+    const struct record *end = (const void *)((char *)records + size);
 
-        if ((event->attr.sample_type & PERF_SAMPLE_READ) &&
-            (event->attr.read_format & PERF_FORMAT_ID))
-            apply(readings, events, event, &samples[i]);
+    for (const struct record *record = records; record < end; record = record_after(record)) {
+        if (record->type == PERF_RECORD_SAMPLE)
+            convert(readings, events, record, true);
     }
 }
 
 void readings_free(struct readings *readings)
 {
-    table_each (slot, &readings->last)
-        free(slot->value);
-    table_free(&readings->last);
+    table_free_values(&readings->totals);
 }

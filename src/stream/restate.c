@@ -1,4 +1,4 @@
-#include "stream/restate.h"
+#include "stream/encode.h"
 
 static void restate_space(const struct encoder *encoder, int pid, const struct space *space)
 {

@@ -46,7 +46,7 @@ enum hp_field_kind {
 
 /* Where a tracepoint keeps one field within a sample's raw data. */
 struct hp_field {
-    char *name;
+    const char *name;
     int32_t place; /* enum hp_field_place */
     int32_t kind;  /* enum hp_field_kind */
     int32_t offset, size;

@@ -367,8 +367,6 @@ void stitch_release(struct stitch *stitch)
 
 void stitch_free(struct stitch *stitch)
 {
-    if (!stitch)
-        return;
     while (stitch->first) {
         pop_first(stitch);
         stitch_release(stitch);

@@ -84,8 +84,6 @@ struct tasks *tasks_new(struct dso_set *dsos)
 
 void tasks_free(struct tasks *tasks)
 {
-    if (!tasks)
-        return;
     table_each (slot, &tasks->by_tid) {
         struct task *task = slot->value;
 
@@ -216,44 +214,25 @@ static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *reco
 int tasks_apply(struct tasks *tasks, const struct record *record)
 {
     const void *body = record;
-    const char *text;
+    struct mapping mapping;
 
-    switch (record->type) {
-    case PERF_RECORD_FORK:
-    case PERF_RECORD_EXIT:
-        if (record->size < sizeof(struct task_record))
-            break;
-        if (record->type == PERF_RECORD_FORK)
-            apply_fork(tasks, body);
-        else
-            apply_exit(tasks, body);
-        return 0;
-    case PERF_RECORD_COMM:
-        text = record_text(record, sizeof(struct comm_record));
-        if (!text)
-            break;
-        apply_comm(tasks, body, text);
-        return 0;
-    case PERF_RECORD_MMAP:
-    case PERF_RECORD_MMAP2: {
-        const struct mmap_record *mmap = body;
-        struct mapping mapping;
-
-        if (!tasks_mapping(tasks, record, &mapping))
-            break;
-        space_map(mapping.dso->kernel ? tasks->kernel : find_or_add_leader(tasks, mmap->pid)->space,
-                  mapping);
-        return 0;
-    }
-    case PERF_RECORD_KSYMBOL:
-        if (!record_text(record, sizeof(struct ksymbol_record)))
-            break;
+    if (record_check(NULL, record))
+        return -1;
+    if (record->type == PERF_RECORD_FORK)
+        apply_fork(tasks, body);
+    else if (record->type == PERF_RECORD_EXIT)
+        apply_exit(tasks, body);
+    else if (record->type == PERF_RECORD_COMM)
+        apply_comm(tasks, body, ((const struct comm_record *)body)->comm);
+    else if (record->type == PERF_RECORD_KSYMBOL)
         apply_ksymbol(tasks, body);
-        return 0;
-    default:
-        return 0;
-    }
-    return fail("a record of type %u is too short for what it should hold", record->type);
+    else if ((record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&
+             tasks_mapping(tasks, record, &mapping))
+        space_map(mapping.dso->kernel
+                      ? tasks->kernel
+                      : find_or_add_leader(tasks, ((const struct mmap_record *)body)->pid)->space,
+                  mapping);
+    return 0;
 }
 
 const struct space *tasks_space(const struct tasks *tasks, int pid)

@@ -134,7 +134,7 @@ void tracepoint_free(struct tracepoint *tracepoint)
     if (!tracepoint)
         return;
     array_each (field, &tracepoint->fields)
-        free(field->name);
+        free((char *)field->name);
     array_free(&tracepoint->fields);
     free(tracepoint->system);
     free(tracepoint->name);

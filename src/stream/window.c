@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "stream/restate.h"
+#include "stream/encode.h"
 
 #define BLOCK_SIZE (128 << 10)
 

@@ -11,6 +11,11 @@ struct extent {
     uint64_t size;
 };
 
+static inline bool extent_is_set(struct extent extent)
+{
+    return extent.time || extent.size;
+}
+
 /* "5s" and "5m" are times; "64M" is a size. */
 int extent_parse(const char *text, struct extent *extent);
 

@@ -3,7 +3,7 @@
 
 #include "base/ctypes.h"
 
-/* The strings are lent: they last while the rest of any stack is named, and no longer. */
+/* The strings last as long as the run. */
 struct hp_frame {
     uint64_t addr;
     uint64_t offset;    /* in the symbol; without one, in the dso's file */
@@ -11,4 +11,9 @@ struct hp_frame {
     const char *dso;    /* likewise */
     uint32_t key; /* equal in frames that are sure to be equal; zero where that is not known */
     bool kernel;
+};
+
+struct hp_frames {
+    const struct hp_frame *items;
+    int32_t count;
 };

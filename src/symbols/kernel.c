@@ -46,23 +46,15 @@ struct kernel {
     uint64_t reread_debt; /* the time until which rereading has used up its share */
 };
 
-/* Each line of /proc/modules is: name, size, references, users, state, address. */
-static uint64_t address_on(const char *line)
-{
-    const char *address = strstr(line, " 0x");
-
-    return address ? strtoull(address, NULL, 16) : 0;
-}
-
 /* Whether a module or a BPF program has been loaded since the last call. */
 static bool has_loaded_code(struct kernel *kernel)
 {
-    AUTO_FREE char *modules = file_read_text("/proc/modules");
+    AUTO_ARRAY kernel_modules modules = kernel_modules_list();
     uint64_t hash = 0;
     bool changed = false;
 
-    for (char *rest = modules, *line; (line = strsep(&rest, "\n"));)
-        hash = hash_bytes(hash ^ address_on(line), line, strcspn(line, " "));
+    array_each (module, &modules)
+        hash = hash_bytes(hash ^ module->address, module->name, strlen(module->name));
     for (uint32_t id; bpf_prog_get_next_id(kernel->newest_program, &id) == 0; changed = true)
         kernel->newest_program = id;
     changed |= hash != kernel->modules_hash;
@@ -85,7 +77,7 @@ static void load_running(struct kernel *kernel)
     uint32_t programs = count_programs();
 
     kallsyms_free(&kernel->symbols);
-    kallsyms_load(&kernel->symbols, "/proc/kallsyms");
+    kallsyms_load(&kernel->symbols, RUNNING_KALLSYMS);
     kernel->may_have_gaps = count_programs() != programs;
 }
 
@@ -119,7 +111,7 @@ static void *load_recorded(void *argument)
     const struct dso *image = kernel->loading.image;
 
     if (kernel->is_running)
-        kallsyms_load(symbols, "/proc/kallsyms");
+        kallsyms_load(symbols, RUNNING_KALLSYMS);
     kernel->is_running = symbols->image.symbols.count;
     if (!kernel->is_running && kernel->loading.copy)
         kallsyms_load(symbols, kernel->loading.copy);
@@ -140,7 +132,7 @@ static void start_loading(struct kernel *kernel, const struct dso *image)
 
     kernel->is_running = id ? build_id_equal(id, &running) : sources_share_kernel(kernel->sources);
     loading->image = image;
-    loading->copy = id ? sources_cache_path(id, "/kallsyms") : NULL;
+    loading->copy = id ? build_id_cache_path(id, "/kallsyms") : NULL;
     loading->has_thread = !thread_start(&loading->thread, "hookperf-names", load_recorded, kernel);
     if (!loading->has_thread)
         load_recorded(kernel);
@@ -202,16 +194,14 @@ static char *bare_module_name(const char *path)
 static uint64_t running_base(const char *name, const struct build_id *recorded)
 {
     AUTO_FREE char *notes = xformat("/sys/module/%s/notes/.note.gnu.build-id", name);
-    AUTO_FREE char *modules = file_read_text("/proc/modules");
+    AUTO_ARRAY kernel_modules modules = kernel_modules_list();
     struct build_id running = build_id_of_notes_file(notes);
 
     if (recorded && !build_id_equal(recorded, &running))
         return 0;
-    for (char *rest = modules, *line; (line = strsep(&rest, "\n"));) {
-        uint64_t address = address_on(line);
-
-        if (strcmp(strsep(&line, " "), name) == 0)
-            return address;
+    array_each (module, &modules) {
+        if (strcmp(module->name, name) == 0)
+            return module->address;
     }
     return 0;
 }

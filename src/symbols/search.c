@@ -5,15 +5,38 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "elf/debug_file.h"
+#include "stream/records.h"
 
 #define DELETED " (deleted)"
-#define DEBUG_DIRECTORY "/usr/lib/debug"
+
+const struct build_id *sources_build_id(const struct symbol_sources *sources, const struct dso *dso)
+{
+    return dso->build_id.size ? &dso->build_id : dso_set_listed_id(sources->dsos, dso->path);
+}
+
+bool sources_share_kernel(const struct symbol_sources *sources)
+{
+    const struct build_id *recorded = dso_set_listed_id(sources->dsos, KERNEL_DSO_NAME);
+    struct utsname names;
+
+    if (sources->live)
+        return true;
+    if (recorded) {
+        struct build_id running = build_id_of_notes_file("/sys/kernel/notes");
+
+        return build_id_equal(recorded, &running);
+    }
+    /* perf lists no build ids in a pipe. */
+    return sources->release && uname(&names) == 0 && strcmp(sources->release, names.release) == 0 &&
+           strcmp(sources->arch, names.machine) == 0;
+}
 
 static char *path_of(const struct dso *dso)
 {
@@ -108,7 +131,7 @@ static bool search_vdso(const struct search *search, struct elf_file *file)
         return true;
     elf_file_close(file);
     if (id)
-        array_push(&paths, sources_cache_path(id, "/vdso"));
+        array_push(&paths, build_id_cache_path(id, "/vdso"));
     return try_binaries(search, &paths, file);
 }
 
@@ -122,15 +145,14 @@ bool search_binary(const struct search *search, struct elf_file *file)
 
     const struct build_id *id = sources_build_id(search->sources, search->dso);
     AUTO_FREE char *path = path_of(search->dso);
-    string_list roots = list_roots(search);
+    AUTO_STRINGS string_list roots = list_roots(search);
     string_list paths = {0};
 
     array_each (root, &roots)
         array_push(&paths, xformat("%s%s", *root, path));
-    string_list_free(&roots);
     if (id) {
-        array_push(&paths, sources_cache_path(id, "/elf"));
-        array_push(&paths, sources_cache_path(id, "")); /* as perf kept it before 4.8 */
+        array_push(&paths, build_id_cache_path(id, "/elf"));
+        array_push(&paths, build_id_cache_path(id, "")); /* as perf kept it before 4.8 */
     }
     if (try_binaries(search, &paths, file))
         return true;
@@ -141,84 +163,12 @@ bool search_binary(const struct search *search, struct elf_file *file)
     return false;
 }
 
-/* The .gnu_debuglink section: a file's name, padding, and the checksum of that file. */
-struct debug_link {
-    const char *name;
-    uint32_t checksum;
-};
-
-static struct debug_link read_debug_link(const struct elf_file *binary)
-{
-    GElf_Shdr header;
-    const Elf_Data *data = elf_getdata(elf_file_section(binary, ".gnu_debuglink", &header), NULL);
-    struct debug_link link = {0};
-
-    if (!data || !data->d_buf)
-        return link;
-
-    size_t at = ALIGN_UP(strnlen(data->d_buf, data->d_size) + 1, sizeof(link.checksum));
-    if (at + sizeof(link.checksum) <= data->d_size) {
-        link.name = data->d_buf;
-        memcpy(&link.checksum, link.name + at, sizeof(link.checksum));
-    }
-    return link;
-}
-
-static uint32_t checksum_of(int fd)
-{
-    uint8_t block[16384];
-    uint32_t checksum = 0;
-
-    for (ssize_t at = 0, got; (got = pread(fd, block, sizeof(block), at)) > 0; at += got)
-        checksum = crc32(checksum, block, got);
-    return checksum;
-}
-
-static string_list list_debug_files(const struct search *search, const struct build_id *id,
-                                    const char *link)
-{
-    AUTO_FREE char *path = path_of(search->dso);
-    AUTO_FREE char *directory = xstrndup(path, (strrchr(path, '/') ?: path) - path);
-    string_list roots = list_roots(search);
-    string_list paths = {0};
-
-    array_each (root, &roots) {
-        if (id->size) {
-            array_push(&paths,
-                       xformat("%s" DEBUG_DIRECTORY "/%s.debug", *root, build_id_path(id).text));
-            array_push(&paths, xformat("%s" DEBUG_DIRECTORY "%s.debug", *root, path));
-            array_push(&paths, xformat("%s" DEBUG_DIRECTORY "%s", *root, path));
-        }
-        if (link) {
-            array_push(&paths, xformat("%s%s/%s", *root, directory, link));
-            array_push(&paths, xformat("%s%s/.debug/%s", *root, directory, link));
-            array_push(&paths, xformat("%s" DEBUG_DIRECTORY "%s/%s", *root, directory, link));
-        }
-    }
-    string_list_free(&roots);
-    if (id->size) {
-        array_push(&paths, sources_cache_path(id, "/debug"));
-        array_push(&paths, sources_cache_path(id, "/elf")); /* from before it was stripped */
-    }
-    return paths;
-}
-
 bool search_debug_file(const struct search *search, const struct elf_file *binary,
                        const char *section, struct elf_file *file)
 {
-    const struct build_id *id = &binary->build_id;
-    struct debug_link link = read_debug_link(binary);
-    string_list paths = list_debug_files(search, id, link.name);
-    GElf_Shdr header;
+    AUTO_FREE char *path = path_of(search->dso);
+    AUTO_STRINGS string_list roots = list_roots(search);
 
-    *file = (struct elf_file){0};
-    array_each (path, &paths) {
-        if (elf_file_open(file, *path) && elf_file_section(file, section, &header) &&
-            (id->size ? build_id_equal(id, &file->build_id)
-                      : checksum_of(file->fd) == link.checksum))
-            break;
-        elf_file_close(file);
-    }
-    string_list_free(&paths);
+    free(debug_file_find(binary, path, &roots, section, file));
     return file->elf;
 }

@@ -21,6 +21,3 @@ const struct build_id *sources_build_id(const struct symbol_sources *sources,
 
 /* Whether the running kernel is the recorded one, though perhaps in another boot. */
 bool sources_share_kernel(const struct symbol_sources *sources);
-
-/* The path of a member, such as "/elf", of an entry in perf's build-id cache. */
-char *sources_cache_path(const struct build_id *id, const char *member);

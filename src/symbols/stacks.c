@@ -63,15 +63,11 @@ struct stacks *stacks_new(const struct event_set *events, const struct tasks *ta
 
 void stacks_free(struct stacks *stacks)
 {
-    if (!stacks)
-        return;
     array_each (stack, &stacks->by_id)
         free(*stack);
     table_each (slot, &stacks->sites) {
         for (struct site *site = slot->value, *next; site; site = next) {
             next = site->same_hash;
-            free((char *)site->frame.symbol);
-            free((char *)site->frame.dso);
             free(site);
         }
     }
@@ -164,8 +160,6 @@ static void name_site(struct stacks *stacks, struct site *site)
         return;
     site->frame = frame;
     site->frame.key = ++stacks->named_sites;
-    site->frame.symbol = xstrdup(frame.symbol);
-    site->frame.dso = xstrdup(frame.dso);
     site->location.known = &site->frame;
 }
 

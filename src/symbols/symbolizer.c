@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/intern.h"
 #include "symbols/binary.h"
 #include "symbols/cache.h"
 #include "symbols/jit_map.h"
@@ -9,8 +10,6 @@
 
 #define BINARIES_KEPT 512
 #define JIT_MAPS_KEPT 16
-/* Two for each frame of the longest stack: a record's worth, and as many again by unwinding. */
-#define LOANS (1 << 15)
 
 struct symbolizer {
     const struct symbol_sources *sources;
@@ -18,8 +17,7 @@ struct symbolizer {
     struct cache binaries; /* by the dso's index */
     struct cache jit_maps; /* by the process's serial */
     struct kernel *kernel;
-    char *loans[LOANS]; /* a ring */
-    size_t loan_count;
+    struct string_pool names; /* because the tables that they come from may move or go */
 };
 
 struct location location_in(const struct space *space, uint64_t address, bool kernel)
@@ -48,25 +46,11 @@ struct symbolizer *symbolizer_new(const struct symbol_sources *sources)
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
-    if (!symbolizer)
-        return;
     cache_free(&symbolizer->binaries);
     cache_free(&symbolizer->jit_maps);
     kernel_free(symbolizer->kernel);
-    for (size_t i = 0; i < MIN(symbolizer->loan_count, LOANS); i++)
-        free(symbolizer->loans[i]);
+    string_pool_free(&symbolizer->names);
     free(symbolizer);
-}
-
-/* Any table may move or go while the rest of a stack is named, so callers get copies. */
-static const char *lend(struct symbolizer *symbolizer, const char *text)
-{
-    if (!text)
-        return NULL;
-
-    char **loan = &symbolizer->loans[symbolizer->loan_count++ % LOANS];
-    free(*loan);
-    return *loan = xstrdup(text);
 }
 
 /* NULL unless the location is in a file that can be looked for. */
@@ -120,13 +104,13 @@ static struct name look_up(struct symbolizer *symbolizer, const struct location 
     if (location->kernel) {
         struct kernel_name name = kernel_name(kernel_of(symbolizer), address, dso, offset);
 
-        *dso_name = lend(symbolizer, name.dso);
+        *dso_name = string_pool_intern(&symbolizer->names, name.dso);
         return name.function;
     }
     if (dso && dso->anonymous) {
         struct jit_map *map = jit_map_of(symbolizer, &location->process);
 
-        *dso_name = lend(symbolizer, jit_map_path(map));
+        *dso_name = string_pool_intern(&symbolizer->names, jit_map_path(map));
         return jit_map_name(map, address);
     }
 
@@ -145,7 +129,7 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
     struct hp_frame frame = {.addr = location->address, .kernel = location->kernel};
     struct name name = look_up(symbolizer, location, &frame.dso);
 
-    frame.symbol = lend(symbolizer, name.text);
+    frame.symbol = string_pool_intern(&symbolizer->names, name.text);
     frame.offset = name.text ? name.offset + location->is_return_address : location->file_offset;
     return frame;
 }

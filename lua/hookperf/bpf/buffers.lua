@@ -7,7 +7,7 @@ local hooks = require "hookperf.runtime.hooks"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 
-local C, engine, shared = native.C, native.engine, native.shared
+local C, run, info, stream = native.C, native.run, native.info, native.stream
 local band, cast, point = bit.band, ffi.cast, hooks.record_point
 
 local Record = ffi.typeof "const struct hp_bpf_record *"
@@ -26,7 +26,7 @@ local buffers = {}
 ---@param fn function
 ---@return hookperf.HookHandle
 function buffers.add(map, type, fn)
-  local buffer_id = shared.poller ~= nil and C.hp_map_listen(map.handle, shared.poller) or nil
+  local buffer_id = info.poller ~= nil and C.hp_map_listen(map.handle, info.poller) or nil
   if buffer_id == -1 then
     check.fail("%s: %s", map.label, native.failure())
   end
@@ -92,7 +92,7 @@ function buffers.deliver(pointer, deadline)
         call(list[i], at, length)
       end
     end
-  until offset >= size or shared.stopped or C.hp_wall_clock(engine) >= deadline
+  until offset >= size or stream.stopped or C.hp_wall_clock(run) >= deadline
   records.next = offset
 end
 
@@ -102,7 +102,7 @@ end
 function buffers.emit(map, record)
   for _, hook in ipairs(point.hooks) do
     ---@cast hook hookperf.RecordHook
-    if hook.map == map and not shared.stopped then
+    if hook.map == map and not stream.stopped then
       local bytes = type(record) == "string" and record or hook.type.encode(record)
       call(hook, ffi.new("uint8_t[?]", #bytes + 1, bytes), #bytes)
     end

@@ -366,7 +366,7 @@ end
 ---@return hookperf.Map
 function maps.pinned(path)
   check.text(path, "hp.bpf.pinned: the path")
-  if not native.live then
+  if not native.has_kernel then
     check.fail("hp.bpf.pinned: %s is in the kernel, and only a recording uses that", path)
   end
   local handle = C.hp_map_open_pinned(path)

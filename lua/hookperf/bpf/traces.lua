@@ -37,7 +37,7 @@ end
 ---@param label string
 ---@return integer
 function traces.process(pid, label)
-  return check.integer(pid or native.shared.target_pid, -1, 2 ^ 31 - 1, label .. ": the pid")
+  return check.integer(pid or native.info.target_pid, -1, 2 ^ 31 - 1, label .. ": the pid")
 end
 
 ---@param bytes any addresses, of which the unused ones are zero
@@ -49,7 +49,7 @@ function traces.name(bytes, room, pid)
   while count < room and addresses[count] ~= 0 do
     count = count + 1
   end
-  return frames.list(native.C.hp_locate_stack(native.engine, addresses, count, pid))
+  return frames.list(native.C.hp_locate_stack(native.run, addresses, count, pid))
 end
 
 ---@param list hookperf.Frame[]

@@ -111,7 +111,7 @@ local function show_stats(client)
     ("time %s, rates over the last %s, backlog %s, Lua heap %s"):format(
       report.duration(now.duration),
       report.duration(elapsed),
-      report.bytes(native.shared.backlog),
+      report.bytes(native.info.backlog),
       report.bytes(collectgarbage "count" * 1024)
     )
   )
@@ -156,11 +156,13 @@ end
 local function load_script(client, path)
   if path == "" then
     return ".load needs the path of a script, or the name of a shipped hook"
-  elseif scripts_by_name()[loader.is_name(path) and path .. ".lua" or path] then
-    return reload(client, path)
   end
-  local script, problem = loader.load_late(path, client.id)
-  if script then
+  local script, problem = loader.read(path)
+  if script and scripts_by_name()[script.path] then
+    return reload(client, script.path)
+  end
+  problem = problem or loader.run_late(script --[[@as hookperf.Script]], client.id)
+  if script and not problem then
     client.script = script
     print("loaded and using " .. script.path)
   end

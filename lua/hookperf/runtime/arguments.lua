@@ -4,7 +4,7 @@ local ffi = require "ffi"
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 
-local shared = native.shared
+local info, stream = native.info, native.stream
 
 ---@class hookperf.Counts
 ---@field samples integer kept
@@ -50,7 +50,7 @@ local arguments = {}
 ---@return table into
 function arguments.add_counts(into, duration)
   for _, name in ipairs { "samples", "dropped", "lost", "skipped" } do
-    into[name] = int.unsigned(shared.counts[name])
+    into[name] = int.unsigned(info.counts[name])
   end
   into.duration = duration
   return into
@@ -60,16 +60,16 @@ end
 function arguments.run()
   return {
     events = events.names(),
-    output = native.string(shared.output),
-    live = shared.live,
-    origin = int.unsigned(shared.origin),
+    output = native.string(info.output),
+    live = info.live,
+    origin = int.unsigned(stream.origin),
   }
 end
 
 ---@return hookperf.Result
 function arguments.result()
-  local result = arguments.add_counts(arguments.run(), shared.now)
-  result.exit_status = native.id(shared.exit_status)
+  local result = arguments.add_counts(arguments.run(), stream.now)
+  result.exit_status = native.id(info.exit_status)
   return result
 end
 
@@ -91,11 +91,11 @@ local Loss = ffi.typeof "const struct hp_loss *"
 function arguments.task(pointer)
   local task = ffi.cast(TaskEvent, pointer) --[[@as any]]
   return {
-    pid = task.pid,
-    tid = task.tid,
+    pid = native.id(task.pid),
+    tid = native.id(task.tid),
     ppid = native.id(task.ppid),
     comm = native.string(task.comm),
-    time = shared.now,
+    time = stream.now,
   }
 end
 
@@ -107,7 +107,7 @@ function arguments.switch(pointer)
     pid = native.id(switch.pid),
     tid = native.id(switch.tid),
     cpu = native.id(switch.cpu),
-    time = shared.now,
+    time = stream.now,
     out = switch.out,
     preempt = switch.preempt,
   }
@@ -120,7 +120,7 @@ function arguments.loss(pointer)
   return {
     count = int.unsigned(loss.count) --[[@as integer]],
     cpu = native.id(loss.cpu),
-    time = shared.now,
+    time = stream.now,
     reason = ffi.string(loss.reason),
   }
 end

@@ -153,10 +153,12 @@ function calls.fail(hook, result)
   if kind == "memory" then
     unload(hook.script)
   end
-  calls.fire(hooks.points.fault, function()
+  local function fault()
     local point, path = hook.point.name, hook.script.path
     return { point = point, name = hook.name, script = path, kind = kind, message = thrown.message }
-  end)
+  end
+  scripts.observe("fault", fault())
+  calls.fire(hooks.points.fault, fault)
 end
 
 return calls

@@ -2,22 +2,23 @@
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
 
-local shared, cast, int64, tonumber = native.shared, ffi.cast, ffi.typeof "int64_t", tonumber
+local stream = native.stream
+local cast, int64, tonumber = ffi.cast, ffi.typeof "int64_t", tonumber
 
 local clock = {}
 
 ---@param raw any a CLOCK_MONOTONIC time, as a uint64_t
 ---@return number
 function clock.from_raw(raw)
-  return (tonumber(cast(int64, raw - shared.origin))) --[[@as number]]
+  return (tonumber(cast(int64, raw - stream.origin))) --[[@as number]]
 end
 
 ---@return number
 function clock.now()
-  if shared.dispatching then
-    return math.max(shared.now, clock.from_raw(shared.samples[shared.cursor].time))
+  if stream.dispatching then
+    return math.max(stream.now, clock.from_raw(stream.samples[stream.cursor].time))
   end
-  return shared.now
+  return stream.now
 end
 
 return clock

@@ -11,21 +11,22 @@ local native = require "hookperf.runtime.native"
 local sample = require "hookperf.runtime.sample"
 local scripts = require "hookperf.runtime.scripts"
 
-local C, shared = native.C, native.shared
+local C, shared, stream = native.C, native.shared, native.stream
 
 local dispatch = {}
 
 local LOOP = [[
-local shared, samples, list, View, scripts, xpcall, cast, handler, fail, print_to, DROPPED = ...
+local shared, stream, samples, list, View, scripts,
+  xpcall, cast, handler, fail, print_to, DROPPED = ...
 return function()
-  for at = shared.cursor, shared.limit - 1 do
-    shared.cursor = at
+  for at = stream.cursor, stream.limit - 1 do
+    stream.cursor = at
     local event = samples[at].event
     $CALLS
     ::done::
-    if shared.interrupted ~= 0 then break end
+    if stream.interrupted ~= 0 then break end
   end
-  shared.cursor = shared.cursor + 1
+  stream.cursor = stream.cursor + 1
 end
 ]]
 
@@ -105,7 +106,7 @@ local function compile()
   local source = LOOP:gsub("$CALLS", calls_of(list)):gsub("\n", " ")
   local make_loop = assert(loadstring(source, "=[hookperf.dispatch loop]"))
   loop = make_loop(
-    shared, shared.samples, list, sample.View, scripts,
+    shared, stream, stream.samples, list, sample.View, scripts,
     xpcall, ffi.cast, calls.handler, calls.fail, calls.print_to, C.HP_DROPPED
   )
   compiled_revision = hooks.revision
@@ -127,8 +128,8 @@ end
 --- Gives the rest of the batch its verdicts without calling a hook.
 function dispatch.skip()
   refresh()
-  for at = shared.cursor, shared.count - 1 do
-    local unseen = shared.samples[at]
+  for at = stream.cursor, stream.count - 1 do
+    local unseen = stream.samples[at]
     unseen.verdict = verdicts_unseen[unseen.event] or C.HP_KEPT
   end
 end

@@ -3,7 +3,7 @@ local ffi = require "ffi"
 local fields = require "hookperf.runtime.fields"
 local native = require "hookperf.runtime.native"
 
-local C, engine = native.C, native.engine
+local C, run = native.C, native.run
 
 ---@class hookperf.EventInfo
 ---@field index integer
@@ -14,7 +14,7 @@ local C, engine = native.C, native.engine
 ---@field has_ip boolean
 ---@field has_addr boolean
 ---@field has_period boolean
----@field is_recorded boolean
+---@field is_hidden boolean
 ---@field is_tracking boolean
 
 local events = {}
@@ -29,13 +29,14 @@ local known = {}
 --- Every event that can have samples.
 ---@return hookperf.EventInfo[]
 function events.all()
-  -- In replay, hp.event may give a recorded event another name.
-  for _, event in ipairs(native.live and {} or known) do
-    event.name = ffi.string(C.hp_event_info(engine, event.index).name)
+  -- In replay, hp.event may give a recorded event another name. A spec's replay hides events.
+  for _, event in ipairs(native.has_kernel and {} or known) do
+    local info = C.hp_event_info(run, event.index)
+    event.name, event.is_hidden = ffi.string(info.name), info.is_hidden
   end
   local index = events.by_index[0] and #events.by_index + 1 or 0
   while true do
-    local info = C.hp_event_info(engine, index)
+    local info = C.hp_event_info(run, index)
     if info == nil then
       return known
     end
@@ -49,7 +50,7 @@ function events.all()
       has_ip = info.has_ip,
       has_addr = info.has_addr,
       has_period = info.has_period,
-      is_recorded = info.is_recorded,
+      is_hidden = info.is_hidden,
       is_tracking = info.is_tracking,
     }
     events.by_index[index] = event
@@ -62,14 +63,14 @@ end
 ---@param pattern string a name or a glob
 ---@return boolean
 function events.matches(event, pattern)
-  return (C.hp_event_matches(engine, event.index, pattern))
+  return (C.hp_event_matches(run, event.index, pattern))
 end
 
 ---@return string[]
 function events.names()
   local names = {}
-  for i, event in ipairs(events.all()) do
-    names[i] = event.name
+  for _, event in ipairs(events.all()) do
+    names[#names + 1] = not event.is_hidden and event.name or nil
   end
   return names
 end

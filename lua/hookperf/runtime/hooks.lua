@@ -5,7 +5,7 @@ local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 local traceback = require "hookperf.runtime.traceback"
 
-local C, shared = native.C, native.shared
+local C, shared, stream = native.C, native.shared, native.stream
 
 ---@class hookperf.Point
 ---@field name string
@@ -65,7 +65,7 @@ hooks.revision = 0
 
 function hooks.revise()
   hooks.revision = hooks.revision + 1
-  shared.interrupted = 1
+  stream.interrupted = 1
 end
 
 --- The live hooks and the disabled ones, in the order in which they run.
@@ -143,7 +143,7 @@ function hooks.remove_script(script)
 end
 
 ---@param hook hookperf.Hook
----@param before hookperf.Hook? by default it goes last, or takes the place of a hook of the same name
+---@param before hookperf.Hook? by default it goes last, or replaces a hook of its name
 local function register(hook, before)
   local replaced
   for _, other in ipairs(registered) do

@@ -34,22 +34,18 @@ function runtime.set(_, setting)
   options.set(ffi.string(setting))
 end
 
----@param pointer lightuserdata a `const struct hp_script *`
+---@param is_inline 0|1
+---@param text lightuserdata a `const char *`
 ---@return boolean
-function runtime.load(_, pointer)
-  local given = ffi.cast("const struct hp_script *", pointer) --[[@as any]]
-  local path, dir = ffi.string(given.path), ffi.string(given.directory)
-  local script = loader.new(path, dir, {
-    source = ffi.string(given.source, given.size),
-    file = native.string(given.file),
-    is_inline = given.is_inline,
-    object = native.string(given.object),
-    source_path = native.string(given.source_path),
-  })
+function runtime.load(is_inline, text)
+  local script, problem = loader.read(ffi.string(text), is_inline == 1)
+  if not script then
+    return refuse("%s", problem)
+  end
   table.insert(scripts.all, script)
-  local problem = loader.run(script)
+  problem = loader.run(script)
   -- A script may well refuse to run without a target or a setting, and still have options to show.
-  return not problem or (native.shared.describing and #script.options > 0) or refuse("%s", problem)
+  return not problem or (native.info.describing and #script.options > 0) or refuse("%s", problem)
 end
 
 ---@return boolean
@@ -63,6 +59,11 @@ end
 function runtime.prepare_prompt()
   scripts.loaded = true
   runtime.serve = require("hookperf.repl").serve
+end
+
+--- Nor is the harness, for any other run than a spec's.
+function runtime.prepare_spec()
+  runtime.answer_spec = require "hookperf.testing.stage"
 end
 
 runtime.print_options = options.print

@@ -2,6 +2,7 @@
 local arguments = require "hookperf.runtime.arguments"
 local calls = require "hookperf.runtime.calls"
 local environment = require "hookperf.runtime.environment"
+local ffi = require "ffi"
 local hooks = require "hookperf.runtime.hooks"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
@@ -15,7 +16,7 @@ local loader = {}
 ---@param dir string
 ---@param origin hookperf.Origin
 ---@return hookperf.Script
-function loader.new(path, dir, origin)
+local function new(path, dir, origin)
   local script = { path = path, dir = dir, origin = origin, state = {}, options = {}, held = {} }
   script.globals = environment.new(script)
   return script
@@ -62,21 +63,29 @@ end
 ---@param path string
 ---@return hookperf.Script
 function loader.blank(path)
-  local script = loader.new(path, ".", { source = "", is_inline = true })
+  local script = new(path, ".", { source = "", is_inline = true })
   table.insert(scripts.all, script)
   return script
 end
 
----@param path string
----@return string? source
+---@param text string a path or the name of a shipped hook; or code, if `is_inline`
+---@param is_inline boolean?
+---@return hookperf.Script? script
 ---@return string? problem
-local function read(path)
-  local file, problem = io.open(path, "rb")
-  local source = file and file:read "*a"
-  if file then
-    file:close()
+function loader.read(text, is_inline)
+  local found = C.hp_script_read(text, is_inline or false)
+  if found == nil then
+    return nil, native.failure()
   end
-  return source, not source and "cannot read " .. (problem or path) or nil
+  local script = new(ffi.string(found.path), ffi.string(found.directory), {
+    source = ffi.string(found.source, found.size),
+    file = native.string(found.file),
+    is_inline = is_inline,
+    object = native.string(found.object),
+    source_path = native.string(found.source_path),
+  })
+  C.hp_script_free(found)
+  return script
 end
 
 --- Runs a top level beside `old`, whose hooks give way only if it succeeds.
@@ -96,51 +105,15 @@ local function run_beside(script, old)
   return problem
 end
 
---- As for `-s`, a word without a slash or a dot names a shipped hook.
----@param text string
----@return boolean
-function loader.is_name(text)
-  return not text:find "[/.]"
-end
-
----@param path string
----@param client integer
----@return hookperf.Script? script
----@return string? problem
-local function from_file(path, client)
-  local source, problem = read(path)
-  local file = source and native.string(C.hp_real_path(native.engine, path))
-  if not source or not file then
-    return nil, problem or path .. " is not a file"
-  end
-  return loader.new(path, file:match "(.*)/", { source = source, file = file, client = client })
-end
-
----@param name string
----@param client integer
----@return hookperf.Script? script
----@return string? problem
-local function from_shelf(name, client)
-  local source = native.string(C.hp_embedded_text(("hooks/%s.lua"):format(name)))
-  if not source then
-    return nil, ("there is no shipped hook '%s'; for a file, write ./%s"):format(name, name)
-  end
-  return loader.new(name .. ".lua", "hooks", { source = source, client = client })
-end
-
 --- Adds a script to a run that has begun. Its own `record_start` hooks are called at once.
----@param path string or the name of a shipped hook
+---@param script hookperf.Script
 ---@param client integer where its hooks print
----@return hookperf.Script? script
 ---@return string? problem
-function loader.load_late(path, client)
-  local script, problem = (loader.is_name(path) and from_shelf or from_file)(path, client)
-  if not script then
-    return nil, problem
-  end
-  problem = run_beside(script, nil)
+function loader.run_late(script, client)
+  script.origin.client = client
+  local problem = run_beside(script, nil)
   if problem then
-    return nil, problem
+    return problem
   end
   table.insert(scripts.all, script)
   for _, hook in ipairs(hooks.points.record_start.hooks) do
@@ -148,7 +121,7 @@ function loader.load_late(path, client)
       calls.call(hook, arguments.run())
     end
   end
-  return script
+  return nil
 end
 
 --- Runs the top level again, from the file as it is now, and swaps the script's hooks.
@@ -159,13 +132,13 @@ function loader.reload(old)
   if origin.object then
     return "the Lua in a BPF object cannot be reloaded; keep it in a script of its own"
   elseif origin.file then
-    local source, problem = read(origin.file)
-    if not source then
+    local present, problem = loader.read(origin.file)
+    if not present then
       return problem
     end
-    origin.source = source
+    origin.source = present.origin.source
   end
-  local script = loader.new(old.path, old.dir, origin)
+  local script = new(old.path, old.dir, origin)
   script.state = old.state
   local problem = run_beside(script, old)
   if problem then

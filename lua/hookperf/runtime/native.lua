@@ -1,7 +1,7 @@
---- The C side, as src/script/surface.h declares it. Nothing from here may reach a script bare.
+--- The C side, as src/run/surface.h declares it. Nothing from here may reach a script bare.
 local ffi = require "ffi"
 
----@type { engine: lightuserdata, declarations: string }
+---@type { engine: lightuserdata, run: lightuserdata, declarations: string }
 local boot = package.loaded["hookperf.boot"]
 if not boot then
   error("the hookperf module works only in a script that hookperf runs: hookperf record -s FILE", 0)
@@ -18,9 +18,14 @@ native.engine = ffi.cast("struct hp_engine *", boot.engine)
 ---@type any
 native.shared = native.C.hp_shared(native.engine)
 ---@type any
-native.bpf = native.shared.bpf
----@type boolean
-native.live = native.shared.live
+native.run = ffi.cast("struct hp_run *", boot.run)
+---@type any
+native.info = native.C.hp_run_info(native.run)
+---@type any, any, boolean
+native.stream, native.bpf, native.has_kernel =
+  native.info.stream, native.info.bpf, native.info.has_kernel
+---@type integer?
+native.target_pid = native.info.target_pid > 0 and native.info.target_pid or nil
 
 --- Why the last C call failed.
 ---@return string

@@ -10,8 +10,8 @@ local frames = require "hookperf.runtime.frames"
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 
-local C, engine, shared = native.C, native.engine, native.shared
-local samples, by_index = shared.samples, events.by_index
+local C, run, shared, stream = native.C, native.run, native.shared, native.stream
+local samples, by_index = stream.samples, events.by_index
 
 ---@class hookperf.Sample
 ---@field event string
@@ -48,11 +48,11 @@ local function current(view)
   if not is_current(view) then
     check.fail "this sample expired when its hook returned; keep s:copy() instead"
   end
-  return samples[shared.cursor]
+  return samples[stream.cursor]
 end
 
 local function leaf(sample)
-  return (C.hp_locate(engine, sample.ip, sample.pid, sample.kernel))
+  return (C.hp_locate(run, sample.ip, sample.pid, sample.kernel))
 end
 
 ---@type table<string, fun(sample: any): any>
@@ -74,7 +74,7 @@ local comms = {}
 function members.comm(sample)
   local comm = comms[sample.tid]
   if not comm then
-    comm = native.string(C.hp_comm(engine, sample.tid))
+    comm = native.string(C.hp_comm(run, sample.tid))
     comms[sample.tid] = comm
   end
   return comm
@@ -97,7 +97,7 @@ function members.addr(sample)
 end
 
 function members.stack_id(sample)
-  local id = C.hp_sample_stack_id(engine, sample)
+  local id = C.hp_sample_stack_id(run, sample)
   return id > 0 and id or nil
 end
 
@@ -140,9 +140,9 @@ end
 function methods.stack(self)
   if is_copy(self, "stack") then
     local id = self.stack_id
-    return type(id) == "number" and frames.list(C.hp_stack(engine, id)) or nil
+    return type(id) == "number" and frames.list(C.hp_stack(run, id)) or nil
   end
-  return frames.list(C.hp_sample_stack(engine, current(self)))
+  return frames.list(C.hp_sample_stack(run, current(self)))
 end
 
 ---@param self any

@@ -45,6 +45,10 @@ scripts.loaded = false
 ---@type hookperf.Hook?
 scripts.running = nil
 
+--- Told of what scripts do to the run, and of their faults. Only the spec harness listens.
+---@type fun(kind: string, details: any)
+scripts.observe = function() end
+
 ---@return hookperf.Script
 function scripts.current()
   local hook = scripts.running

@@ -4,7 +4,7 @@ local clock = require "hookperf.runtime.clock"
 local hooks = require "hookperf.runtime.hooks"
 local native = require "hookperf.runtime.native"
 
-local C, engine, shared = native.C, native.engine, native.shared
+local C, run, shared, stream = native.C, native.run, native.shared, native.stream
 
 ---@class hookperf.Timer: hookperf.Hook
 ---@field interval number
@@ -39,7 +39,9 @@ end
 
 function hooks.timer_point.on_change()
   earliest()
-  shared.interrupted = 1
+  if stream.dispatching then
+    stream.interrupted = 1
+  end
 end
 
 ---@param script hookperf.Script
@@ -68,30 +70,35 @@ end
 ---@param timer hookperf.Timer
 local function fire(timer)
   local elapsed = (timer.due - timer.last) / 1e9
-  local started = native.live and C.hp_wall_clock(engine)
-  shared.now = math.max(shared.now, timer.due)
+  local started = native.has_kernel and C.hp_wall_clock(run)
+  stream.now = math.max(stream.now, timer.due)
   timer.last = timer.due
   calls.call(timer, elapsed)
   -- Ticks that passed during the call are missed, or a slow timer would fall ever further behind.
-  local busy = started and C.hp_wall_clock(engine) - started or 0
+  local busy = started and C.hp_wall_clock(run) - started or 0
   timer.due = timer.due + math.max(timer.interval + whole_ticks(timer, busy), timer.due * 2 ^ -52)
 end
 
 --- Fires the timers that are due by `now`, in order.
 ---@param now number
+---@return boolean done false if the run has something to see to before the next one
 function timers.advance(now)
   for _, timer in ipairs(hooks.timer_point.hooks) do
     ---@cast timer hookperf.Timer
     local late = now - timer.due
-    if late > (native.live and TOLERATED_DELAY or MOST_TICKS_REPLAYED * timer.interval) then
+    if late > (native.has_kernel and TOLERATED_DELAY or MOST_TICKS_REPLAYED * timer.interval) then
       timer.due = timer.due + whole_ticks(timer, late)
     end
   end
   local timer, most = earliest(), #hooks.timer_point.hooks + MOST_ADDED_IN_A_TURN
-  while timer and timer.due <= now and not shared.stopped and #hooks.timer_point.hooks < most do
+  while timer and timer.due <= now and not stream.stopped and #hooks.timer_point.hooks < most do
     fire(timer)
     timer = earliest()
+    if stream.interrupted ~= 0 and #hooks.timer_point.hooks < most then
+      return false
+    end
   end
+  return true
 end
 
 return timers

@@ -1,8 +1,8 @@
 --- Specs for scripts. docs/testing.md is its manual.
 ---
---- Each run is a hookperf process of its own, in which hookperf.testing.stage takes the place of
---- the kernel. So a script has the runtime, the limits and the streams that it has in a recording,
---- and can touch neither the spec nor another run.
+--- Each run is a hookperf process of its own, whose source is the spec and not the kernel. So a
+--- script has the pipeline, the runtime and the limits that it has in a recording, and can touch
+--- neither the spec nor another run.
 if not rawget(_G, "jit") then
   error("hookperf.testing needs LuaJIT; run `hookperf test` or `busted --lua=luajit`", 0)
 end

@@ -9,7 +9,6 @@ int hookperf_memfd_create(const char *, unsigned) asm("memfd_create");
 int hookperf_close(int) asm("close");
 ssize_t hookperf_send(int, const char *, size_t, int) asm("send");
 ssize_t hookperf_read(int, char *, size_t) asm("read");
-ssize_t hookperf_pread(int, char *, size_t, int64_t) asm("pread");
 int hookperf_actions_init(void *) asm("posix_spawn_file_actions_init");
 int hookperf_actions_dup2(void *, int, int) asm("posix_spawn_file_actions_adddup2");
 int hookperf_actions_destroy(void *) asm("posix_spawn_file_actions_destroy");
@@ -24,7 +23,7 @@ local Bytes = ffi.typeof "char[?]"
 
 local AF_UNIX, SOCK_STREAM, SOCK_CLOEXEC, MFD_CLOEXEC = 1, 1, 0x80000, 1
 local EINTR, MSG_NOSIGNAL, PATH_MAX = 4, 0x4000, 4096
-local FILE_ACTIONS_WORDS, BLOCK_SIZE = 32, 65536
+local FILE_ACTIONS_WORDS = 32
 
 local libc = {}
 
@@ -37,10 +36,10 @@ end
 ---@param call function
 ---@param ... any
 ---@return integer result never negative because of a signal
-local function patiently(call, ...)
+local function retrying(call, ...)
   local result = tonumber(call(...)) --[[@as integer]]
   if result < 0 and ffi.errno() == EINTR then
-    return patiently(call, ...)
+    return retrying(call, ...)
   end
   return result
 end
@@ -71,7 +70,7 @@ libc.close = C.hookperf_close
 ---@return boolean sent
 function libc.send(fd, bytes)
   while #bytes > 0 do
-    local sent = patiently(C.hookperf_send, fd, bytes, #bytes, MSG_NOSIGNAL)
+    local sent = retrying(C.hookperf_send, fd, bytes, #bytes, MSG_NOSIGNAL)
     if sent < 0 then
       return false
     end
@@ -86,7 +85,7 @@ end
 function libc.read(fd, size)
   local bytes, done = Bytes(size), 0 ---@type any, integer
   while done < size do
-    local count = patiently(C.hookperf_read, fd, bytes + done, size - done)
+    local count = retrying(C.hookperf_read, fd, bytes + done, size - done)
     if count <= 0 then
       return nil
     end
@@ -99,14 +98,10 @@ end
 ---@param fd integer
 ---@return string
 function libc.contents(fd)
-  local block, pieces, offset = Bytes(BLOCK_SIZE), {}, 0
-  while true do
-    local count = patiently(C.hookperf_pread, fd, block, BLOCK_SIZE, offset)
-    if count <= 0 then
-      return table.concat(pieces)
-    end
-    pieces[#pieces + 1], offset = ffi.string(block, count), offset + count
-  end
+  local file = assert(io.open("/proc/self/fd/" .. fd, "rb"))
+  local contents = file:read "*a"
+  file:close()
+  return contents
 end
 
 ---@param words string[]
@@ -135,7 +130,7 @@ end
 ---@return integer status as waitpid gives it
 function libc.wait(pid)
   local status = ffi.new "int[1]" --[[@as any]]
-  patiently(C.hookperf_waitpid, pid, status, 0)
+  retrying(C.hookperf_waitpid, pid, status, 0)
   return status[0]
 end
 

@@ -26,7 +26,7 @@ local function add(kind, entry)
 end
 
 for _, declaration in ipairs(spec:receive()) do
-  hp.event(declaration.spec, declaration.opts)
+  hp.event(unpack(declaration))
 end
 
 hp.on("record_start", function(rec)

@@ -148,7 +148,7 @@ static int run(const char *directory, char *const *argv, struct buffer *object, 
 int clang_run(const char *directory, const string_list *arguments, struct buffer *object,
               string_list *inputs)
 {
-    string_list argv = {0};
+    AUTO_ARRAY string_list argv = {0};
 
     array_push(&argv, (char *)clang_name());
     array_each (argument, arguments)
@@ -157,8 +157,5 @@ int clang_run(const char *directory, const string_list *arguments, struct buffer
         array_push(&argv, output_flags[i]);
     array_push(&argv, NULL);
     show_command(argv.items);
-
-    int result = run(directory, argv.items, object, inputs);
-    array_free(&argv);
-    return result;
+    return run(directory, argv.items, object, inputs);
 }

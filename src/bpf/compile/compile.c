@@ -9,7 +9,6 @@
 #include "base/table.h"
 #include "bpf/compile/cache.h"
 #include "bpf/compile/clang.h"
-#include "bpf/compile/headers.h"
 
 static const char *const standard_flags[] = {
     "--target=bpf",
@@ -63,7 +62,7 @@ static int build(const char *entry, const char *directory, const string_list *ar
                  struct buffer *object)
 {
     uint64_t started = clock_read(CLOCK_REALTIME);
-    string_list inputs = {0};
+    AUTO_STRINGS string_list inputs = {0};
 
     if (clang_run(directory, arguments, object, &inputs))
         return -1;
@@ -73,7 +72,6 @@ static int build(const char *entry, const char *directory, const string_list *ar
         *input = path_from(directory, as_given);
     }
     cache_store(entry, object, &inputs, started);
-    string_list_free(&inputs);
     return 0;
 }
 
@@ -85,7 +83,7 @@ int compile(const struct compilation *source, struct buffer *object)
     if (!headers)
         return fail_within("cannot compile %s", source->path);
 
-    string_list arguments = list_arguments(source, headers);
+    AUTO_STRINGS string_list arguments = list_arguments(source, headers);
     AUTO_FREE char *entry = name_entry(cache, source->directory, &arguments);
     int result = 0;
 
@@ -94,6 +92,5 @@ int compile(const struct compilation *source, struct buffer *object)
         log_detail("%s is already compiled, in %s", source->path, entry);
     else if (build(entry, source->directory, &arguments, object))
         result = fail_within("cannot compile %s", source->path);
-    string_list_free(&arguments);
     return result;
 }

@@ -1,4 +1,4 @@
-#include "bpf/compile/headers.h"
+#include "bpf/compile/compile.h"
 
 #include <bpf/btf.h>
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 #include "bpf/compile/lua_section.h"
 
-#include <gelf.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "elf/file.h"
 
 #define SECTION_NAME "hookperf.lua"
 #define MOST_LINES 1000000
@@ -17,23 +17,6 @@ enum part {
     PART_TEXT,
     PART_COUNT
 };
-
-static Elf_Data *find_section(Elf *elf)
-{
-    GElf_Shdr header;
-    size_t names;
-
-    if (elf_getshdrstrndx(elf, &names))
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-
-        if (name && header.sh_type == SHT_PROGBITS && strcmp(name, SECTION_NAME) == 0)
-            return elf_getdata(section, NULL);
-    }
-    return NULL;
-}
 
 static uint64_t count_newlines(const char *text)
 {
@@ -88,13 +71,14 @@ static int join_pieces(const char *at, const char *end, struct buffer *source, c
 
 int lua_section_read(void *image, size_t size, struct buffer *source, char **file)
 {
-    elf_version(EV_CURRENT);
+    AUTO_ELF_FILE struct elf_file object;
+    GElf_Shdr header;
 
-    Elf *elf = elf_memory(image, size);
-    const Elf_Data *data = find_section(elf);
+    elf_file_open_image(&object, image, size);
+
+    const Elf_Data *data = elf_getdata(elf_file_section(&object, SECTION_NAME, &header), NULL);
     const char *bytes = data ? data->d_buf : NULL;
-    int result = bytes ? join_pieces(bytes, bytes + data->d_size, source, file) : 0;
-
-    elf_end(elf);
-    return result ? fail("its section " SECTION_NAME " is damaged; compile it again") : 0;
+    if (bytes && join_pieces(bytes, bytes + data->d_size, source, file))
+        return fail("its section " SECTION_NAME " is damaged; compile it again");
+    return 0;
 }

@@ -61,9 +61,8 @@ static int attach_to_samples(struct attachments *attachments, const struct progr
     sampler->attr.enable_on_exec = target->workload && !late;
     sampler_choose_cpus(sampler, target, &event->cpus);
 
-    int_list threads = target_threads(target, late && target->inherit);
+    AUTO_ARRAY int_list threads = target_threads(target, late && target->inherit);
     int result = sampler_open(sampler, target, &threads);
-    array_free(&threads);
     if (result == 0 && !sampler->attr.enable_on_exec)
         sampler_enable(sampler, true);
     return result;
@@ -184,7 +183,7 @@ int attach_trial(const char *target)
     if (starts_with(target, "fexit:"))
         return try_trampoline(target, BPF_TRACE_FEXIT);
 
-    int result = event_specs_parse(target, NULL, &events);
+    int result = event_specs_resolve(&(struct event_request){.spec = target}, NULL, &events);
     array_each (event, &events)
         result = result ?: try_event(event);
     event_specs_free(&events);

@@ -1,16 +1,9 @@
 #include "bpf/load/image.h"
 
-#include <gelf.h>
 #include <string.h>
 
 #include "base/error.h"
-
-static bool is_named(Elf *elf, size_t string_table, size_t offset, const char *wanted)
-{
-    const char *name = elf_strptr(elf, string_table, offset);
-
-    return name && strcmp(name, wanted) == 0;
-}
+#include "elf/file.h"
 
 static bool code_refers_to(Elf *elf, Elf_Scn *relocations, const char *name)
 {
@@ -28,43 +21,30 @@ static bool code_refers_to(Elf *elf, Elf_Scn *relocations, const char *name)
     Elf_Data *symbols = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
     for (int i = 0; gelf_getrel(entries, i, &relocation); i++) {
         if (gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol) &&
-            is_named(elf, symbol_table.sh_link, symbol.st_name, name))
+            strcmp(elf_strptr(elf, symbol_table.sh_link, symbol.st_name) ?: "", name) == 0)
             return true;
     }
     return false;
 }
 
-static int inspect(Elf *elf, struct image_facts *facts)
-{
-    GElf_Ehdr file;
-    size_t names;
-
-    if (!gelf_getehdr(elf, &file) || file.e_machine != EM_BPF || elf_getshdrstrndx(elf, &names))
-        return fail("it is not a BPF object; name a .c file, or the output of "
-                    "`clang -target bpf -O2 -g -c`");
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-
-        if (gelf_getshdr(section, &header) && is_named(elf, names, header.sh_name, "maps"))
-            return fail("SEC(\"maps\") is the legacy way to define a map; write it as\n"
-                        "  struct {\n"
-                        "      __uint(type, BPF_MAP_TYPE_HASH);\n"
-                        "      __uint(max_entries, 1024);\n"
-                        "      __type(key, __u32);\n"
-                        "      __type(value, __u64);\n"
-                        "  } NAME SEC(\".maps\");");
-        facts->asks_for_target |= code_refers_to(elf, section, "hp_target_scope");
-    }
-    return 0;
-}
-
 int image_inspect(void *image, size_t size, struct image_facts *facts)
 {
-    *facts = (struct image_facts){0};
-    elf_version(EV_CURRENT);
+    AUTO_ELF_FILE struct elf_file file;
+    GElf_Shdr header;
 
-    Elf *elf = elf_memory(image, size);
-    int result = inspect(elf, facts);
-    elf_end(elf);
-    return result;
+    *facts = (struct image_facts){0};
+    if (!elf_file_open_image(&file, image, size) || file.machine != EM_BPF)
+        return fail("it is not a BPF object; name a .c file, or the output of "
+                    "`clang -target bpf -O2 -g -c`");
+    if (elf_file_section(&file, "maps", &header))
+        return fail("SEC(\"maps\") is the legacy way to define a map; write it as\n"
+                    "  struct {\n"
+                    "      __uint(type, BPF_MAP_TYPE_HASH);\n"
+                    "      __uint(max_entries, 1024);\n"
+                    "      __type(key, __u32);\n"
+                    "      __type(value, __u64);\n"
+                    "  } NAME SEC(\".maps\");");
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file.elf, section));)
+        facts->asks_for_target |= code_refers_to(file.elf, section, "hp_target_scope");
+    return 0;
 }

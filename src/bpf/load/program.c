@@ -212,7 +212,9 @@ static int find_events(struct program *program)
     if (!*program->target)
         return fail("the section names no event; name one, as in "
                     "SEC(\"tracepoint/sched/sched_switch\") or SEC(\"func=vfs_read\")");
-    if (event_specs_parse(program->target, NULL, &program->events) || match_types(program))
+    if (event_specs_resolve(&(struct event_request){.spec = program->target}, NULL,
+                            &program->events) ||
+        match_types(program))
         return -1;
     return plan_arguments(program);
 }

@@ -110,11 +110,10 @@ struct target_maps tracker_maps(const struct tracker *tracker)
 /* Only the kernel knows a thread's id in the first PID namespace, so a program adds them. */
 static int seed(const struct tracker *tracker, bool with_descendants)
 {
-    int_list threads = target_threads(tracker->target, with_descendants);
+    AUTO_ARRAY int_list threads = target_threads(tracker->target, with_descendants);
 
     array_each (tid, &threads)
         tracker->state->missed += update(tracker, "wanted", *tid, &(uint8_t){1}) != 0;
-    array_free(&threads);
     diagnose_begin();
 
     struct bpf_link *link = bpf_program__attach_iter(find_seed(tracker), NULL);

@@ -192,7 +192,7 @@ int wrapper_apply(const struct wrapper *wrapper, struct bpf_program *program,
                   struct bpf_prog_load_opts *options)
 {
     const struct bpf_insn *original = bpf_program__insns(program);
-    code out = {0};
+    AUTO_ARRAY code out = {0};
 
     emit_wrapper(&out, wrapper);
     shift_records(options->func_info, options->func_info_cnt, options->func_info_rec_size,
@@ -207,8 +207,5 @@ int wrapper_apply(const struct wrapper *wrapper, struct bpf_program *program,
         else
             array_push(&out, original[i]);
     }
-
-    int result = bpf_program__set_insns(program, out.items, out.count);
-    array_free(&out);
-    return result;
+    return bpf_program__set_insns(program, out.items, out.count);
 }

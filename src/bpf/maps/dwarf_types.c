@@ -103,7 +103,7 @@ static struct field convert_member(struct import *import, Dwarf_Die *member)
 /* A union becomes a struct whose members overlap, which is all that a codec asks. */
 static int convert_composite(struct import *import, Dwarf_Die *entry)
 {
-    ARRAY(struct field) fields = {0};
+    AUTO_ARRAY ARRAY(struct field) fields = {0};
     Dwarf_Die member;
 
     /* Their types first, since BTF wants the members right behind their struct. */
@@ -115,7 +115,6 @@ static int convert_composite(struct import *import, Dwarf_Die *entry)
     int id = btf__add_struct(import->btf, NULL, number_of(entry, DW_AT_byte_size, 0));
     array_each (field, &fields)
         btf__add_field(import->btf, field->name, field->type, field->first_bit, field->bits);
-    array_free(&fields);
     return id;
 }
 

@@ -38,8 +38,7 @@ static int queue_pop(struct store *store, void *value)
     memcpy(value, values->bytes + self->popped, size);
     self->popped += size;
     if (self->popped > values->size / 2) {
-        memmove(values->bytes, values->bytes + self->popped, values->size - self->popped);
-        buffer_truncate(values, values->size - self->popped);
+        buffer_consume(values, self->popped);
         self->popped = 0;
     }
     return 0;

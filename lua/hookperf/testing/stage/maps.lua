@@ -1,9 +1,9 @@
 --- A spec's use of the script's maps, in place of its BPF programs.
 local bpf = require "hookperf.bpf"
 local check = require "hookperf.base.check"
-local life = require "hookperf.testing.stage.life"
-local names = require "hookperf.testing.stage.names"
-local seam = require "hookperf.bpf.map"
+local map_module = require "hookperf.bpf.map"
+local members = require "hookperf.testing.members"
+local samples = require "hookperf.testing.stage.samples"
 
 local maps = {}
 
@@ -14,16 +14,12 @@ local METHODS = {
 }
 
 --- The methods that only a spec has.
-local feeds = {}
+local feeds = { emit = map_module.emit }
 
-function feeds.emit(map, record)
-  life.expect "running"
-  seam.emit(map, record)
-  life.announce_snapshots()
-end
-
-function feeds.put_stack(map, id, frames)
-  seam.put_stack(map, id, names.frames(frames))
+function feeds.put_stack(map, id, stack)
+  local frames = members.frames(stack)
+  samples.add_frames(frames, 0)
+  map_module.put_stack(map, id, frames)
 end
 
 ---@param name any

@@ -1,0 +1,102 @@
+-- Holds this build to each release: their scripts run unchanged, and their files read the same.
+-- `make test-released` unpacks and builds the releases first.
+local expect = require "spec.support.expect"
+local lfs = require "lfs"
+local needs = require "spec.support.needs"
+local recipes = require "spec.support.recipes"
+local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
+
+local WORK = recipes.steps "spin 60 numbered 40 sleep 20 getppid 30"
+
+local RECORDINGS = {
+  ["frame pointers"] = { "-g", "-e", "cpu-clock", "--switch-events" },
+  ["DWARF stacks"] = { "--call-graph", "dwarf", "-e", "cpu-clock", "-F", "999" },
+  ["tracepoints, compressed"] = { "-z", "-e", "syscalls:sys_*_lseek,raw_syscalls:sys_enter" },
+  ["a probe"] = { "-e", ("uprobe:%s:step_numbered count:string"):format(sandbox.workload "steps") },
+}
+
+local DUMP = [[
+  local function show(value)
+    if type(value) ~= "table" then return tostring(value) end
+    local parts = {}
+    for key, member in pairs(value) do parts[#parts + 1] = key .. "=" .. show(member) end
+    table.sort(parts)
+    return "{" .. table.concat(parts, " ") .. "}"
+  end
+  hp.on("sample", function(s)
+    print(s.event, s.time, s.pid, s.tid, s.cpu, s.comm, s.ip, s.period, s.symbol, s.dso)
+    print(show(s:copy().fields), show(s:stack()))
+  end)
+  for _, point in ipairs { "record_start", "fork", "exec", "exit", "switch", "record_end" } do
+    hp.on(point, function(argument) print(point, show(argument)) end)
+  end
+]]
+
+-- The settings and the command of those that need more than the usual work.
+local NEEDS = {
+  funclatency = { "--set", ("probe=uprobe:%s:step_numbered"):format(sandbox.workload "steps") },
+  slowcall = { "--set", ("probe=uprobe:%s:step_sleep"):format(sandbox.workload "steps") },
+}
+
+for release in (os.getenv "HOOKPERF_RELEASES" or ""):gmatch "%S+" do
+  describe("the release " .. release, function()
+    local box = sandbox.each(before_each, after_each)
+    local root = sandbox.build .. "/released/" .. release
+    local old = root .. "/build/hookperf"
+
+    for what, flags in pairs(RECORDINGS) do
+      it("has recordings of " .. what .. " that read the same", function()
+        needs.tracepoints()
+        expect.status(0, box:run(old, "record", flags, WORK))
+        for _, how in ipairs { {}, { "--lua", DUMP } } do
+          local theirs = expect.status(0, box:run(old, "replay", how)).stdout
+          assert.is_true(#theirs > 0)
+          box:write("theirs", theirs)
+          box:write("ours", expect.status(0, box:hookperf("replay", how)).stdout)
+          expect.output("", box:run("diff", "theirs", "ours"))
+        end
+      end)
+    end
+
+    for _, folder in ipairs { "examples", "hooks" } do
+      for file in lfs.dir(root .. "/" .. folder) do
+        local name = not file:find "_spec" and file:match "^(.*)%.lua$"
+        if name or file == "one_file.bpf.c" then
+          it(("has %s/%s, which runs unchanged"):format(folder, file), function()
+            needs.bpf()
+            shell.output { "cp", "-r", root .. "/" .. folder .. "/.", box.dir }
+            local words = { "record", "-s", "./" .. file, NEEDS[name] or {}, WORK }
+            local function files_after(binary)
+              local before = table.concat(recipes.files(box, ""), " ")
+              local result = expect.status(0, box:run(binary, words))
+              local made = {}
+              for _, found in ipairs(recipes.files(box, "")) do
+                if not before:find(found, 1, true) then
+                  made[#made + 1] = found:gsub("%d+", "N")
+                  os.remove(box:path(found))
+                end
+              end
+              return { made = made, has_printed = #result.stdout > 0 }
+            end
+            assert.same(files_after(old), files_after(sandbox.binary))
+          end)
+        end
+      end
+    end
+
+    it("has specs of its scripts that pass with this harness", function()
+      needs.bpf()
+      local specs = { "examples/writes_spec.lua" }
+      for name in ("flamegraph folded funclatency jsonl metrics offcpu pprof runqlat slowcall "
+        .. "syscalls timeline top"):gmatch "%l+" do
+        specs[#specs + 1] = ("spec/hooks/%s_spec.lua"):format(name)
+      end
+      -- Without the release's .busted, which would put its own harness on the path.
+      local words = { sandbox.binary, "test", "--config-file=/dev/null", specs }
+      local options = { cwd = root, env = { HOOKPERF_BUILD = "build" } }
+      local result = shell.run(shell.words(words), options)
+      assert.matches("%d%d successes / 0 failures / 0 errors", expect.status(0, result).stdout)
+    end)
+  end)
+end

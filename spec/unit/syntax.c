@@ -1,0 +1,88 @@
+#include "events/syntax.h"
+
+#include "unit.h"
+
+/* Each item as KIND BASE[=NAME][:MODIFIERS][@GROUP], with "|" between; or the message. */
+static const char *outline(struct event_request request)
+{
+    static const char *const kinds[] = {"generic", "tracepoint", "pmu", "probe", "filter"};
+    static struct buffer text;
+    AUTO_EVENT_ITEMS event_items items = {0};
+
+    if (event_items_parse(&request, &items))
+        return failure_message();
+    buffer_truncate(&text, 0);
+    array_each (item, &items) {
+        buffer_printf(&text, "%s%s %s", text.size ? "|" : "", kinds[item->kind], item->base);
+        if (item->chosen_name)
+            buffer_printf(&text, "=%s", item->chosen_name);
+        if (item->modifiers.size)
+            buffer_printf(&text, ":%s", item->modifiers.bytes);
+        if (item->group)
+            buffer_printf(&text, "@%d", item->group);
+    }
+    return text.bytes;
+}
+
+#define OUTLINE(...) outline((struct event_request){__VA_ARGS__})
+#define assert_refused(part, ...) assert_non_null(strstr(OUTLINE(__VA_ARGS__), part))
+
+TEST(tells_kinds_apart)
+{
+    assert_string_equal(
+        OUTLINE(.spec = "cs, sched:sched_*,cpu/event=1,umask=2/ ,a/b.bpf.c,r1a8"),
+        "generic cs|tracepoint sched:sched_*|pmu cpu|filter a/b.bpf.c|generic r1a8");
+}
+
+TEST(tells_modifiers_from_a_tracepoint)
+{
+    assert_string_equal(OUTLINE(.spec = "cycles:upp,irq:entry:k,cs/period=2/u,mem-loads:P"),
+                        "generic cycles:upp|tracepoint irq:entry:k|generic cs:u|pmu mem-loads:P");
+}
+
+TEST(gives_members_the_modifiers_of_their_group)
+{
+    assert_string_equal(OUTLINE(.spec = "{cycles:p,cs/period=2,name=n/}:u,{faults},cs"),
+                        "generic cycles:pu@1|generic cs=n:u@1|generic faults@3|generic cs");
+}
+
+TEST(leaves_the_binary_and_arguments_out_of_a_probe)
+{
+    assert_string_equal(
+        OUTLINE(.spec = "uprobe:./a/b:ns::f x->y:u32,usdt:/bin/x:shop:sold/period=2,name=s/"),
+        "probe uprobe:ns::f|probe usdt:shop:sold=s");
+}
+
+TEST(reads_terms)
+{
+    AUTO_EVENT_ITEMS event_items items = {0};
+    struct event_request request = {.spec = "cpu/edge,freq=99,call-graph=dwarf,umask=0x2/"};
+
+    assert_int_equal(event_items_parse(&request, &items), 0);
+    assert_int_equal(items.items[0].sampling.frequency, 99);
+    assert_int_equal(items.items[0].sampling.stack_size, 8192);
+    assert_int_equal(items.items[0].pmu_terms.count, 2);
+    assert_string_equal(items.items[0].pmu_terms.items[1], "umask=0x2");
+}
+
+TEST(refuses_mistakes)
+{
+    assert_refused("unknown term 'perod'", .spec = "cpu-clock/perod=1/");
+    assert_refused("not well formed", .spec = "{cpu-clock,task-clock");
+    assert_refused("not well formed", .spec = "{cs,{faults}}");
+    assert_refused("unknown event 'cs}'", .spec = "cs}");
+    assert_refused("unknown event ''", .spec = "cs,");
+    assert_refused("unknown event 'cs faults'", .spec = "cs faults");
+    assert_refused("closing '/'", .spec = "kprobe:f/period=1");
+    assert_refused("unknown modifier 'z'", .spec = "{cs,faults}:z");
+    assert_refused("highest precision", .spec = "{cycles:pp}:pp");
+    assert_refused("not both", .spec = "cs/period=1,freq=1/");
+    assert_refused("above zero", .spec = "cs/period=0/");
+    assert_refused("cannot share the name", .spec = "cs,faults", .name = "one");
+    assert_refused("is for tracepoints", .spec = "cs", .filter = "a == 1");
+}
+
+RUN_TESTS(CASE(tells_kinds_apart), CASE(tells_modifiers_from_a_tracepoint),
+          CASE(gives_members_the_modifiers_of_their_group),
+          CASE(leaves_the_binary_and_arguments_out_of_a_probe), CASE(reads_terms),
+          CASE(refuses_mistakes))

@@ -1,0 +1,192 @@
+/* The source of a replay. */
+#include <malloc.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/progress.h"
+#include "bpf/session.h"
+#include "perfdata/reader.h"
+#include "run/listing.h"
+#include "run/pipeline.h"
+#include "run/selection.h"
+#include "run/signals.h"
+#include "script/stdio.h"
+
+/* Freed blocks stay with malloc, or the next ones would be faulted in page by page. */
+#define UNTRIMMED_HEAP (32 << 20)
+
+struct file {
+    struct source source;
+    const char *path;
+    bool lists_samples;
+    bool has_ended;
+    struct reader *reader;
+    struct selection selection;
+    struct buffer text;
+};
+
+static bool keep_reading(void *context, bool will_wait)
+{
+    struct file *file = context;
+
+    if (will_wait)
+        pipeline_flush(file->source.run);
+    else if (file->reader && reader_input(file->reader)->seekable)
+        progress_show(reader_progress(file->reader), reader_input(file->reader)->end);
+    return !signals_stop_time();
+}
+
+static void describe_machine(struct symbol_sources *sources, struct reader *reader)
+{
+    struct stat status;
+
+    sources->arch = reader_description(reader)->arch ?: sources->arch;
+    sources->release = reader_description(reader)->release;
+    if (fstat(reader_input(reader)->fd, &status) == 0 && S_ISREG(status.st_mode))
+        sources->saved_at = status.st_mtim;
+}
+
+static int open_source(struct source *source)
+{
+    struct file *file = (struct file *)source;
+    struct hp_run *run = source->run;
+
+    mallopt(M_TRIM_THRESHOLD, UNTRIMMED_HEAP);
+    stdio_install();
+    file->reader = reader_open(file->path, &run->events, &run->dsos,
+                               (struct input_watcher){file, keep_reading});
+    if (!file->reader)
+        return -1;
+    run->info.bpf = bpf_session_new(NULL);
+    describe_machine(&run->symbol_sources, file->reader);
+    selection_name_events(&run->events);
+    file->selection = (struct selection){
+        .events = &run->events,
+        .input_name = reader_input(file->reader)->name,
+        .bpf = run->info.bpf,
+        .may_rename = true,
+    };
+    return 0;
+}
+
+static int add_event(struct source *source, const struct event_request *request, int_list *indexes)
+{
+    return selection_add(&((struct file *)source)->selection, request, indexes);
+}
+
+static int prepare(struct source *source)
+{
+    struct file *file = (struct file *)source;
+    const char *output = source->run->options->sink.output;
+    AUTO_FREE char *backup = xformat("%s.old", output ?: "");
+
+    file->selection.may_rename = false;
+    if (bpf_session_has_objects(source->run->info.bpf))
+        log_notice("BPF programs do not run in replay, and their maps start empty");
+    if (output && !sink_keeps_window(source->run->sink) &&
+        file_is_open_as(backup, reader_input(file->reader)->fd))
+        return fail("writing %s would move it over %s, which is the input; choose another path",
+                    output, backup);
+    return 0;
+}
+
+static int begin(struct source *source)
+{
+    source->run->stream.origin = reader_origin(((struct file *)source)->reader);
+    return 0;
+}
+
+static const struct features *start(struct source *source)
+{
+    struct features *features = &reader_description(((struct file *)source)->reader)->features;
+
+    features_describe_events(features, &source->run->events);
+    return features;
+}
+
+static struct chunk *next(struct source *source)
+{
+    if (sink_error(source->run->sink) || stdio_error())
+        signals_request_stop();
+    if (!source->run->stream.stopped)
+        return reader_next(((struct file *)source)->reader);
+
+    struct chunk *last = chunk_new(0);
+    last->horizon = TIME_NEVER;
+    return last;
+}
+
+/* A file can wait, so hooks are never skipped: a signal ends the run as hp.stop() would. */
+static enum pace poll_source(struct source *source)
+{
+    source->run->stream.stopped |= signals_stop_time() != 0;
+    return PACE_NORMAL;
+}
+
+static void list_samples(struct source *source, const struct hp_sample *samples, int count)
+{
+    struct file *file = (struct file *)source;
+
+    for (int i = 0; file->lists_samples && i < count; i++) {
+        listing_append(&file->text, source->run, &samples[i]);
+        fwrite(file->text.bytes, 1, file->text.size, stdout);
+        buffer_truncate(&file->text, 0);
+    }
+}
+
+static int end(struct source *source, bool is_malformed, uint64_t *end_time)
+{
+    struct file *file = (struct file *)source;
+    struct hp_run *run = source->run;
+
+    *end_time = reader_end_time(file->reader);
+    file->has_ended = true;
+    progress_end();
+    if (is_malformed)
+        return input_fail_damaged(reader_input(file->reader), reader_progress(file->reader));
+    if (!run->stream.stopped) {
+        pipeline_lose(run, reader_untold_losses(file->reader), -1, *end_time);
+        return reader_finish(file->reader);
+    }
+    if (signals_stop_time() && !sink_error(run->sink) && !stdio_error())
+        log_notice("stopped before the end of %s", reader_input(file->reader)->name);
+    return 0;
+}
+
+static int conclude(struct source *source)
+{
+    return ((struct file *)source)->has_ended ? prompt_converse(&source->run->prompt) : 0;
+}
+
+static void free_source(struct source *source)
+{
+    struct file *file = (struct file *)source;
+
+    selection_free(&file->selection);
+    reader_free(file->reader);
+    buffer_free(&file->text);
+    free(file);
+}
+
+struct source *file_source_new(const char *path, bool lists_samples)
+{
+    static const struct source_ops ops = {
+        .open = open_source,
+        .prepare = prepare,
+        .begin = begin,
+        .start = start,
+        .next = next,
+        .end = end,
+        .conclude = conclude,
+        .free = free_source,
+        .add_event = add_event,
+        .poll = poll_source,
+        .inspect = list_samples,
+    };
+    struct file *file = xzalloc(sizeof(*file));
+
+    *file = (struct file){.source.ops = &ops, .path = path, .lists_samples = lists_samples};
+    return &file->source;
+}

@@ -1,0 +1,127 @@
+/* What Lua asks about addresses, stacks and threads. */
+#include "base/arch.h"
+#include "base/own_code.h"
+#include "run/state.h"
+
+/* An address from BPF may be `ahead` of the stream, in a mapping that is still to come. */
+static struct location locate(struct hp_run *run, uint64_t address, int pid, bool kernel,
+                              bool ahead)
+{
+    const struct space *space = kernel ? run->tasks->kernel : tasks_space(run->tasks, pid);
+    struct source *source = run->source;
+
+    if (ahead && !kernel && source->ops->look_ahead && !space_find(space, address))
+        space = source->ops->look_ahead(source, pid, address) ?: space;
+
+    struct location location = location_in(space, address, kernel);
+    if (run->name_table) {
+        run->results.frame = (struct hp_frame){.addr = address, .kernel = kernel};
+        location.known = name_table_find(run->name_table, pid, address) ?: &run->results.frame;
+    }
+    return location;
+}
+
+const struct hp_frame *hp_locate(struct hp_run *run, uint64_t address, int32_t pid, bool kernel)
+{
+    OWN_CODE;
+    struct location location = locate(run, address, pid, kernel, !run->stream.dispatching);
+
+    run->results.frame = symbolizer_name(run->symbolizer, &location);
+    return &run->results.frame;
+}
+
+static const struct hp_frames *named_frames(struct hp_run *run)
+{
+    const typeof(run->results.frame_list) *list = &run->results.frame_list;
+
+    run->results.frames = (struct hp_frames){list->items, (int32_t)list->count};
+    return &run->results.frames;
+}
+
+static const struct hp_frames *name_all(struct hp_run *run, const location_list *locations)
+{
+    if (!locations)
+        return NULL;
+    run->results.frame_list.count = 0;
+    array_each (location, locations)
+        array_push(&run->results.frame_list, symbolizer_name(run->symbolizer, location));
+    return named_frames(run);
+}
+
+/* The program that the process ran before its last exec, if only that one has the leaf mapped. */
+static const struct space *earlier_space(struct hp_run *run, uint64_t leaf, int pid)
+{
+    const struct space *space = tasks_space(run->tasks, pid);
+
+    if (!space || !space_find(space->before_exec, leaf))
+        return NULL;
+    return locate(run, leaf, pid, false, true).dso ? NULL : space->before_exec;
+}
+
+const struct hp_frames *hp_locate_stack(struct hp_run *run, const uint64_t *addresses,
+                                        int32_t count, int32_t pid)
+{
+    OWN_CODE;
+    const struct space *earlier = count ? earlier_space(run, addresses[0], pid) : NULL;
+
+    run->results.frame_list.count = 0;
+    for (int i = 0; i < count; i++) {
+        struct location location =
+            earlier ? location_in(earlier, addresses[i], false)
+                    : locate(run, addresses[i], pid, (int64_t)addresses[i] < 0, true);
+
+        location.is_return_address = i > 0;
+        array_push(&run->results.frame_list, symbolizer_name(run->symbolizer, &location));
+    }
+    return named_frames(run);
+}
+
+const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id)
+{
+    OWN_CODE;
+    return run->name_table ? table_get(&run->name_table->stacks, id)
+                           : name_all(run, stacks_get(run->stacks, id));
+}
+
+const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample)
+{
+    OWN_CODE;
+    return run->name_table ? hp_stack(run, run->name_table->stack_id)
+                           : name_all(run, stacks_walk(run->stacks, sample));
+}
+
+uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample)
+{
+    OWN_CODE;
+    const struct hp_stream *stream = &run->stream;
+
+    if (run->name_table)
+        return run->name_table->stack_id;
+    if (stream->cursor % STACKS_PREFETCHED == 0)
+        stacks_prefetch(run->stacks, stream->samples + stream->cursor,
+                        MIN(stream->count - stream->cursor, STACKS_PREFETCHED));
+    return stacks_intern(run->stacks, sample);
+}
+
+bool hp_is_kernel_address(struct hp_run *run, uint64_t address)
+{
+    OWN_CODE;
+    const struct mapping *mapping = space_find(run->tasks->kernel, address);
+
+    /* A 32-bit kernel is told by its mapping, unless perf had to let that start at zero. */
+    return (int64_t)address < 0 || (mapping && mapping->start > 0);
+}
+
+const char *hp_comm(struct hp_run *run, int32_t tid)
+{
+    OWN_CODE;
+    const struct task *task = tasks_find(run->tasks, tid);
+
+    return run->name_table ? run->name_table->comm : task && task->named ? task->comm : NULL;
+}
+
+const char *hp_syscall_name(struct hp_run *run, int32_t number)
+{
+    OWN_CODE;
+    return arch_syscall_name(run->symbol_sources.arch, number);
+}

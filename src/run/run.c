@@ -1,0 +1,288 @@
+#include "run/run.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/arch.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "bpf/session.h"
+#include "run/pipeline.h"
+#include "run/signals.h"
+#include "script/shipped.h"
+#include "script/stdio.h"
+
+#define SMALLEST_HEAP (1 << 20)
+
+static struct hp_run *run_new(const struct run_options *options, struct source *source)
+{
+    struct hp_run *run = source->run = xzalloc(sizeof(*run));
+    bool live = source->ops->has_kernel;
+
+    run->options = options;
+    run->source = source;
+    run->info = (struct hp_run_info){
+        .stream = &run->stream, .has_kernel = live, .live = live, .exit_status = -1};
+    run->tasks = tasks_new(&run->dsos);
+    run->order = order_new(&run->events);
+    run->stitch = stitch_new(&run->events, run->order);
+    run->symbol_sources = (struct symbol_sources){
+        .dsos = &run->dsos, .symfs = options->symfs, .arch = ARCH_NAME, .live = live};
+    run->symbolizer = symbolizer_new(&run->symbol_sources);
+    run->stacks = stacks_new(&run->events, run->tasks, run->symbolizer);
+    run->sink = sink_new(&options->sink, &run->events, run->tasks, source->ops->is_simulated);
+    run->engine = engine_new(run, &run->stream, options->hook_timeout, options->hook_memory);
+    run->prompt = (struct prompt){.engine = run->engine, .stream = &run->stream};
+    return run;
+}
+
+static void run_free(struct hp_run *run)
+{
+    prompt_close(&run->prompt);
+    signals_forget();
+    if (run->source->ops->close)
+        run->source->ops->close(run->source);
+    engine_free(run->engine);
+    bpf_session_free(run->info.bpf);
+    stacks_free(run->stacks);
+    symbolizer_free(run->symbolizer);
+    sink_free(run->sink);
+    run->source->ops->free(run->source);
+    readings_free(&run->readings);
+    stitch_free(run->stitch);
+    order_free(run->order);
+    tasks_free(run->tasks);
+    dso_set_free(&run->dsos);
+    event_set_free(&run->events);
+    array_free(&run->results.index_list);
+    array_free(&run->results.frame_list);
+    free(run);
+}
+
+/* Opens the source, and runs the scripts' top levels. */
+static int load(struct hp_run *run)
+{
+    const struct run_options *options = run->options;
+
+    if (options->symfs && access(options->symfs, X_OK))
+        return fail("--symfs: cannot use %s: %m; name a directory", options->symfs);
+    if (options->hook_memory && options->hook_memory < SMALLEST_HEAP)
+        return fail("--hook-memory: Lua needs at least 1M");
+    if (run->source->ops->open(run->source))
+        return -1;
+    array_each (setting, &options->settings) {
+        if (engine_set(run->engine, *setting))
+            return -1;
+    }
+    array_each (script, &options->scripts) {
+        if (!run->stream.stopped && engine_load(run->engine, script->text, script->is_inline))
+            return -1;
+    }
+    return run->stream.stopped || run->info.describing ? 0 : engine_finish_loading(run->engine);
+}
+
+/* A run that keeps a window from the start writes only snapshots, and -o is the stem of their
+ * names. */
+static int open_sink(struct hp_run *run, int stdout_fd)
+{
+    const struct sink_options *options = &run->options->sink;
+    const char *path = options->output ?: run->source->ops->default_output;
+    bool has_events = event_set_first_recorded(&run->events);
+    bool has_window = sink_keeps_window(run->sink);
+
+    if (!has_events && options->output)
+        log_notice("there are only BPF programs and no events, so %s is not written; add an -e",
+                   options->output);
+    else if (has_events && has_window && (options->rotation.enabled || sink_is_stdout(options)))
+        return fail("a script calls hp.keep_last, so only snapshots are written; "
+                    "leave out --switch-output and -o -");
+    else if (has_window && options->output && !extent_is_set(options->keep_last))
+        log_notice("a script calls hp.keep_last, so only snapshots are written, and not %s",
+                   options->output);
+    run->info.output = has_events && !has_window && !options->no_output ? path : NULL;
+    return sink_open(run->sink, run->info.output, stdout_fd);
+}
+
+static void wake_to_serve(void *context)
+{
+    struct source *source = context;
+
+    source->ops->wake(source, false);
+}
+
+/* Everything up to `record_start`, unless a top level stops the run. */
+static int prepare(struct hp_run *run)
+{
+    const struct run_options *options = run->options;
+    struct source *source = run->source;
+    int stdout_fd = sink_is_stdout(&options->sink) ? output_take_stdout() : 0;
+
+    if (stdout_fd < 0 || (options->repl && prompt_fork_console(&run->prompt)) || load(run) ||
+        source->ops->prepare(source))
+        return -1;
+    if (run->stream.stopped)
+        return 0;
+    if (!source->ops->is_simulated)
+        signals_catch(pipeline_wake_to_stop, run);
+    /* A source that cannot be woken for a line serves the prompt when it has ended. */
+    if (source->ops->wake && prompt_open(&run->prompt, options->listen, wake_to_serve, source))
+        return -1;
+    return open_sink(run, stdout_fd);
+}
+
+/* Returns an exit status. */
+static int launch(struct hp_run *run)
+{
+    struct source *source = run->source;
+    const struct features *features = source->ops->start(source);
+
+    if (!features || sink_begin(run->sink, features, run->stream.origin))
+        return log_failure();
+
+    int status = source->ops->launch ? source->ops->launch(source) : 0;
+    if (status) {
+        log_failure();
+        return status;
+    }
+    return sink_publish(run->sink) ? log_failure() : 0;
+}
+
+/* Reports its own failures, since there may be two: of the input and of the output. */
+static bool feed_to_end(struct hp_run *run)
+{
+    struct source *source = run->source;
+    bool is_malformed = false;
+    uint64_t end_time;
+
+    for (uint64_t horizon = 0; horizon != TIME_NEVER && !is_malformed;) {
+        struct chunk *chunk = source->ops->next(source);
+
+        horizon = chunk->horizon;
+        is_malformed = pipeline_feed(run, chunk);
+        /* A live stream lags, and is cut once it has reached the moment of the signal. */
+        if (!is_malformed && signals_take_cut(run->info.has_kernel ? horizon : TIME_NEVER))
+            pipeline_cut(run);
+    }
+
+    bool failed = source->ops->end(source, is_malformed, &end_time) && log_failure();
+    failed |= pipeline_finish(run, end_time) && log_failure();
+    return !failed;
+}
+
+static int exit_status(const struct hp_run *run)
+{
+    if (run->stop_status || run->info.exit_status > 0)
+        return run->stop_status ?: run->info.exit_status;
+    return engine_has_faulted(run->engine) ? EXIT_HOOK_FAULTED : 0;
+}
+
+/* Fires `record_end`, and returns the exit status. `failed` is for what has been reported. */
+static int conclude(struct hp_run *run, bool failed)
+{
+    failed |= run->source->ops->conclude(run->source) && log_failure();
+    prompt_close_console(&run->prompt);
+    engine_fire(run->engine, HP_POINT_RECORD_END, NULL);
+
+    /* Nothing is left to lose, so a signal may now end the wait for a reader that has stalled. */
+    stdio_flush();
+    if (stdio_is_holding())
+        signals_release();
+
+    int stdout_error = stdio_drain();
+    /* EIO is a terminal that has hung up. */
+    if (stdout_error && stdout_error != EPIPE && stdout_error != EIO) {
+        log_error("cannot write what scripts print: %s; redirect stdout elsewhere",
+                  strerror(stdout_error));
+        failed = true;
+    }
+    return failed ? EXIT_CANNOT_RUN : exit_status(run);
+}
+
+/* One line on what was kept, and one for each kind of sample that hooks did not see. */
+static void summarize(const struct hp_run *run)
+{
+    const struct hp_run_info *info = &run->info;
+    const struct hp_counts *counts = &info->counts;
+    AUTO_BUFFER struct buffer line = {0};
+
+    if (run->source->ops->is_simulated || stdio_flush() == EPIPE || sink_error(run->sink))
+        return;
+    buffer_printf(&line, "%" PRIu64 " sample%s", counts->samples, counts->samples == 1 ? "" : "s");
+    if (counts->dropped)
+        buffer_printf(&line, " kept, %" PRIu64 " dropped", counts->dropped);
+    buffer_printf(&line, "; wrote %s to ", format_size(sink_bytes_written(run->sink)).text);
+    if (sink_retired_files(run->sink) > 1)
+        log_notice("%s%" PRIu64 " files", line.bytes, sink_retired_files(run->sink));
+    else if (info->output)
+        log_notice("%s%s", line.bytes, strcmp(info->output, "-") == 0 ? "stdout" : info->output);
+    if (counts->lost)
+        log_notice("%" PRIu64 " samples%s were lost%s", counts->lost,
+                   bpf_session_has_objects(info->bpf) ? " or BPF records" : "",
+                   info->live ? "; make fewer, or enlarge the rings (-m) or --backlog" : "");
+    if (counts->skipped)
+        log_notice("hooks were too slow to see %" PRIu64
+                   " samples; make them faster, or raise --backlog",
+                   counts->skipped);
+}
+
+static int life_cycle(struct hp_run *run)
+{
+    if (prepare(run))
+        return log_failure();
+    if (run->stream.stopped)
+        return run->stop_status;
+    if (run->source->ops->begin(run->source) || engine_start(run->engine))
+        return log_failure();
+    stdio_flush();
+    if (run->stream.stopped || signals_stop_time()) {
+        run->info.output = NULL;
+        return conclude(run, false);
+    }
+
+    int status = launch(run);
+    if (status)
+        return status;
+    status = conclude(run, !feed_to_end(run));
+    summarize(run);
+    return status;
+}
+
+int run_to_end(const struct run_options *options, struct source *source)
+{
+    struct hp_run *run = run_new(options, source);
+    int status = life_cycle(run);
+
+    run_free(run);
+    return status;
+}
+
+int run_tests(const struct run_options *options, bool *faulted)
+{
+    struct hp_run *run = run_new(options, fed_source_new(-1, 0));
+    int status = load(run) ?: run->source->ops->prepare(run->source);
+
+    if (status == 0) {
+        pipeline_fire_test(run);
+        *faulted = engine_has_faulted(run->engine);
+        status = exit_status(run);
+    }
+    run_free(run);
+    return status;
+}
+
+int run_print_help(const struct run_options *options)
+{
+    struct hp_run *run = run_new(options, fed_source_new(-1, 0));
+
+    run->info.describing = true;
+
+    int status = load(run) ? log_failure() : 0;
+    if (status == 0) {
+        array_each (script, &options->scripts)
+            shipped_print_manual(script->text);
+        engine_print_options(run->engine);
+    }
+    run_free(run);
+    return status;
+}

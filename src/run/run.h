@@ -1,0 +1,51 @@
+/* A run takes the records of one source through the scripts and into the output. */
+#pragma once
+
+#include "capture/target.h"
+#include "events/syntax.h"
+#include "run/sink.h"
+
+#define EXIT_HOOK_FAULTED 123
+
+struct script_choice {
+    const char *text; /* a path, the name of a shipped hook, or code */
+    bool is_inline;
+};
+
+struct run_options {
+    ARRAY(struct script_choice) scripts;
+    ARRAY(const char *) settings;       /* each NAME=VALUE */
+    uint64_t hook_timeout, hook_memory; /* zero for the default */
+    const char *symfs;
+    bool repl;
+    const char *listen;
+    struct sink_options sink;
+};
+
+struct live_options {
+    ARRAY(struct event_request) events;
+    struct sampling sampling;
+    struct target_options target;
+    bool switch_events;
+    uint64_t ring_size;
+    uint64_t duration;
+    uint64_t backlog;
+    char **command; /* NULL when there is none */
+    char **argv;    /* hookperf's own, for the file's header */
+};
+
+/* A recording. The options outlive it. */
+struct source *live_source_new(const struct live_options *options);
+/* A replay of `path`, or of stdin for "-". It may list each sample, as `perf script` does. */
+struct source *file_source_new(const char *path, bool lists_samples);
+/* What a spec makes up. It takes over `channel`, the socket to the spec; with -1 there is none. */
+struct source *fed_source_new(int channel, int target_pid);
+
+/* The whole life cycle. It frees the source, reports any failure, and returns the exit status. */
+int run_to_end(const struct run_options *options, struct source *source);
+
+/* Loads the scripts and fires `test`. Returns an exit status, or -1 if they do not load. */
+int run_tests(const struct run_options *options, bool *faulted);
+
+/* Loads the scripts, and prints their manuals and options. */
+int run_print_help(const struct run_options *options);

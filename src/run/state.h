@@ -1,0 +1,50 @@
+/* The inside of a run. Only the files of this folder see it. */
+#pragma once
+
+#include "run/prompt.h"
+#include "run/run.h"
+#include "run/source.h"
+#include "script/engine.h"
+#include "stream/readings.h"
+#include "stream/stitch.h"
+#include "symbols/name_table.h"
+#include "symbols/stacks.h"
+
+struct hp_run {
+    const struct run_options *options;
+    struct source *source;
+    struct hp_engine *engine;
+    struct sink *sink;
+    struct prompt prompt;
+    struct hp_run_info info;
+    int stop_status; /* the first that a script gave to hp.stop */
+
+    /* The pipeline's. */
+    struct event_set events;
+    struct dso_set dsos;
+    struct tasks *tasks;
+    struct order *order;
+    struct stitch *stitch;
+    struct readings readings;
+    enum pace pace;
+    int committed;             /* how much of the batch has been counted and written */
+    uint64_t unreported_skips; /* samples that went past the hooks since `lost` last said so */
+
+    /* For names.c. */
+    struct symbol_sources symbol_sources;
+    struct symbolizer *symbolizer;
+    struct stacks *stacks;
+    const struct name_table *name_table; /* unless NULL, all names come from there instead */
+
+    /* Where the functions of surface.h put what they return. */
+    struct {
+        int_list index_list;
+        struct hp_indexes indexes;
+        struct hp_event_info event;
+        struct hp_frame frame;
+        ARRAY(struct hp_frame) frame_list;
+        struct hp_frames frames;
+    } results;
+
+    struct hp_stream stream;
+};

@@ -1,0 +1,116 @@
+/* What scripts ask of a run. names.c has the rest of surface.h. */
+#include "base/own_code.h"
+#include "run/pipeline.h"
+
+const struct hp_run_info *hp_run_info(struct hp_run *run)
+{
+    OWN_CODE;
+    return &run->info;
+}
+
+double hp_wall_clock(struct hp_run *run)
+{
+    OWN_CODE;
+    return (double)(clock_now() - run->stream.origin);
+}
+
+const struct hp_indexes *hp_event_add(struct hp_run *run, const struct hp_event_request *wanted)
+{
+    OWN_CODE;
+    int_list *list = &run->results.index_list;
+    struct event_request request = {
+        .spec = wanted->spec,
+        .name = wanted->name,
+        .filter = wanted->filter,
+        .sampling = {.period = wanted->period, .frequency = wanted->frequency},
+        .from_script = true,
+    };
+
+    list->count = 0;
+    if ((wanted->call_graph && sampling_parse_call_graph(&request.sampling, wanted->call_graph)) ||
+        run->source->ops->add_event(run->source, &request, list))
+        return NULL;
+    run->results.indexes = (struct hp_indexes){list->items, (int32_t)list->count};
+    return &run->results.indexes;
+}
+
+const struct hp_event_info *hp_event_info(struct hp_run *run, int32_t index)
+{
+    OWN_CODE;
+    if ((size_t)index >= run->events.list.count)
+        return NULL;
+
+    const struct event *event = run->events.list.items[index];
+    const struct tracepoint *tracepoint = event->tracepoint;
+    uint64_t layout = event->attr.sample_type;
+
+    run->results.event = (struct hp_event_info){
+        .name = event->name,
+        .fields = tracepoint ? tracepoint->fields.items : NULL,
+        .field_count = tracepoint ? (int32_t)tracepoint->fields.count : 0,
+        .has_time = layout & PERF_SAMPLE_TIME,
+        .has_ip = layout & PERF_SAMPLE_IP,
+        .has_addr = layout & PERF_SAMPLE_ADDR,
+        .has_period = (layout & PERF_SAMPLE_PERIOD) || !event->attr.freq,
+        .is_hidden = event->is_hidden,
+        .is_tracking = event->role == EVENT_TRACKING,
+    };
+    return &run->results.event;
+}
+
+bool hp_event_matches(struct hp_run *run, int32_t index, const char *pattern)
+{
+    OWN_CODE;
+    return event_matches(run->events.list.items[index], pattern);
+}
+
+void hp_event_release(struct hp_run *run, int32_t index)
+{
+    OWN_CODE;
+    if (run->source->ops->release_event)
+        run->source->ops->release_event(run->source, index);
+}
+
+void hp_stop(struct hp_run *run, int32_t status)
+{
+    OWN_CODE;
+    run->stop_status = run->stop_status ?: status;
+    run->stream.stopped = true;
+    pipeline_wake_to_stop(run);
+}
+
+void hp_pause(struct hp_run *run, bool paused)
+{
+    OWN_CODE;
+    if (run->source->ops->pause)
+        run->source->ops->pause(run->source, paused);
+}
+
+void hp_commit(struct hp_run *run, int32_t end)
+{
+    OWN_CODE;
+    pipeline_commit(run, end);
+}
+
+int hp_keep_last(struct hp_run *run, const char *window)
+{
+    OWN_CODE;
+    struct extent extent;
+
+    if (extent_parse(window, &extent))
+        return -1;
+    sink_keep_last(run->sink, extent);
+    return 0;
+}
+
+bool hp_keeps_window(struct hp_run *run)
+{
+    OWN_CODE;
+    return sink_keeps_window(run->sink);
+}
+
+const char *hp_snapshot(struct hp_run *run, const char *path)
+{
+    OWN_CODE;
+    return pipeline_snapshot(run, path);
+}

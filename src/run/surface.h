@@ -1,0 +1,85 @@
+/*
+ * All that Lua sees of C. The build runs this header through the preprocessor and embeds the
+ * result as the ffi.cdef text, so the two cannot drift apart.
+ *
+ * Nothing here takes a lua_State or calls back into Lua. A function that fails returns -1 or
+ * NULL, and hp_failure() says why. Lua checks what scripts pass before it gets here.
+ */
+#pragma once
+
+#include "bpf/surface.h"
+#include "run/fed_surface.h"
+#include "script/surface.h"
+#include "stream/state.h"
+#include "symbols/frame.h"
+
+struct hp_counts {
+    uint64_t samples, dropped, lost, skipped;
+};
+
+/* Lua only reads these. */
+struct hp_run_info {
+    struct hp_stream *stream;
+    bool has_kernel;
+    bool live; /* what scripts are told, which a spec may choose */
+    bool has_switches;
+    bool describing;     /* scripts are loaded only to learn their options */
+    int32_t target_pid;  /* zero when there is none */
+    int32_t exit_status; /* the workload's; -1 when it has none */
+    const char *output;  /* NULL when no file is written */
+    struct hp_bpf *bpf;
+    struct hp_poller *poller; /* NULL without a kernel */
+    struct hp_counts counts;
+    uint64_t backlog; /* in bytes */
+};
+
+struct hp_event_request {
+    const char *spec;
+    const char *name, *filter, *call_graph; /* NULL when not given */
+    uint64_t period, frequency;             /* zero when not given */
+};
+
+struct hp_event_info {
+    const char *name;
+    const struct hp_field *fields;
+    int32_t field_count;
+    bool has_time, has_ip, has_addr, has_period;
+    bool is_hidden, is_tracking;
+};
+
+struct hp_indexes {
+    const int32_t *items;
+    int32_t count;
+};
+
+/* Never defined: lua/hookperf/runtime/sample.lua gives pointers to these their behaviour. */
+struct hp_view;
+struct hp_fields_view;
+
+const struct hp_run_info *hp_run_info(struct hp_run *run);
+double hp_wall_clock(struct hp_run *run);
+
+/* What these return is valid until the next call of any of them. */
+const struct hp_indexes *hp_event_add(struct hp_run *run, const struct hp_event_request *request);
+const struct hp_event_info *hp_event_info(struct hp_run *run, int32_t index);
+const struct hp_frame *hp_locate(struct hp_run *run, uint64_t address, int32_t pid, bool kernel);
+/* `addresses` are a leaf and the return addresses above it. */
+const struct hp_frames *hp_locate_stack(struct hp_run *run, const uint64_t *addresses,
+                                        int32_t count, int32_t pid);
+const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample);
+const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id);
+
+uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample);
+bool hp_is_kernel_address(struct hp_run *run, uint64_t address);
+const char *hp_comm(struct hp_run *run, int32_t tid);
+const char *hp_syscall_name(struct hp_run *run, int32_t number);
+bool hp_event_matches(struct hp_run *run, int32_t index, const char *pattern);
+void hp_event_release(struct hp_run *run, int32_t index);
+
+void hp_stop(struct hp_run *run, int32_t status);
+void hp_pause(struct hp_run *run, bool paused);
+/* Brings the counts up to date with the samples before `end` in the batch. */
+void hp_commit(struct hp_run *run, int32_t end);
+int hp_keep_last(struct hp_run *run, const char *window);
+bool hp_keeps_window(struct hp_run *run);
+const char *hp_snapshot(struct hp_run *run, const char *path);

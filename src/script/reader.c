@@ -1,0 +1,95 @@
+/* Finds and reads a script, for -s, --lua, .load and .reload alike. */
+#include "base/embedded.h"
+#include "base/files.h"
+#include "base/own_code.h"
+#include "base/text.h"
+#include "bpf/compile/compile.h"
+#include "bpf/compile/lua_section.h"
+#include "script/shipped.h"
+#include "script/surface.h"
+
+static int read_inline(struct hp_script *script, const char *code, struct buffer *source)
+{
+    script->path = xstrdup("--lua");
+    script->directory = realpath(".", NULL) ?: xstrdup(".");
+    buffer_printf(source, "%s", code);
+    return 0;
+}
+
+static int read_shipped(struct hp_script *script, const char *name, struct buffer *source)
+{
+    const struct embedded_file *file = shipped_find(name);
+
+    if (!file)
+        return -1;
+    script->path = xstrdup(basename(file->name));
+    script->directory = xstrdup(EMBEDDED_HOOKS);
+    buffer_append(source, file->bytes, embedded_size(file));
+    return 0;
+}
+
+/* The script of a BPF object is the Lua in it, which replaces the file's contents in `source`. */
+static int read_object(struct hp_script *script, struct buffer *source)
+{
+    AUTO_BUFFER struct buffer image = *source;
+    AUTO_FREE char *c_path = NULL;
+    bool is_c = ends_with(script->object, ".c");
+
+    *source = (struct buffer){0};
+    if (is_c &&
+        compile(&(struct compilation){.directory = script->directory, .path = script->object},
+                &image))
+        return -1;
+    if (lua_section_read(image.bytes, image.size, source, &c_path))
+        return fail_within("cannot load %s", script->path);
+    script->source_path = c_path && !is_c ? xstrdup(c_path) : NULL;
+    return 0;
+}
+
+static int read_file(struct hp_script *script, const char *path, struct buffer *source)
+{
+    if (file_read(path, source))
+        return fail("cannot read the script %s: %m; give the path of a Lua file or a BPF object",
+                    path);
+    script->path = xstrdup(path);
+    /* A script from a pipe, as in -s <(...), has no file or directory of its own. */
+    script->file = realpath(path, NULL);
+
+    const char *file = script->file ?: "/dev/null/";
+    const char *name = strrchr(file, '/') + 1;
+
+    script->directory = xstrndup(file, name - 1 - file);
+    if (!ends_with(name, ".c") && !ends_with(name, ".o"))
+        return 0;
+    script->object = xstrdup(name);
+    return read_object(script, source);
+}
+
+struct hp_script *hp_script_read(const char *text, bool is_inline)
+{
+    OWN_CODE;
+    struct hp_script *script = xzalloc(sizeof(*script));
+    struct buffer source = {0};
+    int result = (is_inline               ? read_inline
+                  : shipped_is_name(text) ? read_shipped
+                                          : read_file)(script, text, &source);
+
+    script->source = source.bytes ?: xstrdup("");
+    script->size = source.size;
+    if (result == 0)
+        return script;
+    hp_script_free(script);
+    return NULL;
+}
+
+void hp_script_free(struct hp_script *script)
+{
+    OWN_CODE;
+    free(script->path);
+    free(script->directory);
+    free(script->file);
+    free(script->source);
+    free(script->object);
+    free(script->source_path);
+    free(script);
+}
