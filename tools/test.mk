@@ -1,6 +1,6 @@
 # The specs, on this kernel and on Debian's, and the programs that they record.
 
-SPEC ?= $(filter-out spec/consumers spec/released,$(wildcard spec/*))
+SPEC ?= $(filter-out spec/consumers spec/languages spec/released,$(wildcard spec/*))
 
 workload_sources := $(wildcard spec/workloads/*.c spec/workloads/*.cc)
 workloads := $(patsubst spec/%,$(BUILD)/%,$(basename $(workload_sources)))
