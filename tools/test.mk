@@ -1,6 +1,7 @@
-# The specs, on this kernel and on Debian's, and the programs that they record.
+# The specs, on this kernel and in the guests, and the programs that they record.
 
 SPEC ?= $(filter-out spec/consumers spec/languages spec/released,$(wildcard spec/*))
+TAG = $*
 
 workload_sources := $(wildcard spec/workloads/*.c spec/workloads/*.cc)
 workloads := $(patsubst spec/%,$(BUILD)/%,$(basename $(workload_sources)))
@@ -15,17 +16,18 @@ pure_objects = $(filter $(addprefix $(BUILD)/src/,base/% stream/% events/% elf/b
 spec_environment = HOOKPERF_BUILD=$(BUILD) HOOKPERF_BINARY='$(abspath $(BUILD))/hookperf' \
 	HOOKPERF_SPEC_CACHE='$(abspath $(BUILD))/spec-cache'
 
-.PHONY: test test-guest workloads
+.PHONY: test test-guest test-oldest workloads
 
 test:
 	@tools/packages install build test
 	@$(MAKE) $(submake_flags) all workloads $(unit_tests)
 	@$(spec_environment) JOBS=$(JOBS) tools/run-specs $(BUILD)/results.tsv $(SPEC)
 
-test-guest:
+# Each runs the specs that have its name as their tag. TAG= runs all the specs of SPEC.
+test-guest test-oldest: test-%:
 	@tools/packages install build test guest
 	@$(MAKE) $(submake_flags) all workloads
-	@$(spec_environment) spec/guest/run $(BUILD)/results-guest.tsv $(SPEC)
+	@$(spec_environment) spec/guest/run $* '$(TAG)' $(BUILD)/results-$*.tsv $(SPEC)
 
 workloads: $(workloads)
 	@:

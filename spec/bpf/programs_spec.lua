@@ -13,7 +13,7 @@ describe("a BPF program and its script", function()
     return support.passed(box, box:run(launcher or {}, words, support.getppid(calls)))
   end
 
-  it("share a map from record_start to record_end, and write no file #guest", function()
+  it("share a map from record_start to record_end, and write no file #guest #oldest", function()
     passes([[
       local obj = load("total", { rodata = { weight = 3 } })
       hp.on("record_start", function() obj.maps.step:set(0, 2 ^ 40 + 1) end)

@@ -26,7 +26,7 @@ describe("hp_is_target()", function()
     return process.pid, process:output():match "%d+"
   end
 
-  it("is true in threads and children, and not in a bystander #guest", function()
+  it("is true in threads and children, and not in a bystander #guest #oldest", function()
     local record = counting [[
       local obj = load "target"
       hp.every(0.001, function()
@@ -67,7 +67,7 @@ describe("hp_is_target()", function()
     expect.output("10\n", box:run(record, "-t", (select(2, start_family()))))
   end)
 
-  it("is right inside a PID namespace #guest", function()
+  it("is right inside a PID namespace #guest #oldest", function()
     needs.root()
     local record, unshare = counting(), { "unshare", "--pid", "--fork", "--mount-proc" }
     expect.output("1111\n", box:run(unshare, record, "--", family))
@@ -120,7 +120,7 @@ describe("hp_is_target()", function()
     assert.is_true(calls("-C", "0") < 5000)
   end)
 
-  it("is true in the cgroup of -G #guest", function()
+  it("is true in the cgroup of -G #guest #oldest", function()
     needs.guest()
     -- A cgroup gets the perf_event controller only once its parent has enabled some other.
     shell.write("/sys/fs/cgroup/cgroup.subtree_control", "+pids")

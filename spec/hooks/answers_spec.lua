@@ -67,7 +67,7 @@ describe("on a known workload", function()
     assert.is_false(box:exists "perf.data")
   end
 
-  it("offcpu finds a 100 ms sleep #guest", function()
+  it("offcpu finds a 100 ms sleep #guest #oldest", function()
     finds_the_sleep(sandbox.binary)
   end)
 
@@ -91,7 +91,7 @@ describe("on a known workload", function()
     assert.is_nil(result.stdout:find "bystander")
   end)
 
-  it("runqlat agrees with the scheduler's own account #guest", function()
+  it("runqlat agrees with the scheduler's own account #guest #oldest", function()
     needs.bpf()
     if not shell.exists "/proc/self/schedstat" then
       needs.excuse "needs a kernel with scheduler statistics"

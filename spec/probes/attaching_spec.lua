@@ -32,7 +32,7 @@ describe("attaching", function()
     return printed(run(programs, #sections, probed("seek", "call", "sell")))
   end
 
-  it("goes by each program's section #guest", function()
+  it("goes by each program's section #guest #oldest", function()
     assert.equal("1 1 222 222 1 1 1\n", counts({
       "tp_btf/sched_process_exit", "raw_tp/sched_process_exit", "tp/syscalls/sys_enter_lseek",
       "uprobe/./probed:user_lseek", "uretprobe/./probed:handle", "usdt/./probed:shop:packed",
@@ -50,7 +50,7 @@ describe("attaching", function()
     ]]))
   end)
 
-  it("takes kprobes, fentry and fexit, and retargets them #guest", function()
+  it("takes kprobes, fentry and fexit, and retargets them #guest #oldest", function()
     needs.guest()
     assert.equal("222 222 222 222 222 222 444 222\n", counts({
       "kprobe/null_lseek", "kretprobe/null_lseek", "ksyscall/lseek", "fentry/null_lseek",

@@ -44,7 +44,7 @@ describe("a BPF filter", function()
     assert.equal(56, box:perf_count())
   end
 
-  it("keeps 56 of 111 calls on a tracepoint, whatever else runs #guest", function()
+  it("keeps 56 of 111 calls on a tracepoint, whatever else runs #guest #oldest", function()
     keeps_every_other_call(POLL, {})
   end)
 
@@ -76,12 +76,12 @@ describe("a BPF filter", function()
     expect.contains(box:perf "script", "offset=108 orig=0")
   end
 
-  it("keeps 28 of 222 seeks by the arguments of a kernel function #guest", function()
+  it("keeps 28 of 222 seeks by the arguments of a kernel function #guest #oldest", function()
     needs.kprobes()
     keeps_28_seeks "func=null_lseek"
   end)
 
-  it("keeps 28 of 222 seeks by the arguments of a user function #guest", function()
+  it("keeps 28 of 222 seeks by the arguments of a user function #guest #oldest", function()
     keeps_28_seeks "exec=./probed;func=user_lseek"
   end)
 
@@ -146,7 +146,7 @@ describe("a BPF filter", function()
     assert.equal(0, box:perf_count())
   end)
 
-  it("judges the samples of a sampling event, in children too #guest", function()
+  it("judges the samples of a sampling event, in children too #guest #oldest", function()
     local event = filter("page-faults/period=1/", "void *ctx", "return add(0, 1) % 3UL ? 0 : 2;")
     local command = { "taskset", "-c", "0", "sh", "-c", "./probed; true" }
     local run = box:record(event, slots(1), "--", command)

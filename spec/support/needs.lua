@@ -85,7 +85,7 @@ needs.stacks_in_perf = need("a perf that may record stacks", function()
 end)
 
 -- For what touches the whole machine: system-wide recording, sysctl, CPU hot-plug.
--- The spec also needs the tag #guest, or the guest never runs it.
+-- The spec also needs a guest's tag, such as #guest, or no guest runs it.
 needs.guest = need("the guest kernel (make test-guest)", in_guest)
 
 -- For what emulation would distort, such as rates and deadlines.
