@@ -15,7 +15,7 @@ LIBRARIES := luajit libbpf libelf libdw libzstd libedit zlib
 
 # Expanded late, because `make test` may install the libraries after this file is read.
 library_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
-source_flags = -std=gnu11 -D_GNU_SOURCE -DHOOKPERF_VERSION='"$(VERSION)"' -Isrc -I$(GENERATED) \
+source_flags = -std=gnu11 -D_GNU_SOURCE -DHOOKPERF_VERSION='"$(VERSION)"' -Isrc \
 	$(library_flags) $(CPPFLAGS)
 warnings := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes $(if $(WERROR),-Werror)
 sanitizers := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
@@ -27,7 +27,6 @@ link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
 bpf_sources := $(sort $(shell find src hooks -name '*.bpf.c'))
 sources := $(filter-out $(bpf_sources),$(sort $(shell find src -name '*.c')))
 objects := $(sources:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o
-syscall_lists := $(GENERATED)/syscalls_x86_64.inc $(GENERATED)/syscalls_aarch64.inc
 embedded := $(sort $(shell find lua hooks -name '*.lua')) $(wildcard include/*.h) \
 	$(GENERATED)/surface.cdef $(bpf_sources:%.c=$(GENERATED)/%.o)
 
@@ -42,18 +41,16 @@ all: $(BUILD)/hookperf
 $(BUILD)/hookperf: $(objects)
 	$(call step,LINK) $(CC) $(code_flags) -o $@ $^ $(link_flags)
 
-$(BUILD)/%.o: %.c Makefile | $(syscall_lists)
+$(BUILD)/%.o: %.c Makefile
 	$(call step,CC) $(CC) $(source_flags) $(warnings) $(code_flags) -MMD -MP -c -o $@ $<
 
+# From v3 on, which is the default of newer clangs, an atomic addition takes Linux 5.12.
 $(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h hooks/*/*.h)
-	$(call step,BPF) $(CLANG) -target bpf -O2 -g -Wall -Wextra -Iinclude \
+	$(call step,BPF) $(CLANG) -target bpf -mcpu=v2 -O2 -g -Wall -Wextra -Iinclude \
 		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<
 
 $(GENERATED)/surface.cdef: src/run/surface.h
 	$(call step,CDEF) $(CC) -E -P -w -nostdinc -DHP_CDEF -Isrc -MMD -MP -MT $@ -MF $@.d -o $@ $<
-
-$(GENERATED)/syscalls_%.inc: tools/syscall-names
-	$(call step,GEN) CC='$(CC)' tools/syscall-names $* > $@
 
 $(GENERATED)/embedded.o: tools/embed $(embedded)
 	$(call step,EMBED) tools/embed $(GENERATED) $(embedded) | \

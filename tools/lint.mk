@@ -44,6 +44,6 @@ announce = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;)
 
 # One file a run, because clang-tidy 14 misreads va_list in every file after its first.
 # Without carets, it does not count aloud the warnings that it hid in system headers.
-$(BUILD)/tidy/%.ok: % $(tidy_inputs) | $(syscall_lists)
+$(BUILD)/tidy/%.ok: % $(tidy_inputs)
 	$(call step,TIDY) clang-tidy --quiet $< -- -fno-caret-diagnostics \
 		$(if $(filter src/%,$<),$(source_flags) $(warnings),$(workload_flags)) && touch $@

@@ -16,4 +16,4 @@ toolchain:
 		echo "On Debian, 'tools/packages install build' installs them."; \
 		exit 1; } >&2
 
-$(objects) $(syscall_lists) $(filter $(GENERATED)/%,$(embedded)): | toolchain
+$(objects) $(filter $(GENERATED)/%,$(embedded)): | toolchain

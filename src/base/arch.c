@@ -5,24 +5,6 @@
 
 #include "base/memory.h"
 
-/* tools/syscall-names makes these lists from the kernel's headers. */
-static const char *const x86_64_syscalls[] = {
-#include "syscalls_x86_64.inc"
-};
-
-static const char *const aarch64_syscalls[] = {
-#include "syscalls_aarch64.inc"
-};
-
-const char *arch_syscall_name(const char *arch, long number)
-{
-    if (strcmp(arch, "x86_64") == 0 && (size_t)number < COUNT_OF(x86_64_syscalls))
-        return x86_64_syscalls[number];
-    if (strcmp(arch, "aarch64") == 0 && (size_t)number < COUNT_OF(aarch64_syscalls))
-        return aarch64_syscalls[number];
-    return NULL;
-}
-
 const struct arch_registers *arch_registers(const char *arch)
 {
     static const struct arch_registers x86_64 = {
