@@ -58,13 +58,21 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b)
     return memcmp(a->bytes, b->bytes, BUILD_ID_MAX) == 0;
 }
 
+struct build_id_text build_id_text(const struct build_id *id)
+{
+    struct build_id_text hex = {""};
+
+    for (size_t i = 0; i < id->size; i++)
+        sprintf(hex.text + 2 * i, "%02x", id->bytes[i]);
+    return hex;
+}
+
 struct build_id_path build_id_path(const struct build_id *id)
 {
-    struct build_id_path path = {".build-id/"};
-    char *end = path.text + strlen(path.text);
+    struct build_id_text hex = build_id_text(id);
+    struct build_id_path path;
 
-    for (int i = 0; i < id->size; i++)
-        end += sprintf(end, i == 0 ? "%02x/" : "%02x", id->bytes[i]);
+    snprintf(path.text, sizeof(path.text), ".build-id/%.2s/%s", hex.text, hex.text + 2);
     return path;
 }
 

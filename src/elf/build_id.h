@@ -15,6 +15,13 @@ struct build_id build_id_from(const void *bytes, size_t size);
 struct build_id build_id_of_notes_file(const char *path);
 bool build_id_equal(const struct build_id *a, const struct build_id *b);
 
+struct build_id_text {
+    char text[2 * BUILD_ID_MAX + 1];
+};
+
+/* In hexadecimal. */
+struct build_id_text build_id_text(const struct build_id *id);
+
 struct build_id_path {
     char text[sizeof(".build-id//") + 2UL * BUILD_ID_MAX];
 };

@@ -4,6 +4,9 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "base/log.h"
+#include "elf/section.h"
+
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 
 static uint32_t checksum_of(int fd)
@@ -50,11 +53,10 @@ char *debug_file_find(const struct elf_file *binary, const char *path, const str
     AUTO_STRINGS string_list paths =
         list_debug_files(path, roots, id, dwelf_elf_gnu_debuglink(binary->elf, &checksum));
     char *chosen = NULL;
-    GElf_Shdr header;
 
     *found = (struct elf_file){0};
     array_each (candidate, &paths) {
-        if (elf_file_open(found, *candidate) && elf_file_section(found, section, &header) &&
+        if (elf_file_open(found, *candidate) && section_exists(found, section) &&
             (id->size ? build_id_equal(id, &found->build_id)
                       : checksum_of(found->fd) == checksum)) {
             chosen = xstrdup(*candidate);
@@ -63,4 +65,79 @@ char *debug_file_find(const struct elf_file *binary, const char *path, const str
         elf_file_close(found);
     }
     return chosen;
+}
+
+void debug_places_resolve(const struct debug_places *places, const char *name, string_list *found)
+{
+    if (*name == '/') {
+        array_each (root, &places->roots)
+            array_push(found, xformat("%s%s", *root, name));
+        return;
+    }
+    array_each (path, &places->paths)
+        array_push(found, xformat("%.*s%s", (int)(basename(*path) - *path), *path, name));
+}
+
+void debug_places_free(struct debug_places *places)
+{
+    string_list_free(&places->roots);
+    string_list_free(&places->paths);
+}
+
+/* The name of the shared file, and what identifies it. */
+struct shared_link {
+    struct section section;
+    const char *name; /* NULL if there is no link */
+    struct build_id id;
+};
+
+/* The standard's .debug_sup has a version and a flag before the name, and a size before the id. */
+static struct shared_link read_shared_link(const struct elf_file *file)
+{
+    bool is_standard = section_exists(file, ".debug_sup");
+    struct shared_link link = {
+        .section = section_read(file, is_standard ? ".debug_sup" : ".gnu_debugaltlink")};
+    size_t name_at = is_standard ? 3 : 0;
+
+    if (link.section.size <= name_at)
+        return link;
+
+    size_t id_at = name_at + strlen(link.section.bytes + name_at) + 1 + is_standard;
+    if (id_at < link.section.size) {
+        link.name = link.section.bytes + name_at;
+        link.id = build_id_from(link.section.bytes + id_at, link.section.size - id_at);
+    }
+    return link;
+}
+
+static bool is_shared_file(const struct elf_file *file, const struct build_id *id)
+{
+    struct shared_link own = read_shared_link(file);
+
+    free(own.section.bytes);
+    return build_id_equal(id, file->build_id.size ? &file->build_id : &own.id);
+}
+
+bool debug_file_find_shared(const struct elf_file *debug, const struct debug_places *places,
+                            struct elf_file *found)
+{
+    struct shared_link link = read_shared_link(debug);
+    AUTO_SECTION struct section section = link.section;
+    AUTO_STRINGS string_list paths = {0};
+
+    *found = (struct elf_file){0};
+    if (!link.name)
+        return false;
+
+    AUTO_FREE char *by_id = xformat(DEBUG_DIRECTORY "/%s.debug", build_id_path(&link.id).text);
+    debug_places_resolve(places, link.name, &paths);
+    debug_places_resolve(places, by_id, &paths);
+    debug_places_resolve(places, basename(link.name), &paths);
+    array_each (path, &paths) {
+        if (elf_file_open(found, *path) && is_shared_file(found, &link.id))
+            return true;
+        elf_file_close(found);
+    }
+    log_detail("inlined frames will be missing: %s, which dwz made, cannot be found", link.name);
+    return false;
 }

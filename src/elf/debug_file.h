@@ -11,3 +11,17 @@
  */
 char *debug_file_find(const struct elf_file *binary, const char *path, const string_list *roots,
                       const char *section, struct elf_file *found);
+
+/* Where to look for the further files that DWARF refers to. */
+struct debug_places {
+    string_list roots; /* as above */
+    string_list paths; /* those that the binary and its debug file have, or may have */
+};
+
+/* Appends where `name` may be: under each root if it is absolute, or else beside each path. */
+void debug_places_resolve(const struct debug_places *places, const char *name, string_list *found);
+void debug_places_free(struct debug_places *places);
+
+/* Opens the file to which dwz has moved what `debug` has in common with other debug files. */
+bool debug_file_find_shared(const struct elf_file *debug, const struct debug_places *places,
+                            struct elf_file *found);

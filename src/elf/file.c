@@ -31,7 +31,9 @@ bool elf_file_open(struct elf_file *file, const char *path)
     elf_version(EV_CURRENT);
     if (file->fd >= 0)
         file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
-    return identify(file);
+    if (identify(file))
+        file->path = xstrdup(path);
+    return file->elf;
 }
 
 struct build_id build_id_of_file(const char *path, uint64_t inode)
@@ -45,6 +47,7 @@ bool elf_file_open_image(struct elf_file *file, const void *image, size_t size)
 {
     /* A copy, because libelf may write to its image. */
     *file = (struct elf_file){.fd = -1, .image = memcpy(xzalloc(size), image ?: "", size)};
+    file->image_size = size;
     elf_version(EV_CURRENT);
     file->elf = elf_memory(file->image, size);
     return identify(file);
@@ -71,6 +74,7 @@ void elf_file_close(struct elf_file *file)
 {
     elf_file_detach(file);
     elf_end(file->elf);
+    free(file->path);
     free(file->image);
     *file = (struct elf_file){0};
 }
@@ -87,4 +91,16 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
             return section;
     }
     return NULL;
+}
+
+uint64_t elf_file_code_start(const struct elf_file *file)
+{
+    uint64_t lowest = UINT64_MAX;
+    GElf_Shdr header;
+
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_EXECINSTR))
+            lowest = MIN(lowest, header.sh_addr);
+    }
+    return lowest;
 }

@@ -9,7 +9,9 @@
 struct elf_file {
     Elf *elf;
     int fd;      /* negative when there is none */
+    char *path;  /* likewise NULL */
     void *image; /* what `elf` reads instead */
+    size_t image_size;
     uint64_t inode;
     struct build_id build_id;
     unsigned machine;
@@ -28,5 +30,7 @@ void elf_file_close(struct elf_file *file);
 
 /* NULL if the file has no such section, or has left out its contents. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
+/* The lowest address that any code was linked for. */
+uint64_t elf_file_code_start(const struct elf_file *file);
 /* Unknown unless the file at `path` is still the one with that inode. */
 struct build_id build_id_of_file(const char *path, uint64_t inode);

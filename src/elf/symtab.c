@@ -1,9 +1,8 @@
 #include "elf/symtab.h"
 
-#include <libiberty/demangle.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "elf/demangle.h"
 
 #define PAGE 4096
 
@@ -57,24 +56,17 @@ void symtab_sort(struct symtab *symtab, uint64_t reach)
     }
 }
 
-/* C++ and Rust names lose their parameters and hashes, as in perf. */
+/* The mangled name is kept, after the plain one. */
 static void demangle(struct symtab *symtab, struct symbol *symbol)
 {
-    const char *name = symtab->names.bytes + symbol->name;
-
-    if (!starts_with(name, "_Z") && !starts_with(name, "_R"))
-        return;
-
-    const char *suffix = ends_with(name, "@plt") ? "@plt" : "";
-    AUTO_FREE char *mangled = xstrndup(name, strlen(name) - strlen(suffix));
-    /* Rust first: its older names are valid C++ too. */
-    AUTO_FREE char *plain =
-        rust_demangle(mangled, DMGL_NO_OPTS) ?: cplus_demangle_v3(mangled, DMGL_NO_OPTS);
+    AUTO_FREE char *plain = demangle_name(symtab->names.bytes + symbol->name);
 
     if (plain) {
-        AUTO_FREE char *shown = xformat("%s%s", plain, suffix);
+        AUTO_FREE char *mangled = xstrdup(symtab->names.bytes + symbol->name);
 
-        symbol->name = add_name(symtab, shown);
+        symbol->name = add_name(symtab, plain);
+        symbol->was_mangled = true;
+        add_name(symtab, mangled);
     }
 }
 
@@ -108,19 +100,32 @@ static void resolve_aliases(struct symtab *symtab, struct symbol *last)
     last->is_resolved = true;
 }
 
-struct name symtab_find(struct symtab *symtab, uint64_t address)
+const struct symbol *symtab_symbol(struct symtab *symtab, uint64_t address)
 {
     size_t low = array_partition(symbol, &symtab->symbols, symbol->start <= address);
 
     if (low == 0)
-        return (struct name){0};
+        return NULL;
 
     struct symbol *symbol = &symtab->symbols.items[low - 1];
     if (!symbol->is_resolved)
         resolve_aliases(symtab, symbol);
-    if (address - symbol->start >= symbol->size)
-        return (struct name){0};
-    return (struct name){symtab->names.bytes + symbol->name, address - symbol->start};
+    return address - symbol->start < symbol->size ? symbol : NULL;
+}
+
+struct name symtab_find(struct symtab *symtab, uint64_t address)
+{
+    const struct symbol *symbol = symtab_symbol(symtab, address);
+
+    return symbol ? (struct name){symtab->names.bytes + symbol->name, address - symbol->start}
+                  : (struct name){0};
+}
+
+const char *symtab_mangled_name(const struct symtab *symtab, const struct symbol *symbol)
+{
+    const char *name = symtab->names.bytes + symbol->name;
+
+    return symbol->was_mangled ? name + strlen(name) + 1 : name;
 }
 
 void symtab_free(struct symtab *symtab)

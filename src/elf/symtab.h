@@ -17,6 +17,7 @@ struct symbol {
     uint32_t name;    /* an offset in `names` */
     uint8_t binding;  /* enum binding */
     bool is_resolved; /* it has been chosen among its aliases, and demangled */
+    bool was_mangled;
 };
 
 struct symtab {
@@ -34,4 +35,7 @@ void symtab_add(struct symtab *symtab, const char *name, struct symbol symbol);
 /* Call once, after the last symtab_add(). No symbol without a size gets more than `reach`. */
 void symtab_sort(struct symtab *symtab, uint64_t reach);
 struct name symtab_find(struct symtab *symtab, uint64_t address);
+/* NULL if none covers the address. */
+const struct symbol *symtab_symbol(struct symtab *symtab, uint64_t address);
+const char *symtab_mangled_name(const struct symtab *symtab, const struct symbol *symbol);
 void symtab_free(struct symtab *symtab);

@@ -1,6 +1,9 @@
 #include "symbols/binary.h"
 
+#include "elf/debug_info.h"
+#include "elf/dwarf_view.h"
 #include "elf/symbols.h"
+#include "elf/unwind_ranges.h"
 
 /* A part that is read from the file. If that is missing, another process may yet lead to it. */
 struct part {
@@ -19,8 +22,14 @@ struct binary {
     Dwarf_CFI *eh_frame;
 
     struct part debug_frames;
-    struct elf_file debug_file;
-    Dwarf *dwarf;
+    struct dwarf_sections debug_frame;
+    struct dwarf_view debug_frame_view;
+
+    struct part source;
+    struct build_id build_id;
+    unwind_ranges ranges;
+    struct debug_info *debug_info;
+    struct table places; /* by offset */
 
     struct table rules; /* by offset */
 };
@@ -42,8 +51,11 @@ void binary_free(void *object)
             free(slot->value);
     }
     table_free(&binary->rules);
-    dwarf_end(binary->dwarf);
-    elf_file_close(&binary->debug_file);
+    table_free_values(&binary->places);
+    debug_info_free(binary->debug_info);
+    array_free(&binary->ranges);
+    dwarf_view_close(&binary->debug_frame_view);
+    dwarf_sections_free(&binary->debug_frame);
     dwarf_cfi_end(binary->eh_frame);
     elf_file_close(&binary->file);
     symtab_free(&binary->plt);
@@ -115,24 +127,76 @@ struct name binary_name(struct binary *binary, const struct search *search, uint
     return name.text ? name : symtab_find(&binary->functions, address);
 }
 
-/* Go, and C built without unwind tables, have only .debug_frame. libdw reads all DWARF with it. */
+/* Unless the open binary has the section, this opens a debug file that does in its place. */
+static bool turn_to(const struct search *search, struct elf_file *file, const char *section)
+{
+    struct elf_file debug;
+
+    if (section_exists(file, section))
+        return true;
+    search_debug_file(search, file, section, &debug);
+    elf_file_close(file);
+    *file = debug;
+    return file->elf;
+}
+
+static void load_source(struct binary *binary, const struct search *search)
+{
+    AUTO_ELF_FILE struct elf_file file = {0};
+
+    if (!begin_part(binary, &binary->source, search, &file))
+        return;
+    binary->build_id = file.build_id;
+    binary->ranges = unwind_ranges_read(&file);
+    if (turn_to(search, &file, ".debug_info"))
+        binary->debug_info = debug_info_new(&file, search_debug_places(search, &file));
+}
+
+static const char *mangled_name(struct binary *binary, uint64_t address)
+{
+    struct symtab *table = symtab_symbol(&binary->plt, address) ? &binary->plt : &binary->functions;
+    const struct symbol *symbol = symtab_symbol(table, address);
+
+    return symbol ? symtab_mangled_name(table, symbol) : NULL;
+}
+
+const struct place *binary_place(struct binary *binary, const struct search *search,
+                                 struct string_pool *names, uint64_t offset)
+{
+    struct place *place = table_get(&binary->places, offset);
+    AUTO_ARRAY source_frames frames = {0};
+    uint64_t address;
+
+    if (place)
+        return place;
+    load_names(binary, search);
+    load_source(binary, search);
+    if (!binary->source.loaded || !linked_address(binary, offset, &address))
+        return NULL;
+    if (binary->debug_info)
+        debug_info_find(binary->debug_info, address, &frames);
+    place = place_new(&frames, mangled_name(binary, address), names);
+
+    const struct address_range *range = unwind_ranges_find(&binary->ranges, address);
+    place->has_unwind_range = range && range->start <= address;
+    place->unwind_start = place->has_unwind_range ? offset - (address - range->start) : 0;
+    if (binary->build_id.size)
+        place->build_id = string_pool_intern(names, build_id_text(&binary->build_id).text);
+    table_put(&binary->places, offset, place);
+    return place;
+}
+
+/* Go, and C built without unwind tables, have only .debug_frame. */
 static Dwarf_CFI *debug_frame(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
-    GElf_Shdr header;
 
-    if (begin_part(binary, &binary->debug_frames, search, &file)) {
-        if (elf_file_section(&file, ".debug_frame", &header) ||
-            elf_file_section(&file, ".zdebug_frame", &header)) {
-            binary->debug_file = file;
-            file = (struct elf_file){0};
-        } else if (!search_debug_file(search, &file, ".debug_frame", &binary->debug_file)) {
-            return NULL;
-        }
-        binary->dwarf = dwarf_begin_elf(binary->debug_file.elf, DWARF_C_READ, NULL);
-        elf_file_detach(&binary->debug_file);
+    if (begin_part(binary, &binary->debug_frames, search, &file) &&
+        turn_to(search, &file, ".debug_frame")) {
+        binary->debug_frame = dwarf_sections_read(&file, DWARF_FRAME, DWARF_FRAME, false);
+        binary->debug_frame_view = dwarf_view_open(&binary->debug_frame);
     }
-    return dwarf_getcfi(binary->dwarf);
+    return dwarf_getcfi(binary->debug_frame_view.dwarf);
 }
 
 const struct cfi_rule *binary_rule(struct binary *binary, const struct search *search,

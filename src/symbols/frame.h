@@ -11,6 +11,18 @@ struct hp_frame {
     const char *dso;    /* likewise */
     uint32_t key; /* equal in frames that are sure to be equal; zero where that is not known */
     bool kernel;
+
+    /* Only in frames that were asked for with their source. What is unknown is zero. */
+    bool inlined;   /* into the next frame, whose address and offsets it has */
+    bool generated; /* by a JIT compiler */
+    bool has_function_start;
+    uint32_t line;
+    const char *file;
+    const char *signature;   /* of a C++ function: the symbol with its parameters */
+    const char *build_id;    /* in hexadecimal */
+    uint64_t file_offset;    /* of `addr`, in the dso */
+    uint64_t function_start; /* likewise */
+    uint64_t map_start, map_end, map_offset;
 };
 
 struct hp_frames {

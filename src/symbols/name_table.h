@@ -6,8 +6,9 @@
 
 struct name_table {
     struct string_pool strings;
-    struct table frames; /* by process and address */
-    struct table stacks; /* of struct hp_frames, by id */
+    struct table frames;  /* by process and address */
+    struct table stacks;  /* of struct hp_frames, by id, with their inlined frames */
+    struct table sources; /* likewise, by address: its inlined frames and its own */
     /* Of the latest sample. */
     const char *comm;
     uint32_t stack_id;

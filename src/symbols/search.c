@@ -172,3 +172,17 @@ bool search_debug_file(const struct search *search, const struct elf_file *binar
     free(debug_file_find(binary, path, &roots, section, file));
     return file->elf;
 }
+
+struct debug_places search_debug_places(const struct search *search, const struct elf_file *debug)
+{
+    struct debug_places places = {.roots = list_roots(search)};
+    AUTO_FREE char *path = path_of(search->dso);
+    /* A name under .build-id is often a link, and relative names start from its target. */
+    char *target = debug->path ? realpath(debug->path, NULL) : NULL;
+
+    if (target)
+        array_push(&places.paths, target);
+    array_each (root, &places.roots)
+        array_push(&places.paths, xformat("%s%s", *root, path));
+    return places;
+}

@@ -17,6 +17,8 @@ struct symbolizer {
     struct cache binaries; /* by the dso's index */
     struct cache jit_maps; /* by the process's serial */
     struct kernel *kernel;
+    struct table sources_by_key; /* of frame_list: those of a frame that has a key */
+    uint32_t source_keys;
     struct string_pool names; /* because the tables that they come from may move or go */
 };
 
@@ -29,6 +31,8 @@ struct location location_in(const struct space *space, uint64_t address, bool ke
         location.dso = mapping->dso;
         location.file_offset =
             mapping->dso->anonymous ? address : address - mapping->start + mapping->offset;
+        location.map_start = mapping->start;
+        location.map_end = mapping->end;
         location.process = space->process;
     }
     return location;
@@ -49,6 +53,9 @@ void symbolizer_free(struct symbolizer *symbolizer)
     cache_free(&symbolizer->binaries);
     cache_free(&symbolizer->jit_maps);
     kernel_free(symbolizer->kernel);
+    table_each (slot, &symbolizer->sources_by_key)
+        array_free((frame_list *)slot->value);
+    table_free_values(&symbolizer->sources_by_key);
     string_pool_free(&symbolizer->names);
     free(symbolizer);
 }
@@ -132,6 +139,86 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
     frame.symbol = string_pool_intern(&symbolizer->names, name.text);
     frame.offset = name.text ? name.offset + location->is_return_address : location->file_offset;
     return frame;
+}
+
+static void add_mapping(struct symbolizer *symbolizer, const struct location *location,
+                        struct hp_frame *frame)
+{
+    const struct build_id *id = sources_build_id(symbolizer->sources, location->dso);
+
+    frame->build_id = id ? string_pool_intern(&symbolizer->names, build_id_text(id).text) : NULL;
+    frame->file_offset = location->file_offset;
+    frame->map_start = location->map_start;
+    frame->map_end = location->map_end;
+    frame->map_offset = location->file_offset - (location->address - location->map_start);
+    frame->has_function_start = frame->symbol;
+    frame->function_start = frame->symbol ? location->file_offset - frame->offset : 0;
+}
+
+static const struct place *place_of(struct symbolizer *symbolizer, const struct location *location)
+{
+    struct binary *binary = location->kernel ? NULL : binary_at(symbolizer, location);
+    struct search search = {symbolizer->sources, location->dso, location->process};
+
+    return binary ? binary_place(binary, &search, &symbolizer->names,
+                                 location->file_offset - location->is_return_address)
+                  : NULL;
+}
+
+static void describe(struct symbolizer *symbolizer, const struct location *location,
+                     frame_list *frames)
+{
+    struct hp_frame own = symbolizer_name(symbolizer, location);
+    const struct place *place = place_of(symbolizer, location);
+
+    own.key = 0;
+    own.generated = location->dso && location->dso->anonymous;
+    if (location->dso && !own.generated)
+        add_mapping(symbolizer, location, &own);
+    if (!place) {
+        array_push(frames, own);
+        return;
+    }
+    own.build_id = own.build_id ?: place->build_id;
+    if (!own.symbol && place->has_unwind_range) {
+        own.has_function_start = true;
+        own.function_start = place->unwind_start;
+    }
+    for (size_t i = 0; i < place->count; i++) {
+        const struct place_frame *source = &place->frames[i];
+        struct hp_frame frame = own;
+
+        frame.inlined = i + 1 < place->count;
+        frame.symbol = frame.inlined ? source->symbol : own.symbol;
+        frame.signature = source->signature;
+        frame.file = source->file;
+        frame.line = source->line;
+        array_push(frames, frame);
+    }
+}
+
+/* A frame with a key is in many kept stacks. Its source is kept too, under keys of its own. */
+void symbolizer_source(struct symbolizer *symbolizer, const struct location *location,
+                       frame_list *frames)
+{
+    uint32_t key = location->known ? location->known->key : 0;
+
+    if (!key) {
+        describe(symbolizer, location, frames);
+        return;
+    }
+
+    frame_list *kept = table_get(&symbolizer->sources_by_key, key);
+    if (!kept) {
+        table_put(&symbolizer->sources_by_key, key, kept = xzalloc(sizeof(*kept)));
+        describe(symbolizer, location, kept);
+        kept->capacity = kept->count;
+        kept->items = xrealloc(kept->items, kept->count * sizeof(*kept->items));
+        array_each (frame, kept)
+            frame->key = ++symbolizer->source_keys;
+    }
+    array_each (frame, kept)
+        array_push(frames, *frame);
 }
 
 const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer)

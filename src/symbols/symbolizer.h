@@ -8,6 +8,7 @@
 struct location {
     uint64_t address;
     uint64_t file_offset;
+    uint64_t map_start, map_end;
     const struct dso *dso;        /* NULL where nothing is known to be mapped */
     const struct hp_frame *known; /* its names, if they were kept from an earlier time */
     struct process process;
@@ -18,12 +19,17 @@ struct location {
 /* `space` may be NULL. */
 struct location location_in(const struct space *space, uint64_t address, bool kernel);
 
+typedef ARRAY(struct hp_frame) frame_list;
+
 struct symbolizer;
 struct cfi_rule;
 
 struct symbolizer *symbolizer_new(const struct symbol_sources *sources);
 void symbolizer_free(struct symbolizer *symbolizer);
 struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct location *location);
+/* Appends a frame for each call that was inlined there, innermost first, and then its own. */
+void symbolizer_source(struct symbolizer *symbolizer, const struct location *location,
+                       frame_list *frames);
 /* Whether the name will be the same later, and quicker to get. If so, it prepares for that. */
 bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location);
 

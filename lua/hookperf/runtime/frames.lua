@@ -1,4 +1,5 @@
 --- Frames as scripts get them: plain tables that may be kept.
+local check = require "hookperf.base.check"
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 local new_table = require "table.new"
@@ -9,8 +10,31 @@ local new_table = require "table.new"
 ---@field offset hookperf.Int? from the start of the function; without one, in the file
 ---@field dso string? the path of the binary
 ---@field kernel boolean
+---@field inlined true? this and the rest only with `source = true`
+---@field file string?
+---@field line integer?
+---@field signature string? of a C++ function: the symbol with its parameters
+---@field generated true? whether a JIT compiler made the code
+---@field file_offset hookperf.Int? of `addr`, in the dso
+---@field function_start hookperf.Int? likewise; also known of most functions without a symbol
+---@field build_id string?
+---@field map_start hookperf.Int?
+---@field map_end hookperf.Int?
+---@field map_offset hookperf.Int? of `map_start`, in the dso
+
+---@class hookperf.StackOptions
+---@field source boolean? adds inlined calls, lines and mappings
 
 local frames = {}
+
+local OPTIONS = { source = "boolean" }
+
+---@param options hookperf.StackOptions?
+---@param call string such as "hp.stack"
+---@return boolean
+function frames.wants_source(options, call)
+  return type(options) ~= "nil" and check.options(options, OPTIONS, call).source == true
+end
 
 ---@param frame any a `struct hp_frame`
 ---@return hookperf.Frame
@@ -25,9 +49,44 @@ function frames.one(frame)
   }
 end
 
+---@param item any a `struct hp_frame`
+---@return hookperf.Frame
+local function with_source(item)
+  local frame = frames.one(item)
+  frame.inlined, frame.generated = item.inlined or nil, item.generated or nil
+  frame.file, frame.line = native.string(item.file), item.line > 0 and item.line or nil
+  frame.signature, frame.build_id = native.string(item.signature), native.string(item.build_id)
+  frame.function_start = item.has_function_start and int.unsigned(item.function_start) or nil
+  if item.map_end > 0 then
+    frame.map_start, frame.map_end = int.unsigned(item.map_start), int.unsigned(item.map_end)
+    frame.map_offset = int.unsigned(item.map_offset)
+  end
+  if item.map_end > 0 or item.file_offset > 0 then
+    frame.file_offset = int.unsigned(item.file_offset)
+  end
+  return frame
+end
+
+---@param frame table
+---@return any
+local function has_source(frame)
+  return frame.file_offset or frame.generated or frame.inlined or frame.file or frame.line
+    or frame.signature or frame.function_start or frame.build_id
+end
+
+---@param frame table
+---@param known hookperf.Frame
+local function set_source(frame, known)
+  frame.inlined, frame.generated = known.inlined, known.generated
+  frame.file, frame.line, frame.signature = known.file, known.line, known.signature
+  frame.file_offset, frame.function_start = known.file_offset, known.function_start
+  frame.map_start, frame.map_end = known.map_start, known.map_end
+  frame.map_offset, frame.build_id = known.map_offset, known.build_id
+end
+
 --- Thousands of kept stacks are made of a few hundred frames, whose strings are made only once.
----@type table<integer, hookperf.Frame>
-local by_key = {}
+---@type table<integer, hookperf.Frame>, table<integer, hookperf.Frame>
+local plain_by_key, source_by_key = {}, {}
 
 --- A metamethod could ask for another stack, over the one that is being copied.
 ---@param value any
@@ -38,30 +97,36 @@ end
 
 ---@param item any a `const struct hp_frame *`
 ---@param frame table? to fill, instead of a new one
+---@param source boolean?
 ---@return hookperf.Frame frame the script's own, to change as it likes
-local function copy_of(item, frame)
-  local known = by_key[item.key] or frames.one(item)
+local function copy_of(item, frame, source)
+  local by_key = source and source_by_key or plain_by_key
+  local known = by_key[item.key] or (source and with_source or frames.one)(item)
   if item.key > 0 then
     by_key[item.key] = known
   elseif not frame then
     return known
   end
-  frame = frames.is_plain(frame) and frame or new_table(0, 5)
+  frame = frames.is_plain(frame) and frame or new_table(0, source and 16 or 5)
   frame.addr, frame.offset, frame.kernel = known.addr, known.offset, known.kernel
   frame.symbol, frame.dso = known.symbol, known.dso
+  if source or has_source(frame) then
+    set_source(frame, known)
+  end
   return frame
 end
 
 ---@param list any a `const struct hp_frames *`, which may be NULL
 ---@param earlier hookperf.Frame[]? a result whose tables are to be used again
+---@param source boolean? whether the list was asked for with its source
 ---@return hookperf.Frame[]?
-function frames.list(list, earlier)
+function frames.list(list, earlier, source)
   if list == nil then
     return nil
   end
   local result = earlier or new_table(list.count, 0)
   for i = 1, list.count do
-    result[i] = copy_of(list.items[i - 1], result[i])
+    result[i] = copy_of(list.items[i - 1], result[i], source)
   end
   for i = #result, list.count + 1, -1 do
     result[i] = nil

@@ -75,6 +75,17 @@ end
 ---@field offset hookperf.Int?
 ---@field dso string?
 ---@field kernel boolean?
+---@field inlined boolean? this and the rest show only with `source = true`
+---@field file string?
+---@field line integer?
+---@field signature string?
+---@field generated boolean?
+---@field file_offset hookperf.Int?
+---@field function_start hookperf.Int?
+---@field build_id string?
+---@field map_start hookperf.Int?
+---@field map_end hookperf.Int?
+---@field map_offset hookperf.Int?
 
 ---@class hookperf.TestSample
 ---@field event string? by default, the script's first

@@ -74,7 +74,18 @@ local function checked(value, checkers, noun)
   return copy
 end
 
-local FRAME = { addr = unsigned, offset = unsigned, symbol = text, dso = text, kernel = boolean }
+local FRAME = {
+  addr = unsigned, offset = unsigned, symbol = text, dso = text, kernel = boolean,
+  inlined = boolean, file = text, line = id, signature = text, generated = boolean,
+  file_offset = unsigned, function_start = unsigned, build_id = text,
+  map_start = unsigned, map_end = unsigned, map_offset = unsigned,
+}
+
+--- What an inlined frame has in common with the function that it is in.
+local SHARED = {
+  "addr", "offset", "dso", "kernel", "generated", "file_offset", "function_start", "build_id",
+  "map_start", "map_end", "map_offset",
+}
 
 -- Where frames without an address are put, in user space and in the kernel.
 local FIRST_ADDRESS = { [false] = 0x7e0000000000, [true] = 0xffffffffe0000000ULL }
@@ -82,9 +93,13 @@ local FUNCTION_SIZE = 0x100
 local addresses, address_count = {}, 0
 
 ---@param frame table
+---@param inlined table[] the calls that are inlined there
 ---@return hookperf.Int?
-local function invent_address(frame)
-  local key = ("%s\0%s\0%s"):format(frame.symbol or "", frame.dso or "", frame.kernel)
+local function invent_address(frame, inlined)
+  local key = ("%s\0%s\0%s"):format(frame.dso or "", frame.kernel, frame.function_start)
+  for _, one in ipairs { frame, unpack(inlined) } do
+    key = ("%s\0%s\0%s\0%s"):format(key, one.signature or one.symbol or "", one.file, one.line)
+  end
   if not addresses[key] then
     addresses[key] = FIRST_ADDRESS[frame.kernel] + address_count * FUNCTION_SIZE
     address_count = address_count + 1
@@ -92,21 +107,54 @@ local function invent_address(frame)
   return int.normalize(addresses[key] + frame.offset)
 end
 
+---@param frame table
+---@param inlined table[]
+local function complete(frame, inlined)
+  frame.kernel, frame.offset = frame.kernel or false, frame.offset or 0
+  frame.addr = frame.addr or invent_address(frame, inlined)
+  for _, call in ipairs(inlined) do
+    for _, name in ipairs(SHARED) do
+      call[name] = call[name] or frame[name]
+    end
+  end
+end
+
 ---@param list any names or frames
 ---@return hookperf.Frame[]
 function members.frames(list)
-  local frames = {}
+  local frames, inlined = {}, {}
   for _ in pairs(check.type(list, "table", "a stack")) do
     local item = list[#frames + 1]
     if type(item) ~= "string" and type(item) ~= "table" then
       check.fail "a stack is a list of names or frames, leaf first"
     end
     local frame = checked(type(item) == "table" and item or { symbol = item }, FRAME, "frame")
-    frame.kernel, frame.offset = frame.kernel or false, frame.offset or 0
-    frame.addr = frame.addr or invent_address(frame)
     frames[#frames + 1] = frame
+    if frame.inlined then
+      inlined[#inlined + 1] = frame
+    else
+      complete(frame, inlined)
+      inlined = {}
+    end
+  end
+  if #inlined > 0 then
+    check.fail "a stack ends with an inlined frame; add the function that it was inlined into"
   end
   return frames
+end
+
+--- A stack as it is without `source = true`.
+---@param frames hookperf.Frame[]
+---@return hookperf.Frame[]
+function members.without_source(frames)
+  local plain = {}
+  for _, frame in ipairs(frames) do
+    plain[#plain + 1] = not frame.inlined and {
+      addr = frame.addr, offset = frame.offset, symbol = frame.symbol, dso = frame.dso,
+      kernel = frame.kernel,
+    } or nil
+  end
+  return plain
 end
 
 ---@type hookperf.Checker
@@ -138,7 +186,7 @@ local SAMPLE = {
 ---@return table
 function members.of_sample(given, target_pid)
   local sample = checked(given, SAMPLE, "sample")
-  local leaf = sample.stack and sample.stack[1] or {}
+  local leaf = members.without_source(sample.stack or {})[1] or {}
   return members.copy(sample, {
     pid = target_pid, tid = sample.pid or target_pid,
     ip = leaf.addr, symbol = leaf.symbol, dso = leaf.dso, kernel = leaf.kernel,

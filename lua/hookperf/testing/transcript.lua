@@ -41,7 +41,7 @@ hp.on("sample", function(s)
   local sample = setmetatable(s:copy(), nil) --[[@as table]]
   sample.offset = s.ip and hp.symbolize(s.ip, s.pid).offset
   if sample.stack_id and not stacks_sent[sample.stack_id] then
-    sample.stack, stacks_sent[sample.stack_id] = s:stack(), true
+    sample.stack, stacks_sent[sample.stack_id] = s:stack { source = true }, true
   end
   add("sample", sample)
 end, { event = "*" })

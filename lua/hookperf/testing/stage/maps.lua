@@ -19,7 +19,7 @@ local feeds = { emit = map_module.emit }
 function feeds.put_stack(map, id, stack)
   local frames = members.frames(stack)
   samples.add_frames(frames, 0)
-  map_module.put_stack(map, id, frames)
+  map_module.put_stack(map, id, members.without_source(frames))
 end
 
 ---@param name any

@@ -82,7 +82,10 @@ end
 ---@param frames hookperf.Frame[]
 ---@param id integer zero if they are no stack
 function samples.add_frames(frames, id)
-  local items = ffi.new("struct hp_frame[?]", #frames, frames)
+  local items = ffi.new("struct hp_frame[?]", #frames, frames) ---@type any
+  for i, frame in ipairs(frames) do
+    items[i - 1].has_function_start = frame.function_start ~= nil
+  end
   C.hp_fed_add_frames(run, ffi.new("struct hp_frames", items, #frames), id)
 end
 
@@ -94,7 +97,10 @@ local stack_ids, stack_keys, last_stack_id = {}, {}, 0
 function samples.add_stack(frames, id)
   local parts = {}
   for i, frame in ipairs(frames) do
-    parts[i] = { frame.addr, frame.offset, frame.kernel, frame.symbol or false, frame.dso or false }
+    parts[i] = {
+      frame.addr, frame.offset, frame.kernel, frame.symbol or false, frame.dso or false,
+      frame.inlined or false, frame.signature or false, frame.file or false, frame.line or false,
+    }
   end
   local key = buffer.encode(parts)
   id = id or stack_ids[key] or last_stack_id + 1

@@ -1,0 +1,340 @@
+#include "elf/debug_info.h"
+
+#include <dwarf.h>
+
+#include "base/table.h"
+#include "elf/split_dwarf.h"
+
+/* Bounds for damaged files: how deeply entries nest, and how many refer to one another in turn. */
+#define DEEPEST_NESTING 1024
+#define MOST_REFERENCES 16
+#define NO_CALL UINT32_MAX
+
+/* Some addresses of a unit, a function or an inlined call. */
+struct span {
+    uint64_t start, end;
+    uint32_t owner; /* an index */
+};
+
+typedef ARRAY(struct span) span_list;
+
+struct call {
+    void *entry;     /* as Dwarf_Die has it in `addr` */
+    uint32_t caller; /* an index, or NO_CALL */
+};
+
+struct function {
+    ARRAY(struct call) calls;
+    span_list spans; /* a call's come before those of the calls inside it */
+};
+
+struct unit {
+    Dwarf_Die root;
+    struct split_unit *split;
+    enum {
+        UNREAD,
+        OUTER_FUNCTIONS,
+        ALL_FUNCTIONS
+    } indexed;
+    ARRAY(void *) functions; /* their entries */
+    span_list spans;
+    uint64_t discarded_end; /* the lines below this address may be those of discarded code */
+};
+
+struct debug_info {
+    struct dwarf_sections sections, shared_sections;
+    struct dwarf_view view, shared; /* the latter is what dwz has moved to a file of its own */
+    struct dwarf_package package;
+    struct debug_places places;
+    uint64_t code_start;
+    ARRAY(struct unit) units;
+    span_list spans;
+    struct table functions; /* by the address of their entry */
+};
+
+/* A linker leaves the entries of code that it discards, with addresses from zero. */
+static bool add_spans(const struct debug_info *info, struct unit *unit, Dwarf_Die *entry,
+                      uint32_t owner, span_list *spans)
+{
+    size_t before = spans->count;
+    Dwarf_Addr base, start, end;
+
+    for (ptrdiff_t at = 0;
+         (at = unit->split ? split_unit_ranges(unit->split, entry, at, &base, &start, &end)
+                           : dwarf_ranges(entry, at, &base, &start, &end)) > 0;) {
+        if (start < info->code_start)
+            unit->discarded_end = MAX(unit->discarded_end, end);
+        else if (start < end)
+            array_push(spans, (struct span){start, end, owner});
+    }
+    return spans->count > before;
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+    const struct span *a = left;
+    const struct span *b = right;
+
+    return COMPARE(a->start, b->start) ?: COMPARE(a->owner, b->owner);
+}
+
+/* Several units can claim one copy of a template. The linker has kept the first. */
+static void sort_spans(span_list *spans)
+{
+    uint64_t covered = 0;
+    size_t kept = 0;
+
+    array_sort(spans, compare_spans);
+    array_each (span, spans) {
+        if (span->end > covered) {
+            spans->items[kept] = (struct span){MAX(span->start, covered), span->end, span->owner};
+            covered = spans->items[kept++].end;
+        }
+    }
+    spans->count = kept;
+}
+
+static const struct span *find_span(const span_list *spans, uint64_t address)
+{
+    size_t at = array_partition(span, spans, span->end <= address);
+
+    return at < spans->count && spans->items[at].start <= address ? &spans->items[at] : NULL;
+}
+
+/* .debug_aranges would be quicker, but clang and Go write none. */
+static void index_units(struct debug_info *info)
+{
+    Dwarf_Die root;
+    uint8_t type;
+
+    for (Dwarf_CU *cu = NULL;
+         dwarf_get_units(info->view.dwarf, cu, &cu, NULL, &type, &root, NULL) == 0;) {
+        struct unit unit = {.root = root};
+
+        if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
+            add_spans(info, &unit, &root, info->units.count, &info->spans))
+            array_push(&info->units, unit);
+    }
+    sort_spans(&info->spans);
+}
+
+struct debug_info *debug_info_new(const struct elf_file *file, struct debug_places places)
+{
+    struct debug_info *info = xzalloc(sizeof(*info));
+    AUTO_ELF_FILE struct elf_file shared = {0};
+
+    info->places = places;
+    info->code_start = elf_file_code_start(file);
+    info->sections = dwarf_sections_read(file, DWARF_INFO, DWARF_LINE_STR, false);
+    info->view = dwarf_view_open(&info->sections);
+    if (!info->view.dwarf) {
+        debug_info_free(info);
+        return NULL;
+    }
+    if (debug_file_find_shared(file, &places, &shared)) {
+        info->shared_sections = dwarf_sections_read(&shared, DWARF_INFO, DWARF_STR, false);
+        /* A file with nothing but strings does not pass for DWARF. */
+        info->shared_sections.parts[DWARF_FRAME] = (struct section){xzalloc(1), 1};
+        info->shared = dwarf_view_open(&info->shared_sections);
+        dwarf_setalt(info->view.dwarf, info->shared.dwarf);
+    }
+    index_units(info);
+    return info;
+}
+
+void debug_info_free(struct debug_info *info)
+{
+    if (!info)
+        return;
+    table_each (slot, &info->functions) {
+        struct function *function = slot->value;
+
+        array_free(&function->calls);
+        array_free(&function->spans);
+    }
+    table_free_values(&info->functions);
+    array_each (unit, &info->units) {
+        split_unit_free(unit->split);
+        array_free(&unit->functions);
+        array_free(&unit->spans);
+    }
+    array_free(&info->units);
+    array_free(&info->spans);
+    dwarf_view_close(&info->view);
+    dwarf_view_close(&info->shared);
+    dwarf_sections_free(&info->sections);
+    dwarf_sections_free(&info->shared_sections);
+    dwarf_package_free(&info->package);
+    debug_places_free(&info->places);
+    free(info);
+}
+
+static Dwarf_Die *root_of(struct unit *unit)
+{
+    return unit->split ? &unit->split->root : &unit->root;
+}
+
+static Dwarf_Die entry_at(struct unit *unit, void *address)
+{
+    return (Dwarf_Die){.addr = address, .cu = root_of(unit)->cu};
+}
+
+#define each_child(child, parent)                              \
+    for (int missing_ = dwarf_child(parent, child); !missing_; \
+         missing_ = dwarf_siblingof(child, child))
+
+/* NOLINTBEGIN(misc-no-recursion): entries nest, as far as DEEPEST_NESTING. */
+static void index_functions(const struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
+                            int depth)
+{
+    Dwarf_Die entry;
+
+    each_child (&entry, parent) {
+        int tag = dwarf_tag(&entry);
+
+        if (tag == DW_TAG_subprogram &&
+            add_spans(info, unit, &entry, unit->functions.count, &unit->spans))
+            array_push(&unit->functions, entry.addr);
+        if (depth < DEEPEST_NESTING && (tag == DW_TAG_namespace || unit->indexed == ALL_FUNCTIONS))
+            index_functions(info, unit, &entry, depth + 1);
+    }
+}
+
+static void index_calls(const struct debug_info *info, struct unit *unit, struct function *function,
+                        Dwarf_Die *parent, uint32_t caller, int depth)
+{
+    Dwarf_Die entry;
+
+    each_child (&entry, parent) {
+        int tag = dwarf_tag(&entry);
+        uint32_t inner = caller;
+
+        if (tag == DW_TAG_inlined_subroutine) {
+            inner = function->calls.count;
+            add_spans(info, unit, &entry, inner, &function->spans);
+            array_push(&function->calls, (struct call){entry.addr, caller});
+        }
+        if (depth < DEEPEST_NESTING && tag != DW_TAG_subprogram)
+            index_calls(info, unit, function, &entry, inner, depth + 1);
+    }
+}
+/* NOLINTEND(misc-no-recursion) */
+
+/* Few functions are described inside types or other functions, so those are searched last. */
+static const struct function *find_function(struct debug_info *info, struct unit *unit,
+                                            uint64_t address)
+{
+    const struct span *span;
+
+    if (unit->indexed == UNREAD)
+        unit->split = split_unit_new(&unit->root, &info->sections, &info->package, &info->places);
+    while (!(span = find_span(&unit->spans, address))) {
+        if (unit->indexed == ALL_FUNCTIONS)
+            return NULL;
+        unit->indexed++;
+        unit->functions.count = unit->spans.count = 0;
+        index_functions(info, unit, root_of(unit), 0);
+        sort_spans(&unit->spans);
+    }
+
+    Dwarf_Die entry = entry_at(unit, unit->functions.items[span->owner]);
+    struct function *function = table_get(&info->functions, (uintptr_t)entry.addr);
+
+    if (!function) {
+        function = xzalloc(sizeof(*function));
+        table_put(&info->functions, (uintptr_t)entry.addr, function);
+        index_calls(info, unit, function, &entry, NO_CALL, 0);
+    }
+    return function;
+}
+
+static uint32_t innermost_call(const struct function *function, uint64_t address)
+{
+    for (size_t i = function ? function->spans.count : 0; i--;) {
+        const struct span *span = &function->spans.items[i];
+
+        if (span->start <= address && address < span->end)
+            return span->owner;
+    }
+    return NO_CALL;
+}
+
+static bool follow(const struct debug_info *info, Dwarf_Attribute *reference, Dwarf_Die *target)
+{
+    /* libdw looks for the target of this form, from `dwz --dwarf-5`, in the wrong file. */
+    if (dwarf_whatform(reference) == DW_FORM_ref_sup4)
+        return dwarf_offdie(info->shared.dwarf,
+                            section_number((struct section){(char *)reference->valp, 4}, 0, 4),
+                            target);
+    return dwarf_formref_die(reference, target);
+}
+
+/* The linker's name has the namespace and the class too, but not every function has one. */
+static const char *name_of(const struct debug_info *info, Dwarf_Die entry)
+{
+    const char *plain = NULL;
+    Dwarf_Attribute found;
+
+    for (int i = 0; i < MOST_REFERENCES; i++) {
+        if (dwarf_attr(&entry, DW_AT_linkage_name, &found) ||
+            dwarf_attr(&entry, DW_AT_MIPS_linkage_name, &found))
+            return dwarf_formstring(&found);
+        plain = plain ?: dwarf_formstring(dwarf_attr(&entry, DW_AT_name, &found));
+        if ((!dwarf_attr(&entry, DW_AT_abstract_origin, &found) &&
+             !dwarf_attr(&entry, DW_AT_specification, &found)) ||
+            !follow(info, &found, &entry))
+            break;
+    }
+    return plain;
+}
+
+static void locate_address(struct unit *unit, uint64_t address, struct source_frame *frame)
+{
+    Dwarf_Line *row = address < unit->discarded_end ? NULL : dwarf_getsrc_die(&unit->root, address);
+    int line = 0;
+
+    dwarf_lineno(row, &line);
+    frame->file = dwarf_linesrc(row, NULL, NULL);
+    frame->line = line;
+}
+
+static void locate_call(struct unit *unit, Dwarf_Die *call, struct source_frame *frame)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word file, line = 0;
+    Dwarf_Files *files;
+    bool has_file = dwarf_formudata(dwarf_attr(call, DW_AT_call_file, &attribute), &file) == 0 &&
+                    dwarf_getsrcfiles(&unit->root, &files, NULL) == 0;
+
+    dwarf_formudata(dwarf_attr(call, DW_AT_call_line, &attribute), &line);
+    frame->file = has_file ? dwarf_filesrc(files, file, NULL, NULL) : NULL;
+    frame->line = line;
+}
+
+void debug_info_find(struct debug_info *info, uint64_t address, source_frames *frames)
+{
+    const struct span *span = find_span(&info->spans, address);
+    Dwarf_Attribute attribute;
+
+    if (!span)
+        return;
+
+    struct unit *unit = &info->units.items[span->owner];
+    const struct function *function = find_function(info, unit, address);
+    struct source_frame frame = {
+        .directory = dwarf_formstring(dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute))};
+
+    locate_address(unit, address, &frame);
+    for (uint32_t at = innermost_call(function, address); at != NO_CALL;) {
+        const struct call *call = &function->calls.items[at];
+        Dwarf_Die entry = entry_at(unit, call->entry);
+
+        frame.function = name_of(info, entry);
+        if (frame.function)
+            array_push(frames, frame);
+        locate_call(unit, &entry, &frame);
+        at = call->caller;
+    }
+    frame.function = NULL;
+    array_push(frames, frame);
+}

@@ -1,0 +1,14 @@
+/* Lines and inlined calls from DWARF. A unit, and then a function, is indexed when first needed. */
+#pragma once
+
+#include "elf/debug_file.h"
+#include "elf/source.h"
+
+struct debug_info;
+
+/* Reads what it needs of the file, and takes over `places`. NULL if the DWARF is unusable. */
+struct debug_info *debug_info_new(const struct elf_file *file, struct debug_places places);
+void debug_info_free(struct debug_info *info);
+
+/* Appends nothing for an address that no unit covers. The strings last as long as `info`. */
+void debug_info_find(struct debug_info *info, uint64_t address, source_frames *frames);

@@ -1,0 +1,24 @@
+/* What is known of one offset in a binary besides its symbol, worded as frames have it. */
+#pragma once
+
+#include "base/intern.h"
+#include "elf/source.h"
+
+/* What is unknown is NULL or zero. */
+struct place_frame {
+    const char *symbol, *signature, *file;
+    uint32_t line;
+};
+
+/* Release it with free(). */
+struct place {
+    const char *build_id;
+    bool has_unwind_range;
+    uint64_t unwind_start; /* in the file */
+    size_t count;
+    struct place_frame frames[]; /* the inlined calls, innermost first, and then the function */
+};
+
+/* `frames` may be empty, and `function`, which is the mangled symbol there, NULL. */
+struct place *place_new(const source_frames *frames, const char *function,
+                        struct string_pool *names);
