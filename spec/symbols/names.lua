@@ -37,6 +37,11 @@ names.STACKS_AT_END = {
   ]],
 }
 
+-- One line a sample: "whole" or "partial", or "truncated".
+names.ENDS = { "--lua", [[hp.on("sample", function(s)
+  print(s.truncated and "truncated" or s.partial and "partial" or "whole")
+end)]] }
+
 local function count(text, part)
   local lines, found = shell.lines(text), 0
   for _, line in ipairs(lines) do
@@ -85,6 +90,28 @@ function names.perf_stacks(box)
     stacks[#stacks + 1] = table.concat(symbols, ";")
   end
   return stacks
+end
+
+-- The stacks of perf.data as a list, each with the last three hexadecimal digits of its addresses.
+-- Those are the same in memory, which hookperf shows, and in the file, which perf does.
+local function chains_in(listing)
+  local chains = {}
+  for block in listing:gmatch "(.-\n)\n" do
+    chains[#chains + 1] = ""
+    for digits in block:gmatch "\t *%x-(%x%x%x)%f[%s]" do
+      chains[#chains] = chains[#chains] .. digits .. ";"
+    end
+  end
+  assert(#chains > 0, "there are no stacks")
+  return chains
+end
+
+function names.chains(box)
+  return chains_in(expect.status(0, box:hookperf "replay").stdout)
+end
+
+function names.perf_chains(box)
+  return chains_in(box:perf("script", "--no-inline", "--max-stack", 10000, "-F", "tid,ip"))
 end
 
 return names

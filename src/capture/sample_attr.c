@@ -9,6 +9,8 @@
 #include "stream/records.h"
 
 #define DEFAULT_FREQUENCY 4000
+/* For an event without a set rate: every sample takes the whole size in the ring. */
+#define FLOOD_STACK_SIZE (16 << 10)
 
 static uint64_t allowed_frequency(uint64_t wanted)
 {
@@ -66,10 +68,13 @@ void sampling_apply_call_graph(const struct sampling *sampling, struct perf_even
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
     if (sampling->call_graph == CALL_GRAPH_DEFERRED)
         defer_user_frames(attr);
-    if (sampling->call_graph == CALL_GRAPH_DWARF) {
-        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    if (sampling->call_graph == CALL_GRAPH_DWARF || sampling->call_graph == CALL_GRAPH_AUTO) {
+        attr->sample_type |= SAMPLE_USER_STATE;
         attr->sample_regs_user = ARCH_UNWIND_REGISTERS;
-        attr->sample_stack_user = sampling->stack_size;
-        attr->exclude_callchain_user = true;
+        attr->sample_stack_user = sampling->stack_size
+                                      ?: attr->freq ? LARGEST_STACK_SIZE
+                                                    : FLOOD_STACK_SIZE;
+        /* With auto, the kernel's walk by frame pointers carries on where the copy ends. */
+        attr->exclude_callchain_user = sampling->call_graph == CALL_GRAPH_DWARF;
     }
 }

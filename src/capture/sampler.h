@@ -24,6 +24,7 @@ struct sampler {
     ARRAY(struct descriptor) descriptors;
     unsigned users;
     enum call_graph call_graph;
+    bool chooses_stack_size; /* the user has left that to hookperf */
 };
 
 /* The target's CPUs on which the event counts. `supported` is empty for all. */

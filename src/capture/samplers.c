@@ -8,6 +8,8 @@
 #include "base/log.h"
 #include "capture/perf_event.h"
 
+#define STACKS_PER_RING 16
+
 enum phase {
     PHASE_DECLARING,
     PHASE_OPEN,
@@ -134,6 +136,8 @@ static bool is_same_sampler(const struct sampler *sampler, const struct event_sp
     struct perf_event_attr attr = sampler->attr;
 
     attr.enable_on_exec = false;
+    if (sampler->chooses_stack_size && !spec->sampling.stack_size)
+        attr.sample_stack_user = spec->attr.sample_stack_user;
     if (probe_event_same(sampler->probe_event, spec->probe_event))
         attr.config = spec->attr.config;
     return sampler->users && sampler->program_fd == spec->program_fd &&
@@ -150,6 +154,16 @@ static int find_same(const struct samplers *samplers, const struct event_spec *s
             return (int)i;
     }
     return -1;
+}
+
+static void note_call_graph(struct samplers *samplers, struct sampler *sampler, struct event *event,
+                            const struct sampling *sampling)
+{
+    sampler->call_graph = sampling->call_graph;
+    if (sampling->call_graph != CALL_GRAPH_AUTO)
+        return;
+    sampler->chooses_stack_size = !sampling->stack_size;
+    event_set_unwind_on_arrival(samplers->events, event);
 }
 
 static struct sampler *append(struct samplers *samplers, struct event_spec *spec,
@@ -171,8 +185,8 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
         .probe_event = spec->probe_event,
         .leader = leader,
         .users = 1,
-        .call_graph = spec->sampling.call_graph,
     };
+    note_call_graph(samplers, sampler, event, &spec->sampling);
     sampler->attr.disabled = !leader;
     spec->probe_event = NULL;
     sampler_choose_cpus(sampler, samplers->target, &spec->cpus);
@@ -183,6 +197,14 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
 static bool waits_for_exec(const struct samplers *samplers)
 {
     return samplers->target->workload && samplers->phase < PHASE_RUNNING && !samplers->paused;
+}
+
+/* The capture thread may be late by some milliseconds, and the ring has to hold their samples. */
+static void fit_stack_to_ring(struct sampler *sampler, const ring_list *rings)
+{
+    if (sampler->chooses_stack_size && rings->count)
+        sampler->attr.sample_stack_user =
+            MIN(sampler->attr.sample_stack_user, rings->items[0].size / STACKS_PER_RING);
 }
 
 /* Opens the samplers from index `first` on. */
@@ -196,6 +218,7 @@ static int open_from(struct samplers *samplers, size_t first, const int_list *th
         if (!sampler->cpus.count)
             return fail("%s does not count on the chosen CPUs; widen -C", sampler->name);
         sampler->attr.enable_on_exec = waits_for_exec(samplers) && !sampler->leader;
+        fit_stack_to_ring(sampler, &samplers->tracking.rings);
         if (sampler_open(sampler, samplers->target, threads) ||
             sampler_connect(sampler, &samplers->tracking.rings, samplers->events,
                             samplers->events->list.items[i]))
@@ -287,10 +310,10 @@ void samplers_suggest_call_graph(struct samplers *samplers, int index,
 
     if (samplers->phase != PHASE_DECLARING || sampler->call_graph != CALL_GRAPH_UNSET)
         return;
-    sampler->call_graph = sampling->call_graph;
     sampling_apply_call_graph(sampling, &sampler->attr);
     confine_stacks(&sampler->attr);
     event_set_describe(samplers->events, samplers->events->list.items[index], &sampler->attr);
+    note_call_graph(samplers, sampler, samplers->events->list.items[index], sampling);
 }
 
 void samplers_release(struct samplers *samplers, int index)
@@ -342,7 +365,7 @@ int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
 
     array_each (sampler, &samplers->list) {
         options.expect_floods |= !(*sampler)->attr.freq || (*sampler)->attr.sample_stack_user;
-        options.data_mappings |= (*sampler)->attr.sample_stack_user != 0;
+        options.data_mappings |= (*sampler)->call_graph == CALL_GRAPH_DWARF;
     }
     raise_descriptor_limit();
 

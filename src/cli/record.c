@@ -73,7 +73,7 @@ static const struct flag event_flags[] = {
      FIELD(sampling)},
     {'c', "count", "N", "one sample every N events", sampling_parse_period, FIELD(sampling)},
     {'g', "stacks", NULL, "record stacks, by frame pointers", store_stacks, FIELD(sampling)},
-    {0, "call-graph", "MODE", "record stacks: fp, fp,defer or dwarf[,SIZE]",
+    {0, "call-graph", "MODE", "record stacks: auto[,SIZE], fp, fp,defer or dwarf[,SIZE]",
      sampling_parse_call_graph, FIELD(sampling)},
     {'d', "data", NULL, "record data addresses", store_true, FIELD(sampling.data_address)},
     {0, "switch-events", NULL, "record context switches", store_true, FIELD(switch_events)},

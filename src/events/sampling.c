@@ -3,7 +3,6 @@
 #include "base/text.h"
 
 #define DEFAULT_STACK_SIZE "8K"
-#define LARGEST_STACK_SIZE 65528
 
 static int parse_positive(const char *text, uint64_t *value)
 {
@@ -27,14 +26,14 @@ int sampling_parse_frequency(void *field, const char *text)
     return 0;
 }
 
-static int parse_stack_size(struct sampling *sampling, const char *text)
+static int parse_stack_size(struct sampling *sampling, enum call_graph mode, const char *text)
 {
     uint64_t size;
 
-    if (parse_size(text, &size) || size > LARGEST_STACK_SIZE)
-        return fail("'%s' is not a stack size; give up to %d bytes", text, LARGEST_STACK_SIZE);
-    sampling->call_graph = CALL_GRAPH_DWARF;
-    sampling->stack_size = ALIGN_UP(size, sizeof(uint64_t));
+    if (parse_size(text, &size) || size > LARGEST_STACK_SIZE + sizeof(uint64_t))
+        return fail("'%s' is not a stack size; give up to 64K", text);
+    sampling->call_graph = mode;
+    sampling->stack_size = MIN(ALIGN_UP(size, sizeof(uint64_t)), LARGEST_STACK_SIZE);
     return 0;
 }
 
@@ -42,18 +41,24 @@ int sampling_parse_call_graph(void *field, const char *text)
 {
     struct sampling *sampling = field;
 
+    sampling->stack_size = 0;
     if (strcmp(text, "fp") == 0)
         sampling->call_graph = CALL_GRAPH_FP;
     else if (strcmp(text, "fp,defer") == 0)
         sampling->call_graph = CALL_GRAPH_DEFERRED;
     else if (strcmp(text, "dwarf") == 0)
-        return parse_stack_size(sampling, DEFAULT_STACK_SIZE);
+        return parse_stack_size(sampling, CALL_GRAPH_DWARF, DEFAULT_STACK_SIZE);
     else if (starts_with(text, "dwarf,"))
-        return parse_stack_size(sampling, text + strlen("dwarf,"));
+        return parse_stack_size(sampling, CALL_GRAPH_DWARF, text + strlen("dwarf,"));
+    else if (strcmp(text, "auto") == 0)
+        sampling->call_graph = CALL_GRAPH_AUTO;
+    else if (starts_with(text, "auto,"))
+        return parse_stack_size(sampling, CALL_GRAPH_AUTO, text + strlen("auto,"));
     else if (strcmp(text, "no") == 0)
         sampling->call_graph = CALL_GRAPH_NONE;
     else
-        return fail("unknown call graph mode '%s'; use fp, fp,defer, dwarf or dwarf,SIZE", text);
+        return fail("unknown call graph mode '%s'; use auto[,SIZE], fp, fp,defer or dwarf[,SIZE]",
+                    text);
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "base/ctypes.h"
 
 #define HIGHEST_FREQUENCY UINT64_MAX /* "max": whatever the kernel allows */
+#define LARGEST_STACK_SIZE 65528     /* what the kernel copies at most */
 
 enum call_graph {
     CALL_GRAPH_UNSET,
@@ -11,6 +12,7 @@ enum call_graph {
     CALL_GRAPH_FP,
     CALL_GRAPH_DEFERRED,
     CALL_GRAPH_DWARF,
+    CALL_GRAPH_AUTO,
 };
 
 /* Zero means "not chosen here". */
@@ -18,7 +20,7 @@ struct sampling {
     uint64_t period;
     uint64_t frequency;
     enum call_graph call_graph;
-    uint32_t stack_size; /* how much of the user stack CALL_GRAPH_DWARF copies */
+    uint32_t stack_size; /* how much of the user stack is copied; for auto, zero is the default */
     bool data_address;
 };
 

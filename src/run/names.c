@@ -103,6 +103,17 @@ uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample)
     return stacks_intern(run->stacks, sample);
 }
 
+bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample)
+{
+    OWN_CODE;
+    enum stack_end end;
+
+    if (sample->partial || run->name_table)
+        return sample->partial;
+    stacks_examine(run->stacks, sample, &end);
+    return end != STACK_WHOLE;
+}
+
 bool hp_is_kernel_address(struct hp_run *run, uint64_t address)
 {
     OWN_CODE;

@@ -179,6 +179,9 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
 
     if (!event || sample_decode(event, record, &stream->samples[stream->count]))
         return record_check(&run->events, record); /* which says why */
+    if (event->unwound_registers &&
+        stacks_unwind_in_place(run->stacks, &stream->samples[stream->count]))
+        return -1;
     if (++stream->count == HP_BATCH_SIZE)
         deliver_batch(run);
     return 0;
@@ -331,7 +334,7 @@ int pipeline_feed(struct hp_run *run, struct chunk *chunk)
 
     order_push(run->order, chunk);
     while (result == 0 && !stream->stopped) {
-        if (!run->events.defers && take_samples(run, horizon))
+        if (!run->events.defers && !run->events.unwinds && take_samples(run, horizon))
             continue;
 
         const struct record *record = next_record(run, horizon);

@@ -70,6 +70,7 @@ const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_samp
 const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id);
 
 uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample);
+bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample);
 bool hp_is_kernel_address(struct hp_run *run, uint64_t address);
 const char *hp_comm(struct hp_run *run, int32_t tid);
 const char *hp_syscall_name(struct hp_run *run, int32_t number);

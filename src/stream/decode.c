@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "stream/chain.h"
 #include "stream/cursor.h"
 
 static inline void skip_counter_values(struct cursor *cursor, const struct counter_members *at)
@@ -26,16 +27,18 @@ static inline __attribute__((always_inline)) bool decode_variable_part(const str
 
     sample->chain = sample->raw = NULL;
     sample->chain_length = sample->raw_size = 0;
-    sample->truncated = false;
+    sample->truncated = sample->partial = false;
     if (layout & PERF_SAMPLE_READ)
         skip_counter_values(&cursor, &event->layout.counters);
     if (layout & PERF_SAMPLE_CALLCHAIN) {
         uint64_t length = cursor_u64(&cursor);
         const loose_u64 *chain = cursor_take(&cursor, length, sizeof(*chain));
+        enum chain_end end = chain ? chain_end_of((struct chain){chain, length}) : CHAIN_WHOLE;
 
         sample->chain = chain;
         sample->chain_length = (int32_t)length;
-        sample->truncated = chain && length && chain[length - 1] == CHAIN_TRUNCATED;
+        sample->truncated = end == CHAIN_NEVER_CAME;
+        sample->partial = end != CHAIN_WHOLE;
     }
     if (layout & PERF_SAMPLE_RAW) {
         sample->raw_size = (int32_t)cursor_u32(&cursor);

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "stream/chain.h"
+
 static uint64_t first_id(const struct event *event)
 {
     return event->ids.count ? event->ids.items[0] : 0;
@@ -47,10 +49,13 @@ int encode_sample(struct buffer *out, const struct event *event, const struct hp
     member_set(record, at->addr, sample->addr);
     member_set(record, at->period, sample->period);
     if (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN) {
-        buffer_append_u64(out, sample->chain_length + sample->truncated);
+        enum chain_end end = sample->truncated ? CHAIN_NEVER_CAME
+                             : sample->partial ? CHAIN_NO_CALLER
+                                               : CHAIN_WHOLE;
+
+        buffer_append_u64(out, sample->chain_length + end);
         buffer_append(out, sample->chain, sample->chain_length * sizeof(uint64_t));
-        if (sample->truncated)
-            buffer_append_u64(out, CHAIN_TRUNCATED);
+        chain_append_end(out, end);
     }
     if (event->attr.sample_type & PERF_SAMPLE_RAW) {
         buffer_append_u32(out, sample->raw_size);

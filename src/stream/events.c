@@ -42,6 +42,20 @@ struct event *event_set_add(struct event_set *set, const char *name,
     return event;
 }
 
+void event_set_unwind_on_arrival(struct event_set *set, struct event *event)
+{
+    struct perf_event_attr *attr = &event->attr;
+
+    if (!attr_copies_stack(attr) || !(attr->sample_type & PERF_SAMPLE_CALLCHAIN) ||
+        !attr->sample_regs_user)
+        return;
+    set->unwinds = true;
+    event->unwound_registers = attr->sample_regs_user;
+    attr->sample_type &= ~SAMPLE_USER_STATE;
+    attr->sample_regs_user = attr->sample_stack_user = 0;
+    attr->exclude_callchain_user = false;
+}
+
 void event_set_add_id(struct event_set *set, struct event *event, uint64_t id)
 {
     array_push(&event->ids, id);

@@ -19,6 +19,8 @@ struct event {
     char *name;
     struct perf_event_attr attr; /* as a file gets it: without what perf 6.1 would refuse */
     struct sample_layout layout;
+    /* Unless zero, samples arrive with these registers and a stack, which `attr` leaves out. */
+    uint64_t unwound_registers;
     enum event_role role;
     bool is_hidden; /* left out when scripts are told which events there are */
     int index;
@@ -36,6 +38,7 @@ struct event_set {
     int sample_time_offset; /* zero unless it is the same for all events */
     bool reads_counters;    /* some event's samples carry counter values */
     bool defers;            /* some event's user frames come in records of their own */
+    bool unwinds;           /* some event's samples are unwound as they arrive */
 };
 
 /* Whether such an event's samples have their id where those of the others do. */
@@ -45,6 +48,8 @@ struct event *event_set_add(struct event_set *set, const char *name,
 /* Replaces the attr of an event without samples yet. Its ids and time must stay where they are. */
 void event_set_describe(struct event_set *set, struct event *event,
                         const struct perf_event_attr *attr);
+/* If the event copies the stack, its samples are to get a chain in place of the copy. */
+void event_set_unwind_on_arrival(struct event_set *set, struct event *event);
 void event_set_add_id(struct event_set *set, struct event *event, uint64_t id);
 void event_rename(struct event *event, const char *name);
 /* NULL if there is none. */

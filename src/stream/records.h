@@ -21,7 +21,7 @@ typedef uint32_t loose_u32 __attribute__((aligned(1), may_alias));
 #define ATTR_DEFER_CALLCHAIN (1ULL << 38)
 #define ATTR_DEFER_OUTPUT (1ULL << 39)
 
-/* A chain that lacks user frames ends by announcing them. Any perf reads that. */
+/* Ends a chain whose deferred frames never came: see CHAIN_NEVER_CAME. */
 #define CHAIN_TRUNCATED ((uint64_t)PERF_CONTEXT_USER)
 
 /* Types from here on are added by perf itself. They carry no time. */
@@ -97,6 +97,13 @@ struct span {
 static inline loose_u64 *attr_flags(struct perf_event_attr *attr)
 {
     return (loose_u64 *)((char *)attr + offsetof(struct perf_event_attr, wakeup_events)) - 1;
+}
+
+#define SAMPLE_USER_STATE ((uint64_t)(PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER))
+
+static inline bool attr_copies_stack(const struct perf_event_attr *attr)
+{
+    return (attr->sample_type & SAMPLE_USER_STATE) == SAMPLE_USER_STATE;
 }
 
 struct RECORD_LAYOUT ksymbol_record {

@@ -27,6 +27,7 @@ struct hp_sample {
     int32_t raw_size;
     bool kernel;
     bool truncated;
+    bool partial;    /* its chain says so, in any of the ways of enum chain_end */
     uint8_t verdict; /* enum hp_verdict */
 };
 

@@ -16,31 +16,63 @@ static void skip_branches(struct cursor *cursor, uint64_t type)
         cursor_take(cursor, count, sizeof(uint64_t));
 }
 
-bool user_state_decode(const struct event *event, const struct hp_sample *sample,
-                       struct user_state *state)
+static bool decode(const struct perf_event_attr *attr, uint64_t register_mask,
+                   const struct hp_sample *sample, struct user_state *state)
 {
-    const uint64_t needed = PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    const struct perf_event_attr *attr = &event->attr;
-
-    if ((attr->sample_type & needed) != needed)
-        return false;
-
     struct cursor cursor = {sample->rest, (const char *)record_after(sample->record), false};
+
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         skip_branches(&cursor, attr->branch_sample_type);
+    *state = (struct user_state){.register_mask = register_mask, .start = cursor.at};
 
     uint64_t abi = cursor_u64(&cursor);
-    if (abi == PERF_SAMPLE_REGS_ABI_NONE)
-        return false;
     state->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;
-    state->register_mask = attr->sample_regs_user;
-    state->registers =
-        cursor_take(&cursor, __builtin_popcountll(state->register_mask), sizeof(uint64_t));
+    if (abi != PERF_SAMPLE_REGS_ABI_NONE)
+        state->registers =
+            cursor_take(&cursor, __builtin_popcountll(register_mask), sizeof(uint64_t));
 
     uint64_t room = cursor_u64(&cursor);
     state->stack = cursor_take(&cursor, room, 1);
 
     uint64_t filled = room ? cursor_u64(&cursor) : 0;
     state->stack_size = MIN(filled, room);
+    state->is_full = filled >= room;
+    state->end = cursor.at;
     return !cursor.overrun;
+}
+
+bool user_state_decode(const struct event *event, const struct hp_sample *sample,
+                       struct user_state *state)
+{
+    return attr_copies_stack(&event->attr) &&
+           decode(&event->attr, event->attr.sample_regs_user, sample, state) && state->registers;
+}
+
+bool user_state_decode_arrived(const struct event *event, const struct hp_sample *sample,
+                               struct user_state *state)
+{
+    return decode(&event->attr, event->unwound_registers, sample, state);
+}
+
+void user_state_replace(const struct hp_sample *sample, const struct user_state *state,
+                        struct buffer *chain)
+{
+    struct record *record = (struct record *)sample->record;
+    char *words = (char *)sample->chain;
+    const char *between = words + sample->chain_length * sizeof(uint64_t);
+    size_t between_size = state->start - between;
+    size_t tail_size = (const char *)record_after(record) - state->end;
+    size_t room = (state->end - words - between_size) / sizeof(uint64_t) * sizeof(uint64_t);
+
+    /* The state takes two words or more, so the markers fit. */
+    if (chain->size > room) {
+        buffer_truncate(chain, room - CHAIN_TOO_DEEP * sizeof(uint64_t));
+        chain_append_end(chain, CHAIN_TOO_DEEP);
+    }
+
+    char *out = memmove(words + chain->size, between, between_size);
+    memmove(out + between_size, state->end, tail_size);
+    memcpy(words, buffer_text(chain), chain->size);
+    ((loose_u64 *)words)[-1] = chain->size / sizeof(uint64_t);
+    record->size = out + between_size + tail_size - (char *)record;
 }

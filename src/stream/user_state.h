@@ -1,6 +1,7 @@
-/* The registers and the top of the stack that --call-graph dwarf copies into each sample. */
+/* The registers and the top of the stack that --call-graph dwarf and auto copy into each sample. */
 #pragma once
 
+#include "stream/chain.h"
 #include "stream/events.h"
 #include "stream/sample.h"
 
@@ -10,8 +11,21 @@ struct user_state {
     bool is_32_bit;
     const char *stack; /* from the stack pointer up */
     size_t stack_size;
+    bool is_full;            /* the stack may go on beyond the copy */
+    const char *start, *end; /* of all this in the record */
 };
 
 /* False if the sample has none, as in a kernel thread, or is too short for it. */
 bool user_state_decode(const struct event *event, const struct hp_sample *sample,
                        struct user_state *state);
+
+/* For a sample of an event that is unwound on arrival. False if the sample is too short. */
+bool user_state_decode_arrived(const struct event *event, const struct hp_sample *sample,
+                               struct user_state *state);
+
+/*
+ * Rewrites that sample's record in place, without the state and with another chain. A chain that
+ * the record has no room for is cut. The sample has to be decoded again.
+ */
+void user_state_replace(const struct hp_sample *sample, const struct user_state *state,
+                        struct buffer *chain);

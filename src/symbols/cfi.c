@@ -193,6 +193,28 @@ bool cfi_rule_is_signal(const struct cfi_rule *rule)
     return rule->is_signal;
 }
 
+bool cfi_rule_is_outermost(const struct cfi_rule *rule)
+{
+    return rule->is_outermost;
+}
+
+bool cfi_rule_uses_frame_pointer(const struct cfi_rule *rule, const struct arch_registers *arch)
+{
+    const struct recipe *saved_fp = NULL, *saved_pc = NULL;
+
+    if (rule->frame_address.kind == FROM_REGISTER && rule->frame_address.source == arch->fp)
+        return true;
+    /* GCC for aarch64 keeps a frame pointer, but goes on describing the frame by the stack's. */
+    for (const struct recipe *at = rule->registers; at < rule->registers + rule->count; at++) {
+        if (at->kind == SAVED_ON_STACK && at->target == arch->fp)
+            saved_fp = at;
+        if (at->kind == SAVED_ON_STACK && at->target == rule->return_register)
+            saved_pc = at;
+    }
+    return rule->return_register != arch->pc && saved_fp && saved_pc &&
+           saved_pc->offset == saved_fp->offset + sizeof(uint64_t);
+}
+
 bool cfi_step(const struct cfi_rule *rule, struct thread_state *thread)
 {
     const struct arch_registers *arch = thread->arch;
@@ -227,12 +249,24 @@ bool cfi_step_by_frame_pointer(struct thread_state *thread)
 {
     const struct arch_registers *arch = thread->arch;
     uint64_t *registers = thread->registers;
-    uint64_t frame = registers[arch->fp];
+    uint64_t frame = registers[arch->fp], caller_frame, return_address;
 
-    if (frame < registers[arch->sp] || !read_stack(thread, frame, &registers[arch->fp]) ||
-        !read_stack(thread, frame + sizeof(frame), &registers[arch->pc]))
+    if (frame < registers[arch->sp] || !read_stack(thread, frame, &caller_frame) ||
+        !read_stack(thread, frame + sizeof(frame), &return_address))
         return false;
-    registers[arch->pc] &= arch->code_mask;
+    registers[arch->fp] = caller_frame;
+    registers[arch->pc] = return_address & arch->code_mask;
     registers[arch->sp] = frame + 2 * sizeof(frame);
+    return true;
+}
+
+bool cfi_step_over_stub(struct thread_state *thread, size_t pushed)
+{
+    const struct arch_registers *arch = thread->arch;
+    uint64_t *registers = thread->registers;
+
+    if (!read_stack(thread, registers[arch->sp] + pushed, &registers[arch->pc]))
+        return false;
+    registers[arch->sp] += pushed + sizeof(uint64_t);
     return true;
 }

@@ -21,7 +21,13 @@ struct cfi_rule *cfi_rule_new(Dwarf_CFI *cfi, uint64_t address, const struct arc
 
 /* Whether the code returns from a signal handler, so that its "caller" was interrupted. */
 bool cfi_rule_is_signal(const struct cfi_rule *rule);
+/* Whether the code has no caller, as at the start of a process or a thread. */
+bool cfi_rule_is_outermost(const struct cfi_rule *rule);
+/* Whether the frame pointer leads to the function's caller. */
+bool cfi_rule_uses_frame_pointer(const struct cfi_rule *rule, const struct arch_registers *arch);
 
 /* These turn the state into the caller's. False if there is none, or the copied stack has ended. */
 bool cfi_step(const struct cfi_rule *rule, struct thread_state *thread);
 bool cfi_step_by_frame_pointer(struct thread_state *thread);
+/* For x86-64 code that has put `pushed` bytes on the stack, and changed no register. */
+bool cfi_step_over_stub(struct thread_state *thread, size_t pushed);

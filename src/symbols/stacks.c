@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "stream/decode.h"
+#include "symbols/roots.h"
 #include "symbols/unwind.h"
 
 #define CACHE_LINE 64
@@ -30,12 +32,6 @@ struct stack {
     size_t chain_length;
     struct site **sites;
     uint64_t chain[];
-};
-
-/* Addresses and context markers, leaf first. */
-struct chain {
-    const loose_u64 *words; /* NULL when there is none */
-    size_t length;
 };
 
 struct stacks {
@@ -79,29 +75,30 @@ void stacks_free(struct stacks *stacks)
     free(stacks);
 }
 
-static bool has_user_frames(struct chain chain)
-{
-    for (size_t i = 0; i + 1 < chain.length; i++) {
-        if (chain.words[i] == PERF_CONTEXT_USER)
-            return true;
-    }
-    return false;
-}
-
 static struct chain chain_of(struct stacks *stacks, const struct hp_sample *sample,
                              const struct space *space)
 {
     struct chain chain = {sample->chain, sample->chain_length};
-    struct buffer *whole = &stacks->unwound;
     struct user_state user;
 
     if (!user_state_decode(stacks->events->list.items[sample->event], sample, &user) ||
-        has_user_frames(chain))
+        chain_user_part(chain).length)
         return chain;
-    buffer_truncate(whole, 0);
-    buffer_append(whole, chain.words, chain.length * sizeof(uint64_t));
-    unwind(stacks->symbolizer, space, &user, whole);
-    return (struct chain){(const void *)buffer_text(whole), whole->size / sizeof(uint64_t)};
+    unwind(stacks->symbolizer, space, &user, chain, &stacks->unwound);
+    return chain_in(&stacks->unwound);
+}
+
+int stacks_unwind_in_place(struct stacks *stacks, struct hp_sample *sample)
+{
+    const struct event *event = stacks->events->list.items[sample->event];
+    struct user_state user;
+
+    if (!user_state_decode_arrived(event, sample, &user))
+        return fail("a sample of '%s' is too short for its copy of the stack", event->name);
+    unwind(stacks->symbolizer, tasks_space(stacks->tasks, sample->pid), &user,
+           (struct chain){sample->chain, sample->chain_length}, &stacks->unwound);
+    user_state_replace(sample, &user, &stacks->unwound);
+    return sample_decode(event, sample->record, sample);
 }
 
 static const location_list *locate(struct stacks *stacks, struct chain chain,
@@ -136,6 +133,20 @@ const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *
     struct chain chain = chain_of(stacks, sample, user);
 
     return chain.words ? locate(stacks, chain, user, sample->kernel) : NULL;
+}
+
+const location_list *stacks_examine(struct stacks *stacks, const struct hp_sample *sample,
+                                    enum stack_end *end)
+{
+    const struct space *user = tasks_space(stacks->tasks, sample->pid);
+    const struct event *event = stacks->events->list.items[sample->event];
+    struct chain chain = chain_of(stacks, sample, user);
+    const location_list *locations = locate(stacks, chain, user, sample->kernel);
+
+    *end = (enum stack_end)chain_end_of(chain);
+    if (*end == STACK_WHOLE && !event->unwound_registers && !attr_copies_stack(&event->attr))
+        *end = roots_judge_walk(stacks->symbolizer, locations, event->attr.sample_max_stack);
+    return locations;
 }
 
 /* Generated code has the names that its own process gave it. Zero for other code. */

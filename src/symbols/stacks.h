@@ -4,12 +4,9 @@
 #include "stream/events.h"
 #include "stream/sample.h"
 #include "stream/tasks.h"
-#include "symbols/symbolizer.h"
+#include "symbols/roots.h"
 
 #define STACKS_PREFETCHED 16
-
-/* Leaf first. */
-typedef ARRAY(struct location) location_list;
 
 struct stacks;
 
@@ -17,8 +14,14 @@ struct stacks *stacks_new(const struct event_set *events, const struct tasks *ta
                           struct symbolizer *symbolizer);
 void stacks_free(struct stacks *stacks);
 
+/* For an event that is unwound on arrival: rewrites the sample and its record with a chain. */
+int stacks_unwind_in_place(struct stacks *stacks, struct hp_sample *sample);
+
 /* The result is valid until the next call. NULL if the sample has no stack. */
 const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *sample);
+/* The same, but never NULL, and it tells whether the user stack reaches its root. */
+const location_list *stacks_examine(struct stacks *stacks, const struct hp_sample *sample,
+                                    enum stack_end *end);
 
 /* A number from 1, or 0 if the sample has no stack. Each new stack is kept until the end. */
 uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample);

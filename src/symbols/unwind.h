@@ -1,4 +1,4 @@
-/* The user frames of a sample that was recorded with --call-graph dwarf. */
+/* The user frames of a sample that holds registers and a copy of the stack. */
 #pragma once
 
 #include "base/buffer.h"
@@ -6,8 +6,9 @@
 #include "symbols/symbolizer.h"
 
 /*
- * Appends them as the kernel would to a call chain. PERF_CONTEXT_USER comes before each address
- * that is not a return address: the first, and those around a signal.
+ * Fills `chain` with the kernel frames of `recorded` and then the user frames, and marks its end.
+ * PERF_CONTEXT_USER comes before each address that is not a return address: the first, and those
+ * around a signal. User frames in `recorded` serve to go on beyond the copy.
  */
 void unwind(struct symbolizer *symbolizer, const struct space *space, const struct user_state *user,
-            struct buffer *chain);
+            struct chain recorded, struct buffer *chain);

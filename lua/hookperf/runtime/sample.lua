@@ -29,6 +29,7 @@ local samples, by_index = stream.samples, events.by_index
 ---@field fields table<string, any>
 ---@field stack_id integer?
 ---@field truncated boolean
+---@field partial boolean whether the user stack is known to stop short of its root
 ---@field stack fun(self: hookperf.Sample): hookperf.Frame[]?
 ---@field copy fun(self: hookperf.Sample): hookperf.Sample
 
@@ -63,6 +64,7 @@ local members = {
   cpu = function(sample) return native.id(sample.cpu) end,
   kernel = function(sample) return sample.kernel end,
   truncated = function(sample) return sample.truncated end,
+  partial = function(sample) return (C.hp_sample_is_partial(run, sample)) end,
   symbol = function(sample) return native.string(leaf(sample).symbol) end,
   dso = function(sample) return native.string(leaf(sample).dso) end,
 }

@@ -104,6 +104,7 @@ end
 ---@field stack hookperf.TestStack?
 ---@field stack_id integer?
 ---@field truncated boolean?
+---@field partial boolean?
 
 ---@class hookperf.Action
 ---@field kind "snapshot"|"pause"|"resume"|"stop"

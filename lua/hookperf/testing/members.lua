@@ -177,7 +177,7 @@ local SAMPLE = {
   event = text, pid = id, tid = id, cpu = id, period = unsigned, ip = unsigned, addr = unsigned,
   kernel = boolean, comm = text, symbol = text, dso = text, truncated = boolean, fields = fields,
   time = function(value, what) return value and time(value, what) end,
-  stack = members.frames,
+  stack = members.frames, partial = boolean,
   stack_id = function(value, what) return check.integer(value, 1, 2 ^ 31 - 1, what) end,
 }
 

@@ -184,7 +184,7 @@ function samples.queue(event, sample)
     time = native.stream.origin + (0LL + (sample.time or 0)),
     ip = sample.ip, addr = sample.addr, period = sample.period,
     pid = sample.pid or -1, tid = sample.tid or -1, cpu = sample.cpu or -1,
-    kernel = sample.kernel, truncated = sample.truncated,
+    kernel = sample.kernel, truncated = sample.truncated, partial = sample.partial,
     raw = data, raw_size = #data,
   })
   local leaf = ffi.new("struct hp_frame", {
