@@ -5,7 +5,8 @@
 #include "base/error.h"
 #include "elf/file.h"
 
-static bool code_refers_to(Elf *elf, Elf_Scn *relocations, const char *name)
+static void inspect_relocations(Elf *elf, Elf_Scn *relocations, const Elf_Scn *maps,
+                                struct image_facts *facts)
 {
     GElf_Shdr header, patched, symbol_table;
     GElf_Rel relocation;
@@ -13,18 +14,22 @@ static bool code_refers_to(Elf *elf, Elf_Scn *relocations, const char *name)
 
     if (!gelf_getshdr(relocations, &header) || header.sh_type != SHT_REL ||
         !gelf_getshdr(elf_getscn(elf, header.sh_info), &patched) ||
-        !gelf_getshdr(elf_getscn(elf, header.sh_link), &symbol_table) ||
-        !(patched.sh_flags & SHF_EXECINSTR))
-        return false;
+        !gelf_getshdr(elf_getscn(elf, header.sh_link), &symbol_table))
+        return;
 
     Elf_Data *entries = elf_getdata(relocations, NULL);
     Elf_Data *symbols = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
     for (int i = 0; gelf_getrel(entries, i, &relocation); i++) {
-        if (gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol) &&
-            strcmp(elf_strptr(elf, symbol_table.sh_link, symbol.st_name) ?: "", name) == 0)
-            return true;
+        if (!gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
+            continue;
+
+        const char *name = elf_strptr(elf, symbol_table.sh_link, symbol.st_name) ?: "";
+        if (patched.sh_flags & SHF_EXECINSTR)
+            facts->asks_for_target |= strcmp(name, "hp_target_scope") == 0;
+        else if (elf_getscn(elf, header.sh_info) == maps &&
+                 GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
+            array_push(&facts->tail_call_targets, xstrdup(name));
     }
-    return false;
 }
 
 int image_inspect(void *image, size_t size, struct image_facts *facts)
@@ -44,7 +49,9 @@ int image_inspect(void *image, size_t size, struct image_facts *facts)
                     "      __type(key, __u32);\n"
                     "      __type(value, __u64);\n"
                     "  } NAME SEC(\".maps\");");
+
+    const Elf_Scn *maps = elf_file_section(&file, ".maps", &header);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file.elf, section));)
-        facts->asks_for_target |= code_refers_to(file.elf, section, "hp_target_scope");
+        inspect_relocations(file.elf, section, maps, facts);
     return 0;
 }

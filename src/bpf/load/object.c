@@ -42,6 +42,9 @@ static int parse(struct hp_object *object, size_t size)
     object->asks_for_target = facts.asks_for_target;
     diagnose_begin();
     object->bpf = programs_open(object->image, size, basename(object->name), &object->programs);
+    array_each (name, &facts.tail_call_targets)
+        programs_mark_tail_call_target(&object->programs, *name);
+    string_list_free(&facts.tail_call_targets);
     if (!object->bpf)
         return diagnose_failure();
     return perfhooks_prepare(object->bpf) ?: list_maps(object, size);
@@ -189,8 +192,5 @@ void hp_object_choose_program(struct hp_object *object, uint32_t index, bool wan
                               const char *target)
 {
     OWN_CODE;
-    struct program *program = &object->programs.items[index];
-
-    bpf_program__set_autoload(program->bpf, wanted);
-    program->target = target ? xstrdup(target) : NULL;
+    program_choose(&object->programs.items[index], wanted, target);
 }

@@ -56,6 +56,25 @@ void programs_free(program_list *programs)
     array_free(programs);
 }
 
+void programs_mark_tail_call_target(program_list *programs, const char *name)
+{
+    array_each (program, programs) {
+        if (program->is_tail_call_target || strcmp(bpf_program__name(program->bpf), name) != 0)
+            continue;
+        program->is_tail_call_target = true;
+        program_choose(program, bpf_program__autoload(program->bpf), NULL);
+    }
+}
+
+void program_choose(struct program *program, bool wanted, const char *target)
+{
+    bpf_program__set_autoload(program->bpf, wanted || program->is_tail_call_target);
+    if (program->is_tail_call_target)
+        bpf_program__set_autoattach(program->bpf,
+                                    wanted && (target || section_names_event(program->bpf)));
+    program->target = target ? xstrdup(target) : NULL;
+}
+
 bool program_is_wanted(const struct program *program)
 {
     return bpf_program__autoload(program->bpf) && bpf_program__autoattach(program->bpf) &&
@@ -225,6 +244,9 @@ int program_prepare(struct program *program, const struct btf *btf,
     enum bpf_prog_type type = bpf_program__type(program->bpf);
     bool is_claimed = section_is_claimed(program->bpf);
 
+    /* What it returns stands for its caller's result, which only in a filter is a verdict. */
+    if (program->is_tail_call_target && !program_is_wanted(program))
+        return filter_maps || !is_claimed ? 0 : plan_wrapper(program, true, btf, NULL);
     if (!program_is_wanted(program) || (!program->target && !is_claimed))
         return 0;
     if (program->target && type == BPF_PROG_TYPE_TRACING)

@@ -11,6 +11,7 @@ struct program {
     char *btf_name; /* in place of events, the function or tracepoint of a retargeted fentry or
                        tp_btf */
     bool is_filter;
+    bool is_tail_call_target;
     struct wrapper wrapper;
 };
 
@@ -23,6 +24,12 @@ struct bpf_object *programs_open(const void *image, size_t size, const char *nam
 int programs_load(struct bpf_object *object, const program_list *programs);
 void programs_free(program_list *programs);
 
+/* Such a program is always loaded. It is attached only if it is wanted and has an event. */
+void programs_mark_tail_call_target(program_list *programs, const char *name);
+/* `target` may be NULL, to go by the section. */
+void program_choose(struct program *program, bool wanted, const char *target);
+
+/* Whether it is to be attached. */
 bool program_is_wanted(const struct program *program);
 /* Whether it is called with the BPF_USDT macro's arguments, which libbpf has to set up. */
 bool program_is_usdt(const struct program *program);

@@ -86,3 +86,11 @@ char *section_event(const char *section)
         *strchr(event, '/') = ':';
     return event;
 }
+
+bool section_names_event(const struct bpf_program *program)
+{
+    const char *section = bpf_program__section_name(program);
+    AUTO_FREE char *event = section_event(section);
+
+    return section_is_claimed(program) ? *event != '\0' : strchr(section, '/') != NULL;
+}

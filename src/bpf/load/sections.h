@@ -12,5 +12,8 @@ void sections_claim(libbpf_prog_prepare_load_fn_t prepare);
 /* Ask before the program's type is changed. */
 bool section_is_claimed(const struct bpf_program *program);
 
+/* False for a bare SEC("tp") or SEC("raw_tp"). */
+bool section_names_event(const struct bpf_program *program);
+
 /* The event of a claimed section, as -e would name it. Empty for a bare SEC("kprobe"). */
 char *section_event(const char *section);
