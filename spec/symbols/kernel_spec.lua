@@ -63,7 +63,7 @@ describe("names in the kernel #guest", function()
     box:write("perf.data", ffi.string(words, #file))
   end
 
-  it("agree with stock perf", function()
+  it("agree with stock perf #arm64", function()
     local result = record(IN_KERNEL, names.LEAVES, "--", nested, "kernel")
     names.mostly("([kernel.kallsyms])", names.never("? ([kernel", result))
     local ours, theirs = shell.lines(result.stdout), shell.lines(names.perf_leaves(box).stdout)
@@ -154,7 +154,7 @@ describe("names in the kernel #guest", function()
       expect.contains(names.never("? ([kernel", result).stdout, NAMED)
     end)
 
-    it("that a recorded task loads", function()
+    it("that a recorded task loads #oldest", function()
       prepare()
       local command = { sandbox.binary, "record", LOAD, "--", nested, "kernel" }
       expect_everywhere(record(IN_KERNEL, names.LEAVES, "--", command))

@@ -15,16 +15,27 @@
 /* Generous: the true end, _etext, is far down /proc/kallsyms, which takes 50 ms to read. */
 #define KERNEL_TEXT_SPAN (256ULL << 20)
 
-/* Zero where the kernel hides its addresses from this user. */
-static uint64_t kernel_text_start(void)
+/*
+ * The kernel's image, anchored where perf looks for it: at _text, or at _stext where that is not
+ * listed, as on arm64. The address is zero where the kernel hides its addresses from this user.
+ */
+static struct dso find_kernel_image(void)
 {
     AUTO_KALLSYMS struct kallsyms_reader symbols = kallsyms_open(RUNNING_KALLSYMS);
+    struct dso image = {.path = KERNEL_DSO_NAME};
 
-    while (kallsyms_next(&symbols)) {
-        if (strcmp(symbols.name, "_text") == 0)
-            return symbols.address;
+    /* The list is in order of address, and _text is never above _stext. */
+    while (kallsyms_next(&symbols) && !(image.anchor && symbols.address > image.anchor_address)) {
+        bool is_text = strcmp(symbols.name, "_text") == 0;
+
+        if (!is_text && strcmp(symbols.name, "_stext") != 0)
+            continue;
+        image.anchor = is_text ? "_text" : "_stext";
+        image.anchor_address = symbols.address;
+        if (is_text || !symbols.address)
+            break;
     }
-    return 0;
+    return image;
 }
 
 /* Cuts off the next blank-separated word. */
@@ -38,12 +49,12 @@ static char *next_word(char **line)
 
 void existing_encode_kernel(const struct encoder *encoder)
 {
-    uint64_t start = kernel_text_start();
+    struct dso kernel = find_kernel_image();
+    uint64_t start = kernel.anchor_address;
 
     if (!start)
         return;
 
-    struct dso kernel = {.path = KERNEL_DSO_NAME, .anchor = "_text", .anchor_address = start};
     struct mapping text = {start, MIN(start + KERNEL_TEXT_SPAN, ARCH_KERNEL_TEXT_LIMIT), start,
                            &kernel};
     AUTO_ARRAY kernel_modules modules = kernel_modules_list();

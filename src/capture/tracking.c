@@ -37,9 +37,8 @@ int tracking_base_attr(struct perf_event_attr *attr, const struct target *target
 
 static void ask_for_tracking(struct perf_event_attr *attr, bool switches, bool data_mappings)
 {
-    attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
-    /* A kernel that has build ids is also new enough to announce BPF programs. */
-    attr->ksymbol = attr->build_id = perf_event_support()->build_ids;
+    attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = attr->ksymbol = true;
+    attr->build_id = perf_event_support()->build_ids;
     attr->context_switch = switches;
     attr->mmap_data = data_mappings;
 }
