@@ -32,7 +32,7 @@ describe("attaching", function()
     return printed(run(programs, #sections, probed("seek", "call", "sell")))
   end
 
-  it("goes by each program's section #guest #oldest", function()
+  it("goes by each program's section #guest", function()
     assert.equal("1 1 222 222 1 1 1\n", counts({
       "tp_btf/sched_process_exit", "raw_tp/sched_process_exit", "tp/syscalls/sys_enter_lseek",
       "uprobe/./probed:user_lseek", "uretprobe/./probed:handle", "usdt/./probed:shop:packed",

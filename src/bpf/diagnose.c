@@ -146,6 +146,9 @@ int diagnose_attach_failure(void)
 {
     if (errno == EOPNOTSUPP && warnings.count == 0)
         return fail("the section names no event; name one, as in SEC(\"raw_tp/sched_switch\")");
+    if (find_warning("without specific PID"))
+        return fail("before Linux 5.15, SEC(\"usdt\") works only on an executable linked with "
+                    "-no-pie; put the program in SEC(\"usdt:BINARY:PROVIDER:NAME arg1\") instead");
     if (errno == KERNEL_ENOTSUPP)
         return fail("the kernel cannot attach this kind of program there; try a kprobe");
     if (errno == EACCES || errno == EPERM)
