@@ -67,7 +67,7 @@ describe("on a known workload", function()
     assert.is_false(box:exists "perf.data")
   end
 
-  it("offcpu finds a 100 ms sleep #guest #oldest", function()
+  it("offcpu finds a 100 ms sleep #guest #oldest #arm64", function()
     finds_the_sleep(sandbox.binary)
   end)
 

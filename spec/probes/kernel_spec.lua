@@ -11,7 +11,7 @@ describe("a probe in the kernel", function()
     return box:record("-e", event, support.printer(fields), "--", sandbox.workload "probed", "seek")
   end
 
-  it("has the arguments and the result that BTF describes #guest", function()
+  it("has the arguments and the result that BTF describes #guest #arm64", function()
     needs.kprobes()
     local events = "kprobe:null_lseek file->f_path.dentry->d_iname file->f_inode->i_rdev "
       .. "offset orig,kretprobe:null_lseek"
@@ -23,7 +23,7 @@ describe("a probe in the kernel", function()
     assert.equal(0, support.defined "null_lseek")
   end)
 
-  it("names the arguments of a system call #guest", function()
+  it("names the arguments of a system call #guest #arm64", function()
     needs.kprobes()
     local names = "dfd filename arg3"
     local output = support.printed(record("kprobe:sys_openat " .. names, names))
