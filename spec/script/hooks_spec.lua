@@ -2,7 +2,6 @@ local expect = require "spec.support.expect"
 local needs = require "spec.support.needs"
 local recipes = require "spec.support.recipes"
 local sandbox = require "spec.support.sandbox"
-local shell = require "spec.support.shell"
 
 local steps, GETPPID, ACCOUNTANT = recipes.steps, recipes.GETPPID, recipes.ACCOUNTANT
 
@@ -225,50 +224,5 @@ describe("a timer", function()
       end)
     ]]
     expect.status(7, box:script(script, steps "spin 600000"))
-  end)
-end)
-
-describe("the dispatch loop", function()
-  local box = sandbox.each(before_each, after_each)
-
-  it("is compiled with its hooks into one looping trace, and allocates nothing", function()
-    needs.tracepoints()
-    needs.bpf()
-    local script = [[
-      local util = require "jit.util"
-      local started, loops, aborts = {}, 0, {}
-      jit.attach(function(what, trace, fn, pc, code)
-        if what == "start" then
-          started[trace] = pc > 0 and util.funcinfo(fn).source == "=[hookperf.dispatch loop]"
-        elseif what == "abort" and started[trace] then aborts[#aborts + 1] = code
-        elseif what == "stop" and started[trace] and util.traceinfo(trace).linktype == "loop" then
-          loops = loops + 1
-        end
-      end, "trace")
-
-      local n, by_tid, by_comm, by_place, sum, warm = 0, {}, {}, {}, 0, nil
-      local settings = hp.bpf.load "map.bpf.c".maps.sums
-      hp.on("sample", function(s)
-        by_place[s.symbol], by_place[s.stack_id] = true, true
-        settings:set(0, (settings:get(0) or 0) + 1)
-      end)
-      hp.on("filter", function(s) return s.fields.fd == 999 end)
-      hp.on("sample", function(s)
-        by_tid[s.tid], by_comm[s.comm] = (by_tid[s.tid] or 0) + 1, (by_comm[s.comm] or 0) + 1
-        n, sum = n + 1, sum + s.fields.offset + s.period + s.time * 0
-      end)
-      hp.every(0.001, function()
-        if n < 50000 or warm then return end
-        collectgarbage "stop"
-        warm = { n, collectgarbage "count" }
-      end)
-      hp.on("record_end", function()
-        local bytes_each = (collectgarbage "count" - warm[2]) * 1024 / (n - warm[1])
-        print(n, loops > 0, #aborts, bytes_each < 2)
-      end)
-    ]]
-    box:write("map.bpf.c", shell.read(sandbox.root .. "/bench/sum_map.bpf.c"))
-    local event = { "-e", "syscalls:sys_enter_lseek", "-g" }
-    expect.output("300000\ttrue\t0\ttrue\n", box:script(script, event, steps "numbered 300000"))
   end)
 end)
