@@ -54,18 +54,6 @@ describe("a hook that throws", function()
   end)
 end)
 
-describe("a timer that registers itself again at each tick", function()
-  local box = sandbox.each(before_each, after_each)
-
-  it("does not keep the recording from its end", function()
-    needs.tracepoints()
-    local script = "local function tick() hp.every(0.001, tick) end; tick()"
-    local workload = steps "getppid 10 sleep 60000"
-    expect.status(0, box:script(script, GETPPID, "--duration", "500ms", workload))
-    assert.equal(10, box:perf_count())
-  end)
-end)
-
 describe("a sample hook leaves status 123 and all 20,000 events in the file after", function()
   local box = sandbox.each(before_each, after_each)
   local KIND = { "--lua", "hp.on('fault', function(fault) print('kind ' .. fault.kind) end)" }

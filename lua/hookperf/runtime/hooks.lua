@@ -12,8 +12,9 @@ local C, shared, stream = native.C, native.shared, native.stream
 ---@field id integer? nil for those that C does not fire
 ---@field argument string?
 ---@field breakable boolean?
----@field on_change function?
----@field hooks hookperf.Hook[] replaced, never changed, so that a loop over it is safe
+---@field on_change fun(hook: hookperf.Hook)? told of each hook that starts or stops being live
+---@field hooks hookperf.Hook[] the live ones; replaced, never changed, so a loop over it is safe
+---@field named table<string, hookperf.Hook>
 
 ---@class hookperf.Hook
 ---@field point hookperf.Point
@@ -31,9 +32,46 @@ local C, shared, stream = native.C, native.shared, native.stream
 ---@field client integer? the REPL client that gets what it prints
 ---@field from_prompt boolean? a line made it, or a hook that a line made
 ---@field handle hookperf.HookHandle?
----@field wants table<integer, boolean>? by event index; kept by the dispatcher
+---@field earlier hookperf.Hook? its neighbours in the registry, while it is there
+---@field later hookperf.Hook?
 
 local hooks = {}
+
+--- Both ends of a ring of the live hooks and the disabled ones, in the order in which they run.
+local registry = {}
+registry.earlier, registry.later = registry, registry
+
+---@param point hookperf.Point? nil for the hooks of all points, with the disabled ones
+---@return hookperf.Hook[]
+local function list_of(point)
+  local list, hook = {}, registry.later
+  while hook ~= registry do
+    list[#list + 1] = (not point or hook.point == point and hook.live) and hook or nil
+    hook = hook.later
+  end
+  return list
+end
+
+---@return hookperf.Hook[]
+function hooks.all()
+  return list_of(nil)
+end
+
+local Point = {}
+
+-- The list is made when it is next read, so that a thousand changes do not make a thousand lists.
+function Point.__index(point, key)
+  if key == "hooks" then
+    point.hooks = list_of(point)
+  end
+  return rawget(point, key)
+end
+
+---@param name string
+---@return hookperf.Point
+function hooks.new_point(name)
+  return setmetatable({ name = name, named = {} }, Point)
+end
 
 ---@type table<string, hookperf.Point>
 hooks.points = {}
@@ -42,23 +80,16 @@ hooks.points_by_id = {}
 
 for id = 0, C.HP_POINT_COUNT - 1 do
   local info = C.hp_points[id]
-  local point = {
-    id = id,
-    name = ffi.string(info.name),
-    argument = ffi.string(info.argument),
-    breakable = info.breakable,
-    hooks = {},
-  }
+  local point = hooks.new_point(ffi.string(info.name))
+  point.id, point.argument, point.breakable = id, ffi.string(info.argument), info.breakable
   hooks.points[point.name], hooks.points_by_id[id] = point, point
 end
 
 --- Timers are hooks too, at a point that C does not know.
----@type hookperf.Point
-hooks.timer_point = { name = "timer", hooks = {} }
+hooks.timer_point = hooks.new_point "timer"
 
 --- So are the hooks of `map:on`.
----@type hookperf.Point
-hooks.record_point = { name = "record", hooks = {} }
+hooks.record_point = hooks.new_point "record"
 
 --- Goes up when what sees which samples may have changed.
 hooks.revision = 0
@@ -68,42 +99,22 @@ function hooks.revise()
   stream.interrupted = 1
 end
 
---- The live hooks and the disabled ones, in the order in which they run.
----@type hookperf.Hook[]
-local registered = {}
-local last_id = 0
-
----@return hookperf.Hook[]
-function hooks.all()
-  return registered
-end
-
----@param point hookperf.Point
-local function rebuild(point)
-  local list = {}
-  for _, hook in ipairs(registered) do
-    list[#list + 1] = hook.point == point and hook.live and hook or nil
+---@param hook hookperf.Hook
+---@param live boolean
+local function set_live(hook, live)
+  local point = hook.point
+  if live == (hook.live or false) then
+    return
   end
-  point.hooks = list
+  hook.live, point.hooks = live, nil
   if point.id then
-    shared.hooks[point.id] = #list
+    shared.hooks[point.id] = shared.hooks[point.id] + (live and 1 or -1)
   end
   if point.argument == "sample" then
     hooks.revise()
   elseif point.on_change then
-    point.on_change()
+    point.on_change(hook)
   end
-end
-
----@param hook hookperf.Hook?
----@return integer?
-local function position_of(hook)
-  for i, other in ipairs(registered) do
-    if other == hook then
-      return i
-    end
-  end
-  return nil
 end
 
 local function retired() end
@@ -111,33 +122,35 @@ local function retired() end
 ---@param hook hookperf.Hook
 function hooks.remove(hook)
   -- The dispatcher and the script's handle may hold on to the hook for a while.
-  hook.live, hook.fn, hook.ctx = false, retired, nil
-  local position = position_of(hook)
-  if position then
-    table.remove(registered, position)
-    rebuild(hook.point)
+  hook.fn, hook.ctx = retired, nil
+  if hook.later then
+    hook.earlier.later, hook.later.earlier = hook.later, hook.earlier
+    hook.earlier, hook.later = nil, nil
   end
+  if hook.name and hook.point.named[hook.name] == hook then
+    hook.point.named[hook.name] = nil
+  end
+  set_live(hook, false)
 end
 
 --- Switches a hook off, but keeps its place.
 ---@param hook hookperf.Hook
 ---@param fault string
 function hooks.disable(hook, fault)
-  hook.live, hook.last_fault = false, fault
-  rebuild(hook.point)
+  hook.last_fault = fault
+  set_live(hook, false)
 end
 
----@param hook hookperf.Hook
+---@param hook hookperf.Hook a disabled one
 function hooks.enable(hook)
-  hook.live = true
-  rebuild(hook.point)
+  set_live(hook, true)
 end
 
 ---@param script hookperf.Script
 function hooks.remove_script(script)
-  for i = #registered, 1, -1 do
-    if registered[i].script == script then
-      hooks.remove(registered[i])
+  for _, hook in ipairs(hooks.all()) do
+    if hook.script == script then
+      hooks.remove(hook)
     end
   end
 end
@@ -145,15 +158,14 @@ end
 ---@param hook hookperf.Hook
 ---@param before hookperf.Hook? by default it goes last, or replaces a hook of its name
 local function register(hook, before)
-  local replaced
-  for _, other in ipairs(registered) do
-    if hook.name and other.name == hook.name and other.point == hook.point then
-      replaced = other
-    end
+  local replaced = hook.point.named[hook.name]
+  local later = before or replaced or registry
+  hook.earlier, hook.later = later.earlier, later
+  later.earlier.later, later.earlier = hook, hook
+  if hook.name then
+    hook.point.named[hook.name] = hook
   end
-  hook.live = true
-  table.insert(registered, position_of(before or replaced) or #registered + 1, hook)
-  rebuild(hook.point)
+  set_live(hook, true)
   if replaced then
     if replaced.live then
       native.notice("hook '%s' named '%s' is replaced by a new one", hook.point.name, hook.name)
@@ -167,12 +179,14 @@ end
 ---@param script hookperf.Script
 function hooks.swap(old, script)
   local leaving, first_at = {}, {}
-  for _, hook in ipairs(registered) do
+  for _, hook in ipairs(hooks.all()) do
     if hook.script == old and hook.from_prompt then
       hook.script = script
     elseif hook.script == old then
       leaving[#leaving + 1], first_at[hook.point] = hook, first_at[hook.point] or hook
-      hook.name = nil
+      if hook.name then
+        hook.point.named[hook.name] = nil
+      end
     end
   end
   for _, hook in ipairs(script.staged) do
@@ -191,6 +205,8 @@ end
 ---@field name string?
 ---@field script string
 ---@field remove fun(self: hookperf.HookHandle)
+
+local last_id = 0
 
 ---@param hook hookperf.Hook
 ---@return hookperf.HookHandle

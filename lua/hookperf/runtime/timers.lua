@@ -3,6 +3,7 @@ local calls = require "hookperf.runtime.calls"
 local clock = require "hookperf.runtime.clock"
 local hooks = require "hookperf.runtime.hooks"
 local native = require "hookperf.runtime.native"
+local queue = require "hookperf.runtime.timer_queue"
 
 local C, run, shared, stream = native.C, native.run, native.shared, native.stream
 
@@ -10,6 +11,11 @@ local C, run, shared, stream = native.C, native.run, native.shared, native.strea
 ---@field interval number
 ---@field due number
 ---@field last number
+---@field slot integer? its place in the queue, while it is live
+---@field founder hookperf.Timer? the first of the timers that led to it, if a timer added it
+---@field is_remote boolean? it was added by a timer that a timer had added
+---@field remote_count integer? of a founder: how many such timers are live
+---@field has_run_away boolean? of a founder: that count has reached its limit
 
 local timers = {}
 
@@ -22,42 +28,33 @@ local TOLERATED_DELAY = 1e8
 local MOST_TICKS_REPLAYED = 100000
 
 -- A timer that registers itself again doubles with each tick, and would never let the run end.
-local MOST_ADDED_IN_A_TURN = 1000
+local MOST_REMOTE_TIMERS = 10000
 
----@return hookperf.Timer?
-local function earliest()
-  local first
-  for _, timer in ipairs(hooks.timer_point.hooks) do
-    ---@cast timer hookperf.Timer
-    if not first or timer.due < first.due then
-      first = timer
-    end
-  end
+---@type hookperf.Timer? the one that is being called
+local firing
+
+--- When the calls so far would have ended, had each begun as soon as it could. Only live.
+local busy_until = 0
+
+local function announce_next()
+  local first = queue.first()
   shared.next_timer = first and first.due or math.huge
-  return first
 end
 
-function hooks.timer_point.on_change()
-  earliest()
+---@param timer hookperf.Timer
+function hooks.timer_point.on_change(timer)
+  if timer.live then
+    queue.put(timer)
+  else
+    queue.remove(timer)
+  end
+  if timer.is_remote then
+    timer.founder.remote_count = (timer.founder.remote_count or 0) + (timer.live and 1 or -1)
+  end
+  announce_next()
   if stream.dispatching then
     stream.interrupted = 1
   end
-end
-
----@param script hookperf.Script
----@param seconds number
----@param fn function
----@return hookperf.HookHandle
-function timers.add(script, seconds, fn)
-  local interval, now = math.floor(seconds * 1e9 + 0.5), clock.now()
-  return hooks.add {
-    point = hooks.timer_point,
-    script = script,
-    fn = fn,
-    interval = interval,
-    last = now,
-    due = now + interval,
-  }
 end
 
 ---@param timer hookperf.Timer
@@ -67,36 +64,100 @@ local function whole_ticks(timer, span)
   return span - span % timer.interval
 end
 
+--- How far the timers together have fallen behind a time, if that is more than is tolerated.
+---@param time number
+---@return number
+local function overload_at(time)
+  return busy_until - time > TOLERATED_DELAY and busy_until - time or 0
+end
+
+--- Leaves a timer that has multiplied to tick alone, which is what its author will have meant.
+---@param founder hookperf.Timer
+local function end_runaway(founder)
+  founder.has_run_away = true
+  for _, timer in ipairs(hooks.timer_point.hooks) do
+    ---@cast timer hookperf.Timer
+    if timer.founder == founder then
+      hooks.remove(timer)
+    end
+  end
+  local text = "%s has multiplied into %d timers, so those are removed, and it can add no more; "
+    .. "a timer repeats by itself, and need not be registered again"
+  C.hp_log(true, text:format(founder.label, MOST_REMOTE_TIMERS))
+end
+
+---@param script hookperf.Script
+---@param seconds number
+---@param fn function
+---@return hookperf.HookHandle
+function timers.add(script, seconds, fn)
+  local interval, now = math.floor(seconds * 1e9 + 0.5), clock.now()
+  local founder = firing and (firing.founder or firing)
+  ---@type hookperf.Timer
+  local timer = {
+    point = hooks.timer_point,
+    script = script,
+    fn = fn,
+    interval = interval,
+    last = now,
+    due = now + interval,
+    founder = founder,
+    is_remote = firing ~= founder,
+  }
+  timer.due = timer.due + whole_ticks(timer, overload_at(now))
+  local handle = hooks.add(timer)
+  if founder and founder.has_run_away then
+    hooks.remove(timer)
+  elseif founder and founder.remote_count == MOST_REMOTE_TIMERS then
+    end_runaway(founder)
+  end
+  return handle
+end
+
+---@param timer hookperf.Timer
+---@param span number
+local function postpone(timer, span)
+  timer.due = timer.due + span
+  if timer.live then
+    queue.put(timer)
+  end
+  announce_next()
+end
+
 ---@param timer hookperf.Timer
 local function fire(timer)
-  local elapsed = (timer.due - timer.last) / 1e9
+  local due, elapsed = timer.due, (timer.due - timer.last) / 1e9
   local started = native.has_kernel and C.hp_wall_clock(run)
-  stream.now = math.max(stream.now, timer.due)
-  timer.last = timer.due
+  stream.now = math.max(stream.now, due)
+  timer.last, firing = due, timer
   calls.call(timer, elapsed)
+  firing = nil
   -- Ticks that passed during the call are missed, or a slow timer would fall ever further behind.
+  -- So would many timers that are each quick enough.
   local busy = started and C.hp_wall_clock(run) - started or 0
-  timer.due = timer.due + math.max(timer.interval + whole_ticks(timer, busy), timer.due * 2 ^ -52)
+  busy_until = math.max(busy_until, due) + busy
+  local missed = whole_ticks(timer, math.max(busy, started and overload_at(due) or 0))
+  postpone(timer, math.max(timer.interval + missed, due * 2 ^ -52))
 end
 
 --- Fires the timers that are due by `now`, in order.
 ---@param now number
 ---@return boolean done false if the run has something to see to before the next one
 function timers.advance(now)
-  for _, timer in ipairs(hooks.timer_point.hooks) do
-    ---@cast timer hookperf.Timer
+  local timer = queue.first()
+  while timer and timer.due <= now and not stream.stopped do
     local late = now - timer.due
-    if late > (native.has_kernel and TOLERATED_DELAY or MOST_TICKS_REPLAYED * timer.interval) then
-      timer.due = timer.due + whole_ticks(timer, late)
+    local tolerated = native.has_kernel and TOLERATED_DELAY or MOST_TICKS_REPLAYED * timer.interval
+    local missed = late > tolerated and whole_ticks(timer, late) or 0
+    if timer.due + missed > timer.due then
+      postpone(timer, missed)
+    else
+      fire(timer)
     end
-  end
-  local timer, most = earliest(), #hooks.timer_point.hooks + MOST_ADDED_IN_A_TURN
-  while timer and timer.due <= now and not stream.stopped and #hooks.timer_point.hooks < most do
-    fire(timer)
-    timer = earliest()
-    if stream.interrupted ~= 0 and #hooks.timer_point.hooks < most then
+    if stream.interrupted ~= 0 then
       return false
     end
+    timer = queue.first()
   end
   return true
 end
