@@ -1,11 +1,14 @@
 #include "events/syntax.h"
 
+#include <linux/hw_breakpoint.h>
+
 #include "unit.h"
 
 /* Each item as KIND BASE[=NAME][:MODIFIERS][@GROUP], with "|" between; or the message. */
 static const char *outline(struct event_request request)
 {
-    static const char *const kinds[] = {"generic", "tracepoint", "pmu", "probe", "filter"};
+    static const char *const kinds[] = {"generic", "tracepoint", "pmu",
+                                        "probe",   "filter",     "watchpoint"};
     static struct buffer text;
     AUTO_EVENT_ITEMS event_items items = {0};
 
@@ -65,8 +68,30 @@ TEST(reads_terms)
     assert_string_equal(items.items[0].pmu_terms.items[1], "umask=0x2");
 }
 
+TEST(reads_watchpoints)
+{
+    AUTO_EVENT_ITEMS event_items items = {0};
+    struct event_request request = {.spec = "mem:0x10/8:w:u,{mem:32,mem:0x8/2/period=3/k},cs"};
+
+    assert_string_equal(
+        outline(request),
+        "watchpoint mem:0x10/8:u|watchpoint mem:32@2|watchpoint mem:0x8/2:k@2|generic cs");
+    assert_int_equal(event_items_parse(&request, &items), 0);
+    assert_int_equal(items.items[0].watchpoint.length, 8);
+    assert_int_equal(items.items[0].watchpoint.access, HW_BREAKPOINT_W);
+    assert_int_equal(items.items[1].watchpoint.address, 32);
+    assert_int_equal(items.items[1].watchpoint.length, 4);
+    assert_int_equal(items.items[1].watchpoint.access, HW_BREAKPOINT_RW);
+    assert_int_equal(items.items[2].sampling.period, 3);
+}
+
 TEST(refuses_mistakes)
 {
+    assert_refused("'total' is not an address", .spec = "mem:total:w");
+    assert_refused("'' is not an address", .spec = "mem:");
+    assert_refused("'0' is not a length", .spec = "mem:8/0");
+    assert_refused("cannot be joined", .spec = "mem:8:wx");
+    assert_refused("unknown modifier 'q'", .spec = "mem:8:q");
     assert_refused("unknown term 'perod'", .spec = "cpu-clock/perod=1/");
     assert_refused("not well formed", .spec = "{cpu-clock,task-clock");
     assert_refused("not well formed", .spec = "{cs,{faults}}");
@@ -85,4 +110,4 @@ TEST(refuses_mistakes)
 RUN_TESTS(CASE(tells_kinds_apart), CASE(tells_modifiers_from_a_tracepoint),
           CASE(gives_members_the_modifiers_of_their_group),
           CASE(leaves_the_binary_and_arguments_out_of_a_probe), CASE(reads_terms),
-          CASE(refuses_mistakes))
+          CASE(reads_watchpoints), CASE(refuses_mistakes))

@@ -1,6 +1,5 @@
 #include "capture/event_spec.h"
 
-#include "events/pmu.h"
 #include "events/tracepoints.h"
 
 static int apply_modifiers(struct event_spec *spec, const char *letters)
@@ -21,6 +20,7 @@ static int apply_modifiers(struct event_spec *spec, const char *letters)
     if (strpbrk(letters, "GH")) {
         attr->exclude_guest = !strchr(letters, 'G');
         attr->exclude_host = !strchr(letters, 'H');
+        spec->chose_guests = true;
     }
     for (; *letters; letters++) {
         attr->exclude_idle |= *letters == 'I';
@@ -60,23 +60,23 @@ static int add_tracepoints(event_specs *specs, const struct event_item *item)
 
 static int resolve_pmu_event(struct event_spec *spec, const struct event_item *item)
 {
-    AUTO_FREE char *owner = pmu_with_event(item->base);
-    const char *pmu = owner ?: item->base;
-
-    if (!owner && !item->has_terms)
+    if (pmu_encode_event(item->base, &item->pmu_terms, &spec->encodings))
+        return fail_within("event '%s'", item->text);
+    spec->is_for_every_core = spec->encodings.count && spec->encodings.items[0].is_core;
+    if (!spec->encodings.count && !item->has_terms)
         return event_fail_unknown(item->base);
+    if (!spec->encodings.count && pmu_encode_terms(item->base, &item->pmu_terms, &spec->encodings))
+        return fail_within("event '%s'", item->text);
+    encoding_apply(&spec->encodings.items[0].attr, &spec->attr);
+    return 0;
+}
 
-    int result = pmu_resolve(pmu, &spec->attr, &spec->cpus);
-    if (owner)
-        result = result ?: pmu_apply_term(pmu, item->base, NULL, &spec->attr);
-    array_each (term, &item->pmu_terms) {
-        AUTO_FREE char *name = xstrdup(*term);
-        char *value = name;
-
-        strsep(&value, "=");
-        result = result ?: pmu_apply_term(pmu, name, value, &spec->attr);
-    }
-    return result ? fail_within("event '%s'", item->text) : 0;
+static void resolve_watchpoint(struct event_spec *spec, const struct watchpoint *watchpoint)
+{
+    spec->attr.type = PERF_TYPE_BREAKPOINT;
+    spec->attr.bp_type = watchpoint->access;
+    spec->attr.bp_addr = watchpoint->address;
+    spec->attr.bp_len = watchpoint->length;
 }
 
 static int add_item(event_specs *specs, const struct event_item *item,
@@ -89,10 +89,15 @@ static int add_item(event_specs *specs, const struct event_item *item,
                       : fail("%s is a BPF filter, and here it takes an event", item->text);
 
     struct event_spec *spec = add_spec(specs, item, event_item_name(item));
-    if (item->kind == EVENT_OF_PMU)
+    if (item->kind == EVENT_WATCHPOINT) {
+        resolve_watchpoint(spec, &item->watchpoint);
+        return 0;
+    }
+    if (item->kind == EVENT_GENERIC && event_name_resolve(item->base, &spec->attr) &&
+        spec->attr.type == PERF_TYPE_SOFTWARE)
+        return 0;
+    if (item->kind != EVENT_PROBE)
         return resolve_pmu_event(spec, item);
-    if (item->kind == EVENT_GENERIC)
-        return event_name_resolve(item->base, &spec->attr) ? 0 : -1;
     spec->attr.type = PERF_TYPE_TRACEPOINT;
     spec->probe = probe_resolve(item->text);
     return spec->probe ? 0 : -1;
@@ -144,7 +149,7 @@ void event_specs_free(event_specs *specs)
         tracepoint_free(spec->tracepoint);
         probe_event_remove(spec->probe_event);
         probe_free(spec->probe);
-        array_free(&spec->cpus);
+        encodings_free(&spec->encodings);
     }
     array_free(specs);
 }

@@ -3,6 +3,7 @@
 
 #include <linux/perf_event.h>
 
+#include "events/pmu.h"
 #include "events/syntax.h"
 #include "probe/event.h"
 #include "stream/tracepoint.h"
@@ -15,9 +16,10 @@ struct event_spec {
     struct probe *probe;
     struct probe_event *probe_event; /* once the probe is realized, as is its `tracepoint` */
     int program_fd;                  /* the BPF program that filters it; else zero */
-    int_list cpus;                   /* where the PMU counts; empty for everywhere */
-    int group_size; /* in a leader: itself and the specs that follow it. Else zero */
-    bool chose_privilege;
+    encodings encodings;             /* of a hardware event; else empty */
+    int group_size;         /* in a leader: itself and the specs that follow it. Else zero */
+    bool is_for_every_core; /* it names no PMU, and cores have it */
+    bool chose_privilege, chose_guests;
     bool highest_precision;
 };
 

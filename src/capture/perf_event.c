@@ -93,6 +93,16 @@ static int explain_permission(const char *name, const struct perf_event_attr *at
                 name, scope);
 }
 
+static int explain_watchpoint(const char *name)
+{
+    if (errno == ENOSPC)
+        return fail("no debug register is left for %s; a processor has about four, so watch less",
+                    name);
+    return fail("the processor cannot watch %s: %m; the length must be 1, 2, 4 or 8 and divide the "
+                "address, and x86-64 watches reads only as rw",
+                name);
+}
+
 int perf_event_explain(const char *name, const struct perf_event_attr *attr, int tid)
 {
     bool hardware = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
@@ -113,6 +123,8 @@ int perf_event_explain(const char *name, const struct perf_event_attr *attr, int
     case EBUSY:
         return fail("cannot record %s: another profiler holds the counters; stop it first", name);
     default:
+        if (attr->type == PERF_TYPE_BREAKPOINT)
+            return explain_watchpoint(name);
         if (attr->precise_ip)
             return fail("%s is not supported with that precision: %m; use fewer 'p' modifiers",
                         name);

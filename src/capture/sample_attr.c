@@ -46,7 +46,8 @@ void sampling_apply(const struct sampling *sampling, struct perf_event_attr *att
                                              attr->config == PERF_COUNT_SW_PAGE_FAULTS_MAJ);
 
     attr->sample_type = COMMON_SAMPLE_TYPE;
-    if (sampling->period || (tracepoint && !sampling->frequency)) {
+    if (sampling->period ||
+        ((tracepoint || attr->type == PERF_TYPE_BREAKPOINT) && !sampling->frequency)) {
         attr->sample_period = sampling->period ?: 1;
     } else {
         attr->freq = true;

@@ -9,11 +9,18 @@
 #include "capture/perf_event.h"
 
 void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
-                         const int_list *supported)
+                         const encodings *hardware)
 {
     array_each (cpu, &target->cpus) {
-        if (!supported->count || int_list_has(supported, *cpu))
+        if (!hardware->count)
             array_push(&sampler->cpus, *cpu);
+        array_each (encoding, hardware) {
+            if (int_list_has(&encoding->cpus, *cpu)) {
+                array_push(&sampler->cpus, *cpu);
+                array_push(&sampler->encodings, encoding->attr);
+                break;
+            }
+        }
     }
 }
 
@@ -26,23 +33,27 @@ static int leader_fd(const struct sampler *leader, int cpu, int tid)
     return -1;
 }
 
-static int open_one(struct sampler *sampler, const struct target *target, int cpu, int tid)
+static int open_one(struct sampler *sampler, const struct target *target, size_t index, int tid)
 {
+    struct perf_event_attr attr = sampler->attr;
+    int cpu = sampler->cpus.items[index];
     int group = sampler->leader ? leader_fd(sampler->leader, cpu, tid) : -1;
 
     if (sampler->leader && group < 0)
         return 0;
+    if (sampler->encodings.count)
+        encoding_apply(&sampler->encodings.items[index], &attr);
 
-    int fd = target->cgroup_path ? perf_event_open(&sampler->attr, target->cgroup_fd, cpu, group,
-                                                   PERF_FLAG_PID_CGROUP)
-                                 : perf_event_open(&sampler->attr, tid, cpu, group, 0);
+    int fd = target->cgroup_path
+                 ? perf_event_open(&attr, target->cgroup_fd, cpu, group, PERF_FLAG_PID_CGROUP)
+                 : perf_event_open(&attr, tid, cpu, group, 0);
     if (fd < 0 && errno == ENOENT && target->cgroup_path &&
         sampler->attr.type == PERF_TYPE_SOFTWARE)
         return fail("-G: perf events are not yet enabled in %s; enable any controller above it: "
                     "echo +pids > %s/../cgroup.subtree_control",
                     target->cgroup_path, target->cgroup_path);
     if (fd < 0)
-        return errno == ESRCH ? 0 : perf_event_explain(sampler->name, &sampler->attr, tid);
+        return errno == ESRCH ? 0 : perf_event_explain(sampler->name, &attr, tid);
     array_push(&sampler->descriptors, (struct descriptor){fd, cpu, tid});
     return 0;
 }
@@ -66,11 +77,15 @@ int sampler_open(struct sampler *sampler, const struct target *target, const int
     const int_list whole_cpus = {.items = &whole_cpu, .count = 1};
 
     array_each (tid, target_is_tasks(target) ? threads : &whole_cpus) {
-        array_each (cpu, &sampler->cpus) {
-            if (open_one(sampler, target, *cpu, *tid))
+        for (size_t i = 0; i < sampler->cpus.count; i++) {
+            if (open_one(sampler, target, i, *tid))
                 return -1;
         }
     }
+    if (!sampler->descriptors.count && sampler->leader && sampler->encodings.count)
+        return fail(
+            "%s and its leader %s count on different kinds of core; take it out of the group",
+            sampler->name, sampler->leader->name);
     if (!sampler->descriptors.count) {
         errno = ESRCH;
         return perf_event_explain(sampler->name, &sampler->attr, 0);
@@ -90,6 +105,7 @@ void sampler_destroy(struct sampler *sampler)
     sampler_close(sampler);
     probe_event_remove(sampler->probe_event);
     array_free(&sampler->cpus);
+    array_free(&sampler->encodings);
     free(sampler->filter);
     *sampler = (struct sampler){.name = sampler->name};
 }

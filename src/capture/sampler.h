@@ -4,6 +4,7 @@
 #include "capture/ring.h"
 #include "capture/sample_attr.h"
 #include "capture/target.h"
+#include "events/pmu.h"
 #include "probe/event.h"
 #include "stream/events.h"
 
@@ -20,16 +21,17 @@ struct sampler {
     int program_fd;                  /* the BPF program that runs for each sample; else zero */
     struct probe_event *probe_event; /* NULL for other events */
     int_list cpus;
-    const struct sampler *leader; /* NULL unless it follows one in a group */
+    ARRAY(struct perf_event_attr) encodings; /* of a hardware event, for each of those CPUs */
+    const struct sampler *leader;            /* NULL unless it follows one in a group */
     ARRAY(struct descriptor) descriptors;
     unsigned users;
     enum call_graph call_graph;
     bool chooses_stack_size; /* the user has left that to hookperf */
 };
 
-/* The target's CPUs on which the event counts. `supported` is empty for all. */
+/* The target's CPUs on which the event counts. `hardware` is from hardware_negotiate(). */
 void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
-                         const int_list *supported);
+                         const encodings *hardware);
 
 /* `threads` is ignored for a target of whole CPUs. Threads that have ended are passed over. */
 int sampler_open(struct sampler *sampler, const struct target *target, const int_list *threads);

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "base/log.h"
+#include "capture/hardware.h"
 #include "capture/perf_event.h"
 
 #define STACKS_PER_RING 16
@@ -88,26 +89,10 @@ static void confine_stacks(struct perf_event_attr *attr)
         attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
 }
 
-/* Trying now lets a script, or the default event, fall back to something else. */
-static int try_hardware(struct event_spec *spec)
-{
-    struct perf_event_attr *attr = &spec->attr;
-
-    if (spec->highest_precision)
-        attr->precise_ip = 3;
-    while (!perf_event_try(attr)) {
-        if (!spec->highest_precision || attr->precise_ip == 0)
-            return perf_event_explain(spec->name, attr, 0);
-        attr->precise_ip--;
-    }
-    return 0;
-}
-
 static int complete_attr(const struct samplers *samplers, const struct event_request *request,
                          struct event_spec *spec)
 {
     static const struct sampling every_event = {.period = 1};
-    uint32_t type = spec->attr.type;
 
     if (request->filter && !spec->tracepoint)
         return fail("a filter is for tracepoints, and %s is none; use a Lua filter hook",
@@ -115,7 +100,7 @@ static int complete_attr(const struct samplers *samplers, const struct event_req
     if (tracking_base_attr(&spec->attr, samplers->target))
         return -1;
     sampling_inherit(&spec->sampling, &request->sampling);
-    if (request->from_script && spec->tracepoint)
+    if (request->from_script && (spec->tracepoint || spec->attr.type == PERF_TYPE_BREAKPOINT))
         sampling_inherit(&spec->sampling, &every_event);
     sampling_inherit(&spec->sampling, samplers->defaults);
     sampling_apply(&spec->sampling, &spec->attr);
@@ -123,11 +108,7 @@ static int complete_attr(const struct samplers *samplers, const struct event_req
     if (!spec->chose_privilege && !perf_event_support()->kernel_samples)
         keep_to_user_space(spec);
     confine_stacks(&spec->attr);
-    if (type == PERF_TYPE_HARDWARE || type == PERF_TYPE_HW_CACHE || type == PERF_TYPE_RAW) {
-        spec->attr.exclude_guest |= !spec->attr.exclude_host;
-        return try_hardware(spec);
-    }
-    return 0;
+    return hardware_negotiate(spec, samplers->target);
 }
 
 static bool is_same_sampler(const struct sampler *sampler, const struct event_spec *spec,
@@ -189,7 +170,7 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
     note_call_graph(samplers, sampler, event, &spec->sampling);
     sampler->attr.disabled = !leader;
     spec->probe_event = NULL;
-    sampler_choose_cpus(sampler, samplers->target, &spec->cpus);
+    sampler_choose_cpus(sampler, samplers->target, &spec->encodings);
     array_push(&samplers->list, sampler);
     return sampler;
 }
@@ -215,8 +196,6 @@ static int open_from(struct samplers *samplers, size_t first, const int_list *th
 
         if (!sampler->users)
             continue;
-        if (!sampler->cpus.count)
-            return fail("%s does not count on the chosen CPUs; widen -C", sampler->name);
         sampler->attr.enable_on_exec = waits_for_exec(samplers) && !sampler->leader;
         fit_stack_to_ring(sampler, &samplers->tracking.rings);
         if (sampler_open(sampler, samplers->target, threads) ||

@@ -86,9 +86,10 @@ bool event_name_resolve(const char *name, struct perf_event_attr *attr)
             return resolved(attr, PERF_TYPE_HW_CACHE, event.config);
     }
 
-    size_t digits = name[0] == 'r' ? strspn(name + 1, "0123456789abcdefABCDEF") : 0;
-    if (digits >= 1 && digits <= 16 && name[1 + digits] == '\0')
-        return resolved(attr, PERF_TYPE_RAW, strtoull(name + 1, NULL, 16));
+    const char *code = name[0] != 'r' ? "" : name + (starts_with(name, "r0x") ? 3 : 1);
+    size_t digits = strspn(code, "0123456789abcdefABCDEF");
+    if (digits >= 1 && digits <= 16 && code[digits] == '\0')
+        return resolved(attr, PERF_TYPE_RAW, strtoull(code, NULL, 16));
     return false;
 }
 

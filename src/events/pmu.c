@@ -1,6 +1,7 @@
 #include "events/pmu.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -17,21 +18,28 @@ static int fail_listing(string_list names, const char *problem)
     return fail("%s: %s", problem, list.size ? list.bytes : "none");
 }
 
-int pmu_resolve(const char *pmu, struct perf_event_attr *attr, int_list *cpus)
+static bool has_file(const char *pmu, const char *directory, const char *name)
 {
-    AUTO_FREE char *type = file_read_text(PMU_DIRECTORY "/%s/type", pmu);
+    AUTO_FREE char *path = xformat(PMU_DIRECTORY "/%s/%s%s", pmu, directory, name);
 
-    if (!type) {
-        AUTO_FREE char *problem = xformat("there is no event or PMU '%s'; the PMUs here are", pmu);
+    return access(path, F_OK) == 0;
+}
 
-        return fail_listing(directory_list(PMU_DIRECTORY), problem);
+static bool is_core(const char *pmu)
+{
+    return strcmp(pmu, "cpu") == 0 || has_file(pmu, "", "cpus");
+}
+
+static string_list list_cores(void)
+{
+    AUTO_STRINGS string_list pmus = directory_list(PMU_DIRECTORY);
+    string_list cores = {0};
+
+    array_each (pmu, &pmus) {
+        if (is_core(*pmu))
+            array_push(&cores, xstrdup(*pmu));
     }
-    attr->type = strtoul(type, NULL, 10);
-
-    /* An uncore PMU has the first file; one kind of core in a hybrid processor has the second. */
-    AUTO_FREE char *mask = file_read_text(PMU_DIRECTORY "/%s/cpumask", pmu)
-                               ?: file_read_text(PMU_DIRECTORY "/%s/cpus", pmu);
-    return mask && *mask ? parse_ranges(mask, cpus) : 0;
+    return cores;
 }
 
 static __u64 *config_word(struct perf_event_attr *attr, const char *name)
@@ -61,6 +69,25 @@ static int scatter(char *format, const char *term, uint64_t value, struct perf_e
     return value ? fail("the value of '%s' does not fit its %zu bits", term, width) : 0;
 }
 
+/* For a name that sysfs lacks, as in cpu/r1a8/ and cpu_core/cycles/. */
+static bool apply_generic_name(const char *pmu, const char *name, struct perf_event_attr *attr)
+{
+    struct perf_event_attr generic;
+
+    if (!event_name_resolve(name, &generic) || generic.type == PERF_TYPE_SOFTWARE ||
+        (generic.type != PERF_TYPE_RAW && !is_core(pmu)))
+        return false;
+    attr->config = generic.config;
+    if (generic.type == PERF_TYPE_RAW)
+        return true;
+
+    AUTO_STRINGS string_list cores = list_cores();
+    if (cores.count > 1)
+        attr->config |= (uint64_t)attr->type << PERF_PMU_TYPE_SHIFT;
+    attr->type = generic.type;
+    return true;
+}
+
 static int apply_format_term(const char *pmu, const char *term, const char *value,
                              struct perf_event_attr *attr)
 {
@@ -78,15 +105,22 @@ static int apply_format_term(const char *pmu, const char *term, const char *valu
     AUTO_FREE char *format = file_read_text(PMU_DIRECTORY "/%s/format/%s", pmu, term);
     if (format)
         return scatter(format, term, number, attr);
+    if (!value && apply_generic_name(pmu, term, attr))
+        return 0;
 
     AUTO_FREE char *problem =
         xformat("PMU '%s' has no term or event '%s'; its terms are", pmu, term);
     return fail_listing(directory_list(PMU_DIRECTORY "/%s/format", pmu), problem);
 }
 
-int pmu_apply_term(const char *pmu, const char *term, const char *value,
-                   struct perf_event_attr *attr)
+/* A format term such as "umask=1", or one of the PMU's named events. */
+static int apply_term(const char *pmu, const char *text, struct perf_event_attr *attr)
 {
+    AUTO_FREE char *term = xstrdup(text);
+    char *value = term;
+
+    strsep(&value, "=");
+
     AUTO_FREE char *terms = value ? NULL : file_read_text(PMU_DIRECTORY "/%s/events/%s", pmu, term);
 
     if (!terms)
@@ -101,18 +135,95 @@ int pmu_apply_term(const char *pmu, const char *term, const char *value,
     return 0;
 }
 
-char *pmu_with_event(const char *name)
+/* `event` may be NULL. */
+static int encode(const char *pmu, const char *event, const string_list *terms, encodings *list)
 {
-    AUTO_STRINGS string_list pmus = directory_list(PMU_DIRECTORY);
-    char *found = NULL;
+    AUTO_FREE char *type = file_read_text(PMU_DIRECTORY "/%s/type", pmu);
+    /* An uncore PMU has the first file; one kind of core has the second. */
+    AUTO_FREE char *mask = file_read_text(PMU_DIRECTORY "/%s/cpumask", pmu)
+                               ?: file_read_text(PMU_DIRECTORY "/%s/cpus", pmu);
 
-    array_each (pmu, &pmus) {
-        AUTO_FREE char *terms = file_read_text(PMU_DIRECTORY "/%s/events/%s", *pmu, name);
+    if (!type)
+        return fail("cannot read the type of PMU '%s'", pmu);
+    array_push(list,
+               (struct encoding){.attr.type = strtoul(type, NULL, 10), .is_core = is_core(pmu)});
 
-        if (terms && !found)
-            found = xstrdup(*pmu);
+    struct encoding *encoding = &list->items[list->count - 1];
+    int result = mask && *mask ? parse_ranges(mask, &encoding->cpus) : 0;
+
+    if (event)
+        result = result ?: apply_term(pmu, event, &encoding->attr);
+    array_each (term, terms)
+        result = result ?: apply_term(pmu, *term, &encoding->attr);
+    return result;
+}
+
+int pmu_encode_event(const char *name, const string_list *terms, encodings *list)
+{
+    AUTO_STRINGS string_list cores = list_cores();
+    struct encoding generic = {.is_core = true};
+    bool is_generic = event_name_resolve(name, &generic.attr);
+    size_t before = list->count;
+
+    if (is_generic && cores.count < 2) {
+        array_push(list, generic);
+        return 0;
     }
-    return found;
+    array_each (pmu, &cores) {
+        if ((is_generic || has_file(*pmu, "events/", name)) && encode(*pmu, name, terms, list))
+            return -1;
+    }
+
+    AUTO_STRINGS string_list pmus = directory_list(PMU_DIRECTORY);
+    array_each (pmu, &pmus) {
+        if (list->count == before && has_file(*pmu, "events/", name))
+            return encode(*pmu, name, terms, list);
+    }
+    return 0;
+}
+
+static bool is_numbered(const char *pmu, const char *stem)
+{
+    uint64_t number;
+
+    return starts_with(pmu, stem) && pmu[strlen(stem)] == '_' &&
+           parse_unsigned(pmu + strlen(stem) + 1, &number) == 0;
+}
+
+int pmu_encode_terms(const char *pmu, const string_list *terms, encodings *list)
+{
+    if (has_file(pmu, "", "type"))
+        return encode(pmu, NULL, terms, list);
+
+    AUTO_STRINGS string_list pmus = directory_list(PMU_DIRECTORY);
+    size_t before = list->count;
+
+    array_each (numbered, &pmus) {
+        if (is_numbered(*numbered, pmu) && encode(*numbered, NULL, terms, list))
+            return -1;
+    }
+    if (list->count > before)
+        return 0;
+
+    AUTO_FREE char *problem = xformat("there is no event or PMU '%s'; the PMUs here are", pmu);
+    return fail_listing(directory_list(PMU_DIRECTORY), problem);
+}
+
+void encodings_free(encodings *list)
+{
+    array_each (encoding, list)
+        array_free(&encoding->cpus);
+    array_free(list);
+}
+
+void encoding_apply(const struct perf_event_attr *encoding, struct perf_event_attr *attr)
+{
+    attr->type = encoding->type;
+    attr->config = encoding->config;
+    attr->config1 = encoding->config1;
+    attr->config2 = encoding->config2;
+    attr->precise_ip = encoding->precise_ip;
+    attr->exclude_guest = encoding->exclude_guest;
 }
 
 void pmu_events_each(event_name_visitor *visit, void *context)

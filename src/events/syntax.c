@@ -92,6 +92,15 @@ static int parse_probe(struct event_item *item)
     return result;
 }
 
+static int parse_watchpoint(struct event_item *item)
+{
+    const char *suffix = watchpoint_parse(item->text, &item->watchpoint);
+
+    item->kind = EVENT_WATCHPOINT;
+    item->base = xstrndup(item->text, watchpoint_place_length(item->text));
+    return suffix ? parse_suffix(item, suffix) : fail_within("event '%s'", item->text);
+}
+
 static bool is_generic(const char *name)
 {
     return event_name_resolve(name, &(struct perf_event_attr){0});
@@ -135,6 +144,8 @@ static int parse_item(const char *text, event_items *items)
     struct event_item *item = &items->items[items->count - 1];
     if (probe_spec_prefix(text))
         return parse_probe(item);
+    if (watchpoint_place_length(text))
+        return parse_watchpoint(item);
     if (!filter_length(text))
         return parse_named_event(item);
     item->kind = EVENT_FILTER;
@@ -142,11 +153,11 @@ static int parse_item(const char *text, event_items *items)
     return 0;
 }
 
-/* The slashes of a path do not open terms. */
+/* The slashes of a path, and that of a watchpoint's length, do not open terms. */
 static char *skip_path(char *item)
 {
     item += strspn(item, BLANKS);
-    return item + (probe_spec_prefix(item) ?: filter_length(item));
+    return item + (probe_spec_prefix(item) ?: watchpoint_place_length(item) ?: filter_length(item));
 }
 
 /* Cuts off the next item of a comma-separated list, without the blanks around it. */
@@ -209,7 +220,8 @@ int event_items_parse(const struct event_request *request, event_items *items)
     }
     for (struct event_item *item = items->items + first; item < items->items + items->count;
          item++) {
-        if (request->filter && (item->kind == EVENT_GENERIC || item->kind == EVENT_OF_PMU))
+        if (request->filter && (item->kind == EVENT_GENERIC || item->kind == EVENT_OF_PMU ||
+                                item->kind == EVENT_WATCHPOINT))
             return fail("a filter is for tracepoints, and %s is none; use a Lua filter hook",
                         event_item_name(item));
         if (request->name) {

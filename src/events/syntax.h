@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "events/probe_spec.h"
 #include "events/sampling.h"
+#include "events/watchpoint.h"
 
 /* The spec that stands for whatever the command line samples; in replay, for every event. */
 #define DEFAULT_EVENTS "default"
@@ -26,6 +27,7 @@ enum event_kind {
     EVENT_OF_PMU, /* a PMU, or one of its named events; only sysfs can tell which */
     EVENT_PROBE,
     EVENT_FILTER, /* the path of a BPF object, whose sections name events */
+    EVENT_WATCHPOINT,
 };
 
 struct event_item {
@@ -36,8 +38,9 @@ struct event_item {
     struct sampling sampling; /* what the terms said */
     bool has_terms;           /* it has the slashes, though perhaps nothing between them */
     string_list pmu_terms;    /* the terms that are for the PMU, each NAME or NAME=VALUE */
-    struct buffer modifiers;  /* its own letters, then those of its group */
-    int group;                /* equal within one pair of braces; zero outside any */
+    struct watchpoint watchpoint;
+    struct buffer modifiers; /* its own letters, then those of its group */
+    int group;               /* equal within one pair of braces; zero outside any */
 };
 
 typedef ARRAY(struct event_item) event_items;

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "bpf/diagnose.h"
+#include "capture/hardware.h"
 #include "capture/perf_event.h"
 #include "capture/tracking.h"
 #include "probe/kernel.h"
@@ -46,8 +47,13 @@ static int attach_to_probe(struct attachments *attachments, const struct program
 
 /* The event has no ring, so its samples go nowhere. */
 static int attach_to_samples(struct attachments *attachments, const struct program *program,
-                             const struct event_spec *event, const struct target *target, bool late)
+                             struct event_spec *event, const struct target *target, bool late)
 {
+    if (tracking_base_attr(&event->attr, target))
+        return -1;
+    sampling_apply(&event->sampling, &event->attr);
+    if (hardware_negotiate(event, target))
+        return -1;
     array_push(&attachments->samplers, (struct sampler){
                                            .name = event->name,
                                            .attr = event->attr,
@@ -55,11 +61,8 @@ static int attach_to_samples(struct attachments *attachments, const struct progr
                                        });
 
     struct sampler *sampler = &attachments->samplers.items[attachments->samplers.count - 1];
-    if (tracking_base_attr(&sampler->attr, target))
-        return -1;
-    sampling_apply(&event->sampling, &sampler->attr);
     sampler->attr.enable_on_exec = target->workload && !late;
-    sampler_choose_cpus(sampler, target, &event->cpus);
+    sampler_choose_cpus(sampler, target, &event->encodings);
 
     AUTO_ARRAY int_list threads = target_threads(target, late && target->inherit);
     int result = sampler_open(sampler, target, &threads);
@@ -69,7 +72,7 @@ static int attach_to_samples(struct attachments *attachments, const struct progr
 }
 
 static int attach_to_event(struct attachments *attachments, const struct program *program,
-                           const struct event_spec *event, const struct target *target, bool late)
+                           struct event_spec *event, const struct target *target, bool late)
 {
     const struct tracepoint *tracepoint = event->tracepoint;
 
@@ -170,6 +173,8 @@ static int try_event(struct event_spec *event)
     event->attr.size = sizeof(event->attr);
     event->attr.disabled = true;
     sampling_apply(&event->sampling, &event->attr);
+    if (event->encodings.count)
+        return hardware_try(event);
     return perf_event_try(&event->attr) ? 0 : perf_event_explain(event->name, &event->attr, 0);
 }
 
