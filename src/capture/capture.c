@@ -21,6 +21,7 @@ struct capture {
     struct samplers *samplers;
     struct capture_options options;
     struct backlog backlog;
+    struct table trimmed; /* see ring.h; a copy, since the main thread may add events */
     int epoll_fd;
     int wake_fd;
     size_t live_descriptors;
@@ -37,13 +38,13 @@ static void empty_rings(struct capture *capture, uint64_t horizon)
     size_t size = 0;
 
     array_each (ring, rings)
-        size += ring_measure(ring);
+        size += ring_measure(ring, &capture->trimmed);
 
     struct chunk *chunk = chunk_new(size);
     char *out = chunk->bytes;
 
     array_each (ring, rings)
-        out = ring_drain(ring, out);
+        out = ring_drain(ring, &capture->trimmed, out);
     chunk->horizon = horizon;
     backlog_put(&capture->backlog, chunk);
 }
@@ -131,6 +132,10 @@ struct capture *capture_start(struct samplers *samplers, const struct capture_op
     capture->samplers = samplers;
     capture->options = *options;
     capture->epoll_fd = capture->wake_fd = -1;
+    table_each (slot, &options->events->by_id) {
+        if (((const struct event *)slot->value)->unwound_registers)
+            table_put(&capture->trimmed, slot->key, slot->value);
+    }
     if (backlog_init(&capture->backlog) || watch_everything(capture))
         fail_errno("cannot watch the rings");
     else
@@ -150,6 +155,7 @@ void capture_free(struct capture *capture)
         capture_stop(capture);
         pthread_join(capture->thread, NULL);
     }
+    table_free(&capture->trimmed);
     backlog_destroy(&capture->backlog);
     close_indirect(&capture->epoll_fd);
     close_indirect(&capture->wake_fd);

@@ -22,6 +22,7 @@ enum capture_end {
 };
 
 struct capture_options {
+    const struct event_set *events;
     int workload_fd;   /* a pidfd, or -1 */
     uint64_t deadline; /* or TIME_NEVER */
     size_t backlog_limit;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "stream/user_state.h"
 
 int ring_map(struct ring *ring, int fd, int cpu, size_t size)
 {
@@ -28,20 +29,52 @@ void ring_unmap(struct ring *ring)
     munmap(ring->control, getpagesize() + ring->size);
 }
 
-size_t ring_measure(struct ring *ring)
+static size_t copy(const struct ring *ring, uint64_t position, size_t size, char *out)
 {
-    ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-    return ring->head - ring->control->data_tail;
+    size_t start = position & (ring->size - 1);
+    size_t before_wrap = MIN(size, ring->size - start);
+
+    if (out) {
+        memcpy(out, ring->data + start, before_wrap);
+        memcpy(out + before_wrap, ring->data, size - before_wrap);
+    }
+    return size;
 }
 
-char *ring_drain(struct ring *ring, char *out)
+/* Returns the size of the measured records. Unless `out` is NULL, it copies them there. */
+static size_t copy_waiting(const struct ring *ring, const struct table *trimmed, char *out)
 {
-    size_t waiting = ring->head - ring->control->data_tail;
-    size_t start = ring->control->data_tail & (ring->size - 1);
-    size_t before_wrap = MIN(waiting, ring->size - start);
+    uint64_t position = ring->control->data_tail;
+    size_t size = 0;
 
-    memcpy(out, ring->data + start, before_wrap);
-    memcpy(out + before_wrap, ring->data, waiting - before_wrap);
+    if (!trimmed->count)
+        return copy(ring, position, ring->head - position, out);
+    while (position < ring->head) {
+        size_t start = position & (ring->size - 1);
+        const struct record *record = (const struct record *)(ring->data + start);
+        /* A sample begins with its id. One that wraps round is left as it is. */
+        const struct event *event =
+            record->type == PERF_RECORD_SAMPLE && start + record->size <= ring->size
+                ? table_get(trimmed, *(const loose_u64 *)(record + 1))
+                : NULL;
+        char *to = out ? out + size : NULL;
+
+        size += event ? user_state_trim(event, record, to) : copy(ring, position, record->size, to);
+        position += record->size;
+    }
+    return size;
+}
+
+size_t ring_measure(struct ring *ring, const struct table *trimmed)
+{
+    ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
+    return copy_waiting(ring, trimmed, NULL);
+}
+
+char *ring_drain(struct ring *ring, const struct table *trimmed, char *out)
+{
+    size_t size = copy_waiting(ring, trimmed, out);
+
     __atomic_store_n(&ring->control->data_tail, ring->head, __ATOMIC_RELEASE);
-    return out + waiting;
+    return out + size;
 }

@@ -3,7 +3,7 @@
 
 #include <linux/perf_event.h>
 
-#include "base/ctypes.h"
+#include "base/table.h"
 
 struct ring {
     struct perf_event_mmap_page *control;
@@ -18,7 +18,12 @@ struct ring {
 int ring_map(struct ring *ring, int fd, int cpu, size_t size);
 void ring_unmap(struct ring *ring);
 
-/* How many bytes of whole records are waiting. */
-size_t ring_measure(struct ring *ring);
-/* Moves the measured bytes to `out`, and returns their end there. */
-char *ring_drain(struct ring *ring, char *out);
+/*
+ * `trimmed` has the events, by id, whose samples leave the ring without the room that their copy
+ * of the stack has not used.
+ */
+
+/* How many bytes the whole records take that are waiting. */
+size_t ring_measure(struct ring *ring, const struct table *trimmed);
+/* Moves the measured records to `out`, and returns their end there. */
+char *ring_drain(struct ring *ring, const struct table *trimmed, char *out);

@@ -344,6 +344,7 @@ int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
 
     array_each (sampler, &samplers->list) {
         options.expect_floods |= !(*sampler)->attr.freq || (*sampler)->attr.sample_stack_user;
+        options.sparse_samples |= (*sampler)->call_graph == CALL_GRAPH_AUTO;
         options.data_mappings |= (*sampler)->call_graph == CALL_GRAPH_DWARF;
     }
     raise_descriptor_limit();

@@ -132,7 +132,7 @@ int tracking_open(struct tracking *tracking, const struct target *target, const 
 
     for (size_t size = options->ring_size ?: useful_ring_size(options, sampler->cpus.count);;
          size /= 2) {
-        attr->wakeup_watermark = MIN(size / 4, LARGEST_WATERMARK);
+        attr->wakeup_watermark = MIN(size / 4, options->sparse_samples ? size : LARGEST_WATERMARK);
         if (sampler_open(sampler, target, threads))
             return -1;
         if (map_rings(tracking, size) == 0) {

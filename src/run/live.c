@@ -253,6 +253,7 @@ static const struct features *start(struct source *source)
     live->capture = capture_start(
         live->samplers,
         &(struct capture_options){
+            .events = &source->run->events,
             .workload_fd = live->workload.pid ? live->workload.pidfd : -1,
             .deadline = options->duration ? clock_now() + options->duration : TIME_NEVER,
             .backlog_limit = options->backlog,

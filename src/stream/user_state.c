@@ -1,6 +1,7 @@
 #include "stream/user_state.h"
 
 #include "stream/cursor.h"
+#include "stream/decode.h"
 
 /* Of branch_sample_type, from Linux 6.8: one more word for each branch. */
 #define BRANCH_COUNTERS (1ULL << 19)
@@ -75,4 +76,30 @@ void user_state_replace(const struct hp_sample *sample, const struct user_state 
     memcpy(words, buffer_text(chain), chain->size);
     ((loose_u64 *)words)[-1] = chain->size / sizeof(uint64_t);
     record->size = out + between_size + tail_size - (char *)record;
+}
+
+size_t user_state_trim(const struct event *event, const struct record *record, char *out)
+{
+    struct hp_sample sample;
+    struct user_state state;
+
+    if (sample_decode(event, record, &sample) ||
+        !user_state_decode_arrived(event, &sample, &state) || state.is_full) {
+        if (out)
+            memcpy(out, record, record->size);
+        return record->size;
+    }
+
+    /* One unused word stays, to tell that the stack has ended. The size that is filled follows. */
+    size_t room = state.stack_size / sizeof(uint64_t) * sizeof(uint64_t) + sizeof(uint64_t);
+    size_t head_size = state.stack - (const char *)record;
+    const char *tail = state.end - sizeof(uint64_t);
+    size_t tail_size = (const char *)record_after(record) - tail;
+
+    if (out) {
+        memcpy(mempcpy(out, record, head_size + room), tail, tail_size);
+        ((loose_u64 *)(out + head_size))[-1] = room;
+        ((struct record *)out)->size = head_size + room + tail_size;
+    }
+    return head_size + room + tail_size;
 }

@@ -29,3 +29,9 @@ bool user_state_decode_arrived(const struct event *event, const struct hp_sample
  */
 void user_state_replace(const struct hp_sample *sample, const struct user_state *state,
                         struct buffer *chain);
+
+/*
+ * The kernel leaves room for the whole copy, however little stack there is. This copies a record of
+ * such an event to `out` without the unused room, and returns its new size. `out` may be NULL.
+ */
+size_t user_state_trim(const struct event *event, const struct record *record, char *out);
