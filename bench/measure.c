@@ -1,10 +1,11 @@
 /*
  * Usage: measure RESULTS COMMAND...
- * Writes the command's wall time and its own CPU time, without its children's, in seconds, and
- * its peak memory in KiB.
+ * Writes the command's wall time and its own CPU time, without its children's, in seconds, its
+ * peak memory in KiB, and its CPU time with its children's.
  */
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -23,6 +24,7 @@ int main(int argc, char **argv)
     double start = seconds(CLOCK_MONOTONIC);
     int pid = results ? fork() : -1;
     struct rusage usage;
+    struct timeval total;
     siginfo_t ended;
     clockid_t own_clock;
     int status;
@@ -39,6 +41,8 @@ int main(int argc, char **argv)
     double cpu = clock_getcpuclockid(pid, &own_clock) ? 0 : seconds(own_clock);
 
     wait4(pid, &status, 0, &usage);
-    fprintf(results, "%f %f %ld\n", wall, cpu, usage.ru_maxrss);
+    timeradd(&usage.ru_utime, &usage.ru_stime, &total);
+    fprintf(results, "%f %f %ld %f\n", wall, cpu, usage.ru_maxrss,
+            (double)total.tv_sec + (double)total.tv_usec / 1e6);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

@@ -36,8 +36,13 @@ function rig.measure(words, redirection)
     command,
     redirection or ">out"
   )
-  local wall, cpu, memory = shell.read(rig.dir .. "/times"):match "(%S+) (%S+) (%S+)"
-  return { wall = tonumber(wall), cpu = tonumber(cpu), memory = tonumber(memory) / 1024 }
+  local wall, cpu, memory, total = shell.read(rig.dir .. "/times"):match "(%S+) (%S+) (%S+) (%S+)"
+  return {
+    wall = tonumber(wall),
+    cpu = tonumber(cpu),
+    memory = tonumber(memory) / 1024,
+    total = tonumber(total),
+  }
 end
 
 function rig.median(values)

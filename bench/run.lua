@@ -131,6 +131,30 @@ row(
   function() fold("DWARF", { "--call-graph", "dwarf", "-c", 100000 }, 1.5, { "--no-inline" }) end
 )
 
+-- The workload does a fixed amount of work, and its CPU time is counted with the recorder's.
+row("stacks", function()
+  local work = { "/usr/bin/python3", rig.source "parse.py" }
+  local rate = { "-e", "cpu-clock", "-F", 999, "--call-graph" }
+  local function recording(words, mode)
+    local function check(figures)
+      figures.size = tonumber(rig.sh "wc -c <perf.data") / rig.samples_in "perf.data"
+    end
+    return side({ words, rate, mode, "--", work }, check), side { words, rate, mode, "true" }
+  end
+  local auto, auto_start = recording(RECORD, "auto")
+  local dwarf, dwarf_start = recording(PERF_RECORD, "dwarf")
+  local alone, ours, ours_start, theirs, theirs_start =
+    in_turn(15, side(work), auto, auto_start, dwarf, dwarf_start)
+  local function added(with, start) return 100 * ((with.total - start.total) / alone.total - 1) end
+  local small, large = added(ours, ours_start), added(theirs, theirs_start)
+  local peer = "perf record --call-graph dwarf"
+  say("CPU time that --call-graph auto adds at 999 Hz", ("%.1f%%"):format(small), peer,
+    ("%.1f%%"):format(large))
+  compare("  the recorder's own part", ours.cpu - ours_start.cpu, "", theirs.cpu - theirs_start.cpu)
+  say("  bytes in the file for each sample", count(ours.size), "", count(theirs.size),
+    theirs.size / ours.size)
+end)
+
 row("start", function()
   local record_true = side { RECORD, "-e", "cpu-clock", rig.script "by_tid", "true" }
   local perf_record_true = side { PERF_RECORD, "-e", "cpu-clock", "true" }
