@@ -24,6 +24,10 @@ local hp = {}
 ---@type { pid: integer? }
 hp.target = { pid = native.target_pid }
 
+--- What -g or --call-graph chose, as `hp.event` takes it.
+---@type string?
+hp.call_graph = native.string(info.call_graph)
+
 ---@class hookperf.HookOptions
 ---@field ctx any passed to the hook as its second argument
 ---@field event string? a name or glob that narrows `filter` and `sample`
@@ -285,6 +289,15 @@ end
 ---@return number
 function hp.time(ktime)
   return clock.from_raw(unsigned(ktime, "hp.time: the timestamp"))
+end
+
+--- A time of the recording as seconds since 1970; nil if the recording has no date.
+---@param time number
+---@return number?
+function hp.unix_time(time)
+  check.type(time, "number", "hp.unix_time: the time")
+  local origin = C.hp_unix_origin(run)
+  return origin > 0 and (origin + time) / 1e9 or nil
 end
 
 --- Brings the result of cdata arithmetic back to the form in which hookperf gives integers.

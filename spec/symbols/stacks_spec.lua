@@ -18,6 +18,26 @@ describe("stacks", function()
     return shell.lines(expect.status(0, box:hookperf("replay", hook)).stdout)
   end
 
+  it("have one path id wherever their files are mapped", function()
+    needs.perf_events()
+    local command = { "sh", "-c", 'for i in 1 2 3 4 5 6; do "$0" spin 15; done' }
+    expect.status(0, box:record(names.USER_CLOCK, "-g", command, sandbox.workload "steps"))
+    local seen = replayed { "--lua", [[
+      local ids, places = {}, {}
+      hp.on("sample", function(s)
+        local id, place = s:path_id(), ""
+        for i, frame in ipairs(s:stack()) do
+          assert(hp.stack(id)[i].symbol == frame.symbol)
+          place = ("%s %s %s %s"):format(place, frame.dso, frame.symbol, frame.offset)
+        end
+        assert((places[id] or place) == place)
+        places[id], ids[place] = place, ids[place] or { id = id, pid = s.pid }
+        if s.symbol == "burn" and s.pid ~= ids[place].pid then print(ids[place].id == id) end
+      end)
+    ]] }
+    assert.matches("^true[true]*$", table.concat(seen))
+  end)
+
   -- perf 6.1 gives up on some stacks, takes some PLT entries for _init, and names a call that never
   -- returns by the next function. The BPF programs of other specs come and go.
   local function is_comparable(ours, theirs)

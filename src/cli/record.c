@@ -35,7 +35,8 @@ static int store_filter(void *field, const char *text)
 static int store_stacks(void *field, const char *text)
 {
     (void)text;
-    sampling_inherit(field, &(struct sampling){.call_graph = CALL_GRAPH_FP});
+    sampling_inherit(field,
+                     &(struct sampling){.call_graph = CALL_GRAPH_FP, .call_graph_text = "fp"});
     return 0;
 }
 

@@ -5,12 +5,20 @@
 
 struct replay_options {
     struct common_options common;
-    const char *input;
+    struct file_options file;
 };
 
 static const struct flag input_flags[] = {
     {'i', "input", "FILE", "what to read (default: perf.data; - is stdin)", store_text,
-     offsetof(struct replay_options, input)},
+     offsetof(struct replay_options, file.path)},
+    {0, "header", NULL, "tell what the file holds", store_true,
+     offsetof(struct replay_options, file.lists_contents)},
+    {'p', "pid", "PIDS", "only these processes", narrowing_parse_pids,
+     offsetof(struct replay_options, file.narrowing)},
+    {0, "comm", "NAMES", "only the threads with these names or globs", narrowing_parse_comms,
+     offsetof(struct replay_options, file.narrowing)},
+    {0, "time", "START,STOP", "only this stretch, as in 2s,5s; either may be left out",
+     narrowing_parse_times, offsetof(struct replay_options, file.narrowing)},
     {0},
 };
 
@@ -34,12 +42,12 @@ static int parse(struct replay_options *options, int argc, char **argv)
                     argv[1 + first_operand]);
     if (run->sink.rotation.enabled && !run->sink.output)
         return fail("--switch-output needs a name for its files; add -o");
-    if (run->repl && strcmp(options->input, "-") == 0)
+    if (run->repl && strcmp(options->file.path, "-") == 0)
         return fail("--repl and -i - both want stdin; read the recording from a file");
     return common_options_apply(&options->common);
 }
 
-static int replay(const struct replay_options *options)
+static int replay(struct replay_options *options)
 {
     const struct run_options *run = &options->common.run;
     bool has_purpose = run->scripts.count || run->sink.output || run->sink.no_output || run->repl;
@@ -48,14 +56,16 @@ static int replay(const struct replay_options *options)
         return common_options_print_help(&options->common, usage, groups);
     if (!options->common.quiet)
         progress_start();
-    return run_to_end(run, file_source_new(options->input, !has_purpose));
+    options->file.lists_samples = !has_purpose && !options->file.lists_contents;
+    return run_to_end(run, file_source_new(&options->file));
 }
 
 int command_replay(int argc, char **argv)
 {
-    struct replay_options options = {.input = DEFAULT_OUTPUT};
+    struct replay_options options = {.file.path = DEFAULT_OUTPUT};
     int status = parse(&options, argc, argv) ? log_failure() : replay(&options);
 
     common_options_free(&options.common);
+    narrowing_free(&options.file.narrowing);
     return status;
 }

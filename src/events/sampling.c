@@ -42,6 +42,7 @@ int sampling_parse_call_graph(void *field, const char *text)
     struct sampling *sampling = field;
 
     sampling->stack_size = 0;
+    sampling->call_graph_text = text;
     if (strcmp(text, "fp") == 0)
         sampling->call_graph = CALL_GRAPH_FP;
     else if (strcmp(text, "fp,defer") == 0)
@@ -70,6 +71,7 @@ void sampling_inherit(struct sampling *sampling, const struct sampling *fallback
     }
     if (sampling->call_graph == CALL_GRAPH_UNSET) {
         sampling->call_graph = fallback->call_graph;
+        sampling->call_graph_text = fallback->call_graph_text;
         sampling->stack_size = fallback->stack_size;
     }
     sampling->data_address |= fallback->data_address;

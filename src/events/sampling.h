@@ -21,6 +21,7 @@ struct sampling {
     uint64_t frequency;
     enum call_graph call_graph;
     uint32_t stack_size; /* how much of the user stack is copied; for auto, zero is the default */
+    const char *call_graph_text; /* as it was typed */
     bool data_address;
 };
 

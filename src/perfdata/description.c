@@ -238,6 +238,8 @@ static int read_origin(struct description *description, struct cursor *section)
 {
     const struct clock_data *clock = cursor_take(section, 1, sizeof(*clock));
 
+    if (clock)
+        description->clock = *clock;
     /* perf notes the two clocks at no particular moment. */
     if (clock && description->by_hookperf)
         description->origin = clock->clock_time;

@@ -17,8 +17,10 @@ struct description {
     bool by_hookperf;
     bool lacks_formats; /* of some tracepoints, which therefore have no fields */
     bool complete;
-    uint64_t origin;   /* the raw time at which hookperf began; else zero */
-    uint64_t end_time; /* likewise, when it stopped */
+    uint64_t origin;         /* the raw time at which hookperf began; else zero */
+    uint64_t end_time;       /* likewise, when it stopped */
+    uint64_t start_time;     /* likewise; later than the origin in a snapshot or a rotated file */
+    struct clock_data clock; /* zeroed if the file has no date */
 };
 
 void description_free(struct description *description);

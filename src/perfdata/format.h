@@ -96,6 +96,8 @@ struct preamble {
     uint64_t size;     /* of this struct; later versions may add members */
     uint64_t end_time; /* when the events stopped; zero until the file is finished */
     struct file_section features[FEATURE_KNOWN_COUNT];
+    /* From version 2. */
+    uint64_t start_time; /* where the records begin; zero until the file is finished */
 };
 
 static inline bool record_is_compressed(const struct record *record)

@@ -88,12 +88,14 @@ static int read_preamble(struct input *input, const struct file_header *header,
                          struct description *description)
 {
     uint64_t offset = header->attrs.offset + header->attrs.size;
-    struct preamble preamble;
+    const size_t first_version = offsetof(struct preamble, start_time);
+    struct preamble preamble = {0};
     long size = input_read_at(input, offset, &preamble, sizeof(preamble));
 
-    if (size < (long)sizeof(preamble) || preamble.magic != PREAMBLE_MAGIC)
+    if (size < (long)first_version || preamble.magic != PREAMBLE_MAGIC)
         return size < 0 ? -1 : 0;
     description->end_time = preamble.end_time;
+    description->start_time = preamble.size > first_version ? preamble.start_time : 0;
     for (unsigned i = 0; i < FEATURE_KNOWN_COUNT; i++) {
         if (read_feature(input, description, i, preamble.features[i], offset))
             return -1;

@@ -106,6 +106,11 @@ int writer_begin(struct writer *writer, const struct event_set *events,
     return writer->error ? fail_write(writer) : 0;
 }
 
+void writer_set_start(struct writer *writer, uint64_t start_time)
+{
+    writer->start.preamble.start_time = start_time;
+}
+
 int writer_publish(struct writer *writer)
 {
     return output_publish(&writer->output);

@@ -12,6 +12,8 @@ void writer_free(struct writer *writer);
 
 int writer_begin(struct writer *writer, const struct event_set *events,
                  const struct features *features);
+/* For a file that does not hold the recording from its origin. */
+void writer_set_start(struct writer *writer, uint64_t start_time);
 int writer_publish(struct writer *writer);
 
 /*

@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "bpf/session.h"
 #include "perfdata/reader.h"
+#include "run/contents.h"
 #include "run/listing.h"
 #include "run/pipeline.h"
 #include "run/selection.h"
@@ -19,8 +20,9 @@
 
 struct file {
     struct source source;
-    const char *path;
-    bool lists_samples;
+    const struct file_options *options;
+    struct narrowing narrowing; /* that of the options, with raw times */
+    struct contents contents;
     bool has_ended;
     struct reader *reader;
     struct selection selection;
@@ -55,7 +57,7 @@ static int open_source(struct source *source)
 
     mallopt(M_TRIM_THRESHOLD, UNTRIMMED_HEAP);
     stdio_install();
-    file->reader = reader_open(file->path, &run->events, &run->dsos,
+    file->reader = reader_open(file->options->path, &run->events, &run->dsos,
                                (struct input_watcher){file, keep_reading});
     if (!file->reader)
         return -1;
@@ -94,7 +96,20 @@ static int prepare(struct source *source)
 
 static int begin(struct source *source)
 {
-    source->run->stream.origin = reader_origin(((struct file *)source)->reader);
+    struct file *file = (struct file *)source;
+    struct hp_run *run = source->run;
+    const struct description *description = reader_description(file->reader);
+    uint64_t origin = run->stream.origin = reader_origin(file->reader);
+    uint64_t start = MAX(origin, description->start_time);
+
+    if (narrowing_is_set(&file->narrowing)) {
+        narrowing_settle(&file->narrowing, start);
+        run->narrowing = &file->narrowing;
+    }
+    run->info.start = (double)(MAX(start, file->narrowing.from) - origin);
+    if (description->clock.wall_time)
+        run->info.unix_origin =
+            (double)(description->clock.wall_time + (origin - description->clock.clock_time));
     return 0;
 }
 
@@ -129,7 +144,9 @@ static void list_samples(struct source *source, const struct hp_sample *samples,
 {
     struct file *file = (struct file *)source;
 
-    for (int i = 0; file->lists_samples && i < count; i++) {
+    if (file->options->lists_contents)
+        contents_count(&file->contents, source->run, samples, count);
+    for (int i = 0; file->options->lists_samples && i < count; i++) {
         listing_append(&file->text, source->run, &samples[i]);
         fwrite(file->text.bytes, 1, file->text.size, stdout);
         buffer_truncate(&file->text, 0);
@@ -141,7 +158,7 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     struct file *file = (struct file *)source;
     struct hp_run *run = source->run;
 
-    *end_time = reader_end_time(file->reader);
+    *end_time = MIN(reader_end_time(file->reader), file->narrowing.until ?: TIME_NEVER);
     file->has_ended = true;
     progress_end();
     if (is_malformed)
@@ -157,7 +174,18 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
 
 static int conclude(struct source *source)
 {
-    return ((struct file *)source)->has_ended ? prompt_converse(&source->run->prompt) : 0;
+    struct file *file = (struct file *)source;
+    struct hp_run *run = source->run;
+
+    if (!file->has_ended)
+        return 0;
+    if (file->options->lists_contents)
+        contents_print(&file->contents, run, &reader_description(file->reader)->features);
+    if (run->narrowing && !run->info.counts.samples && !run->info.counts.dropped)
+        log_notice("no sample fits --pid, --comm and --time; `hookperf replay --header` shows what "
+                   "%s holds",
+                   reader_input(file->reader)->name);
+    return prompt_converse(&run->prompt);
 }
 
 static void free_source(struct source *source)
@@ -166,11 +194,12 @@ static void free_source(struct source *source)
 
     selection_free(&file->selection);
     reader_free(file->reader);
+    contents_free(&file->contents);
     buffer_free(&file->text);
     free(file);
 }
 
-struct source *file_source_new(const char *path, bool lists_samples)
+struct source *file_source_new(const struct file_options *options)
 {
     static const struct source_ops ops = {
         .open = open_source,
@@ -187,6 +216,6 @@ struct source *file_source_new(const char *path, bool lists_samples)
     };
     struct file *file = xzalloc(sizeof(*file));
 
-    *file = (struct file){.source.ops = &ops, .path = path, .lists_samples = lists_samples};
+    *file = (struct file){.source.ops = &ops, .options = options, .narrowing = options->narrowing};
     return &file->source;
 }

@@ -75,7 +75,7 @@ static void put_escaped_bytes(struct buffer *out, const uint8_t *text, size_t si
     }
 }
 
-static void put_escaped(struct buffer *out, const char *text)
+void listing_append_escaped(struct buffer *out, const char *text)
 {
     put_escaped_bytes(out, (const uint8_t *)text, strlen(text));
 }
@@ -126,7 +126,7 @@ static void put_field(struct buffer *out, const struct hp_field *field,
     if (!bytes || strncmp(field->name, "common_", strlen("common_")) == 0)
         return;
     put(out, " ");
-    put_escaped(out, field->name);
+    listing_append_escaped(out, field->name);
     put(out, "=");
     if (field->kind == HP_FIELD_STRING) {
         put_escaped_bytes(out, bytes, strnlen((const char *)bytes, size));
@@ -145,13 +145,13 @@ static void put_frame(struct buffer *out, const struct hp_frame *frame)
 {
     put_hex(out, frame->addr, 16, ' ');
     put(out, " ");
-    put_escaped(out, frame->symbol ?: "[unknown]");
+    listing_append_escaped(out, frame->symbol ?: "[unknown]");
     if (frame->symbol) {
         put(out, "+0x");
         put_hex(out, frame->offset, 0, ' ');
     }
     put(out, " (");
-    put_escaped(out, frame->dso ?: "[unknown]");
+    listing_append_escaped(out, frame->dso ?: "[unknown]");
     put(out, ")");
 }
 
@@ -161,7 +161,7 @@ static void put_task(struct buffer *out, struct hp_run *run, const struct hp_sam
     size_t padding = COMM_SIZE - MIN(strlen(comm), COMM_SIZE);
 
     memset(buffer_extend(out, padding), ' ', padding);
-    put_escaped(out, comm);
+    listing_append_escaped(out, comm);
     put(out, " ");
     if (sample->tid < 0)
         put(out, "     -1");
@@ -188,7 +188,7 @@ static void put_heading(struct buffer *out, const struct event *event,
         put_decimal(out, sample->period, 10, ' ');
         put(out, " ");
     }
-    put_escaped(out, event->name);
+    listing_append_escaped(out, event->name);
     put(out, ":");
     if (event->layout.fixed.addr) {
         put(out, " addr=0x");

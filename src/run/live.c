@@ -190,6 +190,7 @@ static int open_source(struct source *source)
     probe_events_sweep();
     run->info.bpf = bpf_session_new(&live->target);
     run->info.poller = bpf_session_poller(run->info.bpf);
+    run->info.call_graph = options->sampling.call_graph_text;
     run->info.target_pid = target_main_pid(&live->target);
     poller_configure(run->info.poller,
                      &(struct poller_options){options->backlog, on_bpf_records, &run->stream});

@@ -90,7 +90,7 @@ const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_samp
                            : name_all(run, stacks_walk(run->stacks, sample));
 }
 
-uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample)
+uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, bool by_path)
 {
     OWN_CODE;
     const struct hp_stream *stream = &run->stream;
@@ -100,7 +100,7 @@ uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample)
     if (stream->cursor % STACKS_PREFETCHED == 0)
         stacks_prefetch(run->stacks, stream->samples + stream->cursor,
                         MIN(stream->count - stream->cursor, STACKS_PREFETCHED));
-    return stacks_intern(run->stacks, sample);
+    return stacks_intern(run->stacks, sample, by_path);
 }
 
 bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample)

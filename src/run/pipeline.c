@@ -131,6 +131,8 @@ static enum pace poll_source(struct hp_run *run)
 /* Moves the clock forward to a raw time, and fires the timers on the way. */
 static void advance(struct hp_run *run, uint64_t time)
 {
+    if (run->narrowing && run->narrowing->until)
+        time = MIN(time, run->narrowing->until);
     for (bool has_more = true; has_more && !run->stream.stopped && run->pace != PACE_SKIP_ALL &&
                                engine_next_timer(run->engine) <= MIN(time, TIME_NEVER - 1);) {
         has_more = engine_fire_timers(run->engine, time);
@@ -139,12 +141,34 @@ static void advance(struct hp_run *run, uint64_t time)
     stream_advance(&run->stream, time);
 }
 
+static bool is_wanted(const struct hp_run *run, uint64_t time, int pid, int tid)
+{
+    return !run->narrowing || (narrowing_has_time(run->narrowing, time) &&
+                               narrowing_has_task(run->narrowing, run->tasks, pid, tid));
+}
+
+static void narrow_batch(struct hp_run *run)
+{
+    struct hp_stream *stream = &run->stream;
+    int kept = 0;
+
+    for (int i = 0; i < stream->count; i++) {
+        const struct hp_sample *sample = &stream->samples[i];
+
+        if (is_wanted(run, sample->time, sample->pid, sample->tid))
+            stream->samples[kept++] = *sample;
+    }
+    stream->count = kept;
+}
+
 static void deliver_batch(struct hp_run *run)
 {
     struct hp_stream *stream = &run->stream;
 
     if (run->events.reads_counters)
         readings_to_increments(&run->readings, &run->events, stream->samples, stream->count);
+    if (run->narrowing)
+        narrow_batch(run);
     while (stream->cursor < stream->count && !stream->stopped) {
         uint64_t time = stream->samples[stream->cursor].time;
 
@@ -187,12 +211,13 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
     return 0;
 }
 
-static void notify_task(struct hp_run *run, enum hp_point point, int pid, int tid)
+static void notify_task(struct hp_run *run, enum hp_point point, int pid, int tid, uint64_t time)
 {
     const struct task *task = tasks_find(run->tasks, tid);
 
-    pipeline_fire(run, point,
-                  &(struct hp_task_event){pid, tid, task ? task->ppid : -1, hp_comm(run, tid)});
+    if (is_wanted(run, time, pid, tid))
+        pipeline_fire(run, point,
+                      &(struct hp_task_event){pid, tid, task ? task->ppid : -1, hp_comm(run, tid)});
 }
 
 static void notify_switch(struct hp_run *run, const struct record *record,
@@ -221,14 +246,14 @@ static void notify_record(struct hp_run *run, const struct record *record,
     case PERF_RECORD_FORK:
         /* Without a time it is no event, but stands for a task from before the recording. */
         if (task->time)
-            notify_task(run, HP_POINT_FORK, task->pid, task->tid);
+            notify_task(run, HP_POINT_FORK, task->pid, task->tid, stamp->time);
         break;
     case PERF_RECORD_EXIT:
-        notify_task(run, HP_POINT_EXIT, task->pid, task->tid);
+        notify_task(run, HP_POINT_EXIT, task->pid, task->tid, stamp->time);
         break;
     case PERF_RECORD_COMM:
         if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
-            notify_task(run, HP_POINT_EXEC, comm->pid, comm->tid);
+            notify_task(run, HP_POINT_EXEC, comm->pid, comm->tid, stamp->time);
         break;
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
@@ -255,7 +280,8 @@ void pipeline_lose(struct hp_run *run, uint64_t count, int cpu, uint64_t time)
     AUTO_BUFFER struct buffer record = {0};
     struct encoder encoder = {&record, run->events.list.items[0], {time, -1, -1, cpu}};
 
-    if (!count || run->stream.stopped)
+    if (!count || run->stream.stopped ||
+        (run->narrowing && !narrowing_has_time(run->narrowing, time)))
         return;
     encode_lost(&encoder, count);
     sink_write(run->sink, record.bytes, record.size, 0);
@@ -286,6 +312,9 @@ static int take_other(struct hp_run *run, const struct record *record)
 
     deliver_until(run, stamp.time);
     if (run->stream.stopped)
+        return 0;
+    if ((record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE) &&
+        !is_wanted(run, stamp.time, stamp.pid, stamp.tid))
         return 0;
     if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
         return take_lost(run, record, &stamp);

@@ -137,7 +137,8 @@ static int launch(struct hp_run *run)
     struct source *source = run->source;
     const struct features *features = source->ops->start(source);
 
-    if (!features || sink_begin(run->sink, features, run->stream.origin))
+    if (!features ||
+        sink_begin(run->sink, features, run->stream.origin + (uint64_t)run->info.start))
         return log_failure();
 
     int status = source->ops->launch ? source->ops->launch(source) : 0;

@@ -3,6 +3,7 @@
 
 #include "capture/target.h"
 #include "events/syntax.h"
+#include "run/narrowing.h"
 #include "run/sink.h"
 
 #define EXIT_HOOK_FAULTED 123
@@ -34,10 +35,17 @@ struct live_options {
     char **argv;    /* hookperf's own, for the file's header */
 };
 
+struct file_options {
+    const char *path; /* "-" is stdin */
+    struct narrowing narrowing;
+    bool lists_samples; /* as `perf script` does */
+    bool lists_contents;
+};
+
 /* A recording. The options outlive it. */
 struct source *live_source_new(const struct live_options *options);
-/* A replay of `path`, or of stdin for "-". It may list each sample, as `perf script` does. */
-struct source *file_source_new(const char *path, bool lists_samples);
+/* A replay. Likewise. */
+struct source *file_source_new(const struct file_options *options);
 /* What a spec makes up. It takes over `channel`, the socket to the spec; with -1 there is none. */
 struct source *fed_source_new(int channel, int target_pid);
 

@@ -19,7 +19,7 @@ struct sink {
 
     char *path;
     struct writer *writer;
-    uint64_t file_start_time;
+    uint64_t start_time, file_start_time;
     uint64_t file_samples;
     uint64_t earlier_bytes;
     uint64_t retired_files;
@@ -96,10 +96,10 @@ int sink_open(struct sink *sink, const char *path, int stdout_fd)
     return sink->writer ? 0 : -1;
 }
 
-int sink_begin(struct sink *sink, const struct features *features, uint64_t origin)
+int sink_begin(struct sink *sink, const struct features *features, uint64_t start_time)
 {
     sink->features = features;
-    sink->file_start_time = origin;
+    sink->start_time = sink->file_start_time = start_time;
     return sink->writer ? writer_begin(sink->writer, sink->events, features) : 0;
 }
 
@@ -216,6 +216,7 @@ const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
     if (writer && writer_begin(writer, sink->events, sink->features) == 0) {
         uint64_t samples = window_read(sink->window, now, append_to_writer, writer);
 
+        writer_set_start(writer, MAX(sink->start_time, window_start(sink->window, now)));
         if (last)
             writer_append(writer, last, last->size);
         if (finish_writer(sink, writer, now) == 0 && writer_publish(writer) == 0)
@@ -230,6 +231,7 @@ static int retire_file(struct sink *sink, uint64_t now)
 {
     uint64_t most_files = sink->options->rotation.most_files;
 
+    writer_set_start(sink->writer, sink->file_start_time);
     if (finish_writer(sink, sink->writer, now))
         return -1;
     sink->earlier_bytes += writer_size(sink->writer);
@@ -308,6 +310,7 @@ int sink_finish(struct sink *sink, uint64_t end_time)
         return 0;
     if (sink->options->rotation.enabled)
         return retire_file(sink, end_time);
+    writer_set_start(sink->writer, sink->file_start_time);
     /* A reader that has seen enough and gone away is no failure. */
     return finish_writer(sink, sink->writer, end_time) && sink_error(sink) != EPIPE ? -1 : 0;
 }

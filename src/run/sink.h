@@ -46,7 +46,7 @@ void sink_free(struct sink *sink);
 /* `path` may be NULL; `stdout_fd` is for "-". Nothing on disk is replaced before sink_publish(). */
 int sink_open(struct sink *sink, const char *path, int stdout_fd);
 /* `features` outlive the sink. */
-int sink_begin(struct sink *sink, const struct features *features, uint64_t origin);
+int sink_begin(struct sink *sink, const struct features *features, uint64_t start_time);
 int sink_publish(struct sink *sink);
 
 /* `records` are whole, and `samples` of them are samples. sink_finish() reports a write error. */

@@ -26,6 +26,7 @@ struct hp_run {
     struct order *order;
     struct stitch *stitch;
     struct readings readings;
+    const struct narrowing *narrowing; /* NULL unless only a part of the stream is wanted */
     enum pace pace;
     int committed;             /* how much of the batch has been counted and written */
     uint64_t unreported_skips; /* samples that went past the hooks since `lost` last said so */

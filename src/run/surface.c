@@ -14,6 +14,15 @@ double hp_wall_clock(struct hp_run *run)
     return (double)(clock_now() - run->stream.origin);
 }
 
+/* Live, the date may have been corrected since the recording began. */
+double hp_unix_origin(struct hp_run *run)
+{
+    OWN_CODE;
+    if (!run->info.has_kernel)
+        return run->info.unix_origin;
+    return (double)(clock_read(CLOCK_REALTIME) - (clock_now() - run->stream.origin));
+}
+
 const struct hp_indexes *hp_event_add(struct hp_run *run, const struct hp_event_request *wanted)
 {
     OWN_CODE;

@@ -23,10 +23,13 @@ struct hp_run_info {
     bool has_kernel;
     bool live; /* what scripts are told, which a spec may choose */
     bool has_switches;
-    bool describing;     /* scripts are loaded only to learn their options */
-    int32_t target_pid;  /* zero when there is none */
-    int32_t exit_status; /* the workload's; -1 when it has none */
-    const char *output;  /* NULL when no file is written */
+    bool describing;        /* scripts are loaded only to learn their options */
+    int32_t target_pid;     /* zero when there is none */
+    int32_t exit_status;    /* the workload's; -1 when it has none */
+    const char *output;     /* NULL when no file is written */
+    const char *call_graph; /* the command line's; NULL when it has none */
+    double start;           /* where the records begin, on the stream's clock */
+    double unix_origin;     /* in a replay, time 0 in nanoseconds since 1970; zero when unknown */
     struct hp_bpf *bpf;
     struct hp_poller *poller; /* NULL without a kernel */
     struct hp_counts counts;
@@ -58,6 +61,8 @@ struct hp_fields_view;
 
 const struct hp_run_info *hp_run_info(struct hp_run *run);
 double hp_wall_clock(struct hp_run *run);
+/* Time 0 in nanoseconds since 1970; zero when that is unknown. */
+double hp_unix_origin(struct hp_run *run);
 
 /* What these return is valid until the next call of any of them. */
 const struct hp_indexes *hp_event_add(struct hp_run *run, const struct hp_event_request *request);
@@ -69,8 +74,8 @@ const struct hp_frames *hp_locate_stack(struct hp_run *run, const uint64_t *addr
 const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample);
 const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id);
 
-uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample);
 bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample);
+uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, bool by_path);
 bool hp_is_kernel_address(struct hp_run *run, uint64_t address);
 const char *hp_comm(struct hp_run *run, int32_t tid);
 const char *hp_syscall_name(struct hp_run *run, int32_t number);

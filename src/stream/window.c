@@ -21,6 +21,7 @@ struct window {
     struct tasks *before;
     struct block *oldest, *newest;
     uint64_t size;
+    uint64_t expired_until; /* the time of the last record to go */
     bool told_of_limit;
 };
 
@@ -99,6 +100,7 @@ static void expire(struct window *window, uint64_t now)
                 return;
             if (record->type != PERF_RECORD_SAMPLE)
                 tasks_apply(window->before, record);
+            window->expired_until = record_time(window->events, record);
             block->start += record->size;
             window->size -= record->size;
         }
@@ -145,4 +147,11 @@ uint64_t window_read(struct window *window, uint64_t now, window_reader *read, v
         read(context, block->bytes + block->start, block->end - block->start);
     }
     return samples;
+}
+
+uint64_t window_start(const struct window *window, uint64_t now)
+{
+    uint64_t span = window->extent.time;
+
+    return MAX(window->expired_until, span ? now - MIN(now, span) : 0);
 }

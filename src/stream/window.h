@@ -38,3 +38,5 @@ typedef void window_reader(void *context, const void *records, size_t size);
  * extent as of `now`. Returns the number of samples in it.
  */
 uint64_t window_read(struct window *window, uint64_t now, window_reader *read, void *context);
+/* The time from which window_read() has just passed on everything; zero if nothing has expired. */
+uint64_t window_start(const struct window *window, uint64_t now);

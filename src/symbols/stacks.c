@@ -25,7 +25,7 @@ struct setting {
 };
 
 struct stack {
-    struct stack *same_hash;
+    struct stack *same_hash, *same_path_hash;
     struct setting setting; /* the last in which the chain stood for these sites */
     uint32_t id;
     uint32_t site_count;
@@ -42,7 +42,8 @@ struct stacks {
     location_list result;
     ARRAY(struct stack *) by_id;
     struct table by_hash;
-    struct table sites; /* by hash */
+    struct table by_path; /* by hash_path() */
+    struct table sites;   /* by hash */
     uint32_t named_sites;
 };
 
@@ -69,6 +70,7 @@ void stacks_free(struct stacks *stacks)
     }
     table_free(&stacks->sites);
     table_free(&stacks->by_hash);
+    table_free(&stacks->by_path);
     array_free(&stacks->by_id);
     array_free(&stacks->result);
     buffer_free(&stacks->unwound);
@@ -224,6 +226,35 @@ static struct stack *add_stack(struct stacks *stacks, uint64_t hash, struct chai
     return stack;
 }
 
+/* What is left of an address when it does not matter where its file was mapped. */
+static uint64_t place_of(const struct location *location)
+{
+    return location->kernel ? location->address : location->file_offset;
+}
+
+static uint64_t hash_path(const location_list *locations)
+{
+    uint64_t hash = 0;
+
+    array_each (location, locations)
+        hash = hash_mix(hash_mix(hash, (uintptr_t)location->dso + owner_of(location)),
+                        place_of(location));
+    return hash;
+}
+
+static bool has_path(const struct stack *stack, const location_list *locations)
+{
+    if (stack->site_count != locations->count)
+        return false;
+    for (size_t i = 0; i < locations->count; i++) {
+        const struct location *a = &stack->sites[i]->location, *b = &locations->items[i];
+
+        if (a->dso != b->dso || place_of(a) != place_of(b) || owner_of(a) != owner_of(b))
+            return false;
+    }
+    return true;
+}
+
 static bool was_seen_as(const struct stack *stack, struct chain chain, const struct setting *now)
 {
     const struct setting *then = &stack->setting;
@@ -258,7 +289,7 @@ void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int
     }
 }
 
-uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample)
+uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bool by_path)
 {
     const struct space *user = tasks_space(stacks->tasks, sample->pid);
     struct chain chain = chain_of(stacks, sample, user);
@@ -284,6 +315,18 @@ uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample)
     const location_list *locations = locate(stacks, chain, user, sample->kernel);
     while (stack && !has_locations(stack, locations))
         stack = stack->same_hash;
+    if (!stack && by_path) {
+        uint64_t path_hash = hash_path(locations);
+        struct stack *first = table_get(&stacks->by_path, path_hash);
+
+        for (const struct stack *known = first; known; known = known->same_path_hash) {
+            if (has_path(known, locations))
+                return known->id;
+        }
+        stack = add_stack(stacks, hash, chain, locations);
+        stack->same_path_hash = first;
+        table_put(&stacks->by_path, path_hash, stack);
+    }
     stack = stack ?: add_stack(stacks, hash, chain, locations);
     setting.process = 0;
     array_each (location, locations)

@@ -23,8 +23,12 @@ const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *
 const location_list *stacks_examine(struct stacks *stacks, const struct hp_sample *sample,
                                     enum stack_end *end);
 
-/* A number from 1, or 0 if the sample has no stack. Each new stack is kept until the end. */
-uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample);
+/*
+ * A number from 1, or 0 if the sample has no stack. Each new stack is kept until the end. With
+ * `by_path`, one that passes through the same offsets of the same files as an earlier one is not
+ * new.
+ */
+uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bool by_path);
 /* Has the processor fetch what interning will need for up to STACKS_PREFETCHED samples. */
 void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int count);
 /* NULL for a number that stacks_intern() has not given out. Valid as for stacks_walk(). */

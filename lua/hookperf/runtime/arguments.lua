@@ -18,6 +18,7 @@ local info, stream = native.info, native.stream
 ---@field output string?
 ---@field live boolean
 ---@field origin hookperf.Int the raw clock at time 0
+---@field start number? where the records begin, if that is after time 0
 
 ---@class hookperf.Result: hookperf.Run, hookperf.Counts
 ---@field exit_status integer? the workload's, if it ended by itself
@@ -63,6 +64,7 @@ function arguments.run()
     output = native.string(info.output),
     live = info.live,
     origin = int.unsigned(stream.origin),
+    start = info.start > 0 and info.start or nil,
   }
 end
 

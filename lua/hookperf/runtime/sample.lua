@@ -31,6 +31,7 @@ local samples, by_index = stream.samples, events.by_index
 ---@field truncated boolean
 ---@field partial boolean whether the user stack is known to stop short of its root
 ---@field stack fun(self: hookperf.Sample): hookperf.Frame[]?
+---@field path_id fun(self: hookperf.Sample): integer?
 ---@field copy fun(self: hookperf.Sample): hookperf.Sample
 
 -- A view is the serial itself, as a pointer to nothing: the JIT tracks that across C calls.
@@ -99,7 +100,7 @@ function members.addr(sample)
 end
 
 function members.stack_id(sample)
-  local id = C.hp_sample_stack_id(run, sample)
+  local id = C.hp_sample_stack_id(run, sample, false)
   return id > 0 and id or nil
 end
 
@@ -145,6 +146,14 @@ function methods.stack(self)
     return type(id) == "number" and frames.list(C.hp_stack(run, id)) or nil
   end
   return frames.list(C.hp_sample_stack(run, current(self)))
+end
+
+function methods.path_id(self)
+  if is_copy(self, "path_id") then
+    return self.stack_id
+  end
+  local id = C.hp_sample_stack_id(run, current(self), true)
+  return id > 0 and id or nil
 end
 
 ---@param self any
