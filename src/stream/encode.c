@@ -92,6 +92,14 @@ void encode_fork(const struct encoder *encoder, int pid, int tid, int ppid, int 
     encode(encoder, &record, sizeof(record), NULL);
 }
 
+void encode_inheriting_fork(const struct encoder *encoder, int pid, int ppid)
+{
+    struct task_record record = {
+        .header.type = PERF_RECORD_FORK, .pid = pid, .ppid = ppid, .tid = pid, .ptid = ppid};
+
+    encode(encoder, &record, sizeof(record), NULL);
+}
+
 void encode_comm(const struct encoder *encoder, int pid, int tid, const char *comm)
 {
     struct comm_record record = {.header.type = PERF_RECORD_COMM, .pid = pid, .tid = tid};

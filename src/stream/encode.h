@@ -16,6 +16,8 @@ int encode_sample(struct buffer *out, const struct event *event, const struct hp
 
 /* Tells of a task that was there before the recording. */
 void encode_fork(const struct encoder *encoder, int pid, int tid, int ppid, int ptid);
+/* The same for a process that starts out with the mappings that its parent has now. */
+void encode_inheriting_fork(const struct encoder *encoder, int pid, int ppid);
 void encode_comm(const struct encoder *encoder, int pid, int tid, const char *comm);
 /* With KERNEL_PID, a mapping of the kernel, of a module or of a BPF program. */
 void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping);

@@ -47,28 +47,40 @@ bool dso_set_has_path(const struct dso_set *set, const char *path)
     return table_get(&set->by_path, key_of(path));
 }
 
+static uint64_t hash_identity(const struct dso *dso, uint64_t path_key)
+{
+    uint64_t hash = hash_mix(hash_mix(path_key, dso->inode), dso->generation);
+
+    return hash_bytes(hash_mix(hash, dso->anchor_address), dso->build_id.bytes, dso->build_id.size);
+}
+
 struct dso *dso_set_intern(struct dso_set *set, const struct dso *described)
 {
-    uint64_t key = key_of(described->path);
-    const struct build_id *listed = table_get(&set->listed_ids, key);
-    struct dso *first = table_get(&set->by_path, key);
+    uint64_t path_key = key_of(described->path);
+    const struct build_id *listed = table_get(&set->listed_ids, path_key);
     struct dso wanted = *described;
+    struct dso *dso;
 
     if (listed && !wanted.build_id.size)
         wanted.build_id = *listed;
-    for (struct dso *dso = first; dso; dso = dso->same_path) {
+    /* No file is ever read for these, and a JIT compiler may make a new memfd for each function. */
+    wanted.anonymous = is_anonymous(&wanted);
+    if (wanted.anonymous)
+        wanted.inode = wanted.generation = 0;
+
+    /* Of two dsos with one hash, the later takes the next free key. */
+    uint64_t key = hash_identity(&wanted, path_key);
+    for (; (dso = table_get(&set->by_identity, key)); key++) {
         if (same_dso(dso, &wanted))
             return dso;
     }
-
-    struct dso *dso = xzalloc(sizeof(*dso));
+    dso = xzalloc(sizeof(*dso));
     *dso = wanted;
     dso->path = xstrdup(wanted.path);
-    dso->anonymous = is_anonymous(dso);
     dso->index = set->list.count;
-    dso->same_path = first;
     array_push(&set->list, dso);
-    table_put(&set->by_path, key, dso);
+    table_put(&set->by_identity, key, dso);
+    table_put(&set->by_path, path_key, dso);
     return dso;
 }
 
@@ -79,6 +91,7 @@ void dso_set_free(struct dso_set *set)
         free(*dso);
     }
     array_free(&set->list);
+    table_free(&set->by_identity);
     table_free(&set->by_path);
     table_free_values(&set->listed_ids);
 }
@@ -92,9 +105,7 @@ struct space *space_new(const struct space *parent)
     space->users = 1;
     if (parent) {
         space->version = parent->version;
-        array_reserve(&space->mappings, parent->mappings.count);
-        array_each (mapping, &parent->mappings)
-            array_push(&space->mappings, *mapping);
+        space->mappings = mapping_tree_share(parent->mappings);
     }
     return space;
 }
@@ -110,15 +121,10 @@ void space_release(struct space *space)
     while (space && --space->users == 0) {
         struct space *earlier = space->before_exec;
 
-        array_free(&space->mappings);
+        mapping_tree_release(space->mappings);
         free(space);
         space = earlier;
     }
-}
-
-static size_t first_ending_after(const struct space *space, uint64_t address)
-{
-    return array_partition(mapping, &space->mappings, mapping->end <= address);
 }
 
 void space_map(struct space *space, struct mapping mapping)
@@ -127,44 +133,14 @@ void space_map(struct space *space, struct mapping mapping)
 
     if (mapping.start >= mapping.end)
         return;
-    array_reserve(&space->mappings, space->mappings.count + 2);
-
-    struct mapping *all = space->mappings.items;
-    size_t count = space->mappings.count;
-    size_t first = first_ending_after(space, mapping.start);
-    size_t past = first;
-
-    while (past < count && all[past].start < mapping.end)
-        past++;
-
-    /* The overlapped mappings give way to the new one and what sticks out on either side. */
-    struct mapping pieces[3];
-    size_t kept = 0;
-
-    if (first < past && all[first].start < mapping.start) {
-        pieces[kept] = all[first];
-        pieces[kept++].end = mapping.start;
-    }
-    if (mapping.dso)
-        pieces[kept++] = mapping;
-    if (first < past && all[past - 1].end > mapping.end) {
-        pieces[kept] = all[past - 1];
-        pieces[kept].offset += mapping.end - pieces[kept].start;
-        pieces[kept++].start = mapping.end;
-    }
-    memmove(all + first + kept, all + past, (count - past) * sizeof(*all));
-    memcpy(all + first, pieces, kept * sizeof(*all));
-    space->mappings.count = count - (past - first) + kept;
+    space->mappings = mapping_tree_put(space->mappings, mapping);
+    space->changes++;
     space->version = ++last_version;
 }
 
 const struct mapping *space_find(const struct space *space, uint64_t address)
 {
-    if (!space)
-        return NULL;
+    const struct mapping *next = space ? mapping_tree_next(space->mappings, address) : NULL;
 
-    size_t at = first_ending_after(space, address);
-    if (at == space->mappings.count || space->mappings.items[at].start > address)
-        return NULL;
-    return &space->mappings.items[at];
+    return next && next->start <= address ? next : NULL;
 }

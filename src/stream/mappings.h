@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/table.h"
 #include "elf/build_id.h"
+#include "stream/mapping_tree.h"
 
 /* One version of a file with code in it, or a pseudo-file such as "[vdso]". */
 struct dso {
@@ -19,14 +20,14 @@ struct dso {
     bool kernel;
     bool anonymous; /* memory without a file, so any code in it comes from a JIT compiler */
     size_t index;   /* in its set, for those who keep something for each dso */
-    struct dso *same_path;
 };
 
 /* A zeroed set is empty. Its dsos live as long as it does. */
 struct dso_set {
     ARRAY(struct dso *) list;
-    struct table by_path;
-    struct table listed_ids; /* of struct build_id, by the hash of a path */
+    struct table by_identity; /* by hash */
+    struct table by_path;     /* one for each hash of a path */
+    struct table listed_ids;  /* of struct build_id, by the hash of a path */
 };
 
 /* Finds or adds the dso that is described. */
@@ -37,21 +38,16 @@ const struct build_id *dso_set_listed_id(const struct dso_set *set, const char *
 bool dso_set_has_path(const struct dso_set *set, const char *path);
 void dso_set_free(struct dso_set *set);
 
-struct mapping {
-    uint64_t start, end;
-    uint64_t offset; /* of `start` in the file */
-    const struct dso *dso;
-};
-
 /* A process, from its fork or exec to its next exec. */
 struct process {
     int pid, ppid;   /* not above zero when unknown */
     uint32_t serial; /* tells apart the holders of one pid */
 };
 
-/* The mappings that the threads of a process share, sorted and without overlap. */
+/* The mappings that the threads of a process share. They do not overlap. */
 struct space {
-    ARRAY(struct mapping) mappings;
+    struct mapping_tree *mappings;
+    size_t changes;   /* since it was its parent's, which tells how much memory is its own */
     uint64_t version; /* two spaces with one version have the same mappings */
     unsigned users;
     struct process process;
@@ -66,3 +62,8 @@ void space_release(struct space *space);
 /* As mmap() does, this replaces whatever was in the range. Without a dso, it leaves a hole. */
 void space_map(struct space *space, struct mapping mapping);
 const struct mapping *space_find(const struct space *space, uint64_t address);
+
+/* In order of address. */
+#define space_each(item, space)                                                      \
+    for (const struct mapping *item = mapping_tree_next((space)->mappings, 0); item; \
+         item = mapping_tree_next((space)->mappings, item->end))

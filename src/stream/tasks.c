@@ -90,8 +90,8 @@ void tasks_free(struct tasks *tasks)
         if (!task->exited)
             task_free(task);
     }
-    for (size_t i = 0; i < MIN(tasks->exits, EXITED_TASKS_KEPT); i++)
-        task_free(tasks->exited[i]);
+    for (size_t i = tasks->forgotten; i < tasks->exits; i++)
+        task_free(tasks->exited[i % EXITED_TASKS_KEPT]);
     free(tasks->exited);
     table_free(&tasks->by_tid);
     space_release(tasks->kernel);
@@ -131,20 +131,11 @@ static void apply_comm(struct tasks *tasks, const struct comm_record *record, co
     task_rename(task, comm);
 }
 
-static void apply_exit(struct tasks *tasks, const struct task_record *record)
+static void forget_oldest_exited(struct tasks *tasks)
 {
-    struct task *task = find(tasks, record->tid);
+    struct task *oldest = tasks->exited[tasks->forgotten++ % EXITED_TASKS_KEPT];
 
-    if (!task || task->exited)
-        return;
-
-    struct task **slot = &tasks->exited[tasks->exits++ % EXITED_TASKS_KEPT];
-    struct task *oldest = *slot;
-
-    task->exited = true;
-    *slot = task;
-    if (!oldest)
-        return;
+    tasks->exited_mappings -= oldest->exit_weight;
     if (find(tasks, oldest->tid) != oldest) {
         task_free(oldest);
     } else if (oldest->pid == oldest->tid && oldest->space->users > 1) {
@@ -154,6 +145,24 @@ static void apply_exit(struct tasks *tasks, const struct task_record *record)
         table_remove(&tasks->by_tid, (uint32_t)oldest->tid);
         task_free(oldest);
     }
+}
+
+static void apply_exit(struct tasks *tasks, const struct task_record *record)
+{
+    struct task *task = find(tasks, record->tid);
+
+    if (!task || task->exited)
+        return;
+
+    const struct space *space = task->space, *earlier = space->before_exec;
+    while (tasks->exits - tasks->forgotten == EXITED_TASKS_KEPT ||
+           tasks->exited_mappings > EXITED_MAPPINGS_KEPT)
+        forget_oldest_exited(tasks);
+    task->exited = true;
+    task->exit_weight =
+        task->pid == task->tid ? space->changes + (earlier ? earlier->changes : 0) : 0;
+    tasks->exited_mappings += task->exit_weight;
+    tasks->exited[tasks->exits++ % EXITED_TASKS_KEPT] = task;
 }
 
 static struct mapping mapping_from(const struct tasks *tasks, const struct mmap_record *record,

@@ -6,6 +6,8 @@
 
 /* Exited threads are remembered, so that a report can still name their addresses. */
 #define EXITED_TASKS_KEPT 8192
+/* Fewer are, if their processes have made more mappings than this, which take 32 MiB. */
+#define EXITED_MAPPINGS_KEPT (1 << 19)
 
 struct task {
     int pid, tid;
@@ -13,6 +15,7 @@ struct task {
     char comm[COMM_SIZE];
     bool named;
     bool exited;
+    size_t exit_weight; /* what it has added to `exited_mappings` */
     struct space *space;
 };
 
@@ -20,8 +23,9 @@ struct tasks {
     struct table by_tid;
     struct space *kernel;
     struct dso_set *dsos;
-    struct task **exited; /* a ring of EXITED_TASKS_KEPT */
-    size_t exits;
+    struct task **exited;    /* a ring of EXITED_TASKS_KEPT */
+    size_t exits, forgotten; /* how many have entered that ring, and left it */
+    size_t exited_mappings;
 };
 
 struct tasks *tasks_new(struct dso_set *dsos);
