@@ -1,6 +1,7 @@
 #include "symbols/jit_map.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -32,6 +33,7 @@ struct jit_map {
     char *route; /* in ours */
     uid_t owner; /* of the process */
     struct table blocks[COUNT_OF(block_bits)];
+    size_t entry_bytes;
     uint64_t next_check;
     struct stat seen;
     off_t position;
@@ -72,6 +74,7 @@ static void forget(struct jit_map *map)
         }
         table_free(&map->blocks[scale]);
     }
+    map->entry_bytes = 0;
     map->position = 0;
     buffer_free(&map->last_line);
 }
@@ -86,17 +89,28 @@ void jit_map_free(void *object)
     free(map);
 }
 
+size_t jit_map_size(const void *object)
+{
+    const struct jit_map *map = object;
+    size_t size = map->entry_bytes;
+
+    for (size_t scale = 0; scale < COUNT_OF(block_bits); scale++)
+        size += map->blocks[scale].capacity * sizeof(struct table_slot);
+    return size;
+}
+
 const char *jit_map_path(const struct jit_map *map)
 {
     return map->path;
 }
 
-static void drop_covered(struct entry *newest)
+static void drop_covered(struct jit_map *map, struct entry *newest)
 {
     for (struct entry **link = &newest->older, *entry; (entry = *link);) {
         if (entry->start >= newest->start &&
             entry->start - newest->start + entry->size <= newest->size) {
             *link = entry->older;
+            map->entry_bytes -= malloc_usable_size(entry);
             free(entry);
         } else {
             link = &entry->older;
@@ -122,7 +136,8 @@ static void add_line(struct jit_map *map, char *line)
 
     *entry = (struct entry){table_get(&map->blocks[scale], block), start, size, map->position};
     memcpy(entry->name, name, length);
-    drop_covered(entry);
+    map->entry_bytes += malloc_usable_size(entry);
+    drop_covered(map, entry);
     table_put(&map->blocks[scale], block, entry);
 }
 

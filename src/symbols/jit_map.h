@@ -8,6 +8,8 @@ struct jit_map;
 
 struct jit_map *jit_map_new(const struct symbol_sources *sources, int pid);
 void jit_map_free(void *map);
+/* The bytes that it holds. */
+size_t jit_map_size(const void *map);
 
 /* As the process itself would spell it. */
 const char *jit_map_path(const struct jit_map *map);
