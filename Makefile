@@ -22,7 +22,7 @@ sanitizers := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 code_flags = $(CFLAGS) $(sanitizers) -fno-omit-frame-pointer -pthread
 # The FFI finds the hp_ functions in the program's dynamic symbol table.
 link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
-	$(shell pkg-config --libs $(LIBRARIES)) -liberty
+	$(shell pkg-config --libs $(LIBRARIES)) -liberty -lrt
 
 bpf_sources := $(sort $(shell find src hooks -name '*.bpf.c'))
 sources := $(filter-out $(bpf_sources),$(sort $(shell find src -name '*.c')))

@@ -9,6 +9,7 @@ local hooks = require "hookperf.runtime.hooks"
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 local options = require "hookperf.runtime.options"
+local output = require "hookperf.runtime.output"
 local scripts = require "hookperf.runtime.scripts"
 local timers = require "hookperf.runtime.timers"
 
@@ -50,6 +51,7 @@ hp.call_graph = native.string(info.call_graph)
 ---@overload fun(point: "switch", fn: hookperf.HookOf<hookperf.Switch>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "lost", fn: hookperf.HookOf<hookperf.Loss>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "fault", fn: hookperf.HookOf<hookperf.Fault>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "report", fn: hookperf.HookOf<hookperf.Counts>, opts: hookperf.HookOptions?): hookperf.HookHandle
 function hp.on(point, fn, opts)
   local known = hooks.point(point, "hp.on")
   check.type(fn, "function", "hp.on: the hook")
@@ -270,6 +272,8 @@ function hp.snapshot(path)
   scripts.observe("snapshot", { path = path })
   return written
 end
+
+hp.output = output.open
 
 hp.now = clock.now
 

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/files.h"
+#include "base/buffer.h"
+#include "base/stop.h"
 #include "base/text.h"
 
 #define FIRST_DELAY (500 * MILLISECOND)
@@ -35,7 +35,7 @@ void progress_show(uint64_t done, uint64_t total)
 
     buffer_printf(&text, ERASE_LINE "[%-*.*s] %3.0f%% of %s", width, (int)(share * width), full,
                   share * 100, format_size(total).text);
-    fd_write_all(STDERR_FILENO, text.bytes, text.size);
+    stop_write(STDERR_FILENO, text.bytes, text.size, 0);
     bar.visible = true;
     bar.next_time = clock_now() + REDRAW_DELAY;
 }
@@ -43,7 +43,7 @@ void progress_show(uint64_t done, uint64_t total)
 static void erase(void)
 {
     if (bar.visible)
-        fd_write_all(STDERR_FILENO, ERASE_LINE, strlen(ERASE_LINE));
+        stop_write(STDERR_FILENO, ERASE_LINE, strlen(ERASE_LINE), 0);
     bar.visible = false;
 }
 

@@ -91,13 +91,13 @@ static void *run(void *argument)
         if (capture->backlog.bytes < options->backlog_limit + BACKLOG_RESERVE)
             empty_rings(capture, clock_now() - CAPTURE_LAG);
         if (capture->backlog.bytes > options->backlog_limit)
-            options->alert(options->context, end);
+            options->alert(options->context);
     }
     samplers_stop(capture->samplers);
     capture->end_time = clock_now();
     capture->end = end;
     empty_rings(capture, TIME_NEVER);
-    options->alert(options->context, end);
+    options->alert(options->context);
     return NULL;
 }
 

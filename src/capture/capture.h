@@ -28,7 +28,7 @@ struct capture_options {
     size_t backlog_limit;
     /* Called on the capture thread when the events have stopped or the backlog is over its limit.
      */
-    void (*alert)(void *context, enum capture_end end);
+    void (*alert)(void *context);
     void *context;
 };
 

@@ -90,6 +90,12 @@ void workload_terminate(struct workload *workload)
     }
 }
 
+void workload_kill(const struct workload *workload)
+{
+    if (workload->pid && !workload->reaped)
+        kill(workload->pid, SIGKILL);
+}
+
 static bool ends_in_time(const struct workload *workload)
 {
     struct pollfd end = {.fd = workload->pidfd, .events = POLLIN};
@@ -107,7 +113,7 @@ void workload_reap(struct workload *workload)
     if (!ends_in_time(workload)) {
         log_notice("%s is still running %d s after SIGTERM; killing it", workload->argv[0],
                    GRACE_SECONDS);
-        kill(workload->pid, SIGKILL);
+        workload_kill(workload);
     }
     TEMP_FAILURE_RETRY(waitpid(workload->pid, &status, 0));
     workload->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);

@@ -22,6 +22,7 @@ int workload_fork(struct workload *workload, char **argv);
 int workload_release(struct workload *workload);
 
 void workload_terminate(struct workload *workload);
+void workload_kill(const struct workload *workload); /* safe in a signal handler */
 /* Waits for the end, and kills a command that takes too long to obey workload_terminate(). */
 void workload_reap(struct workload *workload);
 

@@ -1,6 +1,7 @@
 #include "perfdata/writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -32,8 +33,11 @@ struct writer {
 struct writer *writer_open(const char *path, int stdout_fd, int compression_level)
 {
     struct writer *writer = xzalloc(sizeof(*writer));
+    bool is_stdout = strcmp(path, "-") == 0;
 
-    if (output_open(&writer->output, path, stdout_fd) ||
+    if (is_stdout)
+        output_open_stdout(&writer->output, stdout_fd);
+    if ((!is_stdout && output_open(&writer->output, OUTPUT_RECORDING, AT_FDCWD, path)) ||
         (compression_level && !(writer->compressor = compressor_new(compression_level)))) {
         writer_free(writer);
         return NULL;
@@ -55,13 +59,7 @@ void writer_free(struct writer *writer)
 
 static int fail_write(const struct writer *writer)
 {
-    const char *remedy = "choose another path";
-
-    if (writer->error == ENOSPC || writer->error == EDQUOT)
-        remedy = "free some space, or choose another path";
-    else if (writer->error == EFBIG)
-        remedy = "raise `ulimit -f`";
-    return fail("cannot write %s: %s; %s", writer->output.path, strerror(writer->error), remedy);
+    return output_fail_write(&writer->output, writer->error);
 }
 
 /* Returns how many bytes reached the output. */
@@ -70,7 +68,7 @@ static size_t write_at(struct writer *writer, uint64_t offset, const void *bytes
     if (writer->output.seekable)
         lseek(writer->output.fd, (off_t)offset, SEEK_SET);
 
-    size_t written = fd_write_all(writer->output.fd, bytes, size);
+    size_t written = output_write(&writer->output, bytes, size);
     if (written < size && !writer->error)
         writer->error = errno;
     return written;

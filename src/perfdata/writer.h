@@ -1,8 +1,8 @@
 /* Writes a perf.data, in the file format or, where it cannot seek, in the pipe format. */
 #pragma once
 
+#include "base/output.h"
 #include "perfdata/features.h"
-#include "perfdata/output.h"
 
 struct writer;
 

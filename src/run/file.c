@@ -37,7 +37,7 @@ static bool keep_reading(void *context, bool will_wait)
         pipeline_flush(file->source.run);
     else if (file->reader && reader_input(file->reader)->seekable)
         progress_show(reader_progress(file->reader), reader_input(file->reader)->end);
-    return !signals_stop_time();
+    return !stop_time();
 }
 
 static void describe_machine(struct symbol_sources *sources, struct reader *reader)
@@ -56,7 +56,6 @@ static int open_source(struct source *source)
     struct hp_run *run = source->run;
 
     mallopt(M_TRIM_THRESHOLD, UNTRIMMED_HEAP);
-    stdio_install();
     file->reader = reader_open(file->options->path, &run->events, &run->dsos,
                                (struct input_watcher){file, keep_reading});
     if (!file->reader)
@@ -136,7 +135,7 @@ static struct chunk *next(struct source *source)
 /* A file can wait, so hooks are never skipped: a signal ends the run as hp.stop() would. */
 static enum pace poll_source(struct source *source)
 {
-    source->run->stream.stopped |= signals_stop_time() != 0;
+    source->run->stream.stopped |= stop_time() != 0;
     return PACE_NORMAL;
 }
 
@@ -167,7 +166,7 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
         pipeline_lose(run, reader_untold_losses(file->reader), -1, *end_time);
         return reader_finish(file->reader);
     }
-    if (signals_stop_time() && !sink_error(run->sink) && !stdio_error())
+    if (stop_time() && !sink_error(run->sink) && !stdio_error())
         log_notice("stopped before the end of %s", reader_input(file->reader)->name);
     return 0;
 }

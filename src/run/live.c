@@ -85,6 +85,11 @@ static void wake(struct source *source, bool stop)
         (stop ? capture_stop : capture_hurry)(capture);
 }
 
+static void abandon(struct source *source)
+{
+    workload_kill(&live_of(source)->workload);
+}
+
 static void pause_events(struct source *source, bool paused)
 {
     samplers_pause(live_of(source)->samplers, paused);
@@ -120,21 +125,14 @@ static const struct space *look_ahead(struct source *source, int pid, uint64_t a
     return lookahead_find(live->lookahead, pid, address);
 }
 
-static void on_bpf_records(void *stream)
+static void interrupt(void *stream)
 {
-    stream_interrupt(stream);
-}
-
-static void on_capture_alert(void *stream, enum capture_end end)
-{
-    if (end == CAPTURE_DEADLINE)
-        stdio_stop_waiting();
     stream_interrupt(stream);
 }
 
 static void wind_down(struct live *live)
 {
-    uint64_t signal_time = signals_stop_time();
+    uint64_t signal_time = stop_time();
 
     live->wound_down = true;
     /* Ctrl-C reaches the workload too, which may well be gone before we have reacted. */
@@ -147,7 +145,7 @@ static void wind_down(struct live *live)
 
 static bool is_out_of_time(const struct live *live)
 {
-    uint64_t since = signals_stop_time();
+    uint64_t since = stop_time();
 
     if (live->capture && capture_end(live->capture) == CAPTURE_DEADLINE)
         since = capture_end_time(live->capture);
@@ -193,7 +191,7 @@ static int open_source(struct source *source)
     run->info.call_graph = options->sampling.call_graph_text;
     run->info.target_pid = target_main_pid(&live->target);
     poller_configure(run->info.poller,
-                     &(struct poller_options){options->backlog, on_bpf_records, &run->stream});
+                     &(struct poller_options){options->backlog, interrupt, &run->stream});
     live->delivery.run = run;
     live->samplers = samplers_new(&run->events, &live->target, &options->sampling,
                                   bpf_session_filter_loader(run->info.bpf));
@@ -202,6 +200,15 @@ static int open_source(struct source *source)
             return -1;
     }
     return 0;
+}
+
+/* Starts the time of --duration afresh, and returns its end. */
+static uint64_t schedule_stop(const struct live_options *options)
+{
+    uint64_t deadline = options->duration ? clock_now() + options->duration : TIME_NEVER;
+
+    stop_schedule(deadline);
+    return deadline;
 }
 
 static int prepare(struct source *source)
@@ -214,6 +221,8 @@ static int prepare(struct source *source)
     if (!run->events.list.count && !bpf_session_has_objects(run->info.bpf) &&
         need_default_events(live, &(struct sampling){0}))
         return -1;
+    /* For now, it limits the wait for the reader of a FIFO. */
+    schedule_stop(live->options);
     run->info.has_switches =
         live->options->switch_events || engine_wants(run->engine, HP_POINT_SWITCH);
     return samplers_open(live->samplers, live->options->ring_size, run->info.has_switches);
@@ -251,17 +260,16 @@ static const struct features *start(struct source *source)
 
     if (bpf_session_attach(source->run->info.bpf) || samplers_start(live->samplers))
         return NULL;
-    live->capture = capture_start(
-        live->samplers,
-        &(struct capture_options){
-            .events = &source->run->events,
-            .workload_fd = live->workload.pid ? live->workload.pidfd : -1,
-            .deadline = options->duration ? clock_now() + options->duration : TIME_NEVER,
-            .backlog_limit = options->backlog,
-            .alert = on_capture_alert,
-            .context = &source->run->stream,
-        });
-    if (signals_stop_time())
+    live->capture = capture_start(live->samplers,
+                                  &(struct capture_options){
+                                      .events = &source->run->events,
+                                      .workload_fd = live->workload.pid ? live->workload.pidfd : -1,
+                                      .deadline = schedule_stop(options),
+                                      .backlog_limit = options->backlog,
+                                      .alert = interrupt,
+                                      .context = &source->run->stream,
+                                  });
+    if (stop_time())
         wake(source, true);
     return live->capture && describe(live) == 0 ? &live->features : NULL;
 }
@@ -411,6 +419,7 @@ struct source *live_source_new(const struct live_options *options)
         .look_ahead = look_ahead,
         .poll = poll_source,
         .wake = wake,
+        .abandon = abandon,
         .lost_samples = lost_samples,
     };
     struct live *live = xzalloc(sizeof(*live));

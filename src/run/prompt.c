@@ -33,6 +33,7 @@ int prompt_fork_console(struct prompt *prompt)
         /* What `-o -` writes to must close when the recorder is done with it. */
         dup2(ends[1], STDERR_FILENO + 1);
         closefrom(STDERR_FILENO + 2);
+        signal(SIGUSR1, SIG_IGN);
         signal(SIGUSR2, SIG_IGN);
         _exit(client_converse(STDERR_FILENO + 1));
     }
@@ -176,7 +177,7 @@ int prompt_converse(struct prompt *prompt)
     eventfd_t ignored;
 
     prompt->stream->stopped = false;
-    while (prompt->server && !signals_stop_time() && !prompt->stream->stopped) {
+    while (prompt->server && !stop_time() && !prompt->stream->stopped) {
         poll(&(struct pollfd){wake_fd, POLLIN, 0}, 1, STOP_CHECK_MS);
         eventfd_read(wake_fd, &ignored);
         prompt_serve(prompt, false);

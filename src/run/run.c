@@ -111,6 +111,14 @@ static void wake_to_serve(void *context)
     source->ops->wake(source, false);
 }
 
+static void abandon(void *context)
+{
+    struct source *source = ((struct hp_run *)context)->source;
+
+    if (source->ops->abandon)
+        source->ops->abandon(source);
+}
+
 /* Everything up to `record_start`, unless a top level stops the run. */
 static int prepare(struct hp_run *run)
 {
@@ -118,13 +126,17 @@ static int prepare(struct hp_run *run)
     struct source *source = run->source;
     int stdout_fd = sink_is_stdout(&options->sink) ? output_take_stdout() : 0;
 
-    if (stdout_fd < 0 || (options->repl && prompt_fork_console(&run->prompt)) || load(run) ||
-        source->ops->prepare(source))
+    if (stdout_fd < 0 || (options->repl && prompt_fork_console(&run->prompt)))
+        return -1;
+    stdio_install();
+    if (!source->ops->is_simulated)
+        signals_catch_requests();
+    if (load(run) || source->ops->prepare(source))
         return -1;
     if (run->stream.stopped)
         return 0;
     if (!source->ops->is_simulated)
-        signals_catch(pipeline_wake_to_stop, run);
+        signals_catch(pipeline_wake_to_stop, abandon, run);
     /* A source that cannot be woken for a line serves the prompt when it has ended. */
     if (source->ops->wake && prompt_open(&run->prompt, options->listen, wake_to_serve, source))
         return -1;
@@ -149,6 +161,18 @@ static int launch(struct hp_run *run)
     return sink_publish(run->sink) ? log_failure() : 0;
 }
 
+static void serve_signals(struct hp_run *run, uint64_t time)
+{
+    if (signals_take(SIGNAL_CUT, time))
+        pipeline_cut(run);
+    if (!signals_take(SIGNAL_REPORT, time) || stop_time())
+        return;
+    if (engine_wants(run->engine, HP_POINT_REPORT))
+        pipeline_fire(run, HP_POINT_REPORT, NULL);
+    else
+        log_notice("SIGUSR1 has no effect: no script has a `report` hook");
+}
+
 /* Reports its own failures, since there may be two: of the input and of the output. */
 static bool feed_to_end(struct hp_run *run)
 {
@@ -161,9 +185,9 @@ static bool feed_to_end(struct hp_run *run)
 
         horizon = chunk->horizon;
         is_malformed = pipeline_feed(run, chunk);
-        /* A live stream lags, and is cut once it has reached the moment of the signal. */
-        if (!is_malformed && signals_take_cut(run->info.has_kernel ? horizon : TIME_NEVER))
-            pipeline_cut(run);
+        /* A live stream lags, and a signal waits until the stream has reached its moment. */
+        if (!is_malformed)
+            serve_signals(run, run->info.has_kernel ? horizon : TIME_NEVER);
     }
 
     bool failed = source->ops->end(source, is_malformed, &end_time) && log_failure();
@@ -194,7 +218,7 @@ static int conclude(struct hp_run *run, bool failed)
     /* EIO is a terminal that has hung up. */
     if (stdout_error && stdout_error != EPIPE && stdout_error != EIO) {
         log_error("cannot write what scripts print: %s; redirect stdout elsewhere",
-                  strerror(stdout_error));
+                  stdout_error == ETIMEDOUT ? OUTPUT_STALLED : strerror(stdout_error));
         failed = true;
     }
     return failed ? EXIT_CANNOT_RUN : exit_status(run);
@@ -236,7 +260,7 @@ static int life_cycle(struct hp_run *run)
     if (run->source->ops->begin(run->source) || engine_start(run->engine))
         return log_failure();
     stdio_flush();
-    if (run->stream.stopped || signals_stop_time()) {
+    if (run->stream.stopped || stop_time()) {
         run->info.output = NULL;
         return conclude(run, false);
     }

@@ -3,45 +3,80 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
 
-#include "base/clock.h"
-#include "script/stdio.h"
+#include "base/output.h"
+
+/* timeout(1) and sudo send one signal by two routes. What comes this soon is not a second one. */
+#define ECHO_TIME (100 * MILLISECOND)
 
 static void (*volatile wake_function)(void *context);
-static void *wake_context;
-static _Atomic uint64_t stop_time;
-static _Atomic uint64_t cut_time;
+static void (*volatile abandon_function)(void *context);
+static void *function_context;
+static _Atomic uint64_t request_times[SIGNAL_REQUEST_COUNT];
 
-void signals_request_stop(void)
+static void handle(int number, void (*handler)(int))
 {
-    if (!stop_time)
-        stop_time = clock_now();
-    stdio_stop_waiting();
-    if (wake_function)
-        wake_function(wake_context);
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+
+    /* The watchdog may jump out of whatever it interrupts. */
+    sigfillset(&action.sa_mask);
+    sigaction(number, &action, NULL);
 }
 
 static void request_stop(int number)
 {
+    stop_request(number);
+    if (wake_function)
+        wake_function(function_context);
+}
+
+void signals_request_stop(void)
+{
+    request_stop(0);
+}
+
+static void end_at_once(int number)
+{
+    static const char message[] = "hookperf: ended at once by a second signal; `hookperf replay` "
+                                  "reads what was recorded\n";
+
+    output_remove_drafts();
+    if (abandon_function)
+        abandon_function(function_context);
+    stop_write(STDERR_FILENO, message, strlen(message), 0);
+    handle(number, SIG_DFL);
+    raise(number);
+    /* The first process of a container ignores a signal that it does not handle. */
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    _exit(128 + number);
+}
+
+static void on_stop(int number)
+{
     int saved_errno = errno;
 
-    (void)number;
-    signals_request_stop();
+    /* A closing terminal sends SIGHUP more than once, and systemd sends it after SIGTERM. */
+    if (stop_signal() && number != SIGHUP && clock_now() > stop_signal_time() + ECHO_TIME)
+        end_at_once(number);
+    request_stop(number);
     errno = saved_errno;
 }
 
-static void request_cut(int number)
+static void on_request(int number)
 {
-    (void)number;
-    cut_time = clock_now();
+    request_times[number == SIGUSR1 ? SIGNAL_REPORT : SIGNAL_CUT] = clock_now();
 }
 
-bool signals_take_cut(uint64_t time)
+bool signals_take(enum signal_request request, uint64_t time)
 {
-    uint64_t requested = cut_time;
+    uint64_t requested = request_times[request];
 
     return requested && requested <= time &&
-           atomic_compare_exchange_strong(&cut_time, &requested, 0);
+           atomic_compare_exchange_strong(&request_times[request], &requested, 0);
 }
 
 /* Unlike SIG_IGN, a handler is not passed on to the programs that scripts run. */
@@ -50,27 +85,35 @@ static void do_nothing(int number)
     (void)number;
 }
 
-static void handle(int number, void (*handler)(int))
+static void handle_unless_ignored(int number, void (*handler)(int))
 {
-    sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
+    struct sigaction present;
+
+    if (sigaction(number, NULL, &present) || present.sa_handler != SIG_IGN)
+        handle(number, handler);
 }
 
-void signals_catch(void (*wake)(void *context), void *context)
+void signals_catch_requests(void)
 {
-    wake_context = context;
+    handle_unless_ignored(SIGUSR1, on_request);
+    handle_unless_ignored(SIGUSR2, on_request);
+}
+
+void signals_catch(void (*wake)(void *context), void (*abandon)(void *context), void *context)
+{
+    function_context = context;
     wake_function = wake;
+    abandon_function = abandon;
     signals_reinstall();
 }
 
 void signals_reinstall(void)
 {
-    struct sigaction hangup;
-
-    handle(SIGINT, request_stop);
-    handle(SIGTERM, request_stop);
-    if (sigaction(SIGHUP, NULL, &hangup) || hangup.sa_handler != SIG_IGN) /* as under nohup */
-        handle(SIGHUP, request_stop);
-    handle(SIGUSR2, request_cut);
+    handle(SIGINT, on_stop);
+    handle(SIGTERM, on_stop);
+    handle_unless_ignored(SIGHUP, on_stop); /* as under nohup */
+    handle(SIGUSR1, on_request);
+    handle(SIGUSR2, on_request);
     handle(SIGPIPE, do_nothing);
     handle(SIGXFSZ, do_nothing);
 }
@@ -84,9 +127,5 @@ void signals_release(void)
 void signals_forget(void)
 {
     wake_function = NULL;
-}
-
-uint64_t signals_stop_time(void)
-{
-    return stop_time;
+    abandon_function = NULL;
 }

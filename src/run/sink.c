@@ -1,6 +1,7 @@
 #include "run/sink.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -76,11 +77,8 @@ bool sink_keeps_window(const struct sink *sink)
 static int check_snapshot_place(const char *base)
 {
     AUTO_FREE char *name = xformat("%s.0", base);
-    struct output trial;
-    int result = output_open(&trial, name, -1);
 
-    output_close(&trial);
-    return result;
+    return output_check(OUTPUT_RECORDING, AT_FDCWD, name);
 }
 
 int sink_open(struct sink *sink, const char *path, int stdout_fd)

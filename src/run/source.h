@@ -55,6 +55,8 @@ struct source_ops {
     enum pace (*poll)(struct source *source);
     /* Makes next() return soon, for good if `stop`. Safe in any thread and in a signal handler. */
     void (*wake)(struct source *source, bool stop);
+    /* The process is about to end, in a signal handler: leaves nothing running. */
+    void (*abandon)(struct source *source);
     /* How many of the records that a LOST record counts were samples. */
     uint64_t (*lost_samples)(struct source *source, int cpu, uint64_t records);
     /* Shown the samples after the hooks, while names and mappings are still as they were then. */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "base/own_code.h"
 #include "script/interpreter.h"
 
@@ -38,6 +39,8 @@ struct hp_engine *engine_new(void *run, struct hp_stream *stream, uint64_t hook_
 void engine_free(struct hp_engine *engine)
 {
     interpreter_free(engine->interpreter);
+    /* Lua that had to be abandoned has not closed its outputs. */
+    output_remove_drafts();
     free(engine);
 }
 
@@ -167,7 +170,7 @@ bool engine_fire(struct hp_engine *engine, enum hp_point point, const void *argu
 {
     if (!engine_wants(engine, point))
         return true;
-    if (point == HP_POINT_RECORD_START || point == HP_POINT_RECORD_END)
+    if (point == HP_POINT_RECORD_START || point == HP_POINT_REPORT || point == HP_POINT_RECORD_END)
         engine->shared.time_limit = MAX(engine->hook_timeout, HP_GENEROUS_SECONDS * SECOND);
     return enter(engine, "fire", point, argument);
 }

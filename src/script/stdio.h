@@ -13,14 +13,12 @@ void stdio_install(void);
 typedef bool stdio_diverter(void *context, int fd, const char *bytes, size_t size);
 void stdio_divert(stdio_diverter *divert, void *context);
 
-/* From now on, what stdout cannot take at once is held in memory. Safe in a signal handler. */
-void stdio_stop_waiting(void);
-
+/* After a stop, what stdout cannot take at once is held in memory. */
 bool stdio_is_holding(void);
 
 /* Returns the errno of stdout's first write error, or zero. */
 int stdio_error(void);
 /* The same, after sending on what is buffered. */
 int stdio_flush(void);
-/* The same, but waits until what was held has been written too. */
+/* The same, after writing what was held. ETIMEDOUT is a reader that was given up on. */
 int stdio_drain(void);

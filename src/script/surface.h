@@ -4,7 +4,7 @@
 #include "script/points.h"
 
 enum {
-    HP_GENEROUS_SECONDS = 60, /* for top levels, `record_start` and `record_end` */
+    HP_GENEROUS_SECONDS = 60, /* for top levels, `record_start`, `report`, `record_end` */
 };
 
 enum hp_overrun {
@@ -73,6 +73,18 @@ void hp_end_scripting(struct hp_engine *engine, const char *cause);
 /* `text` is code if `is_inline`; else a shipped hook, or the path of a Lua file or a BPF object. */
 struct hp_script *hp_script_read(const char *text, bool is_inline);
 void hp_script_free(struct hp_script *script);
+
+struct hp_output;
+
+bool hp_output_is_stdout(const char *path);
+/* Checks that the path can be written. After a failure, nothing is written until the next commit.
+ */
+struct hp_output *hp_output_new(const char *path);
+int hp_output_write(struct hp_output *output, const char *text, size_t size);
+int hp_output_flush(struct hp_output *output);
+int hp_output_commit(struct hp_output *output);
+void hp_output_discard(struct hp_output *output);
+void hp_output_free(struct hp_output *output);
 
 const char *hp_failure(void);
 void hp_fail(const char *message);

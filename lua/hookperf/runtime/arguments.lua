@@ -75,6 +75,11 @@ function arguments.result()
   return result
 end
 
+---@return hookperf.Counts
+function arguments.counts()
+  return arguments.add_counts({}, stream.now)
+end
+
 function arguments.none() end
 
 ---@param pointer lightuserdata

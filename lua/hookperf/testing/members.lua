@@ -209,6 +209,7 @@ local ARGUMENTS = {
     },
     { kind = "error" },
   },
+  counts = { {}, {} },
   none = { {}, {} },
 }
 

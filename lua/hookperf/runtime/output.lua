@@ -1,0 +1,94 @@
+--- The files of `hp.output`. src/base/output.h says how they are opened.
+local check = require "hookperf.base.check"
+local ffi = require "ffi"
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
+
+local C, stdout, concat = native.C, io.stdout, table.concat
+
+local output = {}
+
+---@class hookperf.Output
+---@field path string
+---@field write fun(self: hookperf.Output, ...: string|hookperf.Int): hookperf.Output?, string?
+---@field flush fun(self: hookperf.Output): hookperf.Output?, string?
+---@field commit fun(self: hookperf.Output): hookperf.Output?, string?
+---@field discard fun(self: hookperf.Output)
+
+---@param ... any
+---@return string
+local function join_slowly(...)
+  local pieces = { ... }
+  for i = 1, select("#", ...) do
+    local piece = pieces[i]
+    if int.is_wide(piece) then
+      pieces[i] = int.tostring(piece)
+    elseif type(piece) ~= "string" and type(piece) ~= "number" then
+      check.fail("file:write: each piece must be text or a number, not %s", check.describe(piece))
+    end
+  end
+  return concat(pieces)
+end
+
+---@param ... any
+---@return string
+local function join(...)
+  local ok, text = pcall(concat, { ... }, "", 1, select("#", ...))
+  return ok and text or join_slowly(...)
+end
+
+--- A failure of stdout is the run's to report, so these always succeed.
+---@param path string
+---@return hookperf.Output
+local function for_stdout(path)
+  local file = { path = path, discard = function() end }
+  function file.write(_, ...)
+    stdout:write(join(...))
+    return file
+  end
+  function file.flush()
+    stdout:flush()
+    return file
+  end
+  file.commit = file.flush
+  return file
+end
+
+---@param path string
+---@param handle any a `struct hp_output *`
+---@return hookperf.Output
+local function for_handle(path, handle)
+  local file = { path = path }
+  local function answer(result)
+    if result ~= 0 then
+      return nil, native.failure()
+    end
+    return file
+  end
+  function file.write(_, ...)
+    local text = join(...)
+    return answer(C.hp_output_write(handle, text, #text))
+  end
+  function file.flush() return answer(C.hp_output_flush(handle)) end
+  function file.commit() return answer(C.hp_output_commit(handle)) end
+  function file.discard() C.hp_output_discard(handle) end
+  return file
+end
+
+--- A file that appears whole at each `commit`, and is safe to write as root in a shared directory.
+--- Finds out at once whether the path can be written, and leaves nothing there. "-" is stdout.
+---@param path string
+---@return hookperf.Output? file
+---@return string? reason
+function output.open(path)
+  if C.hp_output_is_stdout(check.text(path, "hp.output: the path")) then
+    return for_stdout(path)
+  end
+  local handle = C.hp_output_new(path)
+  if handle == nil then
+    return nil, native.failure()
+  end
+  return for_handle(path, ffi.gc(handle, C.hp_output_free))
+end
+
+return output
