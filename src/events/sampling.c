@@ -58,7 +58,7 @@ int sampling_parse_call_graph(void *field, const char *text)
     else if (strcmp(text, "no") == 0)
         sampling->call_graph = CALL_GRAPH_NONE;
     else
-        return fail("unknown call graph mode '%s'; use auto[,SIZE], fp, fp,defer or dwarf[,SIZE]",
+        return fail("unknown call graph mode '%s'; use fp, fp,defer, dwarf[,SIZE] or auto[,SIZE]",
                     text);
     return 0;
 }
