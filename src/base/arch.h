@@ -8,12 +8,15 @@
 #define ARCH_BPF_TARGET "x86"
 #define ARCH_UNWIND_REGISTERS 0xff0fffULL /* of enum perf_event_x86_regs: all but four segments */
 #define ARCH_KERNEL_TEXT_LIMIT 0xffffffffc0000000ULL /* modules and BPF programs lie above */
+#define ARCH_LEAF_REGISTERS 0
 #define ARCH_BREAKPOINT_LENGTH 8 /* what the kernel wants of a breakpoint on code */
 #elif defined(__aarch64__)
 #define ARCH_NAME "aarch64"
 #define ARCH_BPF_TARGET "arm64"
 #define ARCH_UNWIND_REGISTERS 0x1ffffffffULL /* x0 to x30, sp and pc */
 #define ARCH_KERNEL_TEXT_LIMIT UINT64_MAX
+#define ARCH_LEAF_REGISTERS \
+    (1ULL << 30) /* what it takes, beside a chain, to find a leaf's caller */
 #define ARCH_BREAKPOINT_LENGTH 4
 #else
 #error "hookperf supports x86-64 and aarch64"
@@ -28,6 +31,7 @@ const char *arch_syscall_name(const char *arch, long number);
 struct arch_registers {
     unsigned count;
     unsigned pc, sp, fp;
+    unsigned link;      /* where a call leaves the return address; zero if that is the stack */
     uint64_t code_mask; /* leaves out the signature of a return address */
     uint8_t perf_number[ARCH_MAX_REGISTERS];
 };

@@ -77,5 +77,8 @@ void sampling_apply_call_graph(const struct sampling *sampling, struct perf_even
                                                     : FLOOD_STACK_SIZE;
         /* With auto, the kernel's walk by frame pointers carries on where the copy ends. */
         attr->exclude_callchain_user = sampling->call_graph == CALL_GRAPH_DWARF;
+    } else if (sampling->call_graph > CALL_GRAPH_NONE && ARCH_LEAF_REGISTERS != 0) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER;
+        attr->sample_regs_user = ARCH_LEAF_REGISTERS;
     }
 }

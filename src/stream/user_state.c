@@ -17,8 +17,9 @@ static void skip_branches(struct cursor *cursor, uint64_t type)
         cursor_take(cursor, count, sizeof(uint64_t));
 }
 
-static bool decode(const struct perf_event_attr *attr, uint64_t register_mask,
-                   const struct hp_sample *sample, struct user_state *state)
+/* Returns a cursor at what follows them. */
+static struct cursor decode_registers(const struct perf_event_attr *attr, uint64_t register_mask,
+                                      const struct hp_sample *sample, struct user_state *state)
 {
     struct cursor cursor = {sample->rest, (const char *)record_after(sample->record), false};
 
@@ -31,7 +32,13 @@ static bool decode(const struct perf_event_attr *attr, uint64_t register_mask,
     if (abi != PERF_SAMPLE_REGS_ABI_NONE)
         state->registers =
             cursor_take(&cursor, __builtin_popcountll(register_mask), sizeof(uint64_t));
+    return cursor;
+}
 
+static bool decode(const struct perf_event_attr *attr, uint64_t register_mask,
+                   const struct hp_sample *sample, struct user_state *state)
+{
+    struct cursor cursor = decode_registers(attr, register_mask, sample, state);
     uint64_t room = cursor_u64(&cursor);
     state->stack = cursor_take(&cursor, room, 1);
 
@@ -47,6 +54,20 @@ bool user_state_decode(const struct event *event, const struct hp_sample *sample
 {
     return attr_copies_stack(&event->attr) &&
            decode(&event->attr, event->attr.sample_regs_user, sample, state) && state->registers;
+}
+
+bool user_state_register(const struct event *event, const struct hp_sample *sample, unsigned number,
+                         uint64_t *value)
+{
+    uint64_t mask = event->attr.sample_regs_user, bit = 1ULL << number;
+    struct user_state state;
+
+    if (!(event->attr.sample_type & PERF_SAMPLE_REGS_USER) || !(mask & bit) ||
+        decode_registers(&event->attr, mask, sample, &state).overrun || !state.registers ||
+        state.is_32_bit)
+        return false;
+    *value = state.registers[__builtin_popcountll(mask & (bit - 1))];
+    return true;
 }
 
 bool user_state_decode_arrived(const struct event *event, const struct hp_sample *sample,

@@ -19,6 +19,10 @@ struct user_state {
 bool user_state_decode(const struct event *event, const struct hp_sample *sample,
                        struct user_state *state);
 
+/* One register, by perf's number, whether or not the stack was copied. False if it is absent. */
+bool user_state_register(const struct event *event, const struct hp_sample *sample, unsigned number,
+                         uint64_t *value);
+
 /* For a sample of an event that is unwound on arrival. False if the sample is too short. */
 bool user_state_decode_arrived(const struct event *event, const struct hp_sample *sample,
                                struct user_state *state);

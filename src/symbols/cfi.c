@@ -198,6 +198,15 @@ bool cfi_rule_is_outermost(const struct cfi_rule *rule)
     return rule->is_outermost;
 }
 
+bool cfi_rule_keeps_return_register(const struct cfi_rule *rule)
+{
+    for (unsigned i = 0; i < rule->count; i++) {
+        if (rule->registers[i].target == rule->return_register)
+            return false;
+    }
+    return !rule->is_outermost && !rule->is_signal;
+}
+
 bool cfi_rule_uses_frame_pointer(const struct cfi_rule *rule, const struct arch_registers *arch)
 {
     const struct recipe *saved_fp = NULL, *saved_pc = NULL;

@@ -23,6 +23,8 @@ struct cfi_rule *cfi_rule_new(Dwarf_CFI *cfi, uint64_t address, const struct arc
 bool cfi_rule_is_signal(const struct cfi_rule *rule);
 /* Whether the code has no caller, as at the start of a process or a thread. */
 bool cfi_rule_is_outermost(const struct cfi_rule *rule);
+/* Whether the return address is still in the register where the call left it. */
+bool cfi_rule_keeps_return_register(const struct cfi_rule *rule);
 /* Whether the frame pointer leads to the function's caller. */
 bool cfi_rule_uses_frame_pointer(const struct cfi_rule *rule, const struct arch_registers *arch);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "stream/decode.h"
+#include "symbols/leaf.h"
 #include "symbols/roots.h"
 #include "symbols/unwind.h"
 
@@ -81,11 +82,13 @@ static struct chain chain_of(struct stacks *stacks, const struct hp_sample *samp
                              const struct space *space)
 {
     struct chain chain = {sample->chain, sample->chain_length};
+    const struct event *event = stacks->events->list.items[sample->event];
     struct user_state user;
 
-    if (!user_state_decode(stacks->events->list.items[sample->event], sample, &user) ||
-        chain_user_part(chain).length)
+    if (!event->attr.sample_regs_user)
         return chain;
+    if (!user_state_decode(event, sample, &user) || chain_user_part(chain).length)
+        return leaf_restore_caller(stacks->symbolizer, space, event, sample, &stacks->unwound);
     unwind(stacks->symbolizer, space, &user, chain, &stacks->unwound);
     return chain_in(&stacks->unwound);
 }
