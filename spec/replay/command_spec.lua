@@ -207,9 +207,20 @@ describe("hookperf replay", function()
     end)
   end
 
-  it("refuses a missing file, a directory and an operand", function()
+  it("refuses a missing file, a directory and a second file", function()
     expect.refusal(box:hookperf "replay", "cannot read perf.data", "-i")
     expect.refusal(box:hookperf("replay", "-i", "."), "directory")
-    expect.refusal(box:hookperf("replay", "x.data"), "-i x.data")
+    expect.refusal(box:hookperf("replay", "a", "b"), "both a and b")
+    expect.refusal(box:hookperf("replay", "a", "-i", "b"), "both a and b")
+  end)
+
+  it("takes its file as an operand, before or after the flags", function()
+    needs.perf_events()
+    expect.status(0, box:record("-o", "named.data", "-e", "page-faults:u", "-c", 1, "true"))
+    local count = { "--lua", 'hp.on("record_end", function(rec) print(rec.samples) end)' }
+    local samples = box:perf_count "named.data" .. "\n"
+    expect.output(samples, box:hookperf("replay", "named.data", count))
+    expect.output(samples, box:hookperf("replay", count, "named.data"))
+    expect.refusal(box:hookperf("replay", "named.data", "--nope"), "hookperf replay --help")
   end)
 end)

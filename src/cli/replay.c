@@ -27,19 +27,38 @@ static const struct flag_group groups[] = {
     {"Output", sink_flags, 0}, {NULL, general_flags, 0},     {0},
 };
 
-static const char usage[] = "Usage: hookperf replay [options]\n\n"
+static const char usage[] = "Usage: hookperf replay [options] [FILE]\n\n"
                             "With no script and no -o, prints the samples.\n";
+
+/* Flags may stand on both sides of the file. */
+static int parse_words(struct replay_options *options, int count, char **words)
+{
+    int operand = flags_parse(groups, count, words, options);
+
+    if (operand < 0 || !words[operand])
+        return operand < 0 ? -1 : 0;
+
+    char *path = words[operand];
+    words[operand] = words[0];
+
+    int extra = flags_parse(groups, count - operand, words + operand, options);
+    words[operand] = path;
+    if (extra < 0)
+        return -1;
+    if (words[operand + extra] || options->file.path)
+        return fail("replay reads one file, and was given both %s and %s", path,
+                    words[operand + extra] ?: options->file.path);
+    return store_text(&options->file.path, path);
+}
 
 static int parse(struct replay_options *options, int argc, char **argv)
 {
     const struct run_options *run = &options->common.run;
-    int first_operand = flags_parse(groups, argc - 1, argv + 1, options);
 
-    if (first_operand < 0)
+    if (parse_words(options, argc - 1, argv + 1))
         return -1;
-    if (argv[1 + first_operand])
-        return fail("replay takes no operand; to read a file, write -i %s",
-                    argv[1 + first_operand]);
+    if (!options->file.path)
+        options->file.path = DEFAULT_OUTPUT;
     if (run->sink.rotation.enabled && !run->sink.output)
         return fail("--switch-output needs a name for its files; add -o");
     if (run->repl && strcmp(options->file.path, "-") == 0)
@@ -62,7 +81,7 @@ static int replay(struct replay_options *options)
 
 int command_replay(int argc, char **argv)
 {
-    struct replay_options options = {.file.path = DEFAULT_OUTPUT};
+    struct replay_options options = {0};
     int status = parse(&options, argc, argv) ? log_failure() : replay(&options);
 
     common_options_free(&options.common);
