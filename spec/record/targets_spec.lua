@@ -54,6 +54,35 @@ describe("the target", function()
     assert.matches("two +syscall", (box:perf("script", "-F", "comm,ip,sym"):gsub(" %x+ ", " ")))
   end)
 
+  describe("has the descendants that -p had before", function()
+    -- A shell, with a grandchild that waits for the recording.
+    local function start_family()
+      needs.tracepoints()
+      local worker = program "name worker say ready await go spin 50 getppid 10"
+      local process = box:spawn("sh", "-c", '("$@"; exit); exit', "sh", worker)
+      process:wait_for "ready"
+      return process.pid
+    end
+
+    it("under --children", function()
+      expect.output("worker 10\n", box:script(BY_NAME, GETPPID, "--children", "-p", start_family()))
+      expect.refusal(box:record("--children", "true"), "-p")
+    end)
+
+    it("left out otherwise, with a notice if that leaves no samples", function()
+      local result = expect.output("\n", box:script(BY_NAME, GETPPID, "-p", start_family()))
+      expect.contains(result.stderr, "there were no samples", "--children")
+    end)
+
+    it("but not hookperf and its command", function()
+      needs.tracepoints()
+      local record = { sandbox.binary, "record", GETPPID, "--children", "-p" }
+      local line = shell.quote(shell.words(record)) .. " $$ " .. shell.quote(program "getppid 5")
+      expect.status(0, box:run("sh", "-c", line .. "; exit"))
+      assert.equal(0, box:perf_count())
+    end)
+  end)
+
   it("is one thread of -t", function()
     needs.tracepoints()
     local tid = start_threads():output():match "two (%d+)"

@@ -53,7 +53,8 @@ static enum capture_end wait_for_work(struct capture *capture)
 {
     const struct capture_options *options = &capture->options;
     struct epoll_event ready[64];
-    int timeout = clock_milliseconds_until(MIN(options->deadline, clock_now() + IDLE_ROUND));
+    uint64_t next = MIN(options->deadline, options->delay_end);
+    int timeout = clock_milliseconds_until(MIN(next, clock_now() + IDLE_ROUND));
     int count = epoll_wait(capture->epoll_fd, ready, COUNT_OF(ready), timeout);
     bool target_ended = false;
     eventfd_t ignored;
@@ -88,6 +89,10 @@ static void *run(void *argument)
     setpriority(PRIO_PROCESS, gettid(), -20);
 
     while ((end = wait_for_work(capture)) == CAPTURE_RUNNING) {
+        if (clock_now() >= options->delay_end) {
+            samplers_end_delay(capture->samplers);
+            capture->options.delay_end = TIME_NEVER;
+        }
         if (capture->backlog.bytes < options->backlog_limit + BACKLOG_RESERVE)
             empty_rings(capture, clock_now() - CAPTURE_LAG);
         if (capture->backlog.bytes > options->backlog_limit)

@@ -23,8 +23,9 @@ enum capture_end {
 
 struct capture_options {
     const struct event_set *events;
-    int workload_fd;   /* a pidfd, or -1 */
-    uint64_t deadline; /* or TIME_NEVER */
+    int workload_fd;    /* a pidfd, or -1 */
+    uint64_t delay_end; /* or TIME_NEVER */
+    uint64_t deadline;  /* or TIME_NEVER */
     size_t backlog_limit;
     /* Called on the capture thread when the events have stopped or the backlog is over its limit.
      */

@@ -5,11 +5,14 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "base/files.h"
 #include "base/log.h"
+#include "capture/closer.h"
 #include "capture/hardware.h"
 #include "capture/perf_event.h"
 
 #define STACKS_PER_RING 16
+#define TRACEPOINTS_WORTH_WAITING_FOR 8
 
 enum phase {
     PHASE_DECLARING,
@@ -34,7 +37,8 @@ struct samplers {
     struct cpu_losses *losses; /* by CPU number */
     enum phase phase;
     bool paused;
-    pthread_mutex_t lock; /* against samplers_stop() */
+    bool delayed;         /* paused by samplers_delay(), and by nothing since */
+    pthread_mutex_t lock; /* against the capture thread */
 };
 
 static int highest_cpu(const struct target *target)
@@ -56,10 +60,31 @@ struct samplers *samplers_new(struct event_set *events, const struct target *tar
     return samplers;
 }
 
+/* A probe or a BPF program has to be gone when hookperf is. A stopped tracepoint does nothing. */
+static int start_closer(const struct samplers *samplers)
+{
+    AUTO_ARRAY int_list descriptors = {0};
+    size_t tracepoints = 0;
+
+    array_each (item, &samplers->list) {
+        const struct sampler *sampler = *item;
+
+        if (sampler->attr.type != PERF_TYPE_TRACEPOINT || sampler->probe_event ||
+            sampler->program_fd)
+            continue;
+        tracepoints++;
+        array_each (descriptor, &sampler->descriptors)
+            array_push(&descriptors, descriptor->fd);
+    }
+    return tracepoints > TRACEPOINTS_WORTH_WAITING_FOR ? closer_start(&descriptors) : -1;
+}
+
 void samplers_free(struct samplers *samplers)
 {
     if (!samplers)
         return;
+
+    AUTO_CLOSE int closer = start_closer(samplers);
     array_each (sampler, &samplers->list) {
         sampler_destroy(*sampler);
         free(*sampler);
@@ -105,6 +130,12 @@ static int complete_attr(const struct samplers *samplers, const struct event_req
     sampling_inherit(&spec->sampling, samplers->defaults);
     sampling_apply(&spec->sampling, &spec->attr);
 
+    /* A tracepoint or a probe is in one place, so either flag could only silence it. */
+    if ((spec->sampling.all_user || spec->sampling.all_kernel) && !spec->tracepoint) {
+        spec->attr.exclude_user = spec->sampling.all_kernel;
+        spec->attr.exclude_kernel = spec->sampling.all_user;
+        spec->attr.exclude_hv = spec->chose_privilege = true;
+    }
     if (!spec->chose_privilege && !perf_event_support()->kernel_samples)
         keep_to_user_space(spec);
     confine_stacks(&spec->attr);
@@ -384,12 +415,31 @@ int samplers_start(struct samplers *samplers)
     return 0;
 }
 
-void samplers_pause(struct samplers *samplers, bool paused)
+static void set_paused(struct samplers *samplers, bool paused)
 {
-    pthread_mutex_lock(&samplers->lock);
     if (samplers->phase == PHASE_RUNNING && samplers->paused != paused)
         enable_from(samplers, 0, !paused);
     samplers->paused = paused;
+    samplers->delayed = false;
+}
+
+void samplers_pause(struct samplers *samplers, bool paused)
+{
+    pthread_mutex_lock(&samplers->lock);
+    set_paused(samplers, paused);
+    pthread_mutex_unlock(&samplers->lock);
+}
+
+void samplers_delay(struct samplers *samplers)
+{
+    samplers->paused = samplers->delayed = true;
+}
+
+void samplers_end_delay(struct samplers *samplers)
+{
+    pthread_mutex_lock(&samplers->lock);
+    if (samplers->delayed)
+        set_paused(samplers, false);
     pthread_mutex_unlock(&samplers->lock);
 }
 

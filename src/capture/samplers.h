@@ -26,7 +26,11 @@ int samplers_open(struct samplers *samplers, size_t ring_size, bool switches);
 /* With a workload, the kernel starts the events at its exec; otherwise they start now. */
 int samplers_start(struct samplers *samplers);
 void samplers_pause(struct samplers *samplers, bool paused);
-/* For good. Unlike the others, this may be called from any thread. */
+/* Before the start: a pause that samplers_end_delay() ends, unless samplers_pause() comes first. */
+void samplers_delay(struct samplers *samplers);
+
+/* Unlike the others, these two may be called from any thread. Stopping is for good. */
+void samplers_end_delay(struct samplers *samplers);
 void samplers_stop(struct samplers *samplers);
 
 struct tracking *samplers_tracking(struct samplers *samplers);

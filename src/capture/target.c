@@ -82,6 +82,9 @@ int target_init(struct target *target, const struct target_options *options, int
         (struct target){.cgroup_fd = -1, .inherit = !options->no_inherit && !options->tids.count};
     if (names_tasks && (options->all_cpus || options->cgroup))
         return fail("-p and -t record tasks, -a and -G record whole CPUs; choose one kind");
+    if (options->children && !options->pids.count)
+        return fail("--children adds to the processes of -p; name one");
+    target->children = options->children;
     /* Beside any other target, the command only decides how long the recording lasts. */
     if (!names_tasks && !options->all_cpus && !options->cpus && !options->cgroup)
         target->workload = workload;
@@ -111,6 +114,7 @@ static void add_descendants(int_list *processes)
 {
     AUTO_ARRAY int_list all = proc_list_processes();
     AUTO_ARRAY int_list parents = {0};
+    int self = getpid();
 
     array_each (pid, &all) {
         struct proc_status status;
@@ -120,11 +124,25 @@ static void add_descendants(int_list *processes)
     /* The list grows while it is walked, which reaches every generation. */
     for (size_t known = 0; known < processes->count; known++) {
         for (size_t i = 0; i < parents.count; i++) {
-            if (parents.items[i] == processes->items[known] &&
+            if (parents.items[i] == processes->items[known] && all.items[i] != self &&
                 !int_list_has(processes, all.items[i]))
                 array_push(processes, all.items[i]);
         }
     }
+}
+
+int_list target_descendants(const struct target *target)
+{
+    AUTO_ARRAY int_list family = {0};
+    int_list descendants = {0};
+
+    array_each (pid, &target->pids)
+        array_push(&family, *pid);
+    if (family.count)
+        add_descendants(&family);
+    for (size_t i = target->pids.count; i < family.count; i++)
+        array_push(&descendants, family.items[i]);
+    return descendants;
 }
 
 int_list target_threads(const struct target *target, bool with_descendants)
@@ -136,7 +154,7 @@ int_list target_threads(const struct target *target, bool with_descendants)
         array_push(&processes, target->workload);
     array_each (pid, &target->pids)
         array_push(&processes, *pid);
-    if (with_descendants)
+    if (with_descendants || target->children)
         add_descendants(&processes);
     array_each (pid, &processes)
         proc_add_threads(*pid, &threads);
@@ -155,6 +173,8 @@ int_list target_processes(const struct target *target)
         return proc_list_processes();
     array_each (pid, &target->pids)
         array_push(&processes, *pid);
+    if (target->children)
+        add_descendants(&processes);
     array_each (tid, &target->tids) {
         struct proc_status status;
 

@@ -11,7 +11,8 @@ struct target {
     int_list online_cpus;
     char *cgroup_path; /* -G, as a directory; else NULL */
     int cgroup_fd;
-    bool inherit; /* whether new threads and children are followed */
+    bool inherit;  /* whether new threads and children are followed */
+    bool children; /* whether the descendants that `pids` already have are recorded too */
 };
 
 struct target_options {
@@ -19,6 +20,7 @@ struct target_options {
     int_list pids, tids;
     bool all_cpus;
     bool no_inherit;
+    bool children;
 };
 
 /* Checks the options against the machine. `workload` is zero when there is no command. */
@@ -38,6 +40,9 @@ int target_main_pid(const struct target *target);
  * what attaches after the start needs `with_descendants`.
  */
 int_list target_threads(const struct target *target, bool with_descendants);
+
+/* The processes below those of -p, without hookperf and its command. */
+int_list target_descendants(const struct target *target);
 
 /* The processes that already exist and whose names and mappings are needed. */
 int_list target_processes(const struct target *target);

@@ -26,6 +26,11 @@ static const struct flag *find(const flag_list *flags, int code)
     return NULL;
 }
 
+static bool is_listed(const struct flag *flag)
+{
+    return flag->store && flag->help;
+}
+
 static int fail_flag(const flag_list *flags, const char *command, const char *word)
 {
     const struct flag *known = find(flags, optopt);
@@ -39,7 +44,8 @@ static int fail_flag(const flag_list *flags, const char *command, const char *wo
     array_each (flag, flags) {
         AUTO_FREE char *name = xformat("--%s", flag->name);
 
-        suggestion_consider(&suggestion, name);
+        if (is_listed(flag))
+            suggestion_consider(&suggestion, name);
     }
     return fail("unknown flag %s%s; see `hookperf %s --help`", typed, suggestion.hint, command);
 }
@@ -53,6 +59,8 @@ static int argument_kind(const struct flag *flag)
 
 static int store(const struct flag *flag, char *options, char **argv)
 {
+    if (!flag->store)
+        return fail("hookperf lacks this flag of perf's; %s", flag->help);
     /* getopt wants an optional value joined to its flag, but people also write `-z 3`. */
     if (!optarg && argument_kind(flag) == optional_argument && argv[optind] &&
         flag->store(options + flag->offset, argv[optind]) == 0) {
@@ -114,7 +122,8 @@ void flags_print(const struct flag_group *groups)
             char letter[] = {'-', flag->letter, ',', '\0'};
             AUTO_FREE char *name = xformat("--%s %s", flag->name, flag->argument ?: "");
 
-            printf("  %-3s %-28s %s\n", flag->letter ? letter : "", name, flag->help);
+            if (is_listed(flag))
+                printf("  %-3s %-28s %s\n", flag->letter ? letter : "", name, flag->help);
         }
     }
 }

@@ -7,8 +7,9 @@ struct flag {
     char letter; /* zero for none */
     const char *name;
     const char *argument; /* as --help calls it, in [] if it is optional; or NULL */
-    const char *help;
+    const char *help;     /* NULL keeps it out of --help */
     /* `field` is `offset` bytes into the command's options. `text` is NULL without an argument. */
+    /* A flag without this is refused, and its `help` says what to do instead. */
     int (*store)(void *field, const char *text);
     size_t offset;
 };

@@ -1,8 +1,10 @@
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/perf_flags.h"
 #include "cli/run_flags.h"
 
 #define DEFAULT_BACKLOG (256 << 20)
@@ -65,6 +67,20 @@ static int store_ring_size(void *field, const char *text)
     return 0;
 }
 
+/* As in perf, a bare number is milliseconds. */
+static int store_delay(void *field, const char *text)
+{
+    AUTO_FREE char *time = xformat("%s%s", text, text[strspn(text, "0123456789.")] ? "" : "ms");
+
+    if (strcmp(text, "-1") == 0)
+        *(uint64_t *)field = TIME_NEVER;
+    else if (strcmp(text, "0") == 0)
+        *(uint64_t *)field = 0;
+    else if (parse_time(time, field))
+        return fail("'%s' is not a delay; give milliseconds, a time such as 5s, or -1", text);
+    return 0;
+}
+
 #define FIELD(name) offsetof(struct live_options, name)
 
 static const struct flag event_flags[] = {
@@ -77,6 +93,10 @@ static const struct flag event_flags[] = {
     {0, "call-graph", "MODE", "record stacks: auto[,SIZE], fp, fp,defer or dwarf[,SIZE]",
      sampling_parse_call_graph, FIELD(sampling)},
     {'d', "data", NULL, "record data addresses", store_true, FIELD(sampling.data_address)},
+    {0, "all-user", NULL, "sample only user space", store_true, FIELD(sampling.all_user)},
+    {0, "all-kernel", NULL, "sample only the kernel", store_true, FIELD(sampling.all_kernel)},
+    {'D', "delay", "MS|TIME", "start this much later; -1 waits for hp.resume", store_delay,
+     FIELD(delay)},
     {0, "switch-events", NULL, "record context switches", store_true, FIELD(switch_events)},
     {'m', "mmap-pages", "PAGES|SIZE", "the ring of each CPU", store_ring_size, FIELD(ring_size)},
     {0, "backlog", "SIZE", "how far hooks may fall behind (default: 256M)", store_size,
@@ -86,6 +106,8 @@ static const struct flag event_flags[] = {
 
 static const struct flag target_flags[] = {
     {'p', "pid", "PIDS", "running processes", store_ids, FIELD(target.pids)},
+    {0, "children", NULL, "and the descendants that they already have", store_true,
+     FIELD(target.children)},
     {'t', "tid", "TIDS", "running threads", store_ids, FIELD(target.tids)},
     {'a', "all-cpus", NULL, "everything (default without a command)", store_true,
      FIELD(target.all_cpus)},
@@ -97,6 +119,12 @@ static const struct flag target_flags[] = {
     {0},
 };
 
+/* Only record has this letter: where there can be an input, -i names it. */
+static const struct flag alias_flags[] = {
+    {'i', "no-inherit", NULL, NULL, store_true, FIELD(target.no_inherit)},
+    {0},
+};
+
 static const struct flag_group groups[] = {
     {"Scripts", script_flags, 0},
     {NULL, console_flags, 0},
@@ -105,6 +133,8 @@ static const struct flag_group groups[] = {
     {"Targets", target_flags, offsetof(struct record_options, live)},
     {"Output (by default to perf.data)", sink_flags, 0},
     {NULL, general_flags, 0},
+    {NULL, alias_flags, offsetof(struct record_options, live)},
+    {NULL, perf_flags, 0},
     {0},
 };
 
@@ -120,6 +150,11 @@ static int parse(struct record_options *options, int argc, char **argv)
         options->live.command = argv + 1 + first_operand;
     if (options->live.sampling.period && options->live.sampling.frequency)
         return fail("-F and -c both set the sampling rate; use one of them");
+    if (options->live.sampling.all_user && options->live.sampling.all_kernel)
+        return fail("--all-user and --all-kernel contradict each other; use one of them");
+    /* The duration is that of the sampling. */
+    if (options->live.duration && options->live.delay != TIME_NEVER)
+        options->live.duration += options->live.delay;
     return common_options_apply(&options->common);
 }
 

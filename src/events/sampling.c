@@ -75,4 +75,6 @@ void sampling_inherit(struct sampling *sampling, const struct sampling *fallback
         sampling->stack_size = fallback->stack_size;
     }
     sampling->data_address |= fallback->data_address;
+    sampling->all_user |= fallback->all_user;
+    sampling->all_kernel |= fallback->all_kernel;
 }

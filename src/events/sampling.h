@@ -23,6 +23,7 @@ struct sampling {
     uint32_t stack_size; /* how much of the user stack is copied; for auto, zero is the default */
     const char *call_graph_text; /* as it was typed */
     bool data_address;
+    bool all_user, all_kernel;
 };
 
 /* Each fills in a struct sampling, and has the form that a table of flags wants. */

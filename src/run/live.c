@@ -1,8 +1,10 @@
 /* The source of a recording: the kernel's rings, and the records of BPF buffers. */
 #include <poll.h>
 
+#include "base/log.h"
 #include "bpf/session.h"
 #include "capture/existing.h"
+#include "capture/left_out.h"
 #include "capture/workload.h"
 #include "events/tracepoints.h"
 #include "perfdata/tracing_data.h"
@@ -20,6 +22,7 @@ struct live {
     const struct live_options *options;
     struct workload workload;
     struct target target;
+    left_out_list left_out;
     struct features features;
     struct samplers *samplers;
     int_list default_events;         /* those of -e, or else the one that hookperf chose */
@@ -195,6 +198,8 @@ static int open_source(struct source *source)
     live->delivery.run = run;
     live->samplers = samplers_new(&run->events, &live->target, &options->sampling,
                                   bpf_session_filter_loader(run->info.bpf));
+    if (options->delay)
+        samplers_delay(live->samplers);
     array_each (request, &options->events) {
         if (samplers_add(live->samplers, request, &live->default_events))
             return -1;
@@ -223,6 +228,9 @@ static int prepare(struct source *source)
         return -1;
     /* For now, it limits the wait for the reader of a FIFO. */
     schedule_stop(live->options);
+    if (live->options->delay && bpf_session_has_objects(run->info.bpf))
+        log_notice("-D delays only the events; what runs in the kernel does so from the start");
+    live->left_out = left_out_find(&live->target);
     run->info.has_switches =
         live->options->switch_events || engine_wants(run->engine, HP_POINT_SWITCH);
     return samplers_open(live->samplers, live->options->ring_size, run->info.has_switches);
@@ -260,15 +268,17 @@ static const struct features *start(struct source *source)
 
     if (bpf_session_attach(source->run->info.bpf) || samplers_start(live->samplers))
         return NULL;
-    live->capture = capture_start(live->samplers,
-                                  &(struct capture_options){
-                                      .events = &source->run->events,
-                                      .workload_fd = live->workload.pid ? live->workload.pidfd : -1,
-                                      .deadline = schedule_stop(options),
-                                      .backlog_limit = options->backlog,
-                                      .alert = interrupt,
-                                      .context = &source->run->stream,
-                                  });
+    live->capture = capture_start(
+        live->samplers,
+        &(struct capture_options){
+            .events = &source->run->events,
+            .workload_fd = live->workload.pid ? live->workload.pidfd : -1,
+            .delay_end = options->delay == TIME_NEVER ? TIME_NEVER : clock_now() + options->delay,
+            .deadline = schedule_stop(options),
+            .backlog_limit = options->backlog,
+            .alert = interrupt,
+            .context = &source->run->stream,
+        });
     if (stop_time())
         wake(source, true);
     return live->capture && describe(live) == 0 ? &live->features : NULL;
@@ -366,6 +376,9 @@ static int conclude(struct source *source)
         workload_reap(&live->workload);
     if (live->workload.pid && live->workload_ended_itself)
         info->exit_status = live->workload.status;
+    if (event_set_first_recorded(&source->run->events) &&
+        !(info->counts.samples + info->counts.dropped + info->counts.lost))
+        left_out_explain(&live->left_out);
     bpf_session_conclude(info->bpf, &(struct perfhook_result){
                                         .samples = info->counts.samples,
                                         .dropped = info->counts.dropped,
@@ -393,6 +406,7 @@ static void free_source(struct source *source)
 
     samplers_free(live->samplers);
     array_free(&live->default_events);
+    array_free(&live->left_out);
     features_free(&live->features);
     target_free(&live->target);
     free(live);

@@ -29,6 +29,7 @@ struct live_options {
     struct target_options target;
     bool switch_events;
     uint64_t ring_size;
+    uint64_t delay; /* TIME_NEVER leaves the start to hp.resume */
     uint64_t duration;
     uint64_t backlog;
     char **command; /* NULL when there is none */
