@@ -11,7 +11,7 @@ GENERATED := $(BUILD)/generated
 CLANG ?= clang
 CFLAGS ?= -O2 -g
 
-LIBRARIES := luajit libbpf libelf libdw libzstd libedit zlib
+LIBRARIES := luajit libbpf libelf libdw libzstd liblzma libedit zlib
 
 # Expanded late, because `make test` may install the libraries after this file is read.
 library_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))

@@ -50,8 +50,8 @@ char *debug_file_find(const struct elf_file *binary, const char *path, const str
 {
     const struct build_id *id = &binary->build_id;
     GElf_Word checksum = 0;
-    AUTO_STRINGS string_list paths =
-        list_debug_files(path, roots, id, dwelf_elf_gnu_debuglink(binary->elf, &checksum));
+    const char *link = binary->elf ? dwelf_elf_gnu_debuglink(binary->elf, &checksum) : NULL;
+    AUTO_STRINGS string_list paths = list_debug_files(path, roots, id, link);
     char *chosen = NULL;
 
     *found = (struct elf_file){0};
@@ -118,7 +118,7 @@ static bool is_shared_file(const struct elf_file *file, const struct build_id *i
     return build_id_equal(id, file->build_id.size ? &file->build_id : &own.id);
 }
 
-bool debug_file_find_shared(const struct elf_file *debug, const struct debug_places *places,
+bool debug_file_open_shared(const struct elf_file *debug, const struct debug_places *places,
                             struct elf_file *found)
 {
     struct shared_link link = read_shared_link(debug);
@@ -135,9 +135,13 @@ bool debug_file_find_shared(const struct elf_file *debug, const struct debug_pla
     debug_places_resolve(places, basename(link.name), &paths);
     array_each (path, &paths) {
         if (elf_file_open(found, *path) && is_shared_file(found, &link.id))
-            return true;
+            return false;
         elf_file_close(found);
     }
-    log_detail("inlined frames will be missing: %s, which dwz made, cannot be found", link.name);
+    if (!store_open_copy(places->store, &link.id, ".debug_str", found) &&
+        store_download(places->store, DOWNLOAD_DEBUG_FILE, &link.id, link.name, found))
+        return true;
+    if (!found->elf)
+        log_detail("inlined frames will be missing: %s, from dwz, cannot be found", link.name);
     return false;
 }

@@ -118,10 +118,10 @@ static void index_units(struct debug_info *info)
     sort_spans(&info->spans);
 }
 
-struct debug_info *debug_info_new(const struct elf_file *file, struct debug_places places)
+struct debug_info *debug_info_new(const struct elf_file *file, const struct elf_file *shared,
+                                  struct debug_places places)
 {
     struct debug_info *info = xzalloc(sizeof(*info));
-    AUTO_ELF_FILE struct elf_file shared = {0};
 
     info->places = places;
     info->code_start = elf_file_code_start(file);
@@ -131,8 +131,8 @@ struct debug_info *debug_info_new(const struct elf_file *file, struct debug_plac
         debug_info_free(info);
         return NULL;
     }
-    if (debug_file_find_shared(file, &places, &shared)) {
-        info->shared_sections = dwarf_sections_read(&shared, DWARF_INFO, DWARF_STR, false);
+    if (shared->elf) {
+        info->shared_sections = dwarf_sections_read(shared, DWARF_INFO, DWARF_STR, false);
         /* A file with nothing but strings does not pass for DWARF. */
         info->shared_sections.parts[DWARF_FRAME] = (struct section){xzalloc(1), 1};
         info->shared = dwarf_view_open(&info->shared_sections);

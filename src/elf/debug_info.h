@@ -6,8 +6,12 @@
 
 struct debug_info;
 
-/* Reads what it needs of the file, and takes over `places`. NULL if the DWARF is unusable. */
-struct debug_info *debug_info_new(const struct elf_file *file, struct debug_places places);
+/*
+ * Reads what it needs of the file and of the one that it shares, which may be closed. It takes over
+ * `places`. NULL if the DWARF is unusable.
+ */
+struct debug_info *debug_info_new(const struct elf_file *file, const struct elf_file *shared,
+                                  struct debug_places places);
 void debug_info_free(struct debug_info *info);
 
 /* Appends nothing for an address that no unit covers. The strings last as long as `info`. */

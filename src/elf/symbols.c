@@ -2,6 +2,7 @@
 
 #include "base/arch.h"
 #include "base/table.h"
+#include "elf/unwind_ranges.h"
 
 /* PLT entries are 8, 16 or 24 bytes long, and the section does not always say which. */
 #define PLT_ALIGNMENT 8
@@ -59,6 +60,58 @@ void elf_symbols_add(struct symtab *symtab, const struct elf_file *file)
 {
     add_table(symtab, file, ".symtab");
     add_table(symtab, file, ".dynsym");
+}
+
+uint64_t elf_symbol_address(const struct elf_file *file, const char *name)
+{
+    GElf_Shdr header = {0};
+    Elf_Data *data = elf_getdata(elf_file_section(file, ".symtab", &header), NULL);
+    GElf_Sym symbol;
+
+    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
+        if (strcmp(elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "", name) == 0)
+            return symbol.st_value;
+    }
+    return 0;
+}
+
+/* Whether the compiler wrote unwind tables, so that code without a range is likely assembly. */
+static bool are_functions_covered(const struct symtab *symtab, const unwind_ranges *ranges)
+{
+    size_t sized = 0, covered = 0;
+
+    array_each (symbol, &symtab->symbols) {
+        const struct address_range *range = unwind_ranges_find(ranges, symbol->start);
+
+        sized += !symbol->is_size_guessed;
+        covered += !symbol->is_size_guessed && range && range->start <= symbol->start;
+    }
+    return 2 * covered > sized;
+}
+
+void elf_symbols_limit(struct symtab *symtab, const struct elf_file *file)
+{
+    bool has_guess = false;
+
+    array_each (symbol, &symtab->symbols)
+        has_guess |= symbol->is_size_guessed && symbol->size;
+    if (!has_guess)
+        return;
+
+    AUTO_ARRAY unwind_ranges ranges = unwind_ranges_read(file);
+    bool trusts_gaps = are_functions_covered(symtab, &ranges);
+
+    array_each (symbol, &symtab->symbols) {
+        const struct address_range *range = unwind_ranges_find(&ranges, symbol->start);
+        uint64_t end = symbol->start + 1;
+
+        if (range && range->start <= symbol->start)
+            end = range->end;
+        else if (trusts_gaps)
+            end = range ? range->start : UINT64_MAX;
+        if (symbol->is_size_guessed)
+            symbol->size = MIN(symbol->size, end - symbol->start);
+    }
 }
 
 /* Fills `by_slot` with a struct symbol for each entry, by the GOT slot that it jumps through. */

@@ -51,6 +51,7 @@ void symtab_sort(struct symtab *symtab, uint64_t reach)
     for (size_t i = 0; i < count; i++) {
         uint64_t next = i + 1 < count ? all[i + 1].start : ALIGN_UP(all[i].start, PAGE) + PAGE;
 
+        all[i].is_size_guessed = !all[i].size;
         if (!all[i].size)
             all[i].size = MIN(next - all[i].start, reach);
     }

@@ -17,7 +17,7 @@ struct symbol {
     uint32_t name;    /* an offset in `names` */
     uint8_t binding;  /* enum binding */
     bool is_resolved; /* it has been chosen among its aliases, and demangled */
-    bool was_mangled;
+    bool was_mangled, is_size_guessed;
 };
 
 struct symtab {

@@ -29,6 +29,7 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
     run->stitch = stitch_new(&run->events, run->order);
     run->symbol_sources = (struct symbol_sources){
         .dsos = &run->dsos, .symfs = options->symfs, .arch = ARCH_NAME, .live = live};
+    run->symbol_sources.is_recording = live;
     run->symbolizer = symbolizer_new(&run->symbol_sources);
     run->stacks = stacks_new(&run->events, run->tasks, run->symbolizer);
     run->sink = sink_new(&options->sink, &run->events, run->tasks, source->ops->is_simulated);
@@ -191,6 +192,7 @@ static bool feed_to_end(struct hp_run *run)
     }
 
     bool failed = source->ops->end(source, is_malformed, &end_time) && log_failure();
+    run->symbol_sources.is_recording = false;
     failed |= pipeline_finish(run, end_time) && log_failure();
     return !failed;
 }

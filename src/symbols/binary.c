@@ -1,21 +1,39 @@
 #include "symbols/binary.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/files.h"
 #include "elf/debug_info.h"
 #include "elf/dwarf_view.h"
+#include "elf/go_table.h"
+#include "elf/mini_debug.h"
 #include "elf/symbols.h"
 #include "elf/unwind_ranges.h"
 
+#define MOST_HELD_FILES 64
+
 /* A part that is read from the file. If that is missing, another process may yet lead to it. */
 struct part {
-    bool loaded;
+    bool loaded, was_missing;
     uint32_t missing_for; /* the serial of the last process that did not */
+};
+
+/* A file with lines in it, kept open until they are wanted: it may be deleted before then. */
+struct held_file {
+    int fd; /* negative when there is none */
+    struct timespec modified;
+    size_t *count;
 };
 
 struct binary {
     ARRAY(GElf_Phdr) segments;
+    struct build_id build_id;
+    struct held_file held;
 
     struct part names;
-    struct symtab functions, plt;
+    struct symtab functions, plt, downloaded;
+    bool lacks_symbols; /* and debuginfod may yet supply them */
 
     struct part frames;
     struct elf_file file;
@@ -26,10 +44,12 @@ struct binary {
     struct dwarf_view debug_frame_view;
 
     struct part source;
-    struct build_id build_id;
     unwind_ranges ranges;
     struct debug_info *debug_info;
-    struct table places; /* by offset */
+    struct go_table *go_table;
+    bool awaits_dwarf;
+    struct elf_file dwarf_file; /* open only meanwhile */
+    struct table places;        /* by offset */
 
     struct table rules; /* by offset */
 };
@@ -37,9 +57,42 @@ struct binary {
 /* Stands for NULL in the table of rules. */
 static char no_rule;
 
-struct binary *binary_new(void)
+struct binary *binary_new(size_t *held_files)
 {
-    return xzalloc(sizeof(struct binary));
+    struct binary *binary = xzalloc(sizeof(*binary));
+
+    binary->held = (struct held_file){.fd = -1, .count = held_files};
+    return binary;
+}
+
+static void hold(struct held_file *held, const struct elf_file *file)
+{
+    struct stat status;
+
+    if (held->fd >= 0 || *held->count >= MOST_HELD_FILES || fstat(file->fd, &status) ||
+        !(section_exists(file, ".debug_info") || go_built(file)))
+        return;
+    held->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+    held->modified = status.st_mtim;
+    *held->count += held->fd >= 0;
+}
+
+static bool open_held(const struct held_file *held, struct elf_file *file)
+{
+    struct stat status;
+
+    if (held->fd < 0 || fstat(held->fd, &status) ||
+        memcmp(&status.st_mtim, &held->modified, sizeof(held->modified)) != 0)
+        return false;
+
+    AUTO_FREE char *path = xformat("/proc/self/fd/%d", held->fd);
+    return elf_file_open(file, path);
+}
+
+static void let_go(struct held_file *held)
+{
+    *held->count -= held->fd >= 0;
+    close_indirect(&held->fd);
 }
 
 void binary_free(void *object)
@@ -52,37 +105,83 @@ void binary_free(void *object)
     }
     table_free(&binary->rules);
     table_free_values(&binary->places);
+    elf_file_close(&binary->dwarf_file);
+    go_table_free(binary->go_table);
     debug_info_free(binary->debug_info);
     array_free(&binary->ranges);
     dwarf_view_close(&binary->debug_frame_view);
     dwarf_sections_free(&binary->debug_frame);
     dwarf_cfi_end(binary->eh_frame);
     elf_file_close(&binary->file);
+    symtab_free(&binary->downloaded);
     symtab_free(&binary->plt);
     symtab_free(&binary->functions);
+    let_go(&binary->held);
     array_free(&binary->segments);
     free(binary);
+}
+
+static void read_segments(struct binary *binary, const struct search *search,
+                          const struct elf_file *file)
+{
+    const struct dso *dso = search->dso;
+    GElf_Phdr segment;
+
+    binary->segments.count = 0;
+    if (dso->anchor) {
+        /* The kernel moves as a whole, and the recording says where one symbol was. */
+        segment = (GElf_Phdr){.p_offset = dso->anchor_address,
+                              .p_vaddr = elf_symbol_address(file, dso->anchor),
+                              .p_filesz = -dso->anchor_address};
+        if (segment.p_vaddr)
+            array_push(&binary->segments, segment);
+        return;
+    }
+    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X))
+            continue;
+        /* A debug file has lost the offsets of the code, so the mapping has to tell. */
+        if (segment.p_filesz < segment.p_memsz && !section_exists(file, ".text")) {
+            uint64_t page = search_fit(search, &segment);
+
+            if (page)
+                segment.p_offset = search->map_offset + segment.p_vaddr % page;
+            if (page || (!segment.p_offset && segment.p_filesz))
+                segment.p_filesz = segment.p_memsz;
+        }
+        array_push(&binary->segments, segment);
+    }
+}
+
+static bool download_binary(const struct search *search, struct elf_file *file)
+{
+    const struct build_id *id = sources_build_id(search->sources, search->dso);
+    bool is_pending =
+        !search->dso->kernel && search_download(search, DOWNLOAD_EXECUTABLE, id, file);
+
+    if (!is_pending && !file->elf)
+        search_download(search, DOWNLOAD_DEBUG_FILE, id, file);
+    return file->elf;
 }
 
 /* True, with the file open, if the part is to be read now. */
 static bool begin_part(struct binary *binary, struct part *part, const struct search *search,
                        struct elf_file *file)
 {
-    GElf_Phdr segment;
+    if (part->loaded)
+        return false;
 
-    if (part->loaded || part->missing_for == search->process.serial ||
-        (part->missing_for && !search->sources->live))
-        return false;
-    if (!search_binary(search, file)) {
+    bool is_missing = part->was_missing &&
+                      (part->missing_for == search->process.serial || !search->sources->live);
+    if (is_missing || !(open_held(&binary->held, file) || search_binary(search, file))) {
+        part->was_missing = true;
         part->missing_for = search->process.serial;
-        return false;
+        if (!download_binary(search, file))
+            return false;
     }
     part->loaded = true;
-    binary->segments.count = 0;
-    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
-            array_push(&binary->segments, segment);
-    }
+    binary->build_id = file->build_id;
+    read_segments(binary, search, file);
     return true;
 }
 
@@ -97,21 +196,65 @@ static bool linked_address(const struct binary *binary, uint64_t offset, uint64_
     return false;
 }
 
+/* What a stripped file may still have besides .dynsym. */
+static void add_remaining_names(struct symtab *functions, const struct elf_file *file)
+{
+    AUTO_ELF_FILE struct elf_file mini = {0};
+    struct go_table *go_table = go_table_new(file);
+
+    if (mini_debug_open(file, &mini))
+        elf_symbols_add(functions, &mini);
+    if (go_table)
+        go_table_add_symbols(go_table, functions);
+    go_table_free(go_table);
+}
+
 static void load_names(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
     AUTO_ELF_FILE struct elf_file debug = {0};
-    GElf_Shdr header;
 
     if (!begin_part(binary, &binary->names, search, &file))
         return;
-    if (!elf_file_section(&file, ".symtab", &header) &&
-        search_debug_file(search, &file, ".symtab", &debug))
+    binary->lacks_symbols =
+        !section_exists(&file, ".symtab") && !search_debug_file(search, &file, ".symtab", &debug);
+    if (debug.elf)
         elf_symbols_add(&binary->functions, &debug);
     elf_symbols_add(&binary->functions, &file);
+    if (binary->lacks_symbols)
+        add_remaining_names(&binary->functions, &file);
     symtab_sort(&binary->functions, UINT64_MAX);
+    if (binary->lacks_symbols)
+        elf_symbols_limit(&binary->functions, &file);
     elf_symbols_add_plt(&binary->plt, &file, &binary->functions);
     symtab_sort(&binary->plt, 0);
+    if (search->sources->live && !binary->source.loaded)
+        hold(&binary->held, &file);
+}
+
+static void download_names(struct binary *binary, const struct search *search)
+{
+    AUTO_ELF_FILE struct elf_file debug;
+
+    binary->lacks_symbols = search_download(search, DOWNLOAD_DEBUG_FILE, &binary->build_id, &debug);
+    if (section_exists(&debug, ".symtab")) {
+        elf_symbols_add(&binary->downloaded, &debug);
+        symtab_sort(&binary->downloaded, UINT64_MAX);
+    }
+}
+
+/* A name that the file gives is kept, so that it does not depend on when a download ends. */
+static struct symtab *table_with(struct binary *binary, const struct search *search,
+                                 uint64_t address)
+{
+    if (symtab_symbol(&binary->plt, address))
+        return &binary->plt;
+    if ((!binary->lacks_symbols && !binary->downloaded.symbols.count) ||
+        symtab_symbol(&binary->functions, address))
+        return &binary->functions;
+    if (binary->lacks_symbols)
+        download_names(binary, search);
+    return &binary->downloaded;
 }
 
 struct name binary_name(struct binary *binary, const struct search *search, uint64_t offset)
@@ -122,9 +265,7 @@ struct name binary_name(struct binary *binary, const struct search *search, uint
         load_names(binary, search);
     if (!linked_address(binary, offset, &address))
         return (struct name){0};
-
-    struct name name = symtab_find(&binary->plt, address);
-    return name.text ? name : symtab_find(&binary->functions, address);
+    return symtab_find(table_with(binary, search, address), address);
 }
 
 /* Unless the open binary has the section, this opens a debug file that does in its place. */
@@ -142,19 +283,44 @@ static bool turn_to(const struct search *search, struct elf_file *file, const ch
 
 static void load_source(struct binary *binary, const struct search *search)
 {
-    AUTO_ELF_FILE struct elf_file file = {0};
+    struct elf_file *file = &binary->dwarf_file;
 
-    if (!begin_part(binary, &binary->source, search, &file))
+    if (!begin_part(binary, &binary->source, search, file))
         return;
-    binary->build_id = file.build_id;
-    binary->ranges = unwind_ranges_read(&file);
-    if (turn_to(search, &file, ".debug_info"))
-        binary->debug_info = debug_info_new(&file, search_debug_places(search, &file));
+    let_go(&binary->held);
+    binary->ranges = unwind_ranges_read(file);
+    if (!section_exists(file, ".debug_info"))
+        binary->go_table = go_table_new(file);
+    turn_to(search, file, ".debug_info");
+    binary->awaits_dwarf = file->elf || !binary->go_table;
 }
 
-static const char *mangled_name(struct binary *binary, uint64_t address)
+/* It may take two downloads, and is tried again until neither is under way. */
+static void load_dwarf(struct binary *binary, const struct search *search)
 {
-    struct symtab *table = symtab_symbol(&binary->plt, address) ? &binary->plt : &binary->functions;
+    struct elf_file *file = &binary->dwarf_file;
+    AUTO_ELF_FILE struct elf_file shared = {0};
+
+    if (!file->elf && search_download(search, DOWNLOAD_DEBUG_FILE, &binary->build_id, file))
+        return;
+    if (file->elf) {
+        struct debug_places places = search_debug_places(search, file);
+
+        if (debug_file_open_shared(file, &places, &shared)) {
+            debug_places_free(&places);
+            return;
+        }
+        binary->debug_info = debug_info_new(file, &shared, places);
+    }
+    elf_file_close(file);
+    binary->awaits_dwarf = false;
+    table_free_values(&binary->places);
+}
+
+static const char *mangled_name(struct binary *binary, const struct search *search,
+                                uint64_t address)
+{
+    struct symtab *table = table_with(binary, search, address);
     const struct symbol *symbol = symtab_symbol(table, address);
 
     return symbol ? symtab_mangled_name(table, symbol) : NULL;
@@ -163,19 +329,23 @@ static const char *mangled_name(struct binary *binary, uint64_t address)
 const struct place *binary_place(struct binary *binary, const struct search *search,
                                  struct string_pool *names, uint64_t offset)
 {
+    load_names(binary, search);
+    load_source(binary, search);
+    if (binary->awaits_dwarf)
+        load_dwarf(binary, search);
+
     struct place *place = table_get(&binary->places, offset);
     AUTO_ARRAY source_frames frames = {0};
     uint64_t address;
 
-    if (place)
+    if (place || !binary->source.loaded || !linked_address(binary, offset, &address))
         return place;
-    load_names(binary, search);
-    load_source(binary, search);
-    if (!binary->source.loaded || !linked_address(binary, offset, &address))
-        return NULL;
     if (binary->debug_info)
         debug_info_find(binary->debug_info, address, &frames);
-    place = place_new(&frames, mangled_name(binary, address), names);
+    else if (binary->go_table)
+        go_table_find(binary->go_table, address, &frames);
+    place = place_new(&frames, mangled_name(binary, search, address), names);
+    place->is_provisional = binary->awaits_dwarf;
 
     const struct address_range *range = unwind_ranges_find(&binary->ranges, address);
     place->has_unwind_range = range && range->start <= address;

@@ -1,4 +1,4 @@
-/* What is known of one recorded file. Each part is read when first needed; nothing stays open. */
+/* What is known of one recorded file. Each part is read when first needed. */
 #pragma once
 
 #include "elf/symtab.h"
@@ -8,12 +8,14 @@
 
 struct binary;
 
-struct binary *binary_new(void);
+/* The binaries of a run share `held_files`, which counts the descriptors that they keep open. */
+struct binary *binary_new(size_t *held_files);
 void binary_free(void *binary);
 
-/* Offsets are in the file, which is what a mapping turns an address into. */
+/* Offsets are in the file, which is what a mapping turns an address into. The kernel's are
+ * addresses. */
 struct name binary_name(struct binary *binary, const struct search *search, uint64_t offset);
-/* NULL if the file cannot be found. It lasts as long as the binary, and its strings as `names`. */
+/* NULL if the file cannot be found. It is valid until the next call; its strings are in `names`. */
 const struct place *binary_place(struct binary *binary, const struct search *search,
                                  struct string_pool *names, uint64_t offset);
 /* NULL where there is no call frame information. */

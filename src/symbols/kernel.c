@@ -180,6 +180,12 @@ void kernel_free(struct kernel *kernel)
     free(kernel);
 }
 
+bool kernel_has_symbols(struct kernel *kernel)
+{
+    finish_loading(kernel);
+    return kernel->symbols.image.symbols.count;
+}
+
 /* From "[name]", or from a path such as "/lib/modules/.../snd-pcm.ko.xz". */
 static char *bare_module_name(const char *path)
 {

@@ -15,6 +15,9 @@ struct kernel_name {
 struct kernel *kernel_new(const struct symbol_sources *sources);
 void kernel_free(struct kernel *kernel);
 
+/* Whether its kallsyms could be read. */
+bool kernel_has_symbols(struct kernel *kernel);
+
 /* `dso`, which may be NULL, was mapped there, with the address at `offset` in it. */
 struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const struct dso *dso,
                                uint64_t offset);

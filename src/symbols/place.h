@@ -13,6 +13,7 @@ struct place_frame {
 /* Release it with free(). */
 struct place {
     const char *build_id;
+    bool is_provisional; /* a download is under way that may tell more */
     bool has_unwind_range;
     uint64_t unwind_start; /* in the file */
     size_t count;

@@ -12,9 +12,12 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "elf/debug_file.h"
+#include "elf/section.h"
 #include "stream/records.h"
 
 #define DELETED " (deleted)"
+#define SMALLEST_PAGE 4096
+#define LARGEST_PAGE 65536
 
 const struct build_id *sources_build_id(const struct symbol_sources *sources, const struct dso *dso)
 {
@@ -135,9 +138,88 @@ static bool search_vdso(const struct search *search, struct elf_file *file)
     return try_binaries(search, &paths, file);
 }
 
+struct build_id search_build_id(const struct search *search)
+{
+    const struct build_id *id = sources_build_id(search->sources, search->dso);
+
+    if (!id && search->dso->anchor && sources_share_kernel(search->sources))
+        return build_id_of_notes_file("/sys/kernel/notes");
+    return id ? *id : (struct build_id){0};
+}
+
+/* A copy under any name, or else a debug file. That has no unwind tables, but all the names. */
+static bool search_by_id(const struct search *search, const struct build_id *id,
+                         struct elf_file *file)
+{
+    struct elf_file absent = {.build_id = *id};
+
+    return (!search->dso->kernel && store_open_copy(search->store, id, ".text", file)) ||
+           search_debug_file(search, &absent, ".symtab", file);
+}
+
+/* Where a debug package, a build tree or a user may have put it. */
+static bool search_vmlinux(const struct search *search, struct elf_file *file)
+{
+    static const char *const places[][2] = {
+        {"/usr/lib/debug/boot/vmlinux-", ""},
+        {"/usr/lib/debug/lib/modules/", "/vmlinux"},
+        {"/lib/modules/", "/build/vmlinux"},
+        {"/boot/vmlinux-", ""},
+    };
+    const struct symbol_sources *sources = search->sources;
+    struct build_id id = search_build_id(search);
+    AUTO_STRINGS string_list paths = {0};
+    struct utsname running;
+
+    if (!id.size || uname(&running))
+        return false;
+    for (size_t i = 0; i < 2 * COUNT_OF(places); i++)
+        array_push(&paths, xformat("%s%s%s%s", i % 2 ? "" : sources->symfs ?: "", places[i / 2][0],
+                                   sources->release ?: running.release, places[i / 2][1]));
+    array_push(&paths, xstrdup("vmlinux"));
+    array_push(&paths, build_id_cache_path(&id, "/elf"));
+    array_each (path, &paths) {
+        if (elf_file_open(file, *path) && build_id_equal(&id, &file->build_id) &&
+            section_exists(file, ".symtab"))
+            return true;
+        elf_file_close(file);
+    }
+    return search_by_id(search, &id, file);
+}
+
+uint64_t search_fit(const struct search *search, const GElf_Phdr *segment)
+{
+    if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+        return 0;
+    for (uint64_t page = SMALLEST_PAGE; page <= LARGEST_PAGE; page *= 4) {
+        if (ALIGN_UP(segment->p_vaddr % page + segment->p_memsz, page) == search->map_size)
+            return page;
+    }
+    return 0;
+}
+
+/* With no build id to go by, a copy must have the name, and code just where the mapping has. */
+static bool search_flat_copy(const struct search *search, const char *path, struct elf_file *file)
+{
+    AUTO_FREE char *copy = xformat("%s/%s", search->sources->symfs, basename(path));
+    GElf_Phdr segment;
+
+    elf_file_open(file, copy);
+    for (int i = 0; file->elf && gelf_getphdr(file->elf, i, &segment); i++) {
+        uint64_t page = search_fit(search, &segment);
+
+        if (page && segment.p_offset / page * page == search->map_offset)
+            return true;
+    }
+    elf_file_close(file);
+    return false;
+}
+
 bool search_binary(const struct search *search, struct elf_file *file)
 {
     *file = (struct elf_file){0};
+    if (search->dso->anchor)
+        return search_vmlinux(search, file);
     if (strcmp(search->dso->path, VDSO_NAME) == 0)
         return search_vdso(search, file);
     if (search->dso->path[0] != '/')
@@ -159,6 +241,9 @@ bool search_binary(const struct search *search, struct elf_file *file)
     add_mapped_files(search, path, &paths);
     if (try_binaries(search, &paths, file))
         return true;
+    if (id ? search_by_id(search, id, file)
+           : search->sources->symfs && search_flat_copy(search, path, file))
+        return true;
     log_detail("no names for %s: the file that was recorded cannot be found", path);
     return false;
 }
@@ -168,14 +253,29 @@ bool search_debug_file(const struct search *search, const struct elf_file *binar
 {
     AUTO_FREE char *path = path_of(search->dso);
     AUTO_STRINGS string_list roots = list_roots(search);
+    char *symfs = (char *)search->sources->symfs;
 
     free(debug_file_find(binary, path, &roots, section, file));
+    if (file->elf || !symfs)
+        return file->elf;
+    if (binary->build_id.size)
+        return store_open_copy(search->store, &binary->build_id, section, file);
+    /* As if the binary lay directly in that folder, for its debug link. */
+    free(debug_file_find(binary, "/", &(string_list){&symfs, 1, 1}, section, file));
     return file->elf;
+}
+
+bool search_download(const struct search *search, enum download_kind kind,
+                     const struct build_id *id, struct elf_file *file)
+{
+    *file = (struct elf_file){0};
+    return search->may_download &&
+           store_download(search->store, kind, id, basename(search->dso->path), file);
 }
 
 struct debug_places search_debug_places(const struct search *search, const struct elf_file *debug)
 {
-    struct debug_places places = {.roots = list_roots(search)};
+    struct debug_places places = {.roots = list_roots(search), .store = search->store};
     AUTO_FREE char *path = path_of(search->dso);
     /* A name under .build-id is often a link, and relative names start from its target. */
     char *target = debug->path ? realpath(debug->path, NULL) : NULL;
@@ -184,5 +284,7 @@ struct debug_places search_debug_places(const struct search *search, const struc
         array_push(&places.paths, target);
     array_each (root, &places.roots)
         array_push(&places.paths, xformat("%s%s", *root, path));
+    if (search->sources->symfs)
+        array_push(&places.paths, xformat("%s/%s", search->sources->symfs, basename(path)));
     return places;
 }

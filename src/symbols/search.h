@@ -8,13 +8,27 @@
 
 struct search {
     const struct symbol_sources *sources;
+    struct store *store;
     const struct dso *dso;
-    struct process process; /* one that mapped it, and may see files that we do not */
+    struct process process;        /* one that mapped it, and may see files that we do not */
+    uint64_t map_offset, map_size; /* of its mapping there */
+    bool may_download;
 };
 
+/* Its size is zero when it is unknown. */
+struct build_id search_build_id(const struct search *search);
+
+/* For the kernel's image, this finds vmlinux. A debug file may stand in for a missing binary. */
 bool search_binary(const struct search *search, struct elf_file *file);
 /* Only a file that has the section will do. */
 bool search_debug_file(const struct search *search, const struct elf_file *binary,
                        const char *section, struct elf_file *file);
 /* `debug` is the file with the binary's DWARF, which may be the binary itself. */
 struct debug_places search_debug_places(const struct search *search, const struct elf_file *debug);
+
+/* Opens the file, if debuginfod has given it. Returns whether it is worth asking again later. */
+bool search_download(const struct search *search, enum download_kind kind,
+                     const struct build_id *id, struct elf_file *file);
+
+/* The size of the pages in which the mapping is just that segment; zero if it is not. */
+uint64_t search_fit(const struct search *search, const GElf_Phdr *segment);

@@ -13,6 +13,7 @@ struct symbol_sources {
     const char *release; /* likewise, as in `uname -r`; NULL when unknown */
     struct timespec saved_at; /* when the recording was last written; zero when unknown */
     bool live;                /* the recorded kernel and processes are the running ones */
+    bool is_recording;        /* so nothing may wait for a download */
 };
 
 /* NULL when the recording does not say. */

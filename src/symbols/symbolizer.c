@@ -17,6 +17,8 @@ struct symbolizer {
     struct cache binaries; /* by the dso's index */
     struct cache jit_maps; /* by the process's serial */
     struct kernel *kernel;
+    struct store *store;
+    size_t held_files;
     struct table sources_by_key; /* of frame_list: those of a frame that has a key */
     uint32_t source_keys;
     struct string_pool names; /* because the tables that they come from may move or go */
@@ -43,6 +45,7 @@ struct symbolizer *symbolizer_new(const struct symbol_sources *sources)
     struct symbolizer *symbolizer = xzalloc(sizeof(*symbolizer));
 
     symbolizer->sources = sources;
+    symbolizer->store = store_new(sources->symfs, &sources->is_recording);
     symbolizer->binaries = (struct cache){.generation = BINARIES_KEPT, .destroy = binary_free};
     symbolizer->jit_maps = (struct cache){.generation = JIT_MAPS_KEPT, .destroy = jit_map_free};
     return symbolizer;
@@ -53,6 +56,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
     cache_free(&symbolizer->binaries);
     cache_free(&symbolizer->jit_maps);
     kernel_free(symbolizer->kernel);
+    store_free(symbolizer->store);
     table_each (slot, &symbolizer->sources_by_key)
         array_free((frame_list *)slot->value);
     table_free_values(&symbolizer->sources_by_key);
@@ -65,7 +69,7 @@ static struct binary *binary_at(struct symbolizer *symbolizer, const struct loca
 {
     const struct dso *dso = location->dso;
 
-    if (!dso || dso->anonymous)
+    if (!dso || dso->anonymous || (location->kernel && !dso->anchor_address))
         return NULL;
     /* A 32-bit process has another vDSO by the same name. */
     if (location->address <= UINT32_MAX && strcmp(dso->path, VDSO_NAME) == 0 && !dso->build_id.size)
@@ -73,7 +77,7 @@ static struct binary *binary_at(struct symbolizer *symbolizer, const struct loca
 
     struct binary *binary = cache_get(&symbolizer->binaries, dso->index);
     if (!binary)
-        cache_add(&symbolizer->binaries, dso->index, binary = binary_new());
+        cache_add(&symbolizer->binaries, dso->index, binary = binary_new(&symbolizer->held_files));
     return binary;
 }
 
@@ -91,6 +95,35 @@ static struct jit_map *jit_map_of(struct symbolizer *symbolizer, const struct pr
 static struct kernel *kernel_of(struct symbolizer *symbolizer)
 {
     return symbolizer->kernel = symbolizer->kernel ?: kernel_new(symbolizer->sources);
+}
+
+static struct search search_for(struct symbolizer *symbolizer, const struct location *location)
+{
+    return (struct search){
+        .sources = symbolizer->sources,
+        .store = symbolizer->store,
+        .dso = location->dso,
+        .process = location->process,
+        .map_offset = location->file_offset - (location->address - location->map_start),
+        .map_size = location->map_end - location->map_start,
+        /* vmlinux is too large to download for its lines alone. */
+        .may_download = !location->kernel || !kernel_has_symbols(kernel_of(symbolizer)),
+    };
+}
+
+/* As binary.h wants it. A call is before its return address. */
+static uint64_t offset_of(const struct location *location)
+{
+    return (location->kernel ? location->address : location->file_offset) -
+           location->is_return_address;
+}
+
+static struct name name_in_file(struct symbolizer *symbolizer, const struct location *location)
+{
+    struct binary *binary = binary_at(symbolizer, location);
+    struct search search = search_for(symbolizer, location);
+
+    return binary ? binary_name(binary, &search, offset_of(location)) : (struct name){0};
 }
 
 bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location)
@@ -112,7 +145,9 @@ static struct name look_up(struct symbolizer *symbolizer, const struct location 
         struct kernel_name name = kernel_name(kernel_of(symbolizer), address, dso, offset);
 
         *dso_name = string_pool_intern(&symbolizer->names, name.dso);
-        return name.function;
+        return name.function.text || kernel_has_symbols(symbolizer->kernel)
+                   ? name.function
+                   : name_in_file(symbolizer, location);
     }
     if (dso && dso->anonymous) {
         struct jit_map *map = jit_map_of(symbolizer, &location->process);
@@ -120,12 +155,8 @@ static struct name look_up(struct symbolizer *symbolizer, const struct location 
         *dso_name = string_pool_intern(&symbolizer->names, jit_map_path(map));
         return jit_map_name(map, address);
     }
-
-    struct binary *binary = binary_at(symbolizer, location);
-    struct search search = {symbolizer->sources, dso, location->process};
-
     *dso_name = dso ? dso->path : NULL;
-    return binary ? binary_name(binary, &search, offset) : (struct name){0};
+    return name_in_file(symbolizer, location);
 }
 
 struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct location *location)
@@ -150,22 +181,21 @@ static void add_mapping(struct symbolizer *symbolizer, const struct location *lo
     frame->file_offset = location->file_offset;
     frame->map_start = location->map_start;
     frame->map_end = location->map_end;
-    frame->map_offset = location->file_offset - (location->address - location->map_start);
+    frame->map_offset = search_for(symbolizer, location).map_offset;
     frame->has_function_start = frame->symbol;
     frame->function_start = frame->symbol ? location->file_offset - frame->offset : 0;
 }
 
 static const struct place *place_of(struct symbolizer *symbolizer, const struct location *location)
 {
-    struct binary *binary = location->kernel ? NULL : binary_at(symbolizer, location);
-    struct search search = {symbolizer->sources, location->dso, location->process};
+    struct binary *binary = binary_at(symbolizer, location);
+    struct search search = search_for(symbolizer, location);
 
-    return binary ? binary_place(binary, &search, &symbolizer->names,
-                                 location->file_offset - location->is_return_address)
-                  : NULL;
+    return binary ? binary_place(binary, &search, &symbolizer->names, offset_of(location)) : NULL;
 }
 
-static void describe(struct symbolizer *symbolizer, const struct location *location,
+/* Returns whether the answer will always be the same. */
+static bool describe(struct symbolizer *symbolizer, const struct location *location,
                      frame_list *frames)
 {
     struct hp_frame own = symbolizer_name(symbolizer, location);
@@ -177,7 +207,7 @@ static void describe(struct symbolizer *symbolizer, const struct location *locat
         add_mapping(symbolizer, location, &own);
     if (!place) {
         array_push(frames, own);
-        return;
+        return true;
     }
     own.build_id = own.build_id ?: place->build_id;
     if (!own.symbol && place->has_unwind_range) {
@@ -195,6 +225,19 @@ static void describe(struct symbolizer *symbolizer, const struct location *locat
         frame.line = source->line;
         array_push(frames, frame);
     }
+    return !place->is_provisional;
+}
+
+static void keep_source(struct symbolizer *symbolizer, uint32_t key, const struct hp_frame *frames,
+                        size_t count)
+{
+    frame_list *kept = xzalloc(sizeof(*kept));
+
+    *kept = (frame_list){xzalloc(count * sizeof(*frames)), count, count};
+    memcpy(kept->items, frames, count * sizeof(*frames));
+    array_each (frame, kept)
+        frame->key = ++symbolizer->source_keys;
+    table_put(&symbolizer->sources_by_key, key, kept);
 }
 
 /* A frame with a key is in many kept stacks. Its source is kept too, under keys of its own. */
@@ -202,23 +245,15 @@ void symbolizer_source(struct symbolizer *symbolizer, const struct location *loc
                        frame_list *frames)
 {
     uint32_t key = location->known ? location->known->key : 0;
+    const frame_list *kept = table_get(&symbolizer->sources_by_key, key);
+    size_t first = frames->count;
 
-    if (!key) {
-        describe(symbolizer, location, frames);
-        return;
-    }
-
-    frame_list *kept = table_get(&symbolizer->sources_by_key, key);
-    if (!kept) {
-        table_put(&symbolizer->sources_by_key, key, kept = xzalloc(sizeof(*kept)));
-        describe(symbolizer, location, kept);
-        kept->capacity = kept->count;
-        kept->items = xrealloc(kept->items, kept->count * sizeof(*kept->items));
+    if (kept) {
         array_each (frame, kept)
-            frame->key = ++symbolizer->source_keys;
+            array_push(frames, *frame);
+    } else if (describe(symbolizer, location, frames) && key) {
+        keep_source(symbolizer, key, frames->items + first, frames->count - first);
     }
-    array_each (frame, kept)
-        array_push(frames, *frame);
 }
 
 const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer)
@@ -232,7 +267,7 @@ const struct cfi_rule *symbolizer_rule(struct symbolizer *symbolizer,
                                        const struct location *location)
 {
     struct binary *binary = binary_at(symbolizer, location);
-    struct search search = {symbolizer->sources, location->dso, location->process};
+    struct search search = search_for(symbolizer, location);
 
     if (!binary)
         return NULL;
