@@ -338,22 +338,32 @@ end
 --- The frame of any address. `pid` is the target's by default, and is ignored for the kernel.
 ---@param addr hookperf.Int
 ---@param pid integer?
+---@param opts hookperf.StackOptions?
 ---@return hookperf.Frame
-function hp.symbolize(addr, pid)
+---@return hookperf.Frame[]? frames with `source`: those of the inlined calls there, and then it
+function hp.symbolize(addr, pid, opts)
   local address = unsigned(addr, "hp.symbolize: the address")
   pid = check.integer(pid or info.target_pid, -1, INT32_MAX, "hp.symbolize: the pid")
-  return frames.one(C.hp_locate(run, address, pid, C.hp_is_kernel_address(run, address)))
+  local kernel = C.hp_is_kernel_address(run, address)
+  if not frames.wants_source(opts, "hp.symbolize") then
+    return frames.one(C.hp_locate(run, address, pid, kernel))
+  end
+  local list = assert(frames.list(C.hp_locate_source(run, address, pid, kernel), nil, true))
+  return list[#list], list
 end
 
 --- The frames of a sample's `stack_id`; nil for a number that is none.
 ---@param id integer
 ---@param list hookperf.Frame[]? an earlier result, to be filled again instead of a new one
+---@param opts hookperf.StackOptions?
 ---@return hookperf.Frame[]?
-function hp.stack(id, list)
+function hp.stack(id, list, opts)
   if type(list) ~= "nil" and not frames.is_plain(list) then
     check.fail("hp.stack: the list must be a table with no metatable, not %s", check.describe(list))
   end
-  return frames.list(C.hp_stack(run, math.max(small(id, "hp.stack: the id") or 0, 0)), list)
+  local source = frames.wants_source(opts, "hp.stack")
+  id = math.max(small(id, "hp.stack: the id") or 0, 0)
+  return frames.list(C.hp_stack(run, id, source), list, source)
 end
 
 return setmetatable(hp, {

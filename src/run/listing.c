@@ -199,7 +199,7 @@ static void put_heading(struct buffer *out, const struct event *event,
 void listing_append(struct buffer *out, struct hp_run *run, const struct hp_sample *sample)
 {
     const struct event *event = run->events.list.items[sample->event];
-    const struct hp_frames *stack = hp_sample_stack(run, sample);
+    const struct hp_frames *stack = hp_sample_stack(run, sample, false);
 
     put_task(out, run, sample);
     put_heading(out, event, sample);

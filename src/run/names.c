@@ -32,20 +32,57 @@ const struct hp_frame *hp_locate(struct hp_run *run, uint64_t address, int32_t p
 
 static const struct hp_frames *named_frames(struct hp_run *run)
 {
-    const typeof(run->results.frame_list) *list = &run->results.frame_list;
+    const frame_list *list = &run->results.frame_list;
 
     run->results.frames = (struct hp_frames){list->items, (int32_t)list->count};
     return &run->results.frames;
 }
 
-static const struct hp_frames *name_all(struct hp_run *run, const location_list *locations)
+static const struct hp_frames *name_all(struct hp_run *run, const location_list *locations,
+                                        bool source)
 {
+    frame_list *frames = &run->results.frame_list;
+
     if (!locations)
         return NULL;
-    run->results.frame_list.count = 0;
-    array_each (location, locations)
-        array_push(&run->results.frame_list, symbolizer_name(run->symbolizer, location));
+    frames->count = 0;
+    array_each (location, locations) {
+        if (source)
+            symbolizer_source(run->symbolizer, location, frames);
+        else
+            array_push(frames, symbolizer_name(run->symbolizer, location));
+    }
     return named_frames(run);
+}
+
+/* `given` is what a spec has said, and may be NULL. */
+static const struct hp_frames *copy_given(struct hp_run *run, const struct hp_frames *given,
+                                          bool source)
+{
+    if (!given || source)
+        return given;
+    run->results.frame_list.count = 0;
+    for (int i = 0; i < given->count; i++) {
+        if (!given->items[i].inlined)
+            array_push(&run->results.frame_list, given->items[i]);
+    }
+    return named_frames(run);
+}
+
+const struct hp_frames *hp_locate_source(struct hp_run *run, uint64_t address, int32_t pid,
+                                         bool kernel)
+{
+    OWN_CODE;
+    struct location location = locate(run, address, pid, kernel, !run->stream.dispatching);
+
+    if (!run->name_table)
+        return name_all(run, &(location_list){&location, 1, 1}, true);
+
+    const struct hp_frames *given = table_get(&run->name_table->sources, address);
+    run->results.frames = (struct hp_frames){location.known, 1};
+    return given && given->items[given->count - 1].symbol == location.known->symbol
+               ? given
+               : &run->results.frames;
 }
 
 /* The program that the process ran before its last exec, if only that one has the leaf mapped. */
@@ -76,18 +113,19 @@ const struct hp_frames *hp_locate_stack(struct hp_run *run, const uint64_t *addr
     return named_frames(run);
 }
 
-const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id)
+const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, bool source)
 {
     OWN_CODE;
-    return run->name_table ? table_get(&run->name_table->stacks, id)
-                           : name_all(run, stacks_get(run->stacks, id));
+    return run->name_table ? copy_given(run, table_get(&run->name_table->stacks, id), source)
+                           : name_all(run, stacks_get(run->stacks, id), source);
 }
 
-const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample)
+const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample,
+                                        bool source)
 {
     OWN_CODE;
-    return run->name_table ? hp_stack(run, run->name_table->stack_id)
-                           : name_all(run, stacks_walk(run->stacks, sample));
+    return run->name_table ? hp_stack(run, run->name_table->stack_id, source)
+                           : name_all(run, stacks_walk(run->stacks, sample), source);
 }
 
 uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, bool by_path)

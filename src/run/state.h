@@ -43,7 +43,7 @@ struct hp_run {
         struct hp_indexes indexes;
         struct hp_event_info event;
         struct hp_frame frame;
-        ARRAY(struct hp_frame) frame_list;
+        frame_list frame_list;
         struct hp_frames frames;
     } results;
 

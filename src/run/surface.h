@@ -71,8 +71,12 @@ const struct hp_frame *hp_locate(struct hp_run *run, uint64_t address, int32_t p
 /* `addresses` are a leaf and the return addresses above it. */
 const struct hp_frames *hp_locate_stack(struct hp_run *run, const uint64_t *addresses,
                                         int32_t count, int32_t pid);
-const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample);
-const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id);
+/* With the source, there are frames for inlined calls too. */
+const struct hp_frames *hp_locate_source(struct hp_run *run, uint64_t address, int32_t pid,
+                                         bool kernel);
+const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample,
+                                        bool source);
+const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, bool source);
 
 bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample);
 uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, bool by_path);
