@@ -68,6 +68,21 @@ function build.comm(time, name, is_exec)
   return build.record(3, body, is_exec and 0x2000 or 0)
 end
 
+function build.fork(time, pid, parent)
+  local body = u32(pid, parent, pid, parent) .. u64(build.START + time)
+  return build.record(7, body .. trailer(time, pid))
+end
+
+-- An executable mapping. `options`: start, size, path, and perhaps tid and inode.
+function build.mmap(time, options)
+  local tid = options.tid or build.TID
+  local body = u32(tid, tid)
+    .. u64(options.start, options.size, 0, 0, options.inode or 0, 0)
+    .. u32(5, 2)
+    .. padded(options.path .. "\0")
+  return build.record(10, body .. trailer(time, tid), 2)
+end
+
 function build.lost(time, count)
   return build.record(2, u64(build.ID, count) .. trailer(time))
 end

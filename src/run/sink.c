@@ -22,6 +22,7 @@ struct sink {
     struct writer *writer;
     uint64_t start_time, file_start_time;
     uint64_t file_samples;
+    uint64_t restated_bytes; /* of the present file; they do not count toward its size */
     uint64_t earlier_bytes;
     uint64_t retired_files;
     string_list series; /* the rotated files that still exist, oldest first */
@@ -266,7 +267,11 @@ static int start_file(struct sink *sink, uint64_t now)
         return -1;
     }
     restate_tasks(&(struct encoder){&present, sink->events->list.items[0], {0}}, sink->tasks);
+
+    uint64_t header_size = writer_size(writer);
     writer_append(writer, present.bytes, present.size);
+    writer_flush(writer);
+    sink->restated_bytes = writer_size(writer) - header_size;
     sink->writer = writer;
     sink->file_start_time = now;
     sink->file_samples = 0;
@@ -295,7 +300,7 @@ void sink_rotate_if_due(struct sink *sink, uint64_t now)
     if (!sink->writer)
         return;
     /* With samples, or a limit below the size of the header would make empty files for ever. */
-    if (size ? sink->file_samples && writer_size(sink->writer) >= size
+    if (size ? sink->file_samples && writer_size(sink->writer) - sink->restated_bytes >= size
              : now >= sink_rotation_time(sink))
         sink_rotate(sink, now);
 }
