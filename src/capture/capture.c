@@ -122,7 +122,7 @@ static int watch_everything(struct capture *capture)
     if (watch(capture, capture->wake_fd) || (workload_fd >= 0 && watch(capture, workload_fd)))
         return -1;
     /* Each of them, because the one that a ring was mapped from falls silent with its thread. */
-    array_each (descriptor, &samplers_tracking(capture->samplers)->sampler.descriptors) {
+    array_each (descriptor, &samplers_tracking(capture->samplers)->carrier->descriptors) {
         if (watch(capture, descriptor->fd))
             return -1;
         capture->live_descriptors++;

@@ -24,9 +24,14 @@ void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
     }
 }
 
-static int leader_fd(const struct sampler *leader, int cpu, int tid)
+static int leader_fd(const struct sampler *member, int cpu, int tid)
 {
-    array_each (descriptor, &leader->descriptors) {
+    const struct sampler *leader = member->leader;
+
+    /* Both are opened in one order, so it is not before the member's own place. */
+    for (size_t i = member->descriptors.count; i < leader->descriptors.count; i++) {
+        const struct descriptor *descriptor = &leader->descriptors.items[i];
+
         if (descriptor->cpu == cpu && descriptor->tid == tid)
             return descriptor->fd;
     }
@@ -37,7 +42,7 @@ static int open_one(struct sampler *sampler, const struct target *target, size_t
 {
     struct perf_event_attr attr = sampler->attr;
     int cpu = sampler->cpus.items[index];
-    int group = sampler->leader ? leader_fd(sampler->leader, cpu, tid) : -1;
+    int group = sampler->leader ? leader_fd(sampler, cpu, tid) : -1;
 
     if (sampler->leader && group < 0)
         return 0;

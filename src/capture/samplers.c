@@ -14,6 +14,9 @@
 #define STACKS_PER_RING 16
 #define TRACEPOINTS_WORTH_WAITING_FOR 8
 
+/* For files, BPF objects and the clients of the prompt. */
+#define SPARE_DESCRIPTORS 64
+
 enum phase {
     PHASE_DECLARING,
     PHASE_OPEN,
@@ -36,7 +39,7 @@ struct samplers {
     struct tracking tracking;
     struct cpu_losses *losses; /* by CPU number */
     enum phase phase;
-    bool paused;
+    bool paused, told_of_blind_pause;
     bool delayed;         /* paused by samplers_delay(), and by nothing since */
     pthread_mutex_t lock; /* against the capture thread */
 };
@@ -341,15 +344,29 @@ void samplers_release(struct samplers *samplers, int index)
     pthread_mutex_unlock(&samplers->lock);
 }
 
-/* The workload was forked earlier, and keeps its own limit. */
-static void raise_descriptor_limit(void)
+/* The workload was forked earlier, and keeps its own limit. Returns ours. */
+static rlim_t raise_descriptor_limit(void)
 {
-    struct rlimit limit;
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
 
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_max;
+}
+
+/* The event to bring the task records, if one of their own would take too many descriptors. */
+static struct sampler *choose_carrier(const struct samplers *samplers, size_t threads, rlim_t limit)
+{
+    size_t cpus = samplers->target->online_cpus.count, for_each_thread = cpus;
+    struct sampler *carrier = NULL;
+
+    array_each (sampler, &samplers->list) {
+        for_each_thread += (*sampler)->cpus.count;
+        if (!carrier && (*sampler)->users && (*sampler)->cpus.count == cpus)
+            carrier = *sampler;
     }
+    return threads > 1 && threads * for_each_thread + SPARE_DESCRIPTORS > limit ? carrier : NULL;
 }
 
 /* The first event stands for the tracking event too, so a file lists only what was asked for. */
@@ -378,7 +395,7 @@ int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
         options.sparse_samples |= (*sampler)->call_graph == CALL_GRAPH_AUTO;
         options.data_mappings |= (*sampler)->call_graph == CALL_GRAPH_DWARF;
     }
-    raise_descriptor_limit();
+    options.carrier = choose_carrier(samplers, threads.count, raise_descriptor_limit());
 
     bool failed = tracking_open(tracking, samplers->target, &threads, &options) ||
                   open_from(samplers, 0, &threads) ||
@@ -403,15 +420,26 @@ static int match_pause_at_exec(struct samplers *samplers)
     return open_late(samplers, 0);
 }
 
+static void tell_if_blind(struct samplers *samplers)
+{
+    if (!samplers->paused || samplers->told_of_blind_pause || samplers->phase != PHASE_RUNNING ||
+        samplers->tracking.carrier == &samplers->tracking.sampler)
+        return;
+    log_notice("names may be wrong after this pause: there are too few descriptors to follow new "
+               "programs and mappings during it; raise `ulimit -n`");
+    samplers->told_of_blind_pause = true;
+}
+
 int samplers_start(struct samplers *samplers)
 {
     if (!samplers->target->workload) {
-        sampler_enable(&samplers->tracking.sampler, true);
+        tracking_enable(&samplers->tracking, true);
         enable_from(samplers, 0, !samplers->paused);
     } else if (match_pause_at_exec(samplers)) {
         return -1;
     }
     samplers->phase = PHASE_RUNNING;
+    tell_if_blind(samplers);
     return 0;
 }
 
@@ -421,6 +449,7 @@ static void set_paused(struct samplers *samplers, bool paused)
         enable_from(samplers, 0, !paused);
     samplers->paused = paused;
     samplers->delayed = false;
+    tell_if_blind(samplers);
 }
 
 void samplers_pause(struct samplers *samplers, bool paused)
@@ -447,7 +476,7 @@ void samplers_stop(struct samplers *samplers)
 {
     pthread_mutex_lock(&samplers->lock);
     enable_from(samplers, 0, false);
-    sampler_enable(&samplers->tracking.sampler, false);
+    tracking_enable(&samplers->tracking, false);
     samplers->phase = PHASE_STOPPED;
     pthread_mutex_unlock(&samplers->lock);
 }

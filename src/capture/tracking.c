@@ -108,6 +108,7 @@ int tracking_open(struct tracking *tracking, const struct target *target, const 
 {
     struct sampler *sampler = &tracking->sampler;
     struct perf_event_attr *attr = &sampler->attr;
+    const int_list only_ours = {.items = &(int){getpid()}, .count = 1};
 
     sampler->name = "tasks";
     *attr = (struct perf_event_attr){
@@ -126,6 +127,12 @@ int tracking_open(struct tracking *tracking, const struct target *target, const 
     /* Always, since a script may add an event that defers. Until then no such record comes. */
     if (perf_event_support()->deferred_stacks)
         *attr_flags(attr) |= ATTR_DEFER_OUTPUT;
+    tracking->carrier = options->carrier ?: sampler;
+    if (options->carrier) {
+        tracking_describe(tracking, &options->carrier->attr);
+        *attr_flags(&options->carrier->attr) |= *attr_flags(attr) & ATTR_DEFER_OUTPUT;
+        threads = &only_ours; /* just to own the rings */
+    }
     /* All of them, whatever -C says: a task may map a library on one CPU and run it on another. */
     array_each (cpu, &target->online_cpus)
         array_push(&sampler->cpus, *cpu);
@@ -143,4 +150,10 @@ int tracking_open(struct tracking *tracking, const struct target *target, const 
             return fail_ring_size(size);
         close_rings(tracking);
     }
+}
+
+void tracking_enable(const struct tracking *tracking, bool enabled)
+{
+    if (tracking->carrier == &tracking->sampler)
+        sampler_enable(&tracking->sampler, enabled);
 }

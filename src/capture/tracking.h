@@ -1,6 +1,7 @@
 /*
  * The event that owns the rings and brings the task and mapping records. It is an event of its
- * own so that names stay right while sampling is paused, and when there is no other event.
+ * own so that names stay right while sampling is paused, and when there is no other event. Only
+ * when descriptors are short does another event carry those records instead.
  */
 #pragma once
 
@@ -9,10 +10,12 @@
 struct tracking {
     struct sampler sampler;
     ring_list rings;
+    const struct sampler *carrier; /* of the records: `sampler`, or the one in the options */
 };
 
 struct tracking_options {
-    size_t ring_size; /* zero for the largest that is both useful and allowed */
+    struct sampler *carrier; /* NULL, or one that is still to be opened, on every CPU */
+    size_t ring_size;        /* zero for the largest that is both useful and allowed */
     bool expect_floods;
     bool sparse_samples; /* most of the ring is room for stacks, which is never touched */
     bool switches;
@@ -21,6 +24,7 @@ struct tracking_options {
 
 int tracking_open(struct tracking *tracking, const struct target *target, const int_list *threads,
                   const struct tracking_options *options);
+void tracking_enable(const struct tracking *tracking, bool enabled);
 void tracking_close(struct tracking *tracking);
 
 /* What every event's attr starts from. Fails if perf events cannot be used. */
