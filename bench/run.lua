@@ -1,29 +1,15 @@
 -- Usage: luajit bench/run.lua [PATTERN], by way of `make bench`, as root.
 -- Each row runs hookperf and its peer in turn, checks that they agree, and prints medians.
 local rig = require "bench.rig"
+local sheet = require "bench.sheet"
 local shell = require "spec.support.shell"
 
 local hookperf, side, in_turn = rig.hookperf, rig.side, rig.in_turn
+local row, say, time, compare, growth =
+  sheet.row, sheet.say, sheet.time, sheet.compare, sheet.growth
 local EVENTS, GETPPID = 2e6, { "-e", "syscalls:sys_enter_getppid" }
 local PERF_RECORD = { "perf", "record", "-q", "-B", "-N", "--no-bpf-event" }
 local RECORD, REPLAY = { hookperf, "record", "-q" }, { hookperf, "replay", "-q" }
-
-local function time(seconds)
-  return seconds >= 0.1 and ("%.3g s"):format(seconds) or ("%.3g ms"):format(seconds * 1e3)
-end
-
-local function say(work, ours, peer, theirs, ratio)
-  local times = ratio and ("%.3gx"):format(ratio) or ""
-  print(("%-50s %10s  %-34s %10s %8s"):format(work, ours, peer or "", theirs or "", times))
-end
-
-local function compare(work, ours, peer, theirs)
-  say(work, time(ours), peer, time(theirs), theirs / ours)
-end
-
-local function growth(small, large)
-  say("  at ten times the size", time(large), "growth", nil, large / small)
-end
 
 local function record_with_perf(file, ...)
   rig.measure { PERF_RECORD, "-m", "4M", "-o", file, ... }
@@ -31,10 +17,6 @@ local function record_with_perf(file, ...)
 end
 
 local function count(number) return ("%d"):format(number) end
-
-local rows = {}
-
-local function row(name, run) rows[#rows + 1] = { name = name, run = run } end
 
 row("count", function()
   assert(record_with_perf("small", GETPPID, rig.getppid, count(EVENTS)) > 0.99 * EVENTS)
@@ -314,12 +296,14 @@ row("prompt", function()
   say("  the slowest of 100", time(answers[#answers]))
 end)
 
+require "bench.scaling"
+
 rig.clear()
 print(
   rig.sh("%s --version; perf --version; bpftrace --version; uname -r", shell.quote { hookperf })
 )
 say("Work", "hookperf", "Peer", "its time")
-for _, one in ipairs(rows) do
+for _, one in ipairs(sheet.rows) do
   if one.name:find(arg[1] or "") then
     rig.clear()
     one.run()
