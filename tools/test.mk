@@ -11,7 +11,8 @@ workload_flags := -O1 -g -fno-omit-frame-pointer -pthread -D_GNU_SOURCE -Wall -W
 	$(if $(WERROR),-Werror)
 
 unit_tests := $(patsubst spec/%.c,$(BUILD)/%,$(wildcard spec/unit/*.c))
-pure_objects = $(filter $(addprefix $(BUILD)/src/,base/% stream/% events/% elf/build_id.o),$(objects))
+pure_objects = $(filter $(addprefix $(BUILD)/src/,base/% stream/% events/% elf/build_id.o \
+	symbols/cache.o),$(objects))
 
 spec_environment = HOOKPERF_BUILD=$(BUILD) HOOKPERF_BINARY='$(abspath $(BUILD))/hookperf' \
 	HOOKPERF_SPEC_CACHE='$(abspath $(BUILD))/spec-cache'

@@ -142,6 +142,14 @@ struct debug_info *debug_info_new(const struct elf_file *file, const struct elf_
     return info;
 }
 
+size_t debug_info_size(const struct debug_info *info)
+{
+    if (!info)
+        return 0;
+    return dwarf_sections_size(&info->sections) + dwarf_sections_size(&info->shared_sections) +
+           dwarf_sections_size(&info->package.sections);
+}
+
 void debug_info_free(struct debug_info *info)
 {
     if (!info)

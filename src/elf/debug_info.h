@@ -13,6 +13,8 @@ struct debug_info;
 struct debug_info *debug_info_new(const struct elf_file *file, const struct elf_file *shared,
                                   struct debug_places places);
 void debug_info_free(struct debug_info *info);
+/* The bytes of the sections that it has read. `info` may be NULL. */
+size_t debug_info_size(const struct debug_info *info);
 
 /* Appends nothing for an address that no unit covers. The strings last as long as `info`. */
 void debug_info_find(struct debug_info *info, uint64_t address, source_frames *frames);

@@ -31,6 +31,15 @@ struct dwarf_sections dwarf_sections_read(const struct elf_file *file, enum dwar
     return sections;
 }
 
+size_t dwarf_sections_size(const struct dwarf_sections *sections)
+{
+    size_t size = 0;
+
+    for (int part = 0; part < DWARF_PARTS; part++)
+        size += sections->parts[part].size;
+    return size;
+}
+
 void dwarf_sections_free(struct dwarf_sections *sections)
 {
     for (int part = 0; part < DWARF_PARTS; part++)

@@ -31,6 +31,7 @@ struct dwarf_sections {
 /* Reads the parts from `first` to `last` that the file has. */
 struct dwarf_sections dwarf_sections_read(const struct elf_file *file, enum dwarf_part first,
                                           enum dwarf_part last, bool is_split);
+size_t dwarf_sections_size(const struct dwarf_sections *sections);
 void dwarf_sections_free(struct dwarf_sections *sections);
 
 /* A zeroed one is closed. */

@@ -154,6 +154,11 @@ struct go_table *go_table_new(const struct elf_file *file)
     return NULL;
 }
 
+size_t go_table_size(const struct go_table *table)
+{
+    return table ? table->section.size + table->other_section.size : 0;
+}
+
 void go_table_free(struct go_table *table)
 {
     if (!table)

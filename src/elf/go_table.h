@@ -15,6 +15,7 @@ bool go_built(const struct elf_file *file);
 /* NULL if the file has no such table. The file need not stay open. */
 struct go_table *go_table_new(const struct elf_file *file);
 void go_table_free(struct go_table *table);
+size_t go_table_size(const struct go_table *table); /* in bytes; zero for NULL */
 
 /* Adds each function, at the address that it was linked for. */
 void go_table_add_symbols(const struct go_table *table, struct symtab *symtab);

@@ -129,6 +129,11 @@ const char *symtab_mangled_name(const struct symtab *symtab, const struct symbol
     return symbol->was_mangled ? name + strlen(name) + 1 : name;
 }
 
+size_t symtab_size(const struct symtab *symtab)
+{
+    return symtab->symbols.count * sizeof(struct symbol) + symtab->names.size;
+}
+
 void symtab_free(struct symtab *symtab)
 {
     array_free(&symtab->symbols);

@@ -38,4 +38,5 @@ struct name symtab_find(struct symtab *symtab, uint64_t address);
 /* NULL if none covers the address. */
 const struct symbol *symtab_symbol(struct symtab *symtab, uint64_t address);
 const char *symtab_mangled_name(const struct symtab *symtab, const struct symbol *symbol);
+size_t symtab_size(const struct symtab *symtab); /* in bytes */
 void symtab_free(struct symtab *symtab);

@@ -12,6 +12,7 @@
 #include "elf/unwind_ranges.h"
 
 #define MOST_HELD_FILES 64
+#define TYPICAL_ENTRY_SIZE 256 /* of a place or a rule, with its slot */
 
 /* A part that is read from the file. If that is missing, another process may yet lead to it. */
 struct part {
@@ -93,6 +94,16 @@ static void let_go(struct held_file *held)
 {
     *held->count -= held->fd >= 0;
     close_indirect(&held->fd);
+}
+
+size_t binary_size(const void *object)
+{
+    const struct binary *binary = object;
+
+    return symtab_size(&binary->functions) + symtab_size(&binary->downloaded) +
+           dwarf_sections_size(&binary->debug_frame) + debug_info_size(binary->debug_info) +
+           go_table_size(binary->go_table) +
+           (binary->places.count + binary->rules.count) * TYPICAL_ENTRY_SIZE;
 }
 
 void binary_free(void *object)

@@ -11,6 +11,8 @@ struct binary;
 /* The binaries of a run share `held_files`, which counts the descriptors that they keep open. */
 struct binary *binary_new(size_t *held_files);
 void binary_free(void *binary);
+/* Roughly the bytes that it holds. */
+size_t binary_size(const void *binary);
 
 /* Offsets are in the file, which is what a mapping turns an address into. The kernel's are
  * addresses. */

@@ -1,14 +1,27 @@
-/* A table that forgets what is no longer asked for, so that passing processes do not add up. */
+/*
+ * A table that forgets what is no longer asked for, so that passing processes do not add up.
+ *
+ * It starts with a small allowance of bytes. Being given again what it has dropped shows that the
+ * work needs more, so the allowance then grows, up to a limit.
+ */
 #pragma once
 
 #include "base/table.h"
 
-/* Start with `generation` and `destroy` set, and the rest zero. */
+#define CACHE_LIMIT (1 << 30)
+/* Even a small value counts as this much, which bounds their number too. */
+#define CACHE_LEAST_WEIGHT (128 << 10)
+/* Even a huge one counts as no more, or it would push out all the others, and then go itself. */
+#define CACHE_MOST_WEIGHT (32 << 20)
+
+/* Start with the first three members set, and the rest zero. */
 struct cache {
-    size_t generation; /* a value that is not asked for during this many additions may go */
+    size_t allowance;
     void (*destroy)(void *value);
-    struct table recent, older;
-    size_t added;
+    size_t (*weigh)(const void *value); /* its bytes at present */
+    struct table entries;
+    struct table dropped; /* the weights that the latest keys to go had */
+    uint64_t clock;
 };
 
 void *cache_get(struct cache *cache, uint64_t key);

@@ -8,8 +8,8 @@
 #include "symbols/jit_map.h"
 #include "symbols/kernel.h"
 
-#define BINARIES_KEPT 512
-#define JIT_MAPS_KEPT 16
+#define BINARIES_ALLOWANCE (256 << 20)
+#define JIT_MAPS_ALLOWANCE (64 << 20)
 
 struct symbolizer {
     const struct symbol_sources *sources;
@@ -46,8 +46,10 @@ struct symbolizer *symbolizer_new(const struct symbol_sources *sources)
 
     symbolizer->sources = sources;
     symbolizer->store = store_new(sources->symfs, &sources->is_recording);
-    symbolizer->binaries = (struct cache){.generation = BINARIES_KEPT, .destroy = binary_free};
-    symbolizer->jit_maps = (struct cache){.generation = JIT_MAPS_KEPT, .destroy = jit_map_free};
+    symbolizer->binaries = (struct cache){
+        .allowance = BINARIES_ALLOWANCE, .destroy = binary_free, .weigh = binary_size};
+    symbolizer->jit_maps = (struct cache){
+        .allowance = JIT_MAPS_ALLOWANCE, .destroy = jit_map_free, .weigh = jit_map_size};
     return symbolizer;
 }
 
