@@ -64,6 +64,35 @@ describe("a stop", function()
     assert.is_false(box:exists "ran")
   end)
 
+  it("by a signal ends the command that a hook is waiting for, with all its children", function()
+    needs.tracepoints()
+    local script = "hp.on('sample', function() %s end); hp.on('record_end', function() %s end)"
+    local child = "'trap \"\" TERM; sleep 600 & echo $! >child; wait'"
+    local cases = {
+      execute = { "os.execute " .. child, status = 0 },
+      close = { "io.popen(" .. child .. "):close()", status = 0 },
+      read = { "io.popen(" .. child .. "):read()", status = 123 },
+      loop = { "repeat os.execute " .. child .. " until false", status = 123 },
+    }
+    cases.read[1] = cases.read[1]:gsub('trap "" TERM;', "")
+    local options = { "--hook-timeout", "10m", GETPPID, steps "getppid 1 sleep 600000" }
+    for name, case in pairs(cases) do
+      local code = script:format(case[1], "os.execute 'sleep 1.2; echo reported'")
+      case.process = spawn(name, "", "--lua", code, options)
+    end
+    for name, case in pairs(cases) do
+      case.child = shell.wait_until(function()
+        return (box:read(name .. "/child") or ""):match "(%d+)\n"
+      end, "the child")
+      case.process:signal "INT"
+    end
+    for name, case in pairs(cases) do
+      assert.equal("reported\n", expect.status(case.status, case.process:wait()).stdout)
+      assert.is_false(recipes.is_running(case.child), name)
+      assert.equal(1, box:perf_count(name .. "/perf.data"))
+    end
+  end)
+
   it("by a second signal ends the run and the command at once, and leaves no draft", function()
     needs.tracepoints()
     local script = [[

@@ -113,6 +113,13 @@ int file_replace(const char *path, const void *bytes, size_t size)
     return -1;
 }
 
+char *path_from_root(const char *path)
+{
+    AUTO_FREE char *here = *path == '/' ? NULL : getcwd(NULL, 0);
+
+    return here ? xformat("%s/%s", here, path) : xstrdup(path);
+}
+
 static int compare_names(const void *a, const void *b)
 {
     return strverscmp(*(char *const *)a, *(char *const *)b);

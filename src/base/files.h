@@ -27,5 +27,8 @@ bool file_is_open_as(const char *path, int fd);
 /* Whether access() grants `mode` to `name` in a list such as PATH, where "" stands for ".". */
 bool file_is_on_path(const char *name, const char *directories, int mode);
 
+/* The path made absolute, with its links left as they are. */
+char *path_from_root(const char *path);
+
 /* The names that do not start with a dot, sorted. Empty if the directory cannot be read. */
 string_list directory_list(const char *path_format, ...) PRINTF_LIKE(1);

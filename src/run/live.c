@@ -163,7 +163,7 @@ static enum pace poll_source(struct source *source)
 
     if (!live->wound_down && capture_end(live->capture) != CAPTURE_RUNNING)
         wind_down(live);
-    /* Lua may have been abandoned inside system(), which ignores SIGINT while it waits. */
+    /* Lua may have been abandoned inside a C module that had changed the handlers. */
     if (!live->scripting_ended && engine_has_ended(run->engine)) {
         live->scripting_ended = true;
         signals_reinstall();

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/arch.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "bpf/session.h"
@@ -27,8 +28,9 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
     run->tasks = tasks_new(&run->dsos);
     run->order = order_new(&run->events);
     run->stitch = stitch_new(&run->events, run->order);
+    run->symfs = options->symfs ? path_from_root(options->symfs) : NULL;
     run->symbol_sources = (struct symbol_sources){
-        .dsos = &run->dsos, .symfs = options->symfs, .arch = ARCH_NAME, .live = live};
+        .dsos = &run->dsos, .symfs = run->symfs, .arch = ARCH_NAME, .live = live};
     run->symbol_sources.is_recording = live;
     run->symbolizer = symbolizer_new(&run->symbol_sources);
     run->stacks = stacks_new(&run->events, run->tasks, run->symbolizer);
@@ -58,6 +60,7 @@ static void run_free(struct hp_run *run)
     event_set_free(&run->events);
     array_free(&run->results.index_list);
     array_free(&run->results.frame_list);
+    free(run->symfs);
     free(run);
 }
 
@@ -112,6 +115,13 @@ static void wake_to_serve(void *context)
     source->ops->wake(source, false);
 }
 
+static void wake_to_stop(void *context)
+{
+    if (stop_signal())
+        engine_hurry(((struct hp_run *)context)->engine);
+    pipeline_wake_to_stop(context);
+}
+
 static void abandon(void *context)
 {
     struct source *source = ((struct hp_run *)context)->source;
@@ -137,7 +147,7 @@ static int prepare(struct hp_run *run)
     if (run->stream.stopped)
         return 0;
     if (!source->ops->is_simulated)
-        signals_catch(pipeline_wake_to_stop, abandon, run);
+        signals_catch(wake_to_stop, abandon, run);
     /* A source that cannot be woken for a line serves the prompt when it has ended. */
     if (source->ops->wake && prompt_open(&run->prompt, options->listen, wake_to_serve, source))
         return -1;

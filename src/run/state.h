@@ -32,6 +32,7 @@ struct hp_run {
     uint64_t unreported_skips; /* samples that went past the hooks since `lost` last said so */
 
     /* For names.c. */
+    char *symfs; /* absolute, since names are looked up in the directory of whichever script asks */
     struct symbol_sources symbol_sources;
     struct symbolizer *symbolizer;
     struct stacks *stacks;

@@ -1,6 +1,7 @@
 /* What scripts ask of a run. names.c has the rest of surface.h. */
 #include "base/own_code.h"
 #include "run/pipeline.h"
+#include "script/directory.h"
 
 const struct hp_run_info *hp_run_info(struct hp_run *run)
 {
@@ -121,5 +122,10 @@ bool hp_keeps_window(struct hp_run *run)
 const char *hp_snapshot(struct hp_run *run, const char *path)
 {
     OWN_CODE;
-    return pipeline_snapshot(run, path);
+    /* The default name comes from the command line, and is not for the script's own directory. */
+    int directory = path ? -1 : directory_leave();
+    const char *written = pipeline_snapshot(run, path);
+
+    hp_directory_enter(directory);
+    return written;
 }

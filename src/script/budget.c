@@ -28,8 +28,12 @@ static struct {
     uint64_t heap;
     uint64_t next_heap_check;
     bool heap_check_due;
-    volatile double overrun_serial; /* of the call that is to be ended */
-    volatile int overrun;           /* enum hp_overrun */
+    volatile double overrun_serial;  /* of the call that is to be ended */
+    volatile int overrun;            /* enum hp_overrun */
+    volatile double ended_finalizer; /* the same two, for a finalizer */
+    volatile int finalizer_overrun;
+    double measured_finalizer;
+    uint64_t heap_before_finalizer;
 } budget;
 
 static void end_call(enum hp_overrun overrun)
@@ -48,6 +52,9 @@ static void check_heap(lua_State *state)
     budget.next_heap_check = UINT64_MAX;
     budget.shared->collecting = true;
     lua_gc(state, LUA_GCCOLLECT, 0);
+    /* What finalizers have let go of, or made, takes a second one. */
+    if (budget.heap > limit)
+        lua_gc(state, LUA_GCCOLLECT, 0);
     budget.shared->collecting = false;
     /* The margin keeps a heap just under the limit from being collected without pause. */
     budget.next_heap_check = MAX(limit, MIN(budget.heap, limit) + limit / 8);
@@ -62,8 +69,23 @@ static bool may_throw_in(const char *source)
            starts_with(source, "=[hookperf.repl");
 }
 
+static void throw_from(lua_State *state, lua_Debug *frame)
+{
+    if (lua_getinfo(state, "S", frame) && may_throw_in(frame->source)) {
+        /* Not a string, to which every coroutine on the way out would add its position. */
+        lua_pushnil(state);
+        lua_error(state);
+    }
+}
+
 static void enforce(lua_State *state, lua_Debug *frame)
 {
+    /* What is due to the call that a finalizer has interrupted waits until that call goes on. */
+    if (budget.shared->finalizer) {
+        if (budget.ended_finalizer == budget.shared->finalizer)
+            throw_from(state, frame);
+        return;
+    }
     if (budget.heap_check_due && is_in_hook(budget.shared))
         check_heap(state);
     if (budget.overrun_serial != budget.shared->serial) {
@@ -72,11 +94,7 @@ static void enforce(lua_State *state, lua_Debug *frame)
         return;
     }
     budget.shared->overrun = budget.overrun;
-    if (lua_getinfo(state, "S", frame) && may_throw_in(frame->source)) {
-        /* Not a string, to which every coroutine on the way out would add its position. */
-        lua_pushnil(state);
-        lua_error(state);
-    }
+    throw_from(state, frame);
 }
 
 /* Compiled code never calls a debug hook, but it does leave when the profiler's signal comes. */
@@ -86,12 +104,36 @@ static void arm_debug_hook(void)
     raise(SIGPROF);
 }
 
-void budget_time_is_up(void)
+void budget_end_call(enum hp_overrun overrun)
 {
     if (budget.state && is_in_hook(budget.shared)) {
-        end_call(budget.shared->cancelled ? HP_OVERRUN_INTERRUPT : HP_OVERRUN_TIME);
+        end_call(overrun);
         arm_debug_hook();
     }
+}
+
+bool budget_is_ending_call(void)
+{
+    if (!budget.state)
+        return false;
+    return budget.shared->finalizer ? budget.ended_finalizer == budget.shared->finalizer
+                                    : budget.overrun_serial == budget.shared->serial;
+}
+
+void budget_end_finalizer(enum hp_overrun overrun)
+{
+    if (budget.state && budget.shared->finalizer) {
+        budget.finalizer_overrun = overrun;
+        budget.ended_finalizer = budget.shared->finalizer;
+        arm_debug_hook();
+    }
+}
+
+int32_t hp_finalizer_overrun(void)
+{
+    OWN_CODE;
+    return budget.ended_finalizer == budget.shared->finalizer ? budget.finalizer_overrun
+                                                              : HP_OVERRUN_NONE;
 }
 
 static bool is_too_deep(size_t old_size, size_t size)
@@ -100,16 +142,30 @@ static bool is_too_deep(size_t old_size, size_t size)
            (uintptr_t)__builtin_frame_address(0) < budget.c_stack_floor;
 }
 
-static void *allocate_counted(void *arena, void *memory, size_t old_size, size_t size)
+/* Nothing is collected while a finalizer runs, so it is judged by all that it has allocated. */
+static void watch_finalizer(uint64_t heap, size_t old_size, size_t size)
 {
-    uint64_t heap = budget.heap - old_size + size;
+    if (budget.measured_finalizer != budget.shared->finalizer) {
+        budget.measured_finalizer = budget.shared->finalizer;
+        budget.heap_before_finalizer = budget.heap;
+    }
+    if (budget.ended_finalizer == budget.shared->finalizer)
+        return;
+    if (is_too_deep(old_size, size))
+        budget_end_finalizer(HP_OVERRUN_STACK);
+    else if (heap > budget.heap_before_finalizer + budget.shared->memory_limit)
+        budget_end_finalizer(HP_OVERRUN_MEMORY);
+}
 
-    if (size > old_size && is_too_deep(old_size, size) && is_in_hook(budget.shared) &&
+/* Returns whether the block may grow. */
+static bool watch_call(uint64_t heap, size_t old_size, size_t size)
+{
+    if (is_too_deep(old_size, size) && is_in_hook(budget.shared) &&
         budget.overrun_serial != budget.shared->serial) {
         end_call(HP_OVERRUN_STACK);
         arm_debug_hook();
     }
-    if (size > old_size && heap > budget.next_heap_check) {
+    if (heap > budget.next_heap_check) {
         bool refused = size >= SMALLEST_REFUSED && heap / 2 > budget.shared->memory_limit &&
                        is_in_hook(budget.shared);
 
@@ -121,9 +177,19 @@ static void *allocate_counted(void *arena, void *memory, size_t old_size, size_t
             budget.heap_check_due = !refused;
             arm_debug_hook();
         }
-        if (refused)
-            return NULL;
+        return !refused;
     }
+    return true;
+}
+
+static void *allocate_counted(void *arena, void *memory, size_t old_size, size_t size)
+{
+    uint64_t heap = budget.heap - old_size + size;
+
+    if (size > old_size && budget.shared->finalizer)
+        watch_finalizer(heap, old_size, size);
+    else if (size > old_size && !watch_call(heap, old_size, size))
+        return NULL;
     memory = budget.allocate(arena, memory, old_size, size);
     if (memory || size == 0)
         budget.heap = heap;

@@ -14,5 +14,8 @@ void budget_attach(lua_State *state, struct hp_shared *shared);
 /* Before lua_close(). */
 void budget_detach(void);
 
-/* The hook call under way has had its time. Safe in a signal handler. */
-void budget_time_is_up(void);
+/* The hook call, or the finalizer, that is under way has had its time. Safe in a signal handler. */
+void budget_end_call(enum hp_overrun overrun);
+void budget_end_finalizer(enum hp_overrun overrun);
+/* Whether whichever of them is running is being ended. */
+bool budget_is_ending_call(void);

@@ -33,6 +33,7 @@ struct hp_engine *engine_new(void *run, struct hp_stream *stream, uint64_t hook_
     engine->shared.time_limit = engine->hook_timeout = hook_timeout ?: DEFAULT_HOOK_TIMEOUT;
     engine->shared.memory_limit = hook_memory ?: DEFAULT_HOOK_MEMORY;
     engine->shared.next_timer = INFINITY;
+    engine->shared.hurried_serial = -1;
     return engine;
 }
 
@@ -49,6 +50,7 @@ static int call(struct hp_engine *engine, const char *entry, double number, cons
     int result = interpreter_call(engine->interpreter, entry, number, pointer);
 
     engine->shared.time_limit = engine->hook_timeout;
+    engine->shared.is_reporting = false;
     return result;
 }
 
@@ -120,6 +122,8 @@ static bool enter(struct hp_engine *engine, const char *entry, double number, co
 {
     int result = call(engine, entry, number, pointer);
 
+    if (result > 0 && engine->shared.has_unfired_faults && !engine->ended)
+        result = call(engine, "fire_faults", 0, NULL);
     if (result < 0)
         hp_end_scripting(engine, failure_message());
     return result != 0;
@@ -137,6 +141,13 @@ enum hp_line_verdict engine_evaluate(struct hp_engine *engine, struct hp_line *l
 void engine_cancel_line(struct hp_engine *engine, bool cancelled)
 {
     __atomic_store_n(&engine->shared.cancelled, cancelled, __ATOMIC_RELAXED);
+}
+
+void engine_hurry(struct hp_engine *engine)
+{
+    if (engine->shared.hurried_serial < 0)
+        engine->shared.hurried_serial =
+            is_in_hook(&engine->shared) ? engine->shared.serial : INFINITY;
 }
 
 int engine_listener(const struct hp_engine *engine)
@@ -170,7 +181,8 @@ bool engine_fire(struct hp_engine *engine, enum hp_point point, const void *argu
 {
     if (!engine_wants(engine, point))
         return true;
-    if (point == HP_POINT_RECORD_START || point == HP_POINT_REPORT || point == HP_POINT_RECORD_END)
+    engine->shared.is_reporting = point == HP_POINT_REPORT || point == HP_POINT_RECORD_END;
+    if (point == HP_POINT_RECORD_START || engine->shared.is_reporting)
         engine->shared.time_limit = MAX(engine->hook_timeout, HP_GENEROUS_SECONDS * SECOND);
     return enter(engine, "fire", point, argument);
 }

@@ -54,6 +54,9 @@ int engine_prepare_spec(struct hp_engine *engine);
 /* Lets it take its next step. False once the spec has gone, or Lua has. */
 bool engine_answer_spec(struct hp_engine *engine);
 
+/* A signal to stop has come, so the call under way has little time left. Safe in a handler. */
+void engine_hurry(struct hp_engine *engine);
+
 /* From now on no hook runs. The recording goes on. */
 void engine_end_scripting(struct hp_engine *engine);
 bool engine_has_ended(const struct hp_engine *engine);

@@ -9,6 +9,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "script/budget.h"
+#include "script/children.h"
+#include "script/directory.h"
 #include "script/last_resort.h"
 #include "script/stdio.h"
 #include "script/watchdog.h"
@@ -38,6 +40,9 @@ static int load_module(lua_State *state)
 
     if (luaL_loadbuffer(state, file->bytes, embedded_size(file), chunk_name))
         return lua_error(state);
+    /* The runtime's own globals, which scripts and their libraries do not see. */
+    lua_pushvalue(state, LUA_ENVIRONINDEX);
+    lua_setfenv(state, -2);
     lua_call(state, 0, 1);
     return 1;
 }
@@ -122,6 +127,7 @@ static int run_close(lua_State *state, void *unused)
 {
     (void)unused;
     budget_detach();
+    children_watch(NULL);
     lua_close(state);
     return 0;
 }
@@ -136,6 +142,7 @@ static int supervise(struct interpreter *interpreter, int (*run)(lua_State *stat
     if (cause) {
         watchdog_rest(interpreter->watchdog);
         interpreter->state = NULL;
+        directory_leave();
         return last_resort_recover(cause);
     }
     last_resort_aim(&landing);
@@ -149,7 +156,7 @@ static int supervise(struct interpreter *interpreter, int (*run)(lua_State *stat
 
 static int start(struct interpreter *interpreter)
 {
-    struct watchdog_alarms alarms = {budget_time_is_up, last_resort_abandon};
+    struct watchdog_alarms alarms = {budget_end_call, budget_end_finalizer, last_resort_abandon};
 
     stdio_install();
     interpreter->watchdog =
@@ -157,6 +164,8 @@ static int start(struct interpreter *interpreter)
     if (!interpreter->watchdog)
         return -1;
     last_resort_install(interpreter->shared);
+    children_watch(interpreter->shared);
+    directory_watch(interpreter->shared);
     interpreter->state = luaL_newstate();
     if (!interpreter->state)
         return fail("there is not enough memory to start Lua");
@@ -186,6 +195,8 @@ void interpreter_free(struct interpreter *interpreter)
         if (supervise(interpreter, run_close, NULL))
             log_failure();
     }
+    children_watch(NULL);
+    directory_watch(NULL);
     watchdog_free(interpreter->watchdog);
     free(interpreter);
 }

@@ -26,7 +26,8 @@ static void on_crash(int number, siginfo_t *info, void *context)
     bool sent_by_other = info->si_code <= 0 && info->si_pid != getpid();
 
     (void)context;
-    if (!sent_by_other && landing_place && !own_code_depth && is_in_hook(watched))
+    if (!sent_by_other && landing_place && !own_code_depth &&
+        (is_in_hook(watched) || watched->finalizer))
         siglongjmp(*landing_place, number);
     if (!sent_by_other)
         (void)!write(STDERR_FILENO, message, sizeof(message) - 1);
@@ -66,7 +67,10 @@ int last_resort_recover(int cause)
     if (cause != LAST_RESORT_STUCK)
         return fail("%s crashed with SIG%s; check what it does through ffi or a C module", hook,
                     sigabbrev_np(cause));
-    if (is_in_hook(watched))
+    if (is_in_hook(watched) && watched->hurried_serial == watched->serial)
+        return fail(
+            "%s is stuck in a call that cannot be interrupted, and the run was told to stop", hook);
+    if (is_in_hook(watched) || watched->finalizer)
         return fail("%s is stuck in a call that cannot be interrupted, such as a C function or a "
                     "pattern match; if it only needs more time, raise --hook-timeout",
                     hook);

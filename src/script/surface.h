@@ -11,6 +11,7 @@ enum hp_overrun {
     HP_OVERRUN_NONE,
     HP_OVERRUN_TIME,
     HP_OVERRUN_INTERRUPT, /* Ctrl-C at the prompt */
+    HP_OVERRUN_STOP,      /* it went on for too long after a signal to stop */
     HP_OVERRUN_STACK,
     HP_OVERRUN_MEMORY, /* of two in one call, the later in this list is reported */
 };
@@ -26,6 +27,14 @@ struct hp_shared {
     int32_t overrun; /* enum hp_overrun. C sets it in the call that is to blame; Lua clears it */
     bool cancelled;  /* another thread wants the present line at the prompt ended */
     bool collecting; /* a full collection that the budget asked for is under way */
+    double hurried_serial; /* of the call that a signal to stop found under way */
+    bool is_reporting;     /* such a signal does not end `report` or `record_end` */
+
+    /* A finalizer interrupts a call, or the runtime. While it runs, this is its own number. */
+    double finalizer;
+    bool has_unfired_faults; /* of finalizers */
+    bool is_dropping_file;   /* the collector is closing one */
+    bool has_moved;          /* some script has changed its working directory */
 
     double next_timer;             /* on the stream's clock */
     int32_t hooks[HP_POINT_COUNT]; /* how many are live */
@@ -73,6 +82,15 @@ void hp_end_scripting(struct hp_engine *engine, const char *cause);
 /* `text` is code if `is_inline`; else a shipped hook, or the path of a Lua file or a BPF object. */
 struct hp_script *hp_script_read(const char *text, bool is_inline);
 void hp_script_free(struct hp_script *script);
+
+/* The limit that the running finalizer has passed, if any. */
+int32_t hp_finalizer_overrun(void);
+/* Ends the commands of io.popen that the call with this serial has started. */
+void hp_end_children(double serial);
+
+/* The argument is what hp_directory_leave() returned after the script's last call, or else -1. */
+void hp_directory_enter(int32_t fd);
+int32_t hp_directory_leave(void);
 
 struct hp_output;
 

@@ -11,7 +11,8 @@
 #include "base/thread.h"
 
 #define ALARM_SIGNAL SIGVTALRM
-#define STUCK_AFTER (2 * SECOND) /* past the limit */
+#define STUCK_AFTER (2 * SECOND)    /* past the limit */
+#define LAST_CALL_TIME (2 * SECOND) /* for the call that a signal to stop finds under way */
 #define LONGEST_TICK (50 * MILLISECOND)
 
 struct watchdog {
@@ -24,7 +25,17 @@ struct watchdog {
     atomic_bool watching;
     _Atomic uint64_t entries;
     _Atomic uint64_t overdue_step;
+    _Atomic double overdue_finalizer; /* zero when it is the call itself that is overdue */
+    _Atomic enum hp_overrun overrun;
     atomic_bool stuck;
+};
+
+/* What has been charged. In ticks, not by the clock: the whole process may have stood still. */
+struct account {
+    uint64_t step;
+    uint64_t call, since_signal;
+    double finalizer_id;
+    uint64_t finalizer;
 };
 
 static struct watchdog *volatile the_watchdog;
@@ -35,43 +46,76 @@ static uint64_t current_step(const struct watchdog *watchdog)
     return (uint64_t)(*(const volatile double *)&watchdog->shared->serial) + watchdog->entries;
 }
 
+static void sound(const struct watchdog *watchdog)
+{
+    /* The call may have ended while the signal was on its way. */
+    if (!watchdog->watching || watchdog->overdue_step != current_step(watchdog) ||
+        (watchdog->overdue_finalizer && watchdog->overdue_finalizer != watchdog->shared->finalizer))
+        return;
+    if (watchdog->stuck)
+        watchdog->alarms.stuck();
+    else if (watchdog->overdue_finalizer)
+        watchdog->alarms.overdue_finalizer(watchdog->overrun);
+    else
+        watchdog->alarms.overdue(watchdog->overrun);
+}
+
 static void on_alarm(int number)
 {
-    const struct watchdog *watchdog = the_watchdog;
     int saved_errno = errno;
 
     (void)number;
-    /* The call may have ended while the signal was on its way. */
-    if (watchdog && watchdog->watching && watchdog->overdue_step == current_step(watchdog))
-        (watchdog->stuck ? watchdog->alarms.stuck : watchdog->alarms.overdue)();
+    if (the_watchdog)
+        sound(the_watchdog);
     errno = saved_errno;
+}
+
+static void raise_alarm(struct watchdog *watchdog, const struct account *account,
+                        enum hp_overrun overrun, uint64_t excess)
+{
+    watchdog->overdue_step = account->step;
+    watchdog->overdue_finalizer = account->finalizer ? account->finalizer_id : 0;
+    watchdog->overrun = overrun;
+    watchdog->stuck = excess >= STUCK_AFTER;
+    pthread_kill(watchdog->watched, ALARM_SIGNAL);
+}
+
+static void charge(struct watchdog *watchdog, struct account *account)
+{
+    const volatile struct hp_shared *shared = watchdog->shared;
+    uint64_t limit = shared->time_limit;
+    double finalizer = shared->finalizer;
+
+    /* A finalizer that is over within a tick is part of the call that it interrupted. */
+    account->finalizer =
+        finalizer && finalizer == account->finalizer_id ? account->finalizer + watchdog->tick : 0;
+    account->finalizer_id = finalizer;
+    if (!account->finalizer && shared->collecting)
+        return;
+    if (!account->finalizer)
+        account->call += watchdog->tick;
+    if (shared->hurried_serial == shared->serial && !shared->is_reporting)
+        account->since_signal += watchdog->tick;
+
+    uint64_t charged = account->finalizer ?: account->call;
+    if (charged >= limit || shared->cancelled)
+        raise_alarm(watchdog, account, shared->cancelled ? HP_OVERRUN_INTERRUPT : HP_OVERRUN_TIME,
+                    charged - MIN(charged, limit));
+    else if (account->since_signal >= LAST_CALL_TIME)
+        raise_alarm(watchdog, account, HP_OVERRUN_STOP, account->since_signal - LAST_CALL_TIME);
 }
 
 static void *run(void *argument)
 {
     struct watchdog *watchdog = argument;
     struct pollfd quit = {.fd = watchdog->quit_fd, .events = POLLIN};
-    uint64_t step = 0;
-    uint64_t charged = 0;
+    struct account account = {0};
 
     while (poll(&quit, 1, (int)(watchdog->tick / MILLISECOND)) <= 0) {
-        const volatile struct hp_shared *shared = watchdog->shared;
-        uint64_t limit = shared->time_limit;
-
-        if (!watchdog->watching || step != current_step(watchdog)) {
-            step = current_step(watchdog);
-            charged = 0;
-            continue;
-        }
-        if (own_code_depth || shared->collecting)
-            continue;
-        /* Ticks, not the clock: time in which the whole process stood still is not charged. */
-        charged += watchdog->tick;
-        if (charged >= limit || shared->cancelled) {
-            watchdog->overdue_step = step;
-            watchdog->stuck = charged >= limit + STUCK_AFTER;
-            pthread_kill(watchdog->watched, ALARM_SIGNAL);
-        }
+        if (!watchdog->watching || account.step != current_step(watchdog))
+            account = (struct account){.step = current_step(watchdog)};
+        else if (!own_code_depth)
+            charge(watchdog, &account);
     }
     return NULL;
 }

@@ -8,10 +8,11 @@
 
 struct watchdog;
 
-/* Both run in a signal handler on the thread that made the watchdog. One exists at a time. */
+/* These run in a signal handler on the thread that made the watchdog. One exists at a time. */
 struct watchdog_alarms {
-    void (*overdue)(void); /* again and again, while the call goes on */
-    void (*stuck)(void);   /* instead, once that has not helped for a while */
+    void (*overdue)(enum hp_overrun overrun); /* again and again, while the call goes on */
+    void (*overdue_finalizer)(enum hp_overrun overrun);
+    void (*stuck)(void); /* instead, once that has not helped for a while */
 };
 
 /* `shortest_limit` decides how often it looks. */

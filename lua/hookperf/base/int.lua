@@ -108,6 +108,25 @@ function int.tostring(value)
   return tostring(value)
 end
 
+--- Makes `..` give the digits of a 64-bit integer, which LuaJIT refuses to join to a string.
+function int.allow_concatenation()
+  local of_cdata = debug.getmetatable(LOW_BITS)
+  local refuse = of_cdata.__concat
+  local function text_of(value)
+    if int.is_wide(value) then
+      return int.tostring(value)
+    end
+    return (type(value) == "string" or type(value) == "number") and value
+  end
+  function of_cdata.__concat(left, right)
+    local first, second = text_of(left), text_of(right)
+    if first and second then
+      return first .. second
+    end
+    return refuse(left, right)
+  end
+end
+
 --- Reads a number as `tonumber` does, but keeps every digit of a 64-bit integer.
 ---@param text string
 ---@return number|hookperf.Int?

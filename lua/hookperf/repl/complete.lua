@@ -41,7 +41,9 @@ end
 ---@param value any
 ---@return table<any, any> names as keys
 local function members_of(value)
-  local names = value == hp and { state = true, bpf = true } or {}
+  -- Each script has a copy of `hp`.
+  local is_hp = type(value) == "table" and rawget(value, "on") == hp.on
+  local names = is_hp and { state = true, bpf = true } or {}
   for _, name in ipairs(inspect.members(value) or {}) do
     names[name] = true
   end

@@ -2,6 +2,7 @@
 --- Once a top level has run, its locals live on only as upvalues, so that is where they are found.
 local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
+local library = require "hookperf.runtime.library"
 local scripts = require "hookperf.runtime.scripts"
 
 ---@alias hookperf.Locals table<string, { fn: function, index: integer }>
@@ -93,7 +94,7 @@ end
 function scope.names(chosen)
   local script, locals = present(chosen)
   local names = { hp = true }
-  for _, source in ipairs { locals, script.globals, _G } do
+  for _, source in ipairs { locals, script.globals, library.common } do
     for name in next, source do
       names[name] = true
     end

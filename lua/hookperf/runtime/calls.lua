@@ -1,5 +1,6 @@
 --- The protected call that every hook goes through, and what follows when one fails.
 local hooks = require "hookperf.runtime.hooks"
+local library = require "hookperf.runtime.library"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 local traceback = require "hookperf.runtime.traceback"
@@ -32,7 +33,18 @@ function calls.print_to(client)
   end
 end
 
---- Calls a hook in a frame of its own. dispatch.lua has this inlined for samples.
+--- Once `shared.has_moved`, these two surround each call, so that it has its script's directory.
+---@param script hookperf.Script
+function calls.enter_directory(script)
+  C.hp_directory_enter(script.directory or -1)
+end
+
+---@param script hookperf.Script
+function calls.leave_directory(script)
+  script.directory = C.hp_directory_leave()
+end
+
+--- Calls a hook in a frame of its own. relay.lua has this inlined for samples.
 ---@param hook hookperf.Hook
 ---@param ... any
 ---@return boolean ok false also if it caught the error of an overrun and returned
@@ -40,9 +52,15 @@ end
 function calls.protect(hook, ...)
   scripts.running, shared.running, hook.calls = hook, hook.label, (hook.calls or 0) + 1
   calls.print_to(hook.client)
+  if shared.has_moved then
+    calls.enter_directory(hook.script)
+  end
   shared.serial = shared.serial + 1
   local ok, result = xpcall(hook.fn, calls.handler, ...)
   shared.serial = shared.serial + 1
+  if shared.has_moved then
+    calls.leave_directory(hook.script)
+  end
   calls.print_to(hook.client and 0)
   if ok and shared.overrun ~= C.HP_OVERRUN_NONE then
     return false, nil
@@ -83,12 +101,11 @@ local function collect()
 end
 
 --- What went wrong in a call that failed; nil if it only called `os.exit`.
----@param result any what `calls.protect` returned
+---@param result any what `xpcall` returned
+---@param overrun integer the limit that the call passed, if any
 ---@return hookperf.Thrown?
 ---@return "error"|"timeout"|"memory" kind
-function calls.diagnose(result)
-  local overrun = shared.overrun
-  shared.overrun = C.HP_OVERRUN_NONE
+function calls.explain(result, overrun)
   if rawequal(result, calls.EXIT) then
     if overrun == C.HP_OVERRUN_NONE then
       return nil, "error"
@@ -100,17 +117,35 @@ function calls.diagnose(result)
     local seconds = tonumber(shared.time_limit) / 1e9
     thrown.message = ("timeout: one call ran for more than %g s (--hook-timeout)"):format(seconds)
     return thrown, "timeout"
+  elseif overrun == C.HP_OVERRUN_STOP then
+    thrown.message = "timeout: the call was still running 2 s after the signal to stop"
+    return thrown, "timeout"
   elseif overrun == C.HP_OVERRUN_INTERRUPT then
     thrown.message = "interrupted"
   elseif overrun == C.HP_OVERRUN_STACK then
     thrown.message = "stack overflow"
-    collect() -- shrinks the stack, so that the next overflow has to grow it again
   elseif overrun == C.HP_OVERRUN_MEMORY then
     local mebibytes = tonumber(shared.memory_limit) / 2 ^ 20
     thrown.message = ("out of memory: the Lua heap passed %g MiB (--hook-memory)"):format(mebibytes)
     return thrown, "memory"
   end
   return thrown, "error"
+end
+
+--- The same for the hook call that has just failed, after which it clears up.
+---@param result any what `calls.protect` returned
+---@return hookperf.Thrown?
+---@return "error"|"timeout"|"memory" kind
+function calls.diagnose(result)
+  local overrun = shared.overrun
+  shared.overrun = C.HP_OVERRUN_NONE
+  if overrun ~= C.HP_OVERRUN_NONE then
+    C.hp_end_children(shared.serial - 1)
+  end
+  if overrun == C.HP_OVERRUN_STACK then
+    collect() -- shrinks the stack, so that the next overflow has to grow it again
+  end
+  return calls.explain(result, overrun)
 end
 
 --- Lets go of all that a script holds. If the heap is still nearly full, scripting ends.
@@ -121,6 +156,7 @@ local function unload(script)
   for name in next, script.globals do
     script.globals[name] = nil
   end
+  library.renew(script)
   scripts.release(script, nil)
   C.hp_log(true, ("%s is unloaded, with all its hooks"):format(script.path))
   -- Compiled code keeps alive what it refers to, and finalizers need a second collection.
@@ -133,6 +169,13 @@ local function unload(script)
     end
     C.hp_end_scripting(native.engine, "that freed too little memory; raise --hook-memory")
   end
+end
+
+--- Fires `fault`.
+---@param fault hookperf.Fault
+function calls.announce(fault)
+  scripts.observe("fault", library.copy_of(fault))
+  calls.fire(hooks.points.fault, library.copy_of, fault)
 end
 
 --- Disables a hook whose call has failed, and reports that.
@@ -153,12 +196,10 @@ function calls.fail(hook, result)
   if kind == "memory" then
     unload(hook.script)
   end
-  local function fault()
-    local point, path = hook.point.name, hook.script.path
-    return { point = point, name = hook.name, script = path, kind = kind, message = thrown.message }
-  end
-  scripts.observe("fault", fault())
-  calls.fire(hooks.points.fault, fault)
+  local point, path = hook.point.name, hook.script.path
+  calls.announce {
+    point = point, name = hook.name, script = path, kind = kind, message = thrown.message,
+  }
 end
 
 return calls

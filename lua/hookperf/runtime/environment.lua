@@ -1,7 +1,10 @@
 --- What a script finds around it: its own globals, its own modules, and `print` and `os.exit`.
 local calls = require "hookperf.runtime.calls"
+local default_files = require "hookperf.runtime.default_files"
+local finalizers = require "hookperf.runtime.finalizers"
 local hp = require "hookperf"
 local int = require "hookperf.base.int"
+local library = require "hookperf.runtime.library"
 local native = require "hookperf.runtime.native"
 
 local environment = {}
@@ -51,14 +54,31 @@ local function without_relative_entries(path)
   return table.concat(kept, ";")
 end
 
---- Changes the globals that all scripts and their libraries share.
+---@type table<"path"|"cpath", string>
+local first_paths = {}
+
+--- Changes the globals that all scripts and their libraries start from.
 function environment.install()
+  local common = library.common
+  library.install()
   rawset(_G, "print", print)
-  rawset(os, "exit", exit)
-  rawset(os, "execute", after_flush(os.execute))
-  rawset(io, "popen", after_flush(io.popen))
-  package.path = without_relative_entries(package.path)
-  package.cpath = without_relative_entries(package.cpath)
+  common.print, common.os.exit = print, exit
+  common.os.execute, common.io.popen = after_flush(os.execute), after_flush(io.popen)
+  default_files.install(common.io)
+  finalizers.install(common, library.common_modules.ffi)
+  int.allow_concatenation()
+  for _, name in ipairs { "path", "cpath" } do
+    package[name] = without_relative_entries(package[name])
+    first_paths[name] = package[name]
+  end
+end
+
+--- The search paths are shared, and an earlier script may have replaced them rather than added.
+local function restore_paths()
+  for name, first in pairs(first_paths) do
+    local present = type(package[name]) == "string" and package[name] or ""
+    package[name] = present:find(first, 1, true) and present or present .. ";" .. first
+  end
 end
 
 --- Compiles a script or one of its modules. LuaJIT skips a byte-order mark and a `#!` line.
@@ -95,16 +115,20 @@ local function read_module(directory, name)
   return shipped and native.string(native.C.hp_embedded_text(shipped)), shipped
 end
 
---- A `require` that looks beside the script first. Those modules are the script's own, so two
---- scripts can each have their `util`.
+--- A `require` that gives the script's copy of a standard module, and looks beside the script for
+--- others. Those modules are the script's own too, so two scripts can each have their `util`.
 ---@param script hookperf.Script
 ---@param globals table
 ---@return function
 local function require_for(script, globals)
-  local loaded = {}
+  local loaded = { _G = globals }
   return function(name)
     if loaded[name] ~= nil then
       return loaded[name]
+    elseif library.module(script, name) then
+      return library.module(script, name)
+    elseif script.origin.is_inline then
+      return (require(name))
     elseif type(name) ~= "string" or package.loaded[name] or package.preload[name] then
       return (require(name))
     end
@@ -119,20 +143,33 @@ local function require_for(script, globals)
   end
 end
 
+--- Gives the code that a script loads the script's globals, unless it asks for others.
+---@param globals table
+local function add_loaders(globals)
+  function globals.load(source, name, mode, own)
+    return load(source, name, mode, own or globals)
+  end
+  globals.loadstring = globals.load
+
+  function globals.loadfile(path, mode, own)
+    return loadfile(path, mode, own or globals)
+  end
+
+  function globals.dofile(path)
+    local chunk, problem = loadfile(path, nil, globals)
+    return (chunk or error(problem, 0))()
+  end
+end
+
 ---@param script hookperf.Script
 ---@return table globals
 function environment.new(script)
-  local globals = setmetatable({}, { __index = _G })
-  -- Copied too, since a script that forbids stray globals gives `_G` a metatable of its own.
-  for name, value in pairs(_G) do
-    globals[name] = value
-  end
-  globals._G = globals
+  local globals = library.renew(script)
+  restore_paths()
+  add_loaders(globals)
+  globals.require = require_for(script, globals)
   if script.origin.is_inline or script.origin.object then
-    globals.hp = hp
-  end
-  if not script.origin.is_inline then
-    globals.require = require_for(script, globals)
+    globals.hp = library.module(script, "hookperf")
   end
   return globals
 end

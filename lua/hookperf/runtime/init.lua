@@ -5,6 +5,7 @@ local calls = require "hookperf.runtime.calls"
 local dispatch = require "hookperf.runtime.dispatch"
 local environment = require "hookperf.runtime.environment"
 local ffi = require "ffi"
+local finalizers = require "hookperf.runtime.finalizers"
 local hooks = require "hookperf.runtime.hooks"
 local loader = require "hookperf.runtime.loader"
 local native = require "hookperf.runtime.native"
@@ -67,6 +68,7 @@ function runtime.prepare_spec()
 end
 
 runtime.print_options = options.print
+runtime.fire_faults = finalizers.fire_faults
 runtime.advance = timers.advance
 runtime.dispatch = dispatch.deliver
 runtime.skip = dispatch.skip

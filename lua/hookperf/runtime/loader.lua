@@ -4,6 +4,7 @@ local calls = require "hookperf.runtime.calls"
 local environment = require "hookperf.runtime.environment"
 local ffi = require "ffi"
 local hooks = require "hookperf.runtime.hooks"
+local library = require "hookperf.runtime.library"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 local traceback = require "hookperf.runtime.traceback"
@@ -51,6 +52,7 @@ function loader.run(script)
     client = origin.client,
   }
   script.is_loading = false
+  library.note_replacements(script)
   local thrown = not ok and calls.diagnose(result)
   if not thrown then
     return nil

@@ -65,6 +65,9 @@ local function make_leg(with, leg, following, ring)
     if client then
       print_to(client)
     end
+    if shared.has_moved then
+      with.calls.enter_directory(hook.script)
+    end
     local serial = shared.serial + 1
     hook.calls = hook.calls + 1
     state.running, shared.running, shared.serial = hook, label, serial
@@ -73,6 +76,9 @@ local function make_leg(with, leg, following, ring)
 
   local function end_call(ok, result)
     shared.serial = shared.serial + 1
+    if shared.has_moved then
+      with.calls.leave_directory(hook.script)
+    end
     if client then
       print_to(0)
     end

@@ -16,6 +16,10 @@ local int = require "hookperf.base.int"
 ---@field dir string
 ---@field origin hookperf.Origin
 ---@field globals table
+---@field library hookperf.Library
+---@field directory integer? a descriptor of its working directory, once it has changed that
+---@field input file*? as `io.input` has set it
+---@field output file*? likewise
 ---@field state table
 ---@field events table<integer, true>? the indexes that it sees; nil for all
 ---@field options hookperf.Option[]
