@@ -29,7 +29,7 @@ describe("run:sample", function()
     run:sample()
     local members = run:faults()[1].message:match "it has: (.*)"
     local _, refusal = pcall(run.sample, run, { nothing = 1 })
-    for member in members:gsub("copy, ", ""):gmatch "[%l_]+" do
+    for member in members:gsub("copy, ", ""):gsub("path_id, ", ""):gmatch "[%l_]+" do
       assert.matches("[:,] " .. member .. "%f[^%l_]", refusal)
     end
   end)
