@@ -37,6 +37,7 @@ local function encode_object(object)
 end
 
 --- A table with an item at 1 is an array. Integers are written in full, however wide.
+--- JSON has no NaN or infinity, so those are null.
 ---@param value any
 ---@return string
 function json.encode(value)
@@ -44,9 +45,11 @@ function json.encode(value)
   if kind == "string" then
     return json.string(value)
   elseif kind == "number" then
-    return (value % 1 == 0 and "%d" or "%.17g"):format(value)
+    local is_small_integer = value % 1 == 0 and math.abs(value) < 2 ^ 63
+    return value - value ~= 0 and "null" or (is_small_integer and "%d" or "%.17g"):format(value)
   elseif kind == "cdata" then
-    return report.escape(value)
+    local digits = report.escape(value)
+    return digits:find "^%-?%d+$" and digits or json.encode(tonumber(value) or digits)
   elseif kind == "nil" or kind == "boolean" then
     return kind == "nil" and "null" or tostring(value)
   elseif type(value[1]) == "nil" then

@@ -1,3 +1,4 @@
+local build = require "spec.replay.build"
 local expect = require "spec.support.expect"
 local lfs = require "lfs"
 local needs = require "spec.support.needs"
@@ -46,6 +47,16 @@ describe("the shelf", function()
     needs.perf_events()
     box:write("mine.lua", shell.read "hooks/folded.lua")
     expect.contains(expect.status(0, box:record("-s", "mine.lua", SPIN)).stdout, "step_spin;burn ")
+  end)
+
+  it("writes JSON for numbers that JSON lacks", function()
+    box:write("perf.data", build.file {})
+    box:write("a.lua", [[
+      local float = require("ffi").typeof "double"
+      print(require("shelf.json").encode { 0 / 0, 1 / 0, -1 / 0, float(1 / 0), 2 ^ 70, -1ULL, 0.5 })
+    ]])
+    local wanted = "[null,null,null,null,1.1805916207174113e+21,18446744073709551615,0.5]\n"
+    expect.output(wanted, box:hookperf("replay", "-s", "a.lua"))
   end)
 
   it("takes no module from the working directory", function()
