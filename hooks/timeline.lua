@@ -55,18 +55,31 @@ local function thread_of(who, comm)
   return thread
 end
 
+--- The format counts microseconds in floating point, which holds only multiples of 125 ns exactly.
+--- Perfetto may take any other time for a nanosecond earlier, and drops a slice that then overlaps
+--- the one before, so such a slice ends a nanosecond short.
+---@param from number
+---@param to number
+---@return number microseconds
+local function length_of(from, to)
+  local is_exact = from % 125 == 0 and to % 125 == 0
+  return math.max(to - from - (is_exact and 0 or 1), 0) / 1e3
+end
+
 --- Ends the thread's slice, and starts the next.
 ---@param thread timeline.Thread
 ---@param state string
 ---@param time number
 ---@param cpu integer?
 local function enter(thread, state, time, cpu)
+  time = math.max(time, thread.since or time) -- a record can come late
   if thread.state == ENDED then
     return
   elseif thread.state and has_switches then
     local slice = '"ph":"X","cat":"state","name":"%s","ts":%.3f,"dur":%.3f%s'
     local args = thread.cpu and (',"args":{"cpu":%d}'):format(thread.cpu) or ""
-    emit(thread, slice:format(thread.state, thread.since / 1e3, (time - thread.since) / 1e3, args))
+    local length = length_of(thread.since, time)
+    emit(thread, slice:format(thread.state, thread.since / 1e3, length, args))
   end
   thread.state, thread.since, thread.cpu = state, time, cpu
 end
@@ -121,7 +134,7 @@ end)
 
 hp.on("record_end", function(rec)
   for _, thread in pairs(threads) do
-    enter(thread, ENDED, math.max(rec.duration, thread.since or 0))
+    enter(thread, ENDED, rec.duration)
   end
   if not has_switches then
     output.say "the file has no context switches to make slices of; record with --switch-events"

@@ -54,4 +54,19 @@ describe("timeline", function()
   it("is well formed when empty", function()
     assert.same({}, events_of(support.start("timeline", { output = "-" }), "X"))
   end)
+
+  it("has no slices that overlap once their times are cut to nanoseconds", function()
+    local run, time = support.start("timeline", { output = "-" }), 0
+    for i = 1, 600 do
+      time = time + i ^ 3 % 1009 + (i % 50 == 0 and 7 ^ 13 or 0)
+      run:fire("switch", { time = time, out = i % 2 == 0 })
+    end
+    local slices = events_of(run, "X")
+    assert.equal(600, #slices)
+    for i = 2, #slices do
+      local before, start = slices[i - 1], math.floor(slices[i].ts * 1000)
+      local gap = start - math.floor(before.ts * 1000) - math.floor(before.dur * 1000)
+      assert.is_true(gap >= 0 and gap <= 3 and before.ts + before.dur <= slices[i].ts + 1e-9)
+    end
+  end)
 end)
