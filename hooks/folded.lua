@@ -1,10 +1,10 @@
--- Folded stacks, for flamegraph.pl, speedscope and diffs
+-- Folded stacks, for flamegraph.pl, speedscope and the tool diff
 --
 --   hookperf record -s folded -- COMMAND > stacks.txt
 --   hookperf replay -s folded -i perf.data
 --
 -- Each line is `thread;main;callee WEIGHT`. The weight is the sum of the samples' periods, which
--- for cpu-clock is nanoseconds.
+-- for cpu-clock is nanoseconds. With wall, a wait ends in [waiting] or [preempted].
 local hp = require "hookperf"
 local output = require "shelf.output"
 local profile = require "shelf.profile"
@@ -16,17 +16,10 @@ local marks_kernel = hp.option("mark_kernel", false, "end the name of a kernel f
 local file = assert(output.file(path))
 local profiles = profile.collect()
 
-hp.on("record_end", function()
-  local names, chosen = {}, not event and profiles[1]
-  for i, one in ipairs(profiles) do
-    names[i], chosen = one.name, one.name == event and one or chosen
-  end
+profile.on_report(function()
+  local chosen = profile.choose(profiles, event)
   if chosen then
     profile.fold(chosen.entries, marks_kernel and "_[k]" or "", file)
     file:commit()
   end
-  if #names > (chosen and 1 or 0) and not (chosen and event) then
-    local text = "folded %s; choose with --set event=NAME among: %s"
-    output.say(text, chosen and chosen.name or "nothing", table.concat(names, ", "))
-  end
-end)
+end, file)

@@ -67,10 +67,13 @@ end
 
 --- Commits, and tells the user what to do with the file.
 ---@param advice string
+---@return boolean
 function File:deliver(advice)
-  if self:commit() and self.path ~= "-" then
+  local done = self:commit()
+  if done and self.path ~= "-" then
     output.say("wrote %s; %s", self.path, advice)
   end
+  return done
 end
 
 return output

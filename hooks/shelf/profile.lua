@@ -1,42 +1,35 @@
---- Samples added up by event, thread name and stack. Names are looked up only at the end.
+--- What the tools that work on stacks share: their options, their events, and their samples.
+local folding = require "shelf.folding"
+local functions = require "shelf.functions"
 local hp = require "hookperf"
-local memo = require "shelf.memo"
 local output = require "shelf.output"
 local report = require "hookperf.report"
-
----@class shelf.Entry
----@field comm string
----@field stack integer|hookperf.Frame[] a `stack_id`, or frames with the leaf first
----@field weight number
----@field samples number
-
----@class shelf.Profile
----@field name string
----@field is_time boolean whether the weights are nanoseconds
----@field entries shelf.Entry[]
+local stacks = require "shelf.stacks"
+local tally = require "shelf.tally"
+local wall = require "shelf.wall"
+local weights = require "shelf.weights"
 
 local profile = {}
 
 profile.NO_SAMPLES = "there are no samples; record for longer, or choose a busier event with -e"
+profile.name_of = functions.name_of
 
-local bracketed = memo.recent(function(path)
-  local file = path:match "[^/]*$"
-  return file:find "^%[" and file or ("[%s]"):format(file)
-end)
-
----@param frame { symbol: string?, dso: string? }
----@return string name the function, or failing that its file in brackets
-function profile.name_of(frame)
-  return frame.symbol or bracketed(frame.dso or "unknown")
-end
-
-local reused = {}
+local has_inlined, reused = true, {}
 
 ---@param entry shelf.Entry
 ---@return hookperf.Frame[] frames leaf first, and good until the next call
 function profile.frames_of(entry)
   local stack = entry.stack
-  return type(stack) == "table" and stack or hp.stack(stack --[[@as integer]], reused) or {}
+  local frames = type(stack) == "table" and stack
+    or hp.stack(stack --[[@as integer]], reused, stacks.WITH_SOURCE) or {}
+  if has_inlined then
+    return frames
+  end
+  local called = {}
+  for _, frame in ipairs(frames) do
+    called[#called + 1] = not frame.inlined and frame or nil
+  end
+  return called
 end
 
 ---@param s hookperf.Sample
@@ -50,69 +43,12 @@ function profile.fields_of(s)
   return fields
 end
 
-local function new_table()
-  return {}
-end
-
----@param s hookperf.Sample
----@return hookperf.Frame[]
-local function leaf_only(s)
-  return { { addr = s.ip or 0, symbol = s.symbol, dso = s.dso, kernel = s.kernel } }
-end
-
----@param s hookperf.Sample
----@return shelf.Profile
-local function new_profile(s)
-  local is_clock = s.event:find "^cpu%-clock" or s.event:find "^task%-clock"
-  return { name = s.event, is_time = is_clock ~= nil and s.period ~= nil, entries = {} }
-end
-
---- Asks for stacks on whatever the user samples, and adds them up.
----@return shelf.Profile[] profiles one for each event with samples; complete by `record_end`
-function profile.collect()
-  local profiles, by_event, has_stacks = {}, {}, false
-  -- Stands in for the id of a sample without a stack. Two files can use one address.
-  local places = memo.table(function() return memo.table(new_table) end)
-
-  hp.event("default", { call_graph = "fp" })
-
-  hp.on("sample", function(s)
-    local event, comm, id = by_event[s.event], s.comm or "[unknown]", s.stack_id
-    if not event then
-      event = { profile = new_profile(s), threads = memo.table(new_table), sums = {} }
-      by_event[s.event], profiles[#profiles + 1] = event, event.profile
-    end
-    local indexes, key = event.threads[comm], id or places[s.symbol or s.dso or ""][s.ip or 0]
-    -- Weights and counts lie in pairs in one list: a table for each would miss the cache.
-    local index, sums = indexes[key], event.sums
-    if not index then
-      local entries = event.profile.entries
-      index, has_stacks = #entries + 1, has_stacks or id ~= nil
-      entries[index] = { comm = comm, stack = id or leaf_only(s), weight = 0, samples = 0 }
-      indexes[key], sums[2 * index - 1], sums[2 * index] = index, 0, 0
-    end
-    sums[2 * index - 1] = sums[2 * index - 1] + (tonumber(s.period) or 1)
-    sums[2 * index] = sums[2 * index] + 1
-  end)
-
-  hp.on("record_end", function(rec)
-    for _, event in pairs(by_event) do
-      for i, entry in ipairs(event.profile.entries) do
-        entry.weight, entry.samples = event.sums[2 * i - 1], event.sums[2 * i]
-      end
-    end
-    local ranks = {}
-    for i, name in ipairs(rec.events) do
-      ranks[name] = ranks[name] or i
-    end
-    table.sort(profiles, function(a, b) return ranks[a.name] < ranks[b.name] end)
-    if #profiles == 0 then
-      output.say(profile.NO_SAMPLES)
-    elseif not has_stacks then
-      output.say "the samples have no stacks, so callers are missing; record with -g"
-    end
-  end)
-  return profiles
+---@param measure shelf.Measure
+---@param weight number
+---@return string
+function profile.amount(measure, weight)
+  return measure.is_time and report.duration(weight) or measure.is_bytes and report.bytes(weight)
+    or ("%.0f"):format(weight)
 end
 
 --- Writes one line for each distinct stack, in order: `thread;main;work 1250000`.
@@ -120,26 +56,151 @@ end
 ---@param kernel_suffix string
 ---@param file { write: function }
 function profile.fold(entries, kernel_suffix, file)
-  local safe = memo.table(function(name)
-    return (report.escape(name):gsub(";", ":"):gsub("^[ #]", "_"):gsub("^$", "_"))
-  end)
-  local marked = memo.table(function(name) return safe[name] .. kernel_suffix end)
-  local weights, lines, names = {}, {}, {}
-  for _, entry in ipairs(entries) do
-    local frames = profile.frames_of(entry)
-    names[1] = safe[entry.comm]
-    for i = 1, #frames do
-      local frame = frames[#frames + 1 - i]
-      names[i + 1] = (frame.kernel and marked or safe)[profile.name_of(frame)]
+  folding.write(entries, profile.frames_of, kernel_suffix, file)
+end
+
+--- The profile of one event, for a format that has room for no more. Says which it left out.
+---@param profiles shelf.Profile[]
+---@param event string? by default the first
+---@return shelf.Profile?
+function profile.choose(profiles, event)
+  local names, chosen = {}, not event and profiles[1] or nil
+  for i, one in ipairs(profiles) do
+    names[i], chosen = one.name, one.name == event and one or chosen
+  end
+  if #names > (chosen and 1 or 0) and not (chosen and event) then
+    local text = "used %s; choose with --set event=NAME among: %s"
+    output.say(text, chosen and chosen.name or "no event", table.concat(names, ", "))
+  end
+  return chosen
+end
+
+--- Calls `write` at the end of the run, and on each SIGUSR1 before that.
+---@param write fun(is_final: boolean)
+---@param file shelf.File? of a kind that stdout has room for only once
+function profile.on_report(write, file)
+  hp.on("report", function()
+    if file and file.path == "-" then
+      output.say "stdout gets the profile only at the end; name a file with --set output=PATH"
+    else
+      write(false)
     end
-    local line = table.concat(names, ";", 1, #frames + 1)
-    lines[#lines + 1] = not weights[line] and line or nil
-    weights[line] = (weights[line] or 0) + entry.weight
+  end)
+  hp.on("record_end", function()
+    if file then
+      file:discard() -- what a report left that ran out of time
+    end
+    write(true)
+  end)
+end
+
+---@param field string?
+---@return fun(s: hookperf.Sample): shelf.Measure measure_of
+local function measures(field)
+  local by_event, ranks, last_rank = {}, {}, 0
+  hp.on("record_start", function(rec)
+    for i, name in ipairs(rec.events) do
+      ranks[name], last_rank = ranks[name] or i, i
+    end
+  end)
+  return function(s)
+    local event = s.event
+    if not by_event[event] then
+      local is_clock = event:find "^cpu%-clock" or event:find "^task%-clock"
+      last_rank = last_rank + 1
+      by_event[event] = {
+        name = event,
+        rank = ranks[event] or last_rank,
+        field = field,
+        is_time = is_clock ~= nil and s.period ~= nil and not field,
+        is_bytes = field and (field:find "size" or field:find "bytes") ~= nil,
+      }
+    end
+    return by_event[event]
   end
-  table.sort(lines)
-  for _, line in ipairs(lines) do
-    file:write(line, (" %.0f\n"):format(weights[line]))
+end
+
+---@param stack_of fun(s: hookperf.Sample): shelf.Stack
+---@param add shelf.Add
+---@return fun() settle
+local function watch_wall(stack_of, add)
+  local WALL = { name = "wall", is_time = true, is_wall = true, rank = 0 }
+  local settle, time_of = wall.watch(stack_of, function(thread, nanoseconds, is_new)
+    add(WALL, thread, thread.stack, nanoseconds, is_new and 1 or 0, thread.wait)
+  end)
+
+  local clock -- the one event whose samples say where threads run
+  hp.on("record_start", function(rec)
+    for _, event in ipairs(rec.events) do
+      clock = clock or not wall.is_switch(event) and event ~= "*" and event
+    end
+  end)
+  hp.on("sample", function(s)
+    if s.event == clock then
+      add(WALL, s, stack_of(s), time_of(s), 1)
+    end
+  end)
+  hp.on("report", settle)
+  return settle
+end
+
+---@class shelf.Collecting
+---@field identify (fun(who: shelf.Who): integer?)? as for `tally.new`
+---@field is_endless boolean? samples at 99 Hz, and keeps nothing of what has been cleared
+---@field is_flat boolean? whether the tool has an answer without stacks too
+---@field also shelf.Add? is given all that the profiles are
+
+--- Declares the shared options, asks for stacks on whatever the user samples, and adds them up.
+---@param opts shelf.Collecting?
+---@return shelf.Profile[] profiles one for each event with samples; up to date in `on_report`
+---@return fun() settle brings them up to date at any other time
+---@return fun() clear empties them
+function profile.collect(opts)
+  opts = opts or {}
+  local is_wall = hp.option("wall", false, "count the time that threads wait as well")
+  local field = hp.option("weigh_by", nil, "size stacks by this field of the event, such as size")
+  has_inlined = hp.option("inline", true, "show inlined functions")
+  if is_wall and field then
+    error("wall and weigh_by each say what a stack weighs; choose one", 0)
   end
+
+  local whole, also, has_stacks = tally.new(opts.identify), opts.also, false
+  local add = not also and whole.add or function(...)
+    whole.add(...)
+    also(...)
+  end
+  local kept_stack = opts.is_endless and stacks.copied or stacks.numbered
+  local function stack_of(s)
+    local stack = kept_stack(s)
+    has_stacks = has_stacks or stack ~= nil
+    return stack or stacks.leaf_of(s)
+  end
+
+  hp.event("default", { call_graph = "auto", freq = opts.is_endless and 99 or 999 })
+
+  local settle = is_wall and watch_wall(stack_of, add)
+  if not is_wall then
+    local measure_of = measures(field)
+    local weight_of = field and weights.by_field(field) or weights.period_of
+    hp.on("sample", function(s)
+      local weight = weight_of(s)
+      if weight then
+        add(measure_of(s), s, stack_of(s), weight, 1)
+      end
+    end)
+  end
+
+  hp.on("record_end", function(rec)
+    if #whole.profiles == 0 and not (field and rec.samples > 0) then
+      output.say(profile.NO_SAMPLES)
+    elseif #whole.profiles > 0 and not has_stacks and not opts.is_flat and not is_wall then
+      output.say "the samples have no stacks, so callers are missing; record with -g"
+    elseif rec.live and rec.lost > rec.samples / 100 and not hp.call_graph then
+      output.say "copies of the stack fill the rings; for a frequent event, add -m 64M or -g"
+    end
+  end)
+
+  return whole.profiles, settle or function() end, whole.clear
 end
 
 return profile

@@ -38,4 +38,25 @@ describe("folded", function()
     assert.equal("[unknown];[unknown] 1\na;f 1\n", stacks)
     assert.matches("record with -g", remarks, 1, true)
   end)
+
+  it("sorts its lines as text", function()
+    local samples = {}
+    for i, stack in ipairs { { "g", "f" }, { "f1" }, { "f" }, { "f~" }, { "e" } } do
+      samples[i] = { comm = "a", stack = stack }
+    end
+    assert.equal("a;e 1\na;f 1\na;f1 1\na;f;g 1\na;f~ 1\n", (support.feed("folded", {}, samples)))
+  end)
+
+  it("weighs by a field, and counts the samples that cannot be weighed", function()
+    local function malloc(caller, size)
+      return { event = "uprobe:malloc", comm = "a", stack = { caller }, fields = { size = size } }
+    end
+    local stacks, remarks = support.feed("folded", { weigh_by = "size" }, {
+      malloc("f", 100), malloc("f", 28), malloc("g", 2 ^ 40), malloc("h", -1), malloc("h", -1ULL),
+      { event = "other", stack = { "f" }, fields = { fd = 1, count = 2 } },
+    })
+    assert.equal("a;f 128\na;g 1099511627776\n", stacks)
+    assert.matches("2 samples are left out: their size is negative", remarks)
+    assert.matches("other has no field size; choose among: count, fd", remarks)
+  end)
 end)
