@@ -1,23 +1,41 @@
--- A flame graph, as one HTML file with zoom and search
+-- A flame graph, as one HTML file with zoom, search and a table of functions
 --
 --   hookperf record -s flamegraph -- COMMAND
+--   hookperf record -s flamegraph --set wall=true -p PID --duration 10s
 --   hookperf replay -s flamegraph -i perf.data
 --
--- It takes the events and the rate that you choose with -e and -F. Stacks follow frame pointers;
--- for code that was built without them, add --call-graph dwarf.
+-- It takes the events and the rate that you choose with -e and -F. SIGUSR1 draws what has been
+-- recorded so far.
 local flame = require "shelf.flame"
 local hp = require "hookperf"
 local output = require "shelf.output"
 local profile = require "shelf.profile"
+local setting = require "shelf.setting"
 
 local path = hp.option("output", "flamegraph.html", "the file to write; - is stdout")
 local title = hp.option("title", "Flame graph", "the heading of the page")
+local most = assert(setting.positive("most_stacks", flame.MOST_STACKS, "merge rarer ones"))
+
+-- Threads past these go by their name alone, so that a run which keeps starting them stays small.
+local MOST_THREADS = 256
+local threads, thread_count = {}, 0
+
+---@param who shelf.Who
+---@return integer?
+local function identify(who)
+  local tid = who.tid or 0
+  if not threads[tid] and tid ~= 0 and thread_count < MOST_THREADS then
+    threads[tid], thread_count = tid, thread_count + 1
+  end
+  return threads[tid]
+end
 
 local file = assert(output.file(path))
-local profiles = profile.collect()
+local profiles = profile.collect { identify = identify }
 
-hp.on("record_end", function()
-  if #profiles > 0 then
-    flame.write(file, { title = title, counted = "sample" }, profiles)
+profile.on_report(function()
+  local about = { title = title, counted = "sample" }
+  if #profiles > 0 and not flame.write(file, about, profiles, most) then
+    output.say("the rarest stacks are merged; to draw them, raise --set most_stacks=%d", most)
   end
-end)
+end, file)

@@ -11,7 +11,7 @@ shell_scripts = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(project_dirs) --exclu
 tidy_stamps := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h %.bpf.c,$(c_files)))
 tidy_inputs := $(filter %.h,$(c_files)) .clang-tidy
 
-linters := lint-includes lint-types lint-format lint-lua lint-shell lint-tidy
+linters := lint-includes lint-types lint-format lint-lua lint-page lint-shell lint-tidy
 
 .PHONY: lint format $(linters)
 
@@ -19,7 +19,7 @@ lint:
 	@tools/packages install build lint
 	@$(MAKE) $(submake_flags) --keep-going --output-sync $(linters)
 
-format:
+format: format-page
 	clang-format -i $(c_files)
 
 lint-format:

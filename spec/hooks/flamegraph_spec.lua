@@ -35,4 +35,19 @@ describe("flamegraph", function()
     assert.equal("", page)
     assert.matches("there are no samples", remarks)
   end)
+
+  it("merges the rarest stacks into the callers that they share with the others", function()
+    local page, remarks = support.feed("flamegraph", { output = "-", most_stacks = 2 }, {
+      { comm = "a", period = 1, stack = { "x", "load", "main" } },
+      { comm = "a", period = 50, stack = { "parse", "load", "main" } },
+      { comm = "a", period = 2, stack = { "y", "load", "main" } },
+      { comm = "b", period = 1, stack = { "z" } },
+      { comm = "a", period = 40, stack = { "save", "main" } },
+    })
+    assert.same({
+      ["a;main;load;parse"] = 50, ["a;main;save"] = 40,
+      ["a;main;load;[rare stacks]"] = 3, ["b;[rare stacks]"] = 1,
+    }, support.stacks_of_page(page))
+    assert.matches("raise --set most_stacks", remarks, 1, true)
+  end)
 end)

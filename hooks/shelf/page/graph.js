@@ -1,0 +1,176 @@
+// The graph, on a canvas that is only as tall as the window however deep the stacks are.
+import { changeColor, colorOf, MATCH_COLOR } from "./colors.js";
+import { shorten } from "./text.js";
+import { childrenOf } from "./tree.js";
+
+const ROW = 18;
+const THINNEST = 0.5;
+const FEWEST_LETTERS = 4;
+const WAITING_COLOR = colorOf("waiting", "");
+
+export class Graph {
+  // `describe(node)` gives a tooltip's text, and `onZoom(node)` is told what the user chose.
+  constructor({ view, extent, canvas, tip, describe, onZoom }) {
+    Object.assign(this, {
+      view,
+      extent,
+      canvas,
+      tip,
+      describe,
+      onZoom,
+      pen: canvas.getContext("2d"),
+    });
+    view.onscroll = () => this.draw();
+    canvas.onmousemove = (event) => this.point(this.nodeAt(event), event.clientX, event.clientY);
+    canvas.onmouseleave = () => this.point(null);
+    canvas.onblur = () => this.point(null);
+    canvas.onclick = (event) => onZoom(this.nodeAt(event) ?? this.focus);
+    new ResizeObserver(() => this.focus && view.clientHeight && this.layOut()).observe(view);
+  }
+
+  show(focus, isComparison) {
+    const hasMoved = focus !== this.focus;
+    Object.assign(this, { focus, isComparison });
+    this.layOut();
+    if (hasMoved) {
+      this.point(null);
+      this.view.scrollTop =
+        this.topOf(Math.max(focus.depth - 3, 0)) -
+        (focus.isInverted ? 0 : this.view.clientHeight - ROW);
+    }
+  }
+
+  isVisible(node) {
+    return (node.weight * this.width) / this.focus.weight >= THINNEST;
+  }
+
+  // Keeps the edge where the root is in its place.
+  layOut() {
+    const { view, canvas, extent, focus } = this;
+    const fromBottom = view.scrollHeight - view.scrollTop - view.clientHeight;
+    this.width = extent.clientWidth;
+    this.nodes = [focus];
+    for (const node of this.nodes) {
+      for (const child of childrenOf(node)) if (this.isVisible(child)) this.nodes.push(child);
+    }
+    this.height = Math.max((this.nodes.at(-1).depth + 2) * ROW, view.clientHeight);
+    for (let node = focus.parent; node; node = node.parent) this.nodes.push(node);
+    extent.style.height = `${this.height}px`;
+    canvas.style.cssText = `width: ${this.width}px; height: ${view.clientHeight}px`;
+    canvas.width = this.width * devicePixelRatio;
+    canvas.height = view.clientHeight * devicePixelRatio;
+    if (!focus.isInverted) view.scrollTop = this.height - view.clientHeight - fromBottom;
+    this.draw();
+  }
+
+  topOf(depth) {
+    return this.focus.isInverted ? depth * ROW + 4 : this.height - (depth + 1) * ROW;
+  }
+
+  // Where a node is on the canvas. The focus and its callers span all of it.
+  placeOf(node) {
+    const { focus, width } = this;
+    const y = this.topOf(node.depth) - this.view.scrollTop;
+    if (node.depth <= focus.depth) return { x: 0, y, w: width };
+    const scale = width / focus.weight;
+    return { x: (node.start - focus.start) * scale, y, w: node.weight * scale };
+  }
+
+  fillOf(node) {
+    const { box } = node;
+    if (box.fn.matches) return MATCH_COLOR;
+    if (this.isComparison) return changeColor(node);
+    box.color ??= colorOf(box.kind, box.name);
+    const onlyWaits =
+      node.waiting === node.weight && box.kind !== "thread" && box.kind !== "kernel";
+    return onlyWaits ? WAITING_COLOR : box.color;
+  }
+
+  paint(node, letterWidth, bottom) {
+    const { pen } = this;
+    const { x, y, w } = this.placeOf(node);
+    if (y < -ROW || y > bottom) return;
+    const inside = w > 3 ? w - 1 : w;
+    pen.globalAlpha = node.depth < this.focus.depth ? 0.55 : 1;
+    pen.fillStyle = this.fillOf(node);
+    pen.fillRect(x, y, inside, ROW - 1);
+    if (node.waiting > 0) {
+      pen.fillStyle = "hsl(235 45% 48%)";
+      pen.fillRect(x, y + ROW - 3, (inside * node.waiting) / node.weight, 2);
+    }
+    if (node === this.pointed) pen.strokeRect(x + 0.5, y + 0.5, w - 2, ROW - 2);
+    const room = Math.floor((w - 6) / letterWidth);
+    pen.fillStyle = "#1d1a16";
+    if (room >= FEWEST_LETTERS) pen.fillText(shorten(node.box, room), x + 3, y + ROW - 6);
+  }
+
+  draw() {
+    const { pen } = this;
+    const bottom = this.view.clientHeight;
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    pen.clearRect(0, 0, this.width, bottom);
+    pen.font = "11px ui-monospace, Menlo, Consolas, monospace";
+    pen.strokeStyle = getComputedStyle(this.canvas).color;
+    const letterWidth = pen.measureText("m").width;
+    for (const node of this.nodes) this.paint(node, letterWidth, bottom);
+  }
+
+  nodeAt({ offsetX, offsetY }) {
+    return this.nodes.find((node) => {
+      const top = this.topOf(node.depth) - this.view.scrollTop;
+      if (offsetY < top || offsetY >= top + ROW) return false;
+      const { x, w } = this.placeOf(node);
+      return offsetX >= x && offsetX < x + w;
+    });
+  }
+
+  // Marks a node, or none, and describes it beside that place in the window.
+  point(node, x, y) {
+    const { tip } = this;
+    tip.hidden = !node;
+    if (node) {
+      tip.textContent = this.describe(node);
+      tip.style.left = tip.style.top = 0;
+      const left = Math.min(x + 12, innerWidth - tip.offsetWidth - 8);
+      const above = y - tip.offsetHeight - 12;
+      tip.style.left = `${left}px`;
+      tip.style.top = `${above > 0 ? above : y + 20}px`;
+    }
+    if (node !== this.pointed) {
+      this.pointed = node;
+      this.canvas.style.cursor = node ? "pointer" : "";
+      this.draw();
+    }
+  }
+
+  // The node that an arrow key leads to.
+  neighbour(node, key) {
+    const { focus } = this;
+    if (key === "ArrowLeft" || key === "ArrowRight") {
+      const row = this.nodes.filter(({ depth }) => depth === node.depth);
+      return row[row.indexOf(node) + (key === "ArrowLeft" ? -1 : 1)];
+    }
+    if ((key === "ArrowUp") === focus.isInverted) return node.parent;
+    const outward = this.nodes.filter(({ parent }) => parent === node);
+    return outward.sort((a, b) => b.weight - a.weight)[0];
+  }
+
+  // Returns whether the key means anything here.
+  press(key) {
+    const { view, focus } = this;
+    if (key === "Enter" || key === "Backspace") {
+      this.onZoom((key === "Enter" ? this.pointed : focus.parent) ?? focus);
+    } else if (key.startsWith("Arrow")) {
+      const from = this.pointed ?? focus;
+      const node = this.neighbour(from, key) ?? from;
+      const top = this.topOf(node.depth);
+      view.scrollTop = Math.min(Math.max(view.scrollTop, top + ROW - view.clientHeight), top);
+      const { x, y } = this.placeOf(node);
+      const corner = view.getBoundingClientRect();
+      this.point(node, corner.x + x, corner.y + y);
+    } else {
+      return false;
+    }
+    return true;
+  }
+}

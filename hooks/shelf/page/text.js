@@ -1,0 +1,77 @@
+// Names and quantities, as they are shown.
+const ELLIPSIS = "\u2026";
+const TIME_UNITS = [
+  ["s", 1e9],
+  ["ms", 1e6],
+  ["us", 1e3],
+  ["ns", 1],
+];
+const BYTE_UNITS = [
+  ["GiB", 2 ** 30],
+  ["MiB", 2 ** 20],
+  ["KiB", 2 ** 10],
+  ["B", 1],
+];
+
+export function amount(profile, weight) {
+  const units = profile.isTime ? TIME_UNITS : profile.isBytes ? BYTE_UNITS : null;
+  if (!units) return Math.round(weight).toLocaleString("en");
+  const [unit, size] = units.find(([, least]) => weight >= least) ?? units.at(-1);
+  return `${(weight / size).toLocaleString("en", { maximumSignificantDigits: 4 })} ${unit}`;
+}
+
+export const plural = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(2)}%`;
+export const signedPercent = (part, whole) => (part > 0 ? "+" : "") + percent(part, whole);
+export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
+
+// Rust's `<a::Type<T> as b::Trait>::method` is `a::Type::method`, and C++'s `f<int>(long)` is `f`.
+function withoutArguments(name) {
+  const [, head, operator = ""] = name.match(/^(.*?)(\boperator\b.*)?$/s);
+  let bare = head
+    .replaceAll("->", "")
+    .replaceAll("(anonymous namespace)::", "")
+    .replace(/ as [\w:]+/g, "");
+  for (let before = ""; before !== bare; ) {
+    before = bare;
+    bare = bare.replace(/(?<=\w)(::)?<[^<>]*>|(?<=\w)\([^()]*\)( const)?/g, "");
+    bare = bare.replace(/(?<=^|::)<(?:impl (?:[^<>]* for )?)?([^<>]*)>/g, "$1");
+  }
+  return bare + operator.replace(/(?<=operator..*?)\(.*/, "");
+}
+
+// Ever shorter forms of a name. The end of a qualified name tells more than its start.
+function formsOf({ name, kind }) {
+  if (kind === "generated" || kind === "thread") {
+    return [name, name.replace(/^(py::|\w+:[*~^+]?(?!:))/, "").replace(/\/\S*\//, "")];
+  }
+  const bare = withoutArguments(name).replace(/(::(\{\{closure\}\}|\{closure#\d+\}))+/g, "{}");
+  const scopes = bare.split(/(?<=::|\/)/);
+  return [name, ...scopes.map((_, first) => scopes.slice(first).join(""))];
+}
+
+// The most of a name that fits in `room` characters.
+export function shorten(named, room) {
+  if (named.name.length <= room) return named.name;
+  named.forms ??= formsOf(named);
+  const form = named.forms.find(({ length }) => length <= room) ?? named.forms.at(-1);
+  if (form.length <= room) return form;
+  const keepsEnd = form === named.name && named.kind !== "thread" && /^[\w.]+$/.test(form);
+  return keepsEnd
+    ? ELLIPSIS + form.slice(form.length - room + 1)
+    : form.slice(0, room - 1) + ELLIPSIS;
+}
+
+// `operator[]` and `c++` are names before they are patterns. Lower case matches either case.
+export function matcherOf(text) {
+  const flags = text === text.toLowerCase() ? "i" : "";
+  let pattern = null;
+  try {
+    pattern = new RegExp(text, flags);
+  } catch {
+    // It can still match as text.
+  }
+  return (name) =>
+    (flags ? name.toLowerCase() : name).includes(text) || Boolean(pattern?.test(name));
+}
