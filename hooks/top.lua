@@ -1,101 +1,213 @@
--- The hottest functions: a refreshing view on a terminal, and a table at the end
+-- The hottest functions or lines: a refreshing view on a terminal, and a table at the end
 --
 --   hookperf record -s top -- COMMAND
---   hookperf record -s top -p PID --no-output
---   hookperf replay -s top -i perf.data
+--   hookperf record -s top --set by=line -p PID --no-output
+--   hookperf replay -s top --set callers=malloc -i perf.data
 --
--- The view covers the last interval, and the table the whole run. A share is a function's own
--- part of the event, as in `perf report --no-children --sort dso,symbol`.
+-- The view covers the last interval, and the table the whole run. `self` is the share of the event
+-- that fell in a function's own code, and `total` includes what it called.
+local callers = require "shelf.callers"
+local functions = require "shelf.functions"
 local hp = require "hookperf"
 local memo = require "shelf.memo"
-local output = require "shelf.output"
 local panel = require "shelf.panel"
 local profile = require "shelf.profile"
+local ranking = require "shelf.ranking"
 local report = require "hookperf.report"
 local setting = require "shelf.setting"
+local tally = require "shelf.tally"
 
-local rows = assert(setting.positive("rows", 20, "how many functions to show"))
+local KINDS = { "function", "line", "file", "process", "dso", "comm", "symbol" }
+
+local most = math.ceil((assert(setting.positive("rows", 20, "how many rows to show"))))
 local interval = assert(setting.positive("interval", 1, "seconds between refreshes of the view"))
+local by = assert(setting.choice("by", KINDS, "what a row is"))
+local children = hp.option("children", false, "sort by total, as with wall, and not by self")
+local callee = hp.option("callers", nil, "show who calls the function of this name")
 
----@alias top.Function { symbol: string?, dso: string?, weight: number, samples: integer }
-
---- The functions that were hit in some stretch of time, by event.
-local function new_tally()
-  local events = {}
-  local functions = memo.table(function(event)
-    local list = {}
-    events[#events + 1] = { name = event, functions = list }
-    return memo.table(function(dso)
-      return memo.table(function(symbol)
-        list[#list + 1] = { symbol = symbol or nil, dso = dso or nil, weight = 0, samples = 0 }
-        return list[#list]
-      end)
-    end)
-  end)
-  return { events = events, functions = functions }
-end
-
----@param a top.Function
----@param b top.Function
-local function is_hotter(a, b)
-  if a.weight ~= b.weight then
-    return a.weight > b.weight
-  end
-  return profile.name_of(a) < profile.name_of(b)
-end
-
----@param event { name: string, functions: top.Function[] }
+---@param path string?
 ---@return string
-local function format_event(event)
-  local weight, samples, cells = 0, 0, {}
-  table.sort(event.functions, is_hotter)
-  for _, one in ipairs(event.functions) do
-    weight, samples = weight + one.weight, samples + one.samples
-  end
-  for i = 1, math.min(rows, #event.functions) do
-    local one = event.functions[i]
-    local share = ("%.2f%%"):format(100 * one.weight / math.max(weight, 1))
-    cells[i] = { share, one.samples, (one.dso or "?"):match "[^/]*$", one.symbol or "[unknown]" }
-  end
-  local heading = ("%s: %d samples\n"):format(report.escape(event.name), samples)
-  return heading .. report.table(cells, { "share", "samples", "file", "function" })
+local function base_name(path)
+  return (path or "?"):match "[^/]*$"
 end
 
-local function format(tally)
+---@param frame hookperf.Frame
+---@return string
+local function line_of(frame)
+  return frame.file and frame.line and ("%s:%d"):format(base_name(frame.file), frame.line) or "?"
+end
+
+--- For each kind of row: its headings, and what makes the cells of a frame's row. Frames of one row
+--- have the same list of cells, in which a function stands for its name.
+---@type table<string, { headings: string[], new: fun(): function }>
+local kinds = {}
+
+kinds["function"] = {
+  headings = { "file", "function" },
+  new = function()
+    local function_of = functions.new()
+    local cells = memo.table(function(found) return { base_name(found.dso), found } end)
+    return function(frame) return cells[function_of(frame)] end
+  end,
+}
+kinds.symbol = kinds["function"]
+
+kinds.line = {
+  headings = { "line", "function" },
+  new = function()
+    local function_of = functions.new()
+    local files = memo.table(function() return memo.table(function() return {} end) end)
+    return function(frame)
+      local found, line = function_of(frame), frame.line or 0
+      local lines = files[found][frame.file or ""]
+      lines[line] = lines[line] or { line_of(frame), found }
+      return lines[line]
+    end
+  end,
+}
+
+---@param heading string
+---@param cell_of fun(frame: hookperf.Frame, entry: shelf.Entry): string
+local function of_one_cell(heading, cell_of)
+  return {
+    headings = { heading },
+    new = function()
+      local cells = memo.table(function(text) return { text } end)
+      return function(frame, entry) return cells[cell_of(frame, entry)] end
+    end,
+  }
+end
+
+kinds.file = of_one_cell("file", function(frame) return frame.file or frame.dso or "?" end)
+kinds.dso = of_one_cell("file", function(frame) return frame.dso or "?" end)
+kinds.comm = of_one_cell("thread", function(_, entry) return entry.comm end)
+
+kinds.process = {
+  headings = { "pid", "process" },
+  new = function()
+    local cells = memo.table(function(pid) return { pid } end)
+    return function(_, entry)
+      local row = cells[entry.pid or "?"]
+      -- Entries come in the order of their first sample, so the last program gives the name.
+      row[2] = entry.tid == entry.pid and entry.comm or row[2] or entry.comm
+      return row
+    end
+  end,
+}
+
+local kind = kinds[by]
+local is_of_task = by == "process" or by == "comm"
+
+---@param row shelf.Row
+---@return string
+local function text_of(row)
+  local first, last = row.key[1], row.key[#row.key]
+  return ("%s %s"):format(type(last) == "table" and last.name or last, first)
+end
+
+---@param rows shelf.Row[]
+---@param order "self"|"total"
+local function sort(rows, order)
+  table.sort(rows, function(a, b)
+    if a[order] ~= b[order] then
+      return a[order] > b[order]
+    elseif a.total + a.self ~= b.total + b.self then
+      return a.total + a.self > b.total + b.self
+    end
+    return text_of(a) < text_of(b)
+  end)
+end
+
+---@param one shelf.Profile
+---@param sums { weight: number, samples: number, waiting: number }
+---@return string
+local function heading_of(one, sums)
+  local text = ("%s: %d samples"):format(report.escape(one.name), sums.samples)
+  if one.is_wall then
+    local waiting = ranking.share(sums.waiting, sums.weight)
+    return ("%s, %s, %s of it waiting"):format(text, report.duration(sums.weight), waiting)
+  elseif one.field then
+    return ("%s, %s of %s"):format(text, profile.amount(one, sums.weight), report.escape(one.field))
+  end
+  return text
+end
+
+---@param one shelf.Profile
+---@return string
+local function format_rows(one)
+  local has_totals = false
+  local rows, sums = ranking.of(one.entries, function(entry)
+    local frames = is_of_task and {} or profile.frames_of(entry)
+    has_totals = has_totals or #frames > 1
+    return frames
+  end, kind.new())
+  -- Waits all end in the same few system calls, so it is their callers that tell them apart.
+  sort(rows, (children or one.is_wall) and "total" or "self")
+
+  local function arrange(self, samples, total, waiting, cells)
+    local line = { self, samples }
+    line[#line + 1] = has_totals and total or nil
+    line[#line + 1] = one.is_wall and waiting or nil
+    for _, cell in ipairs(cells) do
+      line[#line + 1] = type(cell) == "table" and cell.name or cell
+    end
+    return line
+  end
+  local lines = {}
+  for i = 1, math.min(most, #rows) do
+    local row, whole = rows[i], sums.weight
+    local total, waiting = ranking.share(row.total, whole), ranking.share(row.waiting, whole)
+    lines[i] = arrange(ranking.share(row.self, whole), row.samples, total, waiting, row.key)
+  end
+  local own = has_totals and "self" or "share"
+  local header = arrange(own, "samples", "total", "waiting", kind.headings)
+  return heading_of(one, sums) .. "\n" .. report.table(lines, header)
+end
+
+---@param frame hookperf.Frame
+---@param found shelf.Function
+---@return string
+local function describe_caller(frame, found)
+  return by == "line" and ("%s (%s)"):format(found.plain, line_of(frame)) or found.plain
+end
+
+---@param profiles shelf.Profile[]
+---@return string
+local function format(profiles)
   local texts = {}
-  for i, event in ipairs(tally.events) do
-    texts[i] = format_event(event)
+  for i, one in ipairs(profiles) do
+    texts[i] = callee and callers.format(one, callee, describe_caller, most) or format_rows(one)
   end
   return table.concat(texts, "\n\n")
 end
 
----@param s hookperf.Sample
-local function count(s, tally)
-  local one = tally.functions[s.event][s.dso or false][s.symbol or false]
-  one.weight, one.samples = one.weight + (tonumber(s.period) or 1), one.samples + 1
-end
+local identify = by == "process" and function(who) return who.pid end or nil
+local recent, has_panel = tally.new(identify), false
 
-local whole = new_tally()
-
-hp.event "default"
-hp.on("sample", count, { ctx = whole })
+local profiles, settle = profile.collect {
+  identify = identify,
+  is_flat = not callee,
+  also = function(...)
+    if has_panel then
+      recent.add(...)
+    end
+  end,
+}
 
 hp.on("record_start", function(rec)
-  if rec.live and panel.is_possible() then
-    local recent = new_tally()
-    hp.on("sample", function(s) count(s, recent) end)
+  has_panel = rec.live and panel.is_possible()
+  if has_panel then
     hp.every(interval, function()
-      panel.show(#recent.events > 0 and format(recent) or "no samples", rows + 2)
-      recent = new_tally()
+      settle()
+      panel.show(#recent.profiles > 0 and format(recent.profiles) or "no samples", most + 2)
+      recent.clear()
     end)
   end
 end)
 
-hp.on("record_end", function()
+profile.on_report(function()
   panel.hide()
-  if #whole.events == 0 then
-    output.say(profile.NO_SAMPLES)
-  else
-    print(format(whole))
+  if #profiles > 0 then
+    print(format(profiles))
   end
 end)

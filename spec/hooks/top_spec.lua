@@ -31,4 +31,73 @@ cpu-clock: 4 samples
   it("says when there is nothing", function()
     assert.matches("there are no samples", (select(2, support.feed("top", {}, {}))))
   end)
+
+  local function frame(symbol, line, more)
+    more = more or {}
+    more.symbol, more.line, more.file, more.dso = symbol, line, line and "/src/a.cc", "/bin/a"
+    return more
+  end
+
+  local MAIN = frame("main", 30)
+  local SAMPLES = {
+    { period = 50, stack = { frame("mix", 3, { inlined = true }), frame("hash", 11), MAIN } },
+    { period = 20, stack = { frame("mix", 4, { inlined = true }), frame("hash", 11), MAIN } },
+    { period = 20, stack = { frame("hash", 12), frame("hash", 13), frame("load", 21), MAIN } },
+    { period = 10, stack = { frame("load"), MAIN }, pid = 8, comm = "child" },
+  }
+
+  it("has totals, in which a recursive function counts once", function()
+    assert.equal([[
+cpu-clock: 4 samples
+  self  samples    total  file  function
+70.00%        2   70.00%  a     mix
+20.00%        1   90.00%  a     hash
+10.00%        1   30.00%  a     load
+ 0.00%        0  100.00%  a     main
+]], (support.feed("top", {}, SAMPLES)))
+    assert.matches("function\n[^\n]*main\n", (support.feed("top", { children = true }, SAMPLES)))
+  end)
+
+  it("gives an inlined function's share to its caller when told to", function()
+    local report = support.feed("top", { inline = false }, SAMPLES)
+    assert.same({ "90.00%", "3", "90.00%", "a", "hash" }, support.row(report, "hash"))
+    assert.is_nil(report:find "mix")
+  end)
+
+  it("ranks lines, files and processes", function()
+    local function row(by, text)
+      return support.row(support.feed("top", { by = by }, SAMPLES), text)
+    end
+    assert.same({ "50.00%", "1", "50.00%", "a.cc:3", "mix" }, row("line", "mix"))
+    assert.same({ "10.00%", "1", "10.00%", "?", "load" }, row("line", "?"))
+    assert.same({ "90.00%", "3", "100.00%", "/src/a.cc" }, row("file", "/src"))
+    assert.same({ "10.00%", "1", "8", "child" }, row("process", "child"))
+  end)
+
+  it("lists a function's callers, and suggests a name for one that is absent", function()
+    local report = support.feed("top", { callers = "hash" }, SAMPLES)
+    assert.matches("^hash is in 90.00%% of cpu%-clock\n", report)
+    assert.same({ "77.78%", "2", "70.00%", "main" }, support.row(report, "main"))
+    assert.same({ "22.22%", "1", "20.00%", "load", "main" }, support.row(report, "load"))
+    assert.matches("did you mean: hash", (support.feed("top", { callers = "HAS" }, SAMPLES)))
+  end)
+
+  it("tells overloads and stripped functions apart, and drops symbol versions", function()
+    local function leaf(period, members)
+      return { period = period, stack = { members } }
+    end
+    local report = support.feed("top", {}, {
+      leaf(7, { symbol = "put", signature = "put(int)" }),
+      leaf(6, { symbol = "put", signature = "put(char const*)" }),
+      leaf(3, { symbol = "get", signature = "get(int)" }),
+      leaf(2, { symbol = "get", signature = "get(int) [clone .cold]" }),
+      leaf(4, { symbol = "read@@GLIBC_2.34" }),
+      leaf(3, { symbol = "memcpy@plt" }),
+      leaf(2, { dso = "/lib/libz.so.1", function_start = 0x1230 }),
+      leaf(1, { dso = "/lib/libz.so.1", function_start = 0x4560 }),
+    })
+    assert.equal(
+      "put(int) put(char const*) get read memcpy@plt [libz.so.1+0x1230] [libz.so.1+0x4560] ",
+      (report:gsub("^.-function\n", ""):gsub("[^\n]*  ([^\n]+)\n", "%1 ")))
+  end)
 end)

@@ -1,0 +1,82 @@
+--- A table of the callers of one function.
+local functions = require "shelf.functions"
+local memo = require "shelf.memo"
+local profile = require "shelf.profile"
+local ranking = require "shelf.ranking"
+local report = require "hookperf.report"
+
+local callers = {}
+
+local DEPTH_SHOWN, MOST_SUGGESTED = 3, 5
+
+---@param wanted string
+---@param names table<string, true>
+---@return string
+local function explain_absence(wanted, names)
+  local alike = {}
+  for name in pairs(names) do
+    alike[#alike + 1] = name:lower():find(wanted:lower(), 1, true) and name or nil
+  end
+  table.sort(alike, function(a, b) return #a < #b or #a == #b and a < b end)
+  local remedy = #alike == 0 and "leave out callers to see the names"
+    or "did you mean: " .. table.concat(alike, ", ", 1, math.min(#alike, MOST_SUGGESTED))
+  return report.escape(("no sample has %s in its stack; %s"):format(wanted, remedy))
+end
+
+---@param frames hookperf.Frame[]
+---@param first integer
+---@return string
+local function chain_from(frames, first)
+  local names = {}
+  for i = first, math.min(#frames, first + DEPTH_SHOWN - 1) do
+    names[#names + 1] = functions.name_of(frames[i])
+  end
+  return table.concat(names, " < ")
+end
+
+--- A stack counts once, for the caller of the innermost call that the function did not make itself.
+---@param one shelf.Profile
+---@param wanted string a name, with or without its parameters
+---@param describe fun(frame: hookperf.Frame, callee: shelf.Function): string
+---@param most integer rows
+---@return string
+function callers.format(one, wanted, describe, most)
+  local function_of, names = functions.new(), {}
+  local weights, whole = report.counter(), 0
+  local details = memo.table(function() return { samples = 0, chains = report.counter() } end)
+  local function is_wanted(frame)
+    local found = frame and function_of(frame)
+    names[found and found.plain or ""] = true
+    return found and (found.plain == wanted or found.signature == wanted)
+  end
+
+  for _, entry in ipairs(one.entries) do
+    local frames = profile.frames_of(entry)
+    whole = whole + entry.weight
+    for i = 1, #frames do
+      if is_wanted(frames[i]) and not is_wanted(frames[i + 1]) then
+        local above = frames[i + 1]
+        local caller = above and describe(above, function_of(above)) or "[none]"
+        weights:add(caller, entry.weight)
+        details[caller].samples = details[caller].samples + entry.samples
+        details[caller].chains:add(chain_from(frames, i + 2), entry.weight)
+        break
+      end
+    end
+  end
+  if not next(details) then
+    return explain_absence(wanted, names)
+  end
+
+  local cells, total = {}, tonumber(weights.total) --[[@as number]]
+  for i, row in ipairs(weights:top(most)) do
+    local weight, detail = tonumber(row.count) or 0, details[row.key]
+    local share, overall = ranking.share(weight, total), ranking.share(weight, whole)
+    cells[i] = { share, detail.samples, overall, row.key, detail.chains:top(1)[1].key }
+  end
+  local heading = ("%s is in %s of %s\n"):format(
+    report.escape(wanted), ranking.share(total, whole), report.escape(one.name))
+  return heading .. report.table(cells, { "of it", "samples", "of all", "caller", "mostly from" })
+end
+
+return callers
