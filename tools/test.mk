@@ -33,6 +33,8 @@ test-guest test-oldest: test-%:
 workloads: $(workloads)
 	@:
 
+$(BUILD)/workloads/request: workload_flags += -fomit-frame-pointer
+
 $(BUILD)/workloads/%: spec/workloads/%.c $(workload_headers) tools/test.mk
 	$(call step,CC) $(CC) $(workload_flags) -o $@ $<
 

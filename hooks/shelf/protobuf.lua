@@ -16,6 +16,8 @@ local function varint(value)
   return string.char(tonumber(bit.band(value, 0x7f)) + 0x80) .. varint(bit.rshift(value, 7))
 end
 
+protobuf.varint = varint
+
 ---@param field integer
 ---@param value hookperf.Int
 ---@return string

@@ -1,28 +1,6 @@
+local parse = require "spec.hooks.protobuf"
 local shell = require "spec.support.shell"
 local support = require "spec.hooks.support"
-
--- The values of each field of a protocol-buffer message, by number.
-local function parse(bytes)
-  local fields, at = {}, 1
-  local function varint()
-    local value, scale = 0ULL, 1ULL
-    repeat
-      local byte = bytes:byte(at)
-      value, scale, at = value + byte % 128 * scale, scale * 128, at + 1
-    until byte < 128
-    return value < 2 ^ 53 and tonumber(value) or value
-  end
-  while at <= #bytes do
-    local tag, value = varint(), varint()
-    if tag % 8 == 2 then
-      value, at = bytes:sub(at, at + value - 1), at + value
-    end
-    local number = math.floor(tag / 8)
-    fields[number] = fields[number] or {}
-    table.insert(fields[number], value)
-  end
-  return fields
-end
 
 describe("pprof", function()
   local function profile_of(samples)
@@ -51,5 +29,26 @@ describe("pprof", function()
     local profile, text = profile_of { { event = "a", period = 3 }, { event = "b", period = 4 } }
     assert.same({ "a", "b" }, { text(profile[1][2], 1), text(profile[1][3], 1) })
     assert.same({ "\1\3\0", "\1\0\4" }, { parse(profile[2][1])[2][1], parse(profile[2][2])[2][1] })
+  end)
+
+  it("has lines and build ids, and one location for one place in a file", function()
+    local function sample(base)
+      local function frame(symbol, line, inlined)
+        return {
+          symbol = symbol, file = "/src/a.c", line = line, inlined = inlined, dso = "/bin/a",
+          addr = base + 0x234, file_offset = 0x1234, build_id = "c0ffee",
+          map_start = base, map_end = base + 0x5000, map_offset = 0x1000,
+        }
+      end
+      return { stack = { frame("inner", 3, true), frame("outer", 9) } }
+    end
+    local profile, text = profile_of { sample(0x10000), sample(0x70000) }
+    assert.same({ 1, 1 }, { #profile[3], #profile[4] })
+    local mapping, location = parse(profile[3][1]), parse(profile[4][1])
+    assert.same({ 0x10000, 0x15000, 0x1000 }, { mapping[2][1], mapping[3][1], mapping[4][1] })
+    assert.same({ "c0ffee", 0x10234 }, { text(profile[3][1], 6), location[3][1] })
+    local lines = { parse(location[4][1]), parse(location[4][2]) }
+    assert.same({ { { 1 }, { 3 } }, { { 2 }, { 9 } } }, lines)
+    assert.same({ "inner", "/src/a.c" }, { text(profile[5][1], 2), text(profile[5][1], 4) })
   end)
 end)
