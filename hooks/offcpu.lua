@@ -5,26 +5,26 @@
 --
 -- A sleep lasts from when a thread blocks until it runs again, or the recording ends. One that
 -- began before the recording is not seen. Sleeps are added up in BPF, so there is no perf.data and
--- no replay. User stacks follow frame pointers.
+-- no replay, and user stacks follow frame pointers. With --call-graph auto or dwarf, each context
+-- switch is recorded and unwound instead.
 local flame = require "shelf.flame"
 local hp = require "hookperf"
 local output = require "shelf.output"
 local profile = require "shelf.profile"
 local report = require "hookperf.report"
 local setting = require "shelf.setting"
+local sleeps = require "shelf.sleeps"
 
 local format = assert(setting.choice("format", { "table", "flamegraph", "folded" }, "the report"))
 local path = hp.option("output", nil, "the file to write (default: stdout, or offcpu.html)")
 local rows = assert(setting.positive("rows", 20, "how many stacks the table shows"))
 local shortest = assert(setting.positive("us", 1, "ignore sleeps of fewer microseconds")) * 1e3
 local room = math.ceil((assert(setting.positive("stacks", 16384, "room for this many stacks"))))
+local call_graph = (hp.call_graph or ""):match "^%l*"
+local unwinds = hp.option("unwind", call_graph == "auto" or call_graph == "dwarf",
+  "record context switches and unwind them, instead of adding up in BPF")
 
 local file = assert(output.file(path or format == "flamegraph" and "offcpu.html" or "-"))
-local object = hp.bpf.load("offcpu.bpf.c", {
-  rodata = { shortest = math.floor(shortest) },
-  max_entries = { stacks = room, totals = 4 * room },
-})
-local maps = object.maps
 
 local NO_USER_STACK = -14 -- EFAULT, in a kernel thread or one that is exiting
 local TRACING = { "^bpf_prog_", "^bpf_trace_run", "^__bpf_trace_", "^__traceiter_" }
@@ -42,6 +42,56 @@ local function skip(frames, patterns)
   end
   return first
 end
+
+---@param entries shelf.Entry[]
+local function write_table(entries)
+  local times, counts, cells = report.counter(), report.counter(), {}
+  for _, entry in ipairs(entries) do
+    local frames, callers = profile.frames_of(entry), {}
+    local wait = frames[skip(frames, SCHEDULER)]
+    for _, frame in ipairs(frames) do
+      callers[#callers + 1] = not frame.kernel and profile.name_of(frame) or nil
+    end
+    local place = wait and wait.kernel and profile.name_of(wait) or ""
+    local key = table.concat({ entry.comm, place, table.concat(callers, " < ") }, "\0")
+    times:add(key, entry.weight)
+    counts:add(key, entry.samples)
+  end
+  for i, top in ipairs(times:top(math.ceil(rows))) do
+    cells[i] = { report.duration(top.count), counts:get(top.key), top.key:match "(.*)%z(.*)%z(.*)" }
+  end
+  file:write(report.table(cells, { "blocked", "sleeps", "thread", "in", "user stack" }), "\n")
+end
+
+---@param entries shelf.Entry[]
+---@param rec hookperf.Result
+local function write_report(entries, rec)
+  if #entries == 0 then
+    output.say(rec.live and "no thread blocked; record for longer"
+      or "a file holds no sleeps; run hookperf record -s offcpu, or add --set unwind=true")
+  elseif format == "flamegraph" then
+    local blocked = { name = "blocked", is_time = true, entries = entries }
+    flame.write(file, { title = "Off-CPU time", counted = "sleep" }, { blocked })
+  elseif format == "folded" then
+    profile.fold(entries, "", file)
+    file:commit()
+  else
+    write_table(entries)
+    file:commit()
+  end
+end
+
+if unwinds then
+  local list_recorded = sleeps.collect(shortest)
+  hp.on("record_end", function(rec) write_report(list_recorded(), rec) end)
+  return
+end
+
+local object = hp.bpf.load("offcpu.bpf.c", {
+  rodata = { shortest = math.floor(shortest) },
+  max_entries = { stacks = room, totals = 4 * room },
+})
+local maps = object.maps
 
 -- When each process got the program that it has now, and the one before.
 local loaded_at, loaded_before = {}, {}
@@ -108,26 +158,6 @@ local function list_entries(duration)
   return entries
 end
 
----@param entries shelf.Entry[]
-local function write_table(entries)
-  local times, counts, cells = report.counter(), report.counter(), {}
-  for _, entry in ipairs(entries) do
-    local frames, callers = profile.frames_of(entry), {}
-    local wait = frames[skip(frames, SCHEDULER)]
-    for _, frame in ipairs(frames) do
-      callers[#callers + 1] = not frame.kernel and profile.name_of(frame) or nil
-    end
-    local place = wait and wait.kernel and profile.name_of(wait) or ""
-    local key = table.concat({ entry.comm, place, table.concat(callers, " < ") }, "\0")
-    times:add(key, entry.weight)
-    counts:add(key, entry.samples)
-  end
-  for i, top in ipairs(times:top(math.ceil(rows))) do
-    cells[i] = { report.duration(top.count), counts:get(top.key), top.key:match "(.*)%z(.*)%z(.*)" }
-  end
-  file:write(report.table(cells, { "blocked", "sleeps", "thread", "in", "user stack" }), "\n")
-end
-
 hp.on("fork", note_program)
 hp.on("exec", note_program)
 
@@ -142,20 +172,7 @@ hp.every(1, function()
 end)
 
 hp.on("record_end", function(rec)
-  local entries = list_entries(rec.duration)
-  if #entries == 0 then
-    output.say(rec.live and "no thread blocked; record for longer"
-      or "a file holds no sleeps; run hookperf record -s offcpu")
-  elseif format == "flamegraph" then
-    local blocked = { name = "blocked", is_time = true, entries = entries }
-    flame.write(file, { title = "Off-CPU time", counted = "sleep" }, { blocked })
-  elseif format == "folded" then
-    profile.fold(entries, "", file)
-    file:commit()
-  else
-    write_table(entries)
-    file:commit()
-  end
+  write_report(list_entries(rec.duration), rec)
   if object.globals.missed > 0 then
     output.say("%d sleeps found no room; raise --set stacks=%d", object.globals.missed, room)
   elseif lacks_room then

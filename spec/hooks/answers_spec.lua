@@ -26,10 +26,11 @@ describe("on a known workload", function()
     needs.perf_events()
     local command = recipes.steps "spin 100 numbered 200000"
     -- Not in the kernel, where the BPF programs of other specs have names only live.
-    local options = { "-e", "cpu-clock:u", "-s", "top", "--set", "rows=999" }
-    local ours = expect.status(0, box:record(options, command)).stdout
-    assert.equal(ours, box:hookperf("replay", "-s", "top", "--set", "rows=999").stdout)
-    local theirs = box:perf("report", "--stdio", "-n", "--sort", "dso,symbol")
+    local top = { "-s", "top", "--set", "rows=999", "--set", "inline=false" }
+    local ours = expect.status(0, box:record("-e", "cpu-clock:u", top, command)).stdout
+    assert.equal(ours, box:hookperf("replay", top).stdout)
+    local flat = { "--stdio", "-n", "--no-children", "-g", "none" }
+    local theirs = box:perf("report", flat, "--sort", "dso,symbol")
     local compared = 0
     for share, samples, name in theirs:gmatch "([%d.]+%%) +(%d+) +steps +%[%.%] ([%a_]+)%s" do
       local row = support.row(ours:gsub(" +steps +(%S+)", "  <%1>"), "<" .. name .. ">")
@@ -81,6 +82,15 @@ describe("on a known workload", function()
     local command = { "sh", "-c", "sleep 0.05; exec sleep 0" }
     local result = box:record("-s", "offcpu", "--set", "format=folded", "--", command)
     assert.matches("\nsh;[^\n]*wait4;[^\n]*sys_wait4;", "\n" .. expect.status(0, result).stdout)
+  end)
+
+  it("offcpu unwinds with --call-graph, live and in replay", function()
+    needs.tracepoints()
+    local options = { "-s", "offcpu", "--set", "format=folded" }
+    local result = box:record(options, "--call-graph", "auto", NAP, 100)
+    local line, found = result.stdout:match "\n(nap;_start;[^\n]*main;nap;[^\n]*schedule (%d+))\n"
+    assert_between(0.95 * 100e6, assert(tonumber(found), result.stdout), (napped(result)))
+    expect.contains(box:hookperf("replay", options, "--set", "unwind=true").stdout, line)
   end)
 
   it("offcpu counts a sleep that outlasts the recording, and no other task's", function()

@@ -1,0 +1,27 @@
+--- Blocked time by stack, from recorded context switches. Unlike stacks that BPF takes, these can
+--- be unwound, so they are whole in code that has no frame pointers.
+local stacks = require "shelf.stacks"
+local tally = require "shelf.tally"
+local wall = require "shelf.wall"
+
+local sleeps = {}
+
+local BLOCKED = { name = "blocked", is_time = true, rank = 0 }
+
+---@param shortest number the nanoseconds that a sleep must last to count
+---@return fun(): shelf.Entry[] list_entries for `record_end`
+function sleeps.collect(shortest)
+  local whole = tally.new()
+  wall.watch(function(s)
+    return stacks.numbered(s) or stacks.leaf_of(s)
+  end, function(thread, nanoseconds)
+    if thread.wait == "waiting" and nanoseconds >= shortest then
+      whole.add(BLOCKED, thread, thread.stack, nanoseconds, 1)
+    end
+  end)
+  return function()
+    return whole.profiles[1] and whole.profiles[1].entries or {}
+  end
+end
+
+return sleeps
