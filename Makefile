@@ -12,9 +12,11 @@ CLANG ?= clang
 CFLAGS ?= -O2 -g
 
 LIBRARIES := luajit libbpf libelf libdw libzstd liblzma libedit zlib
+# Only their headers are needed to build. They are loaded by the runs that use them.
+LOADED_LIBRARIES := capstone
 
 # Expanded late, because `make test` may install the libraries after this file is read.
-library_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES)))
+library_flags = $(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LIBRARIES) $(LOADED_LIBRARIES)))
 source_flags = -std=gnu11 -D_GNU_SOURCE -DHOOKPERF_VERSION='"$(VERSION)"' -Isrc \
 	$(library_flags) $(CPPFLAGS)
 warnings := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes $(if $(WERROR),-Werror)

@@ -5,8 +5,20 @@ local calls = {}
 
 calls.HELP = "FILE:NAME, as in ./server:handle or libc:malloc; or NAME, in the kernel"
 
--- A call that is left by longjmp or an exception never returns, and would stay for ever.
-local DEEPEST = 1000
+-- A call that is left by longjmp or an exception never returns, and its start would stay for ever.
+local MOST_AT_ONE_PLACE, MOST_PLACES = 4096, 1000000
+
+--- Where a call is under way: in a program, the place on a stack; in the kernel, the thread.
+---@param s hookperf.Sample
+---@return integer process
+---@return number place
+local function place_of(s)
+  local call = s.fields.__probe_call
+  if call then
+    return s.pid, call
+  end
+  return s.tid, s.tid == 0 and s.cpu or 0 -- every CPU has an idle task with that id
+end
 
 ---@param target string? the value of the option `function`
 ---@param on_return fun(nanoseconds: number, s: hookperf.Sample)
@@ -19,37 +31,54 @@ function calls.watch(target, on_return)
   local in_file = target:match "^[^:]+:(.+)$"
   local name, kind = in_file or target, in_file and "u" or "k"
   local entry, exit = kind .. "probe:", kind .. "retprobe:"
-  for _, probe in ipairs { entry, exit } do
-    local added, problem = pcall(hp.event, probe .. target, { name = probe .. name })
+  -- Where both are at one instruction, the kernel serves the later probe first.
+  for _, probe in ipairs { exit, entry } do
+    local added, problem = pcall(hp.event, probe .. target)
     if not added then
       return nil, tostring(problem)
     end
   end
 
-  local under_way = {} ---@type table<integer, number[]> by thread, the outermost call first
+  -- Calls share a place in the kernel, after a tail call, and after one that never returned.
+  local under_way, places = {}, 0 ---@type table<integer, table<number, number[]>>, integer
 
   hp.on("sample", function(s)
-    local starts = under_way[s.tid]
-    if not starts or #starts == DEEPEST then
+    if places == MOST_PLACES then
+      under_way, places = {}, 0
+    end
+    local owner, place = place_of(s)
+    local own = under_way[owner] or {}
+    local starts = own[place]
+    if not starts or #starts == MOST_AT_ONE_PLACE then
+      places = places + (starts and 0 or 1)
       starts = {}
-      under_way[s.tid] = starts
+      under_way[owner], own[place] = own, starts
     end
     starts[#starts + 1] = s.time
-  end, { event = entry .. name })
+  end, { event = entry .. target })
 
   hp.on("sample", function(s)
-    local starts = under_way[s.tid]
-    if starts and #starts > 0 then
-      on_return(s.time - table.remove(starts), s)
+    local owner, place = place_of(s)
+    local own = under_way[owner]
+    local starts = own and own[place]
+    if starts then
+      local start = table.remove(starts)
+      if #starts == 0 then
+        own[place], places = nil, places - 1
+      end
+      on_return(s.time - start, s)
     end
-  end, { event = exit .. name })
+  end, { event = exit .. target })
 
   local function forget(task)
+    for _ in pairs(under_way[task.tid] or {}) do
+      places = places - 1
+    end
     under_way[task.tid] = nil
   end
   hp.on("exec", forget)
   hp.on("exit", forget)
-  hp.on("lost", function() under_way = {} end)
+  hp.on("lost", function() under_way, places = {}, 0 end)
   return name
 end
 

@@ -58,6 +58,20 @@ static int add_tracepoints(event_specs *specs, const struct event_item *item)
     return result;
 }
 
+static int add_probes(event_specs *specs, const struct event_item *item)
+{
+    AUTO_ARRAY probe_list found = {0};
+    int result = probes_resolve(item->text, &found);
+
+    array_each (probe, &found) {
+        struct event_spec *spec = add_spec(specs, item, item->chosen_name ?: (*probe)->spec.name);
+
+        spec->attr.type = PERF_TYPE_TRACEPOINT;
+        spec->probe = *probe;
+    }
+    return result;
+}
+
 static int resolve_pmu_event(struct event_spec *spec, const struct event_item *item)
 {
     if (pmu_encode_event(item->base, &item->pmu_terms, &spec->encodings))
@@ -84,6 +98,8 @@ static int add_item(event_specs *specs, const struct event_item *item,
 {
     if (item->kind == EVENT_TRACEPOINT)
         return add_tracepoints(specs, item);
+    if (item->kind == EVENT_PROBE)
+        return add_probes(specs, item);
     if (item->kind == EVENT_FILTER)
         return loader ? loader->load(loader->context, item->text, specs)
                       : fail("%s is a BPF filter, and here it takes an event", item->text);
@@ -96,11 +112,7 @@ static int add_item(event_specs *specs, const struct event_item *item,
     if (item->kind == EVENT_GENERIC && event_name_resolve(item->base, &spec->attr) &&
         spec->attr.type == PERF_TYPE_SOFTWARE)
         return 0;
-    if (item->kind != EVENT_PROBE)
-        return resolve_pmu_event(spec, item);
-    spec->attr.type = PERF_TYPE_TRACEPOINT;
-    spec->probe = probe_resolve(item->text);
-    return spec->probe ? 0 : -1;
+    return resolve_pmu_event(spec, item);
 }
 
 int event_specs_resolve(const struct event_request *request, const struct filter_loader *loader,

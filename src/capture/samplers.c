@@ -117,20 +117,35 @@ static void confine_stacks(struct perf_event_attr *attr)
         attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
 }
 
-static int complete_attr(const struct samplers *samplers, const struct event_request *request,
-                         struct event_spec *spec)
+static void inherit_sampling(const struct samplers *samplers, const struct event_request *request,
+                             struct event_spec *spec)
 {
     static const struct sampling every_event = {.period = 1};
 
+    sampling_inherit(&spec->sampling, &request->sampling);
+    if (request->from_script &&
+        (spec->attr.type == PERF_TYPE_TRACEPOINT || spec->attr.type == PERF_TYPE_BREAKPOINT))
+        sampling_inherit(&spec->sampling, &every_event);
+    sampling_inherit(&spec->sampling, samplers->defaults);
+}
+
+/* Tail calls can be followed only if every hit arrives. */
+static void choose_probe_sites(const struct event_request *request, struct event_spec *spec)
+{
+    if (spec->sampling.period <= 1 && !spec->sampling.frequency && !request->filter &&
+        !spec->program_fd)
+        probe_follow_tail_calls(spec->probe);
+    probe_tell_caveat(spec->probe);
+}
+
+static int complete_attr(const struct samplers *samplers, const struct event_request *request,
+                         struct event_spec *spec)
+{
     if (request->filter && !spec->tracepoint)
         return fail("a filter is for tracepoints, and %s is none; use a Lua filter hook",
                     spec->name);
     if (tracking_base_attr(&spec->attr, samplers->target))
         return -1;
-    sampling_inherit(&spec->sampling, &request->sampling);
-    if (request->from_script && (spec->tracepoint || spec->attr.type == PERF_TYPE_BREAKPOINT))
-        sampling_inherit(&spec->sampling, &every_event);
-    sampling_inherit(&spec->sampling, samplers->defaults);
     sampling_apply(&spec->sampling, &spec->attr);
 
     /* A tracepoint or a probe is in one place, so either flag could only silence it. */
@@ -191,6 +206,7 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
     event->group_size = spec->group_size;
     event->tracepoint = spec->tracepoint;
     spec->tracepoint = NULL;
+    samplers->events->has_probes |= event->tracepoint && event->tracepoint->probe;
 
     *sampler = (struct sampler){
         .name = event->name,
@@ -296,6 +312,9 @@ static int prepare_specs(const struct samplers *samplers, const struct event_req
             free(spec->name);
             spec->name = xstrdup(request->name);
         }
+        inherit_sampling(samplers, request, spec);
+        if (spec->probe)
+            choose_probe_sites(request, spec);
         if (event_spec_realize(spec) || complete_attr(samplers, request, spec))
             return -1;
     }

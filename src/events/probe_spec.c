@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "events/function_name.h"
 #include "stream/events.h"
 
 #define BLANKS " \t\n"
@@ -28,6 +29,14 @@ static const struct form *find_form(const char *text)
     return NULL;
 }
 
+/* Quotes are for the name that function_name_length() would cut short. */
+static size_t name_length(const char *text)
+{
+    const char *quote = *text == '"' ? strchr(text + 1, '"') : NULL;
+
+    return quote ? (size_t)(quote + 1 - text) : function_name_length(text);
+}
+
 size_t probe_spec_prefix(const char *text)
 {
     const struct form *form = find_form(text);
@@ -35,9 +44,10 @@ size_t probe_spec_prefix(const char *text)
     if (!form)
         return 0;
 
-    size_t length = strlen(form->prefix);
-    const char *colon = form->kind == PROBE_KERNEL ? NULL : strchr(text + length, ':');
-    return colon ? (size_t)(colon + 1 - text) : length;
+    const char *at = text + strlen(form->prefix);
+    const char *colon = form->kind == PROBE_KERNEL ? NULL : strchr(at, ':');
+    at = colon ? colon + 1 : at;
+    return at + name_length(at) - text;
 }
 
 /* What stands before the next colon, which is passed. Empty if there is none. */
@@ -49,15 +59,14 @@ static char *take_part(const char **at)
     return xstrndup(start, colon ? colon - start : 0);
 }
 
-/* A double colon is C++'s, and part of the name. */
 static char *take_function(const char **at)
 {
     const char *start = *at;
+    size_t length = name_length(start);
+    size_t quotes = length > 1 && *start == '"' && start[length - 1] == '"';
 
-    *at += strcspn(*at, BLANKS "/:");
-    while (starts_with(*at, "::"))
-        *at += 2 + strcspn(*at + 2, BLANKS "/:");
-    return xstrndup(start, *at - start);
+    *at += length;
+    return xstrndup(start + quotes, length - 2 * quotes);
 }
 
 /* A colon brings in either modifiers or an argument's type. */
@@ -88,18 +97,30 @@ static int parse_arguments(struct probe_spec *spec, const char *at)
     return 0;
 }
 
-static int parse_offset(struct probe_spec *spec)
+static int take_offset(struct probe_spec *spec, const char **at)
 {
-    char *plus = strchr(spec->function, '+');
-
-    if (!plus)
+    if (**at != '+')
         return 0;
-    *plus = '\0';
-    if (parse_unsigned(plus + 1, &spec->offset))
-        return fail("'%s' is not an offset; write it like %s+0x10", plus + 1, spec->function);
-    if (spec->offset && (spec->at_return || spec->kind == PROBE_USDT || spec->arguments.count))
-        return fail("an offset goes only with a kprobe or uprobe that has no arguments");
+
+    AUTO_FREE char *number = xstrndup(*at + 1, strcspn(*at + 1, BLANKS "/:"));
+    char *name = xformat("%s+%s", spec->name, number);
+
+    free(spec->name);
+    spec->name = name;
+    *at += 1 + strlen(number);
+    if (parse_unsigned(number, &spec->offset))
+        return fail("'%s' is not an offset; write it like %s+0x10", number, spec->function);
     return 0;
+}
+
+static char *name_of(const struct probe_spec *spec, const char *offset)
+{
+    const struct form *form = forms;
+
+    while (form->kind != spec->kind || form->at_return != spec->at_return)
+        form++;
+    return xformat("%s%s%s%s%s", form->prefix, spec->provider ?: "", spec->provider ? ":" : "",
+                   spec->function, offset);
 }
 
 int probe_spec_parse(struct probe_spec *spec, const char *text)
@@ -120,9 +141,24 @@ int probe_spec_parse(struct probe_spec *spec, const char *text)
         !*spec->function || (*at == ':' && !starts_suffix(at)))
         return fail("it is not well formed; write it like '%s%s ARGUMENT...'", form->prefix,
                     form->rest);
-    spec->name = xformat("%s%s%s%s", form->prefix, spec->provider ?: "", spec->provider ? ":" : "",
-                         spec->function);
-    return parse_arguments(spec, at) ?: parse_offset(spec);
+    spec->name = name_of(spec, "");
+    if (take_offset(spec, &at) || parse_arguments(spec, at))
+        return -1;
+    if (spec->offset && (spec->at_return || spec->kind == PROBE_USDT || spec->arguments.count))
+        return fail("an offset goes only with a kprobe or uprobe that has no arguments");
+    return 0;
+}
+
+void probe_spec_choose(struct probe_spec *spec, const char *provider, const char *function)
+{
+    AUTO_FREE char *without_offset = name_of(spec, "");
+    AUTO_FREE char *typed = spec->name;
+
+    free(spec->provider);
+    free(spec->function);
+    spec->provider = provider ? xstrdup(provider) : NULL;
+    spec->function = xstrdup(function);
+    spec->name = name_of(spec, typed + strlen(without_offset));
 }
 
 void probe_spec_free(struct probe_spec *spec)

@@ -3,6 +3,9 @@
 
 #include "base/memory.h"
 
+/* Each name is an event, which takes the kernel tens of milliseconds to remove. */
+#define MOST_GLOB_MATCHES 500
+
 enum probe_kind {
     PROBE_KERNEL,
     PROBE_USER,
@@ -21,9 +24,11 @@ struct probe_spec {
     char *name;            /* of the event: all that is before the arguments, less the binary */
 };
 
-/* The length of "KIND:" and "BINARY:", which may hold any punctuation. Zero if it is no probe. */
+/* The length of "KIND:BINARY:FUNCTION", which may hold any punctuation. Zero if it is no probe. */
 size_t probe_spec_prefix(const char *text);
 
 /* Looks at nothing but the text. The caller frees the spec whether or not this fails. */
 int probe_spec_parse(struct probe_spec *spec, const char *text);
+/* Puts one of the names that a glob matches in its place. */
+void probe_spec_choose(struct probe_spec *spec, const char *provider, const char *function);
 void probe_spec_free(struct probe_spec *spec);

@@ -183,12 +183,22 @@ static char *next_item(char **rest)
     return item + strspn(item, BLANKS);
 }
 
+/* The name of a probed function may have braces of its own. */
+static bool has_inner_group(char *members)
+{
+    for (char *at = skip_path(members); *at; at = *at == ',' ? skip_path(at + 1) : at + 1) {
+        if (*at == '{')
+            return true;
+    }
+    return false;
+}
+
 static int parse_group(char *text, event_items *items)
 {
     char *close = strrchr(text, '}');
     int group = (int)items->count + 1;
 
-    if (!close || strchr(text + 1, '{') || (close[1] && close[1] != ':'))
+    if (!close || has_inner_group(text + 1) || (close[1] && close[1] != ':'))
         return fail("the group '%s' is not well formed; write it like {cycles,instructions}:u",
                     text);
     *close = '\0';

@@ -1,6 +1,5 @@
 #include "probe/abi.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "base/memory.h"
@@ -28,10 +27,10 @@ static const struct {
     int word; /* in struct pt_regs */
     const char *aliases;
 } registers[] = {
-    {"ax", 10, " rax eax ax al "},
-    {"dx", 12, " rdx edx dx dl "},
-    {"cx", 11, " rcx ecx cx cl "},
-    {"bx", 5, " rbx ebx bx bl "},
+    {"ax", 10, " rax eax ax al ah "},
+    {"dx", 12, " rdx edx dx dl dh "},
+    {"cx", 11, " rcx ecx cx cl ch "},
+    {"bx", 5, " rbx ebx bx bl bh "},
     {"si", 13, " rsi esi si sil "},
     {"di", 14, " rdi edi di dil "},
     {"bp", 4, " rbp ebp bp bpl "},
@@ -49,6 +48,7 @@ static const struct {
 
 static const int argument_registers[] = {5, 4, 1, 2, 8, 9};
 static const int syscall_registers[] = {5, 4, 1, 10, 8, 9};
+static const int go_registers[] = {0, 3, 2, 5, 4, 8, 9, 10, 11};
 
 const char *abi_register_name(int number)
 {
@@ -85,38 +85,16 @@ struct abi_place abi_place_next(struct abi_call *call, const struct abi_value *a
     return place;
 }
 
-static int find_register(const char *name)
+int abi_register_named(const char *name)
 {
-    AUTO_FREE char *word = xformat(" %s ", name);
+    char word[16];
 
+    snprintf(word, sizeof(word), " %s ", name);
     for (size_t i = 0; i < COUNT_OF(registers); i++) {
         if (strstr(registers[i].aliases, word))
             return (int)i;
     }
     return NO_REGISTER;
-}
-
-/* $5, %edi, -8(%rbp), and total(%rip) with a number before or after the symbol. */
-bool abi_parse_operand(const char *text, struct abi_operand *operand)
-{
-    char name[8] = "", *rest;
-    int length = 0;
-
-    *operand = (struct abi_operand){.base = NO_REGISTER};
-    if (*text == '$') {
-        operand->number = (int64_t)strtoull(text + 1, &rest, 0);
-        return rest > text + 1 && !*rest;
-    }
-    operand->number = strtoll(text, &rest, 0);
-    rest += *rest == '+';
-    if (sscanf(rest, "%127[A-Za-z0-9_.]%n", operand->symbol, &length) == 1)
-        operand->number += strtoll(rest + length, &rest, 0);
-    operand->in_memory = *rest == '(';
-    length = 0;
-    sscanf(rest, operand->in_memory ? "(%%%7[a-z0-9])%n" : "%%%7[a-z0-9]%n", name, &length);
-    operand->base = find_register(name);
-    return length && !rest[length] && operand->base != NO_REGISTER &&
-           (operand->base == ABI_PC_REGISTER) == (*operand->symbol != '\0');
 }
 
 #elif defined(__aarch64__)
@@ -129,6 +107,7 @@ static const char *const register_names[] = {
 
 static const int argument_registers[] = {0, 1, 2, 3, 4, 5, 6, 7};
 static const int syscall_registers[] = {0, 1, 2, 3, 4, 5};
+static const int go_registers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 const char *abi_register_name(int number)
 {
@@ -174,8 +153,9 @@ struct abi_place abi_place_next(struct abi_call *call, const struct abi_value *a
     return place;
 }
 
-static int find_register(const char *name)
+int abi_register_named(const char *name)
 {
+    name = strcmp(name, "fp") == 0 ? "x29" : strcmp(name, "lr") == 0 ? "x30" : name;
     for (size_t i = 0; i < COUNT_OF(register_names); i++) {
         const char *known = register_names[i];
 
@@ -186,29 +166,16 @@ static int find_register(const char *name)
     return NO_REGISTER;
 }
 
-/* 5, x0, [sp] and [sp, 12]. */
-bool abi_parse_operand(const char *text, struct abi_operand *operand)
-{
-    char name[8] = "", *rest;
-    int length = 0;
-
-    *operand = (struct abi_operand){.base = NO_REGISTER, .in_memory = *text == '['};
-    if (*text == '-' || isdigit((unsigned char)*text)) {
-        operand->number = (int64_t)strtoull(text, &rest, 0);
-        return !*rest;
-    }
-    text += operand->in_memory;
-    sscanf(text, "%7[a-z0-9]%n", name, &length);
-    operand->base = find_register(name);
-    operand->number = strtoll(text + length + strspn(text + length, ", #"), &rest, 0);
-    return operand->base != NO_REGISTER && strcmp(rest, operand->in_memory ? "]" : "") == 0;
-}
-
 #endif
 
 int abi_argument_register(int index)
 {
     return argument_registers[index];
+}
+
+int abi_go_register(int index)
+{
+    return index < (int)COUNT_OF(go_registers) ? go_registers[index] : NO_REGISTER;
 }
 
 int abi_syscall_register(int index)

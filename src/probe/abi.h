@@ -8,16 +8,34 @@
 
 #if defined(__x86_64__)
 #define ABI_RESULT_REGISTER 0
+#define ABI_FRAME_REGISTER 6
 #define ABI_STACK_REGISTER 7
 #define ABI_PC_REGISTER 16
 #define ABI_CALL_PUSHES 8 /* bytes: the return address */
+#define ABI_RETURN_ADDRESS             \
+    {                                  \
+        ABI_STACK_REGISTER, .loads = 1 \
+    }                          /* its place, at entry and return */
+#define ABI_INSTRUCTION_SIZE 0 /* it varies */
+#define ABI_MACHINE EM_X86_64
+#define ABI_GOROUTINE_REGISTER 14
+#define ABI_GO_FLOAT_REGISTERS 15
 #define ABI_SYSCALL_PREFIX "__x64_"
 #define ABI_LIBRARY_FLAGS 0x0303 /* of an entry in ld.so.cache */
 #elif defined(__aarch64__)
 #define ABI_RESULT_REGISTER 0
+#define ABI_FRAME_REGISTER 29
 #define ABI_STACK_REGISTER 31
 #define ABI_PC_REGISTER 32
 #define ABI_CALL_PUSHES 0
+#define ABI_RETURN_ADDRESS \
+    {                      \
+        .base = 30         \
+    }
+#define ABI_INSTRUCTION_SIZE 4
+#define ABI_MACHINE EM_AARCH64
+#define ABI_GOROUTINE_REGISTER 28
+#define ABI_GO_FLOAT_REGISTERS 16
 #define ABI_SYSCALL_PREFIX "__arm64_"
 #define ABI_LIBRARY_FLAGS 0x0a03
 #endif
@@ -27,7 +45,9 @@
 
 const char *abi_register_name(int number); /* as tracefs spells it */
 int abi_register_offset(int number);       /* in struct pt_regs */
+int abi_register_named(const char *name);  /* or a part of it; else NO_REGISTER */
 int abi_argument_register(int index);
+int abi_go_register(int index); /* for arguments and results; NO_REGISTER past the last */
 int abi_syscall_register(int index);
 bool abi_is_argument_register(int number);
 
@@ -54,14 +74,3 @@ struct abi_call {
 
 struct abi_call abi_call_returning(const struct abi_value *result);
 struct abi_place abi_place_next(struct abi_call *call, const struct abi_value *argument);
-
-/* An assembler operand: a constant, a register, or memory at a register plus `number`. */
-struct abi_operand {
-    int base;
-    int64_t number;
-    bool in_memory;
-    char symbol[128]; /* unless empty, the memory is at this symbol plus `number` */
-};
-
-/* False for any other form. */
-bool abi_parse_operand(const char *text, struct abi_operand *operand);

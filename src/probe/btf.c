@@ -84,7 +84,7 @@ static c_members list_members(struct type_ref ref)
 
 static const struct type_reader reader = {describe, list_members};
 
-static const struct btf *load_base(struct kernel_types *types)
+struct btf *kernel_types_base(struct kernel_types *types)
 {
     if (!types->base) {
         libbpf_print_fn_t printer = libbpf_set_print(NULL);
@@ -120,7 +120,7 @@ static int find_in_modules(struct kernel_types *types, const char *name, int kin
 
 static int find(struct kernel_types *types, const char *name, int kind)
 {
-    if (!load_base(types))
+    if (!kernel_types_base(types))
         return -1;
 
     int id = btf__find_by_name_kind(types->base, name, kind);
@@ -191,7 +191,7 @@ struct type_ref kernel_types_parse(struct kernel_types *types, const char *text)
 {
     AUTO_FREE char *copy = xstrdup(text);
     AUTO_BUFFER struct buffer name = {0};
-    struct type_ref type = refer(load_base(types), 0);
+    struct type_ref type = refer(kernel_types_base(types), 0);
 
     for (const char *at = text; *at; at++)
         type.stars += *at == '*';

@@ -12,6 +12,9 @@ struct kernel_types {
 /* A zeroed struct is ready to look for one name, and reads the types when they are needed. */
 void kernel_types_free(struct kernel_types *types);
 
+/* NULL if the kernel has no BTF. */
+struct btf *kernel_types_base(struct kernel_types *types);
+
 /* Its id, in `module` if that is set and else in `base`. Not above zero if there is none. */
 int kernel_types_find_function(struct kernel_types *types, const char *name);
 int kernel_types_find_typedef(struct kernel_types *types, const char *name);

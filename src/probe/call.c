@@ -59,7 +59,8 @@ void call_add_parameters(variable_list *variables, const c_members *parameters,
 
         struct variable *variable = variable_add(variables, parameter->name, place);
         variable->type = parameter->type;
-        variable->second_register = passed.registers[1];
+        for (unsigned i = 0; i < 2 && value.size > 8 && !place.loads; i++)
+            variable_add_piece(variable, (struct piece){i * 8, 8, {.base = passed.registers[i]}});
     }
 }
 

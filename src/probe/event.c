@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "events/tracepoints.h"
+#include "probe/definition.h"
 #include "probe/kernel.h"
 
 #define GROUP_PREFIX "hookperf_"
@@ -77,32 +78,6 @@ void probe_events_sweep(void)
     sweep("/sys/kernel/tracing");
 }
 
-static void append_place(struct buffer *line, const struct place *place)
-{
-    for (int i = place->loads - 1; i >= 0; i--)
-        buffer_printf(line, "%+" PRId64 "(", place->offsets[i]);
-    if (place->base == BASE_CONSTANT)
-        buffer_printf(line, "\\%" PRId64, place->constant);
-    else
-        buffer_printf(line, "%%%s", abi_register_name(place->base));
-    for (int i = 0; i < place->loads; i++)
-        buffer_printf(line, ")");
-}
-
-static void append_fetch(struct buffer *line, const struct fetch *fetch)
-{
-    const char *letter = fetch->kind == FETCH_ADDRESS ? "x" : fetch->is_signed ? "s" : "u";
-
-    buffer_printf(line, " %s=", fetch->name);
-    append_place(line, &fetch->place);
-    if (fetch->kind == FETCH_STRING)
-        buffer_printf(line, ":string");
-    else if (fetch->bits)
-        buffer_printf(line, ":b%u@%u/%u", fetch->bits, fetch->shift, fetch->size * 8);
-    else
-        buffer_printf(line, ":%s%u", letter, fetch->size * 8);
-}
-
 static int explain_refusal(const struct probe *probe)
 {
     if (probe->spec.kind == PROBE_KERNEL)
@@ -116,7 +91,8 @@ static int explain_refusal(const struct probe *probe)
 static int define_sites(struct probe_event *event, const struct probe *probe, const char *tracefs)
 {
     bool in_kernel = probe->spec.kind == PROBE_KERNEL;
-    const char *kind = !probe->spec.at_return ? "p" : in_kernel ? "r" MOST_PENDING_RETURNS : "r";
+    bool uses_trampoline = probe->sites.items[0].uses_trampoline;
+    const char *kind = !uses_trampoline ? "p" : in_kernel ? "r" MOST_PENDING_RETURNS : "r";
     /* A definition has no way to quote a path. */
     AUTO_CLOSE int binary =
         strpbrk(probe->where, " \t\n#") ? open(probe->where, O_PATH | O_CLOEXEC) : -1;
@@ -133,8 +109,7 @@ static int define_sites(struct probe_event *event, const struct probe *probe, co
                       in_kernel ? '+' : ':', site->offset);
         if (site->semaphore)
             buffer_printf(&line, "(0x%" PRIx64 ")", site->semaphore);
-        array_each (fetch, &site->fetches)
-            append_fetch(&line, fetch);
+        definition_append_fetches(&line, probe, site);
         if (command(fd, line.bytes))
             return explain_refusal(probe);
         event->exists = true;
@@ -163,64 +138,6 @@ static int claim_name(struct probe_event *event, const struct probe *probe, cons
     return 0;
 }
 
-/* Replaces the first `old` after `landmark`, if there is one. */
-static void replace_after(char **text, const char *landmark, const char *old, const char *new)
-{
-    const char *start = strstr(*text, landmark);
-    const char *at = start ? strstr(start, old) : NULL;
-
-    if (!at)
-        return;
-
-    char *changed = xformat("%.*s%s%s", (int)(at - *text), *text, new, at + strlen(old));
-    free(*text);
-    *text = changed;
-}
-
-/* perf prints whatever is narrower than an int without its sign, so the format has to restore it.
- */
-static void print_with_sign(char **format, const char *name, unsigned bits)
-{
-    AUTO_FREE char *label = xformat(" %s=%%", name);
-    AUTO_FREE char *value = xformat(", REC->%s,", name);
-    AUTO_FREE char *extended = xformat(", (REC->%s & 0x%llx) ? REC->%s - 0x%llx : REC->%s,", name,
-                                       1ULL << (bits - 1), name, 2ULL << (bits - 1), name);
-    const char *old = strstr(*format, label);
-
-    if (!old)
-        return;
-
-    AUTO_FREE char *conversion = xstrndup(old, 1 + strcspn(old + 1, " \""));
-    AUTO_FREE char *signed_conversion = xformat("%slld", label);
-    replace_after(format, "print fmt:", conversion, signed_conversion);
-    replace_after(format, "print fmt:", value, extended);
-}
-
-/* The kernel's bit-fields are all unsigned. tracepoint_parse() takes a type such as s5 for one. */
-static void declare_bits(char **format, const struct fetch *fetch)
-{
-    AUTO_FREE char *old = xformat("field:u%u %s;", fetch->size * 8, fetch->name);
-    AUTO_FREE char *new = xformat("field:s%u %s;", fetch->bits, fetch->name);
-
-    replace_after(format, "format:", old, new);
-}
-
-static struct tracepoint *with_signs(const struct tracepoint *tracepoint, const struct probe *probe)
-{
-    AUTO_FREE char *format = xstrdup(tracepoint->format);
-
-    /* For the time being, the last value ends as the others do. */
-    replace_after(&format, "print fmt:", "\n", ",\n");
-    array_each (fetch, &probe->sites.items[0].fetches) {
-        if (fetch->is_signed && (fetch->bits || fetch->size < sizeof(int)))
-            print_with_sign(&format, fetch->name, fetch->bits ?: fetch->size * 8);
-        if (fetch->is_signed && fetch->bits)
-            declare_bits(&format, fetch);
-    }
-    replace_after(&format, "print fmt:", ",\n", "\n");
-    return tracepoint_parse(tracepoint->system, format);
-}
-
 struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint)
 {
     struct probe_event *event = xzalloc(sizeof(*event));
@@ -228,16 +145,17 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
     AUTO_ARRAY tracepoint_list found = {0};
 
     event->lock_fd = -1;
-    event->text = xstrdup(probe->text);
+    event->text = xformat("%s %s", probe->spec.name, probe->text);
     if (tracefs)
         sweep(tracefs);
-    if (!tracefs || claim_name(event, probe, tracefs) || define_sites(event, probe, tracefs) ||
+    if (!tracefs || definition_check(probe) || claim_name(event, probe, tracefs) ||
+        define_sites(event, probe, tracefs) ||
         tracepoints_find(event->group, event->name, &found)) {
         fail_within("event '%s'", probe->spec.name);
         probe_event_remove(event);
         return NULL;
     }
-    *tracepoint = with_signs(found.items[0], probe);
+    *tracepoint = definition_describe(probe, found.items[0]);
     tracepoint_free(found.items[0]);
     return event;
 }

@@ -23,12 +23,20 @@ struct variable *variable_add(variable_list *variables, const char *name, struct
     array_push(variables, (struct variable){
                               .size = sizeof(uint64_t),
                               .place = place,
-                              .second_register = NO_REGISTER,
                           });
 
     struct variable *variable = &variables->items[variables->count - 1];
     snprintf(variable->name, sizeof(variable->name), "%s", name);
     return variable;
+}
+
+void variable_add_piece(struct variable *variable, struct piece piece)
+{
+    variable->absence = NULL;
+    if (!piece.offset && piece.size >= type_describe(variable->type).size)
+        variable->place = piece.place;
+    else if (variable->piece_count < MOST_PIECES)
+        variable->pieces[variable->piece_count++] = piece;
 }
 
 struct variable *variable_find(const variable_list *variables, const char *name)
@@ -70,6 +78,18 @@ static int fail_variable(const char *name, const variable_list *variables, const
         list_name(&names, &suggestion, variable->name);
     return fail("there is no argument '%s'%s; %s%sthe arguments are: %s", name, suggestion.hint,
                 note ?: "", note ? "; " : "", names.size ? names.bytes : "none");
+}
+
+const struct variable *variable_require(const variable_list *variables, const char *name,
+                                        const char *note)
+{
+    const struct variable *variable = variable_find(variables, name);
+
+    if (!variable)
+        fail_variable(name, variables, note);
+    else if (variable->absence)
+        fail("'%s' %s", name, variable->absence);
+    return variable && !variable->absence ? variable : NULL;
 }
 
 /* The members of an anonymous member count as the struct's own. */
@@ -120,17 +140,35 @@ static int find_member(const struct walk *walk, const struct c_type *type, const
                 names.bytes);
 }
 
+static int choose_piece(struct walk *walk)
+{
+    struct variable *value = &walk->value;
+    uint64_t end = walk->bit_offset + (walk->bits ?: type_describe(value->type).size * 8);
+
+    for (const struct piece *piece = value->pieces; piece < value->pieces + value->piece_count;
+         piece++) {
+        if (piece->offset * 8UL <= walk->bit_offset && end <= (piece->offset + piece->size) * 8UL) {
+            value->place = piece->place;
+            value->piece_count = 0;
+            walk->bit_offset -= piece->offset * 8UL;
+            return 0;
+        }
+    }
+    return fail("'%s' was optimized away or split up; probe a caller, or build with less "
+                "optimization",
+                walk->text);
+}
+
 /* Moves the place up to the value, leaving less than a byte or a register's width to go. */
 static int settle(struct walk *walk)
 {
     struct place *place = &walk->value.place;
 
+    if (walk->value.piece_count && choose_piece(walk))
+        return -1;
     if (place->loads) {
         place->offsets[place->loads - 1] += (int64_t)(walk->bit_offset / 8);
         walk->bit_offset %= 8;
-    } else if (walk->bit_offset >= WORD_BITS) {
-        place->base = walk->value.second_register;
-        walk->bit_offset -= WORD_BITS;
     }
     if (place->base == NO_REGISTER)
         return fail("'%s' is in a floating-point register, which probes cannot read", walk->text);
@@ -189,13 +227,12 @@ static int walk_along(struct walk *walk, const char *expression, const variable_
             if (step(walk, separator == 2, name))
                 return -1;
         } else {
-            const struct variable *variable = variable_find(variables, name);
+            const struct variable *variable = variable_require(variables, name, note);
 
             if (!variable)
-                return fail_variable(name, variables, note);
-            if (variable->absence)
-                return fail("'%s' %s", name, variable->absence);
+                return -1;
             walk->value = *variable;
+            walk->bit_offset = variable->shift;
         }
         at += separator + length;
         snprintf(walk->text, sizeof(walk->text), "%.*s", (int)(at - expression), expression);
@@ -250,10 +287,12 @@ static int locate_string(struct fetch *fetch, struct walk *walk, const struct c_
     fetch->is_signed = false;
     if (type->kind != C_ARRAY)
         return follow_pointer(walk);
+    if (settle(walk))
+        return -1;
     if (!walk->value.place.loads)
         return fail("'%s' is passed in a register, where it cannot be read as a string",
                     walk->text);
-    return settle(walk);
+    return 0;
 }
 
 static int locate_number(struct fetch *fetch, struct walk *walk)

@@ -9,12 +9,16 @@
 
 #define BASE_CONSTANT (-2)
 
-/* Start with a register or a constant; then each load gives *(value + offset). */
+/*
+ * Start with a register or a constant, and add the register `index` times `scale`. Then each load
+ * gives *(value + offset).
+ */
 struct place {
     int base; /* a register, or BASE_CONSTANT */
     int loads;
     int64_t constant;
     int64_t offsets[MOST_LOADS];
+    int index, scale; /* only a static probe has a scale, and only BPF can follow it */
 };
 
 enum fetch_kind {
@@ -34,6 +38,14 @@ struct fetch {
 
 typedef ARRAY(struct fetch) fetch_list;
 
+/* Some bytes of a variable, which are the low bytes of a register or lie in memory. */
+struct piece {
+    unsigned offset, size;
+    struct place place; /* with NO_REGISTER, a floating-point register */
+};
+
+#define MOST_PIECES 16
+
 /* What an expression can start with. */
 struct variable {
     char name[64];
@@ -41,7 +53,10 @@ struct variable {
     unsigned size; /* with `is_signed`, stands in for a type that is not known */
     bool is_signed;
     struct place place;
-    int second_register; /* for the second word of a struct */
+    unsigned shift; /* how many bits of that register lie below the value */
+    /* Unless there are none, these hold the value and `place` does not. They may leave gaps. */
+    int piece_count;
+    struct piece pieces[MOST_PIECES];
     const char *absence; /* why it cannot be fetched; else NULL */
 };
 
@@ -49,7 +64,12 @@ typedef ARRAY(struct variable) variable_list;
 
 /* Appends a 64-bit variable of no known type, for the caller to adjust. */
 struct variable *variable_add(variable_list *variables, const char *name, struct place place);
+/* Pieces beyond the most are left out. One that is the whole variable becomes its place. */
+void variable_add_piece(struct variable *variable, struct piece piece);
 struct variable *variable_find(const variable_list *variables, const char *name);
+/* The same, but fails for one that is unknown or absent. `note` is as for fetch_plan(). */
+const struct variable *variable_require(const variable_list *variables, const char *name,
+                                        const char *note);
 
 /* `argument` is [NAME=]EXPRESSION[:TYPE]. `note` is added to the message for an unknown name. */
 int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *variables,

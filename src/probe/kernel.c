@@ -1,10 +1,12 @@
 #include "probe/kernel.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "elf/kallsyms.h"
 #include "events/tracepoints.h"
@@ -20,6 +22,47 @@ char *kernel_symbol_for(const char *function)
 static const char *short_name(const char *symbol)
 {
     return symbol + (starts_with(symbol, WRAPPER_PREFIX) ? strlen(ABI_SYSCALL_PREFIX) : 0);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Unlike kallsyms, this list leaves out the functions that must not be traced. */
+int kernel_find_functions(const char *typed, string_list *names)
+{
+    if (!strpbrk(typed, "*?[")) {
+        array_push(names, xstrdup(typed));
+        return 0;
+    }
+
+    AUTO_STRINGS string_list all = {0};
+    AUTO_FREE char *list =
+        file_read_text("%s/available_filter_functions", tracepoints_directory() ?: "");
+    if (!list)
+        return fail("this kernel does not list the functions that can be traced "
+                    "(CONFIG_DYNAMIC_FTRACE); name each one");
+    for (char *rest = list, *line; (line = strsep(&rest, "\n"));) {
+        const char *name = short_name(strsep(&line, " \t"));
+
+        if (*name && fnmatch(typed, name, 0) == 0 && !strchr(name, '.') &&
+            !starts_with(name, "__ftrace_invalid"))
+            array_push(&all, xstrdup(name));
+    }
+    array_sort(&all, compare_names);
+    for (size_t i = 0, next; i < all.count; i = next) {
+        for (next = i + 1; next < all.count && strcmp(all.items[i], all.items[next]) == 0;)
+            next++;
+        if (next == i + 1)
+            array_push(names, xstrdup(all.items[i]));
+        else
+            log_notice("%s is left out: several of the kernel's functions have that name",
+                       all.items[i]);
+    }
+    return names->count ? 0
+                        : fail("no function of the kernel matches; available_filter_functions in "
+                               "tracefs lists them all");
 }
 
 int kernel_check_symbol(const char *symbol)

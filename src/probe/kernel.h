@@ -7,6 +7,9 @@
 /* sys_NAME becomes the architecture's wrapper for that system call. The caller frees the result. */
 char *kernel_symbol_for(const char *function);
 
+/* Appends the name itself, or for a glob the functions that it matches. Fails if there are none. */
+int kernel_find_functions(const char *typed, string_list *names);
+
 /* Fails, with the nearest name, if the kernel has no such function. This takes some 50 ms. */
 int kernel_check_symbol(const char *symbol);
 

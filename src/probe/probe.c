@@ -2,224 +2,264 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "probe/call.h"
-#include "probe/dwarf.h"
+#include "probe/exits.h"
+#include "probe/go.h"
+#include "probe/instructions.h"
 #include "probe/kernel.h"
-#include "probe/usdt.h"
+#include "probe/lookup.h"
+#include "probe/returns.h"
+#include "probe/scopes.h"
 
-/* What can be fetched at one site. */
-struct scope {
-    variable_list variables;
-    const char *note; /* why a name may be missing */
+/* What the probes of one text are made from. */
+struct resolver {
+    const char *text;
+    struct probe_spec spec;
+    struct probe_target *target;
+    probe_list *probes;
+    size_t matches;
 };
 
-/* All that the scopes' types refer to. */
-struct sources {
-    struct binary binary;
-    struct kernel_types kernel;
-    ARRAY(struct scope) scopes; /* one for each site */
-};
-
-static const char return_note[] = "parameters are gone by the return, so probe the entry for them";
-
-static bool wants_values(const struct probe_spec *spec)
-{
-    return spec->arguments.count || spec->at_return;
-}
-
-static int find_in_kernel(struct probe *probe, struct sources *sources)
-{
-    const struct probe_spec *spec = &probe->spec;
-    struct scope scope = {.note = spec->at_return ? return_note : NULL};
-    bool is_described = true;
-
-    probe->where = kernel_symbol_for(spec->function);
-    if (wants_values(spec))
-        is_described =
-            kernel_add_variables(&sources->kernel, probe->where, spec->at_return, &scope.variables);
-    if (!is_described && !scope.note)
-        scope.note = "the kernel has no BTF for this function";
-    array_push(&probe->sites, (struct probe_site){.offset = spec->offset});
-    array_push(&sources->scopes, scope);
-    return is_described ? 0 : kernel_check_symbol(probe->where);
-}
-
-static struct scope scope_of_function(const struct binary *binary, const struct entry_point *entry,
-                                      bool at_return)
-{
-    struct scope scope = {.note = at_return ? return_note : NULL};
-    struct type_ref result = {0};
-    uint64_t bias;
-    Dwarf *dwarf = binary_dwarf(binary, &bias);
-
-    if (at_return) {
-        debug_info_result(dwarf, entry->address - bias, &result);
-        call_add_result(&scope.variables, result);
-        return scope;
-    }
-    if (!debug_info_parameters(dwarf, entry->address - bias, entry->is_clone, &scope.variables))
-        scope.note = "the function has no debugging information (build it with -g, or install its "
-                     "debug file)";
-    call_add_registers(&scope.variables, true);
-    return scope;
-}
-
-static int add_site(struct probe *probe, struct sources *sources, uint64_t address,
-                    uint64_t semaphore, struct scope scope)
-{
-    struct probe_site site = {0};
-
-    array_push(&sources->scopes, scope);
-    if (binary_file_offset(&sources->binary, address, &site.offset) ||
-        (semaphore && binary_file_offset(&sources->binary, semaphore, &site.semaphore)))
-        return -1;
-    array_push(&probe->sites, site);
-    return 0;
-}
-
-static int find_functions(struct probe *probe, struct sources *sources)
-{
-    const struct probe_spec *spec = &probe->spec;
-    AUTO_ARRAY entry_points entries = {0};
-    int result = binary_find_function(&sources->binary, spec->function, &entries);
-
-    array_each (entry, &entries) {
-        struct scope scope = {0};
-
-        if (wants_values(spec))
-            scope = scope_of_function(&sources->binary, entry, spec->at_return);
-        result |= add_site(probe, sources, entry->address + spec->offset, 0, scope);
-    }
-    return result;
-}
-
-static int find_static_probes(struct probe *probe, struct sources *sources)
-{
-    AUTO_ARRAY usdt_notes notes = {0};
-    int result = usdt_find(&sources->binary, probe->spec.provider, probe->spec.function, &notes);
-
-    array_each (note, &notes) {
-        struct scope scope = {0};
-
-        usdt_add_arguments(&sources->binary, note, &scope.variables);
-        result |= add_site(probe, sources, note->address, note->semaphore, scope);
-    }
-    return result;
-}
-
-static int find_sites(struct probe *probe, struct sources *sources)
-{
-    if (probe->spec.kind == PROBE_KERNEL)
-        return find_in_kernel(probe, sources);
-    if (binary_open(&sources->binary, probe->spec.binary))
-        return -1;
-    probe->where = xstrdup(sources->binary.path);
-    return probe->spec.kind == PROBE_USDT ? find_static_probes(probe, sources)
-                                          : find_functions(probe, sources);
-}
-
-static bool has_field(const struct probe *probe, const char *name)
-{
-    array_each (fetch, &probe->sites.items[0].fetches) {
-        if (strcmp(fetch->name, name) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* A field has one type. A constant, whose type the compiler chose, takes that of the others. */
-static int unify(const fetch_list *fetches)
-{
-    const struct fetch *model = fetches->items;
-
-    array_each (fetch, fetches) {
-        if (fetch->place.base != BASE_CONSTANT)
-            model = fetch;
-    }
-    array_each (fetch, fetches) {
-        if (fetch->place.base == BASE_CONSTANT && !fetch->place.loads && model->size) {
-            fetch->size = model->size;
-            fetch->is_signed = model->is_signed;
-        }
-        if (!fetch_same_type(fetch, model))
-            return fail("the probe is in %zu places, where its type differs; choose one, as in "
-                        "%s:s32",
-                        fetches->count, fetch->name);
-    }
-    return 0;
-}
-
-static int plan_everywhere(const struct probe *probe, const struct sources *sources,
-                           const char *argument, fetch_list *fetches)
-{
-    array_each (scope, &sources->scopes) {
-        struct fetch fetch;
-
-        if (fetch_plan(&fetch, argument, &scope->variables, scope->note))
-            return -1;
-        if (has_field(probe, fetch.name) || starts_with(fetch.name, "common_"))
-            return fail("the field name '%s' is taken; name this one, as in other=%s", fetch.name,
-                        strchr(argument, '=') ? strchr(argument, '=') + 1 : argument);
-        array_push(fetches, fetch);
-    }
-    return unify(fetches);
-}
-
-static int add_field(struct probe *probe, const struct sources *sources, const char *argument)
-{
-    AUTO_ARRAY fetch_list fetches = {0};
-    int result = plan_everywhere(probe, sources, argument, &fetches);
-
-    for (size_t i = 0; i < fetches.count && result == 0; i++)
-        array_push(&probe->sites.items[i].fetches, fetches.items[i]);
-    return result;
-}
-
-static int add_fields(struct probe *probe, const struct sources *sources)
-{
-    const struct probe_spec *spec = &probe->spec;
-
-    array_each (argument, &spec->arguments) {
-        if (add_field(probe, sources, *argument))
-            return fail_within("%s", *argument);
-    }
-    if (!sources->scopes.count ||
-        !(spec->at_return || (spec->kind == PROBE_USDT && !spec->arguments.count)))
-        return 0;
-    array_each (variable, &sources->scopes.items[0].variables) {
-        if (!has_field(probe, variable->name) && add_field(probe, sources, variable->name))
-            log_notice("%s has no field %s: %s", spec->name, variable->name, failure_message());
-    }
-    return 0;
-}
-
-struct probe *probe_resolve(const char *text)
+static struct probe *probe_new(const struct resolver *resolver, const char *provider,
+                               const char *function)
 {
     struct probe *probe = xzalloc(sizeof(*probe));
-    struct sources sources = {0};
+    const struct binary *binary = &resolver->target->binary;
 
-    probe->text = xstrdup(text);
-    if (probe_spec_parse(&probe->spec, text) || find_sites(probe, &sources) ||
-        add_fields(probe, &sources)) {
-        fail_within("event '%s'", probe->spec.name ?: text);
-        probe_free(probe);
-        probe = NULL;
-    }
-    array_each (scope, &sources.scopes)
-        array_free(&scope->variables);
-    array_free(&sources.scopes);
-    binary_close(&sources.binary);
-    kernel_types_free(&sources.kernel);
+    probe->text = xstrdup(resolver->text);
+    probe_spec_parse(&probe->spec, probe->text);
+    probe_spec_choose(&probe->spec, provider, function);
+    probe->where = binary->path ? xstrdup(binary->path) : kernel_symbol_for(function);
+    probe->is_in_go = binary->is_go;
+    probe->scopes = scopes_new(resolver->target);
     return probe;
+}
+
+/* Takes the probe over. A glob does without a function that cannot be probed. */
+static int finish(struct resolver *resolver, struct probe *probe, int result)
+{
+    if (result == 0 && scopes_add_fields(probe) == 0) {
+        array_push(resolver->probes, probe);
+        return 0;
+    }
+    if (resolver->matches > 1)
+        log_notice("%s is left out: %s", probe->spec.name, failure_message());
+    probe_free(probe);
+    return resolver->matches > 1 ? 0 : -1;
+}
+
+static int count_matches(struct resolver *resolver, size_t matches)
+{
+    resolver->matches = matches;
+    return matches <= MOST_GLOB_MATCHES
+               ? 0
+               : fail("it matches more than %d names; narrow the glob", MOST_GLOB_MATCHES);
+}
+
+static int resolve_in_kernel(struct resolver *resolver)
+{
+    const struct probe_spec *spec = &resolver->spec;
+    AUTO_STRINGS string_list names = {0};
+
+    if (kernel_find_functions(spec->function, &names) || count_matches(resolver, names.count))
+        return -1;
+    array_each (name, &names) {
+        struct probe *probe = probe_new(resolver, NULL, *name);
+
+        array_push(&probe->scopes->list, (struct scope){0});
+        array_push(&probe->sites, (struct probe_site){.offset = spec->offset,
+                                                      .role = SITE_OWN,
+                                                      .uses_trampoline = spec->at_return});
+
+        bool may_be_misspelled = names.count == 1 && (spec->arguments.count || spec->at_return) &&
+                                 !scopes_read(probe, 0)->is_described;
+        if (finish(resolver, probe, may_be_misspelled ? kernel_check_symbol(probe->where) : 0))
+            return -1;
+    }
+    return 0;
+}
+
+/* `site` is complete but for its offset and its key. */
+static int add_site(const struct probe *probe, site_list *sites, uint64_t address,
+                    struct probe_site site)
+{
+    const struct binary *binary = &probe->scopes->target->binary;
+    const struct entry_point *entry = &probe->scopes->list.items[site.scope].entry;
+
+    site.into_function = (int64_t)(address - entry->address);
+    site.call.stack_pointer = (struct place){.base = ABI_STACK_REGISTER};
+    site.call.stack_offset = site.uses_trampoline ? -ABI_CALL_PUSHES : 0;
+    if (entry->function && entry->function->is_go && go_uses_registers(binary, entry->function))
+        go_add_goroutine(&site.call);
+    if (binary_file_offset(binary, address, &site.offset))
+        return -1;
+    array_push(sites, site);
+    return 0;
+}
+
+static int add_entries(struct probe *probe, const entry_points *entries)
+{
+    struct binary *binary = &probe->scopes->target->binary;
+    uint64_t offset = probe->spec.offset;
+
+    if (binary->is_go && instructions_prepare())
+        return -1;
+    for (size_t i = 0; i < entries->count; i++) {
+        const struct entry_point *entry = &entries->items[i];
+        uint64_t address =
+            offset ? entry->address + offset : exits_true_entry(binary, entry->address);
+        struct probe_site site = {
+            .role = SITE_OWN,
+            .has_call =
+                !offset && (entry->function ? !function_is_cold(entry->function)
+                                            : binary_bounds(binary, address).start == address),
+            .scope = i,
+        };
+
+        if (add_site(probe, &probe->sites, address, site))
+            return -1;
+    }
+    return 0;
+}
+
+static int add_planned(const struct probe *probe, site_list *sites, const struct return_plan *plan)
+{
+    array_each (point, &plan->points) {
+        struct probe_site site = {
+            .role = point->role,
+            .uses_trampoline = plan->uses_trampoline,
+            .has_call = true,
+            .scope = point->function,
+        };
+
+        if (add_site(probe, sites, point->address, site))
+            return -1;
+    }
+    return 0;
+}
+
+static int add_returns(struct probe *probe, const entry_points *entries)
+{
+    AUTO_ARRAY struct return_plan plain = {0};
+    AUTO_ARRAY struct return_plan followed = {0};
+
+    if (returns_plan(&probe->scopes->target->binary, entries, &plain, &followed))
+        return -1;
+    probe->caveat = plain.caveat;
+    probe->followed_caveat = followed.caveat;
+    return add_planned(probe, &probe->sites, &plain)
+               ?: add_planned(probe, &probe->followed, &followed);
+}
+
+static int resolve_functions(struct resolver *resolver)
+{
+    named_functions found = {0};
+    int result = lookup_functions(&resolver->target->binary, resolver->spec.function, &found)
+                     ?: count_matches(resolver, found.count);
+
+    for (size_t i = 0; i < found.count && result == 0; i++) {
+        const entry_points *entries = &found.items[i].entries;
+        struct probe *probe = probe_new(resolver, NULL, found.items[i].name);
+
+        array_each (entry, entries)
+            array_push(&probe->scopes->list, (struct scope){.entry = *entry});
+        result = finish(resolver, probe,
+                        (probe->spec.at_return ? add_returns : add_entries)(probe, entries));
+    }
+    named_functions_free(&found);
+    return result;
+}
+
+static int add_note(struct probe *probe, const struct usdt_note *note)
+{
+    struct probe_site site = {.role = SITE_OWN, .scope = probe->scopes->list.count};
+
+    array_push(&probe->scopes->list, (struct scope){.entry = {note->address}, .usdt = *note});
+    if (note->semaphore &&
+        usdt_semaphore_offset(&probe->scopes->target->binary, note, &site.semaphore))
+        return -1;
+    return add_site(probe, &probe->sites, note->address, site);
+}
+
+static int resolve_static_probes(struct resolver *resolver)
+{
+    AUTO_ARRAY usdt_notes notes = {0};
+    size_t names = 0;
+
+    if (usdt_find(&resolver->target->binary, resolver->spec.provider, resolver->spec.function,
+                  &notes))
+        return -1;
+    array_each (note, &notes)
+        names += note == notes.items || usdt_compare_names(note - 1, note);
+    if (count_matches(resolver, names))
+        return -1;
+    for (const struct usdt_note *note = notes.items, *end = note + notes.count; note < end;) {
+        const struct usdt_note *first = note;
+        struct probe *probe = probe_new(resolver, note->provider, note->name);
+        int result = 0;
+
+        for (; note < end && usdt_compare_names(first, note) == 0; note++)
+            result = result ?: add_note(probe, note);
+        if (finish(resolver, probe, result))
+            return -1;
+    }
+    return 0;
+}
+
+static int resolve(struct resolver *resolver)
+{
+    if (probe_spec_parse(&resolver->spec, resolver->text))
+        return -1;
+    if (resolver->spec.kind == PROBE_KERNEL)
+        return resolve_in_kernel(resolver);
+    if (binary_open(&resolver->target->binary, resolver->spec.binary))
+        return -1;
+    return resolver->spec.kind == PROBE_USDT ? resolve_static_probes(resolver)
+                                             : resolve_functions(resolver);
+}
+
+int probes_resolve(const char *text, probe_list *probes)
+{
+    struct resolver resolver = {text, .target = probe_target_new(), .probes = probes};
+    size_t before = probes->count;
+    int result = resolve(&resolver);
+
+    if (result || probes->count == before)
+        result = fail_within("event '%s'", resolver.spec.name ?: text);
+    probe_spec_free(&resolver.spec);
+    probe_target_release(resolver.target);
+    return result;
+}
+
+static void free_sites(site_list *sites)
+{
+    array_each (site, sites)
+        array_free(&site->fetches);
+    array_free(sites);
+}
+
+void probe_follow_tail_calls(struct probe *probe)
+{
+    if (!probe->followed.count)
+        return;
+    free_sites(&probe->sites);
+    probe->sites = probe->followed;
+    probe->caveat = probe->followed_caveat;
+    probe->followed = (site_list){0};
+}
+
+void probe_tell_caveat(const struct probe *probe)
+{
+    if (probe->caveat)
+        log_notice("%s: %s", probe->spec.name, probe->caveat);
 }
 
 void probe_free(struct probe *probe)
 {
     if (!probe)
         return;
-    array_each (site, &probe->sites)
-        array_free(&site->fetches);
-    array_free(&probe->sites);
+    free_sites(&probe->sites);
+    free_sites(&probe->followed);
+    scopes_free(probe->scopes);
     probe_spec_free(&probe->spec);
     free(probe->text);
     free(probe->where);

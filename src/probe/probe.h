@@ -2,22 +2,48 @@
 #pragma once
 
 #include "events/probe_spec.h"
-#include "probe/fetch.h"
-
-/* One address to trap at. A function or a static probe can be in a binary more than once. */
-struct probe_site {
-    uint64_t offset;    /* in the binary's file, or from the kernel's symbol */
-    uint64_t semaphore; /* its offset in the file; zero if there is none */
-    /* The spec's arguments, then those that need no asking. All sites have the same fields. */
-    fetch_list fetches;
-};
+#include "probe/site.h"
 
 struct probe {
-    struct probe_spec spec;
-    char *text;  /* as it was typed */
-    char *where; /* the binary's path, or the kernel's symbol */
-    ARRAY(struct probe_site) sites;
+    struct probe_spec spec; /* for a glob, with one of its functions in place of it */
+    char *text;             /* as it was typed */
+    char *where;            /* the binary's path, or the kernel's symbol */
+    bool is_in_go;          /* no trampoline may be used in this binary */
+    /*
+     * Never empty. The event is a hit at one that is SITE_OWN. There are others only if tail calls
+     * are followed, or if the function never returns.
+     */
+    site_list sites;
+    const char *caveat; /* what the user has to be told of a probe at those; else NULL */
+    site_list followed; /* the same for probe_follow_tail_calls(), or empty */
+    const char *followed_caveat;
+    struct probe_scopes *scopes;
 };
 
-struct probe *probe_resolve(const char *text);
+typedef ARRAY(struct probe *) probe_list;
+
+/* Appends one probe, or for a glob one for each name. The caller frees them, even if this fails. */
+int probes_resolve(const char *text, probe_list *probes);
 void probe_free(struct probe *probe);
+
+/*
+ * Where the function ends in a direct tail call, this does without the trampoline. The sites then
+ * have other roles too, so it is for a caller that sees every hit: see stream/tail_calls.h.
+ */
+void probe_follow_tail_calls(struct probe *probe);
+
+/* Gives the caveat as a notice, if there is one. It is for whoever attaches to the sites. */
+void probe_tell_caveat(const struct probe *probe);
+
+/*
+ * These read the debugging information when they first need it. Variables and types last until
+ * probe_free().
+ */
+
+/* All that has a name at the site: parameters and arg1 to arg6, or the results at a return. */
+const variable_list *probe_variables(const struct probe *probe, const struct probe_site *site);
+/* One of those. Fails with the real names if there is none, or with the reason if it is gone. */
+const struct variable *probe_find_variable(const struct probe *probe, const struct probe_site *site,
+                                           const char *name);
+/* A type of the binary or the kernel: "struct order", "shop::Till" or a typedef's name. */
+int probe_find_type(const struct probe *probe, const char *name, struct type_ref *type);

@@ -1,9 +1,11 @@
 #include "probe/usdt.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "probe/operand.h"
 
 #define NOTE_OWNER "stapsdt"
 #define NOTE_TYPE 3
@@ -63,6 +65,18 @@ static int fail_unknown(const struct binary *binary, const usdt_notes *all, cons
                 (int)names.size - 1, names.bytes);
 }
 
+int usdt_compare_names(const struct usdt_note *a, const struct usdt_note *b)
+{
+    return strcmp(a->provider, b->provider) ?: strcmp(a->name, b->name);
+}
+
+static int compare_notes(const void *left, const void *right)
+{
+    const struct usdt_note *a = left, *b = right;
+
+    return usdt_compare_names(a, b) ?: COMPARE(a->address, b->address);
+}
+
 int usdt_find(const struct binary *binary, const char *provider, const char *name,
               usdt_notes *found)
 {
@@ -76,38 +90,55 @@ int usdt_find(const struct binary *binary, const char *provider, const char *nam
     }
     array_each (note, &all) {
         /* The linker zeroes the address of a probe in code that it discarded. */
-        if (note->address && strcmp(note->provider, provider) == 0 && strcmp(note->name, name) == 0)
+        if (note->address && fnmatch(provider, note->provider, 0) == 0 &&
+            fnmatch(name, note->name, 0) == 0)
             array_push(found, *note);
     }
+    array_sort(found, compare_notes);
     return found->count ? 0 : fail_unknown(binary, &all, typed);
 }
 
-/* `text` is SIZE@OPERAND, where a negative size means a signed value. */
+int usdt_semaphore_offset(const struct binary *binary, const struct usdt_note *note,
+                          uint64_t *offset)
+{
+    return binary_file_offset(binary, note->semaphore, offset);
+}
+
+/* `text` is SIZE@OPERAND, where a negative size means a signed value. Old probes have no size. */
 static bool parse_argument(const struct binary *binary, const struct usdt_note *note,
                            const char *text, struct variable *variable)
 {
-    struct abi_operand operand;
+    struct asm_operand operand;
     char *rest;
     long size = strtol(text, &rest, 10);
+    const char *at = strchr(text, '@');
 
+    size = at ? size : -8;
     variable->is_signed = size < 0;
     variable->size = size >= -8 && size <= 8 ? labs(size) : 0;
-    if (*rest != '@' || __builtin_popcount(variable->size) != 1 ||
-        !abi_parse_operand(rest + 1, &operand))
+    if ((at && at != rest) || __builtin_popcount(variable->size) != 1 ||
+        !operand_parse(at ? at + 1 : text, &operand))
         return false;
     if (*operand.symbol) {
-        uint64_t address = binary_find_variable(binary, operand.symbol);
+        uint64_t address = binary_find_variable(binary, operand.symbol, note->address);
 
         if (!address)
             return false;
-        operand.number += (int64_t)(address - note->address);
+        /* Only a program that is loaded where it was linked uses a symbol in any other way. */
+        operand.number +=
+            (int64_t)(address - (operand.base == ABI_PC_REGISTER ? note->address : 0));
     }
-    if (operand.in_memory)
-        variable->place = (struct place){operand.base, .loads = 1, .offsets = {operand.number}};
-    else if (operand.base == NO_REGISTER)
-        variable->place = (struct place){BASE_CONSTANT, .constant = operand.number};
-    else
-        variable->place = (struct place){.base = operand.base};
+
+    bool is_constant = operand.base == NO_REGISTER;
+    variable->shift = operand.shift;
+    variable->place = (struct place){
+        .base = is_constant ? BASE_CONSTANT : operand.base,
+        .constant = is_constant ? operand.number : 0,
+        .loads = operand.in_memory,
+        .offsets = {is_constant ? 0 : operand.number},
+        .index = operand.index,
+        .scale = operand.scale,
+    };
     return true;
 }
 
@@ -118,16 +149,17 @@ void usdt_add_arguments(const struct binary *binary, const struct usdt_note *not
         size_t length = 0;
         char name[32];
 
-        /* A space after a comma is inside an operand. */
-        while (at[length] && (at[length] != ' ' || at[length - 1] == ','))
-            length++;
+        /* A space after a comma or between brackets is inside an operand. */
+        for (bool in_brackets = false;
+             at[length] && (at[length] != ' ' || in_brackets || at[length - 1] == ','); length++)
+            in_brackets = at[length] == '[' || (in_brackets && at[length] != ']');
         snprintf(name, sizeof(name), "arg%zu", variables->count + 1);
 
         AUTO_FREE char *text = xstrndup(at, length);
         struct variable *variable = variable_add(variables, name, (struct place){0});
         if (!parse_argument(binary, note, text, variable))
-            variable->absence = "is a floating-point number, or at an address that a probe cannot "
-                                "compute; `readelf -n` shows where";
+            variable->absence = "is a floating-point number, a thread's own variable, or at a "
+                                "label that the binary has no symbol for; `readelf -n` shows where";
         at += length;
     }
 }

@@ -13,9 +13,15 @@ struct usdt_note {
 
 typedef ARRAY(struct usdt_note) usdt_notes;
 
-/* A probe has a note for each place where it was compiled in. Fails if there is none. */
+/* A probe has a note for each place where it was compiled in. These may be globs. Fails if none. */
 int usdt_find(const struct binary *binary, const char *provider, const char *name,
               usdt_notes *found);
+
+/* The notes that were found are in this order. */
+int usdt_compare_names(const struct usdt_note *a, const struct usdt_note *b);
+
+int usdt_semaphore_offset(const struct binary *binary, const struct usdt_note *note,
+                          uint64_t *offset);
 
 /* Appends arg1 to argN. */
 void usdt_add_arguments(const struct binary *binary, const struct usdt_note *note,

@@ -64,8 +64,11 @@ static int add_event(struct source *source, const struct event_request *request,
         return -1;
     array_each (item, &items) {
         bool is_glob = strpbrk(item->base, "*?[");
+        int index = declare(fed, is_glob ? item->base : event_item_name(item), is_glob);
 
-        array_push(indexes, declare(fed, is_glob ? item->base : event_item_name(item), is_glob));
+        array_push(indexes, index);
+        if (item->kind == EVENT_PROBE)
+            event_add_spelling(source->run->events.list.items[index], item->text);
     }
     return 0;
 }
@@ -221,10 +224,22 @@ struct hp_fed *hp_fed(struct hp_run *run)
     return &((struct fed *)run->source)->request;
 }
 
+static void copy_spellings(struct event *to, const struct event *from)
+{
+    array_each (spelling, &from->spellings)
+        event_add_spelling(to, *spelling);
+}
+
 int32_t hp_fed_add_event(struct hp_run *run, const char *name)
 {
     OWN_CODE;
-    return new_event(run, name, 0)->index;
+    struct event *event = new_event(run, name, 0);
+
+    array_each (declared, &run->events.list) {
+        if (*declared != event && event_matches(event, (*declared)->name))
+            copy_spellings(event, *declared);
+    }
+    return event->index;
 }
 
 int32_t hp_fed_add_layout(struct hp_run *run, int32_t index, const struct hp_event_info *layout)
@@ -236,6 +251,7 @@ int32_t hp_fed_add_layout(struct hp_run *run, int32_t index, const struct hp_eve
         layout->has_time * PERF_SAMPLE_TIME | layout->has_ip * PERF_SAMPLE_IP |
             layout->has_addr * PERF_SAMPLE_ADDR | layout->has_period * PERF_SAMPLE_PERIOD);
 
+    copy_spellings(twin, event);
     twin->role = event->role;
     twin->is_hidden = true;
     twin->tracepoint = xzalloc(sizeof(*twin->tracepoint));

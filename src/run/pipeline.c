@@ -200,14 +200,21 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
 {
     struct hp_stream *stream = &run->stream;
     const struct event *event = event_set_owner(&run->events, record);
+    struct hp_sample *sample = &stream->samples[stream->count];
+    size_t copies = 1;
 
-    if (!event || sample_decode(event, record, &stream->samples[stream->count]))
+    if (!event || sample_decode(event, record, sample))
         return record_check(&run->events, record); /* which says why */
-    if (event->unwound_registers &&
-        stacks_unwind_in_place(run->stacks, &stream->samples[stream->count]))
+    if (event->tracepoint && event->tracepoint->probe)
+        copies = probe_samples_take(&run->probe_samples, event, sample);
+    if (copies && event->unwound_registers && stacks_unwind_in_place(run->stacks, sample))
         return -1;
-    if (++stream->count == HP_BATCH_SIZE)
-        deliver_batch(run);
+    while (copies-- && !stream->stopped) {
+        if (++stream->count == HP_BATCH_SIZE)
+            deliver_batch(run);
+        if (copies)
+            sample_decode(event, record, &stream->samples[stream->count]);
+    }
     return 0;
 }
 
@@ -363,7 +370,8 @@ int pipeline_feed(struct hp_run *run, struct chunk *chunk)
 
     order_push(run->order, chunk);
     while (result == 0 && !stream->stopped) {
-        if (!run->events.defers && !run->events.unwinds && take_samples(run, horizon))
+        if (!run->events.defers && !run->events.unwinds && !run->events.has_probes &&
+            take_samples(run, horizon))
             continue;
 
         const struct record *record = next_record(run, horizon);

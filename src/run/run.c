@@ -53,6 +53,7 @@ static void run_free(struct hp_run *run)
     sink_free(run->sink);
     run->source->ops->free(run->source);
     readings_free(&run->readings);
+    probe_samples_free(&run->probe_samples);
     stitch_free(run->stitch);
     order_free(run->order);
     tasks_free(run->tasks);

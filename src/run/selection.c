@@ -72,10 +72,8 @@ static int_list find(const struct event_set *events, const struct event_item *it
         bool (*fits)(const struct event *event, const char *text);
         const char *text;
     } ways[] = {
-        {has_name, item->chosen_name},
-        {has_name, item->text},
-        {event_matches, item->text},
-        {has_base, item->base},
+        {has_name, item->chosen_name}, {has_name, item->text}, {event_was_declared_as, item->text},
+        {event_matches, item->text},   {has_base, item->base},
     };
     int_list found = {0};
 
@@ -158,6 +156,8 @@ static int select_item(struct selection *selection, const struct event_request *
     keep_best_of_each_name(selection, &found, request, options);
     array_each (index, &found) {
         array_push(indexes, *index);
+        if (item->kind == EVENT_PROBE)
+            event_add_spelling(selection->events->list.items[*index], item->text);
         if (table_get(&selection->claims, *index))
             continue;
         table_put(&selection->claims, *index, xstrdup(options));

@@ -5,6 +5,7 @@
 #include "run/run.h"
 #include "run/source.h"
 #include "script/engine.h"
+#include "stream/probe_samples.h"
 #include "stream/readings.h"
 #include "stream/stitch.h"
 #include "symbols/name_table.h"
@@ -26,6 +27,7 @@ struct hp_run {
     struct order *order;
     struct stitch *stitch;
     struct readings readings;
+    struct probe_samples probe_samples;
     const struct narrowing *narrowing; /* NULL unless only a part of the stream is wanted */
     enum pace pace;
     int committed;             /* how much of the batch has been counted and written */

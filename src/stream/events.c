@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/text.h"
+
 static int id_offset(struct fixed_members members)
 {
     return members.identifier ?: members.id;
@@ -81,6 +83,7 @@ void event_set_free(struct event_set *set)
 {
     array_each (event, &set->list) {
         tracepoint_free((*event)->tracepoint);
+        string_list_free(&(*event)->spellings);
         array_free(&(*event)->ids);
         free((*event)->name);
         free(*event);
@@ -99,10 +102,35 @@ char *event_bare_name(const char *name)
     return bare;
 }
 
+static bool spelling_starts_with(const char *spelling, const char *text)
+{
+    const char *rest = spelling && starts_with(spelling, text) ? spelling + strlen(text) : NULL;
+
+    if (rest && *rest == ':' && rest[1])
+        rest += 1 + strspn(rest + 1, EVENT_MODIFIERS);
+    return rest && strchr(text, ':') &&
+           (strchr(" \t", *rest) || (*rest == '/' && strchr(rest, '=')));
+}
+
+bool event_was_declared_as(const struct event *event, const char *text)
+{
+    array_each (spelling, &event->spellings) {
+        if (spelling_starts_with(*spelling, text))
+            return true;
+    }
+    return event->tracepoint && spelling_starts_with(event->tracepoint->spelling, text);
+}
+
+void event_add_spelling(struct event *event, const char *spelling)
+{
+    if (!event_was_declared_as(event, spelling))
+        array_push(&event->spellings, xstrdup(spelling));
+}
+
 bool event_matches(const struct event *event, const char *pattern)
 {
     AUTO_FREE char *bare = event_bare_name(event->name);
 
     return strcmp(pattern, event->name) == 0 || fnmatch(pattern, event->name, 0) == 0 ||
-           fnmatch(pattern, bare, 0) == 0;
+           fnmatch(pattern, bare, 0) == 0 || event_was_declared_as(event, pattern);
 }

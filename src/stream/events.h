@@ -26,6 +26,7 @@ struct event {
     int index;
     int group_size; /* in a leader: itself and the events that follow it. Else zero */
     struct tracepoint *tracepoint; /* NULL for other events */
+    string_list spellings;         /* of a probe without a kernel: how scripts have asked for it */
     ARRAY(uint64_t) ids;           /* one for each descriptor that was opened */
 };
 
@@ -39,6 +40,7 @@ struct event_set {
     bool reads_counters;    /* some event's samples carry counter values */
     bool defers;            /* some event's user frames come in records of their own */
     bool unwinds;           /* some event's samples are unwound as they arrive */
+    bool has_probes;        /* some event's samples go through stream/probe_samples.h */
 };
 
 /* Whether such an event's samples have their id where those of the others do. */
@@ -58,7 +60,10 @@ void event_set_free(struct event_set *set);
 
 /* The name without its terms and modifiers. The caller frees it. */
 char *event_bare_name(const char *name);
-/* Whether the name, with or without its terms and modifiers, matches the glob. */
+/* Whether it is a probe with that spelling, which may leave out the arguments and the terms. */
+bool event_was_declared_as(const struct event *event, const char *text);
+void event_add_spelling(struct event *event, const char *spelling);
+/* That, or whether the name, with or without its terms and modifiers, matches the glob. */
 bool event_matches(const struct event *event, const char *pattern);
 
 /* NULL when the record names no known event. */

@@ -4,7 +4,10 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/text.h"
+
+#define SPELLING ", \"declared as "
 
 static bool is_integer_width(uint64_t size)
 {
@@ -104,6 +107,34 @@ static void add_field(struct tracepoint *tracepoint, char *text)
     array_push(&tracepoint->fields, field);
 }
 
+char *tracepoint_spelling_argument(const char *spelling)
+{
+    struct buffer text = {0};
+
+    buffer_printf(&text, SPELLING);
+    for (const unsigned char *at = (const unsigned char *)spelling; *at; at++)
+        buffer_printf(&text, *at < ' ' || *at > '~' || strchr("\"\\%", *at) ? "%%%02x" : "%c", *at);
+    buffer_printf(&text, "\"\n");
+    return text.bytes;
+}
+
+static char *spelling_in(const char *format)
+{
+    const char *at = strstr(format, SPELLING);
+    struct buffer text = {0};
+
+    for (at = at ? at + strlen(SPELLING) : ""; *at && *at != '"'; at++) {
+        char letter = *at;
+
+        if (letter == '%' && at[1] && at[2]) {
+            letter = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
+            at += 2;
+        }
+        buffer_append(&text, &letter, 1);
+    }
+    return text.bytes;
+}
+
 struct tracepoint *tracepoint_parse(const char *system, const char *format)
 {
     uint64_t id = number_after(format, "\nID: ");
@@ -120,6 +151,7 @@ struct tracepoint *tracepoint_parse(const char *system, const char *format)
     tracepoint->system = xstrdup(system);
     tracepoint->name = xstrdup(strsep(&rest, "\n") + strlen("name: "));
     tracepoint->format = xstrdup(format);
+    tracepoint->spelling = spelling_in(format);
     tracepoint->id = id;
     for (char *line; (line = strsep(&rest, "\n")) && !starts_with(line, "print fmt:");) {
         line += strspn(line, " \t");
@@ -136,6 +168,12 @@ void tracepoint_free(struct tracepoint *tracepoint)
     array_each (field, &tracepoint->fields)
         free((char *)field->name);
     array_free(&tracepoint->fields);
+    if (tracepoint->probe) {
+        array_free(&tracepoint->probe->sites);
+        array_free(&tracepoint->probe->strings);
+    }
+    free(tracepoint->probe);
+    free(tracepoint->spelling);
     free(tracepoint->system);
     free(tracepoint->name);
     free(tracepoint->format);

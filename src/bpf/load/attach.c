@@ -19,7 +19,7 @@ static int keep_link(struct attachments *attachments, struct bpf_link *link)
 static int attach_to_site(struct attachments *attachments, const struct bpf_program *program,
                           const struct probe *probe, const struct probe_site *site)
 {
-    bool at_return = probe->spec.at_return;
+    bool at_return = site->uses_trampoline;
     LIBBPF_OPTS(bpf_kprobe_opts, kernel, .offset = site->offset, .retprobe = at_return);
     LIBBPF_OPTS(bpf_uprobe_opts, user, .ref_ctr_offset = site->semaphore, .retprobe = at_return);
 
@@ -38,8 +38,9 @@ static int attach_to_probe(struct attachments *attachments, const struct program
         return keep_link(attachments, bpf_program__attach_usdt(program->bpf, -1, probe->where,
                                                                probe->spec.provider,
                                                                probe->spec.function, NULL));
+    probe_tell_caveat(probe);
     array_each (site, &probe->sites) {
-        if (attach_to_site(attachments, program->bpf, probe, site))
+        if ((site->role & SITE_OWN) && attach_to_site(attachments, program->bpf, probe, site))
             return -1;
     }
     return 0;

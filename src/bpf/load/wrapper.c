@@ -150,6 +150,11 @@ static void emit_fetch(code *out, const struct fetch *fetch, bool in_user_space)
         set_wide(out, VALUE, 0, place->constant);
     else
         load(out, BPF_DW, VALUE, CONTEXT, abi_register_offset(place->base));
+    if (place->scale) {
+        load(out, BPF_DW, BPF_REG_0, CONTEXT, abi_register_offset(place->index));
+        compute(out, BPF_MUL, BPF_REG_0, place->scale);
+        combine(out, BPF_ADD, VALUE, BPF_REG_0);
+    }
     for (int i = 0; i < place->loads; i++) {
         compute(out, BPF_ADD, VALUE, place->offsets[i]);
         if (i + 1 < place->loads)

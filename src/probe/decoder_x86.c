@@ -1,0 +1,145 @@
+#include "probe/decoder.h"
+
+#if defined(__x86_64__)
+
+#define NOTRACK X86_PREFIX_DS
+#define VEX2 0xc5
+#define VEX3 0xc4
+#define EVEX 0x62
+#define VZEROUPPER 0x77
+
+const cs_arch decoder_architecture = CS_ARCH_X86;
+const cs_mode decoder_mode = CS_MODE_64;
+
+static const struct operand unknown = {.base = NO_REGISTER};
+
+static bool is_in_group(const cs_insn *decoded, uint8_t group)
+{
+    return memchr(decoded->detail->groups, group, decoded->detail->groups_count);
+}
+
+static bool is_indexed(const cs_x86_op *operand)
+{
+    return operand->type == X86_OP_MEM && operand->mem.index != X86_REG_INVALID;
+}
+
+static bool is_high_byte(x86_reg name)
+{
+    return name == X86_REG_AH || name == X86_REG_BH || name == X86_REG_CH || name == X86_REG_DH;
+}
+
+static struct operand operand_of(const struct decoder *decoder, const cs_x86_op *operand)
+{
+    if (operand->type == X86_OP_REG && !is_high_byte(operand->reg))
+        return (struct operand){.base = decoder_register(decoder, operand->reg)};
+    if (operand->type == X86_OP_MEM && !is_indexed(operand) && !operand->mem.segment)
+        return (struct operand){decoder_register(decoder, operand->mem.base), operand->mem.disp,
+                                .in_memory = true};
+    return unknown;
+}
+
+static void describe_jump(const struct decoder *decoder, const cs_insn *decoded,
+                          struct instruction *instruction)
+{
+    const cs_x86_op *operand = &decoded->detail->x86.operands[0];
+
+    if (operand->type == X86_OP_IMM) {
+        instruction->flow = decoded->id == X86_INS_JMP ? FLOW_JUMP : FLOW_BRANCH;
+        instruction->target = operand->imm;
+    } else if (decoded->bytes[0] == NOTRACK) {
+        instruction->flow = FLOW_SWITCH;
+    } else if (operand->type == X86_OP_REG) {
+        instruction->flow = decoder_flow_through(decoder, decoder_register(decoder, operand->reg));
+    } else {
+        instruction->flow = is_indexed(operand) ? FLOW_INDEXED : FLOW_INDIRECT;
+        instruction->target = operand->mem.base == X86_REG_INVALID ? operand->mem.disp : 0;
+    }
+}
+
+static void describe_moves(struct decoder *decoder, const cs_insn *decoded,
+                           struct instruction *instruction)
+{
+    const cs_x86_op *first = &decoded->detail->x86.operands[0], *second = first + 1;
+    struct operand to = operand_of(decoder, first), from = operand_of(decoder, second);
+    const struct operand stack = {.base = ABI_STACK_REGISTER};
+    unsigned id = decoded->id, size = first->size;
+
+    if (id == X86_INS_PUSH) {
+        instruction_add_move(instruction, (struct operand){stack.base, -8, true}, to, 8);
+        instruction_add_move(instruction, stack, (struct operand){stack.base, -8, false}, 8);
+        return;
+    }
+    if (id == X86_INS_MOV || id == X86_INS_MOVZX || id == X86_INS_MOVSX || id == X86_INS_MOVSXD) {
+        size = MIN(size, second->size);
+        decoder->indexed |= is_indexed(second) ? instruction->written : 0;
+    } else if (id == X86_INS_LEA) {
+        from.in_memory = false;
+        decoder->summed |= is_indexed(second) ? instruction->written : 0;
+    } else if ((id == X86_INS_ADD || id == X86_INS_SUB) && second->type == X86_OP_IMM) {
+        from = to.in_memory ? unknown : to;
+        from.offset = id == X86_INS_ADD ? second->imm : -second->imm;
+    } else if (id == X86_INS_AND && size == 1 && second->type == X86_OP_IMM && second->imm == 1) {
+        from = to; /* how LLVM widens a bool */
+    } else {
+        decoder->summed |= id == X86_INS_ADD ? instruction->written : 0;
+        from = unknown;
+    }
+    if (to.in_memory || (to.base != NO_REGISTER && from.base != NO_REGISTER))
+        instruction_add_move(instruction, to, from, size);
+}
+
+void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
+                      struct instruction *instruction)
+{
+    unsigned id = decoded->id;
+
+    if (id == X86_INS_RET)
+        instruction->flow = FLOW_RETURN;
+    else if (id == X86_INS_NOP || id == X86_INS_INT3)
+        instruction->flow = FLOW_PADDING;
+    else if (id == X86_INS_UD2 || id == X86_INS_HLT)
+        instruction->flow = FLOW_TRAP;
+    else if (is_in_group(decoded, CS_GRP_JUMP))
+        describe_jump(decoder, decoded, instruction);
+    else if (id != X86_INS_CALL)
+        describe_moves(decoder, decoded, instruction);
+    else
+        instruction->flow = FLOW_CALL;
+    if (id == X86_INS_CALL && decoded->detail->x86.operands[0].type == X86_OP_IMM)
+        instruction->target = decoded->detail->x86.operands[0].imm;
+}
+
+/* Of the ModRM byte, and the SIB byte and the displacement that it brings. */
+static size_t addressing_size(uint8_t modrm, uint8_t next)
+{
+    unsigned mode = modrm >> 6;
+    bool has_sib = mode != 3 && (modrm & 7) == 4;
+    bool is_absolute = mode == 0 && ((has_sib ? next : modrm) & 7) == 5;
+
+    return 1 + has_sib + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
+}
+
+/* Vector instructions are added faster than Capstone learns them, but their sizes are regular. */
+size_t decoder_guess(const uint8_t *code, size_t size, struct instruction *instruction)
+{
+    uint8_t bytes[8] = {0};
+
+    memcpy(bytes, code, MIN(size, sizeof(bytes)));
+    if (*bytes != VEX2 && *bytes != VEX3 && *bytes != EVEX)
+        return 0;
+
+    size_t prefix = *bytes == VEX2 ? 2 : *bytes == VEX3 ? 3 : 4;
+    unsigned map = *bytes == VEX2 ? 1 : bytes[1] & (*bytes == VEX3 ? 31 : 7);
+    uint8_t opcode = bytes[prefix];
+    bool has_immediate =
+        map == 3 || (map == 1 && memchr("\x70\x71\x72\x73\xc2\xc4\xc5\xc6", opcode, 8));
+    size_t length = prefix + 1 + has_immediate;
+
+    if (map != 1 || opcode != VZEROUPPER)
+        length += addressing_size(bytes[prefix + 1], bytes[prefix + 2]);
+    instruction->flow = FLOW_NEXT;
+    /* The other maps hold general instructions, whose immediates vary. */
+    return length <= size && map != 0 && map != 4 && map < 7 ? length : 0;
+}
+
+#endif

@@ -1,0 +1,47 @@
+/* Machine code, reduced to where control goes and how values move. */
+#pragma once
+
+#include "probe/abi.h"
+#include "probe/binary.h"
+
+enum flow {
+    FLOW_NEXT,
+    FLOW_PADDING,
+    FLOW_CALL,
+    FLOW_RETURN,
+    FLOW_JUMP,     /* to `target` */
+    FLOW_BRANCH,   /* to `target`, or to the next instruction */
+    FLOW_SWITCH,   /* through a table of places in the same function */
+    FLOW_INDEXED,  /* through a table of addresses, which is at `target` unless that is zero */
+    FLOW_INDIRECT, /* through a register or a pointer */
+    FLOW_TRAP,
+};
+
+/* A register plus a number, or the memory at that address. With NO_REGISTER it is unknown. */
+struct operand {
+    int base;
+    int64_t offset;
+    bool in_memory;
+};
+
+struct move {
+    struct operand to, from;
+    unsigned size;
+};
+
+struct instruction {
+    uint64_t address, target;
+    enum flow flow;
+    uint64_t written; /* a bit for each register that it changes */
+    int move_count;
+    struct move moves[3]; /* in order. They may not account for all that it writes */
+};
+
+typedef ARRAY(struct instruction) instruction_list;
+
+/* Loads the disassembler. Nothing is decoded before this has succeeded. */
+int instructions_prepare(void);
+
+/* Appends those from `start` to `end`. False if some of the bytes are no instruction. */
+bool instructions_decode(const struct binary *binary, struct address_range range,
+                         instruction_list *instructions);

@@ -1,0 +1,196 @@
+#include "probe/scopes.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "probe/dwarf.h"
+#include "probe/kernel.h"
+#include "probe/parameters.h"
+
+struct probe_target *probe_target_new(void)
+{
+    struct probe_target *target = xzalloc(sizeof(*target));
+
+    target->users = 1;
+    return target;
+}
+
+void probe_target_release(struct probe_target *target)
+{
+    if (--target->users)
+        return;
+    binary_close(&target->binary);
+    kernel_types_free(&target->kernel);
+    free(target);
+}
+
+struct probe_scopes *scopes_new(struct probe_target *target)
+{
+    struct probe_scopes *scopes = xzalloc(sizeof(*scopes));
+
+    scopes->target = target;
+    target->users++;
+    return scopes;
+}
+
+void scopes_free(struct probe_scopes *scopes)
+{
+    array_each (scope, &scopes->list)
+        array_free(&scope->variables);
+    array_free(&scopes->list);
+    scopes->kernel.base = NULL;
+    kernel_types_free(&scopes->kernel);
+    probe_target_release(scopes->target);
+    free(scopes);
+}
+
+static struct kernel_types *kernel_types_of(struct probe_scopes *scopes)
+{
+    scopes->kernel.base = kernel_types_base(&scopes->target->kernel);
+    return &scopes->kernel;
+}
+
+const struct scope *scopes_read(const struct probe *probe, size_t index)
+{
+    const struct probe_spec *spec = &probe->spec;
+    struct scope *scope = &probe->scopes->list.items[index];
+    struct binary *binary = &probe->scopes->target->binary;
+
+    if (scope->is_read)
+        return scope;
+    scope->is_read = scope->is_described = true;
+    if (spec->kind == PROBE_KERNEL)
+        scope->is_described = kernel_add_variables(kernel_types_of(probe->scopes), probe->where,
+                                                   spec->at_return, &scope->variables);
+    else if (spec->kind == PROBE_USDT)
+        usdt_add_arguments(binary, &scope->usdt, &scope->variables);
+    else if (spec->at_return)
+        parameters_add_results(binary, &scope->entry, &scope->variables);
+    else
+        scope->is_described = parameters_add(binary, &scope->entry, &scope->variables);
+
+    if (spec->offset) {
+        array_free(&scope->variables);
+        scope->note = "parameters can be found only at the function's entry";
+    } else if (spec->at_return) {
+        scope->note = "parameters are gone by the return, so probe the entry for them";
+    } else if (!scope->is_described) {
+        scope->note = spec->kind == PROBE_KERNEL
+                          ? "the kernel has no BTF for this function"
+                          : "the function has no debugging information (build it with -g, or "
+                            "install its debug file)";
+    }
+    return scope;
+}
+
+const variable_list *probe_variables(const struct probe *probe, const struct probe_site *site)
+{
+    return &scopes_read(probe, site->scope)->variables;
+}
+
+const struct variable *probe_find_variable(const struct probe *probe, const struct probe_site *site,
+                                           const char *name)
+{
+    const struct scope *scope = scopes_read(probe, site->scope);
+
+    return variable_require(&scope->variables, name, scope->note);
+}
+
+int probe_find_type(const struct probe *probe, const char *name, struct type_ref *type)
+{
+    if (probe->spec.kind == PROBE_KERNEL) {
+        *type = kernel_types_parse(kernel_types_of(probe->scopes), name);
+        return type->reader ? 0 : fail("the kernel's BTF has no type '%s'", name);
+    }
+
+    Dwarf *dwarf = binary_dwarf(&probe->scopes->target->binary, &(uint64_t){0});
+    if (!dwarf)
+        return fail("%s has no debugging information, so no type '%s'; build it with -g, or "
+                    "install its debug file",
+                    probe->where, name);
+    return die_find_type(dwarf, name, type) ? fail_within("%s", probe->where) : 0;
+}
+
+static bool has_field(const struct probe *probe, const char *name)
+{
+    array_each (fetch, &probe->sites.items[0].fetches) {
+        if (strcmp(fetch->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A field has one type. A constant, whose type the compiler chose, takes that of the others. */
+static int unify(const fetch_list *fetches)
+{
+    const struct fetch *model = fetches->items;
+
+    array_each (fetch, fetches) {
+        if (fetch->place.base != BASE_CONSTANT)
+            model = fetch;
+    }
+    array_each (fetch, fetches) {
+        if (fetch->place.base == BASE_CONSTANT && !fetch->place.loads && model->size) {
+            fetch->size = model->size;
+            fetch->is_signed = model->is_signed;
+        }
+        if (!fetch_same_type(fetch, model))
+            return fail("the probe is in %zu places, where its type differs; choose one, as in "
+                        "%s:s32",
+                        fetches->count, fetch->name);
+    }
+    return 0;
+}
+
+/* Appends one fetch for each scope. */
+static int plan_everywhere(const struct probe *probe, const char *argument, fetch_list *fetches)
+{
+    for (size_t i = 0; i < probe->scopes->list.count; i++) {
+        const struct scope *scope = scopes_read(probe, i);
+        struct fetch fetch;
+
+        if (fetch_plan(&fetch, argument, &scope->variables, scope->note))
+            return -1;
+        if (has_field(probe, fetch.name) || starts_with(fetch.name, "common_") ||
+            starts_with(fetch.name, "__probe_"))
+            return fail("the field name '%s' is taken; name this one, as in other=%s", fetch.name,
+                        strchr(argument, '=') ? strchr(argument, '=') + 1 : argument);
+        array_push(fetches, fetch);
+    }
+    return unify(fetches);
+}
+
+static int add_field(struct probe *probe, const char *argument)
+{
+    AUTO_ARRAY fetch_list fetches = {0};
+
+    if (plan_everywhere(probe, argument, &fetches))
+        return -1;
+    array_each (site, &probe->sites)
+        array_push(&site->fetches, fetches.items[site->scope]);
+    array_each (site, &probe->followed)
+        array_push(&site->fetches, fetches.items[site->scope]);
+    return 0;
+}
+
+static void offer_field(struct probe *probe, const char *name)
+{
+    if (!has_field(probe, name) && add_field(probe, name))
+        log_notice("%s has no field %s: %s", probe->spec.name, name, failure_message());
+}
+
+int scopes_add_fields(struct probe *probe)
+{
+    const struct probe_spec *spec = &probe->spec;
+
+    array_each (argument, &spec->arguments) {
+        if (add_field(probe, *argument))
+            return fail_within("%s", *argument);
+    }
+    if (spec->at_return && variable_find(&scopes_read(probe, 0)->variables, "retval"))
+        offer_field(probe, "retval");
+    if (spec->kind == PROBE_USDT && !spec->arguments.count) {
+        array_each (variable, &scopes_read(probe, 0)->variables)
+            offer_field(probe, variable->name);
+    }
+    return 0;
+}

@@ -1,0 +1,40 @@
+/* What a probe in a program fetches for hookperf's own use, and where its raw data has that. */
+#pragma once
+
+#include "base/memory.h"
+
+/* What a hit at a site means. One instruction can have several roles. */
+enum site_role {
+    SITE_OWN = 1 << 0,           /* the event itself: an entry, a static probe, a return */
+    SITE_TAIL_CALL = 1 << 1,     /* the probed function may be about to jump to another */
+    SITE_ONWARD_CALL = 1 << 2,   /* the same, in a function that it may have jumped to */
+    SITE_SHARED_RETURN = 1 << 3, /* such a function returns, whoever has called it */
+    SITE_ARRIVAL = 1 << 4,       /* any of these functions starts, after a call or a jump */
+};
+
+/* Of a string that is too long for the kernel, this much is kept, with the NUL. */
+#define STRING_HEAD_SIZE 256
+
+struct site_layout {
+    unsigned role;
+    int64_t into_function;
+    bool walk_lacks_caller; /* the kernel's walk of the stack has been seen to */
+};
+
+struct string_layout {
+    unsigned field;
+    unsigned head;          /* zero if there is none */
+    unsigned pointer_count; /* those that lead to the string come after the head */
+};
+
+/* Numbers are offsets in the raw data, and zero for a field that is absent. */
+struct probe_layout {
+    unsigned shown_size; /* the format's fields end here, and its strings are to follow */
+    unsigned function;   /* only a return has it */
+    unsigned site;       /* the index in `sites` */
+    unsigned call, goroutine, stack_top, caller;
+    int64_t stack_offset; /* what `call` lacks */
+    bool follows_tail_calls;
+    ARRAY(struct site_layout) sites;
+    ARRAY(struct string_layout) strings;
+};

@@ -1,0 +1,182 @@
+#include "stream/probe_samples.h"
+
+#include "base/arch.h"
+#include "stream/decode.h"
+#include "stream/user_state.h"
+
+#define WORD sizeof(uint64_t)
+#define EXACT_IN_LUA ((1ULL << 53) - 1)
+
+static uint32_t u32_at(const void *bytes, size_t offset)
+{
+    uint32_t value;
+
+    memcpy(&value, (const char *)bytes + offset, sizeof(value));
+    return value;
+}
+
+static void set_u32(void *bytes, size_t offset, uint32_t value)
+{
+    memcpy((char *)bytes + offset, &value, sizeof(value));
+}
+
+/* Go moves a stack to let it grow, but a call keeps its distance from the top. */
+static uint64_t call_of(const struct probe_layout *layout, const uint8_t *raw)
+{
+    uint64_t position = member_get(raw, (int)layout->call, 0) + layout->stack_offset;
+    uint64_t goroutine = member_get(raw, (int)layout->goroutine, 0);
+    uint64_t depth = member_get(raw, (int)layout->stack_top, 0) - position;
+
+    return goroutine ? hash_mix(hash_mix(0, goroutine), depth) & EXACT_IN_LUA : position;
+}
+
+/* After a pointer that it cannot read, the kernel leaves the bytes of an earlier sample. */
+static bool has_head(const struct string_layout *string, const uint8_t *raw)
+{
+    for (unsigned i = 0; i < string->pointer_count; i++) {
+        if (!member_get(raw, (int)(string->head + STRING_HEAD_SIZE + i * WORD), 0))
+            return false;
+    }
+    return string->head;
+}
+
+/* A string that is too long gets no room of its own, and takes that of the strings after it. */
+static void append_string(struct buffer *out, size_t start, const struct string_layout *string,
+                          const struct hp_sample *sample)
+{
+    uint32_t place = u32_at(sample->raw, string->field);
+    size_t offset = MIN(place & UINT16_MAX, (uint32_t)sample->raw_size);
+    const char *text = (const char *)sample->raw + offset;
+    const char *head = (const char *)sample->raw + string->head;
+    size_t size = MIN(place >> 16, sample->raw_size - offset);
+    size_t head_length = has_head(string, sample->raw) ? strnlen(head, STRING_HEAD_SIZE - 1) : 0;
+
+    if (head_length > strnlen(text, size))
+        text = head, size = head_length + 1;
+    set_u32(out->bytes + start, string->field, size << 16 | (out->size - start));
+    buffer_append(out, text, size);
+    if (size)
+        out->bytes[out->size - 1] = '\0';
+}
+
+static void append_raw(struct buffer *out, const struct probe_layout *layout,
+                       const struct hp_sample *sample)
+{
+    size_t start = out->size + sizeof(uint32_t);
+
+    buffer_append_u32(out, 0);
+    buffer_append(out, sample->raw, layout->shown_size);
+    array_each (string, &layout->strings)
+        append_string(out, start, string, sample);
+    buffer_append_zeros(out, ALIGN_UP(out->size, WORD) - out->size);
+    set_u32(out->bytes, start - sizeof(uint32_t), out->size - start);
+}
+
+/*
+ * At its entry a function has no frame yet, so the walk by frame pointers passes its caller over.
+ * Newer kernels make up for that at some instructions. In a recursion the two look alike.
+ */
+static void add_caller(struct buffer *out, struct site_layout *site, const struct hp_sample *sample,
+                       uint64_t caller)
+{
+    struct chain user = chain_user_part((struct chain){sample->chain, sample->chain_length});
+
+    if (!user.length || user.words[0] >= PERF_CONTEXT_MAX)
+        return;
+    site->walk_lacks_caller |= user.length == 1 || user.words[1] != caller;
+    if (!site->walk_lacks_caller)
+        return;
+
+    const char *record = (const char *)sample->record;
+    size_t at = (const char *)&user.words[1] - record, moved = out->size - at;
+
+    buffer_extend(out, WORD);
+    memmove(out->bytes + at + WORD, out->bytes + at, moved);
+    member_set(out->bytes, (int)at, caller);
+    member_set(out->bytes, (int)((const char *)sample->chain - WORD - record),
+               sample->chain_length + 1);
+}
+
+static void set_register(const struct user_state *state, unsigned number, uint64_t value)
+{
+    uint64_t bit = 1ULL << arch_registers(ARCH_NAME)->perf_number[number];
+
+    ((loose_u64 *)state->registers)[__builtin_popcountll(state->register_mask & (bit - 1))] = value;
+}
+
+/* Does to the sample what the return instruction is about to do to the thread. */
+static void finish_return(const struct event *event, const struct hp_sample *sample,
+                          uint64_t caller, uint64_t stack_pointer)
+{
+    const struct arch_registers *arch = arch_registers(ARCH_NAME);
+    struct chain user = chain_user_part((struct chain){sample->chain, sample->chain_length});
+    struct user_state state;
+
+    member_set((void *)sample->record, event->layout.fixed.ip, caller);
+    if (user.length && user.words[0] < PERF_CONTEXT_MAX)
+        *(loose_u64 *)user.words = caller;
+    if (!(event->unwound_registers ? user_state_decode_arrived : user_state_decode)(event, sample,
+                                                                                    &state) ||
+        !state.registers)
+        return;
+    set_register(&state, arch->pc, caller);
+    if (arch->link || state.stack_size < WORD)
+        return;
+    set_register(&state, arch->sp, stack_pointer + WORD);
+    memmove((char *)state.stack, state.stack + WORD, state.stack_size - WORD);
+    if (!state.is_full)
+        ((loose_u64 *)state.end)[-1] -= WORD;
+}
+
+static void rewrite(struct buffer *out, const struct event *event, struct site_layout *site,
+                    struct hp_sample *sample)
+{
+    const struct probe_layout *layout = event->tracepoint->probe;
+    struct record *record = (struct record *)sample->record;
+    uint8_t *raw = (uint8_t *)sample->raw;
+    uint64_t caller =
+        member_get(raw, (int)layout->caller, 0) & arch_registers(ARCH_NAME)->code_mask;
+
+    if (caller && layout->function)
+        finish_return(event, sample, caller, member_get(raw, (int)layout->call, 0));
+    member_set(raw, (int)layout->call, call_of(layout, raw));
+    member_set(raw, (int)layout->function,
+               member_get(raw, (int)layout->function, 0) - site->into_function);
+
+    buffer_truncate(out, 0);
+    buffer_append(out, record, raw - sizeof(uint32_t) - (uint8_t *)record);
+    if (caller && !layout->function && !event->unwound_registers)
+        add_caller(out, site, sample, caller);
+    append_raw(out, layout, sample);
+    buffer_append(out, sample->rest, (const char *)record_after(record) - (char *)sample->rest);
+    /* The fields that are gone always leave room for what was added. */
+    if (out->size <= record->size) {
+        memcpy(record, out->bytes, out->size);
+        record->size = out->size;
+    }
+    sample_decode(event, record, sample);
+}
+
+size_t probe_samples_take(struct probe_samples *samples, const struct event *event,
+                          struct hp_sample *sample)
+{
+    const struct probe_layout *layout = event->tracepoint->probe;
+    struct site_layout *site = &layout->sites.items[u32_at(sample->raw, layout->site)];
+    size_t count = site->role & SITE_OWN ? 1 : 0;
+
+    if (layout->follows_tail_calls) {
+        uint64_t owner = hash_mix(hash_mix(0, event->index), sample->pid);
+
+        count = tail_calls_hit(&samples->tail_calls, hash_mix(owner, call_of(layout, sample->raw)),
+                               site->role);
+    }
+    if (count)
+        rewrite(&samples->record, event, site, sample);
+    return count;
+}
+
+void probe_samples_free(struct probe_samples *samples)
+{
+    tail_calls_free(&samples->tail_calls);
+    buffer_free(&samples->record);
+}
