@@ -252,7 +252,7 @@ end)
 describe("a crash that is not a script's", function()
   local box = sandbox.each(before_each, after_each)
 
-  it("in hookperf's own code, called from a hook, is owned up to", function()
+  it("in hookperf's own code, called from a hook, is owned up to #arm64", function()
     needs.tracepoints()
     local script = "hp.on('sample', function() require('ffi').C.hp_comm(nil, 1) end)"
     box:write("script.lua", 'local hp = require "hookperf"; ' .. script)
@@ -275,5 +275,31 @@ describe("a crash that is not a script's", function()
     process:wait_for "in"
     process:signal "ABRT"
     expect.status(128 + 6, process:wait())
+  end)
+end)
+
+describe("a name with control characters", function()
+  local box = sandbox.each(before_each, after_each)
+  local NAME, SHOWN = "a\27[2J\nb\194\155é", "a\\x1b[2J\\x0ab\\xc2\\x9bé"
+
+  it("is escaped in the report of a fault, and raw for `fault` hooks", function()
+    needs.tracepoints()
+    local script = [[
+      hp.on("sample", function(s) error(s.comm) end)
+      hp.on("fault", function(fault) io.write(fault.message) end)
+    ]]
+    local result = box:script(script, GETPPID, steps "name", NAME, "getppid", 1)
+    expect.contains(expect.status(123, result).stderr, "disabled: " .. SHOWN .. "\nstack traceback")
+    assert.equal(NAME, result.stdout)
+  end)
+
+  it("is escaped under -v, and in a refusal", function()
+    needs.tracepoints()
+    expect.status(0, box:run("cp", sandbox.workload "steps", NAME))
+    expect.status(0, box:record("-g", GETPPID, "--", "./" .. NAME, "getppid", 1))
+    os.remove(box:path(NAME))
+    expect.status(0, box:run("rm", "-rf", ".debug"))
+    expect.contains(box:hookperf("replay", "-v").stderr, "/" .. SHOWN .. ": the file that was")
+    expect.refusal(box:hookperf("replay", NAME), SHOWN)
   end)
 end)

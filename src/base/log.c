@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/printable.h"
+
 static enum log_level shown_level = LOG_NOTICE;
 
 void log_set_level(enum log_level level)
@@ -17,12 +19,14 @@ void log_line(enum log_level level, const char *format, ...)
 
     char *text;
     int length;
+    AUTO_BUFFER struct buffer shown = {0};
 
     WITH_ARGUMENTS(format, length = vasprintf(&text, format, arguments));
+    printable_append_message(&shown, length < 0 ? format : text);
 
     /* On a terminal, what scripts printed earlier should appear earlier. */
     fflush(stdout);
-    fprintf(stderr, "hookperf: %s\n", length < 0 ? format : text);
+    fprintf(stderr, "hookperf: %s\n", buffer_text(&shown));
     if (length >= 0)
         free(text);
 }

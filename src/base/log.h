@@ -1,4 +1,7 @@
-/* hookperf's own words. They go to stderr, because stdout belongs to scripts. */
+/*
+ * hookperf's own words. They go to stderr, because stdout belongs to scripts. A message may quote
+ * any name, so it is escaped: see printable_append_message().
+ */
 #pragma once
 
 #include "base/error.h"

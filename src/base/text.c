@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
 
 /* No range of CPUs or bits is longer; the limit keeps a typo from filling memory. */
@@ -124,6 +125,19 @@ int parse_ranges(const char *text, int_list *list)
             break;
     }
     return fail("'%s' is not a list of numbers; write it like 0,2-3", text);
+}
+
+char *indent_lines(const char *text)
+{
+    struct buffer indented = {0};
+
+    buffer_extend(&indented, 0);
+    for (; *text && strcmp(text, "\n") != 0; text++) {
+        buffer_append(&indented, text, 1);
+        if (*text == '\n')
+            buffer_printf(&indented, "  ");
+    }
+    return indented.bytes;
 }
 
 struct short_text format_size(uint64_t bytes)

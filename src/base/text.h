@@ -14,6 +14,9 @@ int parse_ranges(const char *text, int_list *list);
 
 bool int_list_has(const int_list *list, int value);
 
+/* The lines with two spaces before each but the first, for a message to hold. */
+char *indent_lines(const char *text);
+
 struct short_text {
     char text[32];
 };

@@ -28,7 +28,9 @@ static int on_print(enum libbpf_print_level level, const char *format, va_list a
         return 0;
     if (length && text[length - 1] == '\n')
         text[length - 1] = '\0';
-    log_detail("%s", text);
+
+    AUTO_FREE char *lines = indent_lines(text);
+    log_detail("%s", lines);
     if (level == LIBBPF_WARN)
         array_push(&warnings, text);
     else
@@ -105,7 +107,7 @@ static int summarize_verifier(const char *program, char *log)
         buffer_printf(&summary, "  at: %.200s\n", source);
     for (size_t i = verdict.count - MIN(verdict.count, VERDICT_LINES); i < verdict.count; i++)
         buffer_printf(&summary, "  %.200s\n", verdict.items[i]);
-    return fail("the kernel's verifier refused program '%s':\n%s-v shows the whole log", program,
+    return fail("the kernel's verifier refused program '%s':\n%s  -v shows the whole log", program,
                 buffer_text(&summary));
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/printable.h"
 
 static void put(struct buffer *out, const char *text)
 {
@@ -35,35 +36,14 @@ static void put_hex(struct buffer *out, uint64_t value, int width, char padding)
     put_digits(out, value, 16, width, padding);
 }
 
-/* The length of the character at `text`, or zero if it is a control, a backslash or not UTF-8. */
-static size_t printable_length(const uint8_t *text, size_t size)
-{
-    static const uint32_t lowest[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-
-    if (*text < 0x80)
-        return *text >= ' ' && *text != 0x7f && *text != '\\';
-
-    size_t length = __builtin_clz(~((uint32_t)*text << 24));
-    if (length < 2 || length > MIN(size, 4))
-        return 0;
-
-    uint32_t code = *text & 0x7f >> length;
-    for (size_t i = 1; i < length; i++) {
-        if (text[i] >> 6 != 2)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    return code >= lowest[length] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? length : 0;
-}
-
 /* Whatever a name holds, it stays on its line and does nothing to a terminal. */
 static void put_escaped_bytes(struct buffer *out, const uint8_t *text, size_t size)
 {
     while (size) {
         size_t plain = 0;
 
-        for (size_t length;
-             plain < size && (length = printable_length(text + plain, size - plain));)
+        for (size_t length; plain < size && text[plain] != '\\' &&
+                            (length = printable_length(text + plain, size - plain));)
             plain += length;
         buffer_append(out, text, plain);
         if (plain < size) {

@@ -5,6 +5,7 @@
 #include "base/embedded.h"
 #include "base/log.h"
 #include "base/own_code.h"
+#include "base/printable.h"
 
 #define POINT_INFO(id, name, argument, breakable, summary) {#name, #argument, breakable, summary},
 
@@ -26,6 +27,16 @@ void hp_log(bool is_error, const char *message)
 {
     OWN_CODE;
     log_line(is_error ? LOG_ERROR : LOG_NOTICE, "%s", message);
+}
+
+const char *hp_escape(const char *message)
+{
+    OWN_CODE;
+    static struct buffer shown;
+
+    buffer_truncate(&shown, 0);
+    printable_append_message(&shown, message);
+    return buffer_text(&shown);
 }
 
 int32_t hp_text_length(const void *text, int32_t size)

@@ -107,6 +107,8 @@ void hp_output_free(struct hp_output *output);
 const char *hp_failure(void);
 void hp_fail(const char *message);
 void hp_log(bool is_error, const char *message);
+/* The message as hp_log() would show it. Valid until the next call. */
+const char *hp_escape(const char *message);
 int32_t hp_text_length(const void *text, int32_t size); /* up to the first NUL */
 const char *hp_errno_name(int32_t number);
 const char *hp_embedded_text(const char *name); /* NULL if there is no such file */

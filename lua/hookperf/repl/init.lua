@@ -40,7 +40,7 @@ end
 ---@return integer verdict
 local function fail(message)
   io.stdout:flush()
-  io.stderr:write("error: " .. message .. "\n")
+  io.stderr:write("error: ", ffi.string(C.hp_escape(message)), "\n")
   return C.HP_LINE_FAILED
 end
 

@@ -11,6 +11,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/text.h"
 
 /* Output N is clang's descriptor N + 1. */
 enum {
@@ -96,16 +97,18 @@ static int finish(pid_t pid, int messages_fd)
         buffer_truncate(&messages, dump - messages.bytes);
     if (messages.size && messages.bytes[messages.size - 1] == '\n')
         buffer_truncate(&messages, messages.size - 1);
+
+    AUTO_FREE char *lines = indent_lines(buffer_text(&messages));
     if (status == 0) {
         if (messages.size)
-            log_detail("%s", messages.bytes);
+            log_detail("%s", lines);
         return 0;
     }
     if (WIFSIGNALED(status))
         return fail("%s ended with \"%s\"", clang_name(), strsignal(WTERMSIG(status)));
     if (!messages.size)
         return fail("%s failed with status %d", clang_name(), WEXITSTATUS(status));
-    return fail("%s says:\n%.4000s", clang_name(), messages.bytes);
+    return fail("%s says:\n  %.4000s", clang_name(), lines);
 }
 
 /* The rule is in make's syntax: "\ ", "\#" and "$$" are escapes, and "\" continues the line. */
