@@ -168,3 +168,27 @@ describe("compiling", function()
     expect.output("9\n", box:run(record, support.getppid(9)))
   end)
 end)
+
+describe("hp.bpf.load in a module", function()
+  local box = sandbox.each(before_each, after_each)
+
+  it("looks beside the script, and then beside that module", function()
+    support.needs_programs()
+    for value, directory in ipairs { "one", "two", "rocks/three", "." } do
+      local name = directory == "." and "both" or "own"
+      box:write(("%s/%s.bpf.c"):format(directory, name), ("int value = %d;"):format(value))
+    end
+    box:write("one/both.bpf.c", "int value = 0;")
+    box:write("one/init.lua", [[
+      return function(name) return (require("hookperf").bpf.load(name).globals.value) end
+    ]])
+    box:write("two/init.lua", "return require('hookperf').bpf.load 'own.bpf.c'")
+    box:write("rocks/three/init.lua", "return require('hookperf').bpf.load 'own.bpf.c'")
+    local script = [[
+      package.path = "./rocks/?/init.lua"
+      local one, two, three = require "one", require "two", require "three"
+      print(one "own.bpf.c", two.globals.value, three.globals.value, one "both.bpf.c")
+    ]]
+    expect.output("1\t2\t3\t4\n", box:script(script, "true"))
+  end)
+end)

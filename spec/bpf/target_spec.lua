@@ -38,6 +38,27 @@ describe("hp_is_target()", function()
     assert.matches("\n1111\n$", expect.status(0, box:run(record, "--", family, "--wait")).stdout)
   end)
 
+  it("is asked for programs that do not, with target_only #guest #oldest", function()
+    box:write("foreign.bpf.c", ([[
+      #include <linux/bpf.h>
+      #include <bpf/bpf_helpers.h>
+      long calls[2];
+      SEC("uprobe/%s:step_lseek") int probe(void *c) { __sync_fetch_and_add(calls, 1); return 0; }
+      SEC("tp/syscalls/sys_enter_getppid") int point(void *c) { calls[1]++; return 0; }
+      char LICENSE[] SEC("license") = "GPL";
+    ]]):format(box:path "steps"))
+    shell.output { "cp", sandbox.workload "steps", box.dir }
+    local record = counting [[
+      local own = hp.bpf.load("foreign.bpf.c", { target_only = true }).globals
+      local all = hp.bpf.load("foreign.bpf.c", { programs = { point = false } }).globals
+      hp.every(0.001, function() io.open("go", "w"):close() end)
+      hp.on("record_end", function() print(own.calls[1], own.calls[2], all.calls[1]) end)
+    ]]
+    box:spawn("sh", "-c", "./steps await go lseek 1 lseek 2 getppid 50; touch over")
+    local workload = { "./steps", "await", "over", "lseek", 3, "getppid", 7 }
+    expect.output("1\t7\t3\n", box:run(record, "--", workload))
+  end)
+
   it("is true in the first thread alone with --no-inherit", function()
     expect.output("1\n", box:run(counting(), "--no-inherit", "--", family))
   end)

@@ -94,6 +94,7 @@ const char *hp_object_program(const struct hp_object *object, uint32_t index);
 /* Only before loading. A program is chosen once; `target` is NULL to go by its section. */
 void hp_object_choose_program(struct hp_object *object, uint32_t index, bool wanted,
                               const char *target);
+void hp_object_keep_to_target(struct hp_object *object);
 int hp_map_resize(struct hp_map *map, uint32_t max_entries);
 
 void hp_btf_type(const struct btf *btf, uint32_t id, struct hp_type *type);

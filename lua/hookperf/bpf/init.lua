@@ -12,8 +12,12 @@ local bpf = {}
 ---@field rodata table<string, any>? values for `const volatile` globals
 ---@field max_entries table<string, integer>? sizes for maps
 ---@field programs table<string, boolean|string>? false leaves a program out; an event retargets it
+---@field target_only boolean? runs the programs only for the recording's target
 
-local LOAD_OPTIONS = { cflags = "any", rodata = "table", max_entries = "table", programs = "table" }
+local LOAD_OPTIONS = {
+  cflags = "any", rodata = "table", max_entries = "table", programs = "table",
+  target_only = "boolean",
+}
 
 ---@param cflags any a list, or words in one string
 ---@return string[]
@@ -33,15 +37,59 @@ local function list_flags(cflags)
   return flags
 end
 
---- Loads a `.o`, or a `.c` that it compiles. A relative path is relative to the script.
+---@param path string
+---@return boolean
+local function exists(path)
+  local file = io.open(path)
+  return file ~= nil and file:close() == true
+end
+
+--- The files of the functions under way, innermost first. A tail call leaves no frame, so the
+--- script's modules follow, latest first.
+---@param script hookperf.Script
+---@return string[]
+local function possible_callers(script)
+  local files = {}
+  for level = 2, math.huge do
+    local info = debug.getinfo(level, "S")
+    if not info then
+      break
+    end
+    files[#files + 1] = info.source:match "^@(.*/.*)"
+  end
+  for i = #script.module_files, 1, -1 do
+    files[#files + 1] = script.module_files[i]
+  end
+  return files
+end
+
+--- The script's directory, unless the file is not there but beside the calling module.
+---@param path string
+---@return string
+local function directory_for(path)
+  local script = scripts.current()
+  if path:find "^/" or not script.dir:find "^/" or exists(script.dir .. "/" .. path) then
+    return script.dir
+  end
+  for _, file in ipairs(possible_callers(script)) do
+    local directory = file:match "^(.+)/"
+    if directory and exists(directory .. "/" .. path) then
+      return directory
+    end
+  end
+  return script.dir
+end
+
+--- Loads a `.o`, or a `.c` that it compiles. A relative path is relative to the script or module.
 ---@param path string
 ---@param opts hookperf.LoadOptions?
 ---@return hookperf.Object
 function bpf.load(path, opts)
   check.text(path, "hp.bpf.load: the path")
   local options = check.options(opts, LOAD_OPTIONS, "hp.bpf.load")
-  return scripts.hold({ "hp.bpf.load", path, options }, function()
-    return object.load(scripts.current().dir, path, list_flags(options.cflags), options)
+  local directory = directory_for(path)
+  return scripts.hold({ "hp.bpf.load", path, options, directory }, function()
+    return object.load(directory, path, list_flags(options.cflags), options)
   end, object.is_open, object.close)
 end
 

@@ -130,6 +130,9 @@ end
 local function finish_loading(state, options)
   local handles, variables = survey(state)
   choose_programs(state, options.programs or {})
+  if options.target_only then
+    C.hp_object_keep_to_target(state.handle)
+  end
   resize_maps(state, handles, options.max_entries or {})
   set_constants(state, variables, options.rodata or {})
   if C.hp_bpf_load(native.bpf, state.handle) < 0 then

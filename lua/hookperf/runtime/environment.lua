@@ -127,12 +127,14 @@ local function require_for(script, globals)
       return loaded[name]
     elseif library.module(script, name) then
       return library.module(script, name)
-    elseif script.origin.is_inline then
-      return (require(name))
     elseif type(name) ~= "string" or package.loaded[name] or package.preload[name] then
       return (require(name))
     end
-    local source, path = read_module(script.dir, name)
+    local source, path
+    if not script.origin.is_inline then
+      source, path = read_module(script.dir, name)
+    end
+    script.module_files[#script.module_files + 1] = path or package.searchpath(name, package.path)
     if not source or not path then
       return (require(name))
     end

@@ -19,6 +19,7 @@ local loader = {}
 ---@return hookperf.Script
 local function new(path, dir, origin)
   local script = { path = path, dir = dir, origin = origin, state = {}, options = {}, held = {} }
+  script.module_files = {}
   script.globals = environment.new(script)
   return script
 end

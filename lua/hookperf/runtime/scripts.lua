@@ -14,6 +14,7 @@ local int = require "hookperf.base.int"
 ---@class hookperf.Script
 ---@field path string
 ---@field dir string
+---@field module_files string[] those that it has required
 ---@field origin hookperf.Origin
 ---@field globals table
 ---@field library hookperf.Library

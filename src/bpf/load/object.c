@@ -103,7 +103,8 @@ int object_prepare(struct hp_object *object)
 {
     array_each (program, &object->programs) {
         if (program_prepare(program, bpf_object__btf(object->bpf),
-                            object->is_filter ? &object->filter_maps : NULL))
+                            object->is_filter ? &object->filter_maps : NULL) ||
+            (object->keeps_to_target && program_keep_to_target(program, &object->filter_maps)))
             return fail_program(object, program);
     }
     return 0;
@@ -193,4 +194,10 @@ void hp_object_choose_program(struct hp_object *object, uint32_t index, bool wan
 {
     OWN_CODE;
     program_choose(&object->programs.items[index], wanted, target);
+}
+
+void hp_object_keep_to_target(struct hp_object *object)
+{
+    OWN_CODE;
+    object->keeps_to_target = true;
 }

@@ -16,6 +16,7 @@ struct hp_object {
     struct attachments attachments;
     bool asks_for_target; /* whether its code calls hp_is_target() */
     bool is_filter;       /* whether -e named it */
+    bool keeps_to_target; /* whether it was loaded with `target_only` */
     struct target_maps filter_maps;
 };
 

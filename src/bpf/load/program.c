@@ -264,3 +264,19 @@ int program_prepare(struct program *program, const struct btf *btf,
     }
     return find_events(program) ?: plan_wrapper(program, is_claimed, btf, filter_maps);
 }
+
+int program_keep_to_target(struct program *program, const struct target_maps *maps)
+{
+    size_t length = bpf_program__insn_cnt(program->bpf);
+
+    /* A sampling event is opened on the target alone. */
+    if (!program_is_wanted(program) || bpf_program__type(program->bpf) == BPF_PROG_TYPE_PERF_EVENT)
+        return 0;
+    if (!section_is_claimed(program->bpf) || length > LONGEST_WRAPPED_PROGRAM)
+        return fail("target_only is for sections of tracepoints, kprobes and uprobes, with up "
+                    "to %d instructions; have this program ask hp_is_target()",
+                    LONGEST_WRAPPED_PROGRAM);
+    program->wrapper.only_for = maps;
+    program->wrapper.main_length = length;
+    return 0;
+}

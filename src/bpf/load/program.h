@@ -41,5 +41,8 @@ bool program_is_usdt(const struct program *program);
 int program_prepare(struct program *program, const struct btf *btf,
                     const struct target_maps *filter_maps);
 
+/* After that: has it skip the tasks that are not recorded. `maps` is as `filter_maps`. */
+int program_keep_to_target(struct program *program, const struct target_maps *maps);
+
 /* The function or tracepoint in a target such as "fentry:vfs_read" or "sched:sched_switch". */
 char *program_kernel_name(const char *target);

@@ -84,7 +84,7 @@ static size_t emit_verdict(code *out, enum wrapped_result result)
 {
     size_t to_start = jump(out, BPF_JA, 0, 0);
 
-    if (result != RESULT_ALWAYS_KEEPS)
+    if (result == RESULT_INT_KEEPS || result == RESULT_LONG_KEEPS)
         emit(out, (result == RESULT_INT_KEEPS ? BPF_JMP32 : BPF_JMP) | BPF_JEQ, BPF_REG_0, 0, 1, 0);
 
     size_t keep = out->count;
@@ -170,7 +170,8 @@ static void emit_fetch(code *out, const struct fetch *fetch, bool in_user_space)
 
 static void emit_wrapper(code *out, const struct wrapper *wrapper)
 {
-    size_t keep = wrapper->result == RESULT_UNCHANGED ? 0 : emit_verdict(out, wrapper->result);
+    bool has_verdict = wrapper->result != RESULT_UNCHANGED || wrapper->only_for;
+    size_t keep = has_verdict ? emit_verdict(out, wrapper->result) : 0;
 
     combine(out, BPF_MOV, CONTEXT, BPF_REG_1);
     compute(out, BPF_MOV, ERROR, 0);

@@ -27,7 +27,7 @@ enum wrapped_result {
 struct wrapper {
     size_t main_length; /* in instructions, without the functions that libbpf appends */
     enum wrapped_result result;
-    /* Unless NULL, other tasks skip the program and keep the sample. Needs a changed result. */
+    /* Unless NULL, other tasks skip the program and keep the sample. */
     const struct target_maps *only_for;
     const struct fetch *arguments;
     size_t argument_count;
