@@ -32,9 +32,27 @@ struct capture {
     uint64_t end_time;
 };
 
+/* Without the events, which the main thread may be adding to: all have COMMON_SAMPLE_TYPE. */
+static uint64_t time_of_last(const char *records, const char *end)
+{
+    enum {
+        WORDS_BEFORE = 4,
+        WORDS_FROM_END = 3
+    };
+    const struct record *last = (const struct record *)records;
+
+    if (records == end)
+        return 0;
+    while ((const char *)record_after(last) < end)
+        last = record_after(last);
+    return last->type == PERF_RECORD_SAMPLE ? ((const loose_u64 *)last)[WORDS_BEFORE]
+                                            : ((const loose_u64 *)end)[-WORDS_FROM_END];
+}
+
 static void empty_rings(struct capture *capture, uint64_t horizon)
 {
-    ring_list *rings = &samplers_tracking(capture->samplers)->rings;
+    struct tracking *tracking = samplers_tracking(capture->samplers);
+    ring_list *rings = &tracking->rings;
     size_t size = 0;
 
     array_each (ring, rings)
@@ -43,8 +61,17 @@ static void empty_rings(struct capture *capture, uint64_t horizon)
     struct chunk *chunk = chunk_new(size);
     char *out = chunk->bytes;
 
-    array_each (ring, rings)
+    array_each (ring, rings) {
+        const char *records = out;
+
         out = ring_drain(ring, &capture->trimmed, out);
+        if (ring->was_full && tracking_may_have_lost(tracking, ring)) {
+            uint64_t time = time_of_last(records, out);
+
+            chunk->gap.from = chunk->gap.until ? MIN(chunk->gap.from, time) : time;
+            chunk->gap.until = clock_now();
+        }
+    }
     chunk->horizon = horizon;
     backlog_put(&capture->backlog, chunk);
 }

@@ -147,7 +147,7 @@ static void encode_name(const struct encoder *encoder, int pid, int tid)
     }
 }
 
-static void encode_process(const struct encoder *encoder, int pid, struct table *seen)
+void existing_encode_process(const struct encoder *encoder, int pid, struct table *build_ids)
 {
     struct proc_status status;
     AUTO_ARRAY int_list threads = {0};
@@ -168,7 +168,7 @@ static void encode_process(const struct encoder *encoder, int pid, struct table 
 
         mapped = maps && *maps;
         if (mapped)
-            encode_mappings(encoder, pid, maps, seen);
+            encode_mappings(encoder, pid, maps, build_ids);
     }
 }
 
@@ -181,6 +181,6 @@ void existing_encode_tasks(const struct encoder *encoder, const struct target *t
     if (target->workload)
         encode_fork(encoder, target->workload, target->workload, getpid(), getpid());
     array_each (pid, &processes)
-        encode_process(encoder, *pid, &seen);
+        existing_encode_process(encoder, *pid, &seen);
     table_free_values(&seen);
 }

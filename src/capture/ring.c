@@ -1,11 +1,14 @@
 #include "capture/ring.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "stream/user_state.h"
+
+#define LARGEST_TASK_RECORD (PATH_MAX + 256)
 
 int ring_map(struct ring *ring, int fd, int cpu, size_t size)
 {
@@ -74,7 +77,11 @@ size_t ring_measure(struct ring *ring, const struct table *trimmed)
 char *ring_drain(struct ring *ring, const struct table *trimmed, char *out)
 {
     size_t size = copy_waiting(ring, trimmed, out);
+    uint64_t tail = ring->control->data_tail;
 
-    __atomic_store_n(&ring->control->data_tail, ring->head, __ATOMIC_RELEASE);
+    __atomic_store_n(&ring->control->data_tail, ring->head, __ATOMIC_SEQ_CST);
+    /* Read again, since the ring may have filled up during the copy. */
+    ring->was_full = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST) - tail >
+                     ring->size - MIN(ring->size / 4, LARGEST_TASK_RECORD);
     return out + size;
 }

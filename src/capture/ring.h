@@ -12,6 +12,8 @@ struct ring {
     uint64_t head; /* as of the last ring_measure() */
     int fd;        /* of the event that it was mapped from; not owned */
     int cpu;
+    uint64_t lost_task_records; /* as far as tracking.c has asked */
+    bool was_full; /* when it was last drained, it may have had no room for a task's record */
 };
 
 /* `size` is a power of two, and at least a page. Sets errno and no message. */

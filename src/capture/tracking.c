@@ -157,3 +157,13 @@ void tracking_enable(const struct tracking *tracking, bool enabled)
     if (tracking->carrier == &tracking->sampler)
         sampler_enable(&tracking->sampler, enabled);
 }
+
+bool tracking_may_have_lost(const struct tracking *tracking, struct ring *ring)
+{
+    uint64_t known = ring->lost_task_records;
+
+    if (!perf_event_support()->lost_counts || tracking->carrier != &tracking->sampler)
+        return true;
+    ring->lost_task_records = sampler_lost(&tracking->sampler, ring->cpu);
+    return ring->lost_task_records != known;
+}

@@ -25,6 +25,8 @@ struct tracking_options {
 int tracking_open(struct tracking *tracking, const struct target *target, const int_list *threads,
                   const struct tracking_options *options);
 void tracking_enable(const struct tracking *tracking, bool enabled);
+/* Whether a ring that was full has lost task records since the last call, or cannot tell. */
+bool tracking_may_have_lost(const struct tracking *tracking, struct ring *ring);
 void tracking_close(struct tracking *tracking);
 
 /* What every event's attr starts from. Fails if perf events cannot be used. */

@@ -6,11 +6,21 @@
 struct replay_options {
     struct common_options common;
     struct file_options file;
+    const char *unread_input; /* of an earlier -i */
 };
 
+/* As in perf, the last one counts. */
+static int store_input(void *field, const char *text)
+{
+    struct replay_options *options = field;
+
+    if (options->file.path && strcmp(options->file.path, text) != 0)
+        options->unread_input = options->file.path;
+    return store_text(&options->file.path, text);
+}
+
 static const struct flag input_flags[] = {
-    {'i', "input", "FILE", "what to read (default: perf.data; - is stdin)", store_text,
-     offsetof(struct replay_options, file.path)},
+    {'i', "input", "FILE", "what to read (default: perf.data; - is stdin)", store_input, 0},
     {0, "header", NULL, "tell what the file holds", store_true,
      offsetof(struct replay_options, file.lists_contents)},
     {'p', "pid", "PIDS", "only these processes", narrowing_parse_pids,
@@ -73,6 +83,9 @@ static int replay(struct replay_options *options)
 
     if (options->common.help)
         return common_options_print_help(&options->common, usage, groups);
+    if (options->unread_input)
+        log_notice("replay reads one file, so it reads %s and not %s", options->file.path,
+                   options->unread_input);
     if (!options->common.quiet)
         progress_start();
     options->file.lists_samples = !has_purpose && !options->file.lists_contents;

@@ -5,6 +5,7 @@
 #include "bpf/session.h"
 #include "capture/existing.h"
 #include "capture/left_out.h"
+#include "capture/mending.h"
 #include "capture/workload.h"
 #include "events/tracepoints.h"
 #include "perfdata/tracing_data.h"
@@ -23,11 +24,13 @@ struct live {
     struct workload workload;
     struct target target;
     left_out_list left_out;
+    struct privileged_execs privileged_execs;
     struct features features;
     struct samplers *samplers;
     int_list default_events;         /* those of -e, or else the one that hookperf chose */
     struct capture *_Atomic capture; /* read by signal handlers and other threads */
     struct delivery delivery;
+    struct mending mending;
     struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
     uint64_t looked_time;        /* when it was last refreshed */
     double looked_serial;        /* and in which hook call */
@@ -204,6 +207,7 @@ static int open_source(struct source *source)
         if (samplers_add(live->samplers, request, &live->default_events))
             return -1;
     }
+    run->info.given_events = (int32_t)run->events.list.count;
     return 0;
 }
 
@@ -329,8 +333,13 @@ static struct chunk *next(struct source *source)
 
     if (!live->lookahead) {
         live->lookahead = lookahead_new(live->capture, &run->events, run->tasks);
+        live->mending =
+            (struct mending){.target = &live->target, .events = &run->events, .tasks = run->tasks};
         return what_exists(live);
     }
+    left_out_explain_execs(&live->privileged_execs, &live->target, run->tasks);
+    if ((chunk = mending_next(&live->mending)))
+        return chunk;
     /* Under a flood the buffers fill and go out by themselves. */
     if (!backlog_of(live) || clock_now() > live->flush_time + CAPTURE_LAG) {
         pipeline_flush(run);
@@ -338,6 +347,7 @@ static struct chunk *next(struct source *source)
     }
     while (!(chunk = lookahead_take(live->lookahead, bpf_session_has_objects(run->info.bpf))))
         use_idle_time(live);
+    mending_admit(&live->mending, chunk);
     return chunk;
 }
 
@@ -360,6 +370,7 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     *end_time = is_malformed ? clock_now() : capture_end_time(live->capture);
     if (is_malformed)
         return fail_within("the kernel's records cannot be read");
+    left_out_explain_execs(&live->privileged_execs, &live->target, source->run->tasks);
     array_each (cpu, &live->target.online_cpus)
         pipeline_lose(source->run, samplers_take_lost(live->samplers, *cpu, UINT64_MAX, 0), *cpu,
                       *end_time);
@@ -407,6 +418,8 @@ static void free_source(struct source *source)
     samplers_free(live->samplers);
     array_free(&live->default_events);
     array_free(&live->left_out);
+    table_free(&live->privileged_execs.told);
+    mending_free(&live->mending);
     features_free(&live->features);
     target_free(&live->target);
     free(live);

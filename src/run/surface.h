@@ -24,6 +24,7 @@ struct hp_run_info {
     bool live; /* what scripts are told, which a spec may choose */
     bool has_switches;
     bool describing;        /* scripts are loaded only to learn their options */
+    int32_t given_events;   /* how many of the first events come from -e */
     int32_t target_pid;     /* zero when there is none */
     int32_t exit_status;    /* the workload's; -1 when it has none */
     const char *output;     /* NULL when no file is written */

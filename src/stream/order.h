@@ -8,6 +8,11 @@
 
 #define ORDER_LIMIT (512 << 20)
 
+/* A time in which records of tasks and mappings may have been lost. `until` is zero for none. */
+struct gap {
+    uint64_t from, until;
+};
+
 /* Whole records, in the order in which they were read. */
 struct chunk {
     struct chunk *next;
@@ -16,6 +21,7 @@ struct chunk {
     uint64_t rank;          /* rises in the order of reading */
     uint64_t previous_time; /* of the record before the first */
     bool is_sorted;         /* known to be, which saves a look at each record */
+    struct gap gap;
     size_t size;
     size_t open_stretches;
     char bytes[];

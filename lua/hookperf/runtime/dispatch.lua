@@ -4,6 +4,7 @@ local hooks = require "hookperf.runtime.hooks"
 local native = require "hookperf.runtime.native"
 local relay = require "hookperf.runtime.relay"
 local sample = require "hookperf.runtime.sample"
+local scripts = require "hookperf.runtime.scripts"
 
 local C, stream = native.C, native.stream
 
@@ -66,7 +67,7 @@ function dispatch.skip()
 end
 
 --- Points out hooks that are narrowed to an event that the recording does not have.
-function dispatch.warn_of_idle_hooks()
+local function warn_of_idle_hooks()
   for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
     for _, hook in ipairs(point.hooks) do
       local idle = hook.pattern ~= nil
@@ -79,6 +80,39 @@ function dispatch.warn_of_idle_hooks()
         native.notice(text, point.name, hook.script.path, hook.pattern, names)
       end
     end
+  end
+end
+
+--- Points out the events of -e that a script misses because it declares its own.
+---@param script hookperf.Script
+local function warn_of_missed_events(script)
+  local has_general_hook, seen, missed = false, {}, {}
+  for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
+    for _, hook in ipairs(point.hooks) do
+      for _, event in ipairs(hook.script == script and events.all() or {}) do
+        has_general_hook = has_general_hook or not hook.pattern
+        seen[event] = seen[event] or sees(hook, event)
+      end
+    end
+  end
+  for _, event in ipairs(has_general_hook and events.all() or {}) do
+    if event.index < native.info.given_events and not seen[event] then
+      missed[#missed + 1] = event.name
+    end
+  end
+  if #missed > 0 then
+    local text = "%s declares its own events, so it does not see %s from -e; "
+      .. 'hp.event "default" adds those'
+    local more = #missed > 1 and (" and %d more"):format(#missed - 1) or ""
+    native.notice(text, script.path, missed[1] .. more)
+  end
+end
+
+--- Says where the hooks and the events do not meet.
+function dispatch.warn_of_mismatches()
+  warn_of_idle_hooks()
+  for _, script in ipairs(scripts.all) do
+    warn_of_missed_events(script)
   end
 end
 

@@ -72,7 +72,7 @@ runtime.fire_faults = finalizers.fire_faults
 runtime.advance = timers.advance
 runtime.dispatch = dispatch.deliver
 runtime.skip = dispatch.skip
-runtime.started = dispatch.warn_of_idle_hooks
+runtime.started = dispatch.warn_of_mismatches
 
 ---@param deadline number
 ---@param pointer lightuserdata a `struct hp_bpf_records *`
