@@ -75,5 +75,5 @@ hp.on("sample", function(s)
 end)
 
 hp.every(interval, publish)
-hp.on("report", publish)
+hp.on("status", publish)
 hp.on("record_end", publish)

@@ -79,7 +79,7 @@ end
 ---@param write fun(is_final: boolean)
 ---@param file shelf.File? of a kind that stdout has room for only once
 function profile.on_report(write, file)
-  hp.on("report", function()
+  hp.on("status", function()
     if file and file.path == "-" then
       output.say "stdout gets the profile only at the end; name a file with --set output=PATH"
     else
@@ -140,7 +140,7 @@ local function watch_wall(stack_of, add)
       add(WALL, s, stack_of(s), time_of(s), 1)
     end
   end)
-  hp.on("report", settle)
+  hp.on("status", settle)
   return settle
 end
 

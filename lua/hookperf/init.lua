@@ -51,7 +51,7 @@ hp.call_graph = native.string(info.call_graph)
 ---@overload fun(point: "switch", fn: hookperf.HookOf<hookperf.Switch>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "lost", fn: hookperf.HookOf<hookperf.Loss>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "fault", fn: hookperf.HookOf<hookperf.Fault>, opts: hookperf.HookOptions?): hookperf.HookHandle
----@overload fun(point: "report", fn: hookperf.HookOf<hookperf.Counts>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "status", fn: hookperf.HookOf<hookperf.Counts>, opts: hookperf.HookOptions?): hookperf.HookHandle
 function hp.on(point, fn, opts)
   local known = hooks.point(point, "hp.on")
   check.type(fn, "function", "hp.on: the hook")

@@ -54,7 +54,7 @@ a;main;work;schedule;[preempted] 10
     local run = start("folded", { output = box:path "out" })
     leave(run, 100, { "pause" })
     run:advance(1e-6)
-    run:fire "report"
+    run:fire "status"
     expect.contains(box:read "out", "a;pause;[waiting] 1000\n")
     run:advance(1e-6)
     support.finish(run)

@@ -138,6 +138,6 @@ describe("hp.output", function()
       end
     ]]
     local reasons = expect.status(0, box:script(script, "true")).stdout
-    expect.contains(reasons, "loop: Too many", "out/x: Not a dir", "no/x: No such", "./: It is not")
+    expect.contains(reasons, "loop: Too many", "out/x: Not a dir", "no/x: No such", "./: Is a dir")
   end)
 end)

@@ -118,9 +118,9 @@ end)
 describe("SIGUSR1", function()
   local box = sandbox.each(before_each, after_each)
 
-  it("fires `report` with the counts so far, and the recording goes on", function()
+  it("fires `status` with the counts so far, and the recording goes on", function()
     needs.tracepoints()
-    local script = "hp.on('report', function(counts) print('so far', counts.samples) end)"
+    local script = "hp.on('status', function(counts) print('so far', counts.samples) end)"
     local workload = steps "getppid 3 say ready await go getppid 4"
     local process = box:spawn(sandbox.binary, "record", "--lua", script, GETPPID, workload)
     process:wait_for "ready"

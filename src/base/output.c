@@ -79,7 +79,7 @@ static int locate(struct output *output, int base)
     if (destination_find(place, base, output->path, true))
         return refuse(output, failure_message());
     if (S_ISDIR(place->status.st_mode))
-        return refuse(output, "It is not the name of a file");
+        return refuse(output, "Is a directory");
     if (output->kind == OUTPUT_REPORT)
         return check_spares_recording(output);
     if (place->status.st_mode && !S_ISREG(place->status.st_mode))

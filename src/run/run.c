@@ -179,10 +179,10 @@ static void serve_signals(struct hp_run *run, uint64_t time)
         pipeline_cut(run);
     if (!signals_take(SIGNAL_REPORT, time) || stop_time())
         return;
-    if (engine_wants(run->engine, HP_POINT_REPORT))
-        pipeline_fire(run, HP_POINT_REPORT, NULL);
+    if (engine_wants(run->engine, HP_POINT_STATUS))
+        pipeline_fire(run, HP_POINT_STATUS, NULL);
     else
-        log_notice("SIGUSR1 has no effect: no script has a `report` hook");
+        log_notice("SIGUSR1 has no effect: no script has a `status` hook");
 }
 
 /* Reports its own failures, since there may be two: of the input and of the output. */

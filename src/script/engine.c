@@ -181,7 +181,7 @@ bool engine_fire(struct hp_engine *engine, enum hp_point point, const void *argu
 {
     if (!engine_wants(engine, point))
         return true;
-    engine->shared.is_reporting = point == HP_POINT_REPORT || point == HP_POINT_RECORD_END;
+    engine->shared.is_reporting = point == HP_POINT_STATUS || point == HP_POINT_RECORD_END;
     if (point == HP_POINT_RECORD_START || engine->shared.is_reporting)
         engine->shared.time_limit = MAX(engine->hook_timeout, HP_GENEROUS_SECONDS * SECOND);
     return enter(engine, "fire", point, argument);

@@ -19,7 +19,7 @@
     X(LOST, lost, loss, false, "samples that hooks will never see")                     \
     X(SNAPSHOT, snapshot, file, false, "a snapshot or a rotated file is complete")      \
     X(FAULT, fault, fault, false, "another hook was disabled")                          \
-    X(REPORT, report, counts, false, "SIGUSR1 asks for what there is so far")           \
+    X(STATUS, status, counts, false, "SIGUSR1 asks for what there is so far")           \
     X(RECORD_END, record_end, result, false, "after the file is finished")              \
     X(TEST, test, none, false, "fired by `hookperf doctor`")
 

@@ -4,7 +4,7 @@
 #include "script/points.h"
 
 enum {
-    HP_GENEROUS_SECONDS = 60, /* for top levels, `record_start`, `report`, `record_end` */
+    HP_GENEROUS_SECONDS = 60, /* for top levels, `record_start`, `status`, `record_end` */
 };
 
 enum hp_overrun {
@@ -28,7 +28,7 @@ struct hp_shared {
     bool cancelled;  /* another thread wants the present line at the prompt ended */
     bool collecting; /* a full collection that the budget asked for is under way */
     double hurried_serial; /* of the call that a signal to stop found under way */
-    bool is_reporting;     /* such a signal does not end `report` or `record_end` */
+    bool is_reporting;     /* such a signal does not end `status` or `record_end` */
 
     /* A finalizer interrupts a call, or the runtime. While it runs, this is its own number. */
     double finalizer;
