@@ -3,8 +3,8 @@
 FUZZ_SECONDS ?= 1200
 
 fuzz_dir := build/fuzz
-fuzz_sources := spec/fuzz/replay.c $(wildcard src/perfdata/*.c src/stream/*.c) src/elf/build_id.c \
-	$(addprefix src/base/,buffer.c error.c files.c log.c memory.c table.c text.c)
+fuzz_sources := spec/fuzz/replay.c $(wildcard $(addsuffix /*.c,src/base src/elf src/perfdata src/stream)) \
+	src/symbols/saved_names.c
 fuzz_objects := $(fuzz_sources:%.c=$(fuzz_dir)/%.o)
 fuzz_flags := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
@@ -18,7 +18,7 @@ fuzz:
 	$(fuzz_dir)/replay -max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=40000 \
 		-close_fd_mask=2 -artifact_prefix=$(fuzz_dir)/ $(fuzz_dir)/corpus $(fuzz_dir)/seeds
 
-$(fuzz_dir)/replay: $(fuzz_objects)
+$(fuzz_dir)/replay: $(fuzz_objects) $(GENERATED)/embedded.o
 	$(call step,LINK) $(CLANG) $(fuzz_flags) -o $@ $^ $(link_flags)
 
 $(fuzz_objects): $(fuzz_dir)/%.o: %.c tools/fuzz.mk

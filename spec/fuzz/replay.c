@@ -1,4 +1,4 @@
-/* libFuzzer's way through the reader, the decoder, time order, stitching and tasks. */
+/* libFuzzer's way through the reader, the decoder, time order, stitching, tasks and names. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -11,6 +11,8 @@
 #include "stream/readings.h"
 #include "stream/stitch.h"
 #include "stream/tasks.h"
+#include "stream/user_state.h"
+#include "symbols/saved_names.h"
 
 #define PIPE_CAPACITY (64 << 10)
 
@@ -35,9 +37,62 @@ static int as_stream(const uint8_t *bytes, size_t size)
     return ends[0];
 }
 
+static void read_string(const char *text)
+{
+    hash_bytes(0, text, strlen(text ?: ""));
+}
+
+static void look_up_name(struct saved_names *names, const struct tasks *tasks,
+                         const struct hp_sample *sample)
+{
+    const struct space *space = sample->kernel ? tasks->kernel : tasks_space(tasks, sample->pid);
+    const struct mapping *mapping = space_find(space, sample->ip);
+    struct location location = {
+        .address = sample->ip, .kernel = sample->kernel, .time = sample->time};
+    AUTO_ARRAY frame_list frames = {0};
+    struct hp_frame own = {0};
+
+    if (mapping) {
+        location.dso = mapping->dso;
+        location.file_offset = sample->ip - mapping->start + mapping->offset;
+        location.process = space->process;
+    }
+
+    const struct saved_place *place = saved_names_find(names, &location);
+    if (!place)
+        return;
+    saved_names_name(names, place, &location, &own);
+    saved_names_source(names, place, own, &frames);
+    array_each (frame, &frames) {
+        const char *texts[] = {frame->symbol, frame->dso, frame->file, frame->signature,
+                               frame->build_id};
+
+        for (size_t i = 0; i < COUNT_OF(texts); i++)
+            read_string(texts[i]);
+    }
+}
+
+/* As `replay --names` does, with a made-up chain that may be longer than the record has room for.
+ */
+static void replace_stack(const struct event *event, struct hp_sample *sample)
+{
+    AUTO_BUFFER struct buffer chain = {0};
+    AUTO_FREE struct record *copy = xzalloc(sample->record->size);
+    struct user_state state;
+
+    memcpy(copy, sample->record, sample->record->size);
+    sample_decode(event, copy, sample);
+    if (!user_state_decode_arrived(event, sample, &state))
+        return;
+    buffer_append_zeros(&chain, sample->ip % 256 * sizeof(uint64_t));
+    user_state_replace(sample, &state, &chain);
+    if (sample_decode(event, copy, sample))
+        abort();
+}
+
 /* What the reader lets through, no later stage may refuse: only the reader knows the offset. */
 static void take(const struct event_set *events, struct tasks *tasks, struct readings *readings,
-                 const struct record *record)
+                 struct saved_names *names, const struct record *record)
 {
     struct hp_sample sample;
 
@@ -56,6 +111,9 @@ static void take(const struct event_set *events, struct tasks *tasks, struct rea
     /* For the sanitizer to see these read. */
     hash_bytes(0, sample.chain, sample.chain_length * sizeof(uint64_t));
     hash_bytes(0, sample.raw, sample.raw_size);
+    look_up_name(names, tasks, &sample);
+    if (event->unwound_registers)
+        replace_stack(event, &sample);
 }
 
 /* As the pipeline does with neighbouring samples. */
@@ -83,7 +141,10 @@ static void read_through(struct reader *reader)
     struct order *order = order_new(description->events);
     struct stitch *stitch = stitch_new(description->events, order);
     struct readings readings = {0};
+    struct saved_names *names = saved_names_open(&description->names);
 
+    array_each (event, &description->events->list)
+        event_set_unwind_on_arrival(description->events, *event);
     describe_copy(description);
     for (uint64_t horizon = 0; horizon != TIME_NEVER;) {
         struct chunk *chunk = reader_next(reader);
@@ -91,13 +152,14 @@ static void read_through(struct reader *reader)
         horizon = chunk->horizon;
         order_push(order, chunk);
         for (const struct record *record; (record = stitch_pop(stitch, horizon));) {
-            take(description->events, tasks, &readings, record);
+            take(description->events, tasks, &readings, names, record);
             stitch_release(stitch);
             take_in_bulk(description->events, order, horizon);
         }
         order_release(order);
     }
     reader_finish(reader);
+    saved_names_free(names);
     stitch_free(stitch);
     order_free(order);
     tasks_free(tasks);

@@ -12,6 +12,7 @@ end
 local flags = {
   plain = { "-e", "cpu-clock", "--switch-events" },
   stacks = { "-e", "{cpu-clock,page-faults/period=20/}", "-g" },
+  copies = { "-e", "cpu-clock", "--call-graph", "dwarf,256" },
   compressed = { "-e", "cpu-clock", "-z" },
   tracepoints = { "-e", "sched:sched_process_exec,raw_syscalls:sys_exit" },
 }
@@ -26,4 +27,10 @@ for recorder, command in pairs(recorders) do
     local piped = shell.run(shell.words(command, words, "-o", "-", "--", "true"))
     shell.write(path .. "-pipe", piped.stdout)
   end
+end
+
+for name, words in pairs { plain = {}, stacks = { "--call-graph", "auto" } } do
+  local path = ("%s/names-%s"):format(directory, name)
+  os.remove(path)
+  shell.run(shell.words(recorders.hookperf, "-e", "cpu-clock", words, "--names", "-o", path, "true"))
 end

@@ -67,6 +67,20 @@ describe("the stacks of --call-graph auto", function()
     reach(99, NATIVE_ROOTS)
   end)
 
+  it("reach their root from a PLT that lld has given no unwind table", function()
+    local source = [[
+      #include <time.h>
+      int main(void) {
+        for (int i = 0; i < 50000000; i++) time(0);
+      }
+    ]]
+    local program = programs.install(box, "cc -O2 -fuse-ld=lld", "plt.c", source)
+    expect.status(0, start(program):wait())
+    local stacks = box:hookperf("replay", names.STACKS).stdout
+    expect.contains(stacks, "time@plt;main;")
+    assert.not_matches("time@plt\n", stacks)
+  end)
+
   it("reach their root in Go, also from the runtime's own stack", function()
     expect.status(0, start(programs.install(box, "go build", "busy.go")):wait())
     reach(90, "runtime.goexit.abi0 runtime.mstart.abi0 runtime.clone.abi0 runtime.mcall")

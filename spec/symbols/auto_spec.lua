@@ -104,6 +104,36 @@ describe("--call-graph auto", function()
     end)
   end
 
+  it("passes through the stubs of Python 3.12, which have no frame pointer", function()
+    if jit.arch ~= "x64" then
+      needs.excuse "needs x86-64"
+    end
+    box:write("stub.c", [[
+      #include <stdio.h>
+      #include <string.h>
+      #include <sys/mman.h>
+      #include <time.h>
+      #include <unistd.h>
+      static void interpret(void) {
+        while (clock() < CLOCKS_PER_SEC / 5) for (volatile int i = 0; i < 100000; i++) {}
+      }
+      int main(void) {
+        char path[64], *stub = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memcpy(stub, "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3", 11);
+        sprintf(path, "/tmp/perf-%d.map", getpid());
+        FILE *map = fopen(path, "w");
+        fprintf(map, "%p b py::f\n", stub);
+        fclose(map);
+        ((void (*)(void (*)(void)))stub)(interpret);
+        return !fputs(path, stderr);
+      }
+    ]])
+    expect.status(0, box:run("cc", NO_FRAME_POINTERS, "stub.c"))
+    local result = record("auto", names.STACKS, "--", "./a.out")
+    os.remove(result.stderr:match "/tmp/perf%-%d+%.map")
+    names.mostly("interpret;py::f;main;", result)
+  end)
+
   it("passes through a signal handler", function()
     local result = record("auto", names.STACKS, "--", nested, "signal")
     names.mostly("raise;inner;outer;main;", result)

@@ -1,8 +1,10 @@
 /*
  * Usage: jit NAME... Runs a copy of a function from anonymous memory, for a while under each name
  * in turn, and tells /tmp/perf-PID.map as a JIT compiler would. Prints that path.
+ * With JIT_MAP_AT_EXIT in the environment, the map stays empty until the exit.
  */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -32,7 +34,8 @@ int main(int argc, char **argv)
         memcpy(code, (const void *)count_down, CODE_SIZE);
         __builtin___clear_cache(code, code + CODE_SIZE);
         fprintf(map, "%lx %x %s\n", (unsigned long)code, CODE_SIZE, argv[i]);
-        fflush(map);
+        if (!getenv("JIT_MAP_AT_EXIT"))
+            fflush(map);
         while (clock() < i * CLOCKS_PER_SEC / 5)
             ((void (*)(long))code)(1000000);
     }

@@ -71,6 +71,8 @@ static int parse(struct replay_options *options, int argc, char **argv)
         options->file.path = DEFAULT_OUTPUT;
     if (run->sink.rotation.enabled && !run->sink.output)
         return fail("--switch-output needs a name for its files; add -o");
+    if (run->sink.names && !run->sink.output)
+        return fail("--names stores names in a copy of the file; add -o");
     if (run->repl && strcmp(options->file.path, "-") == 0)
         return fail("--repl and -i - both want stdin; read the recording from a file");
     return common_options_apply(&options->common);

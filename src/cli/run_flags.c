@@ -85,6 +85,8 @@ const struct flag sink_flags[] = {
     {0, "no-output", NULL, "write no file", store_true, FIELD(run.sink.no_output)},
     {'z', "compression-level", "[LEVEL]", "compress with zstd (default level: 1)", store_level,
      FIELD(run.sink.compression_level)},
+    {0, "names", NULL, "store names and source lines, so the file reads anywhere", store_true,
+     FIELD(run.sink.names)},
     {0, "keep-last", "TIME|SIZE", "hold a window in memory, for snapshots", store_extent,
      FIELD(run.sink.keep_last)},
     {0, "switch-output", "[TIME|SIZE]", "start a new file this often, and on SIGUSR2",

@@ -13,6 +13,7 @@
 void description_free(struct description *description)
 {
     features_free(&description->features);
+    buffer_free(&description->names);
     free(description->arch);
     free(description->release);
 }

@@ -13,6 +13,8 @@ struct description {
     struct dso_set *dsos;
     struct features features; /* those that are still true of a filtered copy */
     uint64_t feature_offsets[FEATURE_KNOWN_COUNT];
+    struct buffer names;  /* the section that --names wrote */
+    bool has_lost_names;  /* it lies outside the file */
     char *arch, *release; /* NULL when not recorded */
     bool by_hookperf;
     bool lacks_formats; /* of some tracepoints, which therefore have no fields */

@@ -97,7 +97,8 @@ struct preamble {
     uint64_t end_time; /* when the events stopped; zero until the file is finished */
     struct file_section features[FEATURE_KNOWN_COUNT];
     /* From version 2. */
-    uint64_t start_time; /* where the records begin; zero until the file is finished */
+    uint64_t start_time;       /* where the records begin; zero until the file is finished */
+    struct file_section names; /* see symbols/saved_format.h; empty if there are none */
 };
 
 static inline bool record_is_compressed(const struct record *record)

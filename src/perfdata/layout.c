@@ -83,6 +83,21 @@ static int read_feature(struct input *input, struct description *description, un
     return 0;
 }
 
+/* The file can be read without them, so a section that is not there is no failure. */
+static int read_names(struct input *input, struct file_section section,
+                      struct description *description)
+{
+    description->has_lost_names = section.size && !lies_within(input, section);
+    if (!section.size || description->has_lost_names)
+        return 0;
+
+    char *bytes = buffer_extend(&description->names, section.size);
+    long size = input_read_at(input, section.offset, bytes, section.size);
+
+    buffer_truncate(&description->names, MAX(size, 0));
+    return size < 0 ? -1 : 0;
+}
+
 /* Returns 1 if the file has one. */
 static int read_preamble(struct input *input, const struct file_header *header,
                          struct description *description)
@@ -100,7 +115,8 @@ static int read_preamble(struct input *input, const struct file_header *header,
         if (read_feature(input, description, i, preamble.features[i], offset))
             return -1;
     }
-    return 1;
+    return preamble.size >= sizeof(preamble) && read_names(input, preamble.names, description) ? -1
+                                                                                               : 1;
 }
 
 static bool has_feature(const struct file_header *header, unsigned feature)

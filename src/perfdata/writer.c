@@ -168,7 +168,19 @@ int writer_error(const struct writer *writer)
     return writer->error;
 }
 
-static void write_trailer(struct writer *writer, const struct buffer *build_ids, uint64_t end_time)
+/* Only if all of it is written at `*end` does `section` come to point at it. */
+static void write_section(struct writer *writer, const struct buffer *contents, uint64_t *end,
+                          struct file_section *section)
+{
+    if (!contents->size || writer->error ||
+        write_at(writer, *end, contents->bytes, contents->size) < contents->size)
+        return;
+    *section = (struct file_section){*end, contents->size};
+    *end += contents->size;
+}
+
+static void write_trailer(struct writer *writer, const struct buffer *build_ids,
+                          const struct buffer *names, uint64_t end_time)
 {
     struct file_start *start = &writer->start;
     struct file_section sections[FEATURE_KNOWN_COUNT];
@@ -176,11 +188,8 @@ static void write_trailer(struct writer *writer, const struct buffer *build_ids,
     uint64_t size = writer->end + TABLE_ROOM;
 
     memcpy(sections, start->preamble.features, sizeof(sections));
-    if (build_ids->size && !writer->error &&
-        write_at(writer, size, build_ids->bytes, build_ids->size) == build_ids->size) {
-        sections[FEATURE_BUILD_ID] = (struct file_section){size, build_ids->size};
-        size += build_ids->size;
-    }
+    write_section(writer, build_ids, &size, &sections[FEATURE_BUILD_ID]);
+    write_section(writer, names, &size, &start->preamble.names);
     for (size_t i = 0; i < FEATURE_KNOWN_COUNT; i++) {
         if (sections[i].size) {
             start->header.features[0] |= 1ULL << i;
@@ -198,14 +207,15 @@ static void write_trailer(struct writer *writer, const struct buffer *build_ids,
     writer->end = size;
 }
 
-int writer_finish(struct writer *writer, const struct buffer *build_ids, uint64_t end_time)
+int writer_finish(struct writer *writer, const struct buffer *build_ids, const struct buffer *names,
+                  uint64_t end_time)
 {
     writer_flush(writer);
     /* Without any data, perf would take the file for an unfinished one. */
     if (writer->end == writer->start.header.data.offset)
         write_round(writer, &writer->pending);
     if (writer->output.seekable)
-        write_trailer(writer, build_ids, end_time);
+        write_trailer(writer, build_ids, names, end_time);
     return writer->error ? fail_write(writer) : 0;
 }
 

@@ -26,8 +26,9 @@ void writer_flush(struct writer *writer);
 /* The errno of the first write error; else zero. */
 int writer_error(const struct writer *writer);
 
-/* Leaves a readable file even after a write error. `build_ids` is that feature's section. */
-int writer_finish(struct writer *writer, const struct buffer *build_ids, uint64_t end_time);
+/* Leaves a readable file even after a write error. Either section may be empty. */
+int writer_finish(struct writer *writer, const struct buffer *build_ids, const struct buffer *names,
+                  uint64_t end_time);
 
 bool writer_is_file(const struct writer *writer);
 bool writer_writes_to(const struct writer *writer, const char *path);

@@ -14,6 +14,7 @@
 #include "run/selection.h"
 #include "run/signals.h"
 #include "script/stdio.h"
+#include "symbols/saved_names.h"
 
 /* Freed blocks stay with malloc, or the next ones would be faulted in page by page. */
 #define UNTRIMMED_HEAP (32 << 20)
@@ -42,12 +43,26 @@ static bool keep_reading(void *context, bool will_wait)
 
 static void describe_machine(struct symbol_sources *sources, struct reader *reader)
 {
+    const struct perf_event_attr *attr = &reader_description(reader)->events->list.items[0]->attr;
     struct stat status;
 
+    sources->has_other_clock = !attr->use_clockid || attr->clockid != CLOCK_MONOTONIC;
     sources->arch = reader_description(reader)->arch ?: sources->arch;
     sources->release = reader_description(reader)->release;
     if (fstat(reader_input(reader)->fd, &status) == 0 && S_ISREG(status.st_mode))
         sources->saved_at = status.st_mtim;
+}
+
+static void take_names(struct symbol_sources *sources, struct reader *reader)
+{
+    struct description *description = reader_description(reader);
+    const char *name = reader_input(reader)->name;
+
+    if (description->has_lost_names)
+        log_error("%s ends before its stored names do; names come from the binaries instead", name);
+    else if (description->names.size && !(sources->saved = saved_names_open(&description->names)))
+        log_error("the names stored in %s are damaged: %s; names come from the binaries instead",
+                  name, failure_message());
 }
 
 static int open_source(struct source *source)
@@ -62,6 +77,7 @@ static int open_source(struct source *source)
         return -1;
     run->info.bpf = bpf_session_new(NULL);
     describe_machine(&run->symbol_sources, file->reader);
+    take_names(&run->symbol_sources, file->reader);
     selection_name_events(&run->events);
     file->selection = (struct selection){
         .events = &run->events,

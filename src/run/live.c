@@ -191,6 +191,10 @@ static int open_source(struct source *source)
     if ((options->command && workload_fork(&live->workload, options->command)) ||
         target_init(&live->target, &options->target, live->workload.pid))
         return -1;
+    /* As a file lists it, so that kernel frames are the same live and in replay. */
+    struct build_id kernel = build_id_of_notes_file("/sys/kernel/notes");
+    if (kernel.size)
+        dso_set_list_id(&run->dsos, KERNEL_DSO_NAME, &kernel);
     probe_events_sweep();
     run->info.bpf = bpf_session_new(&live->target);
     run->info.poller = bpf_session_poller(run->info.bpf);
@@ -375,6 +379,9 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
         pipeline_lose(source->run, samplers_take_lost(live->samplers, *cpu, UINT64_MAX, 0), *cpu,
                       *end_time);
     deliver_last_records(live, 0);
+    /* Some runtimes write their map as they exit. */
+    if (source->run->options->sink.names && live->wound_down)
+        workload_reap(&live->workload);
     return 0;
 }
 

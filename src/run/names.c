@@ -14,6 +14,7 @@ static struct location locate(struct hp_run *run, uint64_t address, int pid, boo
         space = source->ops->look_ahead(source, pid, address) ?: space;
 
     struct location location = location_in(space, address, kernel);
+    symbolizer_date(run->symbolizer, &location, stream_time(&run->stream));
     if (run->name_table) {
         run->results.frame = (struct hp_frame){.addr = address, .kernel = kernel};
         location.known = name_table_find(run->name_table, pid, address) ?: &run->results.frame;
@@ -26,6 +27,7 @@ const struct hp_frame *hp_locate(struct hp_run *run, uint64_t address, int32_t p
     OWN_CODE;
     struct location location = locate(run, address, pid, kernel, !run->stream.dispatching);
 
+    run->quality.uses_leaves |= run->stream.dispatching;
     run->results.frame = symbolizer_name(run->symbolizer, &location);
     return &run->results.frame;
 }
@@ -124,6 +126,7 @@ const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_samp
                                         bool source)
 {
     OWN_CODE;
+    run->quality.uses_stacks = true;
     return run->name_table ? hp_stack(run, run->name_table->stack_id, source)
                            : name_all(run, stacks_walk(run->stacks, sample), source);
 }
@@ -135,6 +138,7 @@ uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, 
 
     if (run->name_table)
         return run->name_table->stack_id;
+    run->quality.uses_stacks = true;
     if (stream->cursor % STACKS_PREFETCHED == 0)
         stacks_prefetch(run->stacks, stream->samples + stream->cursor,
                         MIN(stream->count - stream->cursor, STACKS_PREFETCHED));

@@ -185,6 +185,7 @@ static void deliver_batch(struct hp_run *run)
     }
     if (run->source->ops->inspect)
         run->source->ops->inspect(run->source, stream->samples, run->committed);
+    quality_examine(run, stream->samples, run->committed);
     stream->cursor = stream->count = run->committed = 0;
 }
 

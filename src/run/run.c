@@ -13,6 +13,7 @@
 #include "run/signals.h"
 #include "script/shipped.h"
 #include "script/stdio.h"
+#include "symbols/saved_names.h"
 
 #define SMALLEST_HEAP (1 << 20)
 
@@ -48,9 +49,11 @@ static void run_free(struct hp_run *run)
         run->source->ops->close(run->source);
     engine_free(run->engine);
     bpf_session_free(run->info.bpf);
+    quality_free(&run->quality);
     stacks_free(run->stacks);
-    symbolizer_free(run->symbolizer);
     sink_free(run->sink);
+    symbolizer_free(run->symbolizer);
+    saved_names_free(run->symbol_sources.saved);
     run->source->ops->free(run->source);
     readings_free(&run->readings);
     probe_samples_free(&run->probe_samples);
@@ -106,6 +109,11 @@ static int open_sink(struct hp_run *run, int stdout_fd)
         log_notice("a script calls hp.keep_last, so only snapshots are written, and not %s",
                    options->output);
     run->info.output = has_events && !has_window && !options->no_output ? path : NULL;
+    /* A copy of the stack is of no use without the binaries. */
+    for (size_t i = 0; options->names && i < run->events.list.count; i++)
+        event_set_unwind_on_arrival(&run->events, run->events.list.items[i]);
+    if (options->names || run->symbol_sources.saved)
+        sink_save_names(run->sink, run->symbolizer);
     return sink_open(run->sink, run->info.output, stdout_fd);
 }
 
@@ -262,6 +270,7 @@ static void summarize(const struct hp_run *run)
         log_notice("hooks were too slow to see %" PRIu64
                    " samples; make them faster, or raise --backlog",
                    counts->skipped);
+    quality_report(run);
 }
 
 static int life_cycle(struct hp_run *run)

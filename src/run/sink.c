@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "stream/encode.h"
+#include "symbols/name_saver.h"
 
 struct sink {
     const struct event_set *events;
@@ -17,9 +18,11 @@ struct sink {
     const struct features *features; /* NULL until the recording has begun */
     struct window *window;
     bool is_dry;
+    struct symbolizer *symbolizer; /* NULL unless names are saved */
 
     char *path;
     struct writer *writer;
+    struct name_saver *names; /* for that file; may be NULL */
     uint64_t start_time, file_start_time;
     uint64_t file_samples;
     uint64_t restated_bytes; /* of the present file; they do not count toward its size */
@@ -46,6 +49,7 @@ struct sink *sink_new(const struct sink_options *options, const struct event_set
 void sink_free(struct sink *sink)
 {
     writer_free(sink->writer);
+    name_saver_free(sink->names);
     window_free(sink->window);
     array_each (file, &sink->finished)
         free(file->path);
@@ -82,6 +86,19 @@ static int check_snapshot_place(const char *base)
     return output_check(OUTPUT_RECORDING, AT_FDCWD, name);
 }
 
+void sink_save_names(struct sink *sink, struct symbolizer *symbolizer)
+{
+    sink->symbolizer = symbolizer;
+}
+
+static struct name_saver *new_name_saver(const struct sink *sink, const struct writer *writer,
+                                         bool lags)
+{
+    return sink->symbolizer && writer && writer_is_file(writer)
+               ? name_saver_new(sink->events, sink->tasks, lags, sink->symbolizer)
+               : NULL;
+}
+
 int sink_open(struct sink *sink, const char *path, int stdout_fd)
 {
     const struct sink_options *options = sink->options;
@@ -92,6 +109,10 @@ int sink_open(struct sink *sink, const char *path, int stdout_fd)
     sink->writer = writer_open(path, stdout_fd, options->compression_level);
     if (sink->writer && options->rotation.enabled && !writer_is_file(sink->writer))
         return fail("--switch-output needs a regular file, and %s is none", path);
+    if (sink->writer && options->names && !writer_is_file(sink->writer))
+        return fail("names cannot be stored in a pipe; write to a regular file instead of %s",
+                    path);
+    sink->names = new_name_saver(sink, sink->writer, false);
     return sink->writer ? 0 : -1;
 }
 
@@ -111,6 +132,8 @@ void sink_write(struct sink *sink, const void *records, size_t size, uint64_t sa
 {
     if (sink->writer)
         writer_append(sink->writer, records, size);
+    if (sink->names && samples)
+        name_saver_add(sink->names, records, size);
     if (sink->window)
         window_append(sink->window, records, size);
     sink->file_samples += samples;
@@ -143,12 +166,16 @@ const char *sink_path(const struct sink *sink)
                                                : sink->path;
 }
 
-static int finish_writer(const struct sink *sink, struct writer *writer, uint64_t end_time)
+static int finish_writer(const struct sink *sink, struct writer *writer, struct name_saver *names,
+                         uint64_t end_time)
 {
+    AUTO_BUFFER struct buffer section = {0};
     AUTO_BUFFER struct buffer build_ids = {0};
 
     features_list_build_ids(&build_ids, sink->features, sink->tasks->dsos);
-    return writer_finish(writer, &build_ids, end_time);
+    if (names)
+        name_saver_encode(names, &section);
+    return writer_finish(writer, &build_ids, &section, end_time);
 }
 
 /* As perf names them: BASE.YYYYMMDDhhmmssCC. A name is never used twice, and they sort in order. */
@@ -186,10 +213,20 @@ finished_files sink_take_finished(struct sink *sink)
     return files;
 }
 
-static void append_to_writer(void *writer, const void *records, size_t size)
+/* A zeroed one discards its records. */
+struct snapshot {
+    struct writer *writer;
+    struct name_saver *names;
+};
+
+static void append_to_snapshot(void *context, const void *records, size_t size)
 {
-    if (writer)
-        writer_append(writer, records, size);
+    struct snapshot *snapshot = context;
+
+    if (snapshot->writer)
+        writer_append(snapshot->writer, records, size);
+    if (snapshot->names)
+        name_saver_add(snapshot->names, records, size);
 }
 
 const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
@@ -209,18 +246,22 @@ const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
     }
     if (sink->is_dry)
         return announce(sink, path ?: dated,
-                        window_read(sink->window, now, append_to_writer, NULL) + (last != NULL));
+                        window_read(sink->window, now, append_to_snapshot, &(struct snapshot){0}) +
+                            (last != NULL));
 
     struct writer *writer = writer_open(path ?: dated, -1, sink->options->compression_level);
+    struct snapshot snapshot = {writer, new_name_saver(sink, writer, true)};
+
     if (writer && writer_begin(writer, sink->events, sink->features) == 0) {
-        uint64_t samples = window_read(sink->window, now, append_to_writer, writer);
+        uint64_t samples = window_read(sink->window, now, append_to_snapshot, &snapshot);
 
         writer_set_start(writer, MAX(sink->start_time, window_start(sink->window, now)));
         if (last)
-            writer_append(writer, last, last->size);
-        if (finish_writer(sink, writer, now) == 0 && writer_publish(writer) == 0)
+            append_to_snapshot(&snapshot, last, last->size);
+        if (finish_writer(sink, writer, snapshot.names, now) == 0 && writer_publish(writer) == 0)
             finished = announce(sink, path ?: dated, samples + (last != NULL));
     }
+    name_saver_free(snapshot.names);
     writer_free(writer);
     return finished;
 }
@@ -231,11 +272,13 @@ static int retire_file(struct sink *sink, uint64_t now)
     uint64_t most_files = sink->options->rotation.most_files;
 
     writer_set_start(sink->writer, sink->file_start_time);
-    if (finish_writer(sink, sink->writer, now))
+    if (finish_writer(sink, sink->writer, sink->names, now))
         return -1;
     sink->earlier_bytes += writer_size(sink->writer);
     writer_free(sink->writer);
     sink->writer = NULL;
+    name_saver_free(sink->names);
+    sink->names = NULL;
 
     AUTO_FREE char *name = dated_name(sink->path);
     if (rename(sink->path, name)) {
@@ -273,6 +316,7 @@ static int start_file(struct sink *sink, uint64_t now)
     writer_flush(writer);
     sink->restated_bytes = writer_size(writer) - header_size;
     sink->writer = writer;
+    sink->names = new_name_saver(sink, writer, false);
     sink->file_start_time = now;
     sink->file_samples = 0;
     return 0;
@@ -315,5 +359,7 @@ int sink_finish(struct sink *sink, uint64_t end_time)
         return retire_file(sink, end_time);
     writer_set_start(sink->writer, sink->file_start_time);
     /* A reader that has seen enough and gone away is no failure. */
-    return finish_writer(sink, sink->writer, end_time) && sink_error(sink) != EPIPE ? -1 : 0;
+    return finish_writer(sink, sink->writer, sink->names, end_time) && sink_error(sink) != EPIPE
+               ? -1
+               : 0;
 }

@@ -3,6 +3,7 @@
 
 #include "perfdata/writer.h"
 #include "stream/window.h"
+#include "symbols/symbolizer.h"
 
 #define DEFAULT_OUTPUT "perf.data"
 
@@ -15,6 +16,7 @@ struct rotation {
 struct sink_options {
     const char *output;
     bool no_output;
+    bool names;            /* of the addresses, stored in each file */
     int compression_level; /* zero for none */
     struct extent keep_last;
     struct rotation rotation;
@@ -43,6 +45,8 @@ struct sink *sink_new(const struct sink_options *options, const struct event_set
                       const struct tasks *tasks, bool is_dry);
 void sink_free(struct sink *sink);
 
+/* Before it is opened. A pipe cannot hold names, which is an error only with --names. */
+void sink_save_names(struct sink *sink, struct symbolizer *symbolizer);
 /* `path` may be NULL; `stdout_fd` is for "-". Nothing on disk is replaced before sink_publish(). */
 int sink_open(struct sink *sink, const char *path, int stdout_fd);
 /* `features` outlive the sink. */

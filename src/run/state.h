@@ -2,6 +2,7 @@
 #pragma once
 
 #include "run/prompt.h"
+#include "run/quality.h"
 #include "run/run.h"
 #include "run/source.h"
 #include "script/engine.h"
@@ -38,6 +39,7 @@ struct hp_run {
     struct symbol_sources symbol_sources;
     struct symbolizer *symbolizer;
     struct stacks *stacks;
+    struct quality quality;
     const struct name_table *name_table; /* unless NULL, all names come from there instead */
 
     /* Where the functions of surface.h put what they return. */

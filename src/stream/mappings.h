@@ -40,8 +40,9 @@ void dso_set_free(struct dso_set *set);
 
 /* A process, from its fork or exec to its next exec. */
 struct process {
-    int pid, ppid;   /* not above zero when unknown */
-    uint32_t serial; /* tells apart the holders of one pid */
+    int pid, ppid;             /* not above zero when unknown */
+    uint32_t serial;           /* tells apart the holders of one pid */
+    const struct dso *jitdump; /* the file in which it describes its generated code; or NULL */
 };
 
 /* The mappings that the threads of a process share. They do not overlap. */

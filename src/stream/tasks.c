@@ -210,6 +210,17 @@ bool tasks_mapping(const struct tasks *tasks, const struct record *record, struc
     return true;
 }
 
+static void apply_mapping(struct tasks *tasks, int pid, struct mapping mapping)
+{
+    const struct dso *dso = mapping.dso;
+    struct space *space = dso->kernel ? tasks->kernel : find_or_add_leader(tasks, pid)->space;
+
+    space_map(space, mapping);
+    /* A runtime maps the file only so that recordings tell where it is. */
+    if (ends_with(dso->path, ".dump") && starts_with(basename(dso->path), "jit-"))
+        space->process.jitdump = dso;
+}
+
 static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *record)
 {
     struct dso dso = {.path = (char *)record->name, .ksymbol_type = record->type, .kernel = true};
@@ -237,10 +248,7 @@ int tasks_apply(struct tasks *tasks, const struct record *record)
         apply_ksymbol(tasks, body);
     else if ((record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&
              tasks_mapping(tasks, record, &mapping))
-        space_map(mapping.dso->kernel
-                      ? tasks->kernel
-                      : find_or_add_leader(tasks, ((const struct mmap_record *)body)->pid)->space,
-                  mapping);
+        apply_mapping(tasks, ((const struct mmap_record *)body)->pid, mapping);
     return 0;
 }
 

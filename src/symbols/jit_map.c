@@ -1,43 +1,37 @@
 #include "symbols/jit_map.h"
 
 #include <fcntl.h>
-#include <malloc.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "symbols/jitdump.h"
 
 /* Less than a sample takes to reach the hooks, so a line written before it is never missed. */
 #define RECHECK_INTERVAL (2 * MILLISECOND)
 
-/*
- * Lines come in any order and replace one another, so they are not sorted but hashed: by the
- * block that they start in, at the smallest scale whose blocks are no shorter than they are.
- */
-static const unsigned block_bits[] = {9, 13, 17, 32};
-
-struct entry {
-    struct entry *older; /* in the same block */
-    uint64_t start, size;
-    off_t position; /* in the file */
-    char name[];
+/* A file that the process may still be writing. */
+struct followed {
+    char *path; /* in the process's own namespaces */
+    struct stat seen;
+    uint64_t next_check;
 };
 
 struct jit_map {
-    bool live;
+    const struct symbol_sources *sources;
     int pid;
-    char *path;  /* in the process's own namespaces */
-    char *route; /* in ours */
     uid_t owner; /* of the process */
-    struct table blocks[COUNT_OF(block_bits)];
-    size_t entry_bytes;
-    uint64_t next_check;
-    struct stat seen;
+    int own_tmp; /* a container's, held so that a map written at its exit can be read; else -1 */
+
+    struct followed map_file;
+    struct code_table lines;
     off_t position;
     struct buffer last_line; /* ends at `position`, unless the file has been written anew */
+
+    struct followed dump_file;
+    struct jitdump dump;
 };
 
 /* The last number on a line of /proc/PID/status. */
@@ -50,31 +44,33 @@ static long last_number(const char *status, const char *label, long fallback)
     return fallback;
 }
 
+static int open_own_tmp(int pid)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/root/tmp", pid);
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd >= 0 && file_is_open_as("/tmp", fd))
+        close_indirect(&fd);
+    return fd;
+}
+
 struct jit_map *jit_map_new(const struct symbol_sources *sources, int pid)
 {
     struct jit_map *map = xzalloc(sizeof(*map));
     AUTO_FREE char *status = sources->live ? file_read_text("/proc/%d/status", pid) : NULL;
 
-    map->live = sources->live;
+    map->sources = sources;
     map->pid = pid;
     map->owner = last_number(status, "\nUid:", 0);
-    map->path = xformat("/tmp/perf-%ld.map", last_number(status, "\nNSpid:", pid));
-    map->route = xformat("%s/tmp/perf-%d.map", sources->symfs ?: "", pid);
+    map->own_tmp = sources->live ? open_own_tmp(pid) : -1;
+    map->map_file.path = xformat("/tmp/perf-%ld.map", last_number(status, "\nNSpid:", pid));
+    map->dump.ignores_times = sources->has_other_clock;
     return map;
 }
 
-static void forget(struct jit_map *map)
+static void forget_lines(struct jit_map *map)
 {
-    for (size_t scale = 0; scale < COUNT_OF(block_bits); scale++) {
-        table_each (slot, &map->blocks[scale]) {
-            for (struct entry *entry = slot->value, *older; entry; entry = older) {
-                older = entry->older;
-                free(entry);
-            }
-        }
-        table_free(&map->blocks[scale]);
-    }
-    map->entry_bytes = 0;
+    code_table_free(&map->lines);
     map->position = 0;
     buffer_free(&map->last_line);
 }
@@ -83,71 +79,31 @@ void jit_map_free(void *object)
 {
     struct jit_map *map = object;
 
-    forget(map);
-    free(map->path);
-    free(map->route);
+    forget_lines(map);
+    code_table_free(&map->dump.codes);
+    close_indirect(&map->own_tmp);
+    free(map->map_file.path);
+    free(map->dump_file.path);
     free(map);
 }
 
 size_t jit_map_size(const void *object)
 {
     const struct jit_map *map = object;
-    size_t size = map->entry_bytes;
+    /* Holding a descriptor counts for much, so that few are held at once. */
+    size_t held = map->own_tmp >= 0 ? 4 << 20 : 0;
 
-    for (size_t scale = 0; scale < COUNT_OF(block_bits); scale++)
-        size += map->blocks[scale].capacity * sizeof(struct table_slot);
-    return size;
-}
-
-const char *jit_map_path(const struct jit_map *map)
-{
-    return map->path;
-}
-
-static void drop_covered(struct jit_map *map, struct entry *newest)
-{
-    for (struct entry **link = &newest->older, *entry; (entry = *link);) {
-        if (entry->start >= newest->start &&
-            entry->start - newest->start + entry->size <= newest->size) {
-            *link = entry->older;
-            map->entry_bytes -= malloc_usable_size(entry);
-            free(entry);
-        } else {
-            link = &entry->older;
-        }
-    }
-}
-
-static void add_line(struct jit_map *map, char *line)
-{
-    uint64_t start = strtoull(line, &line, 16);
-    uint64_t size = strtoull(line, &line, 16);
-    const char *name = line + strspn(line, " \t");
-    size_t length = strcspn(name, "\r\n");
-    size_t scale = 0;
-
-    while (scale < COUNT_OF(block_bits) && size >> block_bits[scale])
-        scale++;
-    if (!size || !length || name == line || scale == COUNT_OF(block_bits))
-        return;
-
-    struct entry *entry = xzalloc(sizeof(*entry) + length + 1);
-    uint64_t block = start >> block_bits[scale];
-
-    *entry = (struct entry){table_get(&map->blocks[scale], block), start, size, map->position};
-    memcpy(entry->name, name, length);
-    map->entry_bytes += malloc_usable_size(entry);
-    drop_covered(map, entry);
-    table_put(&map->blocks[scale], block, entry);
+    return code_table_size(&map->lines) + code_table_size(&map->dump.codes) + held;
 }
 
 /* Anyone can put a file in /tmp. */
-static int open_trusted(const struct jit_map *map, const char *path, struct stat *status)
+static int open_trusted(const struct jit_map *map, int directory, const char *path,
+                        struct stat *status)
 {
-    if (lstat(path, status) || !S_ISREG(status->st_mode))
+    if (fstatat(directory, path, status, AT_SYMLINK_NOFOLLOW) || !S_ISREG(status->st_mode))
         return -1;
 
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    int fd = openat(directory, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
     if (fd >= 0 &&
         (fstat(fd, status) || !S_ISREG(status->st_mode) ||
          (status->st_uid && status->st_uid != geteuid() && status->st_uid != map->owner)))
@@ -155,12 +111,30 @@ static int open_trusted(const struct jit_map *map, const char *path, struct stat
     return fd;
 }
 
-static int open_map(const struct jit_map *map, struct stat *status)
+static bool is_due(const struct jit_map *map, struct followed *file)
 {
-    AUTO_FREE char *inside = xformat("/proc/%d/root%s", map->pid, map->path);
-    int fd = map->live ? open_trusted(map, inside, status) : -1;
+    if (file->next_check == TIME_NEVER || clock_now() < file->next_check)
+        return false;
+    file->next_check = map->sources->live ? clock_now() + RECHECK_INTERVAL : TIME_NEVER;
+    return true;
+}
 
-    return fd >= 0 ? fd : open_trusted(map, map->route, status);
+/* NULL unless it has changed since it was last seen. `outside` is its path in our namespaces. */
+static FILE *open_if_changed(const struct jit_map *map, const struct followed *file,
+                             const char *outside, struct stat *status)
+{
+    AUTO_FREE char *inside = xformat("/proc/%d/root%s", map->pid, file->path);
+    AUTO_FREE char *below_symfs = xformat("%s%s", map->sources->symfs ?: "", outside);
+    AUTO_CLOSE int fd = map->sources->live ? open_trusted(map, AT_FDCWD, inside, status) : -1;
+
+    if (fd < 0 && map->own_tmp >= 0)
+        fd = open_trusted(map, map->own_tmp, basename(file->path), status);
+    if (fd < 0)
+        fd = open_trusted(map, AT_FDCWD, below_symfs, status);
+    if (fd < 0 || (status->st_size == file->seen.st_size &&
+                   memcmp(&status->st_mtim, &file->seen.st_mtim, sizeof(status->st_mtim)) == 0))
+        return NULL;
+    return fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r");
 }
 
 /* Most runtimes append. The JVM writes the whole file each time that it is asked to. */
@@ -173,6 +147,17 @@ static bool was_appended_to(const struct jit_map *map, int fd)
            memcmp(found, buffer_text(&map->last_line), size) == 0;
 }
 
+static void add_line(struct jit_map *map, char *line)
+{
+    struct code_place code = {.start = strtoull(line, &line, 16)};
+
+    code.size = strtoull(line, &line, 16);
+
+    const char *name = line + strspn(line, " \t");
+    if (name != line)
+        code_table_add(&map->lines, code, name, strcspn(name, "\r\n"));
+}
+
 static void read_lines(struct jit_map *map, FILE *file)
 {
     AUTO_FREE char *line = NULL;
@@ -180,7 +165,7 @@ static void read_lines(struct jit_map *map, FILE *file)
 
     fseeko(file, map->position, SEEK_SET);
     for (ssize_t size; (size = getline(&line, &capacity, file)) > 0;) {
-        if (map->live && line[size - 1] != '\n')
+        if (map->sources->live && line[size - 1] != '\n')
             break; /* it is still being written */
         add_line(map, line);
         map->position += size;
@@ -189,46 +174,55 @@ static void read_lines(struct jit_map *map, FILE *file)
     }
 }
 
-static void read_new_lines(struct jit_map *map)
+static void follow_map(struct jit_map *map)
+{
+    AUTO_FREE char *outside = xformat("/tmp/perf-%d.map", map->pid);
+    struct stat status;
+    FILE *file = open_if_changed(map, &map->map_file, outside, &status);
+
+    if (!file)
+        return;
+    if (status.st_ino != map->map_file.seen.st_ino || !was_appended_to(map, fileno(file)))
+        forget_lines(map);
+    map->map_file.seen = status;
+    read_lines(map, file);
+    fclose(file);
+}
+
+static void follow_dump(struct jit_map *map)
 {
     struct stat status;
-    AUTO_CLOSE int fd = open_map(map, &status);
+    FILE *file = open_if_changed(map, &map->dump_file, map->dump_file.path, &status);
 
-    if (fd < 0 || (status.st_size == map->seen.st_size &&
-                   memcmp(&status.st_mtim, &map->seen.st_mtim, sizeof(status.st_mtim)) == 0))
+    if (!file)
         return;
-    if (status.st_ino != map->seen.st_ino || !was_appended_to(map, fd))
-        forget(map);
-    map->seen = status;
-
-    FILE *file = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "r");
-    if (file) {
-        read_lines(map, file);
-        fclose(file);
-    }
+    map->dump_file.seen = status;
+    jitdump_read(&map->dump, file, status.st_size);
+    fclose(file);
 }
 
-static const struct entry *newest_in_block(const struct entry *entry, uint64_t address,
-                                           const struct entry *best)
+static struct jit_name name_in(const struct code *code, uint64_t address, const char *path)
 {
-    while (entry && address - entry->start >= entry->size)
-        entry = entry->older;
-    return entry && (!best || entry->position > best->position) ? entry : best;
+    return (struct jit_name){{code->name, address - code->start}, path, code->hash};
 }
 
-struct name jit_map_name(struct jit_map *map, uint64_t address)
+struct jit_name jit_map_name(struct jit_map *map, const struct dso *jitdump, uint64_t address,
+                             uint64_t time)
 {
-    const struct entry *found = NULL;
+    const struct code *code;
 
-    if (map->next_check != TIME_NEVER && clock_now() >= map->next_check) {
-        map->next_check = map->live ? clock_now() + RECHECK_INTERVAL : TIME_NEVER;
-        read_new_lines(map);
+    if (jitdump) {
+        map->dump_file.path = map->dump_file.path ?: xstrdup(jitdump->path);
+        if (is_due(map, &map->dump_file))
+            follow_dump(map);
+        if ((code = code_table_find(&map->dump.codes, address, time ?: TIME_NEVER)))
+            return name_in(code, address, map->dump_file.path);
     }
-    for (size_t scale = 0; scale < COUNT_OF(block_bits); scale++) {
-        uint64_t block = address >> block_bits[scale];
-
-        found = newest_in_block(table_get(&map->blocks[scale], block), address, found);
-        found = newest_in_block(table_get(&map->blocks[scale], block - 1), address, found);
-    }
-    return found ? (struct name){found->name, address - found->start} : (struct name){0};
+    if (is_due(map, &map->map_file))
+        follow_map(map);
+    if ((code = code_table_find(&map->lines, address, 0)))
+        return name_in(code, address, map->map_file.path);
+    /* The runtime may be holding back its jitdump, so this stands only until that grows. */
+    return (struct jit_name){.path = jitdump ? map->dump_file.path : map->map_file.path,
+                             .version = 2 * map->dump.codes.added};
 }

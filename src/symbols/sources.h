@@ -11,9 +11,11 @@ struct symbol_sources {
     const char *symfs;   /* a directory that stands for the recorded machine's root; may be NULL */
     const char *arch;    /* of the recorded machine, as in `uname -m` */
     const char *release; /* likewise, as in `uname -r`; NULL when unknown */
-    struct timespec saved_at; /* when the recording was last written; zero when unknown */
-    bool live;                /* the recorded kernel and processes are the running ones */
-    bool is_recording;        /* so nothing may wait for a download */
+    struct timespec saved_at;  /* when the recording was last written; zero when unknown */
+    bool has_other_clock;      /* the samples are not timed by CLOCK_MONOTONIC */
+    struct saved_names *saved; /* those in the recording; may be NULL */
+    bool live;                 /* the recorded kernel and processes are the running ones */
+    bool is_recording;         /* so nothing may wait for a download */
 };
 
 /* NULL when the recording does not say. */

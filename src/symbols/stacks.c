@@ -107,8 +107,9 @@ int stacks_unwind_in_place(struct stacks *stacks, struct hp_sample *sample)
 }
 
 static const location_list *locate(struct stacks *stacks, struct chain chain,
-                                   const struct space *user, bool kernel)
+                                   const struct space *user, const struct hp_sample *sample)
 {
+    bool kernel = sample->kernel;
     const struct space *space = kernel ? stacks->tasks->kernel : user;
     bool first_in_context = true;
 
@@ -127,9 +128,20 @@ static const location_list *locate(struct stacks *stacks, struct chain chain,
         struct location location = location_in(space, word, kernel);
         location.is_return_address = !first_in_context;
         first_in_context = false;
+        symbolizer_date(stacks->symbolizer, &location, sample->time);
         array_push(&stacks->result, location);
     }
     return &stacks->result;
+}
+
+struct location stacks_leaf(struct stacks *stacks, const struct hp_sample *sample)
+{
+    const struct space *space =
+        sample->kernel ? stacks->tasks->kernel : tasks_space(stacks->tasks, sample->pid);
+    struct location leaf = location_in(space, sample->ip, sample->kernel);
+
+    symbolizer_date(stacks->symbolizer, &leaf, sample->time);
+    return leaf;
 }
 
 const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *sample)
@@ -137,7 +149,7 @@ const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *
     const struct space *user = tasks_space(stacks->tasks, sample->pid);
     struct chain chain = chain_of(stacks, sample, user);
 
-    return chain.words ? locate(stacks, chain, user, sample->kernel) : NULL;
+    return chain.words ? locate(stacks, chain, user, sample) : NULL;
 }
 
 const location_list *stacks_examine(struct stacks *stacks, const struct hp_sample *sample,
@@ -146,7 +158,7 @@ const location_list *stacks_examine(struct stacks *stacks, const struct hp_sampl
     const struct space *user = tasks_space(stacks->tasks, sample->pid);
     const struct event *event = stacks->events->list.items[sample->event];
     struct chain chain = chain_of(stacks, sample, user);
-    const location_list *locations = locate(stacks, chain, user, sample->kernel);
+    const location_list *locations = locate(stacks, chain, user, sample);
 
     *end = (enum stack_end)chain_end_of(chain);
     if (*end == STACK_WHOLE && !event->unwound_registers && !attr_copies_stack(&event->attr))
@@ -160,11 +172,16 @@ static uint32_t owner_of(const struct location *location)
     return location->dso && location->dso->anonymous ? location->process.serial : 0;
 }
 
+static uint64_t code_of(const struct location *location)
+{
+    return (uint64_t)location->version << 32 | owner_of(location);
+}
+
 static bool same_location(const struct location *a, const struct location *b)
 {
     return a->address == b->address && a->dso == b->dso && a->file_offset == b->file_offset &&
            a->kernel == b->kernel && a->is_return_address == b->is_return_address &&
-           owner_of(a) == owner_of(b);
+           code_of(a) == code_of(b);
 }
 
 /* One without a name is tried again when asked for: some runtimes write their map last. */
@@ -182,7 +199,7 @@ static void name_site(struct stacks *stacks, struct site *site)
 static struct site *intern_site(struct stacks *stacks, const struct location *location)
 {
     uint64_t hash =
-        hash_mix(hash_mix(owner_of(location), location->address), (uintptr_t)location->dso);
+        hash_mix(hash_mix(code_of(location), location->address), (uintptr_t)location->dso);
     struct site *first = table_get(&stacks->sites, hash);
 
     for (struct site *known = first; known; known = known->same_hash) {
@@ -240,7 +257,7 @@ static uint64_t hash_path(const location_list *locations)
     uint64_t hash = 0;
 
     array_each (location, locations)
-        hash = hash_mix(hash_mix(hash, (uintptr_t)location->dso + owner_of(location)),
+        hash = hash_mix(hash_mix(hash, (uintptr_t)location->dso + code_of(location)),
                         place_of(location));
     return hash;
 }
@@ -252,7 +269,7 @@ static bool has_path(const struct stack *stack, const location_list *locations)
     for (size_t i = 0; i < locations->count; i++) {
         const struct location *a = &stack->sites[i]->location, *b = &locations->items[i];
 
-        if (a->dso != b->dso || place_of(a) != place_of(b) || owner_of(a) != owner_of(b))
+        if (a->dso != b->dso || place_of(a) != place_of(b) || code_of(a) != code_of(b))
             return false;
     }
     return true;
@@ -308,14 +325,15 @@ uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bo
     };
     uint64_t hash = hash_chain(chain);
     struct stack *stack = table_get(&stacks->by_hash, hash);
+    bool has_versions = user && symbolizer_has_versions(stacks->symbolizer, &user->process);
 
     /* The usual case, which looks at no mapping. */
-    for (const struct stack *known = stack; known; known = known->same_hash) {
+    for (const struct stack *known = stack; known && !has_versions; known = known->same_hash) {
         if (was_seen_as(known, chain, &setting))
             return known->id;
     }
 
-    const location_list *locations = locate(stacks, chain, user, sample->kernel);
+    const location_list *locations = locate(stacks, chain, user, sample);
     while (stack && !has_locations(stack, locations))
         stack = stack->same_hash;
     if (!stack && by_path) {

@@ -17,6 +17,9 @@ void stacks_free(struct stacks *stacks);
 /* For an event that is unwound on arrival: rewrites the sample and its record with a chain. */
 int stacks_unwind_in_place(struct stacks *stacks, struct hp_sample *sample);
 
+/* Where the sample was taken, whether or not it has a stack. */
+struct location stacks_leaf(struct stacks *stacks, const struct hp_sample *sample);
+
 /* The result is valid until the next call. NULL if the sample has no stack. */
 const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *sample);
 /* The same, but never NULL, and it tells whether the user stack reaches its root. */

@@ -7,6 +7,7 @@
 #include "symbols/cache.h"
 #include "symbols/jit_map.h"
 #include "symbols/kernel.h"
+#include "symbols/saved_names.h"
 
 #define BINARIES_ALLOWANCE (256 << 20)
 #define JIT_MAPS_ALLOWANCE (64 << 20)
@@ -94,6 +95,28 @@ static struct jit_map *jit_map_of(struct symbolizer *symbolizer, const struct pr
     return map;
 }
 
+static struct jit_name generated_name(struct symbolizer *symbolizer,
+                                      const struct location *location)
+{
+    return jit_map_name(jit_map_of(symbolizer, &location->process), location->process.jitdump,
+                        location->address - location->is_return_address, location->time);
+}
+
+void symbolizer_date(struct symbolizer *symbolizer, struct location *location, uint64_t time)
+{
+    if (!location->dso || !location->dso->anonymous)
+        return;
+    location->time = time;
+
+    const struct saved_place *saved = saved_names_find(symbolizer->sources->saved, location);
+    location->version = saved ? saved->first_frame : generated_name(symbolizer, location).version;
+}
+
+bool symbolizer_has_versions(const struct symbolizer *symbolizer, const struct process *process)
+{
+    return process->jitdump || saved_names_have_versions(symbolizer->sources->saved);
+}
+
 static struct kernel *kernel_of(struct symbolizer *symbolizer)
 {
     return symbolizer->kernel = symbolizer->kernel ?: kernel_new(symbolizer->sources);
@@ -130,7 +153,7 @@ static struct name name_in_file(struct symbolizer *symbolizer, const struct loca
 
 bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location)
 {
-    if (!location->kernel || symbolizer->sources->live)
+    if (!location->kernel || symbolizer->sources->live || symbolizer->sources->saved)
         return false;
     kernel_of(symbolizer);
     return true;
@@ -152,10 +175,10 @@ static struct name look_up(struct symbolizer *symbolizer, const struct location 
                    : name_in_file(symbolizer, location);
     }
     if (dso && dso->anonymous) {
-        struct jit_map *map = jit_map_of(symbolizer, &location->process);
+        struct jit_name name = generated_name(symbolizer, location);
 
-        *dso_name = string_pool_intern(&symbolizer->names, jit_map_path(map));
-        return jit_map_name(map, address);
+        *dso_name = string_pool_intern(&symbolizer->names, name.path);
+        return name.function;
     }
     *dso_name = dso ? dso->path : NULL;
     return name_in_file(symbolizer, location);
@@ -167,8 +190,19 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
         return *location->known;
 
     struct hp_frame frame = {.addr = location->address, .kernel = location->kernel};
-    struct name name = look_up(symbolizer, location, &frame.dso);
+    struct saved_names *saved_names = symbolizer->sources->saved;
+    const struct saved_place *saved = saved_names_find(saved_names, location);
 
+    if (saved)
+        saved_names_name(saved_names, saved, location, &frame);
+    if (frame.symbol)
+        return frame;
+
+    /* This machine may know what the recorded one did not. */
+    const char *dso;
+    struct name name = look_up(symbolizer, location, &dso);
+
+    frame.dso = saved && !name.text ? frame.dso : dso;
     frame.symbol = string_pool_intern(&symbolizer->names, name.text);
     frame.offset = name.text ? name.offset + location->is_return_address : location->file_offset;
     return frame;
@@ -201,12 +235,19 @@ static bool describe(struct symbolizer *symbolizer, const struct location *locat
                      frame_list *frames)
 {
     struct hp_frame own = symbolizer_name(symbolizer, location);
-    const struct place *place = place_of(symbolizer, location);
+    struct saved_names *saved_names = symbolizer->sources->saved;
+    const struct saved_place *saved = saved_names_find(saved_names, location);
+    const struct place *place =
+        saved && saved_names_have_lines(saved_names, saved) ? NULL : place_of(symbolizer, location);
 
     own.key = 0;
     own.generated = location->dso && location->dso->anonymous;
     if (location->dso && !own.generated)
         add_mapping(symbolizer, location, &own);
+    if (saved && (!place || (place->count == 1 && !place->frames[0].file))) {
+        saved_names_source(saved_names, saved, own, frames);
+        return !place || !place->is_provisional;
+    }
     if (!place) {
         array_push(frames, own);
         return true;
@@ -256,6 +297,15 @@ void symbolizer_source(struct symbolizer *symbolizer, const struct location *loc
     } else if (describe(symbolizer, location, frames) && key) {
         keep_source(symbolizer, key, frames->items + first, frames->count - first);
     }
+}
+
+bool symbolizer_has_file(struct symbolizer *symbolizer, const struct location *location)
+{
+    const struct saved_place *saved = saved_names_find(symbolizer->sources->saved, location);
+    struct search search = search_for(symbolizer, location);
+    AUTO_ELF_FILE struct elf_file file = {0};
+
+    return (saved && saved->function_start != SAVED_UNKNOWN) || search_binary(&search, &file);
 }
 
 const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer)

@@ -12,6 +12,9 @@ struct location {
     const struct dso *dso;        /* NULL where nothing is known to be mapped */
     const struct hp_frame *known; /* its names, if they were kept from an earlier time */
     struct process process;
+    /* Only for generated code, which may be replaced: see symbolizer_date(). */
+    uint64_t time;
+    uint32_t version;
     bool kernel;
     bool is_return_address; /* so the call, and its function, lie just before it */
 };
@@ -30,6 +33,12 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
 /* Appends a frame for each call that was inlined there, innermost first, and then its own. */
 void symbolizer_source(struct symbolizer *symbolizer, const struct location *location,
                        frame_list *frames);
+/* Ties generated code to what was there at that raw time. Other locations need none. */
+void symbolizer_date(struct symbolizer *symbolizer, struct location *location, uint64_t time);
+/* Whether the process's generated code is known to have different names at different times. */
+bool symbolizer_has_versions(const struct symbolizer *symbolizer, const struct process *process);
+/* Whether the recorded file can be found, or was when the recording saved its names. */
+bool symbolizer_has_file(struct symbolizer *symbolizer, const struct location *location);
 /* Whether the name will be the same later, and quicker to get. If so, it prepares for that. */
 bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location);
 

@@ -100,14 +100,39 @@ static enum chain_end finish(struct unwinder *unwinder, const struct location *l
                : end;
 }
 
+static const char *name_of(const struct unwinder *unwinder, const struct location *location)
+{
+    return symbolizer_name(unwinder->symbolizer, location).symbol ?: "";
+}
+
+/* Under -X perf, Python 3.12 calls its interpreter through stubs that only align the stack. */
+static bool is_python_stub(const struct unwinder *unwinder, const struct location *location)
+{
+    const struct thread_state *thread = &unwinder->thread;
+    const struct arch_registers *arch = thread->arch;
+    struct thread_state caller = *thread;
+
+    if (!location->is_return_address ||
+        thread->registers[arch->fp] == thread->registers[arch->sp] ||
+        !cfi_step_over_stub(&caller, sizeof(uint64_t)))
+        return false;
+
+    /* This spares other runtimes the search for a name. */
+    const struct dso *dso = location_in(unwinder->space, caller.registers[arch->pc], false).dso;
+    return dso && !dso->anonymous && starts_with(name_of(unwinder, location), "py::");
+}
+
 /* Most code without unwind tables keeps a frame pointer. The PLT that lld writes has neither. */
 static bool step_without_rule(struct unwinder *unwinder, const struct location *location)
 {
     struct thread_state *thread = &unwinder->thread;
 
-    if (location->dso && !location->dso->anonymous && !location->is_return_address &&
-        thread->arch == arch_registers("x86_64") &&
-        ends_with(symbolizer_name(unwinder->symbolizer, location).symbol ?: "", "@plt"))
+    if (!location->dso || thread->arch != arch_registers("x86_64"))
+        return cfi_step_by_frame_pointer(thread);
+    if (location->dso->anonymous && is_python_stub(unwinder, location))
+        return cfi_step_over_stub(thread, sizeof(uint64_t));
+    if (!location->dso->anonymous && !location->is_return_address &&
+        ends_with(name_of(unwinder, location), "@plt"))
         return cfi_step_over_stub(thread, 0);
     return cfi_step_by_frame_pointer(thread);
 }

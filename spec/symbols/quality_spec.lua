@@ -1,0 +1,89 @@
+local expect = require "spec.support.expect"
+local names = require "spec.symbols.names"
+local needs = require "spec.support.needs"
+local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
+
+local LEAN = { "-O2", "-fomit-frame-pointer" }
+local SHORT, UNNAMED = "%% of the stacks stop short of their root: ", "%% of the stacks lack names: "
+
+describe("the closing line on a poor profile", function()
+  local box = sandbox.each(before_each, after_each)
+
+  local function record(mode, ...)
+    needs.perf_events()
+    return box:record(names.USER_CLOCK, "--call-graph", mode, ...)
+  end
+
+  -- That the last line gives a share of more than half, and has the parts.
+  local function says(result, share, ...)
+    local lines = shell.lines(expect.status(0, result).stderr)
+    local percent = lines[#lines]:match("(%d+)" .. share)
+    assert.is_true(tonumber(percent or 0) > 50, result.stderr)
+    expect.contains(lines[#lines], ...)
+  end
+
+  local function is_silent(result)
+    assert.not_matches("%% of the", expect.status(0, result).stderr)
+  end
+
+  it("is absent for a good one, under -q, and when no script uses the stacks", function()
+    names.build(box, "app", LEAN)
+    is_silent(record("auto", names.STACKS, "./app", "deep", 300))
+    is_silent(record("fp", names.STACKS, sandbox.workload "nested", "deep", 300))
+    is_silent(record("fp", "-q", names.STACKS, "./app", "deep"))
+    is_silent(record("fp", "./app", "deep"))
+  end)
+
+  it("blames missing frame pointers, live and in replay", function()
+    names.build(box, "app", LEAN)
+    local parts = { box:path "app" .. " has no frame pointers", "--call-graph auto" }
+    says(record("fp", names.STACKS, "./app", "deep"), SHORT, unpack(parts))
+    says(box:hookperf("replay", names.STACKS_AT_END), SHORT, unpack(parts))
+  end)
+
+  it("blames a copy that is too small, also without a script", function()
+    names.build(box, "app", LEAN)
+    says(record("auto,256", "./app", "deep"), SHORT, "deeper than the copy", "auto,64K")
+    says(box:hookperf("replay", names.STACKS), SHORT, "deeper than the copy")
+  end)
+
+  it("blames missing unwind tables", function()
+    names.build(box, "app", LEAN, "-fno-asynchronous-unwind-tables")
+    says(record("auto", "./app", "deep"), SHORT, "/app has no unwind tables")
+  end)
+
+  it("blames a stripped file, for stacks and for leaves", function()
+    names.build(box, "app", "-s")
+    says(record("auto", names.STACKS, "./app", "loop"), UNNAMED, "/app is stripped", "debug package")
+    says(box:hookperf("replay", names.LEAVES), "%% of the samples have no name", "is stripped")
+  end)
+
+  it("blames a file that has changed or gone", function()
+    names.build(box, "app")
+    is_silent(record("auto", names.STACKS, "./app", "loop"))
+    names.build(box, "app", "-DSPIN=other")
+    says(box:hookperf("replay", names.STACKS), UNNAMED, "/app has changed", "--names")
+    os.remove(box:path "app")
+    says(box:hookperf("replay", names.STACKS), UNNAMED, "/app cannot be found", "--symfs")
+  end)
+
+  it("gives both shares in one line", function()
+    names.build(box, "app", LEAN, "-s")
+    local result = record("fp", names.STACKS, "./app", "deep")
+    says(result, SHORT, "no frame pointers")
+    says(result, UNNAMED, "is stripped")
+  end)
+
+  it("gives the true share of a long recording, though it examines only a part", function()
+    names.build(box, "good", "-fno-omit-frame-pointer")
+    names.build(box, "poor", LEAN)
+    needs.perf_events()
+    local command = { "sh", "-c", "./good deep 450; ./poor deep 150" }
+    local result = box:record("-e", "cpu-clock:u", "-c", 100000, "-g", names.ENDS, names.STACKS, command)
+    local _, partial = result.stdout:gsub("partial\n", "")
+    local _, whole = result.stdout:gsub("whole\n", "")
+    assert.is_true(partial + whole > 2048)
+    assert.near(100 * partial / (partial + whole), tonumber(result.stderr:match("(%d+)" .. SHORT)), 2)
+  end)
+end)

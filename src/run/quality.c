@@ -1,0 +1,241 @@
+#include "run/quality.h"
+
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "run/state.h"
+
+/* So many samples are all examined, then every second of as many more, and so on. */
+#define EXAMINED_IN_FULL 1024
+#define POOR_PERCENT 5
+/* Fewer say little: the start and the end of any process have some. */
+#define FEWEST_FLAWED 25
+
+enum name_cause {
+    NAME_UNKNOWN,
+    NAME_INTERPRETED, /* the frames are named, but are those of Python's interpreter */
+};
+
+enum runtime {
+    RUNTIME_UNKNOWN,
+    RUNTIME_JAVA,
+    RUNTIME_NODE,
+};
+
+static enum runtime runtime_of(struct hp_run *run, int pid)
+{
+    const char *comm = hp_comm(run, pid) ?: "";
+
+    return starts_with(comm, "java")   ? RUNTIME_JAVA
+           : starts_with(comm, "node") ? RUNTIME_NODE
+                                       : RUNTIME_UNKNOWN;
+}
+
+static bool is_generated(const struct location *location)
+{
+    return location->dso && location->dso->anonymous;
+}
+
+/* The innermost frame that lacks a name. Stray words of a partial stack lie in no mapping. */
+static void examine_names(struct hp_run *run, const location_list *stack, struct flaw flaw)
+{
+    const struct location *interpreter = NULL, *unnamed = NULL;
+    bool has_generated_code = false;
+
+    array_each (location, stack) {
+        const char *symbol = symbolizer_name(run->symbolizer, location).symbol;
+
+        has_generated_code |= is_generated(location);
+        if (symbol && starts_with(symbol, "_PyEval_EvalFrameDefault"))
+            interpreter = location;
+        if (!symbol && !unnamed && (location->dso || location->kernel) &&
+            !location_is_libc_caller(location))
+            unnamed = location;
+    }
+    /* One name of a Python function tells more than all those of the interpreter. */
+    if (interpreter && !has_generated_code && run->quality.uses_stacks) {
+        flaw.cause = NAME_INTERPRETED;
+        unnamed = interpreter;
+    }
+    if (unnamed) {
+        flaw.location = *unnamed;
+        array_push(&run->quality.unnamed, flaw);
+    }
+}
+
+static void examine(struct hp_run *run, const struct hp_sample *sample, uint64_t weight)
+{
+    struct quality *quality = &run->quality;
+    struct flaw flaw = {.weight = weight, .runtime = runtime_of(run, sample->pid)};
+    bool is_unwound = run->events.list.items[sample->event]->unwound_registers;
+    const location_list *stack = NULL;
+    enum stack_end end = STACK_WHOLE;
+
+    if (quality->uses_stacks || is_unwound)
+        stack = stacks_examine(run->stacks, sample, &end);
+    quality->examined += weight;
+    if (end != STACK_WHOLE) {
+        struct flaw partial = flaw;
+
+        partial.cause = end;
+        array_each (location, stack)
+            partial.location = location->dso && !location->kernel ? *location : partial.location;
+        array_push(&quality->partial, partial);
+    }
+    if (quality->uses_stacks && stack->count) {
+        examine_names(run, stack, flaw);
+    } else if (quality->uses_leaves && sample->ip) {
+        struct location leaf = stacks_leaf(run->stacks, sample);
+
+        examine_names(run, &(location_list){&leaf, 1, 1}, flaw);
+    }
+}
+
+void quality_examine(struct hp_run *run, const struct hp_sample *samples, int count)
+{
+    struct quality *quality = &run->quality;
+
+    if (run->name_table || !(quality->uses_stacks || quality->uses_leaves || run->events.unwinds))
+        return;
+    while (quality->next < quality->seen + count) {
+        const struct hp_sample *sample = &samples[quality->next - quality->seen];
+        uint64_t stride = 1 + quality->next / EXAMINED_IN_FULL;
+
+        if (sample->verdict != HP_DROPPED)
+            examine(run, sample, stride);
+        quality->next += stride;
+    }
+    quality->seen += count;
+}
+
+static uint64_t kind_of(const struct flaw *flaw)
+{
+    const struct location *at = &flaw->location;
+
+    return hash_mix(flaw->cause, at->kernel ? 1 : is_generated(at) ? 2 : (uintptr_t)at->dso);
+}
+
+/* One of the commonest kind, or NULL if there are too few to tell of. */
+static const struct flaw *commonest(const flaw_list *flaws, uint64_t examined, int *percent)
+{
+    AUTO_FREE uint64_t *sums = xzalloc((flaws->count + 1) * sizeof(*sums));
+    struct table by_kind = {0};
+    const struct flaw *found = NULL;
+    uint64_t total = 0, most = 0;
+
+    array_each (flaw, flaws) {
+        uint64_t *sum = table_get(&by_kind, kind_of(flaw)) ?: &sums[by_kind.count];
+
+        table_put(&by_kind, kind_of(flaw), sum);
+        total += flaw->weight;
+        *sum += flaw->weight;
+        found = *sum > most ? flaw : found;
+        most = MAX(most, *sum);
+    }
+    table_free(&by_kind);
+    if (total < FEWEST_FLAWED || 100 * total <= POOR_PERCENT * examined)
+        return NULL;
+    *percent = (int)((100 * total + examined / 2) / examined);
+    return found;
+}
+
+/* False if the file is there. */
+static bool explain_missing_file(const struct hp_run *run, const struct location *location,
+                                 struct buffer *line)
+{
+    const char *path = location->dso->path;
+
+    if (symbolizer_has_file(run->symbolizer, location))
+        return false;
+    buffer_printf(line, "%s %s; give the recorded file with --symfs, or record with --names", path,
+                  access(path, F_OK) ? "cannot be found" : "has changed since it was recorded");
+    return true;
+}
+
+static void explain_partial(const struct hp_run *run, const struct flaw *flaw, struct buffer *line)
+{
+    const struct location *at = &flaw->location;
+
+    if (flaw->cause == STACK_NEVER_CAME)
+        buffer_printf(line, "their deferred frames never came; record with --call-graph auto");
+    else if (flaw->cause == STACK_AT_WALK_LIMIT)
+        buffer_printf(line, "they are deeper than kernel.perf_event_max_stack; raise that, or "
+                            "record with --call-graph auto");
+    else if (is_generated(at) && flaw->runtime == RUNTIME_JAVA && flaw->cause != STACK_TOO_DEEP)
+        buffer_printf(line, "Java's code has no frame pointers; run java with "
+                            "-XX:+PreserveFramePointer");
+    else if (flaw->cause == STACK_TOO_DEEP)
+        buffer_printf(line, "they are deeper than the copy of the stack; record with --call-graph "
+                            "auto,64K, and beyond that build with frame pointers");
+    else if (is_generated(at))
+        buffer_printf(line, "generated code has no frame pointers; have its runtime keep them");
+    else if (!at->dso)
+        buffer_printf(line, "the processes' mappings were not recorded; enlarge the rings (-m)");
+    else if (flaw->cause == STACK_NO_FRAME_POINTER)
+        buffer_printf(line, "%s has no frame pointers; record with --call-graph auto",
+                      at->dso->path);
+    else if (!explain_missing_file(run, at, line))
+        buffer_printf(line,
+                      "code in %s has no unwind tables; build it with "
+                      "-fasynchronous-unwind-tables or -fno-omit-frame-pointer",
+                      at->dso->path);
+}
+
+static void explain_unnamed(const struct hp_run *run, const struct flaw *flaw, struct buffer *line)
+{
+    static const char *const map_remedies[] = {
+        [RUNTIME_UNKNOWN] = "have its runtime write /tmp/perf-PID.map, as node --perf-basic-prof "
+                            "and python -X perf do",
+        [RUNTIME_JAVA] = "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or "
+                         "use jcmd PID Compiler.perfmap",
+        [RUNTIME_NODE] = "run node with --perf-basic-prof",
+    };
+    const struct location *at = &flaw->location;
+
+    if (flaw->cause == NAME_INTERPRETED)
+        buffer_printf(line, "Python's functions show only as its interpreter; run Python 3.12 or "
+                            "later with -X perf");
+    else if (at->kernel && sources_share_kernel(&run->symbol_sources))
+        buffer_printf(line, "the kernel hides its symbols; lower kernel.kptr_restrict, or be root");
+    else if (at->kernel)
+        buffer_printf(line, "another kernel was recorded; give its vmlinux with --symfs, or record "
+                            "with --names");
+    else if (is_generated(at))
+        buffer_printf(line, "generated code has no map; %s", map_remedies[flaw->runtime]);
+    else if (!explain_missing_file(run, at, line))
+        buffer_printf(line, "%s is stripped; install its debug package, or set DEBUGINFOD_URLS",
+                      at->dso->path);
+}
+
+void quality_report(const struct hp_run *run)
+{
+    const struct quality *quality = &run->quality;
+    AUTO_BUFFER struct buffer line = {0};
+    AUTO_ARRAY flaw_list unnamed = {0};
+    const struct flaw *flaw;
+    int percent;
+
+    /* Names may have come since: from a download, or from a map that was written at exit. */
+    array_each (one, &quality->unnamed) {
+        if (one->cause != NAME_UNKNOWN || !symbolizer_name(run->symbolizer, &one->location).symbol)
+            array_push(&unnamed, *one);
+    }
+    if ((flaw = commonest(&quality->partial, quality->examined, &percent))) {
+        buffer_printf(&line, "%d%% of the stacks stop short of their root: ", percent);
+        explain_partial(run, flaw, &line);
+    }
+    if ((flaw = commonest(&unnamed, quality->examined, &percent))) {
+        buffer_printf(&line, "%s%d%% of the %s: ", line.size ? ". " : "", percent,
+                      quality->uses_stacks ? "stacks lack names" : "samples have no name");
+        explain_unnamed(run, flaw, &line);
+    }
+    if (line.size)
+        log_notice("%s", line.bytes);
+}
+
+void quality_free(struct quality *quality)
+{
+    array_free(&quality->partial);
+    array_free(&quality->unnamed);
+}
