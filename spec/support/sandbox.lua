@@ -57,6 +57,7 @@ end
 function Sandbox:spawn(...)
   -- HOME keeps perf's caches out of the user's; compiled BPF is shared between specs.
   local env = { HOME = self.dir, XDG_CACHE_HOME = os.getenv "HOOKPERF_SPEC_CACHE" or self.dir }
+  env.DEBUGINFOD_URLS = "" -- many distributions set it, and no spec may depend on their servers
   local process = shell.spawn(shell.words(...), { cwd = self.dir, env = env })
   table.insert(self.processes, process)
   return process

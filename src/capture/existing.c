@@ -14,6 +14,7 @@
 
 /* Generous: the true end, _etext, is far down /proc/kallsyms, which takes 50 ms to read. */
 #define KERNEL_TEXT_SPAN (256ULL << 20)
+#define LARGEST_BINARY (2ULL << 30)
 
 /*
  * The kernel's image, anchored where perf looks for it: at _text, or at _stext where that is not
@@ -107,9 +108,42 @@ static struct build_id identify(struct table *seen, int pid, const struct mappin
     return *id;
 }
 
+/* The last file whose start the listing has shown, which is how it shows a loaded binary. */
+struct loaded_file {
+    struct dso dso;
+    uint64_t start;
+};
+
+/* Code that was copied to huge pages leaves anonymous memory among the mappings of its file. */
+static void attribute_to_file(struct mapping *anonymous, struct loaded_file *loaded, int pid)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/root%s", pid, loaded->dso.path);
+    AUTO_ELF_FILE struct elf_file file;
+    uint64_t page = sysconf(_SC_PAGESIZE), base = UINT64_MAX;
+    GElf_Phdr segment;
+
+    if (!elf_file_open(&file, path) || file.inode != loaded->dso.inode)
+        return;
+    for (int i = 0; gelf_getphdr(file.elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD)
+            continue;
+        base = MIN(base, segment.p_vaddr / page * page);
+
+        uint64_t start = loaded->start + segment.p_vaddr - base;
+        if ((segment.p_flags & PF_X) && start / page * page <= anonymous->start &&
+            anonymous->start < start + segment.p_filesz) {
+            loaded->dso.build_id = file.build_id;
+            anonymous->dso = &loaded->dso;
+            anonymous->offset = anonymous->start - start + segment.p_offset;
+        }
+    }
+}
+
 /* Each line is: start-end, permissions, offset, device, inode, path. */
 static void encode_mappings(const struct encoder *encoder, int pid, char *maps, struct table *seen)
 {
+    struct loaded_file loaded = {0};
+
     for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
         if (!*line)
             continue;
@@ -125,11 +159,16 @@ static void encode_mappings(const struct encoder *encoder, int pid, char *maps, 
         char *path = line ? line + strspn(line, " ") : "";
         struct dso dso = {.path = *path ? path : "//anon", .inode = inode};
 
+        if (inode && !mapping.offset && *path == '/' && !strstr(path, " (deleted)"))
+            loaded = (struct loaded_file){dso, mapping.start};
         if (!is_code && !(inode && encoder->event->attr.mmap_data))
             continue;
         mapping.dso = &dso;
         if (inode)
             dso.build_id = identify(seen, pid, &mapping, device);
+        if (is_code && mapping.start - loaded.start < LARGEST_BINARY && loaded.start &&
+            inode != loaded.dso.inode)
+            attribute_to_file(&mapping, &loaded, pid);
         if (is_code || dso.build_id.size)
             encode_mapping(encoder, pid, &mapping);
     }

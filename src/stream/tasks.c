@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "stream/decode.h"
+#include "stream/remapped_text.h"
 
 static void task_free(struct task *task)
 {
@@ -215,7 +216,7 @@ static void apply_mapping(struct tasks *tasks, int pid, struct mapping mapping)
     const struct dso *dso = mapping.dso;
     struct space *space = dso->kernel ? tasks->kernel : find_or_add_leader(tasks, pid)->space;
 
-    space_map(space, mapping);
+    space_map_keeping_text(space, mapping);
     /* A runtime maps the file only so that recordings tell where it is. */
     if (ends_with(dso->path, ".dump") && starts_with(basename(dso->path), "jit-"))
         space->process.jitdump = dso;
