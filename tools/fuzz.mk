@@ -3,8 +3,8 @@
 FUZZ_SECONDS ?= 1200
 
 fuzz_dir := build/fuzz
-fuzz_sources := spec/fuzz/replay.c $(wildcard $(addsuffix /*.c,src/base src/elf src/perfdata src/stream)) \
-	src/symbols/saved_names.c
+fuzz_sources := spec/fuzz/replay.c src/symbols/saved_names.c \
+	$(wildcard $(addsuffix /*.c,src/base src/elf src/perfdata src/stream))
 fuzz_objects := $(fuzz_sources:%.c=$(fuzz_dir)/%.o)
 fuzz_flags := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 

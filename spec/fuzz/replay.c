@@ -72,8 +72,7 @@ static void look_up_name(struct saved_names *names, const struct tasks *tasks,
     }
 }
 
-/* As `replay --names` does, with a made-up chain that may be longer than the record has room for.
- */
+/* As `replay --names` does, with a made-up chain for which the record may have no room. */
 static void replace_stack(const struct event *event, struct hp_sample *sample)
 {
     AUTO_BUFFER struct buffer chain = {0};

@@ -32,5 +32,6 @@ end
 for name, words in pairs { plain = {}, stacks = { "--call-graph", "auto" } } do
   local path = ("%s/names-%s"):format(directory, name)
   os.remove(path)
-  shell.run(shell.words(recorders.hookperf, "-e", "cpu-clock", words, "--names", "-o", path, "true"))
+  local event = { "-e", "cpu-clock" }
+  shell.run(shell.words(recorders.hookperf, event, words, "--names", "-o", path, "true"))
 end

@@ -5,7 +5,8 @@ local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
 
 local LEAN = { "-O2", "-fomit-frame-pointer" }
-local SHORT, UNNAMED = "%% of the stacks stop short of their root: ", "%% of the stacks lack names: "
+local SHORT = "%% of the stacks stop short of their root: "
+local UNNAMED = "%% of the stacks lack names: "
 
 describe("the closing line on a poor profile", function()
   local box = sandbox.each(before_each, after_each)
@@ -55,7 +56,8 @@ describe("the closing line on a poor profile", function()
 
   it("blames a stripped file, for stacks and for leaves", function()
     names.build(box, "app", "-s")
-    says(record("auto", names.STACKS, "./app", "loop"), UNNAMED, "/app is stripped", "debug package")
+    local result = record("auto", names.STACKS, "./app", "loop")
+    says(result, UNNAMED, "/app is stripped", "debug package")
     says(box:hookperf("replay", names.LEAVES), "%% of the samples have no name", "is stripped")
   end)
 
@@ -80,10 +82,12 @@ describe("the closing line on a poor profile", function()
     names.build(box, "poor", LEAN)
     needs.perf_events()
     local command = { "sh", "-c", "./good deep 450; ./poor deep 150" }
-    local result = box:record("-e", "cpu-clock:u", "-c", 100000, "-g", names.ENDS, names.STACKS, command)
+    local event = { "-e", "cpu-clock:u", "-c", 100000, "-g" }
+    local result = box:record(event, names.ENDS, names.STACKS, command)
     local _, partial = result.stdout:gsub("partial\n", "")
     local _, whole = result.stdout:gsub("whole\n", "")
     assert.is_true(partial + whole > 2048)
-    assert.near(100 * partial / (partial + whole), tonumber(result.stderr:match("(%d+)" .. SHORT)), 2)
+    local said = tonumber(result.stderr:match("(%d+)" .. SHORT))
+    assert.near(100 * partial / (partial + whole), said, 2)
   end)
 end)

@@ -9,7 +9,8 @@ describe("source = true under the harness", function()
     local function show(frames)
       local parts = {}
       for i, f in ipairs(frames) do
-        parts[i] = (f.inlined and "+" or "") .. (f.symbol or "?") .. (f.line and ":" .. f.line or "")
+        local line = f.line and ":" .. f.line or ""
+        parts[i] = (f.inlined and "+" or "") .. (f.symbol or "?") .. line
       end
       return table.concat(parts, ";")
     end
@@ -24,7 +25,8 @@ describe("source = true under the harness", function()
   }
 
   local function printing(expressions)
-    return support.start(box, SHOW .. 'hp.on("sample", function(s) print(' .. expressions .. ") end)")
+    local hook = ('hp.on("sample", function(s) print(%s) end)'):format(expressions)
+    return support.start(box, SHOW .. hook)
   end
 
   it("shows a spec's inlined frames only to those who ask", function()
