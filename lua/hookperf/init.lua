@@ -358,9 +358,7 @@ end
 ---@param opts hookperf.StackOptions?
 ---@return hookperf.Frame[]?
 function hp.stack(id, list, opts)
-  if type(list) ~= "nil" and not frames.is_plain(list) then
-    check.fail("hp.stack: the list must be a table with no metatable, not %s", check.describe(list))
-  end
+  frames.check_list(list, "hp.stack")
   local source = frames.wants_source(opts, "hp.stack")
   id = math.max(small(id, "hp.stack: the id") or 0, 0)
   return frames.list(C.hp_stack(run, id, source), list, source)

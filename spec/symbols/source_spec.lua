@@ -59,6 +59,7 @@ describe("frames with source = true", function()
       showing "s:copy():stack(SOURCE)",
       showing("hp.stack(id, nil, SOURCE)", true),
       showing("hp.stack(id, list, SOURCE)", true),
+      showing "s:stack(SOURCE, list)",
     } do
       expect.output(result.stdout, box:hookperf("replay", hooks))
     end
@@ -71,6 +72,7 @@ describe("frames with source = true", function()
     names.mostly("work::spin;main;", plain)
     local both = showing("hp.stack(id, hp.stack(id, list, SOURCE), { source = false })", true)
     expect.output(plain.stdout, box:hookperf("replay", both))
+    expect.output(plain.stdout, box:hookperf("replay", showing "s:stack(nil, s:stack(SOURCE))"))
   end)
 
   it("tell overloads apart", function()

@@ -60,10 +60,14 @@ bool build_id_equal(const struct build_id *a, const struct build_id *b)
 
 struct build_id_text build_id_text(const struct build_id *id)
 {
+    static const char digits[] = "0123456789abcdef";
     struct build_id_text hex = {""};
 
-    for (size_t i = 0; i < id->size; i++)
-        sprintf(hex.text + 2 * i, "%02x", id->bytes[i]);
+    /* Not by sprintf, since this runs for each frame of a stack with its source. */
+    for (size_t i = 0; i < id->size; i++) {
+        hex.text[2 * i] = digits[id->bytes[i] >> 4];
+        hex.text[2 * i + 1] = digits[id->bytes[i] & 0xf];
+    }
     return hex;
 }
 

@@ -28,6 +28,7 @@ local new_table = require "table.new"
 local frames = {}
 
 local OPTIONS = { source = "boolean" }
+local PLAIN_SIZE, SOURCE_SIZE = 5, 16 -- members, since a table is slow to grow
 
 ---@param options hookperf.StackOptions?
 ---@param call string such as "hp.stack"
@@ -36,34 +37,31 @@ function frames.wants_source(options, call)
   return type(options) ~= "nil" and check.options(options, OPTIONS, call).source == true
 end
 
----@param frame any a `struct hp_frame`
+---@param item any a `struct hp_frame`
+---@param frame table? to fill, instead of a new one
 ---@return hookperf.Frame
-function frames.one(frame)
-  local dso = native.string(frame.dso)
-  return {
-    addr = int.unsigned(frame.addr),
-    symbol = native.string(frame.symbol),
-    offset = dso and int.unsigned(frame.offset),
-    dso = dso,
-    kernel = frame.kernel,
-  }
+function frames.one(item, frame)
+  local dso = native.string(item.dso)
+  frame = frame or new_table(0, PLAIN_SIZE)
+  frame.addr, frame.offset = int.unsigned(item.addr), dso and int.unsigned(item.offset)
+  frame.symbol, frame.dso, frame.kernel = native.string(item.symbol), dso, item.kernel
+  return frame
 end
 
 ---@param item any a `struct hp_frame`
+---@param frame table? to fill, instead of a new one
 ---@return hookperf.Frame
-local function with_source(item)
-  local frame = frames.one(item)
+local function with_source(item, frame)
+  local is_mapped = item.map_end > 0
+  frame = frames.one(item, frame or new_table(0, SOURCE_SIZE))
   frame.inlined, frame.generated = item.inlined or nil, item.generated or nil
   frame.file, frame.line = native.string(item.file), item.line > 0 and item.line or nil
   frame.signature, frame.build_id = native.string(item.signature), native.string(item.build_id)
   frame.function_start = item.has_function_start and int.unsigned(item.function_start) or nil
-  if item.map_end > 0 then
-    frame.map_start, frame.map_end = int.unsigned(item.map_start), int.unsigned(item.map_end)
-    frame.map_offset = int.unsigned(item.map_offset)
-  end
-  if item.map_end > 0 or item.file_offset > 0 then
-    frame.file_offset = int.unsigned(item.file_offset)
-  end
+  frame.map_start = is_mapped and int.unsigned(item.map_start) or nil
+  frame.map_end = is_mapped and int.unsigned(item.map_end) or nil
+  frame.map_offset = is_mapped and int.unsigned(item.map_offset) or nil
+  frame.file_offset = (is_mapped or item.file_offset > 0) and int.unsigned(item.file_offset) or nil
   return frame
 end
 
@@ -91,8 +89,16 @@ local plain_by_key, source_by_key = {}, {}
 --- A metamethod could ask for another stack, over the one that is being copied.
 ---@param value any
 ---@return boolean
-function frames.is_plain(value)
+local function is_plain(value)
   return type(value) == "table" and not debug.getmetatable(value)
+end
+
+---@param list any that a script wants filled
+---@param call string such as "hp.stack"
+function frames.check_list(list, call)
+  if type(list) ~= "nil" and not is_plain(list) then
+    check.fail("%s: the list must be a table with no metatable, not %s", call, check.describe(list))
+  end
 end
 
 ---@param item any a `const struct hp_frame *`
@@ -100,14 +106,20 @@ end
 ---@param source boolean?
 ---@return hookperf.Frame frame the script's own, to change as it likes
 local function copy_of(item, frame, source)
-  local by_key = source and source_by_key or plain_by_key
-  local known = by_key[item.key] or (source and with_source or frames.one)(item)
+  local by_key, read = plain_by_key, frames.one
+  if source then
+    by_key, read = source_by_key, with_source
+  end
+  frame = is_plain(frame) and frame or nil
+  if item.key == 0 and (source or not (frame and has_source(frame))) then
+    return read(item, frame)
+  end
+
+  local known = by_key[item.key] or read(item)
   if item.key > 0 then
     by_key[item.key] = known
-  elseif not frame then
-    return known
   end
-  frame = frames.is_plain(frame) and frame or new_table(0, source and 16 or 5)
+  frame = frame or new_table(0, source and SOURCE_SIZE or PLAIN_SIZE)
   frame.addr, frame.offset, frame.kernel = known.addr, known.offset, known.kernel
   frame.symbol, frame.dso = known.symbol, known.dso
   if source or has_source(frame) then

@@ -30,7 +30,7 @@ local samples, by_index = stream.samples, events.by_index
 ---@field stack_id integer?
 ---@field truncated boolean
 ---@field partial boolean whether the user stack is known to stop short of its root
----@field stack fun(self: hookperf.Sample, opts: hookperf.StackOptions?): hookperf.Frame[]?
+---@field stack fun(self: any, opts: hookperf.StackOptions?, list: table?): hookperf.Frame[]?
 ---@field path_id fun(self: hookperf.Sample): integer?
 ---@field copy fun(self: hookperf.Sample): hookperf.Sample
 
@@ -140,13 +140,14 @@ local function is_copy(self, method)
   return false
 end
 
-function methods.stack(self, opts)
+function methods.stack(self, opts, list)
   local source = frames.wants_source(opts, "s:stack")
+  frames.check_list(list, "s:stack")
   if is_copy(self, "stack") then
     local id = self.stack_id
-    return type(id) == "number" and frames.list(C.hp_stack(run, id, source), nil, source) or nil
+    return type(id) == "number" and frames.list(C.hp_stack(run, id, source), list, source) or nil
   end
-  return frames.list(C.hp_sample_stack(run, current(self), source), nil, source)
+  return frames.list(C.hp_sample_stack(run, current(self), source), list, source)
 end
 
 function methods.path_id(self)
