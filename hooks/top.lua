@@ -138,11 +138,13 @@ local function format_rows(one)
   local has_totals = false
   local rows, sums = ranking.of(one.entries, function(entry)
     local frames = is_of_task and {} or profile.frames_of(entry)
-    has_totals = has_totals or #frames > 1
+    for i = 1, has_totals and 0 or #frames - 1 do
+      has_totals = has_totals or not frames[i].inlined
+    end
     return frames
   end, kind.new())
   -- Waits all end in the same few system calls, so it is their callers that tell them apart.
-  sort(rows, (children or one.is_wall) and "total" or "self")
+  sort(rows, has_totals and (children or one.is_wall) and "total" or "self")
 
   local function arrange(self, samples, total, waiting, cells)
     local line = { self, samples }
@@ -157,7 +159,10 @@ local function format_rows(one)
   for i = 1, math.min(most, #rows) do
     local row, whole = rows[i], sums.weight
     local total, waiting = ranking.share(row.total, whole), ranking.share(row.waiting, whole)
-    lines[i] = arrange(ranking.share(row.self, whole), row.samples, total, waiting, row.key)
+    if has_totals or row.samples > 0 or row.self > 0 then
+      local self = ranking.share(row.self, whole)
+      lines[#lines + 1] = arrange(self, row.samples, total, waiting, row.key)
+    end
   end
   local own = has_totals and "self" or "share"
   local header = arrange(own, "samples", "total", "waiting", kind.headings)

@@ -42,6 +42,7 @@ local function new_writer(file)
     end)
   end)
   self.mappings_of = memo.table(function() return memo.table(new_table) end)
+  self.by_number = {}
   return self
 end
 
@@ -119,6 +120,24 @@ function Writer:location_of(frames, first, last)
   return id
 end
 
+--- A frame with a number is shared by all the stacks that have it, and so is looked up once.
+---@param frames hookperf.Frame[]|table[]
+---@return string ids encoded
+function Writer:locations_of(frames)
+  local ids, first = {}, 1
+  for i = 1, #frames do
+    if not frames[i].inlined or i == #frames then
+      local number = frames[first].number
+      local id = self.by_number[number] or self:location_of(frames, first, i)
+      if number then
+        self.by_number[number] = id
+      end
+      ids[#ids + 1], first = id, i + 1
+    end
+  end
+  return table.concat(ids)
+end
+
 ---@param key string
 ---@param text string
 ---@return string
@@ -133,19 +152,14 @@ end
 function Writer:add_samples(profiles, index)
   local weight, samples, one = 0, 0, profiles[index]
   for _, entry in ipairs(one.entries) do
-    local frames, locations, values, first = profile.frames_of(entry), {}, { entry.samples }, 1
-    for i = 1, #frames do
-      if not frames[i].inlined or i == #frames then
-        locations[#locations + 1], first = self:location_of(frames, first, i), i + 1
-      end
-    end
+    local locations, values = self:locations_of(profile.frames_of(entry)), { entry.samples }
     for i = 1, #profiles do
       values[i + 1] = i == index and math.floor(math.min(entry.weight, LARGEST_VALUE)) or 0
     end
     local labels = self:label("comm", entry.comm)
       .. (one.is_wall and self:label("state", entry.wait or "running") or "")
     -- location_id, value, label
-    self:add(bytes(SAMPLE, bytes(1, table.concat(locations)), protobuf.packed(2, values), labels))
+    self:add(bytes(SAMPLE, bytes(1, locations), protobuf.packed(2, values), labels))
     weight, samples = weight + entry.weight, samples + entry.samples
   end
   return math.floor(math.min(weight / math.max(samples, 1), LARGEST_VALUE))

@@ -1,5 +1,7 @@
 --- A sample's stack as a value that can be kept, and that is the same for the same code.
 local hp = require "hookperf"
+local new_table = require "table.new"
+local path = require "shelf.path"
 
 local stacks = {}
 
@@ -7,27 +9,40 @@ stacks.WITH_SOURCE = { source = true }
 
 local WEAK_VALUES = { __mode = "v" }
 
--- Each lasts for as long as a tally refers to it.
+-- Each lasts for as long as a tally refers to it. Frames at one offset are chained by `other`.
 local kept_frames, kept_lists = setmetatable({}, WEAK_VALUES), setmetatable({}, WEAK_VALUES)
-local last_frame = 0
+local last_frame, numbers = 0, {}
+
+--- Takes a frame that is new out of the list, and leaves the others to be filled again.
+---@param frames (hookperf.Frame|table|false)[]
+---@param index integer
+---@return table frame an earlier one, if that is at the same offset of the same file
+local function intern_frame(frames, index)
+  local frame = frames[index] --[[@as table]]
+  local place = (frame.kernel or frame.generated) and frame.addr or frame.file_offset or 0
+  local known = kept_frames[place]
+  while known do
+    if known.symbol == frame.symbol and known.dso == frame.dso and known.line == frame.line
+      and known.inlined == frame.inlined and known.build_id == frame.build_id then
+      return known
+    end
+    known = known.other
+  end
+  last_frame, frames[index] = last_frame + 1, false
+  kept_frames[place], frame.other, frame.number = frame, kept_frames[place], last_frame
+  return frame
+end
 
 ---@param frames hookperf.Frame[]|table[]
----@return hookperf.Frame[] frames an earlier list, if one has the same offsets of the same files
+---@return hookperf.Frame[] frames an earlier list, if one has the same frames
 local function intern(frames)
-  local numbers = {}
-  for i, frame in ipairs(frames) do
-    local place = not frame.kernel and frame.file_offset or frame.offset or 0
-    local key = ("%s\0%s\0%x\0%d\0%s"):format(
-      frame.dso, frame.symbol, place, frame.line or 0, frame.inlined or frame.build_id)
-    if not kept_frames[key] then
-      last_frame = last_frame + 1
-      kept_frames[key], frame.number = frame, last_frame
-    end
-    frames[i] = kept_frames[key] or frame
-    numbers[i] = frames[i].number
+  local list = new_table(#frames, 0)
+  for i = 1, #frames do
+    list[i] = intern_frame(frames, i)
+    numbers[i] = list[i].number
   end
-  local key = table.concat(numbers, " ")
-  local list = kept_lists[key] or frames
+  local key = path.pack(numbers, #list)
+  list = kept_lists[key] or list
   kept_lists[key] = list
   return list
 end
@@ -35,7 +50,7 @@ end
 local MOST_LEAVES = 20000
 local leaves, leaf_count = {}, 0
 
---- For a sample without a stack.
+--- For a sample without a stack: its own frame, after any that were inlined there.
 ---@param s hookperf.Sample
 ---@return hookperf.Frame[]
 function stacks.leaf_of(s)
@@ -48,7 +63,7 @@ function stacks.leaf_of(s)
   elseif leaf_count == MOST_LEAVES then
     leaves, leaf_count = {}, 0
   end
-  local frames = intern { hp.symbolize(ip, s.pid or -1) }
+  local frames = intern(select(2, hp.symbolize(ip, s.pid or -1, stacks.WITH_SOURCE)))
   leaves[ip] = { pid = s.pid, symbol = symbol, dso = dso, frames = frames }
   leaf_count = leaf_count + 1
   return frames
@@ -61,11 +76,13 @@ function stacks.numbered(s)
   return s:path_id()
 end
 
+local reused = {}
+
 --- For a run without end: nothing is left of the stack once it is let go.
 ---@param s hookperf.Sample
 ---@return shelf.Stack?
 function stacks.copied(s)
-  local frames = s:stack(stacks.WITH_SOURCE)
+  local frames = s:stack(stacks.WITH_SOURCE, reused)
   return frames and intern(frames)
 end
 
