@@ -33,6 +33,40 @@ function support.printed(result)
   return (expect.status(0, result).stdout:gsub("\t", " "))
 end
 
+-- A script that prints a line for each event that has samples: its name and the values of `field`.
+function support.lister(field)
+  return { "--lua", ([[
+    local values = {}
+    hp.on("sample", function(s)
+      values[s.event] = (values[s.event] or s.event) .. " " .. tostring(s.fields[%q])
+    end)
+    hp.on("record_end", function()
+      local lines = {}
+      for _, line in pairs(values) do lines[#lines + 1] = line .. "\n" end
+      table.sort(lines)
+      io.write(table.concat(lines))
+    end)
+  ]]):format(field) }
+end
+
+-- The count and the shortest time, in nanoseconds, in the report of funclatency.
+function support.latency(result)
+  local stdout = expect.status(0, result).stdout
+  local calls, least, unit = stdout:match "max\n.- (%d+) +[%d.]+ %S+ +([%d.]+) (%S+)"
+  return tonumber(calls), least and least * (({ ns = 1, ms = 1e6, s = 1e9 })[unit] or 1e3)
+end
+
+-- What each function of spec/workloads/returning.cc returns, as `lister` shows it.
+support.RETURNS = {
+  parse = "31 1 32 2 34 4 35 5",
+  forward = "31 32 34 35",
+  admit = "62 64 68 70",
+  dispatch = "2 4 6 8 10 12",
+  to_library = "1 0 1 0 1 0",
+  leap = "1 2 4 5",
+  choose = "11 8 10 320 66",
+}
+
 -- `code` may call add(slot, amount), which gives the new total in the map `slots`.
 function support.write_bpf(box, name, code)
   box:write(name, [[

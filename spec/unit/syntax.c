@@ -49,6 +49,40 @@ TEST(gives_members_the_modifiers_of_their_group)
                         "generic cycles:pu@1|generic cs=n:u@1|generic faults@3|generic cs");
 }
 
+TEST(finds_the_end_of_a_name_in_any_language)
+{
+    static const char *const names[] = {
+        "shop::mix<int, std::pair<long, char*> >",
+        "shop::(anonymous namespace)::label[abi:cxx11]",
+        "operator new[]",
+        "Money::operator/",
+        "Money::operator+=",
+        "Money::operator,",
+        "Money::operator()",
+        "Money::operator unsigned long",
+        "std::operator<< <std::char_traits<char> >",
+        "Till::add(int, char const*) const",
+        "main::{lambda(int)#1}::operator()",
+        "non-virtual thunk to Till::add",
+        "<alloc::vec::Vec<T,A> as core::ops::drop::Drop>::drop",
+        "shop::run::<fn(u8) -> u8>::{closure#0}",
+        "github.com/ann/shop-v2/till.(*Till[go.shape.int]).Add",
+        "type..eq.struct { a int; b string }",
+        "operator",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *spec =
+            xformat("{uprobe:./a:%s/period=2/ x,cycles},uprobe:a:%s y", names[i], names[i]);
+        AUTO_FREE char *expected =
+            xformat("probe uprobe:%s@1|generic cycles@1|probe uprobe:%s", names[i], names[i]);
+
+        assert_string_equal(OUTLINE(.spec = spec), expected);
+    }
+    assert_string_equal(OUTLINE(.spec = "uprobe:a:\"any, name/\":u x"),
+                        "probe uprobe:any, name/:u");
+}
+
 TEST(leaves_the_binary_and_arguments_out_of_a_probe)
 {
     assert_string_equal(
@@ -109,5 +143,6 @@ TEST(refuses_mistakes)
 
 RUN_TESTS(CASE(tells_kinds_apart), CASE(tells_modifiers_from_a_tracepoint),
           CASE(gives_members_the_modifiers_of_their_group),
+          CASE(finds_the_end_of_a_name_in_any_language),
           CASE(leaves_the_binary_and_arguments_out_of_a_probe), CASE(reads_terms),
           CASE(reads_watchpoints), CASE(refuses_mistakes))

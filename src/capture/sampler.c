@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "capture/perf_event.h"
+#include "probe/definition.h"
 
 void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
                          const encodings *hardware)
@@ -28,8 +29,9 @@ static int leader_fd(const struct sampler *member, int cpu, int tid)
 {
     const struct sampler *leader = member->leader;
 
-    /* Both are opened in one order, so it is not before the member's own place. */
-    for (size_t i = member->descriptors.count; i < leader->descriptors.count; i++) {
+    /* Both are opened in one order, and a member has at most two where its leader has one. */
+    for (size_t i = member->descriptors.count >> !!probe_event_second_id(member->probe_event);
+         i < leader->descriptors.count; i++) {
         const struct descriptor *descriptor = &leader->descriptors.items[i];
 
         if (descriptor->cpu == cpu && descriptor->tid == tid)
@@ -38,9 +40,9 @@ static int leader_fd(const struct sampler *member, int cpu, int tid)
     return -1;
 }
 
-static int open_one(struct sampler *sampler, const struct target *target, size_t index, int tid)
+static int open_one(struct sampler *sampler, struct perf_event_attr attr,
+                    const struct target *target, size_t index, int tid)
 {
-    struct perf_event_attr attr = sampler->attr;
     int cpu = sampler->cpus.items[index];
     int group = sampler->leader ? leader_fd(sampler, cpu, tid) : -1;
 
@@ -80,10 +82,13 @@ int sampler_open(struct sampler *sampler, const struct target *target, const int
 {
     int whole_cpu = -1;
     const int_list whole_cpus = {.items = &whole_cpu, .count = 1};
+    struct perf_event_attr second = sampler->attr;
 
+    second.config = probe_event_second_id(sampler->probe_event);
     array_each (tid, target_is_tasks(target) ? threads : &whole_cpus) {
         for (size_t i = 0; i < sampler->cpus.count; i++) {
-            if (open_one(sampler, target, i, *tid))
+            if (open_one(sampler, sampler->attr, target, i, *tid) ||
+                (second.config && open_one(sampler, second, target, i, *tid)))
                 return -1;
         }
     }
@@ -112,6 +117,7 @@ void sampler_destroy(struct sampler *sampler)
     array_free(&sampler->cpus);
     array_free(&sampler->encodings);
     free(sampler->filter);
+    free(sampler->awaited.path);
     *sampler = (struct sampler){.name = sampler->name};
 }
 
@@ -129,6 +135,10 @@ static int fail_filter(const struct sampler *sampler, const struct event *event)
 int sampler_connect(const struct sampler *sampler, const ring_list *rings, struct event_set *events,
                     struct event *event)
 {
+    AUTO_FREE char *widened = sampler->filter && event_follows_tail_calls(event)
+                                  ? definition_filter(sampler->filter)
+                                  : NULL;
+
     array_each (descriptor, &sampler->descriptors) {
         int fd = descriptor->fd;
         uint64_t id;
@@ -138,7 +148,7 @@ int sampler_connect(const struct sampler *sampler, const ring_list *rings, struc
                 ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
                 return fail_errno("cannot connect %s to the ring buffer", sampler->name);
         }
-        if (sampler->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, sampler->filter))
+        if (sampler->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, widened ?: sampler->filter))
             return fail_filter(sampler, event);
         if (ioctl(fd, PERF_EVENT_IOC_ID, &id))
             return fail_errno("cannot read the id of %s", sampler->name);

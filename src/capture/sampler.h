@@ -1,6 +1,7 @@
 /* One event in the kernel: a descriptor for each thread on each CPU. */
 #pragma once
 
+#include "capture/loader.h"
 #include "capture/ring.h"
 #include "capture/sample_attr.h"
 #include "capture/target.h"
@@ -20,6 +21,7 @@ struct sampler {
     char *filter;
     int program_fd;                  /* the BPF program that runs for each sample; else zero */
     struct probe_event *probe_event; /* NULL for other events */
+    struct shared_page awaited; /* with a path, it is opened once the command has loaded that */
     int_list cpus;
     ARRAY(struct perf_event_attr) encodings; /* of a hardware event, for each of those CPUs */
     const struct sampler *leader;            /* NULL unless it follows one in a group */

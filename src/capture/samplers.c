@@ -129,13 +129,21 @@ static void inherit_sampling(const struct samplers *samplers, const struct event
     sampling_inherit(&spec->sampling, samplers->defaults);
 }
 
-/* Tail calls can be followed only if every hit arrives. */
-static void choose_probe_sites(const struct event_request *request, struct event_spec *spec)
+static bool awaits_loader(const struct samplers *samplers, const struct event_spec *spec)
 {
-    if (spec->sampling.period <= 1 && !spec->sampling.frequency && !request->filter &&
-        !spec->program_fd)
+    return spec->probe && spec->probe->shared_semaphore && samplers->target->workload &&
+           samplers->phase < PHASE_RUNNING;
+}
+
+static void prepare_probe(const struct samplers *samplers, struct event_spec *spec)
+{
+    bool is_loaded = samplers->target->pids.count || samplers->target->tids.count;
+
+    /* Tail calls can be followed only if every hit arrives. */
+    if (!spec->sampling.frequency && !spec->program_fd)
         probe_follow_tail_calls(spec->probe);
-    probe_tell_caveat(spec->probe);
+    if (!awaits_loader(samplers, spec) && !(spec->probe->shared_semaphore && is_loaded))
+        probe_tell_caveat(spec->probe);
 }
 
 static int complete_attr(const struct samplers *samplers, const struct event_request *request,
@@ -218,6 +226,11 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
         .users = 1,
     };
     note_call_graph(samplers, sampler, event, &spec->sampling);
+    if (awaits_loader(samplers, spec))
+        sampler->awaited =
+            (struct shared_page){realpath(spec->probe->where, NULL), spec->probe->shared_semaphore};
+    if (event_follows_tail_calls(event))
+        sampler->attr.sample_period = 1; /* probe_samples_take() sees to the event's own */
     sampler->attr.disabled = !leader;
     spec->probe_event = NULL;
     sampler_choose_cpus(sampler, samplers->target, &spec->encodings);
@@ -238,19 +251,30 @@ static void fit_stack_to_ring(struct sampler *sampler, const ring_list *rings)
             MIN(sampler->attr.sample_stack_user, rings->items[0].size / STACKS_PER_RING);
 }
 
+static int open_one(struct samplers *samplers, size_t index, const int_list *threads)
+{
+    struct sampler *sampler = samplers->list.items[index];
+
+    sampler->attr.enable_on_exec = waits_for_exec(samplers) && !sampler->leader;
+    fit_stack_to_ring(sampler, &samplers->tracking.rings);
+    return sampler_open(sampler, samplers->target, threads)
+               ?: sampler_connect(sampler, &samplers->tracking.rings, samplers->events,
+                                  samplers->events->list.items[index]);
+}
+
+/* The members of a group cannot be opened before their leader. */
+static bool is_awaiting(const struct sampler *sampler)
+{
+    return sampler->awaited.path || (sampler->leader && sampler->leader->awaited.path);
+}
+
 /* Opens the samplers from index `first` on. */
 static int open_from(struct samplers *samplers, size_t first, const int_list *threads)
 {
     for (size_t i = first; i < samplers->list.count; i++) {
-        struct sampler *sampler = samplers->list.items[i];
+        const struct sampler *sampler = samplers->list.items[i];
 
-        if (!sampler->users)
-            continue;
-        sampler->attr.enable_on_exec = waits_for_exec(samplers) && !sampler->leader;
-        fit_stack_to_ring(sampler, &samplers->tracking.rings);
-        if (sampler_open(sampler, samplers->target, threads) ||
-            sampler_connect(sampler, &samplers->tracking.rings, samplers->events,
-                            samplers->events->list.items[i]))
+        if (sampler->users && !is_awaiting(sampler) && open_one(samplers, i, threads))
             return -1;
     }
     return 0;
@@ -314,7 +338,7 @@ static int prepare_specs(const struct samplers *samplers, const struct event_req
         }
         inherit_sampling(samplers, request, spec);
         if (spec->probe)
-            choose_probe_sites(request, spec);
+            prepare_probe(samplers, spec);
         if (event_spec_realize(spec) || complete_attr(samplers, request, spec))
             return -1;
     }
@@ -430,7 +454,7 @@ static int match_pause_at_exec(struct samplers *samplers)
     bool stale = false;
 
     array_each (sampler, &samplers->list)
-        stale |= (*sampler)->users && !(*sampler)->leader &&
+        stale |= (*sampler)->users && !(*sampler)->leader && !is_awaiting(*sampler) &&
                  (*sampler)->attr.enable_on_exec != waits_for_exec(samplers);
     if (!stale)
         return 0;
@@ -460,6 +484,33 @@ int samplers_start(struct samplers *samplers)
     samplers->phase = PHASE_RUNNING;
     tell_if_blind(samplers);
     return 0;
+}
+
+int samplers_await_loader(struct samplers *samplers, struct workload *workload)
+{
+    AUTO_ARRAY shared_pages pages = {0};
+    AUTO_ARRAY int_list threads = target_threads(samplers->target, false);
+    int result = 0;
+
+    array_each (sampler, &samplers->list) {
+        if ((*sampler)->awaited.path)
+            array_push(&pages, (*sampler)->awaited);
+    }
+
+    enum loader_state state = pages.count ? workload_load(workload, &pages) : LOADER_ENDED;
+    pthread_mutex_lock(&samplers->lock);
+    for (size_t i = 0; i < samplers->list.count && state != LOADER_ENDED && result == 0; i++) {
+        const struct sampler *sampler = samplers->list.items[i];
+
+        if (!is_awaiting(sampler))
+            continue;
+        if (state == LOADER_DONE && sampler->awaited.path)
+            log_notice("%s: %s", sampler->name, PROBE_SEMAPHORE_CAVEAT);
+        result = open_one(samplers, i, &threads);
+        sampler_enable(sampler, samplers->phase == PHASE_RUNNING && !samplers->paused);
+    }
+    pthread_mutex_unlock(&samplers->lock);
+    return result;
 }
 
 static void set_paused(struct samplers *samplers, bool paused)

@@ -3,6 +3,7 @@
 
 #include "capture/event_spec.h"
 #include "capture/tracking.h"
+#include "capture/workload.h"
 
 struct samplers;
 
@@ -25,6 +26,8 @@ void samplers_release(struct samplers *samplers, int index);
 int samplers_open(struct samplers *samplers, size_t ring_size, bool switches);
 /* With a workload, the kernel starts the events at its exec; otherwise they start now. */
 int samplers_start(struct samplers *samplers);
+/* After that, opens the static probes that have to wait for the loader; see capture/loader.h. */
+int samplers_await_loader(struct samplers *samplers, struct workload *workload);
 void samplers_pause(struct samplers *samplers, bool paused);
 /* Before the start: a pause that samplers_end_delay() ends, unless samplers_pause() comes first. */
 void samplers_delay(struct samplers *samplers);

@@ -60,14 +60,27 @@ static bool is_nowhere_on_path(const char *command)
            !file_is_on_path(command, getenv("PATH") ?: "/bin:/usr/bin", F_OK);
 }
 
+enum loader_state workload_load(struct workload *workload, const shared_pages *pages)
+{
+    if (loader_attach(workload->pid)) {
+        log_notice("%s", failure_message());
+        return LOADER_DONE;
+    }
+    workload->is_loading = true;
+    send(workload->channel, "", 1, MSG_NOSIGNAL);
+    return loader_await(workload->pid, pages);
+}
+
 int workload_release(struct workload *workload)
 {
     int error = 0;
 
     if (!workload->pid)
         return 0;
+    if (workload->is_loading)
+        loader_detach(workload->pid);
     /* A successful exec closes the other end, and nothing comes back. */
-    if (send(workload->channel, "", 1, MSG_NOSIGNAL) == 1)
+    if (workload->is_loading || send(workload->channel, "", 1, MSG_NOSIGNAL) == 1)
         TEMP_FAILURE_RETRY(recv(workload->channel, &error, sizeof(error), MSG_WAITALL));
     close_indirect(&workload->channel);
     if (error == ENOENT || (error == EACCES && is_nowhere_on_path(workload->argv[0]))) {
@@ -126,6 +139,8 @@ void workload_close(struct workload *workload)
         return;
     close_indirect(&workload->channel);
     workload_terminate(workload);
+    if (workload->is_loading)
+        loader_detach(workload->pid);
     workload_reap(workload);
     close_indirect(&workload->pidfd);
 }

@@ -33,7 +33,7 @@ size_t function_name_operator(const char *name, const char *at)
                                 "!\n=\n<\n>\n,\n";
     size_t length = strlen("operator");
 
-    if (!starts_with(at, "operator") || (at > name && at[-1] != ':' && at[-1] != '*'))
+    if (!starts_with(at, "operator") || (at > name && !strchr(":* ", at[-1])))
         return 0;
 
     size_t sign = one_of(at + length, signs);
@@ -41,6 +41,9 @@ size_t function_name_operator(const char *name, const char *at)
     if (!sign)
         return at > name && at[length] == ' ' ? length + 1 : 0;
     length += sign;
+    if (at[length - 1] == '/' &&
+        is_in_word(at[length])) /* terms, after a C function of this name */
+        return 0;
     return length + starts_with(at + length, " <"); /* as in "operator< <int>" */
 }
 
@@ -75,11 +78,14 @@ static size_t part_length(const char *name, const char *at, bool after_operator)
 {
     static const char phrases[] = "non-virtual thunk to \nvirtual thunk to \n"
                                   "covariant return thunk to \nTLS init function for \n"
-                                  "TLS wrapper function for \ntype:.\ngo:\n";
+                                  "TLS wrapper function for \ntransaction clone for \n"
+                                  "type:.\ngo:\n";
     size_t length = function_name_operator(name, at) ?: at == name ? one_of(at, phrases) : 0;
 
     if (length || starts_with(at, "::"))
         return length ?: 2;
+    if (starts_with(at, " {")) /* as in Go's "struct { ... }" */
+        return 1;
     if (*at == ' ' && at > name && (at[-1] == ')' || after_operator))
         return one_of(at, " const\n volatile\n &&\n &\n char\n short\n int\n long\n double\n");
     if (!*at || strchr(ENDINGS ":+", *at))

@@ -18,6 +18,7 @@
     }                          /* its place, at entry and return */
 #define ABI_INSTRUCTION_SIZE 0 /* it varies */
 #define ABI_MACHINE EM_X86_64
+#define ABI_RELATIVE_RELOCATION R_X86_64_RELATIVE
 #define ABI_GOROUTINE_REGISTER 14
 #define ABI_GO_FLOAT_REGISTERS 15
 #define ABI_SYSCALL_PREFIX "__x64_"
@@ -34,6 +35,7 @@
     }
 #define ABI_INSTRUCTION_SIZE 4
 #define ABI_MACHINE EM_AARCH64
+#define ABI_RELATIVE_RELOCATION R_AARCH64_RELATIVE
 #define ABI_GOROUTINE_REGISTER 28
 #define ABI_GO_FLOAT_REGISTERS 16
 #define ABI_SYSCALL_PREFIX "__arm64_"

@@ -244,6 +244,21 @@ int binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *
                 binary->path, address);
 }
 
+bool binary_maps_twice(const struct binary *binary, uint64_t address)
+{
+    uint64_t offset = UINT64_MAX, page_size = getpagesize();
+    GElf_Phdr segment;
+
+    binary_file_offset(binary, address, &offset);
+    for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) &&
+            segment.p_vaddr + segment.p_memsz <= address &&
+            offset < ALIGN_UP(segment.p_offset + segment.p_filesz, page_size))
+            return true;
+    }
+    return false;
+}
+
 bool binary_read(const struct binary *binary, struct address_range range, struct buffer *bytes)
 {
     size_t size = range.end - range.start;

@@ -56,6 +56,8 @@ bool function_is_cold(const struct function *function);
 uint64_t binary_find_variable(const struct binary *binary, const char *name, uint64_t user);
 
 int binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *offset);
+/* Whether an earlier writable segment is also mapped from the page that holds this variable. */
+bool binary_maps_twice(const struct binary *binary, uint64_t address);
 /* Appends the file's bytes for those addresses. False if it does not have them all. */
 bool binary_read(const struct binary *binary, struct address_range range, struct buffer *bytes);
 

@@ -10,6 +10,11 @@
 #define KEY_BIT 0x400
 #define BRANCH_OPERAND_BITS 0x010007ff
 
+/* B and BL, which differ in their highest bit. */
+#define BRANCH 0x14000000
+#define LINK_BIT 0x80000000
+#define DISTANCE_BITS 0x03ffffff
+
 const cs_arch decoder_architecture = CS_ARCH_ARM64;
 const cs_mode decoder_mode = CS_MODE_ARM;
 
@@ -124,6 +129,14 @@ void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
     default:
         describe_moves(decoder, decoded, instruction);
     }
+}
+
+bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address, uint64_t target)
+{
+    uint32_t word = 0;
+
+    memcpy(&word, code, MIN(size, sizeof(word)));
+    return (word & ~LINK_BIT) == (BRANCH | ((target - address) / sizeof(word) & DISTANCE_BITS));
 }
 
 size_t decoder_guess(const uint8_t *code, size_t size, struct instruction *instruction)

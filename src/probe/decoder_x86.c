@@ -7,6 +7,9 @@
 #define VEX3 0xc4
 #define EVEX 0x62
 #define VZEROUPPER 0x77
+#define CALL 0xe8
+#define JUMP 0xe9
+#define SHORT_JUMP 0xeb
 
 const cs_arch decoder_architecture = CS_ARCH_X86;
 const cs_mode decoder_mode = CS_MODE_64;
@@ -52,7 +55,10 @@ static void describe_jump(const struct decoder *decoder, const cs_insn *decoded,
         instruction->flow = decoder_flow_through(decoder, decoder_register(decoder, operand->reg));
     } else {
         instruction->flow = is_indexed(operand) ? FLOW_INDEXED : FLOW_INDIRECT;
-        instruction->target = operand->mem.base == X86_REG_INVALID ? operand->mem.disp : 0;
+        if (operand->mem.base == X86_REG_RIP)
+            instruction->target = decoded->address + decoded->size + operand->mem.disp;
+        else if (operand->mem.base == X86_REG_INVALID)
+            instruction->target = operand->mem.disp;
     }
 }
 
@@ -88,11 +94,24 @@ static void describe_moves(struct decoder *decoder, const cs_insn *decoded,
         instruction_add_move(instruction, to, from, size);
 }
 
+/* Compilers clear a register by combining it with itself, and align the stack by pushing any. */
+static bool ignores_operands(const cs_insn *decoded)
+{
+    const cs_x86_op *first = &decoded->detail->x86.operands[0], *second = first + 1;
+    unsigned id = decoded->id;
+
+    return id == X86_INS_PUSH || id == X86_INS_NOP ||
+           ((id == X86_INS_XOR || id == X86_INS_SUB || id == X86_INS_SBB) &&
+            first->type == X86_OP_REG && second->type == X86_OP_REG && first->reg == second->reg);
+}
+
 void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
                       struct instruction *instruction)
 {
     unsigned id = decoded->id;
 
+    if (ignores_operands(decoded))
+        instruction->read = 0;
     if (id == X86_INS_RET)
         instruction->flow = FLOW_RETURN;
     else if (id == X86_INS_NOP || id == X86_INS_INT3)
@@ -107,6 +126,18 @@ void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
         instruction->flow = FLOW_CALL;
     if (id == X86_INS_CALL && decoded->detail->x86.operands[0].type == X86_OP_IMM)
         instruction->target = decoded->detail->x86.operands[0].imm;
+}
+
+bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address, uint64_t target)
+{
+    int32_t distance;
+
+    if (*code == SHORT_JUMP && size >= 2)
+        return address + 2 + (int8_t)code[1] == target;
+    if ((*code != CALL && *code != JUMP) || size < 1 + sizeof(distance))
+        return false;
+    memcpy(&distance, code + 1, sizeof(distance));
+    return address + 1 + sizeof(distance) + distance == target;
 }
 
 /* Of the ModRM byte, and the SIB byte and the displacement that it brings. */

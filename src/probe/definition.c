@@ -16,6 +16,14 @@
 #define STACK_TOP "__stack_top"
 #define HEAD "__head%zu"
 
+/* In SITE, above the site's index: the hit only serves to follow a tail call. */
+#define NO_EVENT (1LL << 32)
+
+char *definition_filter(const char *filter)
+{
+    return xformat(SITE " >= %lld || (%s)", NO_EVENT, filter);
+}
+
 static bool is_in_reach(const struct probe *probe, size_t field)
 {
     array_each (site, &probe->sites) {
@@ -122,11 +130,13 @@ static void append_own_fetches(struct buffer *line, const struct probe *probe,
     const struct place return_address = ABI_RETURN_ADDRESS;
     const struct call_key *key = &site->call;
 
-    if (probe->spec.at_return && !site->uses_trampoline)
+    if (probe->spec.at_return && !probe->sites.items[0].uses_trampoline)
         append_word(line, RETURN_ADDRESS, &return_address, 0);
     if (site->has_call)
         append_word(line, CALL, &key->stack_pointer, 0);
-    append_word(line, SITE, NULL, site - probe->sites.items);
+    append_word(line, SITE, NULL,
+                (site - probe->sites.items) |
+                    (site->role & (SITE_OWN | SITE_SHARED_RETURN) ? 0 : NO_EVENT));
     if (site->has_call && !probe->spec.at_return)
         append_word(line, CALLER, &return_address, 0);
     if (site->has_call && probe->is_in_go) {
@@ -174,10 +184,11 @@ static struct probe_layout *layout_of(const struct probe *probe, const struct tr
         .goroutine = offset_of(defined, GOROUTINE),
         .stack_top = offset_of(defined, STACK_TOP),
         .caller = offset_of(defined, probe->spec.at_return ? RETURN_ADDRESS : CALLER),
-        .stack_offset = first->call.stack_offset,
     };
     array_each (site, &probe->sites) {
-        array_push(&layout->sites, (struct site_layout){site->role, site->into_function, false});
+        array_push(&layout->sites, (struct site_layout){site->role, site->into_function,
+                                                        .stack_offset = site->call.stack_offset,
+                                                        .uses_trampoline = site->uses_trampoline});
         layout->follows_tail_calls |= (site->role & SITE_TAIL_CALL) != 0;
     }
     for (size_t i = 0; i < first->fetches.count; i++) {

@@ -16,6 +16,7 @@
 #include "probe/definition.h"
 #include "probe/kernel.h"
 
+#define SECOND_NAME "_trampoline"
 #define GROUP_PREFIX "hookperf_"
 /* How many calls a kretprobe follows at once. The default is too few for a function that sleeps. */
 #define MOST_PENDING_RETURNS "4096"
@@ -26,6 +27,9 @@ struct probe_event {
     char name[48];
     char *text;
     bool exists;
+    /* The kernel takes no event with sites of both kinds, so those with a trampoline have this. */
+    bool has_second;
+    uint64_t second_id;
 };
 
 /* Never with O_TRUNC, which would remove everybody's probes. */
@@ -91,8 +95,7 @@ static int explain_refusal(const struct probe *probe)
 static int define_sites(struct probe_event *event, const struct probe *probe, const char *tracefs)
 {
     bool in_kernel = probe->spec.kind == PROBE_KERNEL;
-    bool uses_trampoline = probe->sites.items[0].uses_trampoline;
-    const char *kind = !uses_trampoline ? "p" : in_kernel ? "r" MOST_PENDING_RETURNS : "r";
+    const char *return_kind = in_kernel ? "r" MOST_PENDING_RETURNS : "r";
     /* A definition has no way to quote a path. */
     AUTO_CLOSE int binary =
         strpbrk(probe->where, " \t\n#") ? open(probe->where, O_PATH | O_CLOEXEC) : -1;
@@ -102,10 +105,12 @@ static int define_sites(struct probe_event *event, const struct probe *probe, co
 
     array_each (site, &probe->sites) {
         AUTO_BUFFER struct buffer line = {0};
+        bool is_second = site->uses_trampoline != probe->sites.items[0].uses_trampoline;
 
         if (fd < 0)
             return explain_refusal(probe);
-        buffer_printf(&line, "%s:%s/%s %s%c0x%" PRIx64, kind, event->group, event->name, where,
+        buffer_printf(&line, "%s:%s/%s %s%c0x%" PRIx64, site->uses_trampoline ? return_kind : "p",
+                      event->group, is_second ? SECOND_NAME : event->name, where,
                       in_kernel ? '+' : ':', site->offset);
         if (site->semaphore)
             buffer_printf(&line, "(0x%" PRIx64 ")", site->semaphore);
@@ -113,6 +118,7 @@ static int define_sites(struct probe_event *event, const struct probe *probe, co
         if (command(fd, line.bytes))
             return explain_refusal(probe);
         event->exists = true;
+        event->has_second |= is_second;
     }
     return 0;
 }
@@ -150,25 +156,43 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
         sweep(tracefs);
     if (!tracefs || definition_check(probe) || claim_name(event, probe, tracefs) ||
         define_sites(event, probe, tracefs) ||
-        tracepoints_find(event->group, event->name, &found)) {
+        tracepoints_find(event->group, event->name, &found) ||
+        (event->has_second && tracepoints_find(event->group, SECOND_NAME, &found))) {
+        array_each (defined, &found)
+            tracepoint_free(*defined);
         fail_within("event '%s'", probe->spec.name);
         probe_event_remove(event);
         return NULL;
     }
     *tracepoint = definition_describe(probe, found.items[0]);
-    tracepoint_free(found.items[0]);
+    if (event->has_second)
+        (*tracepoint)->probe->second_id = event->second_id = found.items[1]->id;
+    array_each (defined, &found)
+        tracepoint_free(*defined);
     return event;
+}
+
+uint64_t probe_event_second_id(const struct probe_event *event)
+{
+    return event ? event->second_id : 0;
+}
+
+static void remove_named(const struct probe_event *event, const char *name)
+{
+    AUTO_FREE char *removal = xformat("-:%s/%s", event->group, name);
+
+    if (command(event->lock_fd, removal))
+        log_notice("cannot remove the probe %s/%s: %m; the next run will", event->group, name);
 }
 
 void probe_event_remove(struct probe_event *event)
 {
     if (!event)
         return;
-
-    AUTO_FREE char *removal = xformat("-:%s/%s", event->group, event->name);
-    if (event->exists && command(event->lock_fd, removal))
-        log_notice("cannot remove the probe %s/%s: %m; the next run will", event->group,
-                   event->name);
+    if (event->exists)
+        remove_named(event, event->name);
+    if (event->has_second)
+        remove_named(event, SECOND_NAME);
     close_indirect(&event->lock_fd);
     free(event->text);
     free(event);

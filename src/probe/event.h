@@ -12,6 +12,8 @@ struct probe_event;
 
 /* The caller owns `tracepoint`, which describes the new event. */
 struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint);
+/* Unless zero, this tracepoint has to be opened too. Its samples belong to the first. */
+uint64_t probe_event_second_id(const struct probe_event *event);
 /* Call once its descriptors are closed. */
 void probe_event_remove(struct probe_event *event);
 

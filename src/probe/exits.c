@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "probe/instructions.h"
+#include "probe/linkage.h"
 
 #define MOST_PARTS 64
 #define LONGEST_STACK_CHECK 8 /* instructions */
@@ -86,7 +87,8 @@ static bool is_part(const struct binary *binary, uint64_t target)
 {
     const struct function *function = binary_function_at(binary, target);
 
-    return function ? function_is_cold(function) : frame_at(binary, target) == FRAME_IN_USE;
+    return function ? function_is_cold(function)
+                    : frame_at(binary, target) == FRAME_IN_USE && !linkage_is_stub(binary, target);
 }
 
 static void add_exit(struct body *body, enum exit_kind kind, const struct instruction *instruction,
@@ -96,6 +98,13 @@ static void add_exit(struct body *body, enum exit_kind kind, const struct instru
                (struct exit){kind, instruction->address, instruction->target, is_final});
 }
 
+/* `target` is zero if the function is not in this binary. */
+static void add_linked_call(struct body *body, const struct instruction *jump, uint64_t target)
+{
+    array_push(&body->exits.list, (struct exit){target ? EXIT_TAIL_CALL : EXIT_INDIRECT_CALL,
+                                                jump->address, target, jump->flow != FLOW_BRANCH});
+}
+
 static void add_jump(struct body *body, const struct instruction *jump)
 {
     const struct function *callee = binary_function_at(body->binary, jump->target);
@@ -103,7 +112,9 @@ static void add_jump(struct body *body, const struct instruction *jump)
                    frame_at(body->binary, jump->target) == FRAME_EMPTY ||
                    frame_at(body->binary, jump->address) == FRAME_EMPTY;
 
-    if (is_call)
+    if (linkage_is_stub(body->binary, jump->target))
+        add_linked_call(body, jump, linkage_follow_stub(body->binary, jump->target));
+    else if (is_call)
         add_exit(body, EXIT_TAIL_CALL, jump, jump->flow == FLOW_JUMP);
     else if (!is_inside(body, jump->target - 1)) /* which is how LLVM writes "unreachable" */
         body->exits.is_complete = false;
@@ -136,7 +147,10 @@ static void add_indirect_jump(struct body *body, const struct instruction *jump)
         return;
 
     enum frame_state frame = frame_at(body->binary, jump->address);
-    if (frame != FRAME_IN_USE || follows_epilogue(body, jump))
+    /* A `switch` has more than one pointer to go through. */
+    if (jump->flow == FLOW_INDIRECT && jump->target && frame != FRAME_IN_USE)
+        add_linked_call(body, jump, linkage_follow_slot(body->binary, jump->target));
+    else if (frame != FRAME_IN_USE || follows_epilogue(body, jump))
         add_exit(body, EXIT_INDIRECT_CALL, jump, frame == FRAME_EMPTY);
 }
 
@@ -144,13 +158,6 @@ static int compare_instructions(const void *a, const void *b)
 {
     return COMPARE(((const struct instruction *)a)->address,
                    ((const struct instruction *)b)->address);
-}
-
-static const struct instruction *instruction_at(const instruction_list *code, uint64_t address)
-{
-    return code->count ? bsearch(&(struct instruction){.address = address}, code->items,
-                                 code->count, sizeof(*code->items), compare_instructions)
-                       : NULL;
 }
 
 static bool jumps(const struct instruction *instruction)
@@ -177,7 +184,7 @@ static void examine(struct body *body, const struct instruction *instruction, ui
         exits->loops_to_start |= target == entry;
         /* Otherwise data was taken for code, and a probe might land inside an instruction. */
         exits->is_complete &=
-            instruction_at(&body->code, target) || instruction_at(&body->code, target - 1);
+            instructions_find(&body->code, target) || instructions_find(&body->code, target - 1);
     }
 }
 
@@ -194,7 +201,7 @@ static bool runs_off_its_end(const instruction_list *code)
 
 struct exits exits_find(struct binary *binary, uint64_t entry)
 {
-    struct body body = {binary, .exits.is_complete = true};
+    struct body body = {binary, .exits.is_complete = !linkage_is_stub(binary, entry)};
     const struct function *function = binary_function_at(binary, entry);
 
     add_part(&body, entry);
@@ -221,7 +228,7 @@ struct exits exits_find(struct binary *binary, uint64_t entry)
  */
 static bool grows_stack(const instruction_list *code, uint64_t address)
 {
-    const struct instruction *at = instruction_at(code, address);
+    const struct instruction *at = instructions_find(code, address);
     int calls = 0;
 
     for (; at && at < code->items + code->count && at->flow <= FLOW_CALL; at++)

@@ -12,14 +12,12 @@
 /* What the values so far have used up. */
 struct go_call {
     int integers, floats;
-    size_t stack;
 };
 
 /* The scalars of one value, each in a register of its own. */
 struct assignment {
     struct go_call call;
     struct variable *variable;
-    size_t alignment;
     bool fits;
 };
 
@@ -64,8 +62,96 @@ static void assign(struct assignment *to, struct type_ref ref, size_t offset, in
         to->call.floats += type.kind == C_FLOAT ? scalars : 0;
         to->fits &=
             type.kind == C_FLOAT ? to->call.floats <= ABI_GO_FLOAT_REGISTERS : base != NO_REGISTER;
-        to->alignment = MAX(to->alignment, type.size / scalars);
         variable_add_piece(to->variable, (struct piece){offset, type.size, {.base = base}});
+    }
+}
+
+/* A value goes wholly in registers or wholly on the stack. False for the stack. */
+static bool put_in_registers(struct variable *variable, struct go_call *call)
+{
+    struct assignment assignment = {*call, variable, .fits = true};
+
+    variable->piece_count = 0;
+    assign(&assignment, variable->type, 0, 0);
+    if (assignment.fits)
+        *call = assignment.call;
+    return assignment.fits;
+}
+
+/* The register that holds the integer at that offset in the value; else a negative number. */
+static int register_at(const struct variable *variable, unsigned offset)
+{
+    if (!variable->piece_count)
+        return variable->absence || offset || variable->place.loads ? NO_REGISTER
+                                                                    : variable->place.base;
+    for (int i = 0; i < variable->piece_count; i++) {
+        if (variable->pieces[i].offset == offset && !variable->pieces[i].place.loads)
+            return variable->pieces[i].place.base;
+    }
+    return NO_REGISTER;
+}
+
+static bool agree(const struct variable *assigned, const struct variable *located)
+{
+    for (int i = 0; i < MAX(assigned->piece_count, 1); i++) {
+        unsigned offset = assigned->piece_count ? assigned->pieces[i].offset : 0;
+
+        if (register_at(located, offset) >= 0)
+            return register_at(located, offset) == register_at(assigned, offset);
+    }
+    return false;
+}
+
+void go_add_parameter(variable_list *variables, const struct variable *located, bool uses_registers)
+{
+    struct variable assigned = *located;
+
+    for (int first = 0; uses_registers && abi_go_register(first) != NO_REGISTER; first++) {
+        if (put_in_registers(&assigned, &(struct go_call){.integers = first}) &&
+            agree(&assigned, located)) {
+            array_push(variables, assigned);
+            return;
+        }
+    }
+    array_push(variables, *located);
+}
+
+/* One without a name is called ~rN or ~bN, and may be listed out of turn. */
+static const struct variable *result_at(const variable_list *results, size_t index)
+{
+    size_t named_before = index;
+
+    array_each (result, results) {
+        size_t own = *result->name == '~' ? strtoul(result->name + 2, NULL, 10) : SIZE_MAX;
+
+        if (own == index)
+            return result;
+        named_before -= own < index;
+    }
+    array_each (result, results) {
+        if (*result->name != '~' && named_before-- == 0)
+            return result;
+    }
+    return &results->items[index];
+}
+
+void go_add_results(variable_list *variables, const variable_list *located, bool uses_registers)
+{
+    struct go_call call = {0};
+
+    for (size_t i = 0; i < located->count; i++) {
+        const struct variable *listed = result_at(located, i);
+        struct variable result = *listed;
+
+        if (!uses_registers || !put_in_registers(&result, &call))
+            result = *listed;
+        if (*result.name != '~')
+            array_push(variables, result);
+        snprintf(result.name, sizeof(result.name), "retval%zu", i + 1);
+        array_push(variables, result);
+        snprintf(result.name, sizeof(result.name), "retval");
+        if (i == 0)
+            array_push(variables, result);
     }
 }
 
@@ -73,53 +159,6 @@ static struct place on_stack(size_t offset)
 {
     return (struct place){ABI_STACK_REGISTER, .loads = 1,
                           .offsets = {FIRST_STACK_ARGUMENT + (int64_t)offset}};
-}
-
-/* A value goes wholly in registers or wholly on the stack. */
-static void add_value(variable_list *variables, struct go_call *call, const struct c_member *value,
-                      bool uses_registers)
-{
-    struct variable *variable = variable_add(variables, value->name, (struct place){0});
-    size_t size = type_describe(value->type).size;
-    struct assignment assignment = {*call, variable, .alignment = 1,
-                                    .fits = uses_registers && size};
-
-    variable->type = value->type;
-    assign(&assignment, value->type, 0, 0);
-    if (assignment.fits) {
-        *call = assignment.call;
-        return;
-    }
-    call->stack = ALIGN_UP(call->stack, assignment.alignment);
-    variable->piece_count = 0;
-    variable->place = on_stack(call->stack);
-    call->stack += size;
-}
-
-void go_add_values(variable_list *variables, const c_members *parameters, const c_members *results,
-                   bool uses_registers)
-{
-    AUTO_ARRAY variable_list gone = {0};
-    struct go_call call = {0};
-
-    array_each (parameter, parameters)
-        add_value(results ? &gone : variables, &call, parameter, uses_registers);
-    if (!results || !results->count)
-        return;
-    call = (struct go_call){.stack = ALIGN_UP(call.stack, WORD)};
-
-    struct go_call first = call;
-    add_value(variables, &first, &(struct c_member){.name = "retval", results->items[0].type},
-              uses_registers);
-    for (size_t i = 0; i < results->count; i++) {
-        struct c_member result = results->items[i];
-        char name[32];
-
-        snprintf(name, sizeof(name), "retval%zu", i + 1);
-        if (*result.name == '~')
-            result.name = name;
-        add_value(variables, &call, &result, uses_registers);
-    }
 }
 
 void go_add_words(variable_list *variables, bool uses_registers)

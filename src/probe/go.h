@@ -7,10 +7,14 @@
 /* False for assembly and for Go before 1.18, which pass everything on the stack. */
 bool go_uses_registers(const struct binary *binary, const struct function *function);
 
-/* Appends the parameters as they are at the entry, or if there are `results`, those at the return.
+/*
+ * Go's debugging information leaves out blank parameters and the dictionary of a generic function,
+ * and often parts of the others. So `located` tells where a value starts, and the convention where
+ * the rest of it is. That of a result is needed only if it is on the stack.
  */
-void go_add_values(variable_list *variables, const c_members *parameters, const c_members *results,
-                   bool uses_registers);
+void go_add_parameter(variable_list *variables, const struct variable *located,
+                      bool uses_registers);
+void go_add_results(variable_list *variables, const variable_list *located, bool uses_registers);
 
 /* Appends arg1 to arg6: the first words of the arguments, whatever they hold. */
 void go_add_words(variable_list *variables, bool uses_registers);

@@ -37,18 +37,25 @@ int decoder_register(const struct decoder *decoder, unsigned capstone_register)
     return abi_register_named(capstone.cs_reg_name(decoder->handle, capstone_register) ?: "");
 }
 
-static uint64_t registers_written(const struct decoder *decoder, const cs_insn *decoded)
+static uint64_t mask_of(const struct decoder *decoder, const uint16_t *registers, int count)
+{
+    uint64_t mask = 0;
+
+    for (int i = 0; i < count; i++)
+        mask |= register_bit(decoder_register(decoder, registers[i]));
+    return mask;
+}
+
+static void add_registers(const struct decoder *decoder, const cs_insn *decoded,
+                          struct instruction *instruction)
 {
     cs_regs read, written;
     uint8_t read_count, written_count;
-    uint64_t mask = 0;
+    bool is_known = capstone.cs_regs_access(decoder->handle, decoded, read, &read_count, written,
+                                            &written_count) == CS_ERR_OK;
 
-    if (capstone.cs_regs_access(decoder->handle, decoded, read, &read_count, written,
-                                &written_count) != CS_ERR_OK)
-        return UINT64_MAX;
-    for (int i = 0; i < written_count; i++)
-        mask |= register_bit(decoder_register(decoder, written[i]));
-    return mask;
+    instruction->read = is_known ? mask_of(decoder, read, read_count) : 0;
+    instruction->written = is_known ? mask_of(decoder, written, written_count) : UINT64_MAX;
 }
 
 bool instructions_decode(const struct binary *binary, struct address_range range,
@@ -77,7 +84,7 @@ bool instructions_decode(const struct binary *binary, struct address_range range
         } else if (capstone.cs_disasm_iter(decoder.handle, &(const uint8_t *){code},
                                            &(size_t){left}, &(uint64_t){address}, decoded)) {
             size = decoded->size;
-            instruction.written = registers_written(&decoder, decoded);
+            add_registers(&decoder, decoded, &instruction);
             decoder.summed &= ~instruction.written;
             decoder.indexed &= ~instruction.written;
             decoder_describe(&decoder, decoded, &instruction);
@@ -91,4 +98,13 @@ bool instructions_decode(const struct binary *binary, struct address_range range
     capstone.cs_free(decoded, 1);
     capstone.cs_close(&decoder.handle);
     return !left;
+}
+
+const struct instruction *instructions_find(const instruction_list *instructions, uint64_t address)
+{
+    size_t at = array_partition(item, instructions, item->address < address);
+
+    return at < instructions->count && instructions->items[at].address == address
+               ? &instructions->items[at]
+               : NULL;
 }

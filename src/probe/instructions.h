@@ -13,7 +13,7 @@ enum flow {
     FLOW_BRANCH,   /* to `target`, or to the next instruction */
     FLOW_SWITCH,   /* through a table of places in the same function */
     FLOW_INDEXED,  /* through a table of addresses, which is at `target` unless that is zero */
-    FLOW_INDIRECT, /* through a register or a pointer */
+    FLOW_INDIRECT, /* through a register, or a pointer that is at `target` unless that is zero */
     FLOW_TRAP,
 };
 
@@ -32,7 +32,7 @@ struct move {
 struct instruction {
     uint64_t address, target;
     enum flow flow;
-    uint64_t written; /* a bit for each register that it changes */
+    uint64_t read, written; /* a bit for each register whose value it uses, or changes */
     int move_count;
     struct move moves[3]; /* in order. They may not account for all that it writes */
 };
@@ -45,3 +45,10 @@ int instructions_prepare(void);
 /* Appends those from `start` to `end`. False if some of the bytes are no instruction. */
 bool instructions_decode(const struct binary *binary, struct address_range range,
                          instruction_list *instructions);
+
+/* NULL if none starts at that address. The list is in order of address. */
+const struct instruction *instructions_find(const instruction_list *instructions, uint64_t address);
+
+/* Whether these bytes, if they start an instruction, are a direct call or jump to `target`. */
+bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address,
+                                uint64_t target);

@@ -17,6 +17,10 @@ static const Dwarf_Op *steps_at_entry(const struct locator *locator, Dwarf_Attri
 {
     Dwarf_Op *steps;
 
+    /* Go writes an older form, which libdw refuses. For a short expression the bytes are the same.
+     */
+    if (attribute && attribute->form == DW_FORM_block1 && *attribute->valp <= INT8_MAX)
+        attribute->form = DW_FORM_exprloc;
     return dwarf_getlocation_addr(attribute, locator->entry - locator->bias, &steps, count, 1) ==
                        1 &&
                    *count
@@ -128,6 +132,8 @@ static void add_part(struct locator *locator, const struct part *part, struct va
         piece.place.base = BASE_CONSTANT;
         if (constant_of(step, &piece.place.constant))
             variable_add_piece(variable, piece);
+    } else if (part->count == 1 && step->atom == DW_OP_call_frame_cfa) {
+        add_from_stack(locator, ABI_CALL_PUSHES, part->offset, part->size, variable);
     } else if (is_address && (part->count == 1 || (part->count == 2 && last == DW_OP_deref))) {
         add_from_memory(locator, part, variable);
     }

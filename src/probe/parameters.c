@@ -8,6 +8,7 @@
 #include "probe/go.h"
 #include "probe/location.h"
 #include "probe/lookup.h"
+#include "probe/result.h"
 
 static const char optimized_away[] =
     "was optimized away, or cannot be located; probe a caller, or build with less optimization";
@@ -62,7 +63,7 @@ static bool is_marked_as_changed(Dwarf_Die *function)
 }
 
 struct convention {
-    bool is_by_gcc;
+    bool is_by_gcc, is_by_clang;
     bool holds;             /* the function is called as the platform's ABI says */
     bool is_for_plain_data; /* and no class can be passed by a hidden reference */
 };
@@ -80,12 +81,13 @@ static struct convention convention_of(struct locator *locator, const struct ent
     bool is_c = language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
                 language == DW_LANG_C11;
     bool is_by_gcc = starts_with(producer ?: "", "GNU ");
+    bool is_by_clang = strstr(producer ?: "", "clang") && !strstr(producer, "rustc");
     /* Where gcc changes a function, the name says so. LLVM leaves alone only what is exported. */
     bool holds = entry->function && !function_is_clone(entry->function) &&
                  !is_marked_as_changed(&locator->function) &&
-                 (is_by_gcc || (entry->function->is_global && strstr(producer ?: "", "clang")));
+                 (is_by_gcc || (entry->function->is_global && is_by_clang));
 
-    return (struct convention){is_by_gcc, holds, holds && is_c};
+    return (struct convention){is_by_gcc, is_by_clang, holds, holds && is_c};
 }
 
 static bool is_scalar(struct type_ref ref)
@@ -148,23 +150,31 @@ static void add_c_parameters(struct locator *locator, struct convention conventi
     }
 }
 
-/* Go lists the results among the parameters. Its own locations are not to be relied on. */
-static void add_go_values(Dwarf_Die *function, bool uses_registers, bool wants_results,
+/* Go lists the results among the parameters. */
+static void add_go_values(struct locator *locator, bool uses_registers, bool wants_results,
                           variable_list *variables)
 {
-    AUTO_ARRAY c_members parameters = {0};
-    AUTO_ARRAY c_members results = {0};
+    AUTO_ARRAY variable_list listed = {0};
 
-    each_child (child, function) {
+    each_child (child, &locator->function) {
         Dwarf_Attribute attribute;
         bool is_result = false;
 
         dwarf_formflag(dwarf_attr_integrate(&child, DW_AT_variable_parameter, &attribute),
                        &is_result);
-        if (is_parameter(&child))
-            array_push(is_result ? &results : &parameters, member_of(&child));
+        if (!is_parameter(&child) || is_result != wants_results)
+            continue;
+
+        struct variable *variable =
+            variable_add(&listed, dwarf_diename(&child) ?: "", (struct place){0});
+        variable->type = die_type(&child);
+        variable->absence = optimized_away;
+        location_find(locator, &child, variable);
+        if (!wants_results)
+            go_add_parameter(variables, variable, uses_registers);
     }
-    go_add_values(variables, &parameters, wants_results ? &results : NULL, uses_registers);
+    if (wants_results)
+        go_add_results(variables, &listed, uses_registers);
 }
 
 bool parameters_add(struct binary *binary, const struct entry_point *entry,
@@ -176,7 +186,7 @@ bool parameters_add(struct binary *binary, const struct entry_point *entry,
     bool uses_registers = is_go && go_uses_registers(binary, entry->function);
 
     if (is_described && is_go)
-        add_go_values(&locator.function, uses_registers, false, variables);
+        add_go_values(&locator, uses_registers, false, variables);
     else if (is_described)
         add_c_parameters(&locator, convention_of(&locator, entry), variables);
     prologue_free(locator.prologue);
@@ -185,6 +195,36 @@ bool parameters_add(struct binary *binary, const struct entry_point *entry,
     else
         call_add_registers(variables, true);
     return is_described;
+}
+
+/* Unoptimized code keeps its parameters in its frame, and clang does not list its calls. */
+static bool is_unoptimized(Dwarf_Die *function, bool is_by_clang)
+{
+    if (is_by_clang)
+        return !dwarf_hasattr(function, DW_AT_call_all_calls) &&
+               !dwarf_hasattr(function, DW_AT_GNU_all_call_sites);
+    each_child (child, function) {
+        Dwarf_Attribute attribute;
+        Dwarf_Op *steps;
+        size_t count;
+
+        if (is_parameter(&child) && is_scalar(die_type(&child)))
+            return dwarf_getlocation(dwarf_attr(&child, DW_AT_location, &attribute), &steps,
+                                     &count) == 0 &&
+                   count == 1 && steps->atom == DW_OP_fbreg;
+    }
+    return false;
+}
+
+static bool has_its_result(struct locator *locator, const struct entry_point *entry)
+{
+    struct convention convention = convention_of(locator, entry);
+
+    if (convention.is_by_gcc || (entry->function && entry->function->is_global &&
+                                 !is_marked_as_changed(&locator->function)))
+        return true;
+    return is_unoptimized(&locator->function, convention.is_by_clang) ||
+           result_is_needed(locator->binary, entry->address);
 }
 
 void parameters_add_results(struct binary *binary, const struct entry_point *entry,
@@ -196,14 +236,20 @@ void parameters_add_results(struct binary *binary, const struct entry_point *ent
     bool uses_registers = is_go && go_uses_registers(binary, entry->function);
 
     if (is_described && is_go) {
-        add_go_values(&locator.function, uses_registers, true, variables);
+        add_go_values(&locator, uses_registers, true, variables);
+        prologue_free(locator.prologue);
         return;
     }
     call_add_result(variables, is_described ? die_type(&locator.function) : (struct type_ref){0});
-    if (variables->count && is_go && !uses_registers)
+    if (!variables->count || variables->items[0].absence)
+        return;
+
+    /* gcc marks a copy that has lost a parameter as it does one that has lost its result. */
+    bool is_doubtful = entry->function && function_may_lack_result(entry->function);
+    if (is_go && !uses_registers)
         variables->items[0].absence = "is on the stack, and only debugging information says where";
-    else if (variables->count && ((is_described && is_marked_as_changed(&locator.function)) ||
-                                  (entry->function && function_may_lack_result(entry->function))))
-        variables->items[0].absence = "may have been optimized away, as the compiler has changed "
-                                      "how the function is called; build with less optimization";
+    else if (is_doubtful ? !result_is_needed(binary, entry->address)
+                         : is_described && !has_its_result(&locator, entry))
+        variables->items[0].absence = "may have been optimized away, as no caller is seen to use "
+                                      "it; probe a caller, or build with less optimization";
 }

@@ -126,7 +126,7 @@ static int add_planned(const struct probe *probe, site_list *sites, const struct
     array_each (point, &plan->points) {
         struct probe_site site = {
             .role = point->role,
-            .uses_trampoline = plan->uses_trampoline,
+            .uses_trampoline = point->uses_trampoline,
             .has_call = true,
             .scope = point->function,
         };
@@ -175,8 +175,12 @@ static int add_note(struct probe *probe, const struct usdt_note *note)
 
     array_push(&probe->scopes->list, (struct scope){.entry = {note->address}, .usdt = *note});
     if (note->semaphore &&
-        usdt_semaphore_offset(&probe->scopes->target->binary, note, &site.semaphore))
+        binary_file_offset(&probe->scopes->target->binary, note->semaphore, &site.semaphore))
         return -1;
+    if (note->semaphore && binary_maps_twice(&probe->scopes->target->binary, note->semaphore)) {
+        probe->shared_semaphore = site.semaphore;
+        probe->caveat = PROBE_SEMAPHORE_CAVEAT;
+    }
     return add_site(probe, &probe->sites, note->address, site);
 }
 

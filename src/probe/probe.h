@@ -4,6 +4,11 @@
 #include "events/probe_spec.h"
 #include "probe/site.h"
 
+#define PROBE_SEMAPHORE_CAVEAT                                                                    \
+    "the binary's layout keeps the kernel from setting the semaphore while a program starts, so " \
+    "there the probe does not fire; record that program as the command or with -p, or link it "   \
+    "with -z separate-loadable-segments"
+
 struct probe {
     struct probe_spec spec; /* for a glob, with one of its functions in place of it */
     char *text;             /* as it was typed */
@@ -17,6 +22,8 @@ struct probe {
     const char *caveat; /* what the user has to be told of a probe at those; else NULL */
     site_list followed; /* the same for probe_follow_tail_calls(), or empty */
     const char *followed_caveat;
+    /* Unless zero, the kernel sets this semaphore rightly only in a process that has loaded. */
+    uint64_t shared_semaphore;
     struct probe_scopes *scopes;
 };
 

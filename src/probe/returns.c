@@ -13,47 +13,49 @@
 static const char unreadable[] = "its return instructions cannot be found, " RISK;
 static const char indirect[] = "it ends in a jump through a pointer or into a library, " RISK;
 static const char unpaired[] =
-    "it ends in a tail call, which is followed only when every return is recorded, " RISK;
+    "it ends in a tail call, which cannot be followed with a frequency or a BPF program, " RISK;
 static const char missed[] = "calls that it ends with a jump to another function are not seen";
 static const char endless[] = "it never returns";
 
-static void add_point(struct return_plan *plan, uint64_t address, unsigned role, size_t function)
+static void add_point(struct return_plan *plan, struct return_point point)
 {
-    array_each (point, &plan->points) {
-        if (point->address == address) {
-            point->role |= role;
+    array_each (known, &plan->points) {
+        if (known->address == point.address && known->uses_trampoline == point.uses_trampoline) {
+            known->role |= point.role;
             return;
         }
     }
-    array_push(&plan->points, (struct return_point){address, role, function});
+    array_push(&plan->points, point);
 }
 
-/* Set at an exit, a trampoline is in place for a tail call only, and not while the function runs.
+/*
+ * Set at an exit, a trampoline is in place for a tail call only, and not while the function runs.
+ * Returns whether it takes one.
  */
-static void plan_plainly(struct return_plan *plan, const struct exits *exits, uint64_t entry,
+static bool plan_plainly(struct return_plan *plan, const struct exits *exits, uint64_t entry,
                          size_t function, bool is_go)
 {
-    bool needs_entry = !exits->is_complete;
+    bool needs_entry = !exits->is_complete, is_empty = false;
 
     array_each (exit, &exits->list) {
         /* Without calls, it is as safe there, and the jump may yet be that of a `switch`. */
         needs_entry |= !exit->is_final || (exit->kind == EXIT_INDIRECT_CALL && !exits->makes_calls);
         if (exit->kind != EXIT_RETURN)
             plan->caveat = is_go ? missed : indirect;
-        /* An empty function's return must come after its entry, and nothing can be thrown in it. */
-        plan->uses_trampoline |= exit->address == entry && !is_go;
+        /* With one, an empty function's return comes after its entry. It cannot throw. */
+        is_empty |= exit->address == entry;
     }
     if (!exits->is_complete)
         plan->caveat = unreadable;
-    plan->uses_trampoline |= plan->caveat && !is_go;
     if (needs_entry && !is_go) {
-        add_point(plan, entry, SITE_OWN, function);
-        return;
+        add_point(plan, (struct return_point){entry, SITE_OWN, .function = function});
+        return true;
     }
     array_each (exit, &exits->list) {
         if (exit->kind == EXIT_RETURN || !is_go)
-            add_point(plan, exit->address, SITE_OWN, function);
+            add_point(plan, (struct return_point){exit->address, SITE_OWN, .function = function});
     }
+    return !is_go && (plan->caveat || is_empty);
 }
 
 /* A probed function, or one that tail calls lead to from it. */
@@ -63,26 +65,6 @@ struct callee {
 };
 
 typedef ARRAY(struct callee) callee_list;
-
-/*
- * A library calls its own functions through the PLT. Another library may replace those, but where
- * exceptions are thrown that is the smaller risk. Allocators are replaced all the time.
- */
-static uint64_t behind_plt(const struct binary *binary, uint64_t target)
-{
-    const struct function *stub = binary_function_at(binary, target);
-
-    if (!stub || !binary->throws || !ends_with(stub->name, "@plt") ||
-        starts_with(stub->name, "_Zn") || starts_with(stub->name, "_Zd"))
-        return target;
-
-    AUTO_FREE char *name = xstrndup(stub->name, strcspn(stub->name, "@"));
-    array_each (function, &binary->functions) {
-        if (function->is_global && !function->is_chooser && strcmp(function->name, name) == 0)
-            return function->address;
-    }
-    return target;
-}
 
 static void add_callee(callee_list *callees, struct callee callee)
 {
@@ -104,15 +86,24 @@ static bool follow_one(struct return_plan *plan, struct binary *binary, callee_l
     if (!exits.is_complete)
         return false;
     if (!exits.loops_to_start || start != callee.entry)
-        add_point(plan, start, SITE_ARRIVAL, callee.function);
+        add_point(plan, (struct return_point){start, SITE_ARRIVAL, .function = callee.function});
     array_each (exit, &exits.list) {
-        if (exit->kind == EXIT_RETURN) {
-            add_point(plan, exit->address, is_probed ? SITE_OWN : SITE_SHARED_RETURN,
-                      callee.function);
-        } else if (exit->kind == EXIT_TAIL_CALL) {
-            add_point(plan, exit->address, is_probed ? SITE_TAIL_CALL : SITE_ONWARD_CALL,
-                      callee.function);
-            add_callee(callees, (struct callee){behind_plt(binary, exit->target), callee.function});
+        struct return_point point = {exit->address, .function = callee.function};
+
+        if (exit->kind == EXIT_RETURN)
+            point.role = is_probed ? SITE_OWN : SITE_SHARED_RETURN;
+        else
+            point.role = is_probed ? SITE_TAIL_CALL : SITE_ONWARD_CALL;
+        add_point(plan, point);
+        if (exit->kind == EXIT_TAIL_CALL)
+            add_callee(callees, (struct callee){exit->target, callee.function});
+        if (exit->kind != EXIT_INDIRECT_CALL)
+            continue;
+        /* Where exceptions are thrown, a trampoline is put off for as long as can be. */
+        if (exit->is_final && binary->throws && !binary->is_go) {
+            add_point(plan, (struct return_point){exit->address, SITE_SHARED_RETURN, true,
+                                                  callee.function});
+            plan->caveat = indirect;
         } else {
             is_complete = false;
         }
@@ -130,12 +121,16 @@ static bool follow(struct return_plan *plan, struct binary *binary, const entry_
         array_push(&callees, (struct callee){entries->items[i].address, i});
     for (size_t i = 0; i < MIN(callees.count, most); i++)
         is_complete &= follow_one(plan, binary, &callees, callees.items[i], i < entries->count);
-    return is_complete && callees.count <= most;
+    /* With no direct tail call, there is nothing to gain. */
+    return is_complete && callees.count <= most &&
+           (!plan->caveat || callees.count > entries->count);
 }
 
 int returns_plan(struct binary *binary, const entry_points *entries, struct return_plan *plain,
                  struct return_plan *followed)
 {
+    bool uses_trampoline = false;
+
     if (instructions_prepare())
         return -1;
     for (size_t i = 0; i < entries->count; i++) {
@@ -145,8 +140,10 @@ int returns_plan(struct binary *binary, const entry_points *entries, struct retu
             return fail(
                 "its return instructions cannot be found, and the kernel's trampoline would "
                 "crash a Go program; probe a caller");
-        plan_plainly(plain, &exits, entries->items[i].address, i, binary->is_go);
+        uses_trampoline |= plan_plainly(plain, &exits, entries->items[i].address, i, binary->is_go);
     }
+    array_each (point, &plain->points)
+        point->uses_trampoline = uses_trampoline;
     if (plain->caveat && follow(followed, binary, entries))
         plain->caveat = binary->is_go ? missed : unpaired;
     else if (binary->is_go)
@@ -155,7 +152,7 @@ int returns_plan(struct binary *binary, const entry_points *entries, struct retu
         array_free(&followed->points);
     /* An event needs a site, though no hit at this one is passed on. */
     if (!plain->points.count) {
-        add_point(plain, entries->items[0].address, SITE_ARRIVAL, 0);
+        add_point(plain, (struct return_point){entries->items[0].address, .role = SITE_ARRIVAL});
         plain->caveat = plain->caveat ?: endless;
     }
     return 0;

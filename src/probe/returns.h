@@ -11,18 +11,19 @@
 struct return_point {
     uint64_t address;
     unsigned role;
+    bool uses_trampoline;
     size_t function; /* the index of its entry point */
 };
 
 struct return_plan {
     ARRAY(struct return_point) points;
-    bool uses_trampoline; /* the kernel takes no event that has points of both kinds */
-    const char *caveat;   /* for the user; else NULL */
+    const char *caveat; /* for the user; else NULL */
 };
 
 /*
- * `plain` needs no pairing. If there are tail calls and they can be followed, that is done in
- * `followed`, which is otherwise empty. The caller frees both lists in any case.
+ * `plain` needs no pairing, and all its points or none use the trampoline. If there are tail calls
+ * and they can be followed, that is done in `followed`, which is otherwise empty. The caller frees
+ * both lists in any case.
  */
 int returns_plan(struct binary *binary, const entry_points *entries, struct return_plan *plain,
                  struct return_plan *followed);

@@ -20,7 +20,10 @@ struct probe_site {
     uint64_t offset;    /* in the binary's file, or from the kernel's symbol */
     uint64_t semaphore; /* its offset in the file; zero if there is none */
     unsigned role;      /* of enum site_role */
-    /* It is a return probe to the kernel, which hits at the return. All sites agree on this. */
+    /*
+     * It is a return probe to the kernel, which hits at the return. All sites agree on this, unless
+     * tail calls are followed; then the first has none.
+     */
     bool uses_trampoline;
     /* It is at a function's entry or return, so `call` holds, and so does the return address. */
     bool has_call;

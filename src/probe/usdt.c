@@ -98,12 +98,6 @@ int usdt_find(const struct binary *binary, const char *provider, const char *nam
     return found->count ? 0 : fail_unknown(binary, &all, typed);
 }
 
-int usdt_semaphore_offset(const struct binary *binary, const struct usdt_note *note,
-                          uint64_t *offset)
-{
-    return binary_file_offset(binary, note->semaphore, offset);
-}
-
 /* `text` is SIZE@OPERAND, where a negative size means a signed value. Old probes have no size. */
 static bool parse_argument(const struct binary *binary, const struct usdt_note *note,
                            const char *text, struct variable *variable)

@@ -20,9 +20,6 @@ int usdt_find(const struct binary *binary, const char *provider, const char *nam
 /* The notes that were found are in this order. */
 int usdt_compare_names(const struct usdt_note *a, const struct usdt_note *b);
 
-int usdt_semaphore_offset(const struct binary *binary, const struct usdt_note *note,
-                          uint64_t *offset);
-
 /* Appends arg1 to argN. */
 void usdt_add_arguments(const struct binary *binary, const struct usdt_note *note,
                         variable_list *variables);

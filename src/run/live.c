@@ -274,7 +274,8 @@ static const struct features *start(struct source *source)
     struct live *live = live_of(source);
     const struct live_options *options = live->options;
 
-    if (bpf_session_attach(source->run->info.bpf) || samplers_start(live->samplers))
+    if (bpf_session_attach(source->run->info.bpf) || samplers_start(live->samplers) ||
+        samplers_await_loader(live->samplers, &live->workload))
         return NULL;
     live->capture = capture_start(
         live->samplers,

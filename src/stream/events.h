@@ -66,6 +66,12 @@ void event_add_spelling(struct event *event, const char *spelling);
 /* That, or whether the name, with or without its terms and modifiers, matches the glob. */
 bool event_matches(const struct event *event, const char *pattern);
 
+static inline bool event_follows_tail_calls(const struct event *event)
+{
+    return event->tracepoint && event->tracepoint->probe &&
+           event->tracepoint->probe->follows_tail_calls;
+}
+
 /* NULL when the record names no known event. */
 static inline const struct event *event_set_owner(const struct event_set *set,
                                                   const struct record *record)

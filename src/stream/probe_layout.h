@@ -18,6 +18,8 @@ enum site_role {
 struct site_layout {
     unsigned role;
     int64_t into_function;
+    int64_t stack_offset; /* what `call` lacks */
+    bool uses_trampoline;
     bool walk_lacks_caller; /* the kernel's walk of the stack has been seen to */
 };
 
@@ -33,8 +35,10 @@ struct probe_layout {
     unsigned function;   /* only a return has it */
     unsigned site;       /* the index in `sites` */
     unsigned call, goroutine, stack_top, caller;
-    int64_t stack_offset; /* what `call` lacks */
     bool follows_tail_calls;
+    uint64_t returns; /* if so, how many there have been since the last sample */
+    /* Unless zero, the id of a second event, for the sites that use the trampoline. */
+    uint64_t second_id;
     ARRAY(struct site_layout) sites;
     ARRAY(struct string_layout) strings;
 };

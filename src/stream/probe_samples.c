@@ -21,9 +21,10 @@ static void set_u32(void *bytes, size_t offset, uint32_t value)
 }
 
 /* Go moves a stack to let it grow, but a call keeps its distance from the top. */
-static uint64_t call_of(const struct probe_layout *layout, const uint8_t *raw)
+static uint64_t call_of(const struct probe_layout *layout, const struct site_layout *site,
+                        const uint8_t *raw)
 {
-    uint64_t position = member_get(raw, (int)layout->call, 0) + layout->stack_offset;
+    uint64_t position = member_get(raw, (int)layout->call, 0) + site->stack_offset;
     uint64_t goroutine = member_get(raw, (int)layout->goroutine, 0);
     uint64_t depth = member_get(raw, (int)layout->stack_top, 0) - position;
 
@@ -137,9 +138,9 @@ static void rewrite(struct buffer *out, const struct event *event, struct site_l
     uint64_t caller =
         member_get(raw, (int)layout->caller, 0) & arch_registers(ARCH_NAME)->code_mask;
 
-    if (caller && layout->function)
+    if (caller && layout->function && !site->uses_trampoline)
         finish_return(event, sample, caller, member_get(raw, (int)layout->call, 0));
-    member_set(raw, (int)layout->call, call_of(layout, raw));
+    member_set(raw, (int)layout->call, call_of(layout, site, raw));
     member_set(raw, (int)layout->function,
                member_get(raw, (int)layout->function, 0) - site->into_function);
 
@@ -157,18 +158,38 @@ static void rewrite(struct buffer *out, const struct event *event, struct site_l
     sample_decode(event, record, sample);
 }
 
+/* The second event has the same fields, but after the return address, which is one word more. */
+static void join_first_event(const struct tracepoint *first, const struct hp_sample *sample)
+{
+    const struct probe_layout *layout = first->probe;
+    uint8_t *raw = (uint8_t *)sample->raw, *extra = raw + layout->function + WORD;
+    uint64_t caller = member_get(raw, (int)(extra - raw), 0);
+
+    memmove(extra, extra + WORD, raw + sample->raw_size - extra - WORD);
+    memcpy(raw, &(uint16_t){first->id}, sizeof(uint16_t));
+    member_set(raw, (int)layout->caller, caller);
+    array_each (string, &layout->strings)
+        set_u32(raw, string->field, u32_at(raw, string->field) - WORD);
+}
+
 size_t probe_samples_take(struct probe_samples *samples, const struct event *event,
                           struct hp_sample *sample)
 {
-    const struct probe_layout *layout = event->tracepoint->probe;
+    struct probe_layout *layout = event->tracepoint->probe;
+
+    if (layout->second_id && (uint16_t)u32_at(sample->raw, 0) == layout->second_id)
+        join_first_event(event->tracepoint, sample);
+
     struct site_layout *site = &layout->sites.items[u32_at(sample->raw, layout->site)];
     size_t count = site->role & SITE_OWN ? 1 : 0;
 
     if (layout->follows_tail_calls) {
         uint64_t owner = hash_mix(hash_mix(0, event->index), sample->pid);
 
-        count = tail_calls_hit(&samples->tail_calls, hash_mix(owner, call_of(layout, sample->raw)),
-                               site->role);
+        layout->returns += tail_calls_hit(
+            &samples->tail_calls, hash_mix(owner, call_of(layout, site, sample->raw)), site->role);
+        count = layout->returns / event->attr.sample_period;
+        layout->returns %= event->attr.sample_period;
     }
     if (count)
         rewrite(&samples->record, event, site, sample);

@@ -1,0 +1,95 @@
+#include "probe/result.h"
+
+#include "probe/dwarf.h"
+#include "probe/instructions.h"
+
+#define MOST_CALLERS 64
+#define MOST_TAIL_CALLS 2 /* in a row */
+#define LONGEST_PATH 64   /* instructions */
+#define RESULT (1ULL << ABI_RESULT_REGISTER)
+
+typedef ARRAY(uint64_t) address_list;
+
+/* Some of these may be bytes that only look like a call. */
+static address_list find_calls(const struct binary *binary, uint64_t entry)
+{
+    address_list calls = {0};
+    GElf_Phdr segment;
+    size_t file_size = 0;
+    const uint8_t *file = (const uint8_t *)elf_rawfile(binary->elf, &file_size);
+
+    for (int i = 0; file && gelf_getphdr(binary->elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
+            segment.p_offset > file_size || segment.p_filesz > file_size - segment.p_offset)
+            continue;
+        for (size_t at = 0; at < segment.p_filesz && calls.count < MOST_CALLERS;
+             at += ABI_INSTRUCTION_SIZE ?: 1) {
+            if (instruction_seems_to_reach(file + segment.p_offset + at, segment.p_filesz - at,
+                                           segment.p_vaddr + at, entry))
+                array_push(&calls, segment.p_vaddr + at);
+        }
+    }
+    return calls;
+}
+
+/* Follows every way on from the instruction, until the register has another value. */
+static bool reads_result(const instruction_list *code, const struct instruction *call)
+{
+    AUTO_ARRAY ARRAY(const struct instruction *) paths = {0};
+
+    array_push(&paths, call + 1);
+    for (size_t i = 0; i < MIN(paths.count, LONGEST_PATH); i++) {
+        const struct instruction *at = paths.items[i];
+
+        if (!at || at == code->items + code->count)
+            continue;
+        if (at->read & RESULT)
+            return true;
+        if (at->written & RESULT)
+            continue;
+        if (at->flow == FLOW_JUMP || at->flow == FLOW_BRANCH)
+            array_push(&paths, instructions_find(code, at->target));
+        if (at->flow <= FLOW_PADDING || at->flow == FLOW_BRANCH)
+            array_push(&paths, at + 1);
+    }
+    return false;
+}
+
+static bool is_declared_with_result(struct binary *binary, uint64_t entry)
+{
+    uint64_t bias;
+    Dwarf *dwarf = binary_dwarf(binary, &bias);
+    Dwarf_Die function;
+
+    return die_find_function(dwarf, entry - bias, &function) &&
+           type_describe(die_type(&function)).kind != C_VOID;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
+static bool is_needed(struct binary *binary, uint64_t entry, int depth)
+{
+    AUTO_ARRAY address_list calls = find_calls(binary, entry);
+    bool is_called = false;
+
+    array_each (address, &calls) {
+        AUTO_ARRAY instruction_list code = {0};
+        struct address_range caller = binary_bounds(binary, *address);
+
+        instructions_decode(binary, caller, &code);
+
+        const struct instruction *call = instructions_find(&code, *address);
+        if (call && call->flow == FLOW_CALL && reads_result(&code, call))
+            return true;
+        if (call && call->flow == FLOW_JUMP && depth < MOST_TAIL_CALLS &&
+            is_declared_with_result(binary, caller.start) &&
+            is_needed(binary, caller.start, depth + 1))
+            return true;
+        is_called |= call != NULL;
+    }
+    return !is_called;
+}
+
+bool result_is_needed(struct binary *binary, uint64_t entry)
+{
+    return instructions_prepare() == 0 && is_needed(binary, entry, 0);
+}
