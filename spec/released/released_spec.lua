@@ -35,8 +35,8 @@ local DUMP = [[
 
 -- The settings and the command of those that need more than the usual work.
 local NEEDS = {
-  funclatency = { "--set", ("probe=uprobe:%s:step_numbered"):format(sandbox.workload "steps") },
-  slowcall = { "--set", ("probe=uprobe:%s:step_sleep"):format(sandbox.workload "steps") },
+  funclatency = { "--set", ("function=%s:step_numbered"):format(sandbox.workload "steps") },
+  slowcall = { "--set", ("function=%s:step_sleep"):format(sandbox.workload "steps") },
 }
 
 for release in (os.getenv "HOOKPERF_RELEASES" or ""):gmatch "%S+" do
@@ -93,7 +93,8 @@ for release in (os.getenv "HOOKPERF_RELEASES" or ""):gmatch "%S+" do
         specs[#specs + 1] = ("spec/hooks/%s_spec.lua"):format(name)
       end
       -- Without the release's .busted, which would put its own harness on the path.
-      local words = { sandbox.binary, "test", "--config-file=/dev/null", specs }
+      box:write("config", "return {}")
+      local words = { sandbox.binary, "test", "--config-file=" .. box:path "config", specs }
       local options = { cwd = root, env = { HOOKPERF_BUILD = "build" } }
       local result = shell.run(shell.words(words), options)
       assert.matches("%d%d successes / 0 failures / 0 errors", expect.status(0, result).stdout)
