@@ -3,6 +3,7 @@
 page_directory := hooks/shelf/page
 page_module := $(GENERATED)/hooks/shelf/flame_page.lua
 embedded += $(page_module)
+biome = biome=$$(tools/conda-program biome=2.4 biome) && cd $(page_directory) && "$$biome"
 
 .PHONY: lint-page format-page
 
@@ -12,7 +13,7 @@ $(page_module): tools/bundle-page $(wildcard $(page_directory)/*)
 	$(call step,BUNDLE) tools/bundle-page $(page_directory) > $@
 
 lint-page:
-	$(call announce,PAGE) cd $(page_directory) && $(CURDIR)/tools/biome ci --error-on-warnings
+	$(call announce,PAGE) $(biome) ci --error-on-warnings
 
 format-page:
-	cd $(page_directory) && $(CURDIR)/tools/biome check --write
+	$(biome) check --write

@@ -46,6 +46,12 @@ function Browser:evaluate(expression)
   return answer.result.value
 end
 
+function Browser:visit(url)
+  local is_there = "location.protocol === %q && document.readyState === 'complete'"
+  self:call("Page.navigate", { url = url })
+  shell.wait_until(function() return self:evaluate(is_there:format(url:match "^%l+:")) end, url)
+end
+
 function Browser:text(id)
   return self:evaluate(("document.getElementById('%s').textContent"):format(id))
 end
@@ -66,8 +72,10 @@ function Browser:click(x, y)
   end
 end
 
-function Browser:press(key)
-  self:call("Input.dispatchKeyEvent", { type = "keyDown", key = key, text = key:match "^.$" })
+function Browser:press(...)
+  for _, key in ipairs { ... } do
+    self:call("Input.dispatchKeyEvent", { type = "keyDown", key = key, text = key:match "^.$" })
+  end
 end
 
 function Browser:type(text)
@@ -105,9 +113,6 @@ return function(box, name)
     browser:call(domain .. ".enable")
   end
   browser:resize(1024, 600)
-  browser:call("Page.navigate", { url = "file://" .. box:path(name) })
-  shell.wait_until(function()
-    return browser:evaluate "location.protocol === 'file:' && document.readyState === 'complete'"
-  end, "the page")
+  browser:visit("file://" .. box:path(name))
   return browser
 end

@@ -36,6 +36,24 @@ describe("the output of", function()
     assert.equal(0, samples)
   end)
 
+  it("pprof is listed by go tool pprof, with the hot line of an inlined function", function()
+    needs.perf_events()
+    needs.program "go"
+    expect.status(0, box:record("-s", "pprof", "-e", "cpu-clock:u", sandbox.workload "inlined"))
+    local function pprof(...)
+      return expect.status(0, box:run("go", "tool", "pprof", { ... }, "profile.pb.gz")).stdout
+    end
+    assert.matches("\n +[%d.]+ms +[%d.]+ms +%d+:[^\n]*/%* in leaf", pprof("-list", "leaf"))
+    local id = shell.output { "readelf", "-n", sandbox.workload "inlined" }:match "Build ID: %x+"
+    expect.contains(pprof "-top", "File: inlined", id, "leaf (inline)", "work::spin(int)")
+  end)
+
+  it("pprof's systemd unit passes systemd-analyze", function()
+    needs.program "systemd-analyze"
+    local unit = sandbox.root .. "/examples/hookperf-pprof.service"
+    assert.equal("", expect.status(0, box:run("systemd-analyze", "verify", unit)).stderr)
+  end)
+
   it("metrics passes promtool", function()
     local samples = record("metrics", "promtool")
     expect.output("", box:run("sh", "-c", "promtool check metrics <out 2>&1"))
@@ -85,14 +103,14 @@ describe("the output of", function()
     tmux("new-session", "-d", "-x", 60, "-y", 20, line .. "; seq 100 130; read x")
     finally(function() tmux "kill-server" end)
 
-    wait_for "^\n+[^\n]*samples\n share[^\n]*\n[^\n]*burn"
+    wait_for "^\n+[^\n]*samples\n +self[^\n]*\n[^\n]*burn"
     box:write("first", "")
-    wait_for "\n40\n+[^\n]*samples\n share"
+    wait_for "\n40\n+[^\n]*samples\n +self"
     box:write("second", "")
     local screen = wait_for "\n130\n"
     local numbers = shell.output { "seq", 40 }
-    assert.matches("^" .. numbers .. "[%l-]+: %d+ samples\n share", screen)
-    assert.equal(1, select(2, screen:gsub("share", "")))
+    assert.matches("^" .. numbers .. "[%l-]+: %d+ samples\n +self", screen)
+    assert.equal(1, select(2, screen:gsub("self", "")))
     assert.equal("0 19\n", tmux("display", "-p", "#{scroll_region_upper} #{scroll_region_lower}"))
   end)
 end)

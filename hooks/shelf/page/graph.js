@@ -1,11 +1,12 @@
 // The graph, on a canvas that is only as tall as the window however deep the stacks are.
-import { changeColor, colorOf, MATCH_COLOR } from "./colors.js";
+import { BAR_COLOR, changeColor, colorOf, MATCH_COLOR } from "./colors.js";
 import { shorten } from "./text.js";
 import { childrenOf } from "./tree.js";
 
 const ROW = 18;
 const THINNEST = 0.5;
 const FEWEST_LETTERS = 4;
+const ALMOST_ALL = 0.95; // even a sleep takes some time on a CPU
 const WAITING_COLOR = colorOf("waiting", "");
 
 export class Graph {
@@ -81,9 +82,7 @@ export class Graph {
     if (box.fn.matches) return MATCH_COLOR;
     if (this.isComparison) return changeColor(node);
     box.color ??= colorOf(box.kind, box.name);
-    const onlyWaits =
-      node.waiting === node.weight && box.kind !== "thread" && box.kind !== "kernel";
-    return onlyWaits ? WAITING_COLOR : box.color;
+    return node.waiting >= ALMOST_ALL * node.weight ? WAITING_COLOR : box.color;
   }
 
   paint(node, letterWidth, bottom) {
@@ -94,9 +93,9 @@ export class Graph {
     pen.globalAlpha = node.depth < this.focus.depth ? 0.55 : 1;
     pen.fillStyle = this.fillOf(node);
     pen.fillRect(x, y, inside, ROW - 1);
-    if (node.waiting > 0) {
-      pen.fillStyle = "hsl(235 45% 48%)";
-      pen.fillRect(x, y + ROW - 3, (inside * node.waiting) / node.weight, 2);
+    if (node.waiting > 0 && node.waiting < ALMOST_ALL * node.weight) {
+      pen.fillStyle = BAR_COLOR;
+      pen.fillRect(x, y, (inside * node.waiting) / node.weight, 2);
     }
     if (node === this.pointed) pen.strokeRect(x + 0.5, y + 0.5, w - 2, ROW - 2);
     const room = Math.floor((w - 6) / letterWidth);

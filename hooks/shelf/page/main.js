@@ -10,10 +10,10 @@ import { childrenOf, follow, newTree, routeTo } from "./tree.js";
 const byId = (id) => document.getElementById(id);
 const FRESH = { view: "flame", event: "0", thread: "", search: "", zoom: "", fn: "", sort: "" };
 const VIEW_KEYS = { 1: "flame", 2: "inverted", 3: "table" };
-const GRAPH_HELP =
-  "Click, or arrows and Enter, to zoom \u00b7 F for the function \u00b7 / to search \u00b7 Esc to reset";
-const TABLE_HELP =
-  "Click, or arrows, to choose \u00b7 1 2 3 for the views \u00b7 / to search \u00b7 Esc to reset";
+const DOT = " \u00b7 ";
+const GRAPH_HELP = ["Click, or arrows and Enter, to zoom", "F for the function"];
+const TABLE_HELP = ["Click, or arrows, to choose"];
+const COMMON_HELP = ["1 2 3 for the views", "/ to search", "Esc to reset"];
 
 let state = {};
 let profile;
@@ -65,7 +65,7 @@ const table = new FunctionTable({
 });
 
 function showProfile() {
-  profile = data.profiles[state.event] ?? data.profiles[0];
+  profile = data.profiles[Number(state.event)] ?? data.profiles[0];
   choices = choicesOf(stacksOf(profile));
   const whole = stacksOf(profile).reduce((sum, { weight }) => sum + weight, 0);
   const options = choices.map(
@@ -75,10 +75,8 @@ function showProfile() {
   byId("thread").hidden = choices.length < 2;
   byId("event").selectedIndex = data.profiles.indexOf(profile);
   byId("legend").replaceChildren();
-  for (const [word, color] of legendOf(
-    new Set(allBoxes.map(({ kind }) => kind)),
-    Boolean(profile.base),
-  )) {
+  const kinds = new Set(allBoxes.map(({ kind }) => kind));
+  for (const [word, color] of legendOf(kinds, Boolean(profile.base))) {
     const swatch = document.createElement("i");
     swatch.style.background = color;
     byId("legend").append(swatch, word);
@@ -110,7 +108,7 @@ function showSummary(focus) {
     focus === root ? "" : `zoomed to ${focus.box.name}, ${percent(focus.weight, root.weight)}`,
   ]
     .filter(Boolean)
-    .join(" \u00b7 ");
+    .join(DOT);
 }
 
 // Redoes only what depends on the members that differ.
@@ -126,7 +124,7 @@ function render(next) {
 
   for (const button of byId("views").children)
     button.ariaPressed = String(button.value === state.view);
-  byId("help").textContent = isTable ? TABLE_HELP : GRAPH_HELP;
+  byId("help").textContent = [...(isTable ? TABLE_HELP : GRAPH_HELP), ...COMMON_HELP].join(DOT);
   byId("view").hidden = isTable;
   byId("table").hidden = !isTable;
   byId("tip").hidden ||= isTable;
@@ -135,7 +133,7 @@ function render(next) {
   if (!isTable) graph.show(focus, Boolean(profile.base));
   else if (differs("event", "thread", "view", "search", "sort") || !state.fn)
     table.show(root, Boolean(profile.base), state);
-  else table.select(functions[state.fn]);
+  else table.select(functions[Number(state.fn)]);
 }
 
 // Back undoes a step, but not each letter of a search or each row that the arrows pass.

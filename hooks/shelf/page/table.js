@@ -84,17 +84,9 @@ export class FunctionTable {
       this.onChange({ sort: order === name ? `-${name}` : name });
       document.getElementById(button.id).focus();
     };
-    const ariaSort =
-      order === name || isReversed
-        ? Boolean(text) === isReversed
-          ? "descending"
-          : "ascending"
-        : null;
-    return element(
-      "th",
-      { className: text ? (name === "file" ? name : "") : "share", ariaSort },
-      button,
-    );
+    const direction = Boolean(text) === isReversed ? "descending" : "ascending";
+    const ariaSort = order === name || isReversed ? direction : null;
+    return element("th", { className: text ? name : "share", ariaSort }, button);
   }
 
   // `root` has the stacks and their sums. Of the state it reads `sort`, `search` and `fn`.
@@ -104,11 +96,8 @@ export class FunctionTable {
 
     const extra = isComparison ? ["selfChange", "totalChange"] : root.waiting ? ["waiting"] : [];
     const names = ["self", "total", ...extra, "name", ...(isComparison ? [] : ["file"])];
-    const order = names.includes(state.sort.replace(/^-/, ""))
-      ? state.sort
-      : isComparison
-        ? "selfChange"
-        : "self";
+    const usual = isComparison ? "selfChange" : "self";
+    const order = names.includes(state.sort.replace(/^-/, "")) ? state.sort : usual;
     const { value, text } = COLUMNS[order.replace(/^-/, "")];
     const sign = (order.startsWith("-") ? -1 : 1) * (text ? 1 : -1);
     const rows = this.totals.filter(({ key }) => !state.search || key.matches);
@@ -128,7 +117,7 @@ export class FunctionTable {
       rows.length > MOST_ROWS
         ? `Search to find the other ${plural(rows.length - MOST_ROWS, "function")}.`
         : "";
-    this.select(functions[state.fn] ?? this.rows[0]?.key);
+    this.select(functions[Number.parseInt(state.fn, 10)] ?? this.rows[0]?.key);
   }
 
   select(fn) {

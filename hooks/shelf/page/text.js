@@ -26,17 +26,27 @@ export const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed
 export const signedPercent = (part, whole) => (part > 0 ? "+" : "") + percent(part, whole);
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
+// What is left of `before<inside>`. In Rust the brackets can hold the type that a method is of.
+function closeBracket(before, inside) {
+  const type = inside.replace(/^impl (.* for )?/, "").replace(/ as .*/, "");
+  if (inside.startsWith("impl ")) return type;
+  return /[\w}](::)?$/.test(before) ? before.replace(/::$/, "") : before + type;
+}
+
 // Rust's `<a::Type<T> as b::Trait>::method` is `a::Type::method`, and C++'s `f<int>(long)` is `f`.
 function withoutArguments(name) {
-  const [, head, operator = ""] = name.match(/^(.*?)(\boperator\b.*)?$/s);
-  let bare = head
-    .replaceAll("->", "")
-    .replaceAll("(anonymous namespace)::", "")
-    .replace(/ as [\w:]+/g, "");
+  const [, head, operator = ""] = name.match(/^(.*?)((?<=^|::)operator\W(?!.*>::).*)?$/s);
+  const outer = [];
+  let bare = "";
+  for (const token of head.replaceAll("(anonymous namespace)::", "").split(/(->|[<>])/)) {
+    if (token === "<") outer.push(bare);
+    if (token === ">" && outer.length) bare = closeBracket(outer.pop(), bare);
+    else bare = token === "<" ? "" : bare + token;
+  }
+  bare = [...outer, bare].join("<");
   for (let before = ""; before !== bare; ) {
     before = bare;
-    bare = bare.replace(/(?<=\w)(::)?<[^<>]*>|(?<=\w)\([^()]*\)( const)?/g, "");
-    bare = bare.replace(/(?<=^|::)<(?:impl (?:[^<>]* for )?)?([^<>]*)>/g, "$1");
+    bare = bare.replace(/(?<=\w)\(([^()]|\([^()]*\))*\)( const)?/g, "");
   }
   return bare + operator.replace(/(?<=operator..*?)\(.*/, "");
 }
@@ -44,9 +54,13 @@ function withoutArguments(name) {
 // Ever shorter forms of a name. The end of a qualified name tells more than its start.
 function formsOf({ name, kind }) {
   if (kind === "generated" || kind === "thread") {
-    return [name, name.replace(/^(py::|\w+:[*~^+]?(?!:))/, "").replace(/\/\S*\//, "")];
+    const bare = name.replace(/^(py::|\w+:[*~^+]?(?!:))/, "").replace(/\/\S*\//, "");
+    return [name, bare, bare.replace(/^.*<locals>\./, "")];
   }
-  const bare = withoutArguments(name).replace(/(::(\{\{closure\}\}|\{closure#\d+\}))+/g, "{}");
+  if (/^\[.*\]$/.test(name)) return [name, name.replace(/\.[^+]*(?=\+0x)/, "")];
+  const bare = withoutArguments(name)
+    .replace(/(::(\{\{closure\}\}|\{closure#\d+\}))+/g, "{}")
+    .replace(/(?<=\w)(?<!operator)\[.*\]|(\.(cold|constprop|isra|llvm|part)(\.\d+)?)+$/, "");
   const scopes = bare.split(/(?<=::|\/)/);
   return [name, ...scopes.map((_, first) => scopes.slice(first).join(""))];
 }
@@ -57,7 +71,8 @@ export function shorten(named, room) {
   named.forms ??= formsOf(named);
   const form = named.forms.find(({ length }) => length <= room) ?? named.forms.at(-1);
   if (form.length <= room) return form;
-  const keepsEnd = form === named.name && named.kind !== "thread" && /^[\w.]+$/.test(form);
+  // A name without scopes starts with what its library's names share, as in `pthread_` or `http.`.
+  const keepsEnd = !["thread", "generated"].includes(named.kind) && !/::|^\[/.test(named.name);
   return keepsEnd
     ? ELLIPSIS + form.slice(form.length - room + 1)
     : form.slice(0, room - 1) + ELLIPSIS;
