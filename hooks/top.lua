@@ -132,6 +132,13 @@ local function heading_of(one, sums)
   return text
 end
 
+---@param frame hookperf.Frame
+---@param found shelf.Function
+---@return string
+local function describe_caller(frame, found)
+  return by == "line" and ("%s (%s)"):format(found.name, line_of(frame)) or found.name
+end
+
 ---@param one shelf.Profile
 ---@return string
 local function format_rows(one)
@@ -145,6 +152,12 @@ local function format_rows(one)
   end, kind.new())
   -- Waits all end in the same few system calls, so it is their callers that tell them apart.
   sort(rows, has_totals and (children or one.is_wall) and "total" or "self")
+  -- So do the calls of a probed function, such as malloc.
+  local probed = one.field and has_totals and not children and rows[1].self == sums.weight
+    and rows[1].key[2]
+  if type(probed) == "table" then
+    return heading_of(one, sums) .. "\n" .. callers.format(one, probed.name, describe_caller, most)
+  end
 
   local function arrange(self, samples, total, waiting, cells)
     local line = { self, samples }
@@ -167,13 +180,6 @@ local function format_rows(one)
   local own = has_totals and "self" or "share"
   local header = arrange(own, "samples", "total", "waiting", kind.headings)
   return heading_of(one, sums) .. "\n" .. report.table(lines, header)
-end
-
----@param frame hookperf.Frame
----@param found shelf.Function
----@return string
-local function describe_caller(frame, found)
-  return by == "line" and ("%s (%s)"):format(found.plain, line_of(frame)) or found.plain
 end
 
 ---@param profiles shelf.Profile[]

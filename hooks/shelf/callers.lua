@@ -25,11 +25,12 @@ end
 
 ---@param frames hookperf.Frame[]
 ---@param first integer
+---@param function_of fun(frame: hookperf.Frame): shelf.Function
 ---@return string
-local function chain_from(frames, first)
+local function chain_from(frames, first, function_of)
   local names = {}
   for i = first, math.min(#frames, first + DEPTH_SHOWN - 1) do
-    names[#names + 1] = functions.name_of(frames[i])
+    names[#names + 1] = function_of(frames[i]).name
   end
   return table.concat(names, " < ")
 end
@@ -46,10 +47,14 @@ function callers.format(one, wanted, describe, most)
   local details = memo.table(function() return { samples = 0, chains = report.counter() } end)
   local function is_wanted(frame)
     local found = frame and function_of(frame)
-    names[found and found.plain or ""] = true
     return found and (found.plain == wanted or found.signature == wanted)
   end
 
+  for _, entry in ipairs(one.entries) do -- finds the overloads
+    for _, frame in ipairs(profile.frames_of(entry)) do
+      names[function_of(frame).plain] = true
+    end
+  end
   for _, entry in ipairs(one.entries) do
     local frames = profile.frames_of(entry)
     whole = whole + entry.weight
@@ -59,7 +64,7 @@ function callers.format(one, wanted, describe, most)
         local caller = above and describe(above, function_of(above)) or "[none]"
         weights:add(caller, entry.weight)
         details[caller].samples = details[caller].samples + entry.samples
-        details[caller].chains:add(chain_from(frames, i + 2), entry.weight)
+        details[caller].chains:add(chain_from(frames, i + 2, function_of), entry.weight)
         break
       end
     end

@@ -14,6 +14,9 @@ local profile = {}
 profile.NO_SAMPLES = "there are no samples; record for longer, or choose a busier event with -e"
 profile.name_of = functions.name_of
 
+local NO_ACTIVITY = "no thread ran, and a wait that began before the recording is not seen; "
+  .. "record while the program is at work"
+
 local has_inlined, reused = true, {}
 
 ---@param entry shelf.Entry
@@ -192,11 +195,11 @@ function profile.collect(opts)
 
   hp.on("record_end", function(rec)
     if #whole.profiles == 0 and not (field and rec.samples > 0) then
-      output.say(profile.NO_SAMPLES)
+      output.say(is_wall and NO_ACTIVITY or profile.NO_SAMPLES)
     elseif #whole.profiles > 0 and not has_stacks and not opts.is_flat and not is_wall then
       output.say "the samples have no stacks, so callers are missing; record with -g"
     elseif rec.live and rec.lost > rec.samples / 100 and not hp.call_graph then
-      output.say "copies of the stack fill the rings; for a frequent event, add -m 64M or -g"
+      output.say "copies of the stack fill the rings; for a busy event, add -c 100, -m 64M or -g"
     end
   end)
 

@@ -10,7 +10,8 @@ local memo = require "shelf.memo"
 
 local ranking = {}
 
---- Every wait ends in the kernel's scheduler, so it is charged to the user code that asked for it.
+--- Every wait ends in the kernel's scheduler, so it is charged to the user code that asked for it,
+--- and the kernel's frames get no rows for it.
 ---@param entry shelf.Entry
 ---@param frames hookperf.Frame[]
 ---@return integer
@@ -40,7 +41,7 @@ function ranking.of(entries, frames_of, key_of)
     local frames, weight, samples = frames_of(entry), entry.weight, entry.samples
     frames = #frames > 0 and frames or NO_FRAMES
     local own, waiting = own_frame(entry, frames), entry.wait and weight or 0
-    for i = 1, #frames do
+    for i = own, #frames do
       local row = by_key[key_of(frames[i], entry)]
       if row.last_entry ~= number then
         row.total, row.waiting, row.last_entry = row.total + weight, row.waiting + waiting, number

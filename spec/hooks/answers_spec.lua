@@ -40,6 +40,45 @@ describe("on a known workload", function()
     assert.is_true(compared > 1, theirs)
   end)
 
+  it("top names the hot line of an inlined function as perf does, also without stacks", function()
+    needs.perf_events()
+    local top = { "-s", "top", "--set", "by=line" }
+    for _, flags in ipairs { top, {} } do
+      expect.status(0, box:record("-e", "cpu-clock:u", flags, sandbox.workload "inlined"))
+      local ours = support.row(expect.status(0, box:hookperf("replay", top)).stdout, "%")
+      local theirs = box:perf("report", "--stdio", "--no-children", "-g", "none", "-s", "srcline")
+      local share, line = theirs:match "\n +([%d.]+%%) +(inlined%.cc:%d+)"
+      assert.same({ share, line, "leaf" }, { ours[1], ours[#ours - 1], ours[#ours] })
+    end
+  end)
+
+  -- Builds ./app, in which `second` does `factor` times its usual work.
+  local function build_stages(factor)
+    local source = sandbox.root .. "/spec/workloads/stages.c"
+    expect.status(0, box:run("cc", "-O2", "-g", "-DFACTOR=" .. factor, source, "-o", "app"))
+  end
+
+  it("diff puts first a function that a rebuild made twice as slow", function()
+    needs.perf_events()
+    build_stages(1)
+    box:write("before", expect.status(0, box:record("-s", "folded", "./app")).stdout)
+    build_stages(2)
+    local diff = { "-s", "diff", "--set", "base=before" }
+    local report = expect.status(0, box:record(diff, "./app")).stdout
+    assert.matches("function\n[^\n]* second\n", report)
+    expect.output(report, box:hookperf("replay", diff))
+  end)
+
+  it("a probe on malloc gives the bytes that each caller asked for", function()
+    needs.tracepoints()
+    local options = { "-e", "uprobe:libc:malloc size=arg1", "--set", "weigh_by=size" }
+    local tools = { "-s", "folded", "-s", "top" }
+    local report = expect.status(0, box:record(options, tools, sandbox.workload "stages")).stdout
+    expect.contains(report, "main;first;malloc 20000\n", "main;third;malloc 60000\n")
+    local row = support.row(report:match "\nmalloc is in .*", "third")
+    assert.same({ "50.00%", "20" }, { row[1], row[2] })
+  end)
+
   it("syscalls agrees with strace -c, live and in replay", function()
     needs.tracepoints()
     needs.program "strace"

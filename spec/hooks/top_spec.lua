@@ -82,6 +82,15 @@ cpu-clock: 4 samples
     assert.matches("did you mean: hash", (support.feed("top", { callers = "HAS" }, SAMPLES)))
   end)
 
+  it("keeps overloads apart among the callers", function()
+    local function from(period, signature)
+      return { period = period, stack = { "copy", { symbol = "put", signature = signature } } }
+    end
+    local samples = { from(3, "put(int)"), from(1, "put()") }
+    local report = support.feed("top", { callers = "copy" }, samples)
+    assert.same({ "75.00%", "1", "75.00%", "put(int)" }, support.row(report, "put(int)"))
+  end)
+
   it("tells overloads and stripped functions apart, and drops symbol versions", function()
     local function leaf(period, members)
       return { period = period, stack = { members } }

@@ -48,6 +48,7 @@ a;main;work;schedule;[preempted] 10
     assert.matches("^wall: 4 samples, 100 ns, 70.00%% of it waiting\n", report)
     assert.same({ "60.00%", "1", "60.00%", "60.00%", "?", "poll" }, support.row(report, "poll"))
     assert.same({ "40.00%", "3", "40.00%", "10.00%", "?", "work" }, support.row(report, "work"))
+    assert.is_nil(report:find "schedule")
   end)
 
   it("has a wait that outlasts the run, once, whatever was reported on the way", function()
@@ -59,6 +60,11 @@ a;main;work;schedule;[preempted] 10
     run:advance(1e-6)
     support.finish(run)
     expect.contains(box:read "out", "a;pause;[waiting] 2000\n")
+  end)
+
+  it("says why a program that only slept has no profile", function()
+    local _, remarks = support.feed("folded", { wall = true }, {})
+    expect.contains(remarks, "a wait that began before the recording is not seen")
   end)
 
   it("has no wait after an exit, or across a loss", function()
