@@ -127,3 +127,13 @@ row("scaling programs", function()
     return side { rig.hookperf, "record", "-q", "--no-output", "-s", "pprof", "sh", "-c", loop }
   end, memory)
 end)
+
+row("scaling flame", function()
+  at_two_sizes("A flame graph of %d stacks, under --hook-memory 100M", 20000, function(count)
+    local records, map = crowds.stacks(count)
+    save("in", records)
+    rig.sh "mkdir -p tmp"
+    shell.write(("%s/tmp/perf-%d.map"):format(rig.dir, build.TID), map)
+    return side { REPLAY, "-i", "in", "-s", "flamegraph", "--symfs", ".", "--hook-memory", "100M" }
+  end)
+end)

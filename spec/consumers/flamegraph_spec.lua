@@ -1,3 +1,5 @@
+local build = require "spec.replay.build"
+local crowds = require "spec.replay.crowds"
 local expect = require "spec.support.expect"
 local needs = require "spec.support.needs"
 local open = require "spec.consumers.browser"
@@ -300,12 +302,25 @@ describe("the flame graph in Chromium", function()
     assert.same({ "Flame graph", 0 }, browser:evaluate "[document.title, document.images.length]")
   end)
 
-  it("handles 100,000 distinct stacks", function()
+  -- Returns the tool's remarks.
+  local function show_distinct(count, ...)
     needs.program "chromium"
-    support.write_distinct_stacks(box, 100000)
-    expect.status(0, box:hookperf("replay", "-s", "flamegraph", "--symfs", box.dir))
-
+    local records, map = crowds.stacks(count)
+    box:write("perf.data", build.file(records))
+    box:write(("tmp/perf-%d.map"):format(build.TID), map)
+    local result = expect.status(0, box:hookperf("replay", "-s", "flamegraph", "--symfs", ".", ...))
     browser = open(box, "flamegraph.html")
+    return result.stderr
+  end
+
+  it("has all the weight of 200,000 stacks that were merged to fit 100M of memory", function()
+    expect.contains(show_distinct(200000, "--hook-memory", "100M"), "the rarest stacks are merged")
+    expect.contains(browser:text "summary", "200,000 samples")
+    expect.contains(browser:text "legend", "rare")
+  end)
+
+  it("handles 100,000 distinct stacks", function()
+    show_distinct(100000)
     expect.contains(browser:text "summary", "100,000 samples")
     browser:click(place(0.375, 3))
     expect.contains(browser:text "summary", "zoomed to digit7, 1.00%")

@@ -1,4 +1,4 @@
--- The profile tools in runs that are long, or large.
+-- The profile tools in runs that are long.
 local expect = require "spec.support.expect"
 local needs = require "spec.support.needs"
 local parse = require "spec.hooks.protobuf"
@@ -150,18 +150,6 @@ describe("a profile tool", function()
       places[parse(sample)[1][1] .. parse(sample)[3][1]] = true
     end
     assert.equal(1, of_steps)
-  end)
-
-  it("draws 200,000 stacks in 100M of memory, with the rarest merged", function()
-    support.write_distinct_stacks(box, 200000)
-    local options = { "--symfs", box.dir, "--hook-memory", "100M" }
-    local result = expect.status(0, box:hookperf("replay", "-s", "flamegraph", options))
-    expect.contains(result.stderr, "the rarest stacks are merged")
-    local weight = 0
-    for part in box:read("flamegraph.html"):gmatch "\n%[(%d+)," do
-      weight = weight + part
-    end
-    assert.equal(200000, weight)
   end)
 
   it("has a systemd unit whose command line hookperf takes", function()

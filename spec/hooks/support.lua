@@ -1,6 +1,5 @@
 -- What the specs of the shipped hooks share.
 local assert = require "luassert"
-local build = require "spec.replay.build"
 local dkjson = require "dkjson"
 local sandbox = require "spec.support.sandbox"
 local testing = require "hookperf.testing"
@@ -36,28 +35,6 @@ function support.feed(hook, settings, samples)
     run:sample(sample)
   end
   return support.finish(run)
-end
-
--- A perf.data with one sample for each number below `count`, whose stack is that number's digits,
--- four times over. With the sandbox as --symfs, they are named digit0 to digit9.
-function support.write_distinct_stacks(box, count)
-  local ids, symbols = build.u32(build.TID, build.TID), {}
-  local anonymous = ids .. build.u64(0x1000, 0x1000, 0) .. "//anon\0\0"
-  local trailer = ids .. build.u64(build.START, 0, build.ID)
-  local records = { build.comm(0, "app"), build.record(1, anonymous .. trailer, 2) }
-  for digit = 0, 9 do
-    symbols[#symbols + 1] = ("%x 100 digit%d\n"):format(0x1000 + digit * 0x100, digit)
-  end
-  local format = ("%%0%dd"):format(#tostring(count - 1))
-  for number = 0, count - 1 do
-    local chain = { build.USER }
-    for digit in format:format(number):rep(4):reverse():gmatch "." do
-      chain[#chain + 1] = 0x1010 + digit * 0x100
-    end
-    records[#records + 1] = build.sample(number + 1, { ip = chain[2], chain = chain })
-  end
-  box:write("perf.data", build.file(records))
-  box:write(("tmp/perf-%d.map"):format(build.TID), table.concat(symbols))
 end
 
 function support.decode(text)

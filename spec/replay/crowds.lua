@@ -61,4 +61,23 @@ function crowds.stacks(count)
   return records, map
 end
 
+-- One sample for each number below `count`, whose stack is that number's digits, four times over.
+-- Also returns the process's perf-PID.map, which names them digit0 to digit9.
+function crowds.stacks(count)
+  local code = { start = 0x1000, size = PAGE, path = "//anon" }
+  local records, map = { build.comm(0, "app"), build.mmap(0, code) }, {}
+  for digit = 0, 9 do
+    map[#map + 1] = ("%x 100 digit%d\n"):format(0x1000 + digit * 0x100, digit)
+  end
+  local format = ("%%0%dd"):format(#tostring(count - 1))
+  for number = 0, count - 1 do
+    local chain = { build.USER }
+    for digit in format:format(number):rep(4):reverse():gmatch "." do
+      chain[#chain + 1] = 0x1010 + digit * 0x100
+    end
+    records[#records + 1] = build.sample(number + 1, { ip = chain[2], chain = chain })
+  end
+  return records, table.concat(map)
+end
+
 return crowds
