@@ -5,16 +5,17 @@
 #define MIB (1UL << 20)
 
 /* A value is its own weight. */
-static size_t held, loads;
+static size_t held, loads, weighings;
 
 static size_t weigh(const void *value)
 {
+    weighings++;
     return (uintptr_t)value;
 }
 
 static void destroy(void *value)
 {
-    held -= weigh(value);
+    held -= (uintptr_t)value;
 }
 
 static struct cache cache_of(size_t allowance)
@@ -80,6 +81,18 @@ TEST(mostly_still_serves_a_round_that_is_just_over_the_limit)
     cache_free(&cache);
 }
 
-RUN_TESTS(CASE(stays_small_while_values_only_pass_and_keeps_the_one_in_use),
+TEST(weighs_only_what_has_been_used)
+{
+    struct cache cache = cache_of(64 * MIB);
+
+    weighings = 0;
+    for (uint64_t key = 1; key <= 10000; key++)
+        use(&cache, key, 1);
+    assert_in_range(weighings, 9999, 10000);
+    cache_free(&cache);
+}
+
+RUN_TESTS(CASE(weighs_only_what_has_been_used),
+          CASE(stays_small_while_values_only_pass_and_keeps_the_one_in_use),
           CASE(keeps_a_huge_value_that_is_in_use), CASE(grows_to_hold_what_is_used_in_turn),
           CASE(mostly_still_serves_a_round_that_is_just_over_the_limit))

@@ -4,95 +4,97 @@
 
 #define MOST_DROPPED_KNOWN (CACHE_LIMIT / CACHE_LEAST_WEIGHT)
 
-struct entry {
+struct cache_entry {
+    TAILQ_ENTRY(cache_entry) order;
+    uint64_t key;
     void *value;
-    uint64_t used_at;
+    size_t weight; /* as it was last weighed */
+    bool was_used; /* since then */
 };
+
+static void put_first(struct cache *cache, struct cache_entry *entry)
+{
+    TAILQ_INSERT_HEAD(&cache->by_use, entry, order);
+    entry->was_used = true;
+}
 
 void *cache_get(struct cache *cache, uint64_t key)
 {
-    struct entry *entry = table_get(&cache->entries, key);
+    struct cache_entry *entry = table_get(&cache->entries, key);
 
     if (!entry)
         return NULL;
-    entry->used_at = ++cache->clock;
+    TAILQ_REMOVE(&cache->by_use, entry, order);
+    put_first(cache, entry);
     return entry->value;
-}
-
-static size_t weight_of(const struct cache *cache, const struct entry *entry)
-{
-    size_t weight = cache->weigh(entry->value);
-
-    return MIN(MAX(weight, CACHE_LEAST_WEIGHT), CACHE_MOST_WEIGHT);
 }
 
 /*
  * The one that was used longest ago. At the limit it is any one: work that goes round more values
  * than fit would otherwise always lose the one that it needs next.
  */
-static uint64_t choose_victim(const struct cache *cache)
+static struct cache_entry *choose_victim(struct cache *cache)
 {
-    uint64_t victim = 0, lowest = UINT64_MAX;
+    const struct table *entries = &cache->entries;
 
-    table_each (slot, &cache->entries) {
-        const struct entry *entry = slot->value;
-        uint64_t rank = cache->allowance < CACHE_LIMIT
-                            ? entry->used_at
-                            : hash_mix(hash_mix(0, cache->clock), slot->key);
-
-        if (rank <= lowest) {
-            lowest = rank;
-            victim = slot->key;
-        }
-    }
-    return victim;
+    if (cache->allowance < CACHE_LIMIT)
+        return TAILQ_LAST(&cache->by_use, cache_list);
+    cache->dice = hash_mix(cache->dice, 1);
+    return (table_scan(entries, cache->dice % entries->capacity) ?: table_scan(entries, 0))->value;
 }
 
-/* Returns the weight that it had. */
-static size_t drop(struct cache *cache, uint64_t key)
+static void drop(struct cache *cache, struct cache_entry *entry)
 {
-    struct entry *entry = table_get(&cache->entries, key);
     size_t *weight = xzalloc(sizeof(*weight));
 
-    *weight = weight_of(cache, entry);
+    *weight = entry->weight;
+    cache->weight -= entry->weight;
     if (cache->dropped.count == MOST_DROPPED_KNOWN)
         table_free_values(&cache->dropped);
-    table_put(&cache->dropped, key, weight);
-    table_remove(&cache->entries, key);
+    table_put(&cache->dropped, entry->key, weight);
+    table_remove(&cache->entries, entry->key);
+    TAILQ_REMOVE(&cache->by_use, entry, order);
     cache->destroy(entry->value);
     free(entry);
-    return *weight;
 }
 
-/* Values are read lazily and grow, so they are weighed anew each time. */
+/* Values are read lazily and grow, so those that have been used are weighed anew. */
 static void make_room(struct cache *cache)
 {
-    size_t total = 0;
+    for (struct cache_entry *entry = TAILQ_FIRST(&cache->by_use); entry && entry->was_used;
+         entry = TAILQ_NEXT(entry, order)) {
+        size_t weight = cache->weigh(entry->value);
 
-    table_each (slot, &cache->entries)
-        total += weight_of(cache, slot->value);
-    while (total > cache->allowance)
-        total -= drop(cache, choose_victim(cache));
+        cache->weight -= entry->weight;
+        entry->weight = MIN(MAX(weight, CACHE_LEAST_WEIGHT), CACHE_MOST_WEIGHT);
+        cache->weight += entry->weight;
+        entry->was_used = false;
+    }
+    while (cache->weight > cache->allowance)
+        drop(cache, choose_victim(cache));
 }
 
 void cache_add(struct cache *cache, uint64_t key, void *value)
 {
     AUTO_FREE size_t *earlier_weight = table_get(&cache->dropped, key);
-    struct entry *entry = xzalloc(sizeof(*entry));
+    struct cache_entry *entry = xzalloc(sizeof(*entry));
 
     if (earlier_weight) {
         cache->allowance = MIN(cache->allowance + 2 * *earlier_weight, CACHE_LIMIT);
         table_remove(&cache->dropped, key);
     }
     make_room(cache);
-    *entry = (struct entry){value, ++cache->clock};
+    if (TAILQ_EMPTY(&cache->by_use))
+        TAILQ_INIT(&cache->by_use);
+    *entry = (struct cache_entry){.key = key, .value = value};
+    put_first(cache, entry);
     table_put(&cache->entries, key, entry);
 }
 
 void cache_free(struct cache *cache)
 {
     table_each (slot, &cache->entries)
-        cache->destroy(((struct entry *)slot->value)->value);
+        cache->destroy(((struct cache_entry *)slot->value)->value);
     table_free_values(&cache->entries);
     table_free_values(&cache->dropped);
 }

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "base/table.h"
 
 #define CACHE_LIMIT (1 << 30)
@@ -20,8 +22,10 @@ struct cache {
     void (*destroy)(void *value);
     size_t (*weigh)(const void *value); /* its bytes at present */
     struct table entries;
-    struct table dropped; /* the weights that the latest keys to go had */
-    uint64_t clock;
+    struct table dropped;                       /* the weights that the latest keys to go had */
+    TAILQ_HEAD(cache_list, cache_entry) by_use; /* the latest first */
+    size_t weight;
+    uint64_t dice;
 };
 
 void *cache_get(struct cache *cache, uint64_t key);
