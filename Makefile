@@ -29,7 +29,8 @@ link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
 bpf_sources := $(sort $(shell find src hooks -name '*.bpf.c'))
 sources := $(filter-out $(bpf_sources),$(sort $(shell find src -name '*.c')))
 objects := $(sources:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o
-embedded := $(sort $(shell find lua hooks -name '*.lua')) $(wildcard include/*.h) \
+bytecode := $(patsubst %,$(GENERATED)/bytecode/%c,$(sort $(shell find lua -name '*.lua')))
+embedded := $(bytecode) $(sort $(shell find lua hooks -name '*.lua')) $(wildcard include/*.h) \
 	$(GENERATED)/surface.cdef $(bpf_sources:%.c=$(GENERATED)/%.o)
 
 # V=1 shows the commands.
@@ -53,6 +54,15 @@ $(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h hooks/*/*.h)
 
 $(GENERATED)/surface.cdef: src/run/surface.h
 	$(call step,CDEF) $(CC) -E -P -w -nostdinc -DHP_CDEF -Isrc -MMD -MP -MT $@ -MF $@.d -o $@ $<
+
+$(GENERATED)/precompile: tools/precompile.c
+	$(call step,CC) $(CC) $(source_flags) $(warnings) -o $@ $< $(LDFLAGS) \
+		$(shell pkg-config --libs luajit)
+
+# A cross-build cannot run that program. The file is then empty, and hookperf parses the source.
+module_name = $(subst /,.,$(patsubst %/init,%,$*))
+$(GENERATED)/bytecode/lua/%.luac: lua/%.lua $(GENERATED)/precompile
+	@mkdir -p $(@D); $(GENERATED)/precompile '=[$(module_name)]' <$< >$@ 2>/dev/null || : >$@
 
 $(GENERATED)/embedded.o: tools/embed $(embedded)
 	$(call step,EMBED) tools/embed $(GENERATED) $(embedded) | \

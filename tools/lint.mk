@@ -46,4 +46,4 @@ announce = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;)
 # Without carets, it does not count aloud the warnings that it hid in system headers.
 $(BUILD)/tidy/%.ok: % $(tidy_inputs)
 	$(call step,TIDY) clang-tidy --quiet $< -- -fno-caret-diagnostics \
-		$(if $(filter src/%,$<),$(source_flags) $(warnings),$(workload_flags)) && touch $@
+		$(if $(filter src/% tools/%,$<),$(source_flags) $(warnings),$(workload_flags)) && touch $@

@@ -16,4 +16,4 @@ toolchain:
 		echo "On Debian, 'tools/packages install build' installs them."; \
 		exit 1; } >&2
 
-$(objects) $(filter $(GENERATED)/%,$(embedded)): | toolchain
+$(objects) $(GENERATED)/precompile $(filter $(GENERATED)/%,$(embedded)): | toolchain

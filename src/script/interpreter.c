@@ -32,13 +32,29 @@ struct call {
     bool refused;
 };
 
+/* Parsing the runtime would take a quarter of a short run. Returns whether it has pushed a chunk.
+ */
+static bool load_bytecode(lua_State *state, const struct embedded_file *source)
+{
+    AUTO_FREE char *name = xformat("bytecode/%sc", source->name);
+    const struct embedded_file *file = embedded_find(name);
+
+    if (!embedded_size(file))
+        return false;
+    if (luaL_loadbufferx(state, file->bytes, embedded_size(file), name, "b") == 0)
+        return true;
+    lua_pop(state, 1); /* this is not the LuaJIT of the build */
+    return false;
+}
+
 static int load_module(lua_State *state)
 {
     const struct embedded_file *file = lua_touserdata(state, lua_upvalueindex(1));
     /* The bracket tells the runtime's frames from a script's in a traceback. */
     const char *chunk_name = lua_pushfstring(state, "=[%s]", lua_tostring(state, 1));
 
-    if (luaL_loadbuffer(state, file->bytes, embedded_size(file), chunk_name))
+    if (!load_bytecode(state, file) &&
+        luaL_loadbuffer(state, file->bytes, embedded_size(file), chunk_name))
         return lua_error(state);
     /* The runtime's own globals, which scripts and their libraries do not see. */
     lua_pushvalue(state, LUA_ENVIRONINDEX);
@@ -66,6 +82,8 @@ static int start_protected(lua_State *state)
     const struct embedded_file *declarations = embedded_find("surface.cdef");
     const struct interpreter *interpreter = lua_touserdata(state, 1);
 
+    /* Nearly all that the runtime makes while it loads is kept. */
+    lua_gc(state, LUA_GCSTOP, 0);
     luaL_openlibs(state);
     lua_getglobal(state, "package");
     lua_getfield(state, -1, "preload");
@@ -88,6 +106,7 @@ static int start_protected(lua_State *state)
     lua_pushstring(state, RUNTIME_KEY);
     lua_call(state, 1, 1);
     lua_setfield(state, LUA_REGISTRYINDEX, RUNTIME_KEY);
+    lua_gc(state, LUA_GCRESTART, -1);
     budget_attach(state, interpreter->shared);
     return 0;
 }

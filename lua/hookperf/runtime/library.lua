@@ -23,6 +23,9 @@ local function copy_of(source)
   return copy
 end
 
+-- It runs hot while scripts load, and compiling it would take far longer than it saves.
+jit.off(copy_of)
+
 library.copy_of = copy_of
 
 local originals = { ffi = require "ffi" }
