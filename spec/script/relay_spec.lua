@@ -108,6 +108,21 @@ describe("many hooks", function()
     assert.is_true(bytes_for_each_sample(40, closure) < beside_one + 16)
   end)
 
+  it("are compiled when hundreds share one function", function()
+    local shared = "for _ = 1, 600 do hp.on('sample', function(s) return s.cpu end) end"
+    assert.is_true(bytes_for_each_sample(1, shared) < 16)
+  end)
+
+  it("are compiled after a long time in which they kept changing", function()
+    local churn = [[
+      for _ = 1, 9 do hp.on("sample", function(s) return s.cpu end) end
+      hp.every(0.0001, function()
+        if hp.now() < 1.3e7 then hp.on("sample", print):remove() end
+      end)
+    ]]
+    assert.is_true(bytes_for_each_sample(1, churn) < 16)
+  end)
+
   it("are compiled again after the JIT has dropped its traces", function()
     local flush = "local once; once = hp.every(0.005, function() jit.flush() once:remove() end)"
     assert.is_true(bytes_for_each_sample(40, flush) < 16)

@@ -32,13 +32,13 @@ local function plan()
   for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
     local verdict = point.breakable and C.HP_UNJUDGED or C.HP_SKIPPED
     for _, hook in ipairs(point.hooks) do
-      local wants = {}
+      local wants, wants_all = {}, true
       for _, event in ipairs(all_events) do
         local wanted = sees(hook, event)
-        wants[event.index] = wanted
+        wants[event.index], wants_all = wanted, wants_all and wanted
         verdicts_unseen[event.index] = verdicts_unseen[event.index] or wanted and verdict or nil
       end
-      legs[#legs + 1] = { hook = hook, wants = wants }
+      legs[#legs + 1] = { hook = hook, wants = wants, wants_all = wants_all }
     end
   end
   deliver, planned_revision = relay.new(legs), hooks.revision

@@ -21,8 +21,11 @@ local loadstring = loadstring
 ---@class hookperf.Leg
 ---@field hook hookperf.Hook
 ---@field wants table<integer, boolean> by event index
+---@field wants_all boolean
 
 local relay = {}
+
+local CHUNK = "=[hookperf.runtime.relay]"
 
 -- Compiling a leg costs about as much as interpreting it this many times.
 local SAMPLES_INTERPRETED = 256
@@ -42,6 +45,17 @@ local kit = {
   xpcall = xpcall,
 }
 
+-- Without names or lines, so that a hook's traceback is the same as in a compiled leg.
+local call = assert(loadstring(string.dump(function(fn, ...) return (fn(...)) end, true), CHUNK))
+jit.off(call)
+
+--- For the legs that are not compiled. The JIT cannot compile a function that returns straight to
+--- `xpcall`, and after some tries would ban the hook for good, from the compiled legs too.
+local interpreted_kit = setmetatable({
+  xpcall = function(fn, handler, view, ctx) return xpcall(call, handler, fn, view, ctx) end,
+}, { __index = kit })
+jit.off(interpreted_kit.xpcall)
+
 ---@param with table the kit
 ---@param leg hookperf.Leg
 ---@param following function|false the next leg, unless this is the last
@@ -54,12 +68,12 @@ local function make_leg(with, leg, following, ring)
   local View, DROPPED, cast, protect = with.View, with.DROPPED, with.cast, with.xpcall
   local hook, wants = leg.hook, leg.wants
   -- The JIT takes these for constants, unless they are nil.
-  local label, client = hook.label, hook.client or false
+  local label, client, wants_all = hook.label, hook.client or false, leg.wants_all
   local is_filter, has_ctx = hook.point.breakable, hook.ctx ~= nil
 
   -- These steps are functions so that they are compiled even where the hook between them is not.
   local function begin_call()
-    if not wants[samples[stream.cursor].event] then
+    if not wants_all and not wants[samples[stream.cursor].event] then
       return nil
     end
     if client then
@@ -136,7 +150,7 @@ jit.off(make_leg, true)
 --- Traces belong to a function's code, not to its closures, so a compiled leg needs its own copy.
 ---@return function
 local function copy_of_make_leg()
-  return (assert(loadstring(MAKE_LEG, "=[hookperf.runtime.relay]")))
+  return (assert(loadstring(MAKE_LEG, CHUNK)))
 end
 
 ---@param legs hookperf.Leg[]
@@ -146,7 +160,7 @@ local function link(legs, compiled)
   local ring, run_alone = { first = false }, nil
   for i = #legs, 1, -1 do
     local make = compiled and copy_of_make_leg() or make_leg
-    ring.first, run_alone = make(kit, legs[i], ring.first, ring)
+    ring.first, run_alone = make(compiled and kit or interpreted_kit, legs[i], ring.first, ring)
     if compiled and #legs > 1 then
       ring.first(PRIMING_TURNS)
     end

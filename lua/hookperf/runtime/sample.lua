@@ -11,7 +11,7 @@ local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 
 local C, run, shared, stream = native.C, native.run, native.shared, native.stream
-local samples, by_index = stream.samples, events.by_index
+local samples, by_index, id_of = stream.samples, events.by_index, native.id
 
 ---@class hookperf.Sample
 ---@field event string
@@ -36,12 +36,12 @@ local samples, by_index = stream.samples, events.by_index
 
 -- A view is the serial itself, as a pointer to nothing: the JIT tracks that across C calls.
 local View, FieldsView = ffi.typeof "struct hp_view *", ffi.typeof "struct hp_fields_view *"
-local cast, uintptr, tonumber = ffi.cast, ffi.typeof "uintptr_t", tonumber
+local cast, intptr, tonumber = ffi.cast, ffi.typeof "intptr_t", tonumber
 
 ---@param view any
 ---@return boolean
 local function is_current(view)
-  return tonumber(cast(uintptr, view)) == shared.serial
+  return tonumber(cast(intptr, view)) == shared.serial
 end
 
 ---@param view any
@@ -60,9 +60,9 @@ end
 ---@type table<string, fun(sample: any): any>
 local members = {
   event = function(sample) return by_index[sample.event].name end,
-  pid = function(sample) return native.id(sample.pid) end,
-  tid = function(sample) return native.id(sample.tid) end,
-  cpu = function(sample) return native.id(sample.cpu) end,
+  pid = function(sample) return id_of(sample.pid) end,
+  tid = function(sample) return id_of(sample.tid) end,
+  cpu = function(sample) return id_of(sample.cpu) end,
   kernel = function(sample) return sample.kernel end,
   truncated = function(sample) return sample.truncated end,
   partial = function(sample) return (C.hp_sample_is_partial(run, sample)) end,
@@ -176,14 +176,24 @@ local function refuse_change()
   check.fail "a sample cannot be changed; change s:copy() instead"
 end
 
-ffi.metatype("struct hp_view", {
-  __index = function(view, name)
-    local member = members[name]
-    if member then
-      return member(current(view))
+--- The time budget puts a test into a trace at each change of line or function. So the members
+--- that most hooks read are spelled out here, where the JIT folds the comparisons away.
+local function index(view, name)
+  if name == "tid" or name == "pid" or name == "cpu" then
+    local id = tonumber(cast(intptr, view)) == shared.serial and samples[stream.cursor][name] or -1
+    if id >= 0 then
+      return id
     end
-    return methods[name] or fail_member(name)
-  end,
+  end
+  local member = members[name]
+  if member then
+    return member(current(view))
+  end
+  return methods[name] or fail_member(name)
+end
+
+ffi.metatype("struct hp_view", {
+  __index = index,
   __newindex = refuse_change,
   __pairs = function(view) return pairs(view:copy()) end,
   __tostring = function(view)

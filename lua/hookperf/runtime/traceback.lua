@@ -65,6 +65,8 @@ end
 ---@return hookperf.Thrown
 function traceback.capture(value)
   local thrown = { message = message_of(value), frames = {} }
+  -- What `error(message, 2)` makes of a hook's caller.
+  thrown.message = thrown.message:gsub("^%[hookperf%.runtime%.relay%]:0: ", "")
   for level = 2, FRAMES_SEARCHED do
     local info = getinfo(level, "Sln")
     if not info or #thrown.frames == FRAMES_SHOWN then
