@@ -9,6 +9,8 @@ struct input;
 struct input_watcher {
     void *context;
     bool (*proceed)(void *context, bool will_wait);
+    /* May be NULL. Comes before a record changes the description that the run already uses. */
+    void (*before_describing)(void *context);
 };
 
 struct input {

@@ -1,6 +1,7 @@
 #include "perfdata/reader.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "base/heap.h"
@@ -19,6 +20,7 @@ struct reader {
     ARRAY(struct block) waiting; /* a heap, with the earliest first */
     size_t kept;                 /* bytes of the waiting blocks: in memory */
     uint64_t unsent;             /* and in the input */
+    _Atomic uint64_t progress;
     uint64_t origin;
     uint64_t horizon; /* of the last chunk */
     bool hit_limit;   /* by KEPT_LIMIT */
@@ -36,11 +38,18 @@ static size_t weight(const struct block *block)
     return block->chunk ? sizeof(*block) + sizeof(*block->chunk) + block->chunk->size : 0;
 }
 
+static void note_progress(struct reader *reader)
+{
+    atomic_store_explicit(&reader->progress, reader->input.position - reader->unsent,
+                          memory_order_relaxed);
+}
+
 static void add_waiting(struct reader *reader, struct block block)
 {
     heap_push(&reader->waiting, block, precedes);
     reader->kept += weight(&block);
     reader->unsent += block.size;
+    note_progress(reader);
 }
 
 static struct block take_earliest(struct reader *reader)
@@ -50,6 +59,7 @@ static struct block take_earliest(struct reader *reader)
     heap_remove_first(&reader->waiting, precedes);
     reader->kept -= weight(&earliest);
     reader->unsent -= earliest.size;
+    note_progress(reader);
     return earliest;
 }
 
@@ -142,6 +152,11 @@ void reader_free(struct reader *reader)
     input_close(&reader->input);
     free(reader->failure);
     free(reader);
+}
+
+void reader_set_watcher(struct reader *reader, struct input_watcher watcher)
+{
+    reader->input.watcher = watcher;
 }
 
 static bool has_block_due(const struct reader *reader)
@@ -253,5 +268,5 @@ uint64_t reader_untold_losses(const struct reader *reader)
 
 uint64_t reader_progress(const struct reader *reader)
 {
-    return reader->input.position - reader->unsent;
+    return reader->progress;
 }

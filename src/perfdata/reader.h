@@ -17,6 +17,7 @@ struct reader;
 struct reader *reader_open(const char *path, struct event_set *events, struct dso_set *dsos,
                            struct input_watcher watcher);
 void reader_free(struct reader *reader);
+void reader_set_watcher(struct reader *reader, struct input_watcher watcher);
 
 /* The last chunk has the horizon TIME_NEVER. It also comes after damage, with all before that. */
 struct chunk *reader_next(struct reader *reader);
@@ -31,5 +32,5 @@ uint64_t reader_origin(const struct reader *reader);
 uint64_t reader_end_time(const struct reader *reader);
 /* Samples that are known to be lost, though no record in the chunks says so. */
 uint64_t reader_untold_losses(const struct reader *reader);
-/* How many bytes of the input are done with. */
+/* How many bytes of the input are done with. Any thread may ask. */
 uint64_t reader_progress(const struct reader *reader);

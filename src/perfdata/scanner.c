@@ -99,6 +99,8 @@ static int take_kernel_records(struct scanner *scanner, struct sieve *sieve, str
 
 static int take_other_record(struct scanner *scanner, const struct record *record, uint64_t offset)
 {
+    const struct input_watcher *watcher = &scanner->input->watcher;
+
     if (record->size < sizeof(*record))
         return fail("a record claims a size of %u bytes", record->size);
     if (scanner->inflater && (record_is_compressed(record) || record_payload_size(record)))
@@ -106,6 +108,8 @@ static int take_other_record(struct scanner *scanner, const struct record *recor
     if (record->type == RECORD_HEADER_ATTR &&
         (scanner->has_samples || scanner->description->complete))
         return fail("an event is described after the recording has begun");
+    if (record->type == RECORD_HEADER_BUILD_ID && watcher->before_describing)
+        watcher->before_describing(watcher->context);
     switch (record->type) {
     case RECORD_FINISHED_ROUND:
         /* A round empties each ring once, so what comes after it is later than the one before. */

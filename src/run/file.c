@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/progress.h"
 #include "bpf/session.h"
-#include "perfdata/reader.h"
+#include "perfdata/readahead.h"
 #include "run/contents.h"
 #include "run/listing.h"
 #include "run/pipeline.h"
@@ -26,6 +26,7 @@ struct file {
     struct contents contents;
     bool has_ended;
     struct reader *reader;
+    struct readahead *readahead; /* while it reads for us */
     struct selection selection;
     struct buffer text;
 };
@@ -72,7 +73,7 @@ static int open_source(struct source *source)
 
     mallopt(M_TRIM_THRESHOLD, UNTRIMMED_HEAP);
     file->reader = reader_open(file->options->path, &run->events, &run->dsos,
-                               (struct input_watcher){file, keep_reading});
+                               (struct input_watcher){.context = file, .proceed = keep_reading});
     if (!file->reader)
         return -1;
     run->info.bpf = bpf_session_new(NULL);
@@ -136,12 +137,22 @@ static const struct features *start(struct source *source)
     return features;
 }
 
+static int launch(struct source *source)
+{
+    struct file *file = (struct file *)source;
+
+    file->readahead = readahead_new(file->reader);
+    return 0;
+}
+
 static struct chunk *next(struct source *source)
 {
+    struct file *file = (struct file *)source;
+
     if (sink_error(source->run->sink) || stdio_error())
         signals_request_stop();
     if (!source->run->stream.stopped)
-        return reader_next(((struct file *)source)->reader);
+        return file->readahead ? readahead_next(file->readahead) : reader_next(file->reader);
 
     struct chunk *last = chunk_new(0);
     last->horizon = TIME_NEVER;
@@ -173,6 +184,8 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     struct file *file = (struct file *)source;
     struct hp_run *run = source->run;
 
+    readahead_free(file->readahead);
+    file->readahead = NULL;
     *end_time = MIN(reader_end_time(file->reader), file->narrowing.until ?: TIME_NEVER);
     file->has_ended = true;
     progress_end();
@@ -207,6 +220,7 @@ static void free_source(struct source *source)
 {
     struct file *file = (struct file *)source;
 
+    readahead_free(file->readahead);
     selection_free(&file->selection);
     reader_free(file->reader);
     contents_free(&file->contents);
@@ -221,6 +235,7 @@ struct source *file_source_new(const struct file_options *options)
         .prepare = prepare,
         .begin = begin,
         .start = start,
+        .launch = launch,
         .next = next,
         .end = end,
         .conclude = conclude,

@@ -5,6 +5,9 @@
 #include "stream/chain.h"
 #include "stream/cursor.h"
 
+/* The records were read by another CPU, and are not in the cache of this one. */
+#define PREFETCH_DISTANCE 2048
+
 static inline void skip_counter_values(struct cursor *cursor, const struct counter_members *at)
 {
     const loose_u64 *head = cursor_take(cursor, at->first, sizeof(uint64_t));
@@ -73,11 +76,101 @@ decode(const struct event *event, const struct record *record, struct hp_sample 
     return true;
 }
 
+/* The members of a sample from here on. */
+#define SAME_IN_TWINS offsetof(struct hp_sample, event)
+
+/*
+ * Most samples of a flood are twins of the one before: of the same event and size, with every
+ * member in the same place. Three words tell that, and the rest needs no second check.
+ */
+struct twin_test {
+    uint64_t header, id;
+    uint32_t raw_size;
+    uint8_t id_offset, raw_offset; /* zero where there is none, which reads the header instead */
+    uint16_t size;                 /* zero if the event's samples are not known to have twins */
+};
+
+static inline struct twin_test twin_test_for(const struct event_set *events,
+                                             const struct event *event, const struct record *model)
+{
+    const uint64_t layout = event->attr.sample_type;
+    const char *bytes = (const char *)model;
+    uint8_t id_offset = events->list.count > 1 ? events->sample_id_offset : 0;
+    uint8_t raw_offset = layout & PERF_SAMPLE_RAW ? event->layout.fixed.size : 0;
+
+    if (layout & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN))
+        return (struct twin_test){0};
+    return (struct twin_test){
+        .header = *(const loose_u64 *)bytes,
+        .id = *(const loose_u64 *)(bytes + id_offset),
+        .raw_size = *(const loose_u32 *)(bytes + raw_offset),
+        .id_offset = id_offset,
+        .raw_offset = raw_offset,
+        .size = model->size,
+    };
+}
+
+/* There must be `test->size` bytes at `record`. */
+static inline bool is_twin(const struct twin_test *test, const char *record)
+{
+    return *(const loose_u64 *)record == test->header &&
+           *(const loose_u64 *)(record + test->id_offset) == test->id &&
+           *(const loose_u32 *)(record + test->raw_offset) == test->raw_size;
+}
+
 int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample)
 {
     if (!decode(event, record, sample))
         return fail("a sample of '%s' is too short for what it should hold", event->name);
     return 0;
+}
+
+/*
+ * Decodes the twins that follow samples[-1], and returns how many there were. Not inlined, so that
+ * its loop has the registers to itself.
+ */
+static __attribute__((noinline)) int decode_twins(const struct event_set *events,
+                                                  const struct event *event,
+                                                  const struct span *span,
+                                                  struct hp_sample *restrict samples, int room)
+{
+    const struct hp_sample model = samples[-1];
+    const struct twin_test test = twin_test_for(events, event, model.record);
+    const struct fixed_members at = event->layout.fixed;
+    const char *record = (const char *)model.record;
+    const ptrdiff_t raw = model.raw ? (const char *)model.raw - record : 0;
+    const ptrdiff_t rest = (const char *)model.rest - record;
+    const uint64_t latest = span->latest;
+    struct hp_sample *sample = samples;
+
+    if (!test.size || !at.ip || !at.tid || !at.time)
+        return 0;
+    room = (int)MIN(room, ((const char *)span->end - record) / test.size - 1);
+    for (; sample < samples + room; sample++) {
+        record += test.size;
+
+        uint64_t time = *(const loose_u64 *)(record + at.time);
+        uint64_t ids = *(const loose_u64 *)(record + at.tid);
+
+        if (!is_twin(&test, record) || time > latest)
+            break;
+        __builtin_prefetch(record + PREFETCH_DISTANCE);
+        /* One by one: for an initializer, gcc first clears the struct with a slow `rep stos`. */
+        sample->record = (const struct record *)record;
+        sample->chain = NULL;
+        sample->raw = raw ? (const uint8_t *)record + raw : NULL;
+        sample->rest = record + rest;
+        sample->time = time;
+        sample->ip = *(const loose_u64 *)(record + at.ip);
+        sample->addr = member_get(record, at.addr, 0);
+        sample->period = member_get(record, at.period, model.period);
+        sample->pid = (int32_t)ids;
+        sample->tid = (int32_t)(ids >> 32);
+        sample->cpu = (int32_t)member_get(record, at.cpu, UINT64_MAX);
+        memcpy((char *)sample + SAME_IN_TWINS, (const char *)&model + SAME_IN_TWINS,
+               sizeof(model) - SAME_IN_TWINS);
+    }
+    return (int)(sample - samples);
 }
 
 int samples_decode(const struct event_set *events, struct span *span,
@@ -86,14 +179,18 @@ int samples_decode(const struct event_set *events, struct span *span,
     const struct record *record = span->next;
     int count = 0;
 
-    for (; count < room && record != span->end && record->type == PERF_RECORD_SAMPLE; count++) {
+    while (count < room && record != span->end && record->type == PERF_RECORD_SAMPLE) {
         const struct event *event = event_set_owner(events, record);
 
         if (!event || record->size < event->layout.fixed.size ||
             member_get(record, event->layout.fixed.time, 0) > span->latest ||
             !decode(event, record, &samples[count]))
             break;
-        record = record_after(record);
+        __builtin_prefetch((const char *)record + PREFETCH_DISTANCE);
+        count++;
+        if (record_after(record) != span->end && record_after(record)->size == record->size)
+            count += decode_twins(events, event, span, samples + count, room - count);
+        record = record_after(samples[count - 1].record);
     }
     span->next = record;
     return count;
@@ -101,20 +198,30 @@ int samples_decode(const struct event_set *events, struct span *span,
 
 size_t samples_check(const struct event_set *events, const char *bytes, size_t size, uint64_t *time)
 {
+    struct twin_test test = {0};
     uint64_t previous = *time;
+    int time_offset = 0;
     struct hp_sample unused;
     size_t at = 0;
 
-    for (const struct record *record; (record = record_within(bytes, at, size));
-         at += record->size) {
-        if (record->type != PERF_RECORD_SAMPLE || record->size < sizeof(*record))
-            break;
+    for (;;) {
+        const struct record *record = (const struct record *)(bytes + at);
 
-        const struct event *event = event_set_owner(events, record);
-        if (!event || !decode_variable_part(event, record, &unused) ||
-            member_get(record, event->layout.fixed.time, 0) < previous)
+        if (!test.size || size - at < test.size || !is_twin(&test, bytes + at)) {
+            if (!record_within(bytes, at, size) || record->type != PERF_RECORD_SAMPLE ||
+                record->size < sizeof(*record))
+                break;
+
+            const struct event *event = event_set_owner(events, record);
+            if (!event || !decode_variable_part(event, record, &unused))
+                break;
+            test = twin_test_for(events, event, record);
+            time_offset = event->layout.fixed.time;
+        }
+        if (member_get(record, time_offset, 0) < previous)
             break;
-        previous = member_get(record, event->layout.fixed.time, 0);
+        previous = member_get(record, time_offset, 0);
+        at += test.size ?: record->size;
     }
     *time = previous;
     return at;
