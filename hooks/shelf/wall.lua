@@ -2,6 +2,7 @@
 --- that a thread waits in, and the next switch gives the time.
 local hp = require "hookperf"
 local output = require "shelf.output"
+local report = require "hookperf.report"
 
 ---@class shelf.Thread
 ---@field comm string?
@@ -26,7 +27,7 @@ function wall.is_switch(event)
 end
 
 ---@param has_waits boolean
----@param counts { switches: integer, stacks: integer, losses: integer }
+---@param counts { switches: integer, stacks: integer, losses: integer, unseen: number }
 local function explain_gaps(has_waits, counts)
   if counts.stacks > 0 and counts.switches == 0 then
     output.say "the file does not tell how long threads wait; record with --switch-events"
@@ -35,6 +36,9 @@ local function explain_gaps(has_waits, counts)
       .. "kernel.perf_event_paranoid to 1")
   elseif counts.losses > 0 then
     output.say "the waits that were under way when samples were lost are left out"
+  elseif counts.unseen > 0 then
+    local text = "waits that were under way at the start are left out: at least %s, in all threads"
+    output.say(text, report.duration(counts.unseen))
   end
 end
 
@@ -54,7 +58,12 @@ function wall.watch(stack_of, on_wait)
   local threads = {} ---@type table<integer, shelf.Thread>
   -- The kernel switches a thread once more after its exit, and that wait would never end.
   local ended, ended_earlier, ended_count = {}, {}, 0
-  local counts, has_waits = { switches = 0, stacks = 0, losses = 0 }, false
+  local counts, has_waits = { switches = 0, stacks = 0, losses = 0, unseen = 0 }, false
+  local start = 0
+
+  hp.on("record_start", function(rec)
+    start = rec.start or 0
+  end)
 
   ---@param who { pid: integer?, tid: integer?, time: number? }|hookperf.Sample
   ---@return shelf.Thread? thread nil for a CPU's idle task too
@@ -88,9 +97,11 @@ function wall.watch(stack_of, on_wait)
   end, { event = SWITCH })
 
   hp.on("switch", function(switch)
+    local is_first = not threads[switch.tid or 0]
     local thread = thread_of(switch)
     counts.switches = counts.switches + 1
     if thread then
+      counts.unseen = counts.unseen + (is_first and not switch.out and switch.time - start or 0)
       account(thread, switch.time)
       thread.wait = switch.out and (switch.preempt and "preempted" or "waiting") or nil
       thread.stack, thread.is_counted = switch.out and thread.stack or nil, false

@@ -67,6 +67,14 @@ a;main;work;schedule;[preempted] 10
     expect.contains(remarks, "a wait that began before the recording is not seen")
   end)
 
+  it("says how much it has left out of the waits that began before the recording", function()
+    local run = start("folded", {})
+    run:fire("switch", { tid = 9, time = 400, out = false })
+    local stacks, remarks = support.finish(run)
+    assert.equal(FOLDED, stacks)
+    expect.contains(remarks, "under way at the start are left out: at least 400 ns")
+  end)
+
   it("has no wait after an exit, or across a loss", function()
     local ended = start("folded", {})
     ended:fire "exit"
@@ -86,7 +94,9 @@ a;main;work;schedule;[preempted] 10
   it("shows the shares of a request that has no frame pointers, live and in replay", function()
     needs.tracepoints()
     local options = { "-s", "top", "--set", "wall=true", "--set", "rows=99" }
-    local live = expect.status(0, box:record(options, sandbox.workload "request", 8)).stdout
+    local result = expect.status(0, box:record(options, sandbox.workload "request", 8))
+    local live = result.stdout
+    assert.is_nil(result.stderr:find "left out")
     local took, whole = {}, 0
     for part, nanoseconds in live:match("^[^\n]*"):gmatch "(%S+) (%d+)" do
       took[part], whole = nanoseconds, whole + nanoseconds
