@@ -275,6 +275,20 @@ describe("the flame graph in Chromium", function()
     end
   end)
 
+  it("opens where a deep graph forks", function()
+    local samples = {}
+    for i, name in ipairs { "py::left:/app/main.py", "right" } do
+      samples[i] = { stack = {} }
+      for depth = 1, 100 do
+        samples[i].stack[depth] = depth == 50 and { symbol = name, generated = true } or "f"
+      end
+    end
+    show(samples)
+    expect.contains(table.concat(labels(), " "), " left:main.py right")
+    browser:resize(1024, 250)
+    expect.contains(table.concat(labels(), " "), " left:main.py right")
+  end)
+
   it("draws a diff in red where it grew and in blue where it shrank", function()
     box:write("base", "app;main;grew 20\napp;main;shrank 70\napp;main;gone 10\n")
     show({

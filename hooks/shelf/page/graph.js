@@ -6,6 +6,7 @@ import { childrenOf } from "./tree.js";
 const ROW = 18;
 const THINNEST = 0.5;
 const FEWEST_LETTERS = 4;
+const TRUNK = 0.9;
 const ALMOST_ALL = 0.95; // even a sleep takes some time on a CPU
 const WAITING_COLOR = colorOf("waiting", "");
 
@@ -35,10 +36,18 @@ export class Graph {
     this.layOut();
     if (hasMoved) {
       this.point(null);
-      this.view.scrollTop =
-        this.topOf(Math.max(focus.depth - 3, 0)) -
-        (focus.isInverted ? 0 : this.view.clientHeight - ROW);
+      const top = this.topOf(Math.max(this.firstTelling().depth - 3, 0));
+      this.view.scrollTop = top - (focus.isInverted ? 0 : this.view.clientHeight - ROW);
     }
+  }
+
+  // The focus, unless a third of the window would go to callers that almost all stacks share.
+  firstTelling() {
+    const { focus, view } = this;
+    const fork = this.nodes.findLast(
+      ({ depth, weight }) => depth >= focus.depth && weight >= TRUNK * focus.weight,
+    );
+    return (fork.depth - focus.depth) * ROW > view.clientHeight / 3 ? fork : focus;
   }
 
   isVisible(node) {
@@ -48,7 +57,9 @@ export class Graph {
   // Keeps the edge where the root is in its place.
   layOut() {
     const { view, canvas, extent, focus } = this;
-    const fromBottom = view.scrollHeight - view.scrollTop - view.clientHeight;
+    // After a resize the view has its new height already, and the canvas still has the old one.
+    const below = view.scrollHeight - view.scrollTop;
+    const fromBottom = below - view.clientHeight < 1 ? 0 : below - canvas.clientHeight;
     this.width = extent.clientWidth;
     this.nodes = [focus];
     for (const node of this.nodes) {

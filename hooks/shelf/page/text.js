@@ -53,9 +53,10 @@ function withoutArguments(name) {
 
 // Ever shorter forms of a name. The end of a qualified name tells more than its start.
 function formsOf({ name, kind }) {
-  if (kind === "generated" || kind === "thread") {
+  if (kind === "thread") return [name];
+  if (kind === "generated") {
     const bare = name.replace(/^(py::|\w+:[*~^+]?(?!:))/, "").replace(/\/\S*\//, "");
-    return [name, bare, bare.replace(/^.*<locals>\./, "")];
+    return [bare, bare.replace(/^.*<locals>\./, "")];
   }
   if (/^\[.*\]$/.test(name)) return [name, name.replace(/\.[^+]*(?=\+0x)/, "")];
   const bare = withoutArguments(name)
@@ -67,7 +68,7 @@ function formsOf({ name, kind }) {
 
 // The most of a name that fits in `room` characters.
 export function shorten(named, room) {
-  if (named.name.length <= room) return named.name;
+  if (named.name.length <= room && named.kind !== "generated") return named.name;
   named.forms ??= formsOf(named);
   const form = named.forms.find(({ length }) => length <= room) ?? named.forms.at(-1);
   if (form.length <= room) return form;
