@@ -11,7 +11,7 @@ GENERATED := $(BUILD)/generated
 CLANG ?= clang
 CFLAGS ?= -O2 -g
 
-LIBRARIES := luajit libbpf libelf libdw libzstd liblzma libedit zlib
+LIBRARIES := luajit libbpf libelf libdw libzstd liblzma libedit
 # Only their headers are needed to build. They are loaded by the runs that use them.
 LOADED_LIBRARIES := capstone
 
@@ -24,7 +24,7 @@ sanitizers := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 code_flags = $(CFLAGS) $(sanitizers) -fno-omit-frame-pointer -pthread
 # The FFI finds the hp_ functions in the program's dynamic symbol table.
 link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
-	$(shell pkg-config --libs $(LIBRARIES)) -liberty -lrt
+	$(shell pkg-config --libs $(LIBRARIES)) -ldeflate -liberty -lrt
 
 bpf_sources := $(sort $(shell find src hooks -name '*.bpf.c'))
 sources := $(filter-out $(bpf_sources),$(sort $(shell find src -name '*.c')))

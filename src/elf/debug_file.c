@@ -1,8 +1,8 @@
 #include "elf/debug_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <libdeflate.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include "base/log.h"
 #include "elf/section.h"
@@ -15,7 +15,7 @@ static uint32_t checksum_of(int fd)
     uint32_t checksum = 0;
 
     for (ssize_t at = 0, got; (got = pread(fd, block, sizeof(block), at)) > 0; at += got)
-        checksum = crc32(checksum, block, got);
+        checksum = libdeflate_crc32(checksum, block, got);
     return checksum;
 }
 

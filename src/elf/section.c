@@ -1,8 +1,8 @@
 #include "elf/section.h"
 
 #include <endian.h>
+#include <libdeflate.h>
 #include <unistd.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "base/text.h"
@@ -67,19 +67,29 @@ static struct section read_stored(const struct elf_file *file, const GElf_Shdr *
     return stored;
 }
 
+/* Returns the size that it made. libdeflate takes a third of zlib's time. */
+static size_t inflate_into(struct section plain, struct section packed)
+{
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool is_whole = inflater && !libdeflate_zlib_decompress(inflater, packed.bytes, packed.size,
+                                                            plain.bytes, plain.size, NULL);
+
+    libdeflate_free_decompressor(inflater);
+    return is_whole ? plain.size : 0;
+}
+
 static struct section expand(struct section stored, size_t header_size, unsigned method,
                              uint64_t size)
 {
     struct section packed = section_slice(stored, header_size, stored.size - header_size);
     struct section plain = allocate(size);
-    uLongf made = plain.size;
 
     if (!packed.bytes || !plain.bytes)
         return discard(plain);
-    if (method == COMPRESSED_BY_ZSTD)
-        made = ZSTD_decompress(plain.bytes, plain.size, packed.bytes, packed.size);
-    else if (uncompress((Bytef *)plain.bytes, &made, (Bytef *)packed.bytes, packed.size) != Z_OK)
-        return discard(plain);
+
+    size_t made = method == COMPRESSED_BY_ZSTD
+                      ? ZSTD_decompress(plain.bytes, plain.size, packed.bytes, packed.size)
+                      : inflate_into(plain, packed);
     return made == size ? plain : discard(plain);
 }
 
