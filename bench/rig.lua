@@ -8,6 +8,9 @@ rig.dir = sandbox.build .. "/bench/scratch"
 rig.hookperf = sandbox.binary
 rig.getppid, rig.steps = sandbox.workload "getppid", sandbox.workload "steps"
 
+rig.PERF_RECORD = { "perf", "record", "-q", "-B", "-N", "--no-bpf-event" }
+rig.RECORD, rig.REPLAY = { rig.hookperf, "record", "-q" }, { rig.hookperf, "replay", "-q" }
+
 function rig.program(name) return sandbox.build .. "/bench/" .. name end
 
 function rig.source(name) return sandbox.root .. "/bench/" .. name end
@@ -96,6 +99,12 @@ end
 
 function rig.samples_in(file)
   return tonumber(rig.sh("perf report --stats -i %s", file):match "%sSAMPLE events:%s+(%d+)")
+end
+
+-- Returns the number of samples.
+function rig.record_with_perf(file, ...)
+  rig.measure { rig.PERF_RECORD, "-m", "4M", "-o", file, ... }
+  return rig.samples_in(file)
 end
 
 return rig

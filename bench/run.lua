@@ -8,19 +8,13 @@ local hookperf, side, in_turn = rig.hookperf, rig.side, rig.in_turn
 local row, say, time, compare, growth =
   sheet.row, sheet.say, sheet.time, sheet.compare, sheet.growth
 local EVENTS, GETPPID = 2e6, { "-e", "syscalls:sys_enter_getppid" }
-local PERF_RECORD = { "perf", "record", "-q", "-B", "-N", "--no-bpf-event" }
-local RECORD, REPLAY = { hookperf, "record", "-q" }, { hookperf, "replay", "-q" }
-
-local function record_with_perf(file, ...)
-  rig.measure { PERF_RECORD, "-m", "4M", "-o", file, ... }
-  return rig.samples_in(file)
-end
+local PERF_RECORD, RECORD, REPLAY = rig.PERF_RECORD, rig.RECORD, rig.REPLAY
 
 local function count(number) return ("%d"):format(number) end
 
 row("count", function()
-  assert(record_with_perf("small", GETPPID, rig.getppid, count(EVENTS)) > 0.99 * EVENTS)
-  record_with_perf("large", GETPPID, rig.getppid, count(10 * EVENTS))
+  assert(rig.record_with_perf("small", GETPPID, rig.getppid, count(EVENTS)) > 0.99 * EVENTS)
+  rig.record_with_perf("large", GETPPID, rig.getppid, count(10 * EVENTS))
   for _, case in ipairs { { "by_tid", "tid", {} }, { "by_comm", "comm and a field", "comm" } } do
     local script, argument, same = rig.script(case[1]), case[3], rig.same_lines()
     local dlfilter =
@@ -56,86 +50,7 @@ row("count", function()
   )
 end)
 
--- The weight under each chain of the workload's functions, from lines of `CHAIN WEIGHT`.
-local function weights_of(lines)
-  local weights = {}
-  for chain, weight in lines:gmatch "work(%a*) (%d+)" do
-    weights[chain] = (weights[chain] or 0) + tonumber(weight)
-  end
-  return weights
-end
-
--- Both sides must agree, but for the few stacks that perf's unwinder gives up on at a `ret`.
-local function check_folded(file, flags)
-  local chains_of_perf = [[perf script -i %s %s -F period,ip,sym 2>/dev/null | awk -v RS= '{
-    for (i = NF; i > 2; i--) if ($i ~ /^(work|left|right)$/) printf "%%s", $i
-    print "", $1
-  }']]
-  local our_chains = [[%s replay -q -i %s -s folded | awk -F '[; ]' '{
-    for (i = 1; i < NF; i++) if ($i ~ /^(work|left|right)$/) printf "%%s", $i
-    print "", $NF
-  }']]
-  local theirs = weights_of(rig.sh(chains_of_perf, file, flags))
-  local ours = weights_of(rig.sh(our_chains, shell.quote { hookperf }, file))
-  local shared, total = 0, 0
-  for chain, weight in pairs(theirs) do
-    assert(weight <= (ours[chain] or 0), "perf has stacks that hookperf lacks")
-    shared = shared + weight
-  end
-  for _, weight in pairs(ours) do
-    total = total + weight
-  end
-  assert(shared > 0.99 * total, "the stacks differ")
-end
-
-local function fold(name, recording, seconds, flags)
-  local samples =
-    record_with_perf("small", "-e", "cpu-clock", recording, rig.program "tree", seconds)
-  check_folded("small", table.concat(flags, " "))
-  local ours, theirs = in_turn(
-    5,
-    side({ REPLAY, "-i", "small", "-s", "folded" }, nil, ">/dev/null"),
-    side({ "perf", "script", "-i", "small", flags }, nil, ">/dev/null")
-  )
-  local work = ("Fold the %s stacks of %d samples"):format(name, samples)
-  compare(work, ours.wall, "perf script " .. table.concat(flags, " "), theirs.wall)
-  record_with_perf("large", "-e", "cpu-clock", recording, rig.program "tree", 10 * seconds)
-  growth(
-    ours.wall,
-    in_turn(3, side({ REPLAY, "-i", "large", "-s", "folded" }, nil, ">/dev/null")).wall
-  )
-end
-
-row("fold fp", function() fold("fp", { "-g", "-c", 20000 }, 4, {}) end)
-
-row(
-  "fold dwarf",
-  function() fold("DWARF", { "--call-graph", "dwarf", "-c", 100000 }, 1.5, { "--no-inline" }) end
-)
-
--- The workload does a fixed amount of work, and its CPU time is counted with the recorder's.
-row("stacks", function()
-  local work = { "/usr/bin/python3", rig.source "parse.py" }
-  local rate = { "-e", "cpu-clock", "-F", 999, "--call-graph" }
-  local function recording(words, mode)
-    local function check(figures)
-      figures.size = tonumber(rig.sh "wc -c <perf.data") / rig.samples_in "perf.data"
-    end
-    return side({ words, rate, mode, "--", work }, check), side { words, rate, mode, "true" }
-  end
-  local auto, auto_start = recording(RECORD, "auto")
-  local dwarf, dwarf_start = recording(PERF_RECORD, "dwarf")
-  local alone, ours, ours_start, theirs, theirs_start =
-    in_turn(15, side(work), auto, auto_start, dwarf, dwarf_start)
-  local function added(with, start) return 100 * ((with.total - start.total) / alone.total - 1) end
-  local small, large = added(ours, ours_start), added(theirs, theirs_start)
-  local peer = "perf record --call-graph dwarf"
-  say("CPU time that --call-graph auto adds at 999 Hz", ("%.1f%%"):format(small), peer,
-    ("%.1f%%"):format(large))
-  compare("  the recorder's own part", ours.cpu - ours_start.cpu, "", theirs.cpu - theirs_start.cpu)
-  say("  bytes in the file for each sample", count(ours.size), "", count(theirs.size),
-    theirs.size / ours.size)
-end)
+require "bench.stacks"
 
 row("start", function()
   local record_true = side { RECORD, "-e", "cpu-clock", rig.script "by_tid", "true" }

@@ -1,6 +1,6 @@
 # The benchmarks. ROWS=PATTERN runs only the rows whose names match.
 
-bench_programs := $(addprefix $(BUILD)/bench/,measure tree sum_map rings count.so)
+bench_programs := $(addprefix $(BUILD)/bench/,measure tree logs sum_map rings count.so)
 
 .PHONY: bench bench-programs
 
@@ -14,6 +14,9 @@ bench-programs: $(bench_programs)
 
 $(BUILD)/bench/%: bench/%.c
 	$(call step,CC) $(CC) $(workload_flags) -O2 -o $@ $< $(if $(filter sum_map,$*),-lbpf)
+
+$(BUILD)/bench/%: bench/%.cc
+	$(call step,CXX) $(CXX) -O2 -g -Wall -Wextra -o $@ $<
 
 $(BUILD)/bench/%.so: bench/%.c
 	$(call step,CC) $(CC) $(workload_flags) -O2 -shared -fPIC -o $@ $<
