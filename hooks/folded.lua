@@ -14,7 +14,7 @@ local event = hp.option("event", nil, "which event, of several (default: the fir
 local marks_kernel = hp.option("mark_kernel", false, "end the name of a kernel frame with _[k]")
 
 local file = assert(output.file(path))
-local profiles = profile.collect()
+local profiles = profile.collect { has_no_lines = true }
 
 profile.on_report(function()
   local chosen = profile.choose(profiles, event)

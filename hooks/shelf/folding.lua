@@ -74,6 +74,7 @@ function folding.write(entries, frames_of, kernel_suffix, file)
     parts[#parts + 1] = type(part) == "string" and { name = part } or part
     return #parts
   end)
+  local index_of_frame = memo.weak(function(frame) return indexes[function_of(frame)] end)
   local weights, size, numbers = {}, 0, {}
 
   local function flush()
@@ -90,7 +91,7 @@ function folding.write(entries, frames_of, kernel_suffix, file)
     local count = #frames + 1
     numbers[1] = indexes[entry.comm]
     for i = 1, #frames do
-      numbers[count + 1 - i] = indexes[function_of(frames[i])]
+      numbers[count + 1 - i] = index_of_frame[frames[i]]
     end
     if wait then
       count = count + 1

@@ -13,6 +13,15 @@ function memo.table(make)
   })
 end
 
+--- The same, for keys that are tables: a value goes when its key does.
+---@param make fun(key: table): any
+---@return table
+function memo.weak(make)
+  local values = memo.table(make)
+  getmetatable(values).__mode = "k"
+  return values
+end
+
 local MOST_RECENT = 10000
 
 --- For keys without end: starts afresh when it is full.

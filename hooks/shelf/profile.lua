@@ -17,20 +17,28 @@ profile.name_of = functions.name_of
 local NO_ACTIVITY = "no thread ran, and a wait that began before the recording is not seen; "
   .. "record while the program is at work"
 
-local has_inlined, reused = true, {}
+local detail = { source = true, shared = true }
+local has_inlined, reused, called = true, {}, {}
 
 ---@param entry shelf.Entry
----@return hookperf.Frame[] frames leaf first, and good until the next call
+---@return hookperf.Frame[] frames leaf first. The list is good until the next call, and no
+--- frame ever changes
 function profile.frames_of(entry)
   local stack = entry.stack
   local frames = type(stack) == "table" and stack
-    or hp.stack(stack --[[@as integer]], reused, stacks.WITH_SOURCE) or {}
-  if has_inlined then
+    or hp.stack(stack --[[@as integer]], reused, detail) or {}
+  if has_inlined or (frames == reused and not detail.lines) then
     return frames
   end
-  local called = {}
+  local count = 0
   for _, frame in ipairs(frames) do
-    called[#called + 1] = not frame.inlined and frame or nil
+    if not frame.inlined then
+      count = count + 1
+      called[count] = frame
+    end
+  end
+  for i = #called, count + 1, -1 do
+    called[i] = nil
   end
   return called
 end
@@ -151,6 +159,7 @@ end
 ---@field identify (fun(who: shelf.Who): integer?)? as for `tally.new`
 ---@field is_endless boolean? samples at 99 Hz, and keeps nothing of what has been cleared
 ---@field is_flat boolean? whether the tool has an answer without stacks too
+---@field has_no_lines boolean? whether the tool never shows lines
 ---@field also shelf.Add? is given all that the profiles are
 
 --- Declares the shared options, asks for stacks on whatever the user samples, and adds them up.
@@ -163,6 +172,7 @@ function profile.collect(opts)
   local is_wall = hp.option("wall", false, "count the time that threads wait as well")
   local field = hp.option("weigh_by", nil, "size stacks by this field of the event, such as size")
   has_inlined = hp.option("inline", true, "show inlined functions")
+  detail.lines = has_inlined or not opts.has_no_lines
   if is_wall and field then
     error("wall and weigh_by each say what a stack weighs; choose one", 0)
   end

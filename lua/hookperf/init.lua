@@ -352,16 +352,21 @@ function hp.symbolize(addr, pid, opts)
   return list[#list], list
 end
 
+local STACK_OPTIONS = { source = "boolean", lines = "boolean", shared = "boolean" }
+
 --- The frames of a sample's `stack_id`; nil for a number that is none.
 ---@param id integer
 ---@param list hookperf.Frame[]? an earlier result, to be filled again instead of a new one
----@param opts hookperf.StackOptions?
+---@param opts hookperf.KeptStackOptions?
 ---@return hookperf.Frame[]?
 function hp.stack(id, list, opts)
   frames.check_list(list, "hp.stack")
-  local source = frames.wants_source(opts, "hp.stack")
+  opts = check.options(opts, STACK_OPTIONS, "hp.stack")
   id = math.max(small(id, "hp.stack: the id") or 0, 0)
-  return frames.list(C.hp_stack(run, id, source), list, source)
+  local fill = opts.shared and list and frames.shared or frames.list
+  local detail = not opts.source and C.HP_NAMES or opts.lines == false and C.HP_FUNCTIONS
+    or C.HP_SOURCE
+  return fill(C.hp_stack(run, id, detail), list, opts.source)
 end
 
 return setmetatable(hp, {

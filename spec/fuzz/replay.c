@@ -62,7 +62,7 @@ static void look_up_name(struct saved_names *names, const struct tasks *tasks,
     if (!place)
         return;
     saved_names_name(names, place, &location, &own);
-    saved_names_source(names, place, own, &frames);
+    saved_names_source(names, place, own, true, &frames);
     array_each (frame, &frames) {
         const char *texts[] = {frame->symbol, frame->dso, frame->file, frame->signature,
                                frame->build_id};

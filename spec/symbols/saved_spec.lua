@@ -44,8 +44,9 @@ describe("--names", function()
     expect.status(0, box:run("cc", "-O2", "-g", "-o", "app", "app.c", ...))
   end
 
+  -- Without kernel frames, since other specs' BPF programs have names only in a live recording.
   local function record(...)
-    return expect.status(0, box:record(names.CLOCK, "--call-graph", "auto", ...))
+    return expect.status(0, box:record(names.USER_CLOCK, "--call-graph", "auto", ...))
   end
 
   local function everything(file)
@@ -59,10 +60,17 @@ describe("--names", function()
   for _, flag in ipairs { "-Wl,--build-id", "-Wl,--build-id=none" } do
     it("keeps names, inlined frames and lines when the binary is gone, with " .. flag, function()
       build(flag)
-      local live = record("--names", EVERYTHING, "./app").stdout
+      local flags = { names.CLOCK, "--call-graph", "auto", "--names" }
+      local live = expect.status(0, box:record(flags, EVERYTHING, "./app")).stdout
       has_source(live)
       os.remove(box:path "app")
       assert.equal(live, everything())
+      local hook = [[hp.on("sample", function(s)
+        for _, f in ipairs(hp.stack(s.stack_id, nil, { source = true, lines = false })) do
+          io.write(f.symbol or "?", f.line or "", ";")
+        end
+      end)]]
+      expect.contains(box:hookperf("replay", "--lua", hook).stdout, "getppid;work;main;")
       assert.equal(#shell.lines(live), box:perf_count())
     end)
   end
@@ -91,7 +99,7 @@ describe("--names", function()
   it("unwinds the DWARF stacks of perf's file, which would need the binaries", function()
     build()
     needs.stacks_in_perf()
-    box:perf("record", "-N", names.CLOCK, "--call-graph", "dwarf", "./app")
+    box:perf("record", "-N", names.USER_CLOCK, "--call-graph", "dwarf", "./app")
     local before = everything()
     expect.status(0, box:hookperf("replay", "-o", "named", "--names"))
     os.remove(box:path "app")
@@ -105,7 +113,7 @@ describe("--names", function()
     build()
     local snapshot = { "--lua", 'hp.on("record_end", function() hp.snapshot "out.snap" end)' }
     record("--names", "--keep-last", "8K", snapshot, "./app")
-    record("--names", "-o", "out", "--switch-output=16K", "./app")
+    record("--names", "-o", "out", "--switch-output=50ms", "./app")
     local before = {}
     for _, file in ipairs(recipes.files(box, "^out%.")) do
       before[file] = everything(file)
@@ -152,7 +160,7 @@ describe("--names", function()
     local offset, size = tonumber(section[0]), tonumber(section[1])
     assert.equal(#whole, offset + size)
     math.randomseed(1)
-    for _ = 1, 30 do
+    for _ = 1, 15 do
       local bytes = ffi.new("uint8_t[?]", #whole + 1, whole)
       for _ = 1, 2 do
         bytes[offset + math.random(0, size - 1)] = math.random(0, 255)

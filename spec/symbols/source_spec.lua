@@ -67,6 +67,38 @@ describe("frames with source = true", function()
     names.mostly(WHOLE:match "^.*;", box:hookperf("replay", leaf))
   end)
 
+  it("are one table for each place, within a list that shares them", function()
+    local result = record(showing "s:stack(SOURCE)", "--", inlined)
+    local shared = showing("hp.stack(id, list, { source = true, shared = true })", true)
+    local meddler = [[hp.on("sample", function(s)
+      local SHARED, one, other = { source = true, shared = true }, {}, {}
+      local leaf = hp.stack(s.stack_id, one, SHARED)[1]
+      assert(leaf == hp.stack(s.stack_id, one, SHARED)[1])
+      assert(leaf ~= hp.stack(s.stack_id, other, SHARED)[1])
+      assert(not hp.stack(s.stack_id, one, { shared = true })[1].line)
+      leaf.symbol = "spoiled"
+    end)]]
+    expect.output(result.stdout, box:hookperf("replay", "--lua", meddler, shared))
+  end)
+
+  it("have signatures without lines, for which no DWARF is read", function()
+    local plain = record(showing "s:stack()", "--", inlined).stdout
+    local BARE = "hp.stack(id, list, { source = true, lines = false })"
+    expect.output(plain, box:hookperf("replay", showing(BARE, true)))
+    local after_lines = showing("hp.stack(id, list, SOURCE) and " .. BARE, true)
+    expect.output(plain, box:hookperf("replay", after_lines))
+
+    local function fold(inline)
+      needs.program "strace"
+      local words = { sandbox.binary, "replay", "-s", "folded", "--set", "inline=" .. inline }
+      local stacks = run("env", "ASAN_OPTIONS=detect_leaks=0", "strace", "-s4096", "-olog", words)
+      expect.contains(stacks, "work::spin(int)", "work::spin(char const*)")
+      return box:read "log"
+    end
+    expect.contains(fold "true", "GNU C++")
+    assert.not_matches("GNU C++", fold "false", 1, true)
+  end)
+
   it("leave other stacks as they were, also in a list that is used again", function()
     local plain = record(showing "s:stack()", "--", inlined)
     names.mostly("work::spin;main;", plain)

@@ -36,6 +36,12 @@ describe("source = true under the harness", function()
     support.printed(run, "sort sort;main +min:3;sort:7;main +min:3;sort:7;main +min:3;sort:7")
   end)
 
+  it("leaves a spec's lines out for those who want none", function()
+    local run = printing "show(hp.stack(s.stack_id, {}, { source = true, lines = false }))"
+    run:sample { stack = STACK }
+    support.printed(run, "sort;main")
+  end)
+
   it("gives an inlined frame the place of the function that it is in", function()
     local run = support.start(box, [[hp.on("sample", function(s)
       for _, f in ipairs(s:stack { source = true }) do

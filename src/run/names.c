@@ -41,7 +41,7 @@ static const struct hp_frames *named_frames(struct hp_run *run)
 }
 
 static const struct hp_frames *name_all(struct hp_run *run, const location_list *locations,
-                                        bool source)
+                                        enum hp_detail detail)
 {
     frame_list *frames = &run->results.frame_list;
 
@@ -49,8 +49,8 @@ static const struct hp_frames *name_all(struct hp_run *run, const location_list 
         return NULL;
     frames->count = 0;
     array_each (location, locations) {
-        if (source)
-            symbolizer_source(run->symbolizer, location, frames);
+        if (detail != HP_NAMES)
+            symbolizer_source(run->symbolizer, location, detail == HP_SOURCE, frames);
         else
             array_push(frames, symbolizer_name(run->symbolizer, location));
     }
@@ -59,14 +59,18 @@ static const struct hp_frames *name_all(struct hp_run *run, const location_list 
 
 /* `given` is what a spec has said, and may be NULL. */
 static const struct hp_frames *copy_given(struct hp_run *run, const struct hp_frames *given,
-                                          bool source)
+                                          enum hp_detail detail)
 {
-    if (!given || source)
+    if (!given || detail == HP_SOURCE)
         return given;
     run->results.frame_list.count = 0;
     for (int i = 0; i < given->count; i++) {
-        if (!given->items[i].inlined)
-            array_push(&run->results.frame_list, given->items[i]);
+        struct hp_frame frame = given->items[i];
+
+        frame.key = frame.line = 0;
+        frame.file = NULL;
+        if (!frame.inlined)
+            array_push(&run->results.frame_list, frame);
     }
     return named_frames(run);
 }
@@ -78,7 +82,7 @@ const struct hp_frames *hp_locate_source(struct hp_run *run, uint64_t address, i
     struct location location = locate(run, address, pid, kernel, !run->stream.dispatching);
 
     if (!run->name_table)
-        return name_all(run, &(location_list){&location, 1, 1}, true);
+        return name_all(run, &(location_list){&location, 1, 1}, HP_SOURCE);
 
     const struct hp_frames *given = table_get(&run->name_table->sources, address);
     run->results.frames = (struct hp_frames){location.known, 1};
@@ -115,11 +119,11 @@ const struct hp_frames *hp_locate_stack(struct hp_run *run, const uint64_t *addr
     return named_frames(run);
 }
 
-const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, bool source)
+const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, enum hp_detail detail)
 {
     OWN_CODE;
-    return run->name_table ? copy_given(run, table_get(&run->name_table->stacks, id), source)
-                           : name_all(run, stacks_get(run->stacks, id), source);
+    return run->name_table ? copy_given(run, table_get(&run->name_table->stacks, id), detail)
+                           : name_all(run, stacks_get(run->stacks, id), detail);
 }
 
 const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample,

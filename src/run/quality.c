@@ -40,10 +40,15 @@ static bool is_generated(const struct location *location)
 /* The innermost frame that lacks a name. Stray words of a partial stack lie in no mapping. */
 static void examine_names(struct hp_run *run, const location_list *stack, struct flaw flaw)
 {
-    const struct location *interpreter = NULL, *unnamed = NULL;
+    const struct location *interpreter = NULL, *unnamed = NULL, *postponed = NULL;
     bool has_generated_code = false;
 
     array_each (location, stack) {
+        if (symbolizer_postpone(run->symbolizer, location)) {
+            postponed = postponed ?: location;
+            continue;
+        }
+
         const char *symbol = symbolizer_name(run->symbolizer, location).symbol;
 
         has_generated_code |= is_generated(location);
@@ -58,8 +63,9 @@ static void examine_names(struct hp_run *run, const location_list *stack, struct
         flaw.cause = NAME_INTERPRETED;
         unnamed = interpreter;
     }
-    if (unnamed) {
-        flaw.location = *unnamed;
+    /* The report looks each name up again, and by then the kernel's symbols have been read. */
+    if (unnamed || postponed) {
+        flaw.location = *(unnamed ?: postponed);
         array_push(&run->quality.unnamed, flaw);
     }
 }

@@ -77,7 +77,7 @@ const struct hp_frames *hp_locate_source(struct hp_run *run, uint64_t address, i
                                          bool kernel);
 const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample,
                                         bool source);
-const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, bool source);
+const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, enum hp_detail detail);
 
 bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample);
 uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, bool by_path);

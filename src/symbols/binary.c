@@ -44,13 +44,15 @@ struct binary {
     struct dwarf_sections debug_frame;
     struct dwarf_view debug_frame_view;
 
-    struct part source;
+    struct part outline;
     unwind_ranges ranges;
+
+    struct part source;
     struct debug_info *debug_info;
     struct go_table *go_table;
     bool awaits_dwarf;
     struct elf_file dwarf_file; /* open only meanwhile */
-    struct table places;        /* by offset */
+    struct table places;        /* by twice the offset, plus one for a place with lines */
 
     struct table rules; /* by offset */
 };
@@ -251,6 +253,7 @@ static void download_names(struct binary *binary, const struct search *search)
     if (section_exists(&debug, ".symtab")) {
         elf_symbols_add(&binary->downloaded, &debug);
         symtab_sort(&binary->downloaded, UINT64_MAX);
+        table_free_values(&binary->places);
     }
 }
 
@@ -292,6 +295,14 @@ static bool turn_to(const struct search *search, struct elf_file *file, const ch
     return file->elf;
 }
 
+static void load_outline(struct binary *binary, const struct search *search)
+{
+    AUTO_ELF_FILE struct elf_file file = {0};
+
+    if (begin_part(binary, &binary->outline, search, &file))
+        binary->ranges = unwind_ranges_read(&file);
+}
+
 static void load_source(struct binary *binary, const struct search *search)
 {
     struct elf_file *file = &binary->dwarf_file;
@@ -299,7 +310,6 @@ static void load_source(struct binary *binary, const struct search *search)
     if (!begin_part(binary, &binary->source, search, file))
         return;
     let_go(&binary->held);
-    binary->ranges = unwind_ranges_read(file);
     if (!section_exists(file, ".debug_info"))
         binary->go_table = go_table_new(file);
     turn_to(search, file, ".debug_info");
@@ -338,32 +348,36 @@ static const char *mangled_name(struct binary *binary, const struct search *sear
 }
 
 const struct place *binary_place(struct binary *binary, const struct search *search,
-                                 struct string_pool *names, uint64_t offset)
+                                 struct wording *wording, uint64_t offset, bool with_lines)
 {
     load_names(binary, search);
-    load_source(binary, search);
-    if (binary->awaits_dwarf)
+    load_outline(binary, search);
+    if (with_lines)
+        load_source(binary, search);
+    if (with_lines && binary->awaits_dwarf)
         load_dwarf(binary, search);
 
-    struct place *place = table_get(&binary->places, offset);
+    struct place *place = table_get(&binary->places, 2 * offset + with_lines);
     AUTO_ARRAY source_frames frames = {0};
     uint64_t address;
 
-    if (place || !binary->source.loaded || !linked_address(binary, offset, &address))
+    if (place || !(with_lines ? binary->source : binary->outline).loaded ||
+        !linked_address(binary, offset, &address))
         return place;
-    if (binary->debug_info)
+    if (with_lines && binary->debug_info)
         debug_info_find(binary->debug_info, address, &frames);
-    else if (binary->go_table)
+    else if (with_lines && binary->go_table)
         go_table_find(binary->go_table, address, &frames);
-    place = place_new(&frames, mangled_name(binary, search, address), names);
-    place->is_provisional = binary->awaits_dwarf;
+    place = place_new(&frames, mangled_name(binary, search, address), wording);
+    place->is_provisional = with_lines && binary->awaits_dwarf;
 
     const struct address_range *range = unwind_ranges_find(&binary->ranges, address);
     place->has_unwind_range = range && range->start <= address;
     place->unwind_start = place->has_unwind_range ? offset - (address - range->start) : 0;
     if (binary->build_id.size)
-        place->build_id = string_pool_intern(names, build_id_text(&binary->build_id).text);
-    table_put(&binary->places, offset, place);
+        place->build_id =
+            string_pool_intern(&wording->strings, build_id_text(&binary->build_id).text);
+    table_put(&binary->places, 2 * offset + with_lines, place);
     return place;
 }
 

@@ -17,9 +17,10 @@ size_t binary_size(const void *binary);
 /* Offsets are in the file, which is what a mapping turns an address into. The kernel's are
  * addresses. */
 struct name binary_name(struct binary *binary, const struct search *search, uint64_t offset);
-/* NULL if the file cannot be found. It is valid until the next call; its strings are in `names`. */
+/* NULL if the file cannot be found. It is valid until the next call; its strings are in `wording`.
+ */
 const struct place *binary_place(struct binary *binary, const struct search *search,
-                                 struct string_pool *names, uint64_t offset);
+                                 struct wording *wording, uint64_t offset, bool with_lines);
 /* NULL where there is no call frame information. */
 const struct cfi_rule *binary_rule(struct binary *binary, const struct search *search,
                                    uint64_t offset, const struct arch_registers *arch);

@@ -3,6 +3,13 @@
 
 #include "base/ctypes.h"
 
+/* How much frames tell. The first two are also false and true. */
+enum hp_detail {
+    HP_NAMES,
+    HP_SOURCE,    /* all that is known, with a frame for each inlined call */
+    HP_FUNCTIONS, /* the same less lines and inlined calls, which take reading DWARF */
+};
+
 /* The strings last as long as the run. */
 struct hp_frame {
     uint64_t addr;

@@ -20,6 +20,13 @@ struct place {
     struct place_frame frames[]; /* the inlined calls, innermost first, and then the function */
 };
 
+/* Where the strings of places are kept. It starts zeroed. */
+struct wording {
+    struct string_pool strings;
+    struct table demangled; /* by the hash of a mangled name: most are inlined in many places */
+};
+
+void wording_free(struct wording *wording);
+
 /* `frames` may be empty, and `function`, which is the mangled symbol there, NULL. */
-struct place *place_new(const source_frames *frames, const char *function,
-                        struct string_pool *names);
+struct place *place_new(const source_frames *frames, const char *function, struct wording *wording);

@@ -167,22 +167,22 @@ void saved_names_name(const struct saved_names *names, const struct saved_place 
 }
 
 void saved_names_source(const struct saved_names *names, const struct saved_place *place,
-                        struct hp_frame own, frame_list *frames)
+                        struct hp_frame own, bool with_lines, frame_list *frames)
 {
     own.build_id = own.build_id ?: string_at(names, place->build_id);
     if (!own.symbol && place->function_start != SAVED_UNKNOWN) {
         own.has_function_start = true;
         own.function_start = place->function_start;
     }
-    for (uint32_t i = 0; i < place->frame_count; i++) {
+    for (uint32_t i = with_lines ? 0 : place->frame_count - 1; i < place->frame_count; i++) {
         const struct saved_frame *saved = &names->frames.items[place->first_frame + i];
         struct hp_frame frame = own;
 
         frame.inlined = i + 1 < place->frame_count;
         frame.symbol = frame.inlined ? string_at(names, saved->symbol) : own.symbol;
         frame.signature = string_at(names, saved->signature);
-        frame.file = string_at(names, saved->file);
-        frame.line = saved->line;
+        frame.file = with_lines ? string_at(names, saved->file) : NULL;
+        frame.line = with_lines ? saved->line : 0;
         array_push(frames, frame);
     }
 }

@@ -22,5 +22,5 @@ void saved_names_name(const struct saved_names *names, const struct saved_place 
                       const struct location *location, struct hp_frame *frame);
 /* Appends a copy of `own` for each of the place's frames, with its source. */
 void saved_names_source(const struct saved_names *names, const struct saved_place *place,
-                        struct hp_frame own, frame_list *frames);
+                        struct hp_frame own, bool with_lines, frame_list *frames);
 bool saved_names_have_lines(const struct saved_names *names, const struct saved_place *place);

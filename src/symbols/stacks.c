@@ -8,6 +8,7 @@
 #include "symbols/unwind.h"
 
 #define CACHE_LINE 64
+#define USUALLY_UNWOUND 768 /* bytes */
 #define FITS_THE_CACHE 2048 /* stacks */
 
 /* A location that some kept stack has. It is named at once, while its process may still exist. */
@@ -15,7 +16,6 @@ struct site {
     struct location location;
     struct hp_frame frame;
     struct site *same_hash;
-    bool is_postponed; /* until a script asks for its stack */
 };
 
 /* What a call chain's meaning depends on. */
@@ -189,7 +189,7 @@ static void name_site(struct stacks *stacks, struct site *site)
 {
     struct hp_frame frame = symbolizer_name(stacks->symbolizer, &site->location);
 
-    if (!frame.symbol)
+    if (!frame.symbol && symbolizer_may_learn_more(stacks->symbolizer, &site->location))
         return;
     site->frame = frame;
     site->frame.key = ++stacks->named_sites;
@@ -210,8 +210,7 @@ static struct site *intern_site(struct stacks *stacks, const struct location *lo
     struct site *site = xzalloc(sizeof(*site));
 
     *site = (struct site){.location = *location, .same_hash = first};
-    site->is_postponed = symbolizer_postpone(stacks->symbolizer, location);
-    if (!site->is_postponed)
+    if (!symbolizer_postpone(stacks->symbolizer, location))
         name_site(stacks, site);
     table_put(&stacks->sites, hash, site);
     return site;
@@ -290,10 +289,25 @@ static uint64_t hash_chain(struct chain chain)
     return hash_bytes(0, chain.words, chain.length * sizeof(uint64_t));
 }
 
+/* The registers, the top of the stack, and the size that follows the copy. */
+static void prefetch_copy(const struct hp_sample *sample)
+{
+    const char *start = sample->rest, *end = (const char *)record_after(sample->record);
+
+    for (ptrdiff_t at = 0; at < MIN(end - start, USUALLY_UNWOUND); at += CACHE_LINE)
+        __builtin_prefetch(start + at);
+    __builtin_prefetch(end - CACHE_LINE / 2);
+}
+
 void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int count)
 {
     uint64_t hashes[STACKS_PREFETCHED];
 
+    if (count && attr_copies_stack(&stacks->events->list.items[samples->event]->attr)) {
+        for (int i = 0; i < count; i++)
+            prefetch_copy(&samples[i]);
+        return;
+    }
     if (stacks->by_id.count < FITS_THE_CACHE)
         return;
     for (int i = 0; i < count; i++) {
@@ -366,9 +380,8 @@ const location_list *stacks_get(struct stacks *stacks, uint32_t id)
     for (uint32_t i = 0; i < stack->site_count; i++) {
         struct site *site = stack->sites[i];
 
-        if (site->is_postponed)
+        if (!site->location.known)
             name_site(stacks, site);
-        site->is_postponed = false;
         array_push(&stacks->result, site->location);
     }
     return &stacks->result;

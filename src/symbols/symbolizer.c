@@ -12,17 +12,25 @@
 #define BINARIES_ALLOWANCE (256 << 20)
 #define JIT_MAPS_ALLOWANCE (64 << 20)
 
+#define RECENT_RULES 4096
+
+struct recent_rule {
+    uint64_t space_version, instruction;
+    const struct cfi_rule *rule;
+};
+
 struct symbolizer {
     const struct symbol_sources *sources;
     const struct arch_registers *registers;
-    struct cache binaries; /* by the dso's index */
-    struct cache jit_maps; /* by the process's serial */
+    struct cache binaries;            /* by the dso's index */
+    struct cache jit_maps;            /* by the process's serial */
+    struct recent_rule *recent_rules; /* by a hash; NULL while there are none */
     struct kernel *kernel;
     struct store *store;
     size_t held_files;
     struct table sources_by_key; /* of frame_list: those of a frame that has a key */
     uint32_t source_keys;
-    struct string_pool names; /* because the tables that they come from may move or go */
+    struct wording names; /* because the tables that they come from may move or go */
 };
 
 struct location location_in(const struct space *space, uint64_t address, bool kernel)
@@ -58,13 +66,19 @@ void symbolizer_free(struct symbolizer *symbolizer)
 {
     cache_free(&symbolizer->binaries);
     cache_free(&symbolizer->jit_maps);
+    free(symbolizer->recent_rules);
     kernel_free(symbolizer->kernel);
     store_free(symbolizer->store);
     table_each (slot, &symbolizer->sources_by_key)
         array_free((frame_list *)slot->value);
     table_free_values(&symbolizer->sources_by_key);
-    string_pool_free(&symbolizer->names);
+    wording_free(&symbolizer->names);
     free(symbolizer);
+}
+
+static const char *keep(struct symbolizer *symbolizer, const char *text)
+{
+    return string_pool_intern(&symbolizer->names.strings, text);
 }
 
 /* NULL unless the location is in a file that can be looked for. */
@@ -79,8 +93,12 @@ static struct binary *binary_at(struct symbolizer *symbolizer, const struct loca
         return NULL;
 
     struct binary *binary = cache_get(&symbolizer->binaries, dso->index);
-    if (!binary)
-        cache_add(&symbolizer->binaries, dso->index, binary = binary_new(&symbolizer->held_files));
+    if (binary)
+        return binary;
+    /* Another binary may have to go, and its rules with it. */
+    free(symbolizer->recent_rules);
+    symbolizer->recent_rules = NULL;
+    cache_add(&symbolizer->binaries, dso->index, binary = binary_new(&symbolizer->held_files));
     return binary;
 }
 
@@ -151,6 +169,13 @@ static struct name name_in_file(struct symbolizer *symbolizer, const struct loca
     return binary ? binary_name(binary, &search, offset_of(location)) : (struct name){0};
 }
 
+bool symbolizer_may_learn_more(const struct symbolizer *symbolizer, const struct location *location)
+{
+    const struct symbol_sources *sources = symbolizer->sources;
+
+    return sources->is_recording || (sources->live && location->dso && location->dso->anonymous);
+}
+
 bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location)
 {
     if (!location->kernel || symbolizer->sources->live || symbolizer->sources->saved)
@@ -169,7 +194,7 @@ static struct name look_up(struct symbolizer *symbolizer, const struct location 
     if (location->kernel) {
         struct kernel_name name = kernel_name(kernel_of(symbolizer), address, dso, offset);
 
-        *dso_name = string_pool_intern(&symbolizer->names, name.dso);
+        *dso_name = keep(symbolizer, name.dso);
         return name.function.text || kernel_has_symbols(symbolizer->kernel)
                    ? name.function
                    : name_in_file(symbolizer, location);
@@ -177,7 +202,7 @@ static struct name look_up(struct symbolizer *symbolizer, const struct location 
     if (dso && dso->anonymous) {
         struct jit_name name = generated_name(symbolizer, location);
 
-        *dso_name = string_pool_intern(&symbolizer->names, name.path);
+        *dso_name = keep(symbolizer, name.path);
         return name.function;
     }
     *dso_name = dso ? dso->path : NULL;
@@ -203,7 +228,7 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
     struct name name = look_up(symbolizer, location, &dso);
 
     frame.dso = saved && !name.text ? frame.dso : dso;
-    frame.symbol = string_pool_intern(&symbolizer->names, name.text);
+    frame.symbol = keep(symbolizer, name.text);
     frame.offset = name.text ? name.offset + location->is_return_address : location->file_offset;
     return frame;
 }
@@ -213,7 +238,7 @@ static void add_mapping(struct symbolizer *symbolizer, const struct location *lo
 {
     const struct build_id *id = sources_build_id(symbolizer->sources, location->dso);
 
-    frame->build_id = id ? string_pool_intern(&symbolizer->names, build_id_text(id).text) : NULL;
+    frame->build_id = id ? keep(symbolizer, build_id_text(id).text) : NULL;
     frame->file_offset = location->file_offset;
     frame->map_start = location->map_start;
     frame->map_end = location->map_end;
@@ -222,30 +247,34 @@ static void add_mapping(struct symbolizer *symbolizer, const struct location *lo
     frame->function_start = frame->symbol ? location->file_offset - frame->offset : 0;
 }
 
-static const struct place *place_of(struct symbolizer *symbolizer, const struct location *location)
+static const struct place *place_of(struct symbolizer *symbolizer, const struct location *location,
+                                    bool with_lines)
 {
     struct binary *binary = binary_at(symbolizer, location);
     struct search search = search_for(symbolizer, location);
 
-    return binary ? binary_place(binary, &search, &symbolizer->names, offset_of(location)) : NULL;
+    return binary
+               ? binary_place(binary, &search, &symbolizer->names, offset_of(location), with_lines)
+               : NULL;
 }
 
 /* Returns whether the answer will always be the same. */
 static bool describe(struct symbolizer *symbolizer, const struct location *location,
-                     frame_list *frames)
+                     bool with_lines, frame_list *frames)
 {
     struct hp_frame own = symbolizer_name(symbolizer, location);
     struct saved_names *saved_names = symbolizer->sources->saved;
     const struct saved_place *saved = saved_names_find(saved_names, location);
-    const struct place *place =
-        saved && saved_names_have_lines(saved_names, saved) ? NULL : place_of(symbolizer, location);
+    const struct place *place = saved && saved_names_have_lines(saved_names, saved)
+                                    ? NULL
+                                    : place_of(symbolizer, location, with_lines);
 
     own.key = 0;
     own.generated = location->dso && location->dso->anonymous;
     if (location->dso && !own.generated)
         add_mapping(symbolizer, location, &own);
     if (saved && (!place || (place->count == 1 && !place->frames[0].file))) {
-        saved_names_source(saved_names, saved, own, frames);
+        saved_names_source(saved_names, saved, own, with_lines, frames);
         return !place || !place->is_provisional;
     }
     if (!place) {
@@ -271,30 +300,31 @@ static bool describe(struct symbolizer *symbolizer, const struct location *locat
     return !place->is_provisional;
 }
 
-static void keep_source(struct symbolizer *symbolizer, uint32_t key, const struct hp_frame *frames,
+static void keep_source(struct symbolizer *symbolizer, uint64_t key, struct hp_frame *frames,
                         size_t count)
 {
     frame_list *kept = xzalloc(sizeof(*kept));
 
+    for (size_t i = 0; i < count; i++)
+        frames[i].key = ++symbolizer->source_keys;
     *kept = (frame_list){xzalloc(count * sizeof(*frames)), count, count};
     memcpy(kept->items, frames, count * sizeof(*frames));
-    array_each (frame, kept)
-        frame->key = ++symbolizer->source_keys;
     table_put(&symbolizer->sources_by_key, key, kept);
 }
 
 /* A frame with a key is in many kept stacks. Its source is kept too, under keys of its own. */
 void symbolizer_source(struct symbolizer *symbolizer, const struct location *location,
-                       frame_list *frames)
+                       bool with_lines, frame_list *frames)
 {
-    uint32_t key = location->known ? location->known->key : 0;
+    bool has_key = location->known && location->known->key;
+    uint64_t key = has_key ? 2ULL * location->known->key + with_lines : 0;
     const frame_list *kept = table_get(&symbolizer->sources_by_key, key);
     size_t first = frames->count;
 
     if (kept) {
         array_each (frame, kept)
             array_push(frames, *frame);
-    } else if (describe(symbolizer, location, frames) && key) {
+    } else if (describe(symbolizer, location, with_lines, frames) && has_key) {
         keep_source(symbolizer, key, frames->items + first, frames->count - first);
     }
 }
@@ -325,4 +355,28 @@ const struct cfi_rule *symbolizer_rule(struct symbolizer *symbolizer,
         return NULL;
     return binary_rule(binary, &search, location->file_offset - location->is_return_address,
                        symbolizer_registers(symbolizer));
+}
+
+const struct cfi_rule *symbolizer_rule_in(struct symbolizer *symbolizer, const struct space *space,
+                                          uint64_t address, bool is_return_address)
+{
+    struct recent_rule wanted = {space ? space->version : 0, address - is_return_address, NULL};
+    size_t at = hash_mix(wanted.space_version, wanted.instruction) % RECENT_RULES;
+    const struct recent_rule *recent = symbolizer->recent_rules;
+
+    if (recent && recent[at].instruction == wanted.instruction &&
+        recent[at].space_version == wanted.space_version)
+        return recent[at].rule;
+
+    struct location location = location_in(space, address, false);
+
+    location.is_return_address = is_return_address;
+    wanted.rule = symbolizer_rule(symbolizer, &location);
+    /* A file that is missing may yet be found, so only rules are kept. */
+    if (wanted.rule) {
+        symbolizer->recent_rules =
+            symbolizer->recent_rules ?: xzalloc(RECENT_RULES * sizeof(wanted));
+        symbolizer->recent_rules[at] = wanted;
+    }
+    return wanted.rule;
 }

@@ -30,15 +30,19 @@ struct cfi_rule;
 struct symbolizer *symbolizer_new(const struct symbol_sources *sources);
 void symbolizer_free(struct symbolizer *symbolizer);
 struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct location *location);
-/* Appends a frame for each call that was inlined there, innermost first, and then its own. */
+/* Appends its own frame. `with_lines`, each call that was inlined there comes first, innermost out.
+ */
 void symbolizer_source(struct symbolizer *symbolizer, const struct location *location,
-                       frame_list *frames);
+                       bool with_lines, frame_list *frames);
 /* Ties generated code to what was there at that raw time. Other locations need none. */
 void symbolizer_date(struct symbolizer *symbolizer, struct location *location, uint64_t time);
 /* Whether the process's generated code is known to have different names at different times. */
 bool symbolizer_has_versions(const struct symbolizer *symbolizer, const struct process *process);
 /* Whether the recorded file can be found, or was when the recording saved its names. */
 bool symbolizer_has_file(struct symbolizer *symbolizer, const struct location *location);
+/* Whether a map that grows or a download that ends may yet name what has no name now. */
+bool symbolizer_may_learn_more(const struct symbolizer *symbolizer,
+                               const struct location *location);
 /* Whether the name will be the same later, and quicker to get. If so, it prepares for that. */
 bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location);
 
@@ -47,3 +51,6 @@ const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer)
 /* How to unwind from a user location, or NULL. It is valid until the symbolizer's next use. */
 const struct cfi_rule *symbolizer_rule(struct symbolizer *symbolizer,
                                        const struct location *location);
+/* The same for an address. It is quick for one that it has met, as unwinding meets most. */
+const struct cfi_rule *symbolizer_rule_in(struct symbolizer *symbolizer, const struct space *space,
+                                          uint64_t address, bool is_return_address);

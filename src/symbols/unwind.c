@@ -137,6 +137,14 @@ static bool step_without_rule(struct unwinder *unwinder, const struct location *
     return cfi_step_by_frame_pointer(thread);
 }
 
+static struct location location_of(const struct unwinder *unwinder, uint64_t pc, bool interrupted)
+{
+    struct location location = location_in(unwinder->space, pc, false);
+
+    location.is_return_address = !interrupted;
+    return location;
+}
+
 static enum chain_end append_frames(struct unwinder *unwinder)
 {
     struct thread_state *thread = &unwinder->thread;
@@ -144,26 +152,30 @@ static enum chain_end append_frames(struct unwinder *unwinder)
     bool guessed = false;
 
     for (int depth = 0; depth < MAX_FRAMES; depth++) {
-        struct location location =
-            location_in(unwinder->space, thread->registers[thread->arch->pc], false);
+        uint64_t pc = thread->registers[thread->arch->pc];
 
-        if (!location.address && depth) /* how some runtimes mark the first frame */
+        if (!pc && depth) /* how some runtimes mark the first frame */
             return CHAIN_WHOLE;
-        if (!location.address || location.address >= PERF_CONTEXT_MAX || (guessed && !location.dso))
+        if (!pc || pc >= PERF_CONTEXT_MAX || (guessed && !space_find(unwinder->space, pc)))
             return CHAIN_NO_CALLER;
-        location.is_return_address = !interrupted;
 
         const struct cfi_rule *rule =
-            unwinder->user->is_32_bit ? NULL : symbolizer_rule(unwinder->symbolizer, &location);
+            unwinder->user->is_32_bit
+                ? NULL
+                : symbolizer_rule_in(unwinder->symbolizer, unwinder->space, pc, !interrupted);
         bool is_signal = rule && cfi_rule_is_signal(rule);
 
         if (interrupted || is_signal)
             buffer_append_u64(unwinder->chain, PERF_CONTEXT_USER);
-        buffer_append_u64(unwinder->chain, location.address);
+        buffer_append_u64(unwinder->chain, pc);
         if (unwinder->user->is_32_bit)
             return CHAIN_NO_CALLER;
-        if (!(rule ? cfi_step(rule, thread) : step_without_rule(unwinder, &location)))
-            return location.dso ? finish(unwinder, &location, rule) : CHAIN_NO_CALLER;
+        if (!rule || !cfi_step(rule, thread)) {
+            struct location location = location_of(unwinder, pc, interrupted);
+
+            if (rule || !step_without_rule(unwinder, &location))
+                return location.dso ? finish(unwinder, &location, rule) : CHAIN_NO_CALLER;
+        }
         interrupted = is_signal;
         guessed = !rule;
     }

@@ -87,7 +87,7 @@ function check.options(options, kinds, call)
     if not kind then
       local known = check.names(kinds)
       check.fail("%s: unknown option %s; the options are: %s", call, check.describe(name), known)
-    elseif kind ~= "any" then
+    elseif kind ~= "any" and type(value) ~= kind then
       check.type(value, kind --[[@as type]], ("%s: option '%s'"):format(call, name))
     end
     copy[name] = value

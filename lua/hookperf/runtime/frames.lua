@@ -25,6 +25,10 @@ local new_table = require "table.new"
 ---@class hookperf.StackOptions
 ---@field source boolean? adds inlined calls, lines and mappings
 
+---@class hookperf.KeptStackOptions: hookperf.StackOptions
+---@field lines boolean? false leaves lines and inlined calls out of `source`, so no DWARF is read
+---@field shared boolean? whether stacks that fill one list may have frames in common
+
 local frames = {}
 
 local OPTIONS = { source = "boolean" }
@@ -86,6 +90,10 @@ end
 ---@type table<integer, hookperf.Frame>, table<integer, hookperf.Frame>
 local plain_by_key, source_by_key = {}, {}
 
+--- The frames that each list has shared, by their key. No other list can hand them out.
+---@type table<table, table<integer, hookperf.Frame>>
+local shared_by_list = setmetatable({}, { __mode = "k" })
+
 --- A metamethod could ask for another stack, over the one that is being copied.
 ---@param value any
 ---@return boolean
@@ -137,8 +145,37 @@ function frames.list(list, earlier, source)
     return nil
   end
   local result = earlier or new_table(list.count, 0)
+  if shared_by_list[result] then
+    shared_by_list[result] = nil -- its frames are about to be overwritten
+  end
   for i = 1, list.count do
     result[i] = copy_of(list.items[i - 1], result[i], source)
+  end
+  for i = #result, list.count + 1, -1 do
+    result[i] = nil
+  end
+  return result
+end
+
+--- As `frames.list`, but a frame that `result` has held before is that same table again.
+---@param list any a `const struct hp_frames *`, which may be NULL
+---@param result hookperf.Frame[]
+---@param source boolean?
+---@return hookperf.Frame[]?
+function frames.shared(list, result, source)
+  if list == nil then
+    return nil
+  end
+  local by_key, parity = shared_by_list[result] or {}, source and 1 or 0
+  shared_by_list[result] = by_key
+  for i = 1, list.count do
+    local item = list.items[i - 1]
+    local frame = by_key[2 * item.key + parity]
+    if not frame then
+      frame = (source and with_source or frames.one)(item)
+      by_key[2 * item.key + parity] = item.key > 0 and frame or nil
+    end
+    result[i] = frame
   end
   for i = #result, list.count + 1, -1 do
     result[i] = nil

@@ -132,12 +132,13 @@ end
 
 --- Whether `self` is a copy rather than a view.
 local function is_copy(self, method)
-  if getmetatable(self) == Copy then
-    return true
-  elseif not ffi.istype(View, self) then
+  -- In this order, because LuaJIT cannot compile `getmetatable` of a view.
+  if ffi.istype(View, self) then
+    return false
+  elseif getmetatable(self) ~= Copy then
     check.fail("%s is a method: call it as s:%s()", method, method)
   end
-  return false
+  return true
 end
 
 function methods.stack(self, opts, list)
