@@ -60,10 +60,11 @@ local base_lines, base_names = {}, {}
 
 -- Not at the top level, which also runs for --help.
 hp.on("record_start", function()
-  local lines, problem = nil, "say what to compare with: --set base=FILE, from the tool folded"
-  if base_path then
-    lines, problem = folding.read(base_path)
+  if not base_path then
+    output.say "say what to compare with: --set base=FILE, from the tool folded"
+    return false
   end
+  local lines, problem = folding.read(base_path)
   if not lines then
     output.say("%s", problem)
     return false
@@ -103,7 +104,8 @@ local function rename(one)
     end
     return frames
   end
-  return setmetatable({ entries = entries, frames_of = frames_of }, { __index = one })
+  local copy = setmetatable({ entries = entries, frames_of = frames_of }, { __index = one })
+  return copy --[[@as flame.Profile]]
 end
 
 --- A line of the base starts with its thread, unless that is a function of this run, as in the

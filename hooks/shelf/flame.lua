@@ -20,6 +20,10 @@ end
 --- Numbers from 0 what a stack is made of. A label is [kind, name, binary], and a thread's goes on
 --- with its ids. A line of source is [label, line, file], where the file is a label too.
 ---@class flame.Labels
+---@field list table[]
+---@field function_of fun(frame: hookperf.Frame): shelf.Function
+---@field by_kind table<string, table<any, integer>>
+---@field lines table<integer, table<string, table<integer, integer>>> by label, file and line
 local Labels = {}
 Labels.__index = Labels
 
@@ -85,6 +89,12 @@ end
 
 --- Distinct stacks with their sums, up to a number and a size.
 ---@class flame.Stacks
+---@field most number
+---@field size integer bytes
+---@field sorted string[] packed paths of labels; in order once the room has run out
+---@field whole integer? how many of them had room, if any other had none
+---@field places table<string, integer> in `sums`
+---@field sums number[] a weight and a count for each
 local Stacks = {}
 Stacks.__index = Stacks
 

@@ -15,7 +15,7 @@ local unversioned = memo.recent(function(symbol)
 end)
 
 --- Without a symbol it is the file in brackets, with the function's offset if that is known.
----@param frame hookperf.Frame|hookperf.Sample|table
+---@param frame { symbol: string?, dso: string?, function_start: any }|hookperf.Sample
 ---@return string
 function functions.name_of(frame)
   if frame.symbol then

@@ -38,7 +38,7 @@ function output.file(path)
   if not opened then
     return nil, with_remedy(reason --[[@as string]])
   end
-  return setmetatable({ path = path, output = opened }, File)
+  return setmetatable({ path = path, output = opened }, File), nil
 end
 
 --- A failure ends the recording; `commit` reports it.

@@ -17,6 +17,17 @@ local MEMBER_SIZE = 4 * 2 ^ 20
 local LARGEST_VALUE = 2 ^ 63 - 1024
 
 ---@class pprof.Writer
+---@field file shelf.File
+---@field fields string[] encoded, and not yet written
+---@field size integer their bytes
+---@field strings table<string, integer>
+---@field function_of fun(frame: hookperf.Frame): shelf.Function
+---@field functions { found: shelf.Function, source: string }[]
+---@field function_ids table<shelf.Function, table<string, integer>> and then by source file
+---@field mappings table[]
+---@field mappings_of table by path, build id and offset
+---@field by_number table<integer, string> the locations of frames that have a number
+---@field last_location integer
 local Writer = {}
 Writer.__index = Writer
 

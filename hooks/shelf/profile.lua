@@ -178,10 +178,10 @@ function profile.collect(opts)
   end
 
   local whole, also, has_stacks = tally.new(opts.identify), opts.also, false
-  local add = not also and whole.add or function(...)
+  local add = also and function(...)
     whole.add(...)
     also(...)
-  end
+  end or whole.add
   local kept_stack = opts.is_endless and stacks.copied or stacks.numbered
   local function stack_of(s)
     local stack = kept_stack(s)
