@@ -9,10 +9,10 @@
 -- samples at 99 Hz, and each profile has the time of its start in its name.
 local handoff = require "shelf.handoff"
 local hp = require "hookperf"
+local new_writer = require "shelf.pprof_format"
 local output = require "shelf.output"
 local profile = require "shelf.profile"
 local series_of = require "shelf.series"
-local write_pprof = require "shelf.pprof_format"
 
 local path = hp.option("output", "profile.pb.gz", "the file to write; - is stdout")
 local interval = hp.option("interval", 0, "write a new profile every so many seconds; 0 for one")
@@ -27,8 +27,11 @@ assert(path ~= "-" or interval == 0 and not command,
 
 local hand_over = command and assert(handoff(command)) or function(_) end
 local file = assert(output.file(path))
-local profiles, settle, clear = profile.collect { is_endless = interval > 0 }
-local since = 0
+local writer, since = new_writer(), 0
+local profiles, settle, clear = profile.collect {
+  is_endless = interval > 0,
+  absorb = function(one, entries) writer:absorb(one, entries) end,
+}
 
 hp.on("record_start", function(rec)
   since = rec.start or 0
@@ -39,7 +42,7 @@ end)
 
 local function write_whole()
   if #profiles > 0 then
-    write_pprof(file, profiles, hp.unix_time(since), hp.now() - since)
+    writer:write(file, profiles, hp.unix_time(since), hp.now() - since)
     if file:deliver "open it with go tool pprof" then
       hand_over(path)
     end
@@ -62,7 +65,7 @@ local function write_next(is_final)
     output.say("%s", problem)
     return hp.stop(125)
   end
-  write_pprof(next_file, profiles, began, now - since)
+  writer:write(next_file, profiles, began, now - since)
   if next_file:commit() then
     series:prune(keep > 0 and keep or math.huge, name)
     hand_over(name)
@@ -71,7 +74,7 @@ local function write_next(is_final)
     end
   end
   clear()
-  since, has_written = now, true
+  writer, since, has_written = new_writer(), now, true
 end
 
 if interval > 0 then

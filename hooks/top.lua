@@ -119,7 +119,7 @@ local function sort(rows, order)
 end
 
 ---@param one shelf.Profile
----@param sums { weight: number, samples: number, waiting: number }
+---@param sums shelf.Sums
 ---@return string
 local function heading_of(one, sums)
   local text = ("%s: %d samples"):format(report.escape(one.name), sums.samples)
@@ -139,17 +139,31 @@ local function describe_caller(frame, found)
   return by == "line" and ("%s (%s)"):format(found.name, line_of(frame)) or found.name
 end
 
+-- For each profile, the rows of the entries that a long run has let go.
+local absorbed = {}
+
 ---@param one shelf.Profile
----@return string
-local function format_rows(one)
-  local has_totals = false
-  local rows, sums = ranking.of(one.entries, function(entry)
+---@param entries shelf.Entry[]
+---@return { rows: shelf.Row[], sums: shelf.Sums, has_totals: boolean, key_of: function }
+local function rank(one, entries)
+  local earlier = absorbed[one]
+  local has_totals = earlier and earlier.has_totals or false
+  local key_of = earlier and earlier.key_of or kind.new()
+  local rows, sums = ranking.of(entries, function(entry)
     local frames = is_of_task and {} or profile.frames_of(entry)
     for i = 1, has_totals and 0 or #frames - 1 do
       has_totals = has_totals or not frames[i].inlined
     end
     return frames
-  end, kind.new())
+  end, key_of, earlier)
+  return { rows = rows, sums = sums, has_totals = has_totals, key_of = key_of }
+end
+
+---@param one shelf.Profile
+---@return string
+local function format_rows(one)
+  local ranked = rank(one, one.entries)
+  local rows, sums, has_totals = ranked.rows, ranked.sums, ranked.has_totals
   -- Waits all end in the same few system calls, so it is their callers that tell them apart.
   sort(rows, has_totals and (children or one.is_wall) and "total" or "self")
   -- So do the calls of a probed function, such as malloc.
@@ -198,6 +212,7 @@ local recent, has_panel = tally.new(identify), false
 local profiles, settle = profile.collect {
   identify = identify,
   is_flat = not callee,
+  absorb = not callee and function(one, entries) absorbed[one] = rank(one, entries) end or nil,
   also = function(...)
     if has_panel then
       recent.add(...)

@@ -12,22 +12,21 @@ local integer, bytes = protobuf.integer, protobuf.bytes
 local SAMPLE_TYPE, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING = 1, 2, 3, 4, 5, 6
 local TIME, DURATION, PERIOD_TYPE, PERIOD, DEFAULT_SAMPLE_TYPE = 9, 10, 11, 12, 14
 
--- A larger profile is several gzip members, so that it is never in memory as a whole.
-local MEMBER_SIZE = 4 * 2 ^ 20
 local LARGEST_VALUE = 2 ^ 63 - 1024
 
 ---@class pprof.Writer
----@field file shelf.File
----@field fields string[] encoded, and not yet written
----@field size integer their bytes
+---@field members string[] the start of `tables`, compressed
+---@field tables gzip.Stream the strings and the locations, which every version of the profile has
 ---@field strings table<string, integer>
 ---@field function_of fun(frame: hookperf.Frame): shelf.Function
 ---@field functions { found: shelf.Function, source: string }[]
 ---@field function_ids table<shelf.Function, table<string, integer>> and then by source file
 ---@field mappings table[]
 ---@field mappings_of table by path, build id and offset
+---@field lines integer[] of each location
+---@field others (integer|false)[] for each location, an earlier one of its function and address
 ---@field by_number table<integer, string> the locations of frames that have a number
----@field last_location integer
+---@field absorbed table<shelf.Profile, { packed: string, length: integer }[]>
 local Writer = {}
 Writer.__index = Writer
 
@@ -35,17 +34,18 @@ local function new_table()
   return {}
 end
 
----@param file shelf.File
 ---@return pprof.Writer
-local function new_writer(file)
-  local self = setmetatable({ file = file, fields = { bytes(STRING, "") }, size = 0 }, Writer)
+local function new_writer()
+  local self = setmetatable({ members = {}, functions = {}, mappings = {} }, Writer)
   local last_string = 0
+  self.tables = gzip.stream(function(member) table.insert(self.members, member) end)
+  self.tables:add(bytes(STRING, ""))
   self.strings = memo.table(function(text)
-    self:add(bytes(STRING, report.escape(text)))
+    self.tables:add(bytes(STRING, report.escape(text)))
     last_string = last_string + 1
     return last_string
   end)
-  self.function_of, self.functions, self.mappings, self.last_location = functions.new(), {}, {}, 0
+  self.function_of, self.lines, self.others, self.by_number = functions.new(), {}, {}, {}
   self.function_ids = memo.table(function(found)
     return memo.table(function(source)
       self.functions[#self.functions + 1] = { found = found, source = source }
@@ -53,21 +53,8 @@ local function new_writer(file)
     end)
   end)
   self.mappings_of = memo.table(function() return memo.table(new_table) end)
-  self.by_number = {}
+  self.absorbed = memo.table(new_table)
   return self
-end
-
-function Writer:flush()
-  self.file:write(gzip(table.concat(self.fields)))
-  self.fields, self.size = {}, 0
-end
-
----@param field string
-function Writer:add(field)
-  if self.size >= MEMBER_SIZE then
-    self:flush()
-  end
-  self.fields[#self.fields + 1], self.size = field, self.size + #field
 end
 
 --- A part of a file is one mapping, at the place where the first process had it.
@@ -107,28 +94,28 @@ function Writer:location_of(frames, first, last)
   local mapping, address = self:mapping_of(frames[last])
   -- An address is in another function, or on another line, when a call returns to it.
   local ids = mapping.locations[self.function_of(frames[first])]
-  local key = type(address) == "number" and address or tostring(address)
+  local key, line = tonumber(address % 2 ^ 48) or 0, frames[first].line or 0
   local known = ids[key]
-  while known and known.line ~= frames[first].line do
-    known = known.other
+  while known and self.lines[known] ~= line do
+    known = self.others[known]
   end
   if known then
-    return known.id
+    return protobuf.varint(known)
   end
 
-  self.last_location, mapping.count = self.last_location + 1, mapping.count + 1
+  local location = #self.lines + 1
+  self.lines[location], self.others[location] = line, ids[key] or false
+  ids[key], mapping.count = location, mapping.count + 1
   -- id, mapping_id, address, and each line { function_id, line }
-  local members = { integer(1, self.last_location), integer(2, mapping.id), integer(3, address) }
+  local members = { integer(1, location), integer(2, mapping.id), integer(3, address) }
   for i = first, last do
     local frame = frames[i]
     local id = self.function_ids[self.function_of(frame)][frame.file or ""]
     members[#members + 1] = bytes(4, integer(1, id), frame.line and integer(2, frame.line) or "")
     mapping.has_lines = mapping.has_lines or frame.line ~= nil
   end
-  self:add(bytes(LOCATION, table.concat(members)))
-  local id = protobuf.varint(self.last_location)
-  ids[key] = { id = id, line = frames[first].line, other = ids[key] }
-  return id
+  self.tables:add(bytes(LOCATION, table.concat(members)))
+  return protobuf.varint(location)
 end
 
 --- A frame with a number is shared by all the stacks that have it, and so is looked up once.
@@ -156,36 +143,70 @@ function Writer:label(key, text)
   return bytes(3, integer(1, self.strings[key]), integer(2, self.strings[text]))
 end
 
+---@param one shelf.Profile
+---@param entry shelf.Entry
+---@return string fields of a Sample, all but its values: location_id and label
+function Writer:stack_of(one, entry)
+  return bytes(1, self:locations_of(profile.frames_of(entry))) .. self:label("comm", entry.comm)
+    .. (one.is_wall and self:label("state", entry.wait or "running") or "")
+end
+
+--- Keeps entries in a few bytes each. Their values are encoded later, once the events are known.
+---@param one shelf.Profile
+---@param entries shelf.Entry[]
+function Writer:absorb(one, entries)
+  local rows = {}
+  for i, entry in ipairs(entries) do
+    local stack = self:stack_of(one, entry)
+    rows[i] = ("%.0f %.17g %d:"):format(entry.samples, entry.weight, #stack) .. stack
+  end
+  local text = table.concat(rows)
+  table.insert(self.absorbed[one], { packed = gzip.pack(text), length = #text })
+  self.tables:join()
+  self.by_number = {}
+end
+
 --- A sample's values are its count, and then a weight for each event.
+---@param out gzip.Stream
 ---@param profiles shelf.Profile[]
 ---@param index integer of the event
 ---@return number mean_period
-function Writer:add_samples(profiles, index)
-  local weight, samples, one = 0, 0, profiles[index]
-  for _, entry in ipairs(one.entries) do
-    local locations, values = self:locations_of(profile.frames_of(entry)), { entry.samples }
+function Writer:add_samples(out, profiles, index)
+  local all_weight, all_samples, one, values = 0, 0, profiles[index], {}
+  local function add(stack, samples, weight)
+    values[1], all_weight, all_samples = samples, all_weight + weight, all_samples + samples
     for i = 1, #profiles do
-      values[i + 1] = i == index and math.floor(math.min(entry.weight, LARGEST_VALUE)) or 0
+      values[i + 1] = i == index and math.floor(math.min(weight, LARGEST_VALUE)) or 0
     end
-    local labels = self:label("comm", entry.comm)
-      .. (one.is_wall and self:label("state", entry.wait or "running") or "")
-    -- location_id, value, label
-    self:add(bytes(SAMPLE, bytes(1, locations), protobuf.packed(2, values), labels))
-    weight, samples = weight + entry.weight, samples + entry.samples
+    out:add(bytes(SAMPLE, stack, protobuf.packed(2, values)))
   end
-  return math.floor(math.min(weight / math.max(samples, 1), LARGEST_VALUE))
+
+  for _, entry in ipairs(one.entries) do
+    add(self:stack_of(one, entry), entry.samples, entry.weight)
+  end
+  for _, part in ipairs(self.absorbed[one]) do
+    local text, at = gzip.unpack(part.packed, part.length), 1
+    while at <= #text do
+      local samples, weight, length, start = text:match("^(%d+) (%S+) (%d+):()", at)
+      at = start + length
+      add(text:sub(start, at - 1), tonumber(samples), tonumber(weight))
+    end
+  end
+  return math.floor(math.min(all_weight / math.max(all_samples, 1), LARGEST_VALUE))
 end
 
-function Writer:add_functions()
+---@param out gzip.Stream
+function Writer:add_functions(out)
   for id, one in ipairs(self.functions) do
     -- id, name, filename. With a system_name too, pprof would demangle the name again.
     local source = one.source ~= "" and integer(4, self.strings[one.source]) or ""
-    self:add(bytes(FUNCTION, integer(1, id), integer(2, self.strings[one.found.name]), source))
+    out:add(bytes(FUNCTION, integer(1, id), integer(2, self.strings[one.found.name]), source))
   end
 end
 
 --- pprof takes the first mapping for the program.
-function Writer:add_mappings()
+---@param out gzip.Stream
+function Writer:add_mappings(out)
   for _, mapping in ipairs(self.mappings) do
     local dso = mapping.dso
     local is_program = not (dso:find "^%[" or dso:find "%.so" or dso:find "%.map$")
@@ -195,7 +216,7 @@ function Writer:add_mappings()
     return a.rank < b.rank or a.rank == b.rank and a.id < b.id
   end)
   for _, mapping in ipairs(self.mappings) do
-    self:add(bytes(MAPPING,
+    out:add(bytes(MAPPING,
       -- id, memory_start, memory_limit, file_offset, filename, build_id
       integer(1, mapping.id), integer(2, mapping.start), integer(3, mapping.limit),
       integer(4, mapping.offset), integer(5, self.strings[mapping.dso]),
@@ -208,32 +229,40 @@ end
 ---@param field integer
 ---@param name string
 ---@param unit string
-function Writer:add_value_type(field, name, unit)
-  self:add(bytes(field, integer(1, self.strings[name]), integer(2, self.strings[unit])))
+---@return string
+function Writer:value_type(field, name, unit)
+  return bytes(field, integer(1, self.strings[name]), integer(2, self.strings[unit]))
 end
 
+--- Writes the profiles' entries and all that it has absorbed. It can do so again later.
 ---@param file shelf.File which the caller commits
 ---@param profiles shelf.Profile[]
 ---@param began number? seconds since 1970
 ---@param duration number nanoseconds
-return function(file, profiles, began, duration)
-  local writer = new_writer(file)
-  writer:add_value_type(SAMPLE_TYPE, "samples", "count")
+function Writer:write(file, profiles, began, duration)
+  local out = gzip.stream(function(member) file:write(member) end)
+  out:add(self:value_type(SAMPLE_TYPE, "samples", "count"))
   for i, one in ipairs(profiles) do
     -- Servers know a CPU profile by the name that Go gives it.
     local name = one.is_time and not one.is_wall and #profiles == 1 and "cpu"
       or one.field and ("%s:%s"):format(one.name, one.field) or one.name
     local unit = one.is_time and "nanoseconds" or one.is_bytes and "bytes" or "count"
-    local period = writer:add_samples(profiles, i)
-    writer:add_value_type(SAMPLE_TYPE, name, unit)
+    local period = self:add_samples(out, profiles, i)
+    out:add(self:value_type(SAMPLE_TYPE, name, unit))
     if i == 1 then
-      writer:add_value_type(PERIOD_TYPE, name, unit)
-      writer:add(integer(PERIOD, period) .. integer(DEFAULT_SAMPLE_TYPE, writer.strings[name]))
+      out:add(self:value_type(PERIOD_TYPE, name, unit))
+      out:add(integer(PERIOD, period) .. integer(DEFAULT_SAMPLE_TYPE, self.strings[name]))
     end
   end
-  writer:add_functions()
-  writer:add_mappings()
-  writer:add(integer(TIME, math.floor((began or 0) * 1e9)))
-  writer:add(integer(DURATION, math.max(math.floor(duration), 0)))
-  writer:flush()
+  self:add_functions(out)
+  self:add_mappings(out)
+  out:add(integer(TIME, math.floor((began or 0) * 1e9)))
+  out:add(integer(DURATION, math.max(math.floor(duration), 0)))
+  for _, member in ipairs(self.members) do
+    file:write(member)
+  end
+  out:add(self.tables:join())
+  out:flush()
 end
+
+return new_writer

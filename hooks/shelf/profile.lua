@@ -160,6 +160,7 @@ end
 ---@field is_endless boolean? samples at 99 Hz, and keeps nothing of what has been cleared
 ---@field is_flat boolean? whether the tool has an answer without stacks too
 ---@field has_no_lines boolean? whether the tool never shows lines
+---@field absorb shelf.Absorb? keeps some entries in a smaller form, so that a long run stays flat
 ---@field also shelf.Add? is given all that the profiles are
 
 --- Declares the shared options, asks for stacks on whatever the user samples, and adds them up.
@@ -177,12 +178,17 @@ function profile.collect(opts)
     error("wall and weigh_by each say what a stack weighs; choose one", 0)
   end
 
-  local whole, also, has_stacks = tally.new(opts.identify), opts.also, false
+  -- An event with fields has few stacks, and may be too frequent to copy them.
+  local absorb = not field and opts.absorb or nil
+  local whole, also, has_stacks = tally.new(opts.identify, absorb), opts.also, false
   local add = also and function(...)
     whole.add(...)
     also(...)
   end or whole.add
   local kept_stack = opts.is_endless and stacks.copied or stacks.numbered
+  hp.on("record_start", function(rec)
+    kept_stack = absorb and rec.live and not opts.is_endless and stacks.bounded or kept_stack
+  end)
   local function stack_of(s)
     local stack = kept_stack(s)
     has_stacks = has_stacks or stack ~= nil

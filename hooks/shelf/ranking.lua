@@ -8,6 +8,8 @@ local memo = require "shelf.memo"
 ---@field waiting number the part of the total that was not on a CPU
 ---@field samples number that end in it
 
+---@alias shelf.Sums { weight: number, samples: number, waiting: number }
+
 local ranking = {}
 
 --- Every wait ends in the kernel's scheduler, so it is charged to the user code that asked for it,
@@ -29,14 +31,24 @@ local NO_FRAMES = { {} }
 ---@param entries shelf.Entry[]
 ---@param frames_of fun(entry: shelf.Entry): hookperf.Frame[]
 ---@param key_of fun(frame: hookperf.Frame, entry: shelf.Entry): any
+---@param earlier { rows: shelf.Row[], sums: shelf.Sums }? a result to add to, which stays as it is
 ---@return shelf.Row[] rows in no order
----@return { weight: number, samples: number, waiting: number } sums
-function ranking.of(entries, frames_of, key_of)
+---@return shelf.Sums sums
+function ranking.of(entries, frames_of, key_of, earlier)
   local rows, sums = {}, { weight = 0, samples = 0, waiting = 0 }
   local by_key = memo.table(function(key)
     rows[#rows + 1] = { key = key, self = 0, total = 0, waiting = 0, samples = 0, last_entry = 0 }
     return rows[#rows]
   end)
+  if earlier then
+    for _, old in ipairs(earlier.rows) do
+      local row = by_key[old.key]
+      row.self, row.total, row.waiting, row.samples = old.self, old.total, old.waiting, old.samples
+    end
+    for name, sum in pairs(earlier.sums) do
+      sums[name] = sum
+    end
+  end
   for number, entry in ipairs(entries) do
     local frames, weight, samples = frames_of(entry), entry.weight, entry.samples
     frames = #frames > 0 and frames or NO_FRAMES

@@ -80,10 +80,34 @@ local reused = {}
 
 --- For a run without end: nothing is left of the stack once it is let go.
 ---@param s hookperf.Sample
----@return shelf.Stack?
+---@return hookperf.Frame[]?
 function stacks.copied(s)
   local frames = s:stack(stacks.WITH_SOURCE, reused)
   return frames and intern(frames)
+end
+
+local MOST_NUMBERED = 4000
+-- A stack that is named at the end has what debuginfod has sent by then.
+local DOWNLOAD_TIME = (os.getenv "DEBUGINFOD_URLS" or "") ~= "" and 300e9 or 0
+local has_room = true
+
+--- For a run that may be long, where new stacks never stop coming: numbered at first, then copied.
+--- Generated code without a name stays numbered, since some runtimes write their map at exit.
+---@param s hookperf.Sample
+---@return shelf.Stack?
+function stacks.bounded(s)
+  if has_room then
+    local id = s:path_id()
+    has_room = (id or 0) < MOST_NUMBERED or hp.now() < DOWNLOAD_TIME
+    return id
+  end
+  local frames = stacks.copied(s)
+  for _, frame in ipairs(frames or {}) do
+    if frame.generated and not frame.symbol then
+      return s:path_id()
+    end
+  end
+  return frames
 end
 
 return stacks

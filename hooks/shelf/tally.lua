@@ -59,11 +59,32 @@ end
 ---@field add shelf.Add
 ---@field clear fun() empties the profiles, and keeps them in the list
 
+local MOST_COPIED = 1000
+
+--- Takes out the entries that hold their own frames.
+---@param one shelf.Profile
+---@return shelf.Entry[]
+local function take_copied(one)
+  local taken, left = {}, {}
+  for _, entry in ipairs(one.entries) do
+    if type(entry) == "table" then
+      taken[#taken + 1], getmetatable(entry).by_stack[entry.stack] = entry, nil
+    else
+      left[#left + 1] = entry
+    end
+  end
+  one.entries = left
+  return taken
+end
+
+---@alias shelf.Absorb fun(one: shelf.Profile, entries: shelf.Entry[])
+
 --- Threads of one name are added together, unless `identify` gives them different numbers.
 ---@param identify (fun(who: shelf.Who): integer?)?
+---@param absorb shelf.Absorb? takes over the entries that hold their own frames, once they are many
 ---@return shelf.Tally
-function tally.new(identify)
-  local profiles = {}
+function tally.new(identify, absorb)
+  local profiles, copied = {}, 0
   local function new_index()
     return memo.table(function() return memo.table(new_table) end)
   end
@@ -87,11 +108,19 @@ function tally.new(identify)
       entry = type(stack) == "number" and NumberedEntry(0, 0, stack, group.number)
         or setmetatable({ stack = stack, weight = 0, samples = 0 }, group)
       group.by_stack[stack], one.entries[#one.entries + 1] = entry, entry
+      copied = copied + (type(entry) == "table" and 1 or 0)
     end
     entry.weight, entry.samples = entry.weight + weight, entry.samples + samples
+    if absorb and copied >= MOST_COPIED then
+      copied = 0
+      for _, each in ipairs(profiles) do
+        absorb(each, take_copied(each))
+      end
+    end
   end
 
   local function clear()
+    copied = 0
     for _, one in ipairs(profiles) do
       one.entries, one.index = {}, new_index()
     end

@@ -152,6 +152,29 @@ describe("a profile tool", function()
     assert.equal(1, of_steps)
   end)
 
+  it("loses nothing of the stacks that it lets go in a long run", function()
+    local pprof, top = support.start("pprof", { output = box:path "p" }), support.start("top", {})
+    for _, run in ipairs { pprof, top } do
+      for i = 1, 5600 do
+        local leaf = { symbol = i % 4 == 0 and "fourth" or "other", addr = i, file_offset = i }
+        run:sample { period = 2, stack = { leaf, "main" } }
+      end
+      run:fire "status"
+      run:sample { event = "late", period = 7, stack = { "main" } }
+    end
+    support.finish(pprof)
+    local profile, sums = parse(shell.output { "gzip", "-dc", box:path "p" }), { 0, 0, 0 }
+    for _, sample in ipairs(profile[2]) do
+      for i, value in ipairs { parse(sample)[2][1]:byte(1, -1) } do
+        sums[i] = sums[i] + value
+      end
+    end
+    assert.same({ 5601, 11200, 7 }, sums)
+    assert.equal(5601, #profile[4])
+    local final = support.finish(top):match ".*(cpu%-clock: .*)"
+    assert.same({ "25.00%", "1400", "25.00%", "?", "fourth" }, support.row(final, "fourth"))
+  end)
+
   it("has a systemd unit whose command line hookperf takes", function()
     local unit = sandbox.root .. "/examples/hookperf-pprof.service"
     local line = shell.read(unit):gsub("\\\n", ""):match "\nExecStart=%S+ hookperf ([^\n]*)"
