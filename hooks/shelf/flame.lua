@@ -22,6 +22,7 @@ end
 ---@class flame.Labels
 ---@field list table[]
 ---@field function_of fun(frame: hookperf.Frame): shelf.Function
+---@field by_frame table<hookperf.Frame, integer>
 ---@field by_kind table<string, table<any, integer>>
 ---@field lines table<integer, table<string, table<integer, integer>>> by label, file and line
 local Labels = {}
@@ -30,6 +31,7 @@ Labels.__index = Labels
 ---@return flame.Labels
 local function new_labels()
   local self = setmetatable({ list = {}, function_of = functions.new() }, Labels)
+  self.by_frame = memo.weak(function(frame) return self:of_frame(frame) end)
   self.by_kind = memo.table(new_table)
   self.lines = memo.table(function() return memo.table(new_table) end)
   return self
@@ -179,7 +181,7 @@ local function gather(one, labels, most)
     local frames = frames_of(entry)
     numbers[1] = labels:of_thread(entry)
     for i = 1, #frames do
-      numbers[i + 1] = labels:of_frame(frames[#frames + 1 - i])
+      numbers[i + 1] = labels.by_frame[frames[#frames + 1 - i]]
     end
     local wait = entry.wait and labels:named("waiting", "[" .. entry.wait .. "]")
     numbers[#frames + 2] = wait

@@ -25,7 +25,7 @@ local LARGEST_VALUE = 2 ^ 63 - 1024
 ---@field mappings_of table by path, build id and offset
 ---@field lines integer[] of each location
 ---@field others (integer|false)[] for each location, an earlier one of its function and address
----@field by_number table<integer, string> the locations of frames that have a number
+---@field by_frame table<hookperf.Frame, string> locations, for as long as the frame lasts
 ---@field absorbed table<shelf.Profile, { packed: string, length: integer }[]>
 local Writer = {}
 Writer.__index = Writer
@@ -45,7 +45,8 @@ local function new_writer()
     last_string = last_string + 1
     return last_string
   end)
-  self.function_of, self.lines, self.others, self.by_number = functions.new(), {}, {}, {}
+  self.function_of, self.lines, self.others = functions.new(), {}, {}
+  self.by_frame = setmetatable({}, { __mode = "k" })
   self.function_ids = memo.table(function(found)
     return memo.table(function(source)
       self.functions[#self.functions + 1] = { found = found, source = source }
@@ -118,19 +119,15 @@ function Writer:location_of(frames, first, last)
   return protobuf.varint(location)
 end
 
---- A frame with a number is shared by all the stacks that have it, and so is looked up once.
----@param frames hookperf.Frame[]|table[]
+--- Stacks share their frames, so each is looked up once.
+---@param frames hookperf.Frame[]
 ---@return string ids encoded
 function Writer:locations_of(frames)
   local ids, first = {}, 1
   for i = 1, #frames do
     if not frames[i].inlined or i == #frames then
-      local number = frames[first].number
-      local id = self.by_number[number] or self:location_of(frames, first, i)
-      if number then
-        self.by_number[number] = id
-      end
-      ids[#ids + 1], first = id, i + 1
+      local id = self.by_frame[frames[first]] or self:location_of(frames, first, i)
+      self.by_frame[frames[first]], ids[#ids + 1], first = id, id, i + 1
     end
   end
   return table.concat(ids)
@@ -163,7 +160,6 @@ function Writer:absorb(one, entries)
   local text = table.concat(rows)
   table.insert(self.absorbed[one], { packed = gzip.pack(text), length = #text })
   self.tables:join()
-  self.by_number = {}
 end
 
 --- A sample's values are its count, and then a weight for each event.
