@@ -6,7 +6,7 @@
 -- What was not recorded is left out; -g adds `stack`, leaf first. Addresses are hexadecimal
 -- strings, because most readers round a number beyond 2^53.
 local hp = require "hookperf"
-local json = require "shelf.json"
+local report = require "hookperf.report"
 local memo = require "shelf.memo"
 local output = require "shelf.output"
 local profile = require "shelf.profile"
@@ -26,7 +26,7 @@ end
 ---@param value any
 ---@return string
 local function member(name, value)
-  return type(value) == "nil" and "" or name .. json.encode(value)
+  return type(value) == "nil" and "" or name .. report.json(value)
 end
 
 local stack_of = memo.recent(function(id)

@@ -7,7 +7,7 @@
 -- Each thread is a track of slices: running, runnable (preempted, or new) and sleeping, which
 -- lasts until it runs again. Samples are marks on the track.
 local hp = require "hookperf"
-local json = require "shelf.json"
+local report = require "hookperf.report"
 local output = require "shelf.output"
 local profile = require "shelf.profile"
 
@@ -47,9 +47,9 @@ local function thread_of(who, comm)
   if comm and comm ~= thread.comm then
     local naming = '"ph":"M","name":"%s_name","args":{"name":%s}'
     thread.comm = comm
-    emit(thread, naming:format("thread", json.string(comm)))
+    emit(thread, naming:format("thread", report.json(comm)))
     if thread.is_main then
-      emit(thread, naming:format("process", json.string(comm)))
+      emit(thread, naming:format("process", report.json(comm)))
     end
   end
   return thread
@@ -112,7 +112,7 @@ hp.on("exec", function(task)
     enter(thread, "running", task.time)
   end
   local mark = '"ph":"i","s":"t","cat":"task","name":%s,"ts":%.3f'
-  emit(thread, mark:format(json.string("exec " .. (task.comm or "")), task.time / 1e3))
+  emit(thread, mark:format(report.json("exec " .. (task.comm or "")), task.time / 1e3))
 end)
 
 hp.on("exit", function(task)
@@ -126,9 +126,9 @@ hp.on("sample", function(s)
   end
   if time and has_marks then
     local fields = profile.fields_of(s)
-    local name = json.string(fields and s.event or profile.name_of(s))
+    local name = report.json(fields and s.event or profile.name_of(s))
     local mark = '"ph":"i","s":"t","cat":%s,"name":%s,"ts":%.3f,"args":%s'
-    emit(thread, mark:format(json.string(s.event), name, time / 1e3, json.encode(fields or {})))
+    emit(thread, mark:format(report.json(s.event), name, time / 1e3, report.json(fields or {})))
   end
 end)
 

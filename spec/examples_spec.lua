@@ -25,6 +25,12 @@ describe("the example", function()
     )
   end)
 
+  it("slow_reads.lua has a spec that an ordinary user can run", function()
+    shell.output { "cp", "-r", examples, box.dir }
+    local result = box:run(box:unprivileged(), "test", "examples/slow_reads_spec.lua")
+    assert.matches("1 success / 0 failures / 0 errors", expect.status(0, result).stdout)
+  end)
+
   it("demo.sh reports from samples and from a BPF map", function()
     needs.bpf()
     shell.output { "cp", sandbox.binary, box.dir }

@@ -1,6 +1,10 @@
-# make fuzz runs libFuzzer over the reader. What it finds is saved in build/fuzz.
+# make fuzz-reader runs libFuzzer over the reader. What it finds is saved in build/fuzz.
+# make fuzz-hooks compares generated kernel hooks in the kernel and in LuaJIT, and needs root.
+# make fuzz does both.
 
 FUZZ_SECONDS ?= 1200
+FUZZ_HOOKS ?= 100000
+FUZZ_SEED ?= 1
 
 fuzz_dir := build/fuzz
 fuzz_sources := spec/fuzz/replay.c src/symbols/saved_names.c \
@@ -8,9 +12,17 @@ fuzz_sources := spec/fuzz/replay.c src/symbols/saved_names.c \
 fuzz_objects := $(fuzz_sources:%.c=$(fuzz_dir)/%.o)
 fuzz_flags := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
-.PHONY: fuzz
+.PHONY: fuzz fuzz-reader fuzz-hooks
 
-fuzz:
+fuzz: fuzz-hooks fuzz-reader
+
+fuzz-hooks:
+	@tools/packages install build fuzz
+	@$(MAKE) $(submake_flags) all
+	@$(spec_environment) LUA_PATH='./?.lua;lua/?.lua;lua/?/init.lua;;' \
+		luajit spec/kernel/differential/fuzz.lua $(FUZZ_HOOKS) $(FUZZ_SEED)
+
+fuzz-reader:
 	@tools/packages install build fuzz
 	@$(MAKE) $(submake_flags) all $(fuzz_dir)/replay
 	@mkdir -p $(fuzz_dir)/seeds $(fuzz_dir)/corpus

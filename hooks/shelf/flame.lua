@@ -1,6 +1,5 @@
 --- Packs profiles into the flame graph's page. shelf/page/stacks.js reads what this writes.
 local functions = require "shelf.functions"
-local json = require "shelf.json"
 local memo = require "shelf.memo"
 local page = require "shelf.flame_page"
 local path = require "shelf.path"
@@ -85,7 +84,7 @@ function Labels:write(file)
       label[2] = report.escape(is_function and what.name or what)
       label[3] = report.escape(is_function and what.dso or "")
     end
-    file:write(i > 1 and ",\n" or "\n", json.encode(label))
+    file:write(i > 1 and ",\n" or "\n", report.json(label))
   end
 end
 
@@ -214,12 +213,12 @@ function flame.write(file, about, profiles, most)
     is_whole = is_whole and not stacks.whole
   end
 
-  file:write(before, '{"about":', json.encode(about), ',"profiles":[')
+  file:write(before, '{"about":', report.json(about), ',"profiles":[')
   for i, one in ipairs(profiles) do
     ---@cast one flame.Profile
     local name = one.field and ("%s by %s"):format(one.name, one.field) or one.name
     local units = (',"isTime":%s,"isBytes":%s'):format(one.is_time == true, one.is_bytes == true)
-    file:write(i > 1 and "," or "", '{"name":', json.string(name), units)
+    file:write(i > 1 and "," or "", '{"name":', report.json(name), units)
     write_stacks("stacks", one)
     if one.base then
       write_stacks("base", one.base)

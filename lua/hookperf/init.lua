@@ -16,6 +16,7 @@ local timers = require "hookperf.runtime.timers"
 local C, run, info, stream = native.C, native.run, native.info, native.stream
 
 local INT32_MAX = 2 ^ 31 - 1
+local FIRST_HOOK_STACK = 2 ^ 52 -- kernel hooks number their stacks by a hash
 
 ---@class hookperf
 ---@field state table the running script's own table
@@ -72,12 +73,13 @@ function hp.on(point, fn, opts)
   }
 end
 
---- The live hooks of a point.
+--- The live hooks of a point. Kernel hooks are at "kernel", and those of `hp.user` at "user".
 ---@param point string
 ---@return hookperf.HookHandle[]
 function hp.hooks(point)
   local handles = {}
-  for i, hook in ipairs(hooks.point(point, "hp.hooks").hooks) do
+  local known = point == "kernel" and hooks.kernel_point or point == "user" and hooks.user_point
+  for i, hook in ipairs((known or hooks.point(point, "hp.hooks")).hooks) do
     handles[i] = hook.handle
   end
   return handles
@@ -100,16 +102,18 @@ end
 ---@field period integer?
 ---@field freq integer?
 ---@field call_graph string|boolean?
----@field filter string?
+---@field filter (string|fun(s: hookperf.KernelSample): any)? applied in the kernel; false drops
 
 local EVENT_OPTIONS =
-  { name = "string", period = "any", freq = "any", call_graph = "any", filter = "string" }
+  { name = "string", period = "any", freq = "any", call_graph = "any", filter = "any" }
 
 ---@param spec string
 ---@param opts hookperf.EventOptions?
+---@param gates integer[]? the programs of a kernel filter
 ---@return integer[] indexes
-local function add_events(spec, opts)
+local function add_events(spec, opts, gates)
   local given = check.options(opts, EVENT_OPTIONS, "hp.event")
+  local programs = gates and ffi.new("int32_t[?]", #gates, gates)
   if given.period and given.freq then
     check.fail "hp.event: give 'period' or 'freq', not both"
   elseif spec == "default" and (given.name or given.filter) then
@@ -132,6 +136,8 @@ local function add_events(spec, opts)
     call_graph = text "call_graph",
     period = rate "period",
     frequency = rate "freq",
+    programs = programs,
+    program_count = gates and #gates,
   }))
   if added == nil then
     error("hp.event: " .. native.failure(), 0)
@@ -163,8 +169,15 @@ end
 ---@return hookperf.Event
 function hp.event(spec, opts)
   local script = scripts.current()
-  local added = scripts.hold({ "hp.event", spec, opts }, function()
-    local indexes, given = add_events(spec, opts), check.options(opts, EVENT_OPTIONS, "hp.event")
+  local given, filter = check.options(opts, EVENT_OPTIONS, "hp.event"), nil
+  if type(given.filter) == "function" and spec ~= "default" then
+    local fn = given.filter
+    given.filter = nil
+    filter = require("hookperf.kernel").add_filter(spec, fn, given)
+  end
+  local call = { "hp.event", spec, given, filter and ("%p"):format(filter) }
+  local added = scripts.hold(call, function()
+    local indexes = add_events(spec, given, filter and filter.gates)
     return { indexes = indexes, is_late = scripts.loaded, declaration = { spec, given } }
   end, function(held)
     return not held.is_closed
@@ -187,6 +200,112 @@ function hp.event(spec, opts)
   }
   return added.handle
 end
+
+---@class hookperf.KernelSample
+---@field event string
+---@field time integer nanoseconds since the recording began
+---@field pid integer
+---@field tid integer
+---@field ppid integer
+---@field uid integer
+---@field cpu integer
+---@field comm string
+---@field ip hookperf.Int
+---@field stack_id integer? for `hp.stack`
+---@field fields table<string, any>
+---@field task any a pointer to the kernel's `struct task_struct`
+
+---@class hookperf.SpanSample: hookperf.KernelSample
+---@field duration integer nanoseconds from the entry to the return
+
+---@class hookperf.KernelOptions
+---@field everyone boolean? runs for every task and in interrupts, not only for the target
+---@field name string? a later kernel hook of this name replaces this one
+---@field ctx any passed to the hook as its second argument
+
+---@class hookperf.SpanOptions: hookperf.KernelOptions
+---@field stack boolean? `s.stack_id` is that of the entry
+
+--- Runs a function in the kernel at each event, and records nothing. See docs/kernel.md.
+---@param spec string events, as for -e
+---@param fn fun(s: hookperf.KernelSample, ctx: any)
+---@param opts hookperf.KernelOptions?
+---@return hookperf.HookHandle
+function hp.kernel(spec, fn, opts)
+  return require("hookperf.kernel").add("hp.kernel", spec, fn, opts)
+end
+
+--- Runs a function in the kernel when a call returns, with its entry's fields and `retval`.
+---@param spec string entries: `syscalls:sys_enter_*`, `kprobe:` or `uprobe:`
+---@param fn fun(s: hookperf.SpanSample, ctx: any)
+---@param opts hookperf.SpanOptions?
+---@return hookperf.HookHandle
+function hp.span(spec, fn, opts)
+  return require("hookperf.kernel").add("hp.span", spec, fn, opts)
+end
+
+--- Gives a function that kernel code can call. Its arguments travel to `fn`, in user space.
+---@generic F: function
+---@param fn F
+---@return F
+function hp.user(fn)
+  return require("hookperf.kernel.users").add(fn)
+end
+
+--- A table that kernel code and user space both index.
+---@param opts hookperf.MapOptions?
+---@return table<any, any>
+function hp.map(opts)
+  return require("hookperf.stores.map").new(opts)
+end
+
+--- Adds up values by key. With a name, it is printed at the end.
+---@param name string?
+---@param opts hookperf.AggregationOptions?
+---@return hookperf.Aggregation
+function hp.sum(name, opts)
+  return require("hookperf.stores.aggregation").new("sum", name, opts)
+end
+
+--- Counts values in buckets that double, or in even ones.
+---@param name string?
+---@param opts hookperf.HistOptions?
+---@return hookperf.Aggregation
+function hp.hist(name, opts)
+  return require("hookperf.stores.aggregation").new("hist", name, opts)
+end
+
+--- Keeps the count, total, minimum, maximum and mean of values.
+---@param name string?
+---@param opts hookperf.AggregationOptions?
+---@return hookperf.Aggregation
+function hp.summary(name, opts)
+  return require("hookperf.stores.aggregation").new("summary", name, opts)
+end
+
+---@param name string
+---@return function
+local function only_in_kernel(name)
+  return function()
+    check.fail("hp.%s is for kernel code; call it in a hook of hp.kernel or hp.span", name)
+  end
+end
+
+--- In kernel code: the string at an address, cut at `max` (256); nil if it cannot be read.
+---@type fun(pointer: any, max: integer?): string?
+hp.str = only_in_kernel "str"
+
+--- In kernel code: so many bytes at an address, but at most `max` (256).
+---@type fun(pointer: any, length: integer, max: integer?): string?
+hp.bytes = only_in_kernel "bytes"
+
+--- In kernel code: a pointer to that type, as in `hp.cast("struct tcp_sock", sk)`.
+---@type fun(type: string, pointer: any): any
+hp.cast = only_in_kernel "cast"
+
+--- In kernel code: whether the task with that kernel id, by default the running one, is recorded.
+---@type fun(tid: integer?): boolean
+hp.is_target = only_in_kernel "is_target"
 
 --- Whether a probe, an event, or `fentry:NAME` works here. Without a kernel, everything does.
 ---@param spec string
@@ -362,10 +481,13 @@ local STACK_OPTIONS = { source = "boolean", lines = "boolean", shared = "boolean
 function hp.stack(id, list, opts)
   frames.check_list(list, "hp.stack")
   opts = check.options(opts, STACK_OPTIONS, "hp.stack")
-  id = math.max(small(id, "hp.stack: the id") or 0, 0)
   local fill = opts.shared and list and frames.shared or frames.list
   local detail = not opts.source and C.HP_NAMES or opts.lines == false and C.HP_FUNCTIONS
     or C.HP_SOURCE
+  if type(id) == "number" and id >= FIRST_HOOK_STACK then
+    return fill(C.hp_hook_stack(run, unsigned(id, "hp.stack: the id"), detail), list, opts.source)
+  end
+  id = math.max(small(id, "hp.stack: the id") or 0, 0)
   return fill(C.hp_stack(run, id, detail), list, opts.source)
 end
 

@@ -53,7 +53,8 @@ describe("the shelf", function()
     box:write("perf.data", build.file {})
     box:write("a.lua", [[
       local float = require("ffi").typeof "double"
-      print(require("shelf.json").encode { 0 / 0, 1 / 0, -1 / 0, float(1 / 0), 2 ^ 70, -1ULL, 0.5 })
+      print(require("hookperf.report").json { 0 / 0, 1 / 0, -1 / 0, float(1 / 0), 2 ^ 70, -1ULL,
+        0.5 })
     ]])
     local wanted = "[null,null,null,null,1.1805916207174113e+21,18446744073709551615,0.5]\n"
     expect.output(wanted, box:hookperf("replay", "-s", "a.lua"))

@@ -68,6 +68,7 @@ describe("hookperf.report", function()
       "   1   1      0",
       "   2   3     40  " .. ("#"):rep(40),
     }, "\n"), histogram:format())
-    assert.has_error(function() histogram:add(-1) end)
+    assert.equal(histogram:format(), tostring(histogram))
+    assert.has_error(function() histogram:add(0 / 0) end)
   end)
 end)

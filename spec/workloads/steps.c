@@ -51,6 +51,17 @@ STEP step_getppid(const char *count)
     }
 }
 
+/* Calls getppid until the file exists, and says how often. */
+STEP step_getppid_until(const char *path)
+{
+    long made = 0;
+
+    for (; access(path, F_OK); made += 100)
+        step_getppid("100");
+    printf("%ld\n", made);
+    fflush(stdout);
+}
+
 /* Calls whose arguments can be checked against each other: n, and n modulo 251. */
 STEP step_numbered(const char *count)
 {
@@ -146,11 +157,14 @@ static const struct {
     const char *verb;
     void (*run)(const char *argument);
 } verbs[] = {
-    {"rate", step_rate},     {"getppid", step_getppid}, {"numbered", step_numbered},
-    {"lseek", step_lseek},   {"probe", step_probe},     {"sleep", step_sleep},
-    {"spin", step_spin},     {"cpu", step_cpu},         {"name", step_name},
-    {"say", step_say},       {"tid", step_tid},         {"await", step_await},
-    {"ignore", step_ignore}, {"raise", step_raise},     {"exit", step_exit},
+    {"rate", step_rate},         {"getppid", step_getppid},
+    {"numbered", step_numbered}, {"lseek", step_lseek},
+    {"probe", step_probe},       {"sleep", step_sleep},
+    {"spin", step_spin},         {"cpu", step_cpu},
+    {"name", step_name},         {"say", step_say},
+    {"tid", step_tid},           {"await", step_await},
+    {"ignore", step_ignore},     {"raise", step_raise},
+    {"exit", step_exit},         {"getppid_until", step_getppid_until},
 };
 
 struct block {

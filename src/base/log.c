@@ -12,6 +12,11 @@ void log_set_level(enum log_level level)
     shown_level = level;
 }
 
+bool log_shows(enum log_level level)
+{
+    return level <= shown_level;
+}
+
 void log_line(enum log_level level, const char *format, ...)
 {
     if (level > shown_level)

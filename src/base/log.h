@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/ctypes.h"
 #include "base/error.h"
 
 enum log_level {
@@ -13,6 +14,7 @@ enum log_level {
 };
 
 void log_set_level(enum log_level level);
+bool log_shows(enum log_level level);
 void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2);
 
 #define log_error(...) log_line(LOG_ERROR, __VA_ARGS__)

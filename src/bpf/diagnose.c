@@ -124,12 +124,19 @@ static const struct bpf_program *find_refused_program(const struct bpf_object *o
     return NULL;
 }
 
+int diagnose_permission(void)
+{
+    if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACEPOINT, NULL) == 1)
+        return 0;
+    return fail("no permission to use BPF; run as root, or with CAP_BPF and CAP_PERFMON");
+}
+
 int diagnose_load_failure(const struct bpf_object *object)
 {
     int error = errno;
 
-    if (error == EPERM && libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACEPOINT, NULL) != 1)
-        return fail("no permission to use BPF; run as root, or with CAP_BPF and CAP_PERFMON");
+    if (error == EPERM && diagnose_permission())
+        return -1;
     errno = error;
 
     const struct bpf_program *program = find_refused_program(object);

@@ -16,6 +16,7 @@
 struct hp_bpf {
     const struct target *target;
     struct tracker *tracker; /* NULL until an object calls hp_is_target() */
+    struct machine *machine; /* NULL until there is a kernel hook */
     ARRAY(struct hp_object *) objects;
     enum {
         BEFORE_START,
@@ -42,10 +43,16 @@ void bpf_session_free(struct hp_bpf *session)
     array_each (object, &session->objects)
         object_free(*object);
     array_free(&session->objects);
+    machine_free(session->machine);
     poller_free(session->poller);
     tracker_free(session->tracker);
     diagnose_end();
     free(session);
+}
+
+bool bpf_session_has_programs(const struct hp_bpf *session)
+{
+    return session->objects.count || (session->machine && session->machine->sites.count);
 }
 
 bool bpf_session_has_objects(const struct hp_bpf *session)
@@ -81,6 +88,8 @@ int bpf_session_attach(struct hp_bpf *session)
     session->stage = RUNNING;
     if (!session->target)
         return 0;
+    if (session->machine)
+        session->machine->has_started = true;
     if (session->tracker && tracker_start(session->tracker, false))
         return -1;
     array_each (object, &session->objects) {
@@ -97,6 +106,8 @@ void bpf_session_detach(struct hp_bpf *session)
         tracker_stop(session->tracker);
     array_each (object, &session->objects)
         object_detach(*object);
+    if (session->machine)
+        machine_detach(session->machine);
 }
 
 /* The build has compiled a shipped hook's NAME.bpf.c. */
@@ -142,6 +153,22 @@ static int need_tracker(struct hp_bpf *session)
     }
     session->tracker = tracker;
     return 0;
+}
+
+struct machine *bpf_session_machine(struct hp_bpf *session, struct call_ring *ring,
+                                    size_t ring_size)
+{
+    if (session->machine)
+        return session->machine;
+    if (diagnose_permission() || need_tracker(session))
+        return NULL;
+    session->machine =
+        machine_new(session->target, tracker_maps(session->tracker), ring, ring_size);
+    if (session->machine) {
+        session->machine->has_started = session->stage != BEFORE_START;
+        session->machine->has_ended = session->stage == ENDED;
+    }
+    return session->machine;
 }
 
 static int prepare_filter(struct hp_bpf *session, struct hp_object *object)

@@ -1,6 +1,7 @@
 /* The BPF objects of one run, from the recorder's side. Scripts reach them through surface.h. */
 #pragma once
 
+#include "bpf/kernel/machine.h"
 #include "bpf/load/perfhooks.h"
 #include "capture/event_spec.h"
 #include "capture/target.h"
@@ -16,6 +17,12 @@ void bpf_session_free(struct hp_bpf *session);
 struct hp_object *bpf_session_load_filter(struct hp_bpf *session, const char *path);
 struct filter_loader bpf_session_filter_loader(struct hp_bpf *session);
 
+/* Makes what kernel hooks need, on the first call. The arguments are those of machine_new(). */
+struct machine *bpf_session_machine(struct hp_bpf *session, struct call_ring *ring,
+                                    size_t ring_size);
+
+/* Whether there are BPF objects or kernel hooks. */
+bool bpf_session_has_programs(const struct hp_bpf *session);
 bool bpf_session_has_objects(const struct hp_bpf *session);
 
 /* NULL without a kernel. */

@@ -117,7 +117,17 @@ int hp_map_pop(struct hp_map *map, void *value);
 int hp_map_pin(struct hp_map *map, const char *path);
 /* Such a map belongs to no object. The caller closes it. */
 struct hp_map *hp_map_open_pinned(const char *path);
-void hp_map_close_pinned(struct hp_map *map);
+
+/* As the kernel takes them. */
+struct hp_map_request {
+    const char *name;
+    uint32_t type, key_size, value_size, max_entries, flags;
+};
+
+/* Nor does this one. If it can be mapped, hp_map_memory() gives all its values. */
+struct hp_map *hp_map_create(const struct hp_map_request *request);
+void hp_map_close(struct hp_map *map);
+int32_t hp_map_fd(const struct hp_map *map);
 
 /* A record from a buffer. Its `size` bytes follow, and then padding to a multiple of 8. */
 struct hp_bpf_record {

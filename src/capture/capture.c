@@ -53,8 +53,11 @@ static void empty_rings(struct capture *capture, uint64_t horizon)
 {
     struct tracking *tracking = samplers_tracking(capture->samplers);
     ring_list *rings = &tracking->rings;
-    size_t size = 0;
+    const struct buffer *calls = &capture->options.calls->records;
 
+    call_ring_drain(capture->options.calls);
+
+    size_t size = calls->size;
     array_each (ring, rings)
         size += ring_measure(ring, &capture->trimmed);
 
@@ -72,6 +75,7 @@ static void empty_rings(struct capture *capture, uint64_t horizon)
             chunk->gap.until = clock_now();
         }
     }
+    memcpy(out, buffer_text(calls), calls->size);
     chunk->horizon = horizon;
     backlog_put(&capture->backlog, chunk);
 }
@@ -146,7 +150,8 @@ static int watch_everything(struct capture *capture)
 
     capture->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     capture->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (watch(capture, capture->wake_fd) || (workload_fd >= 0 && watch(capture, workload_fd)))
+    if (watch(capture, capture->wake_fd) || (workload_fd >= 0 && watch(capture, workload_fd)) ||
+        call_ring_watch(capture->options.calls, capture->epoll_fd))
         return -1;
     /* Each of them, because the one that a ring was mapped from falls silent with its thread. */
     array_each (descriptor, &samplers_tracking(capture->samplers)->carrier->descriptors) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "capture/call_ring.h"
 #include "capture/samplers.h"
 #include "stream/order.h"
 
@@ -23,6 +24,7 @@ enum capture_end {
 
 struct capture_options {
     const struct event_set *events;
+    struct call_ring *calls;
     int workload_fd;    /* a pidfd, or -1 */
     uint64_t delay_end; /* or TIME_NEVER */
     uint64_t deadline;  /* or TIME_NEVER */

@@ -40,8 +40,9 @@ struct samplers {
     struct cpu_losses *losses; /* by CPU number */
     enum phase phase;
     bool paused, told_of_blind_pause;
-    bool delayed;         /* paused by samplers_delay(), and by nothing since */
-    pthread_mutex_t lock; /* against the capture thread */
+    bool delayed;              /* paused by samplers_delay(), and by nothing since */
+    volatile uint64_t *mirror; /* see samplers_mirror(); may be NULL */
+    pthread_mutex_t lock;      /* against the capture thread */
 };
 
 static int highest_cpu(const struct target *target)
@@ -331,7 +332,11 @@ static int prepare_specs(const struct samplers *samplers, const struct event_req
 {
     if (event_specs_resolve(request, &samplers->loader, specs))
         return -1;
+    if (request->programs && request->program_count != specs->count)
+        return fail("the events of '%s' have changed meanwhile; try again", request->spec);
     array_each (spec, specs) {
+        if (request->programs)
+            spec->program_fd = request->programs[spec - specs->items];
         if (request->name) {
             free(spec->name);
             spec->name = xstrdup(request->name);
@@ -473,6 +478,20 @@ static void tell_if_blind(struct samplers *samplers)
     samplers->told_of_blind_pause = true;
 }
 
+static void update_mirror(struct samplers *samplers)
+{
+    if (samplers->mirror)
+        *samplers->mirror = samplers->phase == PHASE_RUNNING && !samplers->paused;
+}
+
+void samplers_mirror(struct samplers *samplers, volatile uint64_t *word)
+{
+    pthread_mutex_lock(&samplers->lock);
+    samplers->mirror = word;
+    update_mirror(samplers);
+    pthread_mutex_unlock(&samplers->lock);
+}
+
 int samplers_start(struct samplers *samplers)
 {
     if (!samplers->target->workload) {
@@ -482,6 +501,7 @@ int samplers_start(struct samplers *samplers)
         return -1;
     }
     samplers->phase = PHASE_RUNNING;
+    update_mirror(samplers);
     tell_if_blind(samplers);
     return 0;
 }
@@ -519,6 +539,7 @@ static void set_paused(struct samplers *samplers, bool paused)
         enable_from(samplers, 0, !paused);
     samplers->paused = paused;
     samplers->delayed = false;
+    update_mirror(samplers);
     tell_if_blind(samplers);
 }
 
@@ -548,6 +569,7 @@ void samplers_stop(struct samplers *samplers)
     enable_from(samplers, 0, false);
     tracking_enable(&samplers->tracking, false);
     samplers->phase = PHASE_STOPPED;
+    update_mirror(samplers);
     pthread_mutex_unlock(&samplers->lock);
 }
 

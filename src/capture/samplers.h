@@ -32,6 +32,9 @@ void samplers_pause(struct samplers *samplers, bool paused);
 /* Before the start: a pause that samplers_end_delay() ends, unless samplers_pause() comes first. */
 void samplers_delay(struct samplers *samplers);
 
+/* From now on the word is not zero exactly while the events are started and not paused. */
+void samplers_mirror(struct samplers *samplers, volatile uint64_t *word);
+
 /* Unlike the others, these two may be called from any thread. Stopping is for good. */
 void samplers_end_delay(struct samplers *samplers);
 void samplers_stop(struct samplers *samplers);

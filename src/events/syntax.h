@@ -15,8 +15,10 @@
 /* One -e, or one call of hp.event. */
 struct event_request {
     const char *spec;
-    const char *name;   /* NULL to go by the spec */
-    const char *filter; /* for the kernel; may be NULL */
+    const char *name;    /* NULL to go by the spec */
+    const char *filter;  /* for the kernel; may be NULL */
+    const int *programs; /* unless NULL, the BPF program that filters each of its events */
+    size_t program_count;
     struct sampling sampling;
     bool from_script;
 };

@@ -22,6 +22,10 @@
 #define ABI_GOROUTINE_REGISTER 14
 #define ABI_GO_FLOAT_REGISTERS 15
 #define ABI_SYSCALL_PREFIX "__x64_"
+#define ABI_SYSCALL_NUMBER_OFFSET 120 /* in struct pt_regs */
+#define ABI_MODE_OFFSET 136 /* likewise, of the word that tells a 32-bit program by these bits */
+#define ABI_COMPAT_MASK 0xffff
+#define ABI_COMPAT_BITS 0x23
 #define ABI_LIBRARY_FLAGS 0x0303 /* of an entry in ld.so.cache */
 #elif defined(__aarch64__)
 #define ABI_RESULT_REGISTER 0
@@ -39,6 +43,10 @@
 #define ABI_GOROUTINE_REGISTER 28
 #define ABI_GO_FLOAT_REGISTERS 16
 #define ABI_SYSCALL_PREFIX "__arm64_"
+#define ABI_SYSCALL_NUMBER_OFFSET 280
+#define ABI_MODE_OFFSET 264
+#define ABI_COMPAT_MASK 0x10
+#define ABI_COMPAT_BITS 0x10
 #define ABI_LIBRARY_FLAGS 0x0a03
 #endif
 

@@ -137,6 +137,13 @@ int kernel_types_find_typedef(struct kernel_types *types, const char *name)
     return find(types, name, BTF_KIND_TYPEDEF);
 }
 
+struct type_ref kernel_types_find_struct(struct kernel_types *types, const char *name)
+{
+    int id = find(types, name, BTF_KIND_STRUCT);
+
+    return id > 0 ? refer(types->module ?: types->base, id) : (struct type_ref){0};
+}
+
 bool kernel_types_function(struct kernel_types *types, const char *name, c_members *parameters,
                            struct type_ref *result)
 {

@@ -18,6 +18,8 @@ struct btf *kernel_types_base(struct kernel_types *types);
 /* Its id, in `module` if that is set and else in `base`. Not above zero if there is none. */
 int kernel_types_find_function(struct kernel_types *types, const char *name);
 int kernel_types_find_typedef(struct kernel_types *types, const char *name);
+/* It may be unknown. */
+struct type_ref kernel_types_find_struct(struct kernel_types *types, const char *name);
 
 /* False if the kernel does not describe the function. */
 bool kernel_types_function(struct kernel_types *types, const char *name, c_members *parameters,

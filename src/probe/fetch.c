@@ -92,8 +92,7 @@ const struct variable *variable_require(const variable_list *variables, const ch
     return variable && !variable->absence ? variable : NULL;
 }
 
-/* The members of an anonymous member count as the struct's own. */
-static c_members flat_members(const struct c_type *type)
+c_members type_flat_members(const struct c_type *type)
 {
     c_members members = type_members(type);
 
@@ -120,7 +119,7 @@ static int find_member(const struct walk *walk, const struct c_type *type, const
 {
     AUTO_BUFFER struct buffer names = {0};
     struct suggestion suggestion = {.typed = name};
-    AUTO_ARRAY c_members members = flat_members(type);
+    AUTO_ARRAY c_members members = type_flat_members(type);
 
     *found = (struct c_member){0};
     array_each (member, &members) {

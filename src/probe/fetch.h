@@ -75,5 +75,8 @@ const struct variable *variable_require(const variable_list *variables, const ch
 int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *variables,
                const char *note);
 
+/* The members of an anonymous member count as the struct's own. */
+c_members type_flat_members(const struct c_type *type);
+
 bool fetch_same_type(const struct fetch *a, const struct fetch *b);
 bool fetch_equal(const struct fetch *a, const struct fetch *b);

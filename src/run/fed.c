@@ -113,7 +113,8 @@ static int prepare(struct source *source)
 {
     struct fed *fed = (struct fed *)source;
 
-    if (!source->run->events.list.count && !bpf_session_has_objects(source->run->info.bpf))
+    if (!source->run->events.list.count && !bpf_session_has_programs(source->run->info.bpf) &&
+        !engine_has_kernel_hooks(source->run->engine))
         declare(fed, USUAL_EVENT, false);
     fed->has_loaded = true;
     if (fed->channel >= 0)

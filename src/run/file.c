@@ -101,7 +101,7 @@ static int prepare(struct source *source)
     AUTO_FREE char *backup = xformat("%s.old", output ?: "");
 
     file->selection.may_rename = false;
-    if (bpf_session_has_objects(source->run->info.bpf))
+    if (bpf_session_has_programs(source->run->info.bpf))
         log_notice("BPF programs do not run in replay, and their maps start empty");
     if (output && !sink_keeps_window(source->run->sink) &&
         file_is_open_as(backup, reader_input(file->reader)->fd))

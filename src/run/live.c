@@ -17,6 +17,8 @@
 
 /* How long hooks may work on the backlog after a signal or --duration. */
 #define LAST_HOOK_TIME SECOND
+/* How often kernel hooks are given their settings while the stream is busy. */
+#define SYNC_PERIOD (10 * MILLISECOND)
 
 struct live {
     struct source source;
@@ -31,10 +33,11 @@ struct live {
     struct capture *_Atomic capture; /* read by signal handlers and other threads */
     struct delivery delivery;
     struct mending mending;
+    struct call_ring calls;
     struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
     uint64_t looked_time;        /* when it was last refreshed */
     double looked_serial;        /* and in which hook call */
-    uint64_t flush_time;
+    uint64_t flush_time, synchronized_time;
 
     bool wound_down; /* the events have stopped, and what follows from that is done */
     bool workload_ended_itself;
@@ -111,24 +114,50 @@ static size_t backlog_of(const struct live *live)
     return live->lookahead ? lookahead_backlog(live->lookahead) : 0;
 }
 
-static const struct space *look_ahead(struct source *source, int pid, uint64_t address)
+/* False if there is nothing to look at. */
+static bool refresh_lookahead(struct live *live)
 {
-    struct live *live = live_of(source);
-    double serial = hp_shared(source->run->engine)->serial;
+    struct hp_run *run = live->source.run;
+    double serial = hp_shared(run->engine)->serial;
     uint64_t arrival = live->delivery.began;
 
-    if (!live->lookahead || !bpf_session_has_objects(source->run->info.bpf))
-        return NULL;
+    if (!live->lookahead || !bpf_session_has_programs(run->info.bpf))
+        return false;
 
-    /* Stacks often hold garbage, so one look has to do for a hook call, or for a turn of records.
-     */
+    /* Stacks often hold garbage, so one look has to do for a hook call or a turn of records. */
     bool is_fresh = arrival ? live->looked_time > arrival : live->looked_serial == serial;
     if (!is_fresh && backlog_of(live) <= live->options->backlog) {
         live->looked_time = clock_now();
         live->looked_serial = serial;
         lookahead_refresh(live->lookahead);
     }
-    return lookahead_find(live->lookahead, pid, address);
+    return true;
+}
+
+static const struct space *look_ahead(struct source *source, int pid, uint64_t address)
+{
+    struct live *live = live_of(source);
+
+    return refresh_lookahead(live) ? lookahead_find(live->lookahead, pid, address) : NULL;
+}
+
+static const struct hp_stack_record *look_ahead_stack(struct source *source, uint64_t id)
+{
+    struct live *live = live_of(source);
+
+    return refresh_lookahead(live) ? lookahead_find_stack(live->lookahead, id) : NULL;
+}
+
+static struct hp_machine *open_machine(struct source *source)
+{
+    struct live *live = live_of(source);
+    struct machine *machine =
+        bpf_session_machine(source->run->info.bpf, &live->calls, live->options->ring_size);
+
+    if (!machine)
+        return NULL;
+    samplers_mirror(live->samplers, machine_switch(machine));
+    return &machine->shared;
 }
 
 static void interrupt(void *stream)
@@ -158,6 +187,12 @@ static bool is_out_of_time(const struct live *live)
     return since && clock_now() > since + LAST_HOOK_TIME;
 }
 
+static void synchronize(struct live *live)
+{
+    live->synchronized_time = clock_now();
+    pipeline_synchronize(live->source.run);
+}
+
 static enum pace poll_source(struct source *source)
 {
     struct live *live = live_of(source);
@@ -176,6 +211,8 @@ static enum pace poll_source(struct source *source)
     delivery_offer_turn(&live->delivery);
     run->info.backlog = backlog;
     prompt_serve(&run->prompt, backlog > 0);
+    if (engine_has_kernel_hooks(run->engine) && clock_now() > live->synchronized_time + SYNC_PERIOD)
+        synchronize(live);
     /* Skipping goes on down to half the limit, so that hooks see long stretches of samples. */
     return backlog > live->options->backlog / (run->pace == PACE_NORMAL ? 1 : 2) ? PACE_SKIP_SAMPLES
                                                                                  : PACE_NORMAL;
@@ -231,13 +268,13 @@ static int prepare(struct source *source)
 
     if (run->stream.stopped)
         return 0;
-    if (!run->events.list.count && !bpf_session_has_objects(run->info.bpf) &&
+    if (!run->events.list.count && !bpf_session_has_programs(run->info.bpf) &&
         need_default_events(live, &(struct sampling){0}))
         return -1;
     /* For now, it limits the wait for the reader of a FIFO. */
     schedule_stop(live->options);
     if (live->options->delay && bpf_session_has_objects(run->info.bpf))
-        log_notice("-D delays only the events; what runs in the kernel does so from the start");
+        log_notice("-D delays only events and kernel hooks; BPF objects run from the start");
     live->left_out = left_out_find(&live->target);
     run->info.has_switches =
         live->options->switch_events || engine_wants(run->engine, HP_POINT_SWITCH);
@@ -274,6 +311,7 @@ static const struct features *start(struct source *source)
     struct live *live = live_of(source);
     const struct live_options *options = live->options;
 
+    synchronize(live);
     if (bpf_session_attach(source->run->info.bpf) || samplers_start(live->samplers) ||
         samplers_await_loader(live->samplers, &live->workload))
         return NULL;
@@ -281,6 +319,7 @@ static const struct features *start(struct source *source)
         live->samplers,
         &(struct capture_options){
             .events = &source->run->events,
+            .calls = &live->calls,
             .workload_fd = live->workload.pid ? live->workload.pidfd : -1,
             .delay_end = options->delay == TIME_NEVER ? TIME_NEVER : clock_now() + options->delay,
             .deadline = schedule_stop(options),
@@ -320,6 +359,7 @@ static void use_idle_time(struct live *live)
     /* A timer fires once the rings have been emptied up to its time. */
     uint64_t due = MIN(pipeline_next_timer(run), TIME_NEVER / 2) + CAPTURE_LAG;
 
+    synchronize(live);
     if (clock_now() >= due) {
         capture_hurry(live->capture);
         poll(ready, 1, -1);
@@ -350,7 +390,7 @@ static struct chunk *next(struct source *source)
         pipeline_flush(run);
         live->flush_time = clock_now();
     }
-    while (!(chunk = lookahead_take(live->lookahead, bpf_session_has_objects(run->info.bpf))))
+    while (!(chunk = lookahead_take(live->lookahead, bpf_session_has_programs(run->info.bpf))))
         use_idle_time(live);
     mending_admit(&live->mending, chunk);
     return chunk;
@@ -424,6 +464,7 @@ static void free_source(struct source *source)
     struct live *live = live_of(source);
 
     samplers_free(live->samplers);
+    call_ring_close(&live->calls);
     array_free(&live->default_events);
     array_free(&live->left_out);
     table_free(&live->privileged_execs.told);
@@ -452,6 +493,8 @@ struct source *live_source_new(const struct live_options *options)
         .release_event = release_event,
         .pause = pause_events,
         .look_ahead = look_ahead,
+        .look_ahead_stack = look_ahead_stack,
+        .machine = open_machine,
         .poll = poll_source,
         .wake = wake,
         .abandon = abandon,

@@ -23,6 +23,7 @@ struct lookahead {
     size_t bytes;
     uint64_t captured_horizon, fed_horizon;
     ARRAY(struct note) notes;
+    struct table stacks; /* copies of the stack records that have not been fed, by their ids */
     struct space *found;
 };
 
@@ -42,9 +43,17 @@ void lookahead_free(struct lookahead *lookahead)
         free(chunk);
     }
     array_free(&lookahead->notes);
+    table_free_values(&lookahead->stacks);
     if (lookahead->found)
         space_release(lookahead->found);
     free(lookahead);
+}
+
+static void keep_stack(struct lookahead *lookahead, const struct hp_stack_record *stack)
+{
+    if (!table_get(&lookahead->stacks, stack->id))
+        table_put(&lookahead->stacks, stack->id,
+                  memcpy(xzalloc(sizeof(*stack)), stack, sizeof(*stack)));
 }
 
 static void take_notes(struct lookahead *lookahead, const struct chunk *chunk)
@@ -55,6 +64,8 @@ static void take_notes(struct lookahead *lookahead, const struct chunk *chunk)
         const struct task_record *fork = (const void *)at;
         struct note note = {0};
 
+        if (at->type == HP_RECORD_STACK)
+            keep_stack(lookahead, (const void *)at);
         if (at->type == PERF_RECORD_FORK && fork->pid == fork->tid)
             note = (struct note){.pid = fork->pid, .parent = fork->ppid};
         else if (at->type == PERF_RECORD_MMAP2 &&
@@ -89,6 +100,16 @@ static void forget_what_was_fed(struct lookahead *lookahead)
             lookahead->notes.items[kept++] = *note;
     }
     lookahead->notes.count = kept;
+
+    struct table stacks = lookahead->stacks;
+    lookahead->stacks = (struct table){0};
+    table_each (slot, &stacks) {
+        if (((const struct hp_stack_record *)slot->value)->time > lookahead->fed_horizon)
+            table_put(&lookahead->stacks, slot->key, slot->value);
+        else
+            free(slot->value);
+    }
+    table_free(&stacks);
 }
 
 struct chunk *lookahead_take(struct lookahead *lookahead, bool keep_notes)
@@ -139,6 +160,11 @@ static const struct space *space_of(struct lookahead *lookahead, const struct no
     lookahead->found->process.pid = note->pid;
     space_map(lookahead->found, note->mapping);
     return lookahead->found;
+}
+
+const struct hp_stack_record *lookahead_find_stack(const struct lookahead *lookahead, uint64_t id)
+{
+    return table_get(&lookahead->stacks, id);
 }
 
 const struct space *lookahead_find(struct lookahead *lookahead, int pid, uint64_t address)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture/capture.h"
+#include "stream/hook_records.h"
 #include "stream/tasks.h"
 
 struct lookahead;
@@ -23,3 +24,5 @@ size_t lookahead_backlog(const struct lookahead *lookahead);
 void lookahead_refresh(struct lookahead *lookahead);
 /* A space in which the process has the address mapped, or NULL. Valid until the next call. */
 const struct space *lookahead_find(struct lookahead *lookahead, int pid, uint64_t address);
+/* NULL unless a kernel hook has sent that stack, and the stream has not yet come to it. */
+const struct hp_stack_record *lookahead_find_stack(const struct lookahead *lookahead, uint64_t id);

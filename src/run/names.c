@@ -126,6 +126,40 @@ const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, enum hp_detail
                            : name_all(run, stacks_get(run->stacks, id), detail);
 }
 
+/* A map can be read before the stream has reached the records of the stacks in it. */
+static const struct hp_frames *name_ahead(struct hp_run *run, uint64_t id, enum hp_detail detail)
+{
+    const struct source_ops *ops = run->source->ops;
+    const struct hp_stack_record *found =
+        ops->look_ahead_stack ? ops->look_ahead_stack(run->source, id) : NULL;
+    AUTO_BUFFER struct buffer words = {0};
+    AUTO_ARRAY location_list locations = {0};
+
+    if (!found)
+        return NULL;
+
+    int pid = (int)found->pid;
+    stack_record_chain(found, &words);
+
+    struct chain chain = chain_in(&words);
+    for (size_t i = 0; i < chain.length; i++) {
+        if (chain.words[i] >= PERF_CONTEXT_MAX)
+            continue;
+        array_push(&locations, locate(run, chain.words[i], pid, (int64_t)chain.words[i] < 0, true));
+        locations.items[locations.count - 1].is_return_address =
+            chain.words[i - 1] < PERF_CONTEXT_MAX;
+    }
+    return name_all(run, &locations, detail);
+}
+
+const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_detail detail)
+{
+    OWN_CODE;
+    uintptr_t number = (uintptr_t)table_get(&run->hook_stacks, id);
+
+    return number ? hp_stack(run, number, detail) : name_ahead(run, id, detail);
+}
+
 const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample,
                                         bool source)
 {

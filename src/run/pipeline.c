@@ -161,10 +161,28 @@ static void narrow_batch(struct hp_run *run)
     stream->count = kept;
 }
 
+static void deliver_calls(struct hp_run *run)
+{
+    struct hp_stream *stream = &run->stream;
+
+    while (stream->call_cursor < stream->call_count && poll_source(run) == PACE_NORMAL) {
+        uint64_t time = stream->calls[stream->call_cursor]->time;
+
+        sink_rotate_if_due(run->sink, time);
+        advance(run, time);
+        if (stream->stopped || !engine_deliver_calls(run->engine))
+            break;
+    }
+    hp_shared(run->engine)->refused += stream->call_count - stream->call_cursor;
+    stream->call_cursor = stream->call_count = 0;
+}
+
 static void deliver_batch(struct hp_run *run)
 {
     struct hp_stream *stream = &run->stream;
 
+    if (stream->call_count)
+        deliver_calls(run);
     if (run->events.reads_counters)
         readings_to_increments(&run->readings, &run->events, stream->samples, stream->count);
     if (run->narrowing)
@@ -217,6 +235,26 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
             sample_decode(event, record, &stream->samples[stream->count]);
     }
     return 0;
+}
+
+static void take_from_hook(struct hp_run *run, const struct record *record)
+{
+    struct hp_stream *stream = &run->stream;
+
+    if (record->type == HP_RECORD_STACK) {
+        const struct hp_stack_record *stack = (const void *)record;
+        AUTO_BUFFER struct buffer chain = {0};
+
+        stack_record_chain(stack, &chain);
+
+        uintptr_t number =
+            stacks_intern_chain(run->stacks, chain_in(&chain), (int)stack->pid, stack->time);
+        table_put(&run->hook_stacks, stack->id, (void *)number);
+        return;
+    }
+    if (stream->count || stream->call_count == HP_BATCH_SIZE)
+        deliver_batch(run);
+    stream->calls[stream->call_count++] = (const void *)record;
 }
 
 static void notify_task(struct hp_run *run, enum hp_point point, int pid, int tid, uint64_t time)
@@ -281,6 +319,19 @@ void pipeline_add_loss(struct hp_run *run, const struct hp_loss *loss)
     else
         counts->lost += loss->count;
     pipeline_fire(run, HP_POINT_LOST, loss);
+}
+
+void pipeline_synchronize(struct hp_run *run)
+{
+    struct hp_shared *shared = hp_shared(run->engine);
+
+    if (run->info.has_kernel)
+        engine_synchronize(run->engine);
+
+    struct hp_loss loss = {shared->refused, -1, "bpf"};
+    shared->refused = 0;
+    if (loss.count)
+        pipeline_add_loss(run, &loss);
 }
 
 void pipeline_lose(struct hp_run *run, uint64_t count, int cpu, uint64_t time)
@@ -358,7 +409,7 @@ static const struct record *next_record(struct hp_run *run, uint64_t horizon)
 {
     if (!run->events.defers)
         return order_pop(run->order, horizon);
-    if (!run->stream.count)
+    if (!run->stream.count && !run->stream.call_count)
         stitch_release(run->stitch);
     return stitch_pop(run->stitch, horizon);
 }
@@ -378,11 +429,17 @@ int pipeline_feed(struct hp_run *run, struct chunk *chunk)
         const struct record *record = next_record(run, horizon);
         if (!record)
             break;
-        result =
-            record->type == PERF_RECORD_SAMPLE ? take_sample(run, record) : take_other(run, record);
+        if (record->type == PERF_RECORD_SAMPLE)
+            result = take_sample(run, record);
+        else if (record_is_from_hook(record) && run->info.has_kernel)
+            take_from_hook(run, record);
+        else
+            result = take_other(run, record);
     }
     deliver_until(run, horizon == TIME_NEVER ? 0 : stitch_horizon(run->stitch, horizon));
     order_release(run->order);
+    if (!run->info.has_kernel)
+        pipeline_synchronize(run);
     if (horizon != TIME_NEVER)
         sink_rotate_if_due(run->sink, stream_time(&run->stream));
     pipeline_announce_files(run);

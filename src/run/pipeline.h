@@ -32,3 +32,6 @@ void pipeline_announce_files(struct hp_run *run);
 void pipeline_wake_to_stop(void *run);
 /* Sends on what is buffered for the file and for stdout. If either takes no more, the run stops. */
 void pipeline_flush(struct hp_run *run);
+
+/* Gives kernel hooks their settings, and reports their faults and what found no room. */
+void pipeline_synchronize(struct hp_run *run);

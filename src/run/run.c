@@ -26,6 +26,7 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
     run->source = source;
     run->info = (struct hp_run_info){
         .stream = &run->stream, .has_kernel = live, .live = live, .exit_status = -1};
+    run->info.is_replay = !live && !source->ops->is_simulated;
     run->tasks = tasks_new(&run->dsos);
     run->order = order_new(&run->events);
     run->stitch = stitch_new(&run->events, run->order);
@@ -51,6 +52,7 @@ static void run_free(struct hp_run *run)
     bpf_session_free(run->info.bpf);
     quality_free(&run->quality);
     stacks_free(run->stacks);
+    table_free(&run->hook_stacks);
     sink_free(run->sink);
     symbolizer_free(run->symbolizer);
     saved_names_free(run->symbol_sources.saved);
@@ -63,6 +65,7 @@ static void run_free(struct hp_run *run)
     dso_set_free(&run->dsos);
     event_set_free(&run->events);
     array_free(&run->results.index_list);
+    buffer_free(&run->results.text);
     array_free(&run->results.frame_list);
     free(run->symfs);
     free(run);
@@ -100,8 +103,9 @@ static int open_sink(struct hp_run *run, int stdout_fd)
     bool has_window = sink_keeps_window(run->sink);
 
     if (!has_events && options->output)
-        log_notice("there are only BPF programs and no events, so %s is not written; add an -e",
-                   options->output);
+        log_notice(
+            "all runs in the kernel and no event is recorded, so %s is not written; add an -e",
+            options->output);
     else if (has_events && has_window && (options->rotation.enabled || sink_is_stdout(options)))
         return fail("a script calls hp.keep_last, so only snapshots are written; "
                     "leave out --switch-output and -o -");
@@ -228,7 +232,8 @@ static int conclude(struct hp_run *run, bool failed)
 {
     failed |= run->source->ops->conclude(run->source) && log_failure();
     prompt_close_console(&run->prompt);
-    engine_fire(run->engine, HP_POINT_RECORD_END, NULL);
+    pipeline_synchronize(run);
+    engine_conclude(run->engine);
 
     /* Nothing is left to lose, so a signal may now end the wait for a reader that has stalled. */
     stdio_flush();
@@ -264,7 +269,7 @@ static void summarize(const struct hp_run *run)
         log_notice("%s%s", line.bytes, strcmp(info->output, "-") == 0 ? "stdout" : info->output);
     if (counts->lost)
         log_notice("%" PRIu64 " samples%s were lost%s", counts->lost,
-                   bpf_session_has_objects(info->bpf) ? " or BPF records" : "",
+                   bpf_session_has_programs(info->bpf) ? " or BPF records" : "",
                    info->live ? "; make fewer, or enlarge the rings (-m) or --backlog" : "");
     if (counts->skipped)
         log_notice("hooks were too slow to see %" PRIu64

@@ -49,6 +49,9 @@ struct source_ops {
     void (*pause)(struct source *source, bool paused);
     /* A space that has the address, from records that the stream has not reached; or NULL. */
     const struct space *(*look_ahead)(struct source *source, int pid, uint64_t address);
+    /* Likewise for the stack that a kernel hook gave this id. */
+    const struct hp_stack_record *(*look_ahead_stack)(struct source *source, uint64_t id);
+    struct hp_machine *(*machine)(struct source *source);
 
     /* What the pipeline asks. All are optional. */
     /* Called between hook calls, and soon after every stream_interrupt(). */

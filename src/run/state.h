@@ -40,6 +40,7 @@ struct hp_run {
     struct symbolizer *symbolizer;
     struct stacks *stacks;
     struct quality quality;
+    struct table hook_stacks; /* their numbers there, by the ids that kernel hooks gave them */
     const struct name_table *name_table; /* unless NULL, all names come from there instead */
 
     /* Where the functions of surface.h put what they return. */
@@ -47,6 +48,7 @@ struct hp_run {
         int_list index_list;
         struct hp_indexes indexes;
         struct hp_event_info event;
+        struct buffer text;
         struct hp_frame frame;
         frame_list frame_list;
         struct hp_frames frames;

@@ -32,6 +32,8 @@ const struct hp_indexes *hp_event_add(struct hp_run *run, const struct hp_event_
         .spec = wanted->spec,
         .name = wanted->name,
         .filter = wanted->filter,
+        .programs = wanted->programs,
+        .program_count = wanted->program_count,
         .sampling = {.period = wanted->period, .frequency = wanted->frequency},
         .from_script = true,
     };
@@ -42,6 +44,25 @@ const struct hp_indexes *hp_event_add(struct hp_run *run, const struct hp_event_
         return NULL;
     run->results.indexes = (struct hp_indexes){list->items, (int32_t)list->count};
     return &run->results.indexes;
+}
+
+const char *hp_event_names(struct hp_run *run, const char *spec)
+{
+    OWN_CODE;
+    AUTO_EVENT_ITEMS event_items items = {0};
+
+    if (event_items_parse(&(struct event_request){.spec = spec}, &items))
+        return NULL;
+    run->results.text.size = 0;
+    array_each (item, &items)
+        buffer_printf(&run->results.text, "%s\n", item->chosen_name ?: item->base);
+    return buffer_text(&run->results.text);
+}
+
+struct hp_machine *hp_machine(struct hp_run *run)
+{
+    OWN_CODE;
+    return run->source->ops->machine(run->source);
 }
 
 const struct hp_event_info *hp_event_info(struct hp_run *run, int32_t index)

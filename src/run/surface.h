@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "bpf/surface.h"
+#include "bpf/kernel/surface.h"
 #include "run/fed_surface.h"
 #include "script/surface.h"
 #include "stream/state.h"
@@ -21,8 +21,10 @@ struct hp_counts {
 struct hp_run_info {
     struct hp_stream *stream;
     bool has_kernel;
+    bool is_replay;
     bool live; /* what scripts are told, which a spec may choose */
     bool has_switches;
+    bool prints_json;       /* aggregations are printed as JSON lines */
     bool describing;        /* scripts are loaded only to learn their options */
     int32_t given_events;   /* how many of the first events come from -e */
     int32_t target_pid;     /* zero when there is none */
@@ -41,6 +43,8 @@ struct hp_event_request {
     const char *spec;
     const char *name, *filter, *call_graph; /* NULL when not given */
     uint64_t period, frequency;             /* zero when not given */
+    const int32_t *programs;                /* a filter for each of its events; NULL for none */
+    int32_t program_count;
 };
 
 struct hp_event_info {
@@ -78,6 +82,12 @@ const struct hp_frames *hp_locate_source(struct hp_run *run, uint64_t address, i
 const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample,
                                         bool source);
 const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, enum hp_detail detail);
+const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_detail detail);
+/* The names that a recording would give the events of the spec, with a newline after each. */
+const char *hp_event_names(struct hp_run *run, const char *spec);
+
+/* Only with a kernel. The result is the same each time, and lasts as long as the run. */
+struct hp_machine *hp_machine(struct hp_run *run);
 
 bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample);
 uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, bool by_path);

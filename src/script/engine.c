@@ -201,6 +201,33 @@ void engine_deliver(struct hp_engine *engine, struct hp_bpf_records *records, ui
     enter(engine, "deliver", stream_clock_at(engine->stream, until), records);
 }
 
+bool engine_deliver_calls(struct hp_engine *engine)
+{
+    if (!engine->ended)
+        enter(engine, "deliver_calls", 0, NULL);
+    return !engine->ended;
+}
+
+bool engine_has_kernel_hooks(const struct hp_engine *engine)
+{
+    return engine->shared.has_kernel_hooks && !engine->ended;
+}
+
+void engine_synchronize(struct hp_engine *engine)
+{
+    if (engine_has_kernel_hooks(engine))
+        enter(engine, "synchronize", 0, NULL);
+}
+
+void engine_conclude(struct hp_engine *engine)
+{
+    engine_fire(engine, HP_POINT_RECORD_END, NULL);
+    if (!engine->shared.has_aggregations || engine->ended)
+        return;
+    engine->shared.time_limit = MAX(engine->hook_timeout, HP_GENEROUS_SECONDS * SECOND);
+    enter(engine, "print_aggregations", 0, NULL);
+}
+
 static bool wants_samples(const struct hp_engine *engine)
 {
     return engine_wants(engine, HP_POINT_FILTER) || engine_wants(engine, HP_POINT_SAMPLE);

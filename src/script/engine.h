@@ -40,6 +40,16 @@ void engine_skip(struct hp_engine *engine);
 /* Delivers at least one record of a BPF buffer, and more until a raw time. */
 void engine_deliver(struct hp_engine *engine, struct hp_bpf_records *records, uint64_t until);
 
+/* Delivers the call at the cursor, and those after it up to the next timer. False without Lua. */
+bool engine_deliver_calls(struct hp_engine *engine);
+
+bool engine_has_kernel_hooks(const struct hp_engine *engine);
+/* Gives them their settings, and looks for their faults and losses. */
+void engine_synchronize(struct hp_engine *engine);
+
+/* Fires `record_end`, and prints the aggregations. */
+void engine_conclude(struct hp_engine *engine);
+
 /* Starts Lua if no script has, and loads the REPL. */
 int engine_prepare_prompt(struct hp_engine *engine);
 /* Between two events. What it has to say, it prints. */

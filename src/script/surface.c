@@ -23,6 +23,12 @@ void hp_fail(const char *message)
     fail("%s", message);
 }
 
+bool hp_is_verbose(void)
+{
+    OWN_CODE;
+    return log_shows(LOG_DETAIL);
+}
+
 void hp_log(bool is_error, const char *message)
 {
     OWN_CODE;

@@ -39,6 +39,10 @@ struct hp_shared {
     double next_timer;             /* on the stream's clock */
     int32_t hooks[HP_POINT_COUNT]; /* how many are live */
     bool faulted;
+
+    bool has_kernel_hooks; /* or has had */
+    bool has_aggregations;
+    uint64_t refused; /* updates and calls that found no room, and are yet to be reported */
 };
 
 #ifndef HP_CDEF
@@ -106,6 +110,7 @@ void hp_output_free(struct hp_output *output);
 
 const char *hp_failure(void);
 void hp_fail(const char *message);
+bool hp_is_verbose(void);
 void hp_log(bool is_error, const char *message);
 /* The message as hp_log() would show it. Valid until the next call. */
 const char *hp_escape(const char *message);

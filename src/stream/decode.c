@@ -1,5 +1,7 @@
 #include "stream/decode.h"
 
+#include "stream/hook_records.h"
+
 #include <string.h>
 
 #include "stream/chain.h"
@@ -272,6 +274,10 @@ int record_check(const struct event_set *events, const struct record *record)
 
 struct stamp record_stamp(const struct event_set *events, const struct record *record)
 {
+    if (record_is_from_hook(record))
+        return (struct stamp){member_get(record, offsetof(struct hp_call_record, time), 0), -1, -1,
+                              -1};
+
     const struct event *event =
         record->type < RECORD_FIRST_USER_TYPE ? event_set_owner(events, record) : NULL;
 

@@ -48,8 +48,9 @@ enum hp_field_kind {
 /* Where a tracepoint keeps one field within a sample's raw data. */
 struct hp_field {
     const char *name;
-    int32_t place; /* enum hp_field_place */
-    int32_t kind;  /* enum hp_field_kind */
+    const char *type; /* as the format declares it, without the bounds of an array; may be NULL */
+    int32_t place;    /* enum hp_field_place */
+    int32_t kind;     /* enum hp_field_kind */
     int32_t offset, size;
     int32_t width; /* of one integer: 1, 2, 4 or 8 */
     int32_t bits;  /* unless zero, only so many are used, and the highest of them is the sign */

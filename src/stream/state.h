@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "stream/hook_records.h"
 #include "stream/sample.h"
 
 enum {
@@ -21,6 +22,10 @@ struct hp_stream {
     double now;      /* the clock, in nanoseconds, while no sample is being dispatched */
 
     struct hp_sample samples[HP_BATCH_SIZE];
+
+    /* The calls from kernel hooks that come before those samples. */
+    int32_t call_cursor, call_count;
+    const struct hp_call_record *calls[HP_BATCH_SIZE];
 };
 
 #ifndef HP_CDEF

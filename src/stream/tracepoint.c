@@ -97,6 +97,7 @@ static void add_field(struct tracepoint *tracepoint, char *text)
     uint64_t width = size;
 
     *name = '\0';
+    field.type = xstrndup(type, strlen(type) - ends_with(type, " "));
     if (is_array)
         width = field.place == HP_FIELD_INLINE && length && length <= size ? size / length
                                                                            : width_of(type);
@@ -165,8 +166,10 @@ void tracepoint_free(struct tracepoint *tracepoint)
 {
     if (!tracepoint)
         return;
-    array_each (field, &tracepoint->fields)
+    array_each (field, &tracepoint->fields) {
         free((char *)field->name);
+        free((char *)field->type);
+    }
     array_free(&tracepoint->fields);
     if (tracepoint->probe) {
         array_free(&tracepoint->probe->sites);

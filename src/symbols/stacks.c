@@ -323,14 +323,9 @@ void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int
     }
 }
 
-uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bool by_path)
+static uint32_t intern(struct stacks *stacks, struct chain chain, const struct space *user,
+                       const struct hp_sample *sample, bool by_path)
 {
-    const struct space *user = tasks_space(stacks->tasks, sample->pid);
-    struct chain chain = chain_of(stacks, sample, user);
-
-    if (!chain.words)
-        return 0;
-
     struct setting setting = {
         .user_version = user ? user->version : 0,
         .kernel_version = stacks->tasks->kernel->version,
@@ -368,6 +363,20 @@ uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bo
         setting.process |= owner_of(location);
     stack->setting = setting;
     return stack->id;
+}
+
+uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bool by_path)
+{
+    const struct space *user = tasks_space(stacks->tasks, sample->pid);
+    struct chain chain = chain_of(stacks, sample, user);
+
+    return chain.words ? intern(stacks, chain, user, sample, by_path) : 0;
+}
+
+uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, int pid, uint64_t time)
+{
+    return intern(stacks, chain, tasks_space(stacks->tasks, pid), &(struct hp_sample){.time = time},
+                  true);
 }
 
 const location_list *stacks_get(struct stacks *stacks, uint32_t id)

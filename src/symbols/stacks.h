@@ -1,6 +1,7 @@
 /* A sample's stack as locations, and small numbers for stacks that are equal. */
 #pragma once
 
+#include "stream/chain.h"
 #include "stream/events.h"
 #include "stream/sample.h"
 #include "stream/tasks.h"
@@ -32,6 +33,8 @@ const location_list *stacks_examine(struct stacks *stacks, const struct hp_sampl
  * new.
  */
 uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bool by_path);
+/* The same, by its path, for a chain that belongs to no sample. */
+uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, int pid, uint64_t time);
 /* Has the processor fetch what interning will need for up to STACKS_PREFETCHED samples. */
 void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int count);
 /* NULL for a number that stacks_intern() has not given out. Valid as for stacks_walk(). */

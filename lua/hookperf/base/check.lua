@@ -35,6 +35,41 @@ function check.names(known)
   return #names > 0 and table.concat(names, ", ") or "none"
 end
 
+--- How many letters must be added, dropped or changed to turn one word into the other.
+---@param a string
+---@param b string
+---@return integer
+local function distance(a, b)
+  local row = {}
+  for j = 0, #b do
+    row[j] = j
+  end
+  for i = 1, #a do
+    local diagonal = row[0]
+    row[0] = i
+    for j = 1, #b do
+      local change = diagonal + (a:byte(i) == b:byte(j) and 0 or 1)
+      diagonal, row[j] = row[j], math.min(change, row[j] + 1, row[j - 1] + 1)
+    end
+  end
+  return row[#b]
+end
+
+--- " (did you mean 'NAME'?)" if a key of the table is close to the word; else empty.
+---@param word any
+---@param known table<string, any>
+---@return string
+function check.suggest(word, known)
+  local best, least = nil, math.min(#tostring(word), 3)
+  for name in pairs(known) do
+    local steps = distance(tostring(word), name)
+    if steps < least or steps == least and best and name < best then
+      best, least = name, steps
+    end
+  end
+  return best and (" (did you mean '%s'?)"):format(best) or ""
+end
+
 ---@generic T
 ---@param value T
 ---@param kind type
@@ -45,6 +80,14 @@ function check.type(value, kind, what)
     check.fail("%s must be a %s, not %s", what, kind, check.describe(value))
   end
   return value
+end
+
+---@param value any
+---@param what string
+function check.number(value, what)
+  if not int.is_wide(value) and (type(value) ~= "number" or value ~= value) then
+    check.fail("%s must be a number, not %s", what, check.describe(value))
+  end
 end
 
 --- A string that can be handed to C.

@@ -85,6 +85,20 @@ function int.normalize(value)
   return nil
 end
 
+--- Adds without rounding once a whole sum passes 2^53.
+---@param a any
+---@param b any
+---@return any
+function int.add(a, b)
+  local sum = a + b
+  if type(sum) ~= "number" then
+    return int.normalize(sum)
+  elseif sum >= EXACT and sum < 2 ^ 64 and a % 1 == 0 and b % 1 == 0 and a >= 0 and b >= 0 then
+    return int.normalize(0ULL + a + b)
+  end
+  return sum
+end
+
 --- Orders numbers and integers in the one form. Plain `<` takes -1 for 2^64 - 1 beside a uint64_t.
 ---@param a any
 ---@param b any

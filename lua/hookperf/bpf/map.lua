@@ -377,7 +377,7 @@ function maps.pinned(path)
   local owner = { name = path, handle = true }
   return maps.new(owner, ffi.gc(handle, function(collected)
     owner.handle = nil
-    C.hp_map_close_pinned(collected)
+    C.hp_map_close(collected)
   end))
 end
 

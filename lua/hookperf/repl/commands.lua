@@ -6,6 +6,7 @@ local loader = require "hookperf.runtime.loader"
 local native = require "hookperf.runtime.native"
 local report = require "hookperf.report"
 local scripts = require "hookperf.runtime.scripts"
+local stores = require "hookperf.stores"
 
 ---@class hookperf.Command
 ---@field name string
@@ -77,8 +78,8 @@ local function list_hooks()
   local rows = {}
   for i, hook in ipairs(hooks.all()) do
     local state = hook.live and "live" or "disabled"
-    rows[i] =
-      { hook.id, hook.point.name, hook.name, hook.place, state, hook.calls, hook.last_fault }
+    local count = hook.count_calls and hook.count_calls() or hook.calls
+    rows[i] = { hook.id, hook.point.name, hook.name, hook.place, state, count, hook.last_fault }
   end
   local header = { "#", "point", "name", "defined at", "state", "calls", "last fault" }
   print(#rows > 0 and report.table(rows, header) or "there are no hooks")
@@ -91,6 +92,10 @@ local function list_maps()
       local facts = object.maps[name] and require("hookperf.bpf.map").describe(object.maps[name])
       rows[#rows + 1] = facts and { name, facts.type, facts.max_entries, object.state.name }
     end
+  end
+  for _, store in ipairs(stores.all()) do
+    local size = store.size or store.backing and store.backing.size
+    rows[#rows + 1] = { store.name or store.label, "hp." .. store.kind, size, store.script.path }
   end
   print(
     #rows > 0 and report.table(rows, { "map", "type", "size", "object" }) or "there are no maps"
@@ -184,7 +189,7 @@ end
 all = {
   { name = "help", help = "this list", run = help },
   { name = "hooks", help = "each hook's state, calls and last fault", run = list_hooks },
-  { name = "maps", help = "the BPF maps", run = list_maps },
+  { name = "maps", help = "the maps and aggregations", run = list_maps },
   { name = "stats", help = "rates, losses and the backlog", run = show_stats },
   {
     name = "use",

@@ -4,6 +4,7 @@ local commands = require "hookperf.repl.commands"
 local complete = require "hookperf.repl.complete"
 local ffi = require "ffi"
 local inspect = require "hookperf.repl.inspect"
+local hooks = require "hookperf.runtime.hooks"
 local loader = require "hookperf.runtime.loader"
 local native = require "hookperf.runtime.native"
 local scope = require "hookperf.repl.scope"
@@ -114,7 +115,12 @@ local function evaluate(client, text, longest, may_continue)
 
   local chunk, problem, is_unfinished = compile(code, scope.globals(client.script))
   if chunk then
-    return run(client, function() show(chunk()) end)
+    return run(client, function()
+      show(chunk())
+      if #hooks.kernel_point.hooks > 0 then
+        require("hookperf.kernel").warn_of_changes()
+      end
+    end)
   elseif is_unfinished and may_continue then
     client.pending = code
     return C.HP_LINE_UNFINISHED

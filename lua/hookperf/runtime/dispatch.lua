@@ -26,9 +26,28 @@ local deliver
 local verdicts_unseen
 local planned_revision = -1
 
+---@type { perform: fun(), wants: fun(event: hookperf.EventInfo): boolean }?
+local first_step
+
+--- Has a function run before the hooks, for each sample that it wants. It protects its own calls.
+---@param perform fun()
+---@param wants fun(event: hookperf.EventInfo): boolean
+function dispatch.put_first(perform, wants)
+  local counts = native.shared.hooks
+  counts[C.HP_POINT_SAMPLE] = counts[C.HP_POINT_SAMPLE] + (first_step and 0 or 1)
+  first_step = { perform = perform, wants = wants }
+  hooks.revise()
+end
+
 local function plan()
   local legs, all_events = {}, events.all()
   verdicts_unseen = {}
+  if first_step then
+    legs[1] = { perform = first_step.perform, wants = {} }
+    for _, event in ipairs(all_events) do
+      legs[1].wants[event.index] = first_step.wants(event)
+    end
+  end
   for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
     local verdict = point.breakable and C.HP_UNJUDGED or C.HP_SKIPPED
     for _, hook in ipairs(point.hooks) do

@@ -28,6 +28,8 @@ local C, shared, stream = native.C, native.shared, native.stream
 ---@field id integer?
 ---@field live boolean?
 ---@field calls integer?
+---@field count_calls (fun(): integer)? for one that the kernel calls
+---@field unit hookperf.Unit? of a kernel hook
 ---@field last_fault string?
 ---@field client integer? the REPL client that gets what it prints
 ---@field from_prompt boolean? a line made it, or a hook that a line made
@@ -90,6 +92,9 @@ hooks.timer_point = hooks.new_point "timer"
 
 --- So are the hooks of `map:on`.
 hooks.record_point = hooks.new_point "record"
+
+--- And those of `hp.kernel` and `hp.span`, with kernel filters; and those of `hp.user`.
+hooks.kernel_point, hooks.user_point = hooks.new_point "kernel", hooks.new_point "user"
 
 --- Goes up when what sees which samples may have changed.
 hooks.revision = 0

@@ -80,6 +80,18 @@ function runtime.deliver(deadline, pointer)
   require("hookperf.bpf.buffers").deliver(pointer, deadline)
 end
 
+function runtime.deliver_calls()
+  require("hookperf.kernel.live").deliver_calls()
+end
+
+function runtime.synchronize()
+  require("hookperf.kernel.live").synchronize()
+end
+
+function runtime.print_aggregations()
+  require("hookperf.stores.aggregation").print_all()
+end
+
 ---@param id integer
 ---@param pointer lightuserdata the point's C argument
 ---@return boolean

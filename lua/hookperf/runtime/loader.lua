@@ -48,11 +48,16 @@ function loader.run(script)
   local ok, result = calls.protect {
     point = { name = "top level", hooks = {} },
     script = script,
-    fn = origin.object and after_loading(origin.object, chunk) or chunk,
+    fn = function()
+      (origin.object and after_loading(origin.object, chunk) or chunk)()
+      if script.after_top_level then
+        script.after_top_level()
+      end
+    end,
     label = "the top level of " .. script.path,
     client = origin.client,
   }
-  script.is_loading = false
+  script.is_loading, script.after_top_level = false, nil
   library.note_replacements(script)
   local thrown = not ok and calls.diagnose(result)
   if not thrown then

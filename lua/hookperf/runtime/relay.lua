@@ -19,7 +19,8 @@ local scripts = require "hookperf.runtime.scripts"
 local loadstring = loadstring
 
 ---@class hookperf.Leg
----@field hook hookperf.Hook
+---@field hook hookperf.Hook?
+---@field perform fun()? in place of a hook
 ---@field wants table<integer, boolean> by event index
 ---@field wants_all boolean
 
@@ -66,7 +67,7 @@ local function make_leg(with, leg, following, ring)
   local shared, stream, samples, state = with.shared, with.stream, with.stream.samples, with.scripts
   local handler, fail, print_to = with.calls.handler, with.calls.fail, with.calls.print_to
   local View, DROPPED, cast, protect = with.View, with.DROPPED, with.cast, with.xpcall
-  local hook, wants = leg.hook, leg.wants
+  local hook, wants = leg.hook or { point = {} }, leg.wants
   -- The JIT takes these for constants, unless they are nil.
   local label, client, wants_all = hook.label, hook.client or false, leg.wants_all
   local is_filter, has_ctx = hook.point.breakable, hook.ctx ~= nil
@@ -120,6 +121,15 @@ local function make_leg(with, leg, following, ring)
     end
     local ok, result = protect(hook.fn, handler, view, ctx)
     return (end_call(ok, result))
+  end
+
+  if leg.perform then
+    function keeps_sample()
+      if wants[samples[stream.cursor].event] then
+        leg.perform()
+      end
+      return true
+    end
   end
 
   local function run(turns)

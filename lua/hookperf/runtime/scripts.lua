@@ -26,6 +26,7 @@ local int = require "hookperf.base.int"
 ---@field options hookperf.Option[]
 ---@field held hookperf.Holding[]
 ---@field is_loading boolean?
+---@field after_top_level fun()? counts as the end of it
 ---@field staged hookperf.Hook[]? its hooks, while it may yet fail to take over
 ---@field predecessor hookperf.Script? while it is being reloaded
 ---@field successor hookperf.Script? once it has been

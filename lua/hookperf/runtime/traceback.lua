@@ -60,10 +60,30 @@ local function describe_frame(info)
   return path_of(info) .. ":" .. info.currentline .. ": in " .. within
 end
 
+local Located = { __tostring = function(thrown) return thrown.place .. ": " .. thrown.message end }
+
+--- An error to throw for code that is not running, such as a kernel hook's.
+---@param message string
+---@param places { info: debuginfo, line: integer }[] the innermost first
+---@return hookperf.Thrown
+function traceback.at(message, places)
+  local frames = {}
+  for i, place in ipairs(places) do
+    local info = place.info
+    frames[i] = ("%s:%d: in the function at line %d"):format(path_of(info), place.line,
+      info.linedefined)
+  end
+  local place = place_of(places[1].info, places[1].line)
+  return setmetatable({ message = message, place = place, frames = frames }, Located)
+end
+
 --- The message handler for `xpcall`.
 ---@param value any
 ---@return hookperf.Thrown
 function traceback.capture(value)
+  if rawequal(getmetatable(value), Located) then
+    return value
+  end
   local thrown = { message = message_of(value), frames = {} }
   -- What `error(message, 2)` makes of a hook's caller.
   thrown.message = thrown.message:gsub("^%[hookperf%.runtime%.relay%]:0: ", "")

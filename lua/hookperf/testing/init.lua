@@ -105,6 +105,9 @@ end
 ---@field stack_id integer?
 ---@field truncated boolean?
 ---@field partial boolean?
+---@field uid integer? this and the rest are for kernel hooks
+---@field ppid integer?
+---@field task table?
 
 ---@class hookperf.Action
 ---@field kind "snapshot"|"pause"|"resume"|"stop"
@@ -125,11 +128,20 @@ function Run:start(rec)
   return ask(stage_of(self), "run:start", "start", rec)
 end
 
---- Takes a sample through the filters and the hooks.
+--- Takes a sample through the kernel hooks, the filters and the other hooks.
 ---@param sample hookperf.TestSample?
 ---@return boolean kept
 function Run:sample(sample)
   return ask(stage_of(self), "run:sample", "sample", sample)
+end
+
+---@class hookperf.TestSpan: hookperf.TestSample
+---@field duration integer? in nanoseconds; `time` is that of the return
+
+--- Takes a whole call through the spans of its entry. Its result is `fields.retval`, 0 by default.
+---@param call hookperf.TestSpan?
+function Run:span(call)
+  ask(stage_of(self), "run:span", "span", call)
 end
 
 --- Moves the clock, and fires the timers on the way.

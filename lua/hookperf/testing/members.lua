@@ -230,6 +230,11 @@ function members.of_point(point, kind, given, target_pid)
 end
 
 members.START, members.FINISH = { live = boolean, output = text }, { exit_status = id }
+members.KERNEL = {
+  uid = unsigned,
+  ppid = id,
+  task = function(value, what) return check.type(value, "table", what) end,
+}
 members.checked = checked
 
 return members

@@ -46,9 +46,8 @@ static int attach_to_probe(struct attachments *attachments, const struct program
     return 0;
 }
 
-/* The event has no ring, so its samples go nowhere. */
-static int attach_to_samples(struct attachments *attachments, const struct program *program,
-                             struct event_spec *event, const struct target *target, bool late)
+int attach_to_samples(struct attachments *attachments, int program_fd, struct event_spec *event,
+                      const struct target *target, bool late)
 {
     if (tracking_base_attr(&event->attr, target))
         return -1;
@@ -58,7 +57,7 @@ static int attach_to_samples(struct attachments *attachments, const struct progr
     array_push(&attachments->samplers, (struct sampler){
                                            .name = event->name,
                                            .attr = event->attr,
-                                           .program_fd = bpf_program__fd(program->bpf),
+                                           .program_fd = program_fd,
                                        });
 
     struct sampler *sampler = &attachments->samplers.items[attachments->samplers.count - 1];
@@ -80,7 +79,7 @@ static int attach_to_event(struct attachments *attachments, const struct program
     if (event->probe)
         return attach_to_probe(attachments, program, event->probe);
     if (!tracepoint)
-        return attach_to_samples(attachments, program, event, target, late);
+        return attach_to_samples(attachments, bpf_program__fd(program->bpf), event, target, late);
     return keep_link(attachments, bpf_program__attach_tracepoint(program->bpf, tracepoint->system,
                                                                  tracepoint->name));
 }

@@ -13,6 +13,9 @@ struct attachments {
 /* Sampling events are opened on `target`. Unless `late`, its workload is still held. */
 int attach_program(struct attachments *attachments, const struct program *program,
                    const struct target *target, bool late);
+/* The event gets no ring, so its samples go nowhere. */
+int attach_to_samples(struct attachments *attachments, int program_fd, struct event_spec *event,
+                      const struct target *target, bool late);
 void attachments_clear(struct attachments *attachments);
 
 /* Succeeds if a program could be given that target now. */

@@ -1,5 +1,6 @@
 #include "bpf/maps/map.h"
 
+#include <bpf/bpf.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -130,7 +131,7 @@ void map_free(struct hp_map *map)
     if (self->store)
         self->store->free(self->store);
     if (self->mapping)
-        munmap(self->mapping, map->value_size);
+        munmap(self->mapping, (size_t)map->value_size * map->max_entries);
     discard_collected(self);
     free(self);
 }
@@ -169,6 +170,17 @@ int map_check(const struct hp_map *map)
     return 0;
 }
 
+static int map_memory(struct map *self)
+{
+    size_t size = (size_t)self->shape.value_size * self->shape.max_entries;
+    void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, self->fd, 0);
+
+    if (mapping == MAP_FAILED)
+        return fail_errno("cannot map the global variables");
+    self->mapping = mapping;
+    return 0;
+}
+
 int map_connect(struct hp_map *map)
 {
     struct map *self = self_of(map);
@@ -179,14 +191,7 @@ int map_connect(struct hp_map *map)
     map->max_entries = bpf_map__max_entries(self->definition);
     if (has_entries(map))
         self->store = kernel_store_new(map, fd);
-    if (map->kind == HP_MAP_VARIABLES) {
-        void *mapping = mmap(NULL, map->value_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-
-        if (mapping == MAP_FAILED)
-            return fail_errno("cannot map the global variables");
-        self->mapping = mapping;
-    }
-    return 0;
+    return map->kind == HP_MAP_VARIABLES ? map_memory(self) : 0;
 }
 
 void map_simulate(struct hp_map *map)
@@ -238,6 +243,24 @@ int hp_map_pin(struct hp_map *map, const char *path)
     return self_of(map)->fd < 0 ? 0 : pin_create(self_of(map)->fd, path);
 }
 
+/* Takes over `fd` and `btf`. */
+static struct hp_map *adopt(int fd, const struct bpf_map_info *info, const char *name,
+                            struct btf *btf)
+{
+    struct map *self = map_from(info, &(struct type_sources){.btf = btf});
+
+    if (!self) {
+        btf__free(btf);
+        close(fd);
+        return NULL;
+    }
+    self->fd = fd;
+    self->shape.name = xstrdup(name);
+    if (has_entries(&self->shape))
+        self->store = kernel_store_new(&self->shape, fd);
+    return &self->shape;
+}
+
 struct hp_map *hp_map_open_pinned(const char *path)
 {
     OWN_CODE;
@@ -246,23 +269,40 @@ struct hp_map *hp_map_open_pinned(const char *path)
 
     if (fd < 0)
         return NULL;
-
-    struct btf *btf = info.btf_id ? btf__load_from_kernel_by_id(info.btf_id) : NULL;
-    struct map *self = map_from(&info, &(struct type_sources){.btf = btf});
-
-    if (!self) {
-        btf__free(btf);
-        close(fd);
-        return NULL;
-    }
-    self->fd = fd;
-    self->shape.name = xstrdup(path);
-    if (has_entries(&self->shape))
-        self->store = kernel_store_new(&self->shape, fd);
-    return &self->shape;
+    return adopt(fd, &info, path, info.btf_id ? btf__load_from_kernel_by_id(info.btf_id) : NULL);
 }
 
-void hp_map_close_pinned(struct hp_map *map)
+struct hp_map *hp_map_create(const struct hp_map_request *request)
+{
+    OWN_CODE;
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = request->flags);
+    const struct bpf_map_info info = {
+        .type = request->type,
+        .key_size = request->key_size,
+        .value_size = request->value_size,
+        .max_entries = request->max_entries,
+    };
+    int fd = bpf_map_create(info.type, request->name, info.key_size, info.value_size,
+                            info.max_entries, &options);
+
+    if (fd < 0)
+        fail_errno("the kernel cannot make a map of %u entries", info.max_entries);
+
+    struct hp_map *map = fd < 0 ? NULL : adopt(fd, &info, request->name, NULL);
+    if (map && (request->flags & BPF_F_MMAPABLE) && map_memory(self_of(map))) {
+        hp_map_close(map);
+        return NULL;
+    }
+    return map;
+}
+
+int32_t hp_map_fd(const struct hp_map *map)
+{
+    OWN_CODE;
+    return self_of(map)->fd;
+}
+
+void hp_map_close(struct hp_map *map)
 {
     OWN_CODE;
     int fd = self_of(map)->fd;

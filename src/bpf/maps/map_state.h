@@ -6,7 +6,7 @@
 
 struct map {
     struct hp_map shape;
-    struct bpf_map *definition; /* NULL for a pinned map, which owns its name, fd and BTF */
+    struct bpf_map *definition; /* NULL for a map of no object: it owns its name, fd and BTF */
     int fd;                     /* -1 without a kernel */
     struct type_sources types;
     struct btf *found_type;   /* what hp_map_find_type last made */

@@ -127,16 +127,57 @@ local function deliver(event, sample)
   return counts.samples > before
 end
 
-function requests.sample(given)
+--- Its module loads the compiler, so a script without kernel hooks does without.
+---@return table?
+local function kernel_side()
+  return native.shared.has_kernel_hooks and require "hookperf.testing.stage.kernel" or nil
+end
+
+--- Checks a sample, and moves the clock to it.
+---@param given any
+---@param default_event string?
+---@return hookperf.EventInfo
+---@return table sample
+local function arrive(given, default_event)
   expect "running"
   local sample = members.of_sample(given, native.target_pid)
-  local event = samples.event(sample.event)
+  local event = samples.event(sample.event or default_event)
   sample.time = sample.time ~= false and present_or_later(sample.time, "the sample's time") or nil
   sample.stack_id = sample.stack and samples.add_stack(sample.stack, sample.stack_id)
     or sample.stack_id
   advance_to(sample.time or stream.now)
+  return event, sample
+end
+
+function requests.sample(given)
+  local kernel, own, default_event = kernel_side(), nil, nil
+  if kernel then
+    given, own = kernel.split(given)
+    default_event = not given.event and not scripts.all[1].events
+      and (kernel.default_event(nil) or kernel.default_event(true)) or nil
+  end
+  local event, sample = arrive(given, default_event)
   -- The kernel takes no sample of an event that is paused or closed.
-  return not is_paused and not closed_events[event.index] and deliver(event, sample)
+  if is_paused or closed_events[event.index] then
+    return false
+  elseif kernel and not kernel.take(event, sample, own, true) then
+    advance_to(stream.now)
+    return false
+  end
+  return deliver(event, sample)
+end
+
+function requests.span(given)
+  local kernel = kernel_side() or check.fail "the script has no span"
+  local call, own = kernel.split(given)
+  local duration = members.time(call.duration or 0, "the call's duration")
+  call.duration, call.event = nil, call.event or kernel.default_event(true)
+  local event, sample = arrive(call, nil)
+  sample.time = sample.time or stream.now
+  if not is_paused then
+    kernel.take_span(event, sample, own, duration)
+    advance_to(stream.now)
+  end
 end
 
 local C_ARGUMENTS = {
@@ -213,7 +254,10 @@ function requests.feed(page)
       end
       entry.stack_id = stack_ids[entry.stack_id]
       advance_to(entry.time or stream.now)
-      deliver(samples.event(entry.event), entry)
+      local event, kernel = samples.event(entry.event), kernel_side()
+      if not kernel or kernel.take(event, entry, {}, false) then
+        deliver(event, entry)
+      end
     else
       advance_to(entry.time)
       fire(hooks.points[kind], entry)

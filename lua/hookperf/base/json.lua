@@ -1,8 +1,10 @@
 --- Writes JSON that is valid UTF-8 and safe inside a <script>, whatever bytes it is given.
-local memo = require "shelf.memo"
-local report = require "hookperf.report"
+local check = require "hookperf.base.check"
+local format = require "hookperf.base.format"
 
 local json = {}
+
+local DEEPEST = 100
 
 local ESCAPES = { ['"'] = '\\"', ["\\"] = "\\\\", ["\n"] = "\\n", ["\t"] = "\\t" }
 
@@ -16,21 +18,33 @@ end
 ---@param bytes string
 ---@return string
 local function escape_high(bytes)
-  return (report.escape(bytes):gsub("\\", "\\\\"))
+  return (format.escape(bytes):gsub("\\", "\\\\"))
 end
 
+local MOST_REMEMBERED = 10000
+local remembered, remembered_count = {}, 0
+
 --- Remembers its results, because names repeat and gsub is not compiled.
----@type fun(text: string): string
-json.string = memo.recent(function(text)
-  return '"' .. text:gsub('[%c"\\<]', escape_ascii):gsub("[\128-\255]+", escape_high) .. '"'
-end)
+---@param text string
+---@return string
+local function encode_string(text)
+  if not remembered[text] then
+    if remembered_count == MOST_REMEMBERED then
+      remembered, remembered_count = {}, 0
+    end
+    local escaped = text:gsub('[%c"\\<]', escape_ascii):gsub("[\128-\255]+", escape_high)
+    remembered[text], remembered_count = '"' .. escaped .. '"', remembered_count + 1
+  end
+  return remembered[text]
+end
 
 ---@param object table<string, any>
+---@param depth integer
 ---@return string
-local function encode_object(object)
+local function encode_object(object, depth)
   local members = {}
   for name, value in pairs(object) do
-    members[#members + 1] = json.string(name) .. ":" .. json.encode(value)
+    members[#members + 1] = encode_string(tostring(name)) .. ":" .. json.encode(value, depth + 1)
   end
   table.sort(members)
   return "{" .. table.concat(members, ",") .. "}"
@@ -39,25 +53,29 @@ end
 --- A table with an item at 1 is an array. Integers are written in full, however wide.
 --- JSON has no NaN or infinity, so those are null.
 ---@param value any
+---@param depth integer?
 ---@return string
-function json.encode(value)
+function json.encode(value, depth)
   local kind = type(value)
-  if kind == "string" then
-    return json.string(value)
+  depth = depth or 0
+  if depth > DEEPEST then
+    check.fail("report.json: tables are nested more than %d deep, or one holds itself", DEEPEST)
+  elseif kind == "string" then
+    return encode_string(value)
   elseif kind == "number" then
     local is_small_integer = value % 1 == 0 and math.abs(value) < 2 ^ 63
     return value - value ~= 0 and "null" or (is_small_integer and "%d" or "%.17g"):format(value)
   elseif kind == "cdata" then
-    local digits = report.escape(value)
+    local digits = format.escape(value)
     return digits:find "^%-?%d+$" and digits or json.encode(tonumber(value) or digits)
   elseif kind == "nil" or kind == "boolean" then
     return kind == "nil" and "null" or tostring(value)
   elseif type(value[1]) == "nil" then
-    return encode_object(value)
+    return encode_object(value, depth)
   end
   local items = {}
   for i, item in ipairs(value) do
-    items[i] = json.encode(item)
+    items[i] = json.encode(item, depth + 1)
   end
   return "[" .. table.concat(items, ",") .. "]"
 end

@@ -1,0 +1,144 @@
+--- Between a value and the words of a shape: the kernel's side of shapes.write and shapes.read.
+local bit = require "bit"
+local numbers = require "hookperf.kernel.compiler.numbers"
+local shapes = require "hookperf.kernel.shape"
+local strings = require "hookperf.kernel.compiler.strings"
+local value = require "hookperf.kernel.compiler.value"
+
+local T, allows = value.tags, shapes.allows
+
+local packing = {}
+
+local LONGEST_MEASURED = 64
+
+--- The value as data: a pointer is its address, a number is whole, and a table is flat.
+---@param code hookperf.Code
+---@param subject hookperf.Value
+---@param is_member boolean?
+---@return hookperf.Value
+function packing.plain(code, subject, is_member)
+  if
+    subject.tags == T.OBJECT
+    and type(subject.object) == "table"
+    and not is_member
+    and shapes.of(subject.object)
+  then
+    subject = packing.table_of(code.unit:snapshot(subject.object))
+  elseif allows(subject, T.OBJECT) then
+    code:refuse("%s", subject.misuse)
+  end
+  local result = value.with(subject, {})
+  if allows(subject, T.NULL) then
+    result.tags = bit.bor(subject.tags - T.NULL, T.INTEGER)
+    result.tag =
+      value.new(result.tags, code:choose(subject.tag, "==", T.NULL, T.INTEGER, subject.tag)).tag
+  end
+  if subject.bits then
+    numbers.whole(code, value.integer(subject.bits, subject.form, subject.fraction))
+  end
+  if subject.members and not subject.is_unknown then
+    if is_member then
+      code:refuse "a table in kernel code is flat, and cannot hold another; give it the members"
+    end
+    result.members = {}
+    for _, name in ipairs(shapes.names(subject.members)) do
+      result.members[name] = packing.plain(code, subject.members[name], true)
+    end
+  end
+  return result
+end
+
+---@param constants table
+---@return hookperf.Value
+function packing.table_of(constants)
+  local members = {}
+  for name, member in pairs(constants) do
+    -- A template of LuaJIT's may mark the keys that the code will set with the template itself.
+    members[name] = not rawequal(member, constants) and value.constant(member) or nil
+  end
+  return value.table(members)
+end
+
+---@param plain hookperf.Value
+---@return hookperf.Shape
+function packing.shape_of(plain)
+  local shape = { tags = plain.tags, is_binary = plain.is_binary, is_unknown = plain.is_unknown }
+  shape.capacity = plain.capacity and math.ceil(plain.capacity / 8) * 8
+  -- Measuring a long string again would take more than storing its length does.
+  shape.is_binary = shape.is_binary or (shape.capacity or 0) > LONGEST_MEASURED or nil
+  shape.is_wide = plain.bits and plain.form ~= value.PLAIN and plain.form ~= value.LL or nil
+  if plain.members then
+    shape.members = {}
+    for name, member in pairs(plain.members) do
+      shape.members[name] = packing.shape_of(member)
+    end
+  end
+  return shape
+end
+
+---@param code hookperf.Code
+---@param plain hookperf.Value
+---@param shape hookperf.Shape that holds it
+---@return hookperf.Word[]
+function packing.pack(code, plain, shape)
+  local layout, words = shapes.layout(shape), {}
+  for i = 1, shapes.words(shape) do
+    words[i] = 0
+  end
+  if layout.tag then
+    words[1] = plain.tag
+  end
+  if plain.bits then
+    words[layout.integer + 1] = plain.bits
+    if shape.is_wide then
+      local top = code:compute(plain.bits, ">>", 63)
+      words[layout.integer + 2] = code:compute(top, "&", code:compute(plain.form, ">>", 1))
+    end
+  end
+  if plain.words and shape.is_binary then
+    words[layout.length + 1] = plain.length
+  end
+  for i, word in ipairs(plain.words or {}) do
+    words[layout.bytes + i] = word
+  end
+  local a, test, b = value.is(plain, T.TABLE)
+  for _, member in ipairs(plain.members and layout.members or {}) do
+    for i, word in ipairs(packing.pack(code, plain.members[member.name] or value.NIL,
+      member.shape)) do
+      words[member.at + i] = code:choose(a, test, b, word, 0)
+    end
+  end
+  return words
+end
+
+---@param code hookperf.Code
+---@param shape hookperf.Shape
+---@param words hookperf.Word[]
+---@param at integer? how many of the words come before it
+---@return hookperf.Value
+function packing.unpack(code, shape, words, at)
+  at = at or 0
+  local layout, result = shapes.layout(shape), value.new(shape.tags, words[at + 1])
+  if allows(shape, T.INTEGER) then
+    local number = value.of_bits(code, words[at + layout.integer + 1], 64, true)
+    local is_large = shape.is_wide and words[at + layout.integer + 2] or 0
+    result.bits, result.fraction = number.bits, 0
+    result.form = code:choose(is_large, "~=", 0, value.ULL, number.form)
+  end
+  if allows(shape, T.STRING) then
+    local first = at + layout.bytes + 1
+    result.words = { unpack(words, first, first + shape.capacity / 8 - 1) }
+    result.capacity, result.is_binary = shape.capacity, shape.is_binary
+    result.length = shape.is_binary and words[first - 1] or strings.measure(code, result.words)
+  end
+  result.is_unknown = shape.is_unknown
+  if shape.members then
+    result.members = {}
+    for _, member in ipairs(layout.members) do
+      result.members[member.name] = packing.unpack(code, member.shape, words, at + member.at)
+    end
+  end
+  return result
+end
+
+return packing

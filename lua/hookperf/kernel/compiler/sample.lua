@@ -1,0 +1,230 @@
+--- What a kernel hook is given, and whether a task is a target.
+local check = require "hookperf.base.check"
+local numbers = require "hookperf.kernel.compiler.numbers"
+local pointers = require "hookperf.kernel.compiler.pointers"
+local sending = require "hookperf.kernel.compiler.sending"
+local strings = require "hookperf.kernel.compiler.strings"
+local value = require "hookperf.kernel.compiler.value"
+
+--- What differs from one kind of event to another.
+---@class hookperf.KernelEvent
+---@field label string for messages
+---@field name fun(code: hookperf.Code): hookperf.Value
+---@field fields table<string, fun(code: hookperf.Code): hookperf.Value>? nil if they are unknown
+---@field note string? why a field may be missing
+---@field ip fun(code: hookperf.Code): hookperf.Word
+---@field find_type fun(name: string): hookperf.CType?, string?
+---@field caller (fun(code: hookperf.Code): hookperf.Word)? where frame pointers would skip it
+---@field lacks_kernel_stack boolean?
+---@field members table<string, fun(code: hookperf.Code): hookperf.Value>? its own, such as a span's
+---@field accept (fun(code: hookperf.Code, skip: hookperf.Operation))? jumps for another event
+---@field confirm (fun(code: hookperf.Code, skip: hookperf.Operation))|false? the same, but dearer
+---@field roles table<"begins"|"arrives"|"jumps"|"ends", boolean>? what it is to a span
+---@field all_fields table<string, true>? those of all the hook's events
+---@field has_many_names boolean?
+---@field raw_name string? of a raw tracepoint
+---@field pairing (fun(code: hookperf.Code): hookperf.Word[])? equal at a call's entry and return
+---@field verdict integer what a program returns so as to change nothing for others
+
+local sample = {}
+
+local DEEPEST_NAMESPACE = 32
+
+--- Works a value out once on each path.
+---@param code hookperf.Code
+---@param name any
+---@param make fun(code: hookperf.Code): any
+---@return any
+local function once(code, name, make)
+  code.known[name] = code.known[name] or make(code)
+  return code.known[name]
+end
+sample.once = once
+
+---@param code hookperf.Code
+---@return hookperf.Word
+local function ids(code)
+  return once(code, ids, function() return code:ask "get_current_pid_tgid" end)
+end
+
+---@type table<string, fun(code: hookperf.Code): hookperf.Value>
+local members = {}
+
+function members.task(code)
+  local struct, problem = code.batch.machine.find_type "struct task_struct"
+  if problem then
+    code:refuse("%s", problem)
+  end
+  return struct and pointers.new(code, code:ask "get_current_task", struct) or value.unknown(code)
+end
+
+---@param code hookperf.Code
+---@param pointer hookperf.Value
+---@param path string members, with dots between
+---@return hookperf.Value
+local function walk(code, pointer, path)
+  for name in path:gmatch "[^.]+" do
+    pointer = pointer.is_unknown and pointer or pointers.member(code, pointer, name)
+  end
+  return pointer
+end
+
+--- A task's number in hookperf's PID namespace, which is not the first; 0 if it has none.
+---@param code hookperf.Code
+---@param path string from the running task to that one's `struct pid`
+---@return hookperf.Value
+local function id_in_namespace(code, path)
+  local pid = walk(code, once(code, "task", members.task), path)
+  local deepest, list = walk(code, pid, "level"), walk(code, pid, "numbers")
+  local id, done = code:word(0), code.label()
+  code:loop(1, DEEPEST_NAMESPACE, 1, function(level)
+    code:jump_if(level, ">", deepest.bits, done)
+    local number = pointers.index(code, list, value.integer(level))
+    local namespace = walk(code, number, "ns.ns.inum").bits
+    code:move(
+      id,
+      code:choose(namespace, "==", code.batch.machine.namespace, walk(code, number, "nr").bits, 0)
+    )
+    code:jump_if(id, "~=", 0, done)
+  end)
+  code:add(done)
+  return value.integer(id)
+end
+
+function members.tid(code)
+  return code.batch.machine.namespace and id_in_namespace(code, "thread_pid")
+    or value.integer(code:narrow(ids(code), 32))
+end
+
+function members.pid(code)
+  return code.batch.machine.namespace and id_in_namespace(code, "group_leader.thread_pid")
+    or value.integer(code:compute(ids(code), ">>", 32))
+end
+
+function members.ppid(code)
+  return code.batch.machine.namespace
+      and id_in_namespace(code, "real_parent.group_leader.thread_pid")
+    or value.integer(walk(code, once(code, "task", members.task), "real_parent.tgid").bits)
+end
+
+function members.uid(code) return value.integer(code:narrow(code:ask "get_current_uid_gid", 32)) end
+
+function members.cpu(code)
+  return value.integer(code:narrow(code:ask "get_smp_processor_id", 32))
+end
+
+function members.time(code)
+  return value.integer(
+    code:compute(code.time, "-", code:load { global = code.batch.machine.origin })
+  )
+end
+
+function members.event(code) return code.event.name(code) end
+
+function members.ip(code) return value.of_bits(code, code.event.ip(code), 64) end
+
+function members.comm(code)
+  local cell, words = code:gather({}, 2)
+  code:ask("get_current_comm", cell, { address = cell }, 16)
+  return value.string(words, strings.measure(code, words), 15)
+end
+
+function members.stack_id(code)
+  local execs = walk(code, once(code, "task", members.task), "self_exec_id")
+  return sending.stack(code, once(code, "pid", members.pid).bits, execs.bits)
+end
+
+--- One of the event's fields.
+---@param code hookperf.Code
+---@param name any
+---@return hookperf.Value
+function sample.field(code, name)
+  local event = code.event
+  if type(name) ~= "string" then
+    code:refuse "the name of a field must be constant in kernel code"
+  elseif event.fields and not event.fields[name] then
+    if event.all_fields and event.all_fields[name] then
+      return value.NIL
+    end
+    code:refuse(
+      "%s has no field '%s'%s; %sits fields are: %s",
+      event.label,
+      name,
+      check.suggest(name, event.fields),
+      event.note and event.note .. "; " or "",
+      check.names(event.fields)
+    )
+  end
+  return once(code, "fields." .. name, event.fields and event.fields[name] or value.unknown)
+end
+
+function members.fields()
+  return value.special(
+    { get = function(code, key) return sample.field(code, value.key(key)) end },
+    "s.fields is no value in kernel code; pass on its members"
+  )
+end
+
+local USER_SPACE_ONLY = {
+  symbol = "send s.ip to a function from hp.user, and call hp.symbolize there",
+  dso = "send s.ip to a function from hp.user, and call hp.symbolize there",
+  stack = "use s.stack_id, which hp.stack names in user space",
+  duration = "it is for hp.span",
+}
+
+---@param code hookperf.Code
+---@param name any
+---@return hookperf.Value
+function sample.member(code, name)
+  local own = code.event.members or {}
+  local make = own[name] or members[name]
+  if not make then
+    local known = value.with(members, value.with(own, {}))
+    local advice = USER_SPACE_ONLY[name]
+      or code.event.fields and code.event.fields[name] and "write s.fields." .. name
+    code:refuse(
+      "in kernel code s has no member %s%s; it has: %s",
+      check.describe(name),
+      advice and " (" .. advice .. ")" or check.suggest(name, known),
+      check.names(known)
+    )
+  end
+  return once(code, name, make)
+end
+
+sample.VALUE = value.special(
+  { get = function(code, key) return sample.member(code, value.key(key)) end },
+  "s is no value in kernel code; pass on its members"
+)
+
+--- Jumps unless a task is one of those that are recorded on this CPU.
+---@param code hookperf.Code
+---@param tid hookperf.Word? as the kernel numbers it; by default, the running task
+---@param otherwise hookperf.Operation
+function sample.unless_target(code, tid, otherwise)
+  local target = code.batch.machine.target
+  code:look_up(target.scope, code:gather { 0 }, otherwise)
+  code:jump_if(code:load { base = "entry", size = 4 }, "==", 0, otherwise)
+  if target.kind == "tasks" then
+    code:look_up(target.tasks, code:gather { tid or code:ask "get_current_pid_tgid" }, otherwise)
+  elseif target.kind == "cgroup" and tid then
+    code:refuse "under -G, only the running task can be asked about; call hp.is_target() then"
+  elseif target.kind == "cgroup" then
+    local is_inside = code:ask("current_task_under_cgroup", nil, { map = target.group }, 0)
+    code:jump_if(is_inside, "~=", 1, otherwise)
+  end
+end
+
+---@type table<string, hookperf.Builtin>
+sample.builtins = {}
+
+sample.builtins["hp.is_target"] = function(code, tid)
+  local bits = tid and numbers.whole(code, tid).bits
+  local answer, done = code:word(0), code.label()
+  sample.unless_target(code, bits, done)
+  code:move(answer, 1)
+  code:add(done)
+  return value.boolean(code, answer, "~=", 0)
+end
+
+return sample

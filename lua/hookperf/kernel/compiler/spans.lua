@@ -1,0 +1,192 @@
+--- Spans: what a call's entry saves, and how its return finds that again.
+local Code = require "hookperf.kernel.compiler.code"
+local packing = require "hookperf.kernel.compiler.packing"
+local pointers = require "hookperf.kernel.compiler.pointers"
+local sample = require "hookperf.kernel.compiler.sample"
+local shapes = require "hookperf.kernel.shape"
+local stores = require "hookperf.kernel.compiler.stores"
+local value = require "hookperf.kernel.compiler.value"
+
+---@class hookperf.Saved
+---@field read fun(code: hookperf.Code): hookperf.Value at the entry
+---@field shape hookperf.Shape
+---@field pointee hookperf.CType?
+---@field at integer its first word
+
+--- The calls of one function, or of some system calls.
+---@class hookperf.Span
+---@field entries hookperf.KernelEvent[] one for each place where such a call may begin
+---@field keeps_stack boolean?
+---@field is_hidden boolean? the hook is for the return, and the entry only serves to find that
+---@field is_one_per_task boolean?
+---@field may_be_abandoned boolean? a call may end without returning
+---@field saved table<string|integer, hookperf.Saved> what the hook needs, in order and by name
+---@field pending hookperf.MapReference
+
+local spans = {}
+
+-- An entry starts with its time, and with whether the call is just making a tail call.
+local TIME, IS_JUMPING, FIRST_SAVED = 0, 8, 2
+
+---@param span hookperf.Span
+---@return integer count of the words that an entry saves
+function spans.words(span)
+  local last = span.saved[#span.saved]
+  return last and last.at + shapes.words(last.shape) or FIRST_SAVED
+end
+
+---@param span hookperf.Span
+---@return integer
+function spans.key_size(span) return span.is_one_per_task and 8 or 24 end
+
+--- A call is known by its task, whose address an exec leaves as it is, and by its depth there.
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@return hookperf.Cell
+local function key_of(code, span)
+  local words = code.event.pairing and code.event.pairing(code) or {}
+  words = { words[2] or code:ask "get_current_task", words[1], words[3] }
+  return (code:gather(words, spans.key_size(span) / 8))
+end
+
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@param is_jumping boolean?
+function spans.save(code, span, is_jumping)
+  local words, saved = { code.time, is_jumping and 1 or 0 }, code.label()
+  code.place = code.unit.place
+  for _, item in ipairs(span.saved) do
+    for _, word in ipairs(packing.pack(code, packing.plain(code, item.read(code)), item.shape)) do
+      words[#words + 1] = word
+    end
+  end
+  code.place = nil
+  local failure = code:call(
+    "map_update_elem",
+    { map = span.pending },
+    { address = key_of(code, span) },
+    { address = (code:gather(words)) },
+    0
+  )
+  code:jump_if(failure, "==", 0, saved)
+  stores.lose(code, code.batch.machine.unsaved_spans)
+  code:add(saved)
+end
+
+--- A function that a tail call leads to has callers of its own. If it starts at the depth of a
+--- call that was not jumping, that call is long over: an exception has ended it.
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@param roles table<string, boolean>
+---@param otherwise hookperf.Operation
+function spans.follow_jumps(code, span, roles, otherwise)
+  local key, flag = key_of(code, span), { base = "entry", offset = IS_JUMPING }
+  code:look_up(span.pending, key, otherwise)
+  if roles.arrives then
+    local has_jumped = code.label()
+    code:jump_if(code:load(flag), "~=", 0, has_jumped)
+    code:call("map_delete_elem", { map = span.pending }, { address = key })
+    code:jump(otherwise)
+    code:add(has_jumped)
+  end
+  code:store(flag, roles.jumps and 1 or 0)
+end
+
+--- Has the entry save one more thing, so that all must be compiled again.
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@param name string
+---@param read fun(code: hookperf.Code): hookperf.Value
+---@return hookperf.Value? struct if it is one, whose members have to be saved one by one
+local function start_saving(code, span, name, read)
+  local item = { read = read, shape = shapes.EMPTY, at = spans.words(span) }
+  for _, entry in ipairs(span.entries) do
+    local trial = Code.new { batch = code.batch, unit = code.unit, event = entry, time = 0 }
+    trial.place = code.place
+    local found = read(trial)
+    if found.special then
+      return found
+    end
+    item.shape = shapes.join(item.shape, packing.shape_of(packing.plain(trial, found)))
+    item.pointee = found.pointee
+  end
+  span.saved[#span.saved + 1], span.saved[name], code.batch.has_changed = item, item, true
+  return nil
+end
+
+--- What the entry has saved under a name.
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@param words hookperf.Word[]
+---@param name string
+---@param read fun(code: hookperf.Code): hookperf.Value
+---@return hookperf.Value
+local function recall(code, span, words, name, read)
+  local struct = not span.saved[name] and start_saving(code, span, name, read)
+  if struct then
+    return value.special({
+      get = function(_, key)
+        return recall(
+          code,
+          span,
+          words,
+          ("%s.%s"):format(name, value.key(key)),
+          function(at_entry) return read(at_entry).special.get(at_entry, key) end
+        )
+      end,
+    }, struct.misuse)
+  end
+  local item = span.saved[name]
+  -- In the round that learns of an item, the map has no room for it yet.
+  for i = #words + 1, spans.words(span) do
+    words[i] = code:word(0)
+  end
+  local found = packing.unpack(code, item.shape, words, item.at)
+  if not item.pointee then
+    return found
+  end
+  local pointer = pointers.new(code, found.bits, item.pointee)
+  return value.if_so(code, pointer, value.is(found, value.tags.INTEGER))
+end
+
+--- At a return: takes what the entry saved, and makes that the event's name and fields.
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@param otherwise hookperf.Operation for a call whose entry was not seen
+---@return true
+function spans.take(code, span, otherwise)
+  local key, words, exit, entry = key_of(code, span), {}, code.event, span.entries[1]
+  code:look_up(span.pending, key, otherwise)
+  for i = 1, spans.words(span) do
+    words[i] = code:load { base = "entry", offset = 8 * (i - 1) }
+  end
+  code:call("map_delete_elem", { map = span.pending }, { address = key })
+
+  local function saved(name, read)
+    return function()
+      return recall(code, span, words, name, function(at_entry) return read(at_entry, name) end)
+    end
+  end
+  local fields = { retval = exit.fields.retval or exit.fields.ret }
+  for name in pairs(entry.fields) do
+    fields[name] = fields[name]
+      or saved("." .. name, function(at_entry) return sample.field(at_entry, name) end)
+  end
+  code.known = {}
+  code.event = span.is_hidden and exit
+    or value.with(exit, {
+      label = entry.label,
+      note = entry.note or false,
+      fields = fields,
+      name = entry.has_many_names and saved("event", sample.member) or entry.name,
+      members = {
+        duration = function()
+          return value.integer(code:compute(code.time, "-", words[TIME + 1]))
+        end,
+        stack_id = span.keeps_stack and saved("stack_id", sample.member) or nil,
+      },
+    })
+  return true
+end
+
+return spans

@@ -1,0 +1,323 @@
+--- What the compiler knows of a Lua value: the types that it may have, and the words that hold it.
+--- A type is a tag, which takes a word only if there is more than one that the value may have.
+--- The words of the types that it does not have just then are zero.
+local bit = require "bit"
+local ffi = require "ffi"
+local Code = require "hookperf.kernel.compiler.code"
+local int = require "hookperf.base.int"
+local shapes = require "hookperf.kernel.shape"
+
+local band, allows = bit.band, shapes.allows
+
+---@class hookperf.Value
+---@field tags integer
+---@field tag hookperf.Word
+---@field bits hookperf.Word? of an integer
+---@field form hookperf.Word? whether LuaJIT would have it as a number, an LL or a ULL
+---@field fraction hookperf.Word? what it has beyond `bits`, in units of 2^-62
+---@field pointee hookperf.CType? makes an integer a pointer
+---@field settings hookperf.Capture[]? all that it depends on, if those are settings
+---@field update table? the read of a map that it is, give or take an amount
+---@field words hookperf.Word[]? of a string, with zeros after it
+---@field length hookperf.Word?
+---@field capacity integer?
+---@field is_binary boolean?
+---@field text string? if the string is constant
+---@field array hookperf.Value? the pointer to a string that was read from an array
+---@field members table<any, hookperf.Value>? of a table
+---@field owner { is_shared: boolean? }? of a table that may still be filled in
+---@field object any a function or table of the script's, known when compiling
+---@field special table? one of the compiler's own objects, with `get`, `set` and `call`
+---@field misuse string? why the object is no value
+---@field name string? how the script got at it
+---@field is_unknown boolean? only a kernel could tell its type
+
+local value = {}
+
+local T = shapes.tags
+local NIL, FALSE, TRUE = T.NIL, T.FALSE, T.TRUE
+local INTEGER, STRING, TABLE = T.INTEGER, T.STRING, T.TABLE
+-- A null pointer is the integer 0, and false. An object exists only while compiling.
+local NULL, OBJECT = 64, 128
+value.tags = setmetatable({ NULL = NULL, OBJECT = OBJECT }, { __index = T })
+value.tags.NUMBER, value.tags.FALSY = INTEGER + NULL, NIL + FALSE + NULL
+
+-- As in LuaJIT, the form of a result is the highest of its operands', so `|` gives it.
+value.PLAIN, value.LL, value.ULL = 0, 1, 3
+value.ONE = 0x4000000000000000LL
+
+---@param tags integer
+---@param tag hookperf.Word?
+---@return hookperf.Value
+function value.new(tags, tag)
+  return { tags = tags, tag = shapes.has_tag { tags = tags } and tag or tags }
+end
+
+value.NIL = value.new(NIL)
+
+--- A copy with some members changed.
+---@param original hookperf.Value
+---@param changes table
+---@return hookperf.Value
+function value.with(original, changes)
+  for name, member in pairs(original) do
+    if type(changes[name]) == "nil" then
+      changes[name] = member
+    end
+  end
+  return changes
+end
+
+---@param bits hookperf.Word
+---@param form hookperf.Word?
+---@param fraction hookperf.Word?
+---@return hookperf.Value
+function value.integer(bits, form, fraction)
+  return { tags = INTEGER, tag = INTEGER, bits = bits, form = form or 0, fraction = fraction or 0 }
+end
+
+--- An integer from outside, in the form in which hookperf gives integers to any hook.
+---@param code hookperf.Code
+---@param bits hookperf.Word
+---@param width integer how many of the bits are in use
+---@param is_signed boolean?
+---@return hookperf.Value
+function value.of_bits(code, bits, width, is_signed)
+  if width <= 53 then
+    return value.integer(bits)
+  elseif is_signed then
+    local negative = code:choose(bits, "<", -2 ^ 53, value.LL, value.PLAIN)
+    return value.integer(bits, code:choose(bits, ">", 2 ^ 53, value.ULL, negative))
+  end
+  return value.integer(bits, code:choose(2 ^ 53, "below", bits, value.ULL, value.PLAIN))
+end
+
+--- Any number but NaN, as the words `bits` and `fraction`. Infinity is a fraction of one.
+---@param number number
+---@return any bits
+---@return any fraction
+function value.split(number)
+  if number >= 2 ^ 63 or number < -2 ^ 63 then
+    return 0, number > 0 and value.ONE or -value.ONE
+  end
+  local whole = math.floor(number)
+  local fraction = math.min(math.ceil((number - whole) * 2 ^ 62), 2 ^ 62 - 2 ^ 9)
+  return ffi.cast("int64_t", whole), ffi.cast("int64_t", fraction)
+end
+
+---@param words hookperf.Word[]
+---@param length hookperf.Word
+---@param capacity integer
+---@param is_binary boolean?
+---@return hookperf.Value
+function value.string(words, length, capacity, is_binary)
+  local string = value.new(STRING)
+  string.words = { unpack(words, 1, math.ceil(capacity / 8)) }
+  string.length, string.capacity, string.is_binary = length, capacity, is_binary or nil
+  return string
+end
+
+---@param members table<any, hookperf.Value>
+---@return hookperf.Value
+function value.table(members) return { tags = TABLE, tag = TABLE, members = members } end
+
+---@param special table
+---@param misuse string
+---@return hookperf.Value
+function value.special(special, misuse)
+  return { tags = OBJECT, tag = OBJECT, special = special, misuse = misuse }
+end
+
+---@param constant any
+---@param name string?
+---@return hookperf.Value
+function value.constant(constant, name)
+  local kind = type(constant)
+  local result ---@type hookperf.Value
+  if kind == "nil" or kind == "boolean" then
+    result = value.new(shapes.of(constant).tags)
+  elseif int.is_wide(constant) then
+    local form = ffi.istype("uint64_t", constant) and value.ULL or value.LL
+    result = value.integer(ffi.cast("int64_t", constant), form)
+  elseif kind == "number" and constant >= 2 ^ 63 and constant < 2 ^ 64 then
+    return value.constant(int.normalize(constant))
+  elseif kind == "number" and constant == constant then
+    local bits, fraction = value.split(constant)
+    result = value.integer(bits, value.PLAIN, fraction)
+  elseif kind == "string" and #constant <= shapes.LONGEST_STRING then
+    local padded, words = ffi.new("int64_t[?]", #constant / 8 + 2), {} ---@type any, any[]
+    ffi.copy(padded, constant)
+    for i = 1, math.ceil(#constant / 8) do
+      words[i] = padded[i - 1]
+    end
+    result = value.string(words, #constant, #constant, shapes.of(constant).is_binary)
+    result.text = constant
+  else
+    local what = kind == "number" and "NaN" or kind == "string" and "so long a string"
+    result = { tags = OBJECT, tag = OBJECT, object = constant }
+    result.misuse = (
+      "kernel code cannot use %s as a value; it has integers, strings, booleans "
+      .. "and flat tables of those"
+    ):format(what or (name and "'" .. name .. "'" or "a " .. kind))
+  end
+  result.name = name
+  return result
+end
+
+--- Without a kernel, a field can be anything.
+---@param code hookperf.Code
+---@return hookperf.Value
+function value.unknown(code)
+  local word = code:word(0)
+  return value.with(value.string({ word }, word, 8), {
+    tags = NIL + INTEGER + STRING + TABLE,
+    tag = word,
+    bits = word,
+    form = 0,
+    fraction = 0,
+    members = {},
+    is_unknown = true,
+  })
+end
+
+--- What each result of `narrow` was made from, so that paths which split over it can rejoin.
+---@type table<hookperf.Value, hookperf.Value>
+value.wider = setmetatable({}, { __mode = "k" })
+
+--- The value on a path where it is known to have one of these types.
+---@param original hookperf.Value
+---@param tags integer
+---@return hookperf.Value
+function value.narrow(original, tags)
+  tags = band(original.tags, tags)
+  if tags == original.tags then
+    return original
+  end
+  local result = value.with(original, value.new(tags, original.tag))
+  if not allows(result, INTEGER + NULL) then
+    result.bits, result.form, result.fraction, result.pointee = nil, nil, nil, nil
+  end
+  if not allows(result, STRING) then
+    result.words, result.length, result.capacity, result.is_binary = nil, nil, nil, nil
+  end
+  result.members = allows(result, TABLE) and result.members or nil
+  result.is_unknown = allows(result, INTEGER + STRING + TABLE) and result.is_unknown or nil
+  value.wider[result] = value.wider[original] or original
+  return result
+end
+
+--- The value if the test holds, and else nil. The caller sees to it that its words are zero then.
+---@param code hookperf.Code
+---@param present hookperf.Value
+---@param a hookperf.Word
+---@param test hookperf.Test
+---@param b hookperf.Word
+---@return hookperf.Value
+function value.if_so(code, present, a, test, b)
+  local holds = Code.decide(a, test, b)
+  if holds ~= nil then
+    return holds and present or value.NIL
+  end
+  local tag = code:choose(a, test, b, present.tag, NIL)
+  return value.with(present, { tags = bit.bor(present.tags, NIL), tag = tag })
+end
+
+--- The test of whether it has one of these types.
+---@param subject hookperf.Value
+---@param tags integer
+---@return hookperf.Word a
+---@return hookperf.Test test
+---@return hookperf.Word b
+function value.is(subject, tags)
+  local common = band(subject.tags, tags)
+  if common == 0 or common == subject.tags then
+    return common, "~=", 0
+  end
+  return subject.tag, "any", common
+end
+
+---@param code hookperf.Code
+---@param a hookperf.Word
+---@param test hookperf.Test
+---@param b hookperf.Word
+---@return hookperf.Value
+function value.boolean(code, a, test, b)
+  local holds = Code.decide(a, test, b)
+  if holds ~= nil then
+    return value.constant(holds)
+  end
+  return value.new(TRUE + FALSE, code:choose(a, test, b, TRUE, FALSE))
+end
+
+local TYPE_NAMES = {
+  { NIL, "nil" },
+  { TRUE + FALSE, "boolean" },
+  { INTEGER + NULL, "number" },
+  { STRING, "string" },
+  { TABLE, "table" },
+}
+
+--- Faults unless it has one of these types. What can never be right is refused, except for nil
+--- and booleans, which a correct function may have on a path that it never takes.
+---@param code hookperf.Code
+---@param subject hookperf.Value
+---@param tags integer
+---@param complaint string with a %s for the name of the type
+function value.fault_unless(code, subject, tags, complaint)
+  for _, entry in ipairs(TYPE_NAMES) do
+    local wrong = band(entry[1], subject.tags, bit.bnot(tags))
+    if wrong >= INTEGER and not allows(subject, tags) then
+      code:refuse(complaint, entry[2])
+    elseif wrong ~= 0 then
+      local a, test, b = value.is(subject, wrong)
+      code:fault_if(a, test, b, complaint:format(entry[2]))
+    end
+  end
+end
+
+--- Thrown where a path always faults, so that nothing after that is compiled.
+value.DEAD_END = {}
+
+--- The value from here on, where it has one of these types.
+---@param code hookperf.Code
+---@param subject hookperf.Value
+---@param tags integer
+---@param complaint string
+---@return hookperf.Value
+function value.expect(code, subject, tags, complaint)
+  if allows(subject, OBJECT) then
+    code:refuse("%s", subject.misuse)
+  elseif subject.tags == NIL and subject.name and not allows(subject, tags) then
+    code:refuse("'%s' is nil, which would be a fault: %s", subject.name, complaint:format "nil")
+  end
+  value.fault_unless(code, subject, tags, complaint)
+  return allows(subject, tags) and value.narrow(subject, tags) or error(value.DEAD_END)
+end
+
+--- A string or a number that is known when compiling; else nil.
+---@param subject hookperf.Value
+---@return string|integer?
+function value.key(subject)
+  if subject.tags == INTEGER and Code.is_constant(subject.bits) and subject.fraction == 0 then
+    return subject.form == value.PLAIN and tonumber(subject.bits) or nil
+  end
+  return subject.tags == STRING and subject.text or nil
+end
+
+--- A limit or a size. Settings that it is made of stop being settings, and compiling starts over.
+---@param code hookperf.Code
+---@param subject hookperf.Value
+---@param complaint string
+---@return integer
+function value.fixed(code, subject, complaint)
+  local key = value.key(subject)
+  if type(key) == "number" then
+    return key
+  end
+  for _, capture in ipairs(subject.settings or {}) do
+    capture.is_fixed, code.batch.has_changed = true, true
+  end
+  return code:refuse("%s", complaint) --[[@as integer]]
+end
+
+return value

@@ -1,0 +1,142 @@
+--- A kernel hook's events where there is no kernel, and the check of its language.
+local check = require "hookperf.base.check"
+local compiler = require "hookperf.kernel.compiler"
+local events = require "hookperf.runtime.events"
+local native = require "hookperf.runtime.native"
+local value = require "hookperf.kernel.compiler.value"
+
+local C = native.C
+
+---@class hookperf.EmulatedAttachment: hookperf.Attachment
+---@field patterns string[] of the names of its events
+---@field under_way table<string, table[]> a span's entries, by function and thread
+---@field on_change fun()
+local Attachment = {}
+Attachment.__index = Attachment
+
+local EXITS = {
+  ["^syscalls:sys_enter"] = "syscalls:sys_exit",
+  ["^raw_syscalls:sys_enter"] = "raw_syscalls:sys_exit",
+  ["^kprobe:"] = "kretprobe:",
+  ["^uprobe:"] = "uretprobe:",
+}
+
+--- The name of the return that belongs to an entry; nil if it is none.
+---@param entry string
+---@return string?
+local function exit_of(entry)
+  for pattern, replacement in pairs(EXITS) do
+    if entry:find(pattern) and not entry:find "%%return" then
+      return (entry:gsub(pattern, replacement))
+    end
+  end
+  return nil
+end
+
+---@param event hookperf.EventInfo
+---@return "hook"|"entry"|"exit"|nil role what the event is to this hook
+function Attachment:role_of(event)
+  for _, pattern in ipairs(self.patterns) do
+    if events.matches(event, pattern) then
+      return self.request.is_span and "entry" or "hook"
+    elseif
+      self.request.is_span and events.matches(event, exit_of(pattern) --[[@as string]])
+    then
+      return "exit"
+    end
+  end
+  return nil
+end
+
+---@param self hookperf.EmulatedAttachment
+local function tell_if_idle(self)
+  local found, request = {}, self.request
+  for _, event in ipairs(events.all()) do
+    found[self:role_of(event) or false] = true
+  end
+  local lacking = not (found.hook or found.entry) and request.spec
+    or request.is_span and not found.exit and exit_of(self.patterns[1])
+  if request.is_filter then
+    native.notice(
+      "only the kernel applies the filter of '%s'; replay gives all that was recorded",
+      request.spec
+    )
+  elseif lacking then
+    native.notice(
+      "%s does not run: the file has no samples of %s; record them with -e",
+      request.call,
+      lacking
+    )
+  end
+end
+
+---@param request hookperf.AttachmentRequest
+---@param on_change fun() called when it starts or stops
+---@return hookperf.EmulatedAttachment
+function Attachment.open(request, on_change)
+  local names = native.string(C.hp_event_names(native.run, request.spec))
+    or check.fail("%s: %s", request.call, native.failure())
+  local self = setmetatable({ request = request, patterns = {}, under_way = {} }, Attachment)
+  for name in names:gmatch "[^\n]+" do
+    self.patterns[#self.patterns + 1], self.on_change = name, on_change
+    if request.is_span and not exit_of(name) then
+      check.fail(
+        "hp.span: %s is not the entry of a call; name one, as in syscalls:sys_enter_read, "
+          .. "kprobe:vfs_read or uprobe:libc:malloc",
+        name
+      )
+    end
+  end
+  if native.info.is_replay then
+    tell_if_idle(self)
+  end
+  return self
+end
+
+--- The fields that a file's tracepoints have. A probe has more in the kernel than were recorded.
+---@param self hookperf.EmulatedAttachment
+---@return table<string, function>?
+local function known_fields(self)
+  local fields = nil
+  for _, event in ipairs(native.info.is_replay and events.all() or {}) do
+    local role = self:role_of(event)
+    if role and role ~= "exit" and (event.name:find "^%a*probe:" or event.name:find "^usdt:") then
+      return nil
+    end
+    for _, name in ipairs(role and role ~= "exit" and event.field_names or {}) do
+      fields = fields or { retval = self.request.is_span and value.unknown or nil }
+      fields[name] = value.unknown
+    end
+  end
+  return fields
+end
+
+local LONGEST_NAME = 64
+
+---@param code hookperf.Code
+---@return hookperf.Value
+local function any_number(code) return value.integer(code:word(0)) end
+
+--- The programs are only made to see that they can be.
+---@param batch hookperf.Batch
+---@param unit hookperf.Unit
+function Attachment:compile(batch, unit)
+  unit.runs = { name = "runs" }
+  compiler.hook(batch, unit, {
+    label = self.request.spec,
+    fields = known_fields(self),
+    members = { duration = self.request.is_span and any_number or nil },
+    name = function(code)
+      return value.string(select(2, code:gather({}, LONGEST_NAME / 8)), code:word(0), LONGEST_NAME)
+    end,
+    ip = function(code) return code:word(0) end,
+    find_type = batch.machine.find_type,
+    verdict = 0,
+  })
+end
+
+function Attachment:start() self.on_change() end
+
+Attachment.stop, Attachment.close = Attachment.start, Attachment.start
+
+return Attachment

@@ -1,0 +1,213 @@
+--- Runs kernel hooks in LuaJIT: on the samples of a replay, and on those of a spec.
+local Attachment = require "hookperf.kernel.emulator.attachment"
+local calls = require "hookperf.runtime.calls"
+local dispatch = require "hookperf.runtime.dispatch"
+local events = require "hookperf.runtime.events"
+local hooks = require "hookperf.runtime.hooks"
+local native = require "hookperf.runtime.native"
+local numbers = require "hookperf.kernel.emulator.numbers"
+local occasions = require "hookperf.kernel.emulator.occasions"
+local operations = require "hookperf.kernel.emulator.operations"
+local translate = require "hookperf.kernel.emulator.translate"
+local users = require "hookperf.kernel.users"
+
+local C, stream = native.C, native.stream
+
+local emulator = {}
+
+--- Stands in for the kernel while the language is checked.
+local machine = {
+  target = { kind = "all", scope = {} },
+  find_type = function() end,
+  frames = function() return {} end,
+  constants = function(_, constants) return constants end,
+  ring_size = 0,
+  FRAMES_PER_CPU = 4,
+  CALL_RECORD = C.HP_RECORD_CALL,
+  STACK_RECORD = C.HP_RECORD_STACK,
+  STACK_DEPTH = C.HP_STACK_DEPTH,
+}
+for name in ("ring sent_stacks running zeros origin dropped_calls crowded_runs"):gmatch "%S+" do
+  machine[name] = { name = name }
+end
+
+function emulator.machine() return machine end
+
+--- By event: the hooks that it concerns.
+---@type table<hookperf.EventInfo, { unit: hookperf.Unit, role: string }[]>
+local routes = {}
+
+---@param event hookperf.EventInfo
+---@return { unit: hookperf.Unit, role: string }[]
+function emulator.route(event)
+  if not routes[event] then
+    routes[event] = {}
+    for _, hook in ipairs(hooks.kernel_point.hooks) do
+      local unit = hook.unit --[[@as hookperf.Unit]]
+      local role = unit.is_compiled and unit.attachment:role_of(event)
+      table.insert(routes[event], role and { unit = unit, role = role } or nil)
+    end
+  end
+  return routes[event]
+end
+
+--- The calls to user space that the running hook has made.
+local sent = {}
+
+---@type hookperf.Occasion
+local present
+--- The threads that a spec has shown to be the target's.
+local target_threads = {}
+
+---@param at hookperf.Place
+---@param ... any a thread's id, or nothing for the present one
+---@return boolean
+local function is_target(at, ...)
+  local tid = select("#", ...) > 0 and numbers.plain(at, (...)) or present.member "tid"
+  return native.info.is_replay
+    or not native.target_pid
+    or tid == native.target_pid
+    or target_threads[tid] == true
+end
+
+---@param user hookperf.UserHook
+---@param at hookperf.Place
+---@param ... any
+local function send(user, at, ...)
+  sent[#sent + 1] = { user = user, n = select("#", ...), operations.all_plain(at, ...) }
+end
+
+function emulator.load(_, units)
+  for _, unit in ipairs(units) do
+    local function print(...) send(users.printer(unit), ...) end
+    local translated = translate(unit, { print = print, send = send, ["hp.is_target"] = is_target })
+    -- The hook keeps the script's own function, which leads the prompt to its variables.
+    unit.stand_in = setmetatable({
+      fn = function(occasion) return translated(unit.place, occasions.view(occasion), unit.ctx) end,
+    }, { __index = unit.hook, __newindex = unit.hook })
+  end
+end
+
+---@param unit hookperf.Unit
+---@param occasion hookperf.Occasion
+---@return boolean is_kept
+local function run(unit, occasion)
+  present = occasion
+  local ok, result = calls.protect(unit.stand_in, occasion)
+  for i, call in ipairs(sent) do
+    sent[i] = nil
+    if not stream.stopped then
+      users.deliver(call.user, unpack(call, 1, call.n))
+    end
+  end
+  if not ok then
+    calls.fail(unit.hook, result)
+  end
+  return not (ok and unit.is_filter and result == false)
+end
+
+local DEEPEST_NESTING = 10000
+
+--- The entries of the calls that the thread has under way. A system call cannot be within another.
+---@param unit hookperf.Unit
+---@param occasion hookperf.Occasion
+---@return table[] entries
+---@return string key
+local function entries_of(unit, occasion)
+  local name = occasion.event.name
+  local key = ("%s %s"):format(occasion.member "tid", name:match "probe:(.*)" or "")
+  local under_way = unit.attachment.under_way
+  under_way[key] = under_way[key] or {}
+  return under_way[key], key
+end
+
+---@param unit hookperf.Unit
+---@param entry hookperf.Occasion
+local function enter(unit, entry)
+  local entries = entries_of(unit, entry)
+  local depth = entry.event.name:find "probe:" and #entries % DEEPEST_NESTING or 0
+  entries[depth + 1] = occasions.save(entry, unit.attachment.request.keeps_stack)
+end
+
+---@param unit hookperf.Unit
+---@param exit hookperf.Occasion
+local function leave(unit, exit)
+  local entries, key = entries_of(unit, exit)
+  local saved = table.remove(entries)
+  unit.attachment.under_way[key] = entries[1] and entries
+  local call = exit.event.name:match "^syscalls:sys_exit_([%w_]+)"
+  if saved and call == saved.event:match "^syscalls:sys_enter_([%w_]+)" then
+    run(unit, occasions.span(saved, exit))
+  end
+end
+
+local lost = 0
+
+--- Takes an event through the hooks that it concerns.
+---@param occasion hookperf.Occasion
+---@param with_filters boolean?
+---@return boolean is_kept by the filters
+function emulator.take(occasion, with_filters)
+  local is_kept, has_lost = true, native.info.counts.lost ~= lost
+  lost = native.info.counts.lost
+  -- An entry whose return was lost must not be paired with a later one.
+  for _, hook in ipairs(has_lost and hooks.kernel_point.hooks or {}) do
+    hook.unit.attachment.under_way = {}
+  end
+  if native.target_pid and occasion.member "pid" == native.target_pid then
+    target_threads[occasion.member "tid" or false] = true
+  end
+  for _, step in ipairs(emulator.route(occasion.event)) do
+    local unit = step.unit
+    if unit.hook.live and not stream.stopped and (with_filters or not unit.is_filter) then
+      if step.role == "hook" then
+        is_kept = run(unit, occasion) and is_kept
+      else
+        (step.role == "entry" and enter or leave)(unit, occasion)
+      end
+    end
+  end
+  return is_kept
+end
+
+--- Takes a whole call through the spans of its entry.
+---@param entry hookperf.Occasion
+---@param exit hookperf.Occasion
+---@return boolean has_spans whether there are any, live or not
+function emulator.take_span(entry, exit)
+  for _, step in ipairs(emulator.route(entry.event)) do
+    if step.role == "entry" and step.unit.hook.live and not stream.stopped then
+      local saved = occasions.save(entry, step.unit.attachment.request.keeps_stack)
+      run(step.unit, occasions.span(saved, exit))
+    end
+  end
+  for _, hook in ipairs(hooks.all()) do
+    if hook.unit and hook.unit.attachment:role_of(entry.event) == "entry" then
+      return true
+    end
+  end
+  return false
+end
+
+---@type table<integer, hookperf.Occasion> by event index
+local recorded = {}
+
+local function take_recorded()
+  local index = stream.samples[stream.cursor].event
+  recorded[index] = recorded[index] or occasions.recorded(events.by_index[index])
+  emulator.take(recorded[index])
+end
+
+local function on_change()
+  routes = {}
+  if native.info.is_replay then
+    dispatch.put_first(take_recorded, function(event) return #emulator.route(event) > 0 end)
+  end
+end
+
+function emulator.attach(request)
+  native.shared.has_kernel_hooks = true
+  return Attachment.open(request, on_change)
+end
+
+return emulator

@@ -1,0 +1,177 @@
+--- Kernel hooks: `hp.kernel`, `hp.span` and kernel filters. docs/kernel.md is their manual.
+---
+--- A hook has two lasting parts. Its *attachment* is its place on the events, which a reload hands
+--- on to the next version. Its *unit* is its function, compiled. With a kernel these come from
+--- live/, and otherwise from emulator/.
+local Unit = require "hookperf.kernel.unit"
+local check = require "hookperf.base.check"
+local compile = require "hookperf.kernel.batch"
+local hooks = require "hookperf.runtime.hooks"
+local native = require "hookperf.runtime.native"
+local scripts = require "hookperf.runtime.scripts"
+
+---@class hookperf.AttachmentRequest
+---@field call string such as "hp.span"
+---@field spec string
+---@field is_span boolean?
+---@field is_filter boolean?
+---@field is_for_everyone boolean?
+---@field keeps_stack boolean?
+
+---@class hookperf.Attachment
+---@field request hookperf.AttachmentRequest
+---@field unit hookperf.Unit? the last that was started on it
+---@field is_closed boolean?
+---@field gates integer[]? of a filter: the descriptors of the programs for its events
+---@field compile fun(self: any, batch: hookperf.Batch, unit: hookperf.Unit)
+---@field start fun(self: any, unit: hookperf.Unit) in place of whichever ran before
+---@field stop fun(self: any)
+---@field close fun(self: any)
+
+---@class hookperf.Backend
+---@field attach fun(request: hookperf.AttachmentRequest): hookperf.Attachment
+---@field machine fun(): hookperf.Machine
+---@field load fun(batch: hookperf.Batch, units: hookperf.Unit[]) readies compiled units
+
+---@type hookperf.Backend
+local backend = require(native.has_kernel and "hookperf.kernel.live" or "hookperf.kernel.emulator")
+
+local kernel = {}
+
+---@param attachment hookperf.Attachment
+local function close(attachment)
+  if not attachment.is_closed then
+    attachment.is_closed = true
+    attachment:close()
+  end
+end
+
+---@param hook hookperf.Hook
+local function follow(hook)
+  local unit = hook.unit --[[@as hookperf.Unit]]
+  local attachment = unit.attachment
+  if not unit.is_compiled or attachment.is_closed then
+    return
+  elseif hook.live then
+    attachment:start(unit)
+    attachment.unit = unit
+  elseif attachment.unit == unit and (hook.later or unit.is_filter) then
+    attachment:stop()
+  elseif attachment.unit == unit then
+    close(attachment)
+  end
+end
+
+hooks.kernel_point.on_change = follow
+
+---@param units hookperf.Unit[]
+local function start(units)
+  backend.load(compile(backend.machine(), units), units)
+  for _, unit in ipairs(units) do
+    unit.is_compiled = true
+    follow(unit.hook)
+  end
+end
+
+--- The units of each top level that is still running.
+---@type table<hookperf.Script, hookperf.Unit[]>
+local waiting = setmetatable({}, { __mode = "k" })
+
+--- A top level may go on to define helpers and fill tables, so its hooks are compiled at its end.
+---@param unit hookperf.Unit
+local function start_in_time(unit)
+  local script = unit.hook.script
+  if script.is_loading then
+    waiting[script] = waiting[script] or {}
+    table.insert(waiting[script], unit)
+    function script.after_top_level()
+      local units = waiting[script]
+      waiting[script] = nil
+      start(units)
+    end
+    return
+  end
+  local ok, problem = pcall(start, { unit })
+  if not ok then
+    hooks.remove(unit.hook)
+    close(unit.attachment)
+    error(problem, 0)
+  end
+end
+
+---@param request hookperf.AttachmentRequest
+---@param fn function
+---@param given table the options
+---@return hookperf.HookHandle
+---@return hookperf.Attachment
+local function add(request, fn, given)
+  check.text(request.spec, request.call .. ": the event")
+  local info = debug.getinfo(check.type(fn, "function", request.call .. ": the hook"), "S")
+  if info.what == "C" or info.linedefined < 0 or info.source:find "^=%[hookperf" then
+    check.fail(
+      "%s: the hook must be a Lua function of your own; call this one from it",
+      request.call
+    )
+  end
+  local attachment = scripts.hold(
+    { request, given.identity },
+    function() return backend.attach(request) end,
+    function(held) return not held.is_closed end,
+    close
+  )
+
+  local unit = Unit.new(fn, { attachment = attachment, ctx = given.ctx })
+  unit.is_filter, unit.is_for_everyone = request.is_filter, request.is_for_everyone
+  unit.hook = { point = hooks.kernel_point, script = scripts.current(), fn = fn, unit = unit }
+  unit.hook.name = given.name
+  local handle = hooks.add(unit.hook)
+  start_in_time(unit)
+  return handle, attachment
+end
+
+---@param call "hp.kernel"|"hp.span"
+---@param spec string
+---@param fn function
+---@param opts hookperf.SpanOptions|hookperf.KernelOptions?
+---@return hookperf.HookHandle
+function kernel.add(call, spec, fn, opts)
+  local is_span = call == "hp.span" or nil
+  local known =
+    { everyone = "boolean", name = "string", ctx = "any", stack = is_span and "boolean" }
+  local given = check.options(opts, known, call)
+  return (
+    add({
+      call = call,
+      spec = spec,
+      is_span = is_span,
+      is_for_everyone = given.everyone or nil,
+      keeps_stack = given.stack or nil,
+    }, fn, given)
+  )
+end
+
+---@param spec string
+---@param fn function
+---@param identity table the other options of the event
+---@return hookperf.Attachment
+function kernel.add_filter(spec, fn, identity)
+  local request = { call = "hp.event", spec = spec, is_filter = true }
+  return (select(2, add(request, fn, { identity = identity })))
+end
+
+--- Says which of the script's changes its kernel hooks do not see.
+function kernel.warn_of_changes()
+  for _, hook in ipairs(hooks.kernel_point.hooks) do
+    for _, name in ipairs(hook.unit:unseen_changes()) do
+      native.C.hp_log(
+        true,
+        (
+          "'%s' has changed, but the %s keeps what it was compiled with; only "
+          .. "numbers, booleans and maps can change, unless they are a limit or a size"
+        ):format(name, hook.label)
+      )
+    end
+  end
+end
+
+return kernel

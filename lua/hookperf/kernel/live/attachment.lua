@@ -1,0 +1,164 @@
+--- A hook's place on its events. What is attached to each is a *gate*, which tests the task and
+--- then passes on to the program in its *slot*. So a reload swaps programs between two events.
+local check = require "hookperf.base.check"
+local compiler = require "hookperf.kernel.compiler"
+local describe_sites = require "hookperf.kernel.live.sites"
+local ffi = require "ffi"
+local listing = require "hookperf.kernel.compiler.listing"
+local machine = require "hookperf.kernel.live.machine"
+local native = require "hookperf.runtime.native"
+local spans = require "hookperf.kernel.compiler.spans"
+
+local C = native.C
+
+---@class hookperf.LiveAttachment: hookperf.Attachment
+---@field handle any the `struct hp_sites *`
+---@field sites hookperf.Site[]
+local Attachment = {}
+Attachment.__index = Attachment
+
+local MOST_CALLS_UNDER_WAY = 16384
+
+---@param self hookperf.LiveAttachment
+---@param site hookperf.Site
+local function attach_gate(self, site)
+  local request = self.request
+  site.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1)
+  local stand_in = { is_for_everyone = request.is_for_everyone }
+  local gate = compiler.gate({ machine = machine }, stand_in, site.event, site.slot)
+  local fd = machine.load(gate, site.program_type, "hp_gate")
+  if request.is_filter then
+    -- The event is opened later, and may be opened again, so this descriptor stays.
+    return table.insert(self.gates, fd)
+  end
+  local result = site.index
+      and C.hp_site_attach(
+        machine.shared,
+        self.handle,
+        site.index,
+        fd,
+        stand_in.is_for_everyone or false
+      )
+    or C.hp_sites_attach_raw(machine.shared, self.handle, site.event.raw_name, fd)
+  C.hp_program_close(fd)
+  if result < 0 then
+    check.fail("%s: %s", request.call, native.failure())
+  end
+end
+
+---@param request hookperf.AttachmentRequest
+---@return hookperf.LiveAttachment
+function Attachment.open(request)
+  local use = request.is_filter and C.HP_USE_FILTER or request.is_span and C.HP_USE_SPAN
+  local handle = C.hp_sites_resolve(machine.shared, request.spec, use or C.HP_USE_HOOK)
+  if handle == nil then
+    check.fail("%s: %s", request.call, native.failure())
+  end
+  local self =
+    setmetatable({ request = request, handle = handle, sites = {}, gates = {} }, Attachment)
+  local ok, problem = pcall(function()
+    self.sites = describe_sites(request, handle)
+    for _, site in ipairs(self.sites) do
+      attach_gate(self, site)
+    end
+  end)
+  if not ok then
+    self:close()
+    error(problem, 0)
+  end
+  return self
+end
+
+--- The map of a span's calls that are under way. It stays over a reload, unless more is saved.
+---@param span hookperf.Span
+local function need_pending(span)
+  local size = 8 * spans.words(span)
+  if not span.pending or span.pending.size ~= size then
+    -- An exception ends a call without a return, so there the oldest entries have to give way.
+    local type = span.may_be_abandoned and machine.LRU_HASH or machine.HASH
+    span.pending = machine.map("pending", type, spans.key_size(span), size, MOST_CALLS_UNDER_WAY)
+    span.pending.size = size
+  end
+end
+
+---@param batch hookperf.Batch
+---@param unit hookperf.Unit
+function Attachment:compile(batch, unit)
+  unit.programs = {}
+  unit.runs = unit.runs or machine.map("runs", machine.ARRAY_PER_CPU, 4, 8, 1)
+  for i, site in ipairs(self.sites) do
+    if site.span then
+      need_pending(site.span)
+    end
+    unit.programs[i] = compiler.hook(batch, unit, site.event, site.span)
+  end
+end
+
+---@param place hookperf.Place
+---@param script hookperf.Script
+---@return string
+local function line_of(place, script)
+  local path, number, text = place.info.source:gsub("^[@=]", ""), 0, ""
+  local source = path == script.path and script.origin.source or ""
+  for line in (source .. "\n"):gmatch "([^\n]*)\n" do
+    number = number + 1
+    text = number == place.line and line:match "^%s*(.-)%s*$" or text
+  end
+  return ("%s:%d: %s"):format(path:match "[^/]*$", place.line, text)
+end
+
+--- Has the kernel check and take the unit's programs.
+---@param unit hookperf.Unit
+function Attachment:load(unit)
+  unit.descriptors = {}
+  for i, site in ipairs(self.sites) do
+    if C.hp_is_verbose() and not unit.is_compiled then
+      local text = listing(
+        unit.programs[i].instructions,
+        function(place) return line_of(place, unit.hook.script) end
+      )
+      native.notice("%s on %s:\n%s", unit.hook.label, site.event.label, text)
+    end
+    local fd = machine.load(unit.programs[i], site.program_type, "hp_hook")
+    unit.descriptors[i] = ffi.gc(
+      ffi.new("int32_t[1]", fd),
+      function(held) C.hp_program_close(held[0]) end
+    )
+  end
+end
+
+---@param unit hookperf.Unit
+function Attachment:start(unit)
+  if not unit.descriptors then
+    self:load(unit)
+  end
+  -- Exits come after their entries in the list, and have to be there first.
+  for i = #self.sites, 1, -1 do
+    if C.hp_slot_set(self.sites[i].slot.map, unit.descriptors[i][0]) < 0 then
+      check.fail("%s", native.failure())
+    end
+    C.hp_program_close(ffi.gc(unit.descriptors[i], nil)[0])
+  end
+  unit.descriptors = nil
+end
+
+function Attachment:stop()
+  for _, site in ipairs(self.sites) do
+    if site.slot and site.slot.map then
+      C.hp_slot_set(site.slot.map, -1)
+    end
+  end
+end
+
+function Attachment:close()
+  self:stop()
+  for _, site in ipairs(self.sites) do
+    if site.slot and site.slot.map then
+      C.hp_map_close(ffi.gc(site.slot.map, nil))
+    end
+  end
+  self.sites = {}
+  C.hp_sites_free(machine.shared, self.handle)
+end
+
+return Attachment

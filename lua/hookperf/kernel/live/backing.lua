@@ -1,0 +1,207 @@
+--- A map or an aggregation in the kernel, from the side of user space.
+local check = require "hookperf.base.check"
+local display = require "hookperf.stores.display"
+local ffi = require "ffi"
+local machine = require "hookperf.kernel.live.machine"
+local native = require "hookperf.runtime.native"
+local shapes = require "hookperf.kernel.shape"
+local stores = require "hookperf.stores"
+
+local C = native.C
+
+---@class hookperf.Backing
+---@field store hookperf.Store
+---@field use hookperf.Use
+---@field size integer
+---@field request table what its maps are made from
+---@field maps any[] the main one; and for an aggregation that has been drained, the spare
+---@field relink fun(reference: hookperf.MapReference)
+local Backing = {}
+Backing.__index = Backing
+
+local USUAL_SIZE = 10240
+-- Every row is allocated at the start, so large rows are fewer.
+local USUAL_HIST_WORDS = 2 ^ 19
+
+---@param store hookperf.Store
+---@param use hookperf.Use
+---@return table request
+local function plan(store, use)
+  local request = { type = machine.HASH, key_size = machine.size_of(use.key) }
+  if store.kind == "map" then
+    request.value_size, request.max_entries = machine.size_of(use.value), store.size or USUAL_SIZE
+    return request
+  end
+  local usual = math.min(USUAL_SIZE, math.floor(USUAL_HIST_WORDS / store.words))
+  request.value_size, request.max_entries =
+    8 * store.words, use.arity == 0 and 1 or store.size or usual
+  -- With a copy for each CPU, updates do not fight over a cache line. Histograms are too large.
+  request.type = (store.kind ~= "hist" or use.arity == 0) and machine.HASH_PER_CPU or machine.HASH
+  return request
+end
+
+--- Puts the store into the kernel, in the shapes that its hooks were compiled for.
+---@param store hookperf.Store
+---@param use hookperf.Use
+---@param relink fun(reference: hookperf.MapReference) loads again the programs that use a map
+function Backing.settle(store, use, relink)
+  local request = plan(store, use)
+  local self = { store = store, use = use, request = request, size = request.max_entries }
+  self.maps, self.relink = { machine.create(store.label, request) }, relink
+  function use.main.open() return C.hp_map_fd(self.maps[1]) end
+  function use.spare.open() return C.hp_map_fd(self.maps[#self.maps]) end
+  store.backing, use.is_settled, use.units = setmetatable(self, Backing), true, {}
+  for key, value in pairs(store.entries or {}) do
+    store.backing:set(key, value)
+  end
+  store.entries = store.entries and {}
+end
+
+--- Calls `visit` with the words of each CPU's copy of an entry.
+---@param map any
+---@param values any
+---@param visit fun(words: any, ...: any)
+---@param ... any
+local function each_copy(map, values, visit, ...)
+  for slot = 0, map.slots - 1 do
+    visit(values + slot * map.stride / 8, ...)
+  end
+end
+
+---@param map any
+---@param removes boolean?
+---@param visit fun(key: any, values: any) given the words of both
+local function each_entry(map, removes, visit)
+  local count = tonumber(C.hp_map_collect(map, removes or false)) --[[@as integer]]
+  if count < 0 then
+    check.fail("%s", native.failure())
+  end
+  local key_words, value_words = map.key_size / 8, map.slots * map.stride / 8
+  local keys, values =
+    ffi.new("int64_t[?]", count * key_words), ffi.new("int64_t[?]", count * value_words)
+  C.hp_map_take(map, keys, values)
+  for i = 0, count - 1 do
+    visit(keys + i * key_words, values + i * value_words)
+  end
+  ffi.fill(keys, 0)
+  ffi.fill(values, 0) -- until here, these two must not be collected
+end
+
+---@param self hookperf.Backing
+---@param key any
+---@return any? words nil if the map cannot have such a key
+local function encode_key(self, key)
+  return shapes.fits(self.use.key, key) and machine.encode(self.use.key, key) or nil
+end
+
+---@param map any
+---@param key any
+---@return any? values
+local function look_up(map, key)
+  local values = ffi.new("int64_t[?]", map.slots * map.stride / 8)
+  return C.hp_map_get(map, key, values) > 0 and values or nil
+end
+
+---@param key any
+---@return any
+function Backing:get(key)
+  local encoded = encode_key(self, key)
+  local values = encoded and look_up(self.maps[1], encoded)
+  return values and shapes.read(self.use.value, values)
+end
+
+---@param key any
+---@param value any
+function Backing:set(key, value)
+  local encoded, use = encode_key(self, key), self.use
+  if type(value) == "nil" then
+    return encoded and C.hp_map_delete(self.maps[1], encoded) and nil
+  elseif not encoded or not shapes.fits(use.value, value) then
+    check.fail(
+      "%s is in the kernel, where each %s is %s, and this one is not; its types come from "
+        .. "kernel code, and from what the top level puts in it",
+      self.store.label,
+      encoded and "value" or "key",
+      shapes.describe(encoded and use.value or use.key)
+    )
+  elseif
+    C.hp_map_set(self.maps[1], encoded, machine.encode(use.value, value), C.HP_MAP_ANY) < 0
+  then
+    stores.refuse(self.store, 1)
+  end
+end
+
+---@return { [1]: any, [2]: any }[]
+function Backing:entries()
+  local entries, use = {}, self.use
+  each_entry(
+    self.maps[1],
+    false,
+    function(key, values)
+      entries[#entries + 1] = { shapes.read(use.key, key), shapes.read(use.value, values) }
+    end
+  )
+  return entries
+end
+
+---@param self hookperf.Backing
+---@param path any[] a row's keys
+---@return any? words
+local function encode_path(self, path)
+  local key, arity = { n = self.use.arity == "any" and #path or nil }, self.use.arity
+  for i, part in ipairs(path) do
+    if part ~= display.UNKNOWN then
+      key[i] = part
+    end
+  end
+  return (key.n or arity == #path) and encode_key(self, key) or nil
+end
+
+---@param path any[]
+---@param visit fun(words: any)
+function Backing:read_row(path, visit)
+  local key = encode_path(self, path)
+  for _, map in ipairs(key and self.maps or {}) do
+    local values = look_up(map, key)
+    if values then
+      each_copy(map, values, visit)
+      ffi.fill(values, 0)
+    end
+  end
+end
+
+---@param path any[]
+function Backing:delete_row(path)
+  local key = encode_path(self, path)
+  for _, map in ipairs(key and self.maps or {}) do
+    C.hp_map_delete(map, key)
+  end
+end
+
+--- Sends updates to the other map, and waits for those that are under way.
+---@param self hookperf.Backing
+---@return any map that no program touches any more
+local function turn_over(self)
+  if not self.maps[2] then
+    self.maps[2] = machine.create(self.store.label, self.request)
+    self.relink(self.use.spare)
+    C.hp_programs_quiesce()
+  end
+  local turn = machine.words(self.store.turn)
+  turn[0] = 1 - turn[0]
+  machine.settle()
+  return self.maps[turn[0] == 0 and 2 or 1]
+end
+
+---@param removes boolean?
+---@param visit fun(words: any, ...: any) also given the row's keys
+function Backing:each_row(removes, visit)
+  for _, map in ipairs(removes and { turn_over(self) } or self.maps) do
+    each_entry(map, removes, function(words, values)
+      local key = shapes.read(self.use.key, words)
+      each_copy(map, values, visit, unpack(key, 1, key.n or self.use.arity --[[@as integer]]))
+    end)
+  end
+end
+
+return Backing

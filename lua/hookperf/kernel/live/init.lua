@@ -1,0 +1,167 @@
+--- Runs compiled hooks in the kernel, and keeps them in step with their scripts.
+local Unit = require "hookperf.kernel.unit"
+local check = require "hookperf.base.check"
+local ffi = require "ffi"
+local hook_calls = require "hookperf.runtime.calls"
+local hooks = require "hookperf.runtime.hooks"
+local kernel_calls = require "hookperf.kernel.live.calls"
+local native = require "hookperf.runtime.native"
+local stores = require "hookperf.stores"
+local value = require "hookperf.kernel.compiler.value"
+
+local C, shared = native.C, native.shared
+
+local live = { deliver_calls = kernel_calls.deliver }
+
+---@type hookperf.Machine
+local machine
+
+--- Its module is loaded only once the kernel has agreed, so that a script can do without.
+function live.machine()
+  if not machine and C.hp_machine(native.run) == nil then
+    check.fail("kernel hooks cannot run: %s", native.failure())
+  end
+  machine, shared.has_kernel_hooks = require "hookperf.kernel.live.machine", true
+  return machine
+end
+
+function live.attach(request)
+  live.machine()
+  return require("hookperf.kernel.live.attachment").open(request)
+end
+
+--- Those that run, or whose calls may still be on their way, and the stores that they use.
+---@type table<hookperf.Unit, hookperf.Store[]>
+local loaded = {}
+
+--- A setting has two copies, and its first word says which one the kernel is to read.
+---@param unit hookperf.Unit
+local function write_settings(unit)
+  for _, capture in pairs(unit.captures) do
+    local setting = not capture.is_fixed and Unit.current(capture)
+    if not capture.is_fixed and (capture.written ~= setting or not capture.global.index) then
+      local words = machine.words(capture.global)
+      local copy = 2 - tonumber(words[0])
+      words[copy + 1], words[copy + 2] = value.split(tonumber(setting) or setting and 1 or 0)
+      C.hp_publish(words, copy)
+      capture.written = setting
+    end
+  end
+end
+
+---@param reference hookperf.MapReference
+local function relink(reference)
+  for unit in pairs(loaded) do
+    local is_user = false
+    for _, program in ipairs(unit.programs) do
+      for _, instruction in ipairs(program.instructions) do
+        is_user = is_user or instruction.map == reference
+      end
+    end
+    if is_user then
+      unit.descriptors = nil
+      hooks.kernel_point.on_change(unit.hook)
+    end
+  end
+end
+
+---@param unit hookperf.Unit
+---@return integer
+local function count_runs(unit)
+  local map, total = unit.runs.map, 0
+  local counts = ffi.new("int64_t[?]", map and map.slots or 0) --[[@as any]]
+  for slot = 0,
+    map and C.hp_map_get(map, ffi.new "uint32_t[1]", counts) > 0 and map.slots - 1 or -1 do
+    total = total + tonumber(counts[slot])
+  end
+  return total
+end
+
+function live.load(batch, units)
+  local used = {}
+  for store, use in pairs(batch.uses) do
+    used[#used + 1] = store
+    if not store.backing then
+      require("hookperf.kernel.live.backing").settle(store, use, relink)
+    end
+  end
+  for _, unit in ipairs(units) do
+    write_settings(unit)
+    local ok, problem = pcall(unit.attachment.load, unit.attachment, unit)
+    if not ok then
+      error(unit:thrown(problem), 0)
+    end
+    function unit.hook.count_calls() return count_runs(unit) end
+    kernel_calls.expect(unit)
+    loaded[unit] = used
+  end
+  machine.words(machine.origin)[0] = native.stream.origin
+end
+
+--- How much a counter has grown since the last call.
+---@param counter hookperf.Global|{ seen: integer? }
+---@return integer
+local function growth_of(counter)
+  local total = counter.index and tonumber(machine.words(counter)[0]) or 0
+  local growth = total - (counter.seen or 0)
+  counter.seen = total
+  return growth
+end
+
+local LOSSES = {
+  dropped_calls =
+    "the buffer for calls from kernel hooks was full; make fewer, or enlarge it with -m",
+  crowded_runs = "kernel hooks interrupted each other too often on one CPU, and some did not run",
+  unsaved_spans = "too many calls were under way at once for hp.span to follow them all",
+}
+
+local function count_losses()
+  for name, explanation in pairs(LOSSES) do
+    local count = growth_of(machine[name])
+    shared.refused = shared.refused + count
+    if count > 0 and count == machine[name].seen then
+      native.notice("%s", explanation)
+    end
+  end
+end
+
+---@param unit hookperf.Unit
+local function report_fault(unit)
+  local state = machine.words(unit.state)
+  local fault = unit.faults[tonumber(state[0])]
+  if fault and not unit.hook.last_fault or fault and unit.hook.live then
+    hook_calls.fail(unit.hook, unit:thrown(fault.message, fault.place))
+    -- Its programs are out of their slots now, and may be put back.
+    machine.settle()
+    state[0] = 0
+  end
+end
+
+--- Gives the hooks their settings, and reports their faults and losses.
+function live.synchronize()
+  local units = {}
+  machine.words(machine.origin)[0] = native.stream.origin
+  for unit, used in pairs(loaded) do
+    units[#units + 1] = unit
+    for _, store in ipairs(used) do
+      local count = growth_of(store.refusals)
+      if count > 0 then
+        stores.refuse(store, count)
+      end
+    end
+  end
+  count_losses()
+  table.sort(units, function(a, b) return a.id < b.id end)
+  for _, unit in ipairs(units) do
+    write_settings(unit)
+    report_fault(unit)
+    unit.removed_at = not unit.hook.later and (unit.removed_at or C.hp_wall_clock(native.run))
+      or nil
+    if unit.removed_at and unit.removed_at + 1e8 < native.stream.now then
+      kernel_calls.forget(unit)
+      loaded[unit] = nil
+    end
+  end
+end
+
+return live

@@ -1,0 +1,253 @@
+--- What all of a run's programs share in the kernel, and the linker that points them to it.
+local check = require "hookperf.base.check"
+local ctypes = require "hookperf.kernel.live.ctypes"
+local ffi = require "ffi"
+local native = require "hookperf.runtime.native"
+local shapes = require "hookperf.kernel.shape"
+
+local C = native.C
+
+--- A few words that programs and hookperf both reach directly. They are placed on first use.
+---@class hookperf.Global
+---@field name string
+---@field index integer? of the first
+---@field lease any gives them back when it is collected
+
+--- A map, which is made when a program that uses it is first loaded.
+---@class hookperf.MapReference
+---@field name string
+---@field open (fun(self: hookperf.MapReference): integer)? gives its descriptor
+---@field map any? the `struct hp_map *`, once there is one
+---@field size integer? of the frame that a program needs
+
+---@class hookperf.Machine
+---@field namespace integer? the inode of hookperf's PID namespace, unless that is the first
+---@field find_type fun(name: string): hookperf.CType?, string?
+---@field target { kind: string, scope: table, tasks: table, group: table }
+---@field frames fun(): hookperf.MapReference
+---@field constants fun(unit: hookperf.Unit, table: table, key: any, value: hookperf.Shape): table
+---@field [string] any
+
+local shared = C.hp_machine(native.run)
+if shared == nil then
+  check.fail("kernel hooks cannot run: %s", native.failure())
+end
+
+local machine = {
+  shared = shared,
+  registers = shared.registers,
+  namespace = shared.pid_namespace ~= 0 and shared.pid_namespace or nil,
+  ring_size = shared.ring_size,
+  CALL_RECORD = C.HP_RECORD_CALL,
+  STACK_RECORD = C.HP_RECORD_STACK,
+  STACK_DEPTH = C.HP_STACK_DEPTH,
+  -- A task, a soft interrupt, an interrupt and an NMI can each be in a hook.
+  FRAMES_PER_CPU = 4,
+}
+
+machine.HASH, machine.ARRAY, machine.PROGRAMS, machine.HASH_PER_CPU = 1, 2, 3, 5
+machine.ARRAY_PER_CPU, machine.LRU_HASH = 6, 9
+local MMAPABLE = 1024
+
+---@param result integer
+---@return integer
+local function checked(result)
+  return result >= 0 and result or check.fail("%s", native.failure())
+end
+
+-- Each global has a cache line to itself. The first says whether hooks run, and zeros follow it.
+local WORDS_PER_GLOBAL, ZERO_WORDS = 8, 1024
+local words = ffi.cast("int64_t *", C.hp_map_memory(shared.globals)) --[[@as any]]
+local free_indexes, next_index = {}, WORDS_PER_GLOBAL + ZERO_WORDS
+
+machine.running = { name = "running", index = 0 }
+machine.zeros = { name = "zeros", index = WORDS_PER_GLOBAL }
+for _, name in ipairs { "origin", "dropped_calls", "crowded_runs", "unsaved_spans" } do
+  machine[name] = { name = name }
+end
+
+---@param lease any
+local function give_back(lease) free_indexes[#free_indexes + 1] = lease[0] end
+
+---@param global hookperf.Global
+---@return any words an `int64_t *`
+function machine.words(global)
+  if not global.index then
+    if #free_indexes == 0 and next_index == C.HP_GLOBAL_WORDS then
+      collectgarbage()
+    end
+    local index = table.remove(free_indexes)
+      or next_index < C.HP_GLOBAL_WORDS and next_index
+      or check.fail "there are too many kernel hooks, settings and maps; remove some"
+    next_index = math.max(next_index, index + WORDS_PER_GLOBAL)
+    global.index, global.lease = index, ffi.gc(ffi.new("int[1]", index), give_back)
+    ffi.fill(words + index, 8 * WORDS_PER_GLOBAL)
+  end
+  return words + global.index
+end
+
+---@param name string
+---@param request { type: integer, key_size: integer, value_size: integer, max_entries: integer }
+---@return any map a `struct hp_map *`
+function machine.create(name, request)
+  local own = ffi.new("struct hp_map_request", request) --[[@as any]]
+  local short = ("hp_" .. name:gsub("^hp%.", ""):gsub("%W+", "_")):sub(1, 15)
+  own.name = short
+  local map = C.hp_map_create(own)
+  if map == nil then
+    check.fail("%s: %s", name, native.failure())
+  end
+  return ffi.gc(map, C.hp_map_close)
+end
+
+---@param name string
+---@param type integer
+---@param key_size integer
+---@param value_size integer
+---@param max_entries integer
+---@param flags integer?
+---@return hookperf.MapReference
+function machine.map(name, type, key_size, value_size, max_entries, flags)
+  local request = { type = type, key_size = key_size, value_size = value_size, flags = flags }
+  request.max_entries = max_entries
+  return {
+    name = name,
+    open = function(self)
+      self.map = self.map or machine.create(name, request)
+      return C.hp_map_fd(self.map)
+    end,
+  }
+end
+
+machine.ring = { name = "calls", open = function() return checked(C.hp_machine_ring(shared)) end }
+machine.sent_stacks = machine.map("sent_stacks", machine.LRU_HASH, 8, 8, 16384)
+
+machine.target = { kind = ({ [0] = "tasks", "cgroup", "all" })[shared.target_kind] }
+for _, name in ipairs { "scope", "tasks", "group" } do
+  machine.target[name] = { name = name, open = function() return shared[name .. "_fd"] end }
+end
+
+---@type hookperf.MapReference[] from the smallest
+local frame_maps, FRAME_SIZES = {}, { 512, 4096, 32768 }
+for i, size in ipairs(FRAME_SIZES) do
+  local count = shared.cpu_count * machine.FRAMES_PER_CPU
+  frame_maps[i] = machine.map("frames", machine.ARRAY, 4, size, count, MMAPABLE)
+end
+
+---@param self hookperf.MapReference
+---@return integer
+local function open_frames(self)
+  local class = 1
+  while FRAME_SIZES[class] < self.size do
+    class = class + 1
+  end
+  return frame_maps[class]:open()
+end
+
+function machine.frames() return { name = "frames", open = open_frames } end
+
+--- Waits for the runs of hooks that are under way.
+function machine.settle()
+  for _, frames in ipairs(frame_maps) do
+    if frames.map then
+      C.hp_frames_settle(frames.map)
+    end
+  end
+end
+
+--- A value as the words of a shape. A map has no empty keys or values, so there is at least one.
+---@param shape hookperf.Shape
+---@param value any
+---@return any words
+function machine.encode(shape, value)
+  local encoded = ffi.new("int64_t[?]", shapes.words(shape) + 1)
+  shapes.write(shape, value, encoded)
+  return encoded
+end
+
+---@param shape hookperf.Shape
+---@return integer
+function machine.size_of(shape) return 8 * math.max(shapes.words(shape), 1) end
+
+---@param constants table
+---@param key hookperf.Shape|integer for an array, its length
+---@param value hookperf.Shape
+---@return any map
+local function fill_constants(constants, key, value)
+  local entries = {}
+  if type(key) == "number" then
+    for index = 0, key - 1 do
+      entries[ffi.new("uint32_t[1]", index)] = { constants[index] }
+    end
+  end
+  for name, member in pairs(type(key) == "table" and constants or {}) do
+    entries[
+      shapes.of(name, true) and machine.encode(key --[[@as table]], name) or false
+    ] =
+      { member }
+  end
+  entries[false] = nil
+  local is_array, count = type(key) == "number", 0
+  for _ in pairs(entries) do
+    count = count + 1
+  end
+  local map = machine.create("constants", {
+    type = is_array and machine.ARRAY or machine.HASH,
+    key_size = is_array and 4 or machine.size_of(key --[[@as table]]),
+    value_size = machine.size_of(value),
+    max_entries = count,
+  })
+  for encoded, member in pairs(entries) do
+    checked(C.hp_map_set(map, encoded, machine.encode(value, member[1]), C.HP_MAP_ANY))
+  end
+  return map
+end
+
+function machine.constants(unit, constants, key, value)
+  local identity = ("%p %s %s"):format(
+    constants,
+    type(key) == "number" and key or shapes.spell(key),
+    shapes.spell(value)
+  )
+  unit.constants = unit.constants or {}
+  unit.constants[identity] = unit.constants[identity]
+    or {
+      name = "constants",
+      open = function(self)
+        self.map = self.map or fill_constants(constants, key, value)
+        return C.hp_map_fd(self.map)
+      end,
+    }
+  return unit.constants[identity]
+end
+
+function machine.find_type(name)
+  return ctypes.find(shared, name, function(text) return C.hp_kernel_type(shared, text) end)
+end
+
+local Instruction = ffi.typeof "struct { uint8_t code, registers; int16_t off; int32_t imm; }"
+local Instructions = ffi.typeof("$[?]", Instruction)
+local MAP_FD, MAP_VALUE = 1, 2
+
+--- Links a program and loads it. The caller closes the descriptor.
+---@param program hookperf.Program
+---@param type integer
+---@param name string
+---@return integer fd
+function machine.load(program, type, name)
+  local list = Instructions(#program.instructions) --[[@as any]]
+  for i, at in ipairs(program.instructions) do
+    local source = at.map and MAP_FD or at.global and MAP_VALUE or at.src
+    list[i - 1].code, list[i - 1].registers = at.code, at.dst + 16 * source
+    list[i - 1].off, list[i - 1].imm = at.off, list[i - 1].imm + at.imm
+    if at.map then
+      list[i - 1].imm = at.map:open()
+    elseif at.global then
+      list[i - 1].imm = C.hp_map_fd(shared.globals)
+      list[i].imm = 8 * tonumber(machine.words(at.global) - words)
+    end
+  end
+  return checked(C.hp_program_load(type, name, list, #program.instructions))
+end
+
+return machine

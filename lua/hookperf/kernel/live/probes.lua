@@ -1,0 +1,137 @@
+--- Kernel probes, user probes and static probes, as the compiler sees them.
+local check = require "hookperf.base.check"
+local ctypes = require "hookperf.kernel.live.ctypes"
+local ffi = require "ffi"
+local machine = require "hookperf.kernel.live.machine"
+local native = require "hookperf.runtime.native"
+local pointers = require "hookperf.kernel.compiler.pointers"
+local strings = require "hookperf.kernel.compiler.strings"
+local tracepoints = require "hookperf.kernel.live.tracepoints"
+local value = require "hookperf.kernel.compiler.value"
+
+local C = native.C
+
+local probes = {}
+
+local LONGEST_TEXT = 256
+
+---@param code hookperf.Code
+---@param fetch any a `const struct hp_fetch *`
+---@return hookperf.Word word for a string, its address
+---@return hookperf.Word failure zero unless something on the way could not be read
+local function follow(code, fetch)
+  local function register(offset) return code:load { base = "context", offset = offset } end
+  local word = fetch.base == C.HP_NO_REGISTER and fetch.constant or register(fetch.base)
+  local failure = 0 ---@type hookperf.Word
+  if fetch.index ~= C.HP_NO_REGISTER then
+    word = code:compute(word, "+", code:compute(register(fetch.index), "*", fetch.scale))
+  end
+  for i = 1, fetch.loads do
+    word = code:compute(word, "+", fetch.offsets[i - 1])
+    if i < fetch.loads or not fetch.is_text then
+      local failed
+      word, failed = pointers.peek(code, word, i < fetch.loads and 8 or fetch.size)
+      failure = code:compute(failure, "|", failed)
+    end
+  end
+  return word, failure
+end
+
+--- A struct that is passed by value may be spread over registers, so it has no address. Each of
+--- its members is fetched by itself.
+---@param code hookperf.Code
+---@param plan fun(expression: string): any
+---@param expression string
+---@param ctype hookperf.CType?
+---@return hookperf.Value
+local function read(code, plan, expression, ctype)
+  if ctype and ctype.kind == "struct" then
+    return value.special(
+      {
+        get = function(inner, key)
+          local member = ctype.members[value.key(key)]
+            or inner:refuse(
+              "'%s' has no member %s; its members are: %s",
+              expression,
+              check.describe(value.key(key)),
+              check.names(ctype.members)
+            )
+          return read(inner, plan, expression .. "." .. value.key(key), member.type)
+        end,
+      },
+      ("'%s' is a struct; name one of its members: %s"):format(
+        expression,
+        check.names(ctype.members)
+      )
+    )
+  end
+  local is_pointer = ctype and ctype.kind == "pointer"
+  local fetch = plan(is_pointer and expression .. ":x64" or expression)
+  if fetch == nil then
+    code:refuse("%s", native.failure())
+  end
+  local word, failure = follow(code, fetch)
+  if fetch.is_text then
+    return strings.read_text(code, code:choose(failure, "==", 0, word, 0), LONGEST_TEXT)
+  end
+  local bits = fetch.bits > 0 and fetch.bits or 8 * fetch.size
+  word = code:narrow(word, bits, fetch.is_signed, fetch.shift)
+  local found = ctype and is_pointer and pointers.new(code, word, ctype.target)
+    or value.of_bits(code, word, bits, fetch.is_signed)
+  return value.if_so(code, found, failure, "==", 0)
+end
+
+--- What a call's entry and its return have in common. Go moves a goroutine's stack, and moves the
+--- goroutine from thread to thread.
+---@param site any
+---@param code hookperf.Code
+---@return hookperf.Word[]
+local function pairing(site, code)
+  local depth = code:compute(follow(code, site.stack_pointer), "+", site.stack_offset)
+  if not site.has_goroutine then
+    return { depth }
+  end
+  local process = code:compute(code:ask "get_current_pid_tgid", ">>", 32)
+  return {
+    code:compute(follow(code, site.stack_top), "-", depth),
+    follow(code, site.goroutine),
+    process,
+  }
+end
+
+---@param sites any a `struct hp_sites *`
+---@param index integer
+---@param verdict integer
+---@return hookperf.KernelEvent
+function probes.describe(sites, index, verdict)
+  local site, fields = sites.items[index], {}
+  local is_in_kernel = site.kind == C.HP_SITE_KERNEL_PROBE
+  for i = 0, site.variable_count - 1 do
+    local variable = site.variables[i]
+    local name = ffi.string(variable.name)
+    local ctype = variable.has_type and ctypes.of(machine.shared, variable.type) or nil
+    local function plan(expression)
+      return C.hp_site_fetch(sites, index, expression, variable.is_declared)
+    end
+    fields[name] = function(code) return read(code, plan, name, ctype) end
+  end
+  return tracepoints.event(site, {
+    fields = fields,
+    note = native.string(site.note),
+    verdict = verdict,
+    lacks_kernel_stack = not is_in_kernel,
+    pairing = function(code) return pairing(site, code) end,
+    caller = site.has_caller and function(code) return (follow(code, site.caller)) end,
+    find_type = not is_in_kernel and function(name)
+      local own, problem = ctypes.find(
+        machine.shared,
+        name,
+        function(text) return C.hp_site_type(sites, index, text) end
+      )
+      own = own or machine.find_type(name)
+      return own, not own and problem or nil
+    end or nil,
+  })
+end
+
+return probes

@@ -1,0 +1,343 @@
+--- `hp.sum`, `hp.hist` and `hp.summary`, from the side of user space.
+local calls = require "hookperf.runtime.calls"
+local check = require "hookperf.base.check"
+local display = require "hookperf.stores.display"
+local histogram = require "hookperf.base.histogram"
+local int = require "hookperf.base.int"
+local keys = require "hookperf.stores.keys"
+local kinds = require "hookperf.stores.kinds"
+local native = require "hookperf.runtime.native"
+local scripts = require "hookperf.runtime.scripts"
+local stores = require "hookperf.stores"
+
+---@class hookperf.AggregationOptions
+---@field unit string? "ns", "bytes", or any other word to print after a value
+---@field size integer? how many keys it has room for
+---@field keys (function|(function|false)[])? for each key, a function that gives its text
+
+---@class hookperf.HistOptions: hookperf.AggregationOptions
+---@field step integer? makes the buckets even
+---@field min integer?
+---@field max integer?
+
+---@class hookperf.Aggregate: hookperf.Store
+---@field root hookperf.Node
+---@field unit fun(value: any): string
+---@field key_texts (function|false)[]
+
+--- Rows are the nodes of a tree, with a level for each key.
+---@class hookperf.Node
+---@field store hookperf.Aggregate
+---@field keys any[]
+---@field below table<any, hookperf.Node>?
+---@field state table? once something has been added
+---@field root hookperf.Node? while it is in the tree
+
+---@class hookperf.Row
+---@field keys any[]
+---@field value any
+
+local aggregation = {}
+
+local MOST_KEYS, MOST_BUCKETS = 4, 1000
+local UNKNOWN = display.UNKNOWN
+
+---@class hookperf.AggregationRow
+local Node = {}
+Node.__index = Node
+
+---@param store hookperf.Aggregate
+---@return hookperf.Node
+local function new_root(store)
+  local root = setmetatable({ store = store, keys = {} }, Node)
+  root.root = root
+  return root
+end
+
+---@param node hookperf.Node
+---@param key any
+---@return hookperf.Node
+local function child_of(node, key)
+  local interned = type(key) == "nil" and UNKNOWN or keys.intern(key)
+  local child = node.below and node.below[interned]
+  if child then
+    return child
+  elseif type(interned) == "nil" then
+    check.fail("%s: a key cannot be %s", node.store.label, check.describe(key))
+  elseif #node.keys == MOST_KEYS then
+    check.fail("%s takes up to %d keys", node.store.label, MOST_KEYS)
+  end
+  child = setmetatable({ store = node.store, root = node.root, keys = { unpack(node.keys) } }, Node)
+  child.keys[#child.keys + 1], node.below = interned, node.below or {}
+  node.below[interned] = child
+  return child
+end
+
+---@param node hookperf.Node
+---@param ... any keys
+---@return hookperf.Node
+local function descend(node, ...)
+  for i = 1, select("#", ...) do
+    node = child_of(node, (select(i, ...)))
+  end
+  return node
+end
+
+--- Adds a value to the row. A sum adds 1 by default.
+---@param value (hookperf.Int|number)?
+function Node:add(value)
+  ---@cast self hookperf.Node
+  local store = getmetatable(self) == Node and self.store
+    or check.fail "add is a method: call it with a colon, as in a:by(key):add(value)"
+  if type(value) == "nil" and store.kind == "sum" then
+    value = 1
+  elseif type(value) ~= "number" or value - value ~= 0 then
+    value = int.is_wide(value) and int.normalize(value)
+      or check.fail(
+        "%s: the value to add must be a number, not %s",
+        store.label,
+        check.describe(value)
+      )
+  end
+  local node = self.root == store.root and self or descend(store.root, unpack(self.keys))
+  node.state = node.state or stores.admit(store) and {} or nil
+  if node.state then
+    kinds[store.kind].add(node.state, value, store.scale)
+  end
+end
+
+---@param node hookperf.Node
+---@param visit fun(node: hookperf.Node)
+local function each_row(node, visit)
+  if node.state then
+    visit(node)
+  end
+  for _, child in pairs(node.below or {}) do
+    each_row(child, visit)
+  end
+end
+
+---@param store hookperf.Aggregate
+---@param a hookperf.Row
+---@param b hookperf.Row
+---@return boolean
+local function precedes(store, a, b)
+  local first, second = kinds[store.kind].rank(a.value), kinds[store.kind].rank(b.value)
+  if not rawequal(first, second) then
+    return int.less(second, first)
+  end
+  for i = 1, math.min(#a.keys, #b.keys) do
+    if not rawequal(a.keys[i], b.keys[i]) then
+      return keys.less(a.keys[i], b.keys[i])
+    end
+  end
+  return #a.keys < #b.keys
+end
+
+--- The rows of user space and of the kernel together.
+---@param store hookperf.Aggregate
+---@param removes boolean?
+---@return hookperf.Row[]
+local function rows_of(store, removes)
+  local kind, merged, rows = kinds[store.kind], new_root(store), {}
+  each_row(
+    store.root,
+    function(node) descend(merged, unpack(node.keys)).state = keys.copy(node.state) end
+  )
+  if removes then
+    store.root, store.count = new_root(store), 0
+  end
+  if store.backing then
+    store.backing:each_row(removes, function(words, ...)
+      local node = descend(merged, ...)
+      node.state = node.state or {}
+      kind.add_words(node.state, words, store)
+    end)
+  end
+  each_row(
+    merged,
+    function(node) rows[#rows + 1] = { keys = node.keys, value = kind.value(node.state, store) } end
+  )
+  table.sort(rows, function(a, b) return precedes(store, a, b) end)
+  for _, row in ipairs(rows) do
+    for i, key in ipairs(row.keys) do
+      row.keys[i] = keys.copy(key)
+    end
+  end
+  return rows
+end
+
+---@class hookperf.Aggregation
+local Aggregation = {}
+Aggregation.__index = Aggregation
+
+---@param handle any
+---@return hookperf.Aggregate
+local function store_of(handle)
+  return stores.by_handle[handle] --[[@as hookperf.Aggregate]]
+    or check.fail "an aggregation's methods are called with a colon, as in a:add(value)"
+end
+
+--- Adds a value to the row that has no key. A sum adds 1 by default.
+---@param value (hookperf.Int|number)?
+function Aggregation:add(value) Node.add(store_of(self).root, value) end
+
+--- The row for up to four keys.
+---@param key any
+---@param ... any
+---@return hookperf.AggregationRow
+function Aggregation:by(key, ...)
+  local node = child_of(store_of(self).root, key)
+  return select("#", ...) == 0 and node or descend(node, ...) --[[@as any]]
+end
+
+--- The node of a row and its parent, without making either.
+---@param store hookperf.Aggregate
+---@param path any[]
+---@return hookperf.Node?
+---@return hookperf.Node?
+local function find(store, path)
+  local node, parent = store.root, nil ---@type hookperf.Node?, hookperf.Node?
+  for _, key in ipairs(path) do
+    node, parent = node and node.below and node.below[key], node
+  end
+  return node, parent
+end
+
+--- Removes a row.
+---@param ... any its keys
+function Aggregation:delete(...)
+  local store = store_of(self)
+  local path = descend(new_root(store), ...).keys
+  local node, parent = find(store, path)
+  if node and node.state then
+    node.state, store.count = nil, store.count - 1
+  end
+  if node and parent and not node.below then
+    parent.below[path[#path]], node.root = nil, nil
+  end
+  if store.backing then
+    store.backing:delete_row(path)
+  end
+end
+
+--- One row's value: a number, a histogram, or `count`, `total`, `min`, `max` and `mean`.
+---@param ... any its keys
+---@return any
+function Aggregation:get(...)
+  local store = store_of(self)
+  local path, kind = descend(new_root(store), ...).keys, kinds[store.kind]
+  local node = find(store, path)
+  local state = keys.copy(node and node.state or {})
+  if store.backing then
+    store.backing:read_row(path, function(words) kind.add_words(state, words, store) end)
+  end
+  return kind.value(state, store)
+end
+
+--- All rows, largest first.
+---@return hookperf.Row[]
+function Aggregation:rows() return rows_of(store_of(self)) end
+
+---@return string
+function Aggregation:__tostring() return display.text(store_of(self), rows_of(store_of(self))) end
+
+--- Empties it, and loses no update. The result is the list of its rows, and prints as it did.
+---@return hookperf.Row[]|{ rows: (fun(self): hookperf.Row[]), get: fun(self, ...): any }
+function Aggregation:drain()
+  local store = store_of(self)
+  local rows, methods = rows_of(store, true), {}
+  function methods.rows() return keys.copy(rows) end
+  function methods.get(_, ...)
+    local wanted = new_root(store)
+    local node = descend(wanted, ...)
+    for _, row in ipairs(rows) do
+      if descend(wanted, unpack(row.keys)) == node then
+        return row.value
+      end
+    end
+    return kinds[store.kind].value({}, store)
+  end
+  return setmetatable(rows, {
+    __index = methods,
+    __tostring = function() return display.text(store, rows) end,
+  })
+end
+
+---@param given table
+---@return hookperf.Scale?
+local function scale_of(given)
+  if not (given.step or given.min or given.max) then
+    return nil
+  elseif not (given.step and given.max) then
+    check.fail "hp.hist: even buckets need both 'step' and 'max'"
+  end
+  local scale = {}
+  for name, least in pairs { min = -2 ^ 52, max = -2 ^ 52, step = 1 } do
+    scale[name] =
+      check.integer(given[name] or 0, least, 2 ^ 52, ("hp.hist: option '%s'"):format(name))
+  end
+  if scale.max <= scale.min or histogram.last_slot(scale) - 1 > MOST_BUCKETS then
+    check.fail("hp.hist: there must be 1 to %d steps from 'min' to 'max'", MOST_BUCKETS)
+  end
+  return scale
+end
+
+local OPTIONS = { unit = "string", size = "any", keys = "any" }
+local HIST_OPTIONS = { unit = "string", size = "any", keys = "any", step = "any", min = "any" }
+HIST_OPTIONS.max = "any"
+
+---@param kind "sum"|"hist"|"summary"
+---@param name string?
+---@param opts hookperf.HistOptions|hookperf.AggregationOptions?
+---@return hookperf.Aggregation
+function aggregation.new(kind, name, opts)
+  local call = "hp." .. kind
+  if type(name) == "table" and type(opts) == "nil" then
+    name, opts = nil, name
+  elseif type(name) ~= "nil" then
+    check.type(name, "string", call .. ": the name")
+  end
+  local given = check.options(opts, kind == "hist" and HIST_OPTIONS or OPTIONS, call)
+  local key_texts = type(given.keys) == "table" and keys.copy(given.keys) or { given.keys }
+  for _, text in pairs(key_texts) do
+    check.type(text or print, "function", call .. ": each of the option 'keys'")
+  end
+  local identity = { scale = scale_of(given) }
+  identity.size = given.size and check.integer(given.size, 1, 2 ^ 27, call .. ": option 'size'")
+
+  local handle = stores.add(kind, name, identity, function(store)
+    ---@cast store hookperf.Aggregate
+    store.scale, store.words = identity.scale, kinds[kind].words(identity.scale)
+    store.root, store.turn = new_root(store), { name = "turn" }
+    return setmetatable({}, Aggregation)
+  end)
+  local store = store_of(handle)
+  store.unit, store.key_texts = display.unit(given.unit), key_texts
+  native.shared.has_aggregations = true
+  return handle
+end
+
+local END_POINT = { name = "record_end", hooks = {} }
+
+--- Prints those that have a name and are not empty. A key's function may fault, as a hook may.
+function aggregation.print_all()
+  local gap = ""
+  local function print_one(store)
+    local rows = rows_of(store)
+    if #rows > 0 then
+      print(gap .. display.text(store, rows))
+      gap = native.info.prints_json and "" or "\n"
+    end
+  end
+  for _, handle in ipairs(stores.named()) do
+    local store = stores.by_handle[handle]
+    if store.kind ~= "map" then
+      local hook = { point = END_POINT, fn = print_one, label = store.label, place = store.label }
+      hook.script = scripts.latest(store.script)
+      calls.call(hook, store)
+    end
+  end
+end
+
+return aggregation

@@ -1,0 +1,113 @@
+--- What maps and aggregations have in common. Each keeps what user space puts in it in Lua tables,
+--- and gets a *backing* in the kernel once a kernel hook uses it.
+local native = require "hookperf.runtime.native"
+local scripts = require "hookperf.runtime.scripts"
+local traceback = require "hookperf.runtime.traceback"
+
+---@class hookperf.Store
+---@field kind "map"|"sum"|"hist"|"summary"
+---@field name string?
+---@field label string for messages
+---@field id integer in the order of creation
+---@field script hookperf.Script
+---@field size integer? as the script gave it
+---@field count integer of the keys that are kept in Lua
+---@field backing hookperf.Backing?
+---@field refusals hookperf.Global
+---@field has_overflowed boolean?
+---@field entries table<any, any>? of a map
+---@field turn hookperf.Global? of an aggregation: which of its two maps takes updates
+---@field words integer? in one of its rows
+---@field scale hookperf.Scale?
+
+local stores = {}
+
+--- Scripts hold only these handles, so what is behind them stays private.
+---@type table<any, hookperf.Store>
+stores.by_handle = setmetatable({}, { __mode = "k" })
+
+--- The handles of those that have a name, which last as long as their script.
+---@type table<any, true>
+local named = {}
+
+local last_id = 0
+
+--- Makes a store and gives its handle; after a reload, that of the one with this name and options.
+---@param kind string
+---@param name string?
+---@param identity table the options that decide what it holds
+---@param make fun(store: hookperf.Store): any completes the store, and gives a handle for it
+---@return any handle
+function stores.add(kind, name, identity, make)
+  local function open()
+    local place = traceback.capture("").place
+    last_id = last_id + 1
+    local store = { kind = kind, name = name, id = last_id, size = identity.size, count = 0 }
+    store.label = ("hp.%s %s"):format(kind, name and "'" .. name .. "'" or "at " .. (place or "?"))
+    store.refusals = { name = "refusals" }
+    local handle = make(store)
+    stores.by_handle[handle], named[handle] = store, name and true
+    return handle
+  end
+  local handle = not name and open()
+    or scripts.hold(
+      { "hp." .. kind, name, identity },
+      open,
+      function() return true end,
+      function(closed) named[closed] = nil end
+    )
+  stores.by_handle[handle].script = scripts.current()
+  return handle
+end
+
+--- The handles of the named ones, oldest first.
+---@return any[]
+function stores.named()
+  local handles = {}
+  for handle in pairs(named) do
+    handles[#handles + 1] = handle
+  end
+  table.sort(handles, function(a, b) return stores.by_handle[a].id < stores.by_handle[b].id end)
+  return handles
+end
+
+--- Those that a script may still use, oldest first.
+---@return hookperf.Store[]
+function stores.all()
+  local list = {}
+  for _, store in pairs(stores.by_handle) do
+    list[#list + 1] = not store.script.successor and store or nil
+  end
+  table.sort(list, function(a, b) return a.id < b.id end)
+  return list
+end
+
+--- Counts updates that found the store full.
+---@param store hookperf.Store
+---@param count integer
+function stores.refuse(store, count)
+  native.shared.refused = native.shared.refused + count
+  if not store.has_overflowed then
+    local size = store.size or store.backing and store.backing.size
+    native.notice(
+      "%s is full at %d keys, so updates are lost; give it a larger `size`",
+      store.label,
+      size
+    )
+  end
+  store.has_overflowed = true
+end
+
+--- Takes the room for one more key, if there is any.
+---@param store hookperf.Store
+---@return boolean
+function stores.admit(store)
+  if store.count == store.size then
+    stores.refuse(store, 1)
+    return false
+  end
+  store.count = store.count + 1
+  return true
+end
+
+return stores

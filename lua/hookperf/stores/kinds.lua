@@ -1,0 +1,97 @@
+--- What a row of each kind of aggregation holds. compiler/stores.lua is the same for the kernel.
+local bit = require "bit"
+local ffi = require "ffi"
+local histogram = require "hookperf.base.histogram"
+local int = require "hookperf.base.int"
+
+---@class hookperf.AggregationKind
+---@field words fun(scale: hookperf.Scale?): integer how many a row has in the kernel
+---@field add fun(state: table, amount: any, scale: hookperf.Scale?)
+---@field add_words fun(state: table, words: any, store: hookperf.Store) a row of the kernel's
+---@field value fun(state: table, store: hookperf.Aggregate): any as scripts get it
+---@field rank fun(value: any): any rows with the largest come first
+
+local int64 = ffi.typeof "int64_t"
+
+local SIGN = -0x7fffffffffffffffLL - 1
+local MIDDLE_SLOT = 64
+
+--- Whole numbers wrap at 64 bits, as in the kernel.
+---@param total any
+---@param amount any
+---@return any
+local function sum(total, amount)
+  local result = total + amount
+  if type(result) == "number" and result > -2 ^ 53 and result < 2 ^ 53 then
+    return result
+  elseif not (int.normalize(total) and int.normalize(amount)) then
+    return tonumber(total) + tonumber(amount)
+  end
+  return int.signed(ffi.cast(int64, int.normalize(total)) + ffi.cast(int64, int.normalize(amount)))
+end
+
+---@param state table
+---@param count integer
+---@param total any
+---@param min any
+---@param max any
+local function summarize(state, count, total, min, max)
+  state.count, state.total = (state.count or 0) + count, sum(state.total or 0, total)
+  state.min = (not state.min or int.less(min, state.min)) and min or state.min
+  state.max = (not state.max or int.less(state.max, max)) and max or state.max
+end
+
+---@type table<string, hookperf.AggregationKind>
+return {
+  sum = {
+    words = function() return 1 end,
+    add = function(state, amount) state.total = sum(state.total or 0, amount) end,
+    add_words = function(state, words)
+      state.total = sum(state.total or 0, int.signed(words[0]))
+    end,
+    value = function(state) return state.total or 0 end,
+    rank = function(value) return value end,
+  },
+
+  hist = {
+    words = function(scale)
+      return scale and histogram.last_slot(scale) + 1 or 2 * MIDDLE_SLOT + 1
+    end,
+    add = function(state, amount, scale)
+      local slot = histogram.slot_of(amount, scale)
+      state[slot] = (state[slot] or 0) + 1
+    end,
+    add_words = function(state, words, store)
+      for index = 0, store.words - 1 do
+        local slot, count = store.scale and index or index - MIDDLE_SLOT, tonumber(words[index])
+        state[slot] = count > 0 and (state[slot] or 0) + count or state[slot]
+      end
+    end,
+    value = function(state, store) return histogram.new(store.scale, state, store.unit) end,
+    rank = function(value) return value.count end,
+  },
+
+  summary = {
+    words = function() return 4 end,
+    add = function(state, amount) summarize(state, 1, amount, amount, amount) end,
+    add_words = function(state, words)
+      local min, max = bit.bxor(bit.bnot(words[2]), SIGN), bit.bxor(words[3], SIGN)
+      -- The least and the greatest are written last, and may not be there yet.
+      if words[0] > 0 and min <= max then
+        summarize(
+          state,
+          tonumber(words[0]) --[[@as integer]],
+          int.signed(words[1]),
+          int.signed(min),
+          int.signed(max)
+        )
+      end
+    end,
+    value = function(state)
+      state.count, state.total = state.count or 0, state.total or 0
+      state.mean = state.count > 0 and tonumber(state.total) / state.count or nil
+      return state
+    end,
+    rank = function(value) return value.total end,
+  },
+}

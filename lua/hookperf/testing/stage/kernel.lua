@@ -1,0 +1,82 @@
+--- Takes a spec's samples and calls to the script's kernel hooks.
+local check = require "hookperf.base.check"
+local emulator = require "hookperf.kernel.emulator"
+local hooks = require "hookperf.runtime.hooks"
+local members = require "hookperf.testing.members"
+local occasions = require "hookperf.kernel.emulator.occasions"
+local pointer = require "hookperf.kernel.emulator.pointer"
+local scripts = require "hookperf.runtime.scripts"
+
+local kernel = {}
+
+--- Parts what only kernel code can see from what a recording could hold.
+---@param given any
+---@return table recordable with its address in place of each pointer
+---@return table own the members and fields as kernel code gets them
+function kernel.split(given)
+  local recordable = members.copy(given == nil and {} or check.type(given, "table", "the sample"))
+  local own = members.checked(
+    { uid = recordable.uid, ppid = recordable.ppid, task = recordable.task },
+    members.KERNEL,
+    "sample"
+  )
+  recordable.uid, recordable.ppid, recordable.task = nil, nil, nil
+  if type(recordable.fields) == "table" then
+    own.fields, recordable.fields = recordable.fields, members.copy(recordable.fields)
+    for name, value in pairs(own.fields) do
+      if getmetatable(pointer.of_given(value, true)) == pointer.Pointer then
+        recordable.fields[name] = pointer.address_of(value)
+      end
+    end
+  end
+  return recordable, own
+end
+
+--- The event of the first kernel hook, for a sample that names none.
+---@param is_span boolean?
+---@return string?
+function kernel.default_event(is_span)
+  for _, hook in ipairs(hooks.all()) do
+    local attachment = hook.unit and hook.unit.attachment --[[@as hookperf.EmulatedAttachment?]]
+    if attachment and attachment.request.is_span == is_span then
+      return not attachment.patterns[1]:find "[*?]" and attachment.patterns[1]
+        or check.fail("the hook is for %s; give it an `event`", attachment.request.spec)
+    end
+  end
+  return nil
+end
+
+--- The kernel always knows these.
+local DEFAULTS = { pid = 0, tid = 0, cpu = 0, uid = 0, ppid = 0, ip = 0, comm = "" }
+
+---@param event hookperf.EventInfo
+---@param sample table
+---@param own table
+---@return hookperf.Occasion
+local function occasion_of(event, sample, own)
+  return occasions.given(event, members.copy(own, members.copy(sample, members.copy(DEFAULTS))))
+end
+
+---@param event hookperf.EventInfo
+---@param sample table
+---@param own table
+---@param with_filters boolean
+---@return boolean goes_on whether the recording has it too
+function kernel.take(event, sample, own, with_filters)
+  local is_recorded = #emulator.route(event) == 0 or (scripts.all[1].events or {})[event.index]
+  return emulator.take(occasion_of(event, sample, own), with_filters) and is_recorded or false
+end
+
+---@param event hookperf.EventInfo
+---@param sample table of the return
+---@param own table
+---@param duration integer
+function kernel.take_span(event, sample, own, duration)
+  own.fields = members.copy(own.fields or {}, { retval = 0 })
+  local entry = members.copy({ time = sample.time - duration }, members.copy(sample))
+  if not emulator.take_span(occasion_of(event, entry, own), occasion_of(event, sample, own)) then
+    check.fail("the script has no span on %s", event.name)
+  end
+end
+
+return kernel

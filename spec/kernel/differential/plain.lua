@@ -1,0 +1,76 @@
+-- Runs a generated script in plain LuaJIT, with nothing of hookperf's. It keeps no aggregations.
+local function new_map()
+  local keys, values = {}, {}
+  local function name_of(key)
+    return type(key) == "table" and ("%.0f %s"):format(key[1] + 0, key[2]) or key
+  end
+  return setmetatable({}, {
+    __index = function(_, key) return values[name_of(key)] end,
+    __newindex = function(_, key, value)
+      -- Where Lua would make a key of it, kernel code has a fault.
+      assert(type(key) ~= "table" or key[1] and key[2], "incomparable")
+      keys[name_of(key)], values[name_of(key)] = key, value
+    end,
+    __call = function()
+      return coroutine.wrap(function()
+        for name, value in pairs(values) do
+          coroutine.yield(keys[name], value)
+        end
+      end)
+    end,
+  })
+end
+
+local function new_aggregation()
+  local self = { rows = function() return {} end, delete = function() end }
+  function self.by() return self end
+  function self.add(_, amount) return amount + 0 end
+  return self
+end
+
+-- Returns the lines that the script prints, and the lines of the source at which hooks failed.
+return function(source, inputs)
+  local printed, faults, hooks, at_end = {}, {}, {}, {}
+  local hp = {
+    map = new_map,
+    sum = new_aggregation,
+    summary = new_aggregation,
+    hist = new_aggregation,
+    pairs = function(map) return map() end,
+    write = function(line) printed[#printed + 1] = line end,
+    user = function(fn) return fn end,
+    on = function(_, fn) at_end[#at_end + 1] = fn end,
+    kernel = function(_, fn) hooks[#hooks + 1] = fn end,
+    str = function(text, most) return text ~= 0 and text:sub(1, most) or nil end,
+  }
+  local globals = setmetatable({
+    require = function(name) return name == "hookperf" and hp or require(name) end,
+  }, { __index = _G })
+  local chunk = assert(load(source, "=script", "t", globals))
+  jit.off(chunk, true) -- the interpreter is the judge; the JIT has a bug in string.sub
+  chunk()
+
+  local function line_in_script()
+    for level = 2, math.huge do
+      local info = debug.getinfo(level, "Sl")
+      if info.source == "=script" then
+        return info.currentline
+      end
+    end
+  end
+  for _, hook in ipairs(hooks) do
+    for _, input in ipairs(inputs) do
+      local fields =
+        { fd = input.fd, pos = tonumber(input.pos), count = input.count, buf = input.buf }
+      local ok, line = xpcall(hook, line_in_script, { fields = fields })
+      if not ok then
+        faults[#faults + 1] = line
+        break
+      end
+    end
+  end
+  for _, fn in ipairs(at_end) do
+    fn()
+  end
+  return printed, faults
+end

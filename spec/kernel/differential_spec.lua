@@ -1,0 +1,23 @@
+local compare = require "spec.kernel.differential.compare"
+local sandbox = require "spec.support.sandbox"
+local support = require "spec.kernel.support"
+
+describe("generated kernel hooks", function()
+  local box = sandbox.each(before_each, after_each)
+
+  local function agree(seeds, count)
+    support.needs_kernel()
+    for _, seed in ipairs(seeds) do
+      local problem, _, lines = compare.seed(box.dir, seed, count)
+      assert.is_nil(problem, "seed " .. seed)
+      assert.is_true(lines > 3 * count)
+    end
+  end
+
+  it(
+    "give the same in the kernel and in LuaJIT #guest #oldest #arm64",
+    function() agree({ 1, 2 }, 20) end
+  )
+
+  it("do so for more seeds", function() agree({ 3, 4, 5, 6 }, 40) end)
+end)

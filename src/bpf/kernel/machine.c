@@ -1,0 +1,167 @@
+#include "bpf/kernel/machine.h"
+
+#include <bpf/btf.h>
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/own_code.h"
+#include "bpf/kernel/sites.h"
+
+#define USUAL_RING_SIZE (4 << 20)
+#define FIRST_PID_NAMESPACE 0xeffffffcU /* the kernel's fixed inode number */
+#define VERIFIER_LOG_SIZE (64 << 20)
+#define VERIFIER_LOG_SHOWN 2000
+
+struct machine *machine_new(const struct target *target, struct target_maps maps,
+                            struct call_ring *ring, size_t ring_size)
+{
+    struct hp_map *globals = hp_map_create(&(struct hp_map_request){
+        .name = "hp_globals",
+        .type = BPF_MAP_TYPE_ARRAY,
+        .key_size = sizeof(uint32_t),
+        .value_size = HP_GLOBAL_WORDS * sizeof(uint64_t),
+        .max_entries = 1,
+        .flags = BPF_F_MMAPABLE,
+    });
+    struct stat namespace = {.st_ino = FIRST_PID_NAMESPACE};
+
+    if (!globals)
+        return NULL;
+    stat("/proc/self/ns/pid", &namespace);
+
+    struct machine *machine = xzalloc(sizeof(*machine));
+    machine->target = target;
+    machine->ring = ring;
+    machine->shared = (struct hp_machine){
+        .globals = globals,
+        .target_kind = target->cgroup_path       ? HP_TARGET_CGROUP
+                       : target_is_tasks(target) ? HP_TARGET_TASKS
+                                                 : HP_TARGET_ALL,
+        .scope_fd = maps.scope,
+        .tasks_fd = maps.tasks,
+        .group_fd = maps.group,
+        .cpu_count = libbpf_num_possible_cpus(),
+        .ring_size = ring_size ?: USUAL_RING_SIZE,
+        .pid_namespace = namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_ino,
+        .registers = {.ip = abi_register_offset(ABI_PC_REGISTER),
+                      .syscall_number = ABI_SYSCALL_NUMBER_OFFSET,
+                      .mode = ABI_MODE_OFFSET,
+                      .compat_mask = ABI_COMPAT_MASK,
+                      .compat_bits = ABI_COMPAT_BITS},
+    };
+    for (int i = 0; i < ABI_ARGUMENTS; i++)
+        machine->shared.registers.syscall_arguments[i] =
+            abi_register_offset(abi_syscall_register(i));
+    return machine;
+}
+
+void machine_detach(struct machine *machine)
+{
+    machine->has_ended = true;
+    sites_detach(machine->sites.items, machine->sites.count);
+}
+
+void machine_free(struct machine *machine)
+{
+    if (!machine)
+        return;
+    machine_detach(machine);
+    while (machine->sites.count)
+        hp_sites_free(&machine->shared, machine->sites.items[0]);
+    array_free(&machine->sites);
+    array_free(&machine->members);
+    array_each (module, &machine->modules)
+        btf__free(*module);
+    array_free(&machine->modules);
+    kernel_types_free(&machine->types);
+    hp_map_close(machine->shared.globals);
+    free(machine);
+}
+
+volatile uint64_t *machine_switch(const struct machine *machine)
+{
+    return (volatile uint64_t *)hp_map_memory(machine->shared.globals);
+}
+
+int hp_machine_ring(struct hp_machine *machine)
+{
+    OWN_CODE;
+    return call_ring_open(machine_of(machine)->ring, machine->ring_size);
+}
+
+int hp_program_load(int32_t type, const char *name, const void *instructions, int32_t count)
+{
+    OWN_CODE;
+    /* The helpers that read memory are only for programs under a licence that the GPL admits. */
+    static const char licence[] = "Dual MIT/GPL";
+    int fd = bpf_prog_load(type, name, licence, instructions, count, NULL);
+
+    if (fd >= 0)
+        return fd;
+    if (errno == EPERM || errno == ENOMEM || errno == EMFILE)
+        return fail_errno("the kernel takes no more programs");
+
+    AUTO_FREE char *log = xzalloc(VERIFIER_LOG_SIZE);
+    LIBBPF_OPTS(bpf_prog_load_opts, options, .log_buf = log, .log_size = VERIFIER_LOG_SIZE,
+                .log_level = 1);
+
+    hp_program_close(bpf_prog_load(type, name, licence, instructions, count, &options));
+    fail("the kernel refuses what this compiles to (%m), which is a bug in hookperf; please report "
+         "it, with what -v prints");
+    log_detail("the verifier's log ends:\n%s",
+               log + strlen(log) - MIN(strlen(log), VERIFIER_LOG_SHOWN));
+    return -1;
+}
+
+void hp_program_close(int32_t fd)
+{
+    OWN_CODE;
+    if (fd >= 0)
+        close(fd);
+}
+
+int hp_slot_set(const struct hp_map *slot, int32_t program)
+{
+    OWN_CODE;
+    uint32_t key = 0;
+
+    if (program < 0)
+        return bpf_map_delete_elem(hp_map_fd(slot), &key);
+    return bpf_map_update_elem(hp_map_fd(slot), &key, &program, BPF_ANY)
+               ? fail_errno("cannot put the hook's program in its place")
+               : 0;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): the builtin writes to it */
+void hp_publish(int64_t *word, int64_t value)
+{
+    OWN_CODE;
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
+
+void hp_frames_settle(const struct hp_map *frames)
+{
+    OWN_CODE;
+    uint64_t deadline = clock_now() + SECOND;
+
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    for (size_t i = 0; i < frames->max_entries; i++) {
+        const uint64_t *claims = (const void *)(hp_map_memory(frames) + i * frames->value_size);
+
+        while (__atomic_load_n(claims, __ATOMIC_ACQUIRE) && clock_now() < deadline)
+            sched_yield();
+    }
+}
+
+void hp_programs_quiesce(void)
+{
+    OWN_CODE;
+    /* Programs run as RCU readers, and this is the one way to ask for a grace period. */
+    syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+}

@@ -1,0 +1,38 @@
+/* The kernel's side of a run's kernel hooks, as the run sees it. Lua has surface.h. */
+#pragma once
+
+#include "bpf/kernel/surface.h"
+#include "bpf/load/wrapper.h"
+#include "capture/call_ring.h"
+#include "capture/target.h"
+#include "probe/btf.h"
+
+struct machine {
+    struct hp_machine shared;
+    const struct target *target;
+    struct call_ring *ring;
+    bool has_started, has_ended;
+    ARRAY(struct hp_sites *) sites;
+    struct kernel_types types;
+    ARRAY(struct btf *) modules; /* in which types were found */
+
+    /* Where the functions of surface.h put what they return. */
+    struct hp_type_ref found_type;
+    struct hp_c_type description;
+    ARRAY(struct hp_c_member) members;
+};
+
+static inline struct machine *machine_of(struct hp_machine *shared)
+{
+    return (struct machine *)shared;
+}
+
+/* The pointers outlive the result. A `ring_size` of zero stands for the default. */
+struct machine *machine_new(const struct target *target, struct target_maps maps,
+                            struct call_ring *ring, size_t ring_size);
+void machine_free(struct machine *machine);
+
+/* Programs run their hooks only while this word is not zero. */
+volatile uint64_t *machine_switch(const struct machine *machine);
+/* Takes all programs off their events, for good. */
+void machine_detach(struct machine *machine);

@@ -1,0 +1,213 @@
+/* From the spec of a kernel hook to the places that each need a program. */
+#include "bpf/kernel/sites.h"
+
+#include "base/own_code.h"
+#include "base/text.h"
+#include "bpf/kernel/machine.h"
+
+static struct site *add_site(struct sites *sites, struct event_spec *event, enum hp_site_kind kind,
+                             int roles)
+{
+    const struct tracepoint *tracepoint = event->tracepoint;
+
+    array_push(&sites->descriptions, (struct hp_site){
+                                         .name = event->name,
+                                         .kind = kind,
+                                         .event = (int32_t)(event - sites->events.items),
+                                         .roles = roles,
+                                         .fields = tracepoint ? tracepoint->fields.items : NULL,
+                                         .field_count = tracepoint ? tracepoint->fields.count : 0,
+                                     });
+    array_push(&sites->list, (struct site){.event = event});
+    return &sites->list.items[sites->list.count - 1];
+}
+
+/* Each note of a static probe is a scope of its own, but most have their arguments alike. */
+static bool have_same_variables(const struct probe *probe, const struct probe_site *a,
+                                const struct probe_site *b)
+{
+    if (a->scope == b->scope || probe->spec.kind != PROBE_USDT)
+        return a->scope == b->scope;
+
+    const variable_list *first = probe_variables(probe, a), *second = probe_variables(probe, b);
+    return first->count == second->count &&
+           (!first->count || memcmp((const char *)first->items, (const char *)second->items,
+                                    first->count * sizeof(*first->items)) == 0);
+}
+
+/* The trap joins a site that is like it; with `joins_any`, whichever the event has. */
+static void add_trap(struct sites *sites, struct event_spec *event, const struct probe *probe,
+                     const struct probe_site *trap, int roles, bool joins_any)
+{
+    struct site *found = NULL;
+
+    array_each (site, &sites->list) {
+        if (site->probe == probe &&
+            sites->descriptions.items[site - sites->list.items].roles == roles &&
+            (joins_any || have_same_variables(probe, site->traps.items[0], trap)))
+            found = site;
+    }
+    if (!found) {
+        bool in_kernel = probe->spec.kind == PROBE_KERNEL;
+
+        found =
+            add_site(sites, event, in_kernel ? HP_SITE_KERNEL_PROBE : HP_SITE_USER_PROBE, roles);
+        found->probe = probe;
+    }
+    array_push(&found->traps, trap);
+}
+
+static int roles_of_return(unsigned role)
+{
+    return (role & (SITE_OWN | SITE_SHARED_RETURN) ? HP_ROLE_ENDS : 0) |
+           (role & (SITE_TAIL_CALL | SITE_ONWARD_CALL) ? HP_ROLE_JUMPS : 0) |
+           (role & SITE_ARRIVAL ? HP_ROLE_ARRIVES : 0);
+}
+
+/* The trap of the probe that is hit along with `trap`; else NULL. */
+static const struct probe_site *twin_of(const struct probe_site *trap, const struct probe *probe)
+{
+    array_each (other, &probe->sites) {
+        if (other->offset == trap->offset && other->uses_trampoline == trap->uses_trampoline)
+            return other;
+    }
+    return NULL;
+}
+
+/* Two probes on one instruction run in no fixed order, so there the entry does the work of both. */
+static void add_calls(struct sites *sites, struct event_spec *event, const struct probe *entry,
+                      struct probe *exit)
+{
+    probe_follow_tail_calls(exit);
+    probe_tell_caveat(exit);
+    array_each (trap, &entry->sites) {
+        const struct probe_site *twin = twin_of(trap, exit);
+        int more = twin ? roles_of_return(twin->role & ~SITE_ARRIVAL) : 0;
+
+        add_trap(sites, event, entry, trap, HP_ROLE_BEGINS | more, false);
+    }
+    array_each (trap, &exit->sites) {
+        if (!twin_of(trap, entry))
+            add_trap(sites, event, exit, trap, roles_of_return(trap->role), false);
+    }
+}
+
+/* The text of the probe at the other end of the same calls, without arguments. */
+static char *counterpart_text(const struct probe *probe)
+{
+    const struct probe_spec *spec = &probe->spec;
+    char *text = xformat("%c%sprobe%s", spec->kind == PROBE_KERNEL ? 'k' : 'u',
+                         spec->at_return ? "" : "ret", strchr(probe->text, ':'));
+
+    for (size_t i = spec->arguments.count; i > 0; i--) {
+        char *last = text;
+
+        for (char *at = text; (at = strstr(at + 1, spec->arguments.items[i - 1]));)
+            last = at;
+        *last = '\0';
+    }
+    if (spec->at_return && strstr(text, "%return"))
+        *strstr(text, "%return") = '\0';
+    return text;
+}
+
+static struct probe *find_counterpart(const struct sites *sites, const struct probe *probe)
+{
+    array_each (other, &sites->counterparts) {
+        if ((*other)->spec.at_return != probe->spec.at_return &&
+            strcmp((*other)->where, probe->where) == 0 &&
+            strcmp((*other)->spec.function, probe->spec.function) == 0)
+            return *other;
+    }
+    return NULL;
+}
+
+static int add_probe(struct sites *sites, struct event_spec *event, enum hp_site_use use)
+{
+    struct probe *probe = event->probe;
+    const struct probe_spec *spec = &probe->spec;
+
+    if (use == HP_USE_SPAN && (spec->at_return || spec->kind == PROBE_USDT || spec->offset))
+        return fail("%s is not the entry of a function; name that, as in %s", event->name,
+                    spec->kind == PROBE_KERNEL ? "kprobe:vfs_read" : "uprobe:libc:malloc");
+    /* A return that follows a tail call can only be told from others by its entry. */
+    if (use != HP_USE_SPAN && (use == HP_USE_FILTER || !probe->followed.count)) {
+        if (use == HP_USE_HOOK)
+            probe_tell_caveat(probe);
+        array_each (trap, &probe->sites) {
+            if (trap->role & SITE_OWN)
+                add_trap(sites, event, probe, trap, 0, use == HP_USE_FILTER);
+        }
+        return 0;
+    }
+
+    /* The matches of a glob have one text, which is resolved for the first of them. */
+    const struct probe *previous = event > sites->events.items ? event[-1].probe : NULL;
+    AUTO_FREE char *text = counterpart_text(probe);
+
+    if (!find_counterpart(sites, probe) &&
+        !(previous && strcmp(previous->text, probe->text) == 0) &&
+        probes_resolve(text, &sites->counterparts))
+        return -1;
+
+    struct probe *other = find_counterpart(sites, probe);
+    if (other)
+        add_calls(sites, event, spec->at_return ? other : probe, spec->at_return ? probe : other);
+    return 0;
+}
+
+static int add_event(struct sites *sites, struct event_spec *event, enum hp_site_use use)
+{
+    if (event->probe)
+        return add_probe(sites, event, use);
+    add_site(sites, event, event->tracepoint ? HP_SITE_TRACEPOINT : HP_SITE_SAMPLES, 0);
+    return 0;
+}
+
+struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, int32_t use)
+{
+    OWN_CODE;
+    struct sites *sites = xzalloc(sizeof(*sites));
+    int result = event_specs_resolve(&(struct event_request){.spec = spec}, NULL, &sites->events);
+
+    array_push(&machine_of(machine)->sites, &sites->shared);
+    array_each (event, &sites->events)
+        result = result ?: add_event(sites, event, use);
+    if (result) {
+        hp_sites_free(machine, &sites->shared);
+        return NULL;
+    }
+    array_each (site, &sites->list) {
+        if (site->probe)
+            site_describe_probe(site, &sites->descriptions.items[site - sites->list.items]);
+    }
+    sites->shared = (struct hp_sites){sites->descriptions.items, (int32_t)sites->list.count,
+                                      (int32_t)sites->events.count};
+    return &sites->shared;
+}
+
+void hp_sites_free(struct hp_machine *shared, struct hp_sites *freed)
+{
+    OWN_CODE;
+    struct machine *machine = machine_of(shared);
+    struct sites *sites = sites_of(freed);
+    size_t kept = 0;
+
+    array_each (other, &machine->sites) {
+        if (*other != freed)
+            machine->sites.items[kept++] = *other;
+    }
+    machine->sites.count = kept;
+    sites_detach(&freed, 1);
+    array_each (site, &sites->list) {
+        array_free(&site->traps);
+        array_free(&site->variables);
+    }
+    array_each (probe, &sites->counterparts)
+        probe_free(*probe);
+    array_free(&sites->counterparts);
+    array_free(&sites->list);
+    array_free(&sites->descriptions);
+    event_specs_free(&sites->events);
+    free(sites);
+}

@@ -1,0 +1,38 @@
+/* What lies behind a struct hp_sites. sites.c finds them, and carriers.c attaches to them. */
+#pragma once
+
+#include "bpf/kernel/surface.h"
+#include "bpf/load/attach.h"
+#include "capture/event_spec.h"
+
+struct site {
+    struct event_spec *event;
+    const struct probe *probe; /* NULL for other events */
+    ARRAY(const struct probe_site *) traps;
+    ARRAY(struct hp_variable) variables;
+};
+
+struct sites {
+    struct hp_sites shared;
+    ARRAY(struct hp_site) descriptions;
+    ARRAY(struct site) list; /* in the same order */
+    event_specs events;
+    probe_list counterparts; /* the returns of those that are entries, and the other way round */
+
+    int_list links, tracepoints; /* descriptors that keep programs attached */
+    struct attachments carriers; /* the same for probes and sampling events */
+
+    /* Where the functions of surface.h put what they return. */
+    struct hp_fetch fetch;
+    struct hp_type_ref type;
+};
+
+static inline struct sites *sites_of(struct hp_sites *shared)
+{
+    return (struct sites *)shared;
+}
+
+void sites_detach(struct hp_sites **list, size_t count);
+
+/* Fills in the site's description from its traps. */
+void site_describe_probe(struct site *site, struct hp_site *description);

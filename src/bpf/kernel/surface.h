@@ -1,0 +1,160 @@
+/*
+ * What lua/hookperf/kernel needs of the kernel to run the programs that it compiles. This header is
+ * also ffi.cdef text; see run/surface.h.
+ */
+#pragma once
+
+#include "bpf/surface.h"
+#include "stream/sample.h"
+
+enum {
+    HP_GLOBAL_WORDS = 32768, /* the first says whether hooks are to run */
+    HP_MOST_LOADS = 12,
+    HP_NO_REGISTER = -1,
+};
+
+enum hp_target_kind {
+    HP_TARGET_TASKS,
+    HP_TARGET_CGROUP,
+    HP_TARGET_ALL,
+};
+
+/* Offsets in `struct pt_regs`. */
+struct hp_registers {
+    int32_t ip, syscall_number, syscall_arguments[6];
+    /* A task runs a 32-bit program if these bits of that word are as given. */
+    int32_t mode, compat_mask, compat_bits;
+};
+
+/* What all of a run's kernel hooks share. */
+struct hp_machine {
+    struct hp_map *globals;
+    int32_t target_kind;                  /* enum hp_target_kind */
+    int32_t scope_fd, tasks_fd, group_fd; /* the maps behind hp_is_target() */
+    int32_t cpu_count;                    /* of those that could ever be online */
+    uint32_t ring_size;
+    struct hp_registers registers;
+    uint32_t pid_namespace; /* its inode; zero for the first one */
+};
+
+/* The descriptor of the ring buffer for records, which is made on the first call. */
+int hp_machine_ring(struct hp_machine *machine);
+
+/* `instructions` are `struct bpf_insn`, and `type` an `enum bpf_prog_type`. Gives a descriptor. */
+int hp_program_load(int32_t type, const char *name, const void *instructions, int32_t count);
+void hp_program_close(int32_t fd);
+
+/* Puts a program into an array of one, or with -1 empties that. */
+int hp_slot_set(const struct hp_map *slot, int32_t program);
+/* Stores a word that programs read, after all that was stored before. */
+void hp_publish(int64_t *word, int64_t value);
+
+/* Waits until each of a map of frames has been seen unclaimed, or for a second at most. */
+void hp_frames_settle(const struct hp_map *frames);
+
+/* Waits until no program runs that was replaced before the call. */
+void hp_programs_quiesce(void);
+
+/* A type in BTF or DWARF. It lasts as long as the machine or the sites that it came from. */
+struct hp_type_ref {
+    uint64_t opaque[5];
+};
+
+struct hp_c_member {
+    const char *name;
+    struct hp_type_ref type;
+    uint32_t bit_offset, bits;
+};
+
+struct hp_c_type {
+    const char *kind; /* void, integer, float, pointer, array or struct */
+    const char *name; /* may be NULL */
+    uint32_t size;
+    bool is_signed, is_char;
+    struct hp_type_ref target;
+    /* Those of anonymous members are among them. */
+    const struct hp_c_member *members;
+    int32_t member_count;
+};
+
+/* What these two return is valid until the next call of either. `text` is as in C. */
+const struct hp_type_ref *hp_kernel_type(struct hp_machine *machine, const char *text);
+const struct hp_c_type *hp_type_describe(struct hp_machine *machine,
+                                         const struct hp_type_ref *type);
+
+enum hp_site_kind {
+    HP_SITE_TRACEPOINT,
+    HP_SITE_KERNEL_PROBE,
+    HP_SITE_USER_PROBE,
+    HP_SITE_SAMPLES,
+};
+
+/* As probe/fetch.h has it, with registers as offsets in `struct pt_regs`. */
+struct hp_fetch {
+    int32_t base, index, scale, loads;
+    int64_t constant;
+    int64_t offsets[HP_MOST_LOADS];
+    uint32_t size, shift, bits;
+    bool is_signed, is_text;
+};
+
+/* Something that a probe can read by its name. */
+struct hp_variable {
+    const char *name;
+    struct hp_type_ref type;
+    bool has_type;
+    bool is_declared; /* by the spec, as an expression */
+};
+
+/* What a site is to the calls that a span follows. It may be several of these. */
+enum hp_site_role {
+    HP_ROLE_BEGINS = 1,
+    HP_ROLE_ARRIVES = 2, /* the start of a function that a tail call may lead to */
+    HP_ROLE_JUMPS = 4,   /* a tail call */
+    HP_ROLE_ENDS = 8,
+};
+
+/* A place that needs a program of its own: an event, or those of a probe's traps that are alike. */
+struct hp_site {
+    const char *name; /* of its event */
+    int32_t kind;     /* enum hp_site_kind */
+    int32_t event;    /* equal for the sites of one event, and counts from 0 */
+    int32_t roles;    /* of enum hp_site_role */
+
+    const struct hp_field *fields;
+    int32_t field_count;
+
+    const struct hp_variable *variables;
+    int32_t variable_count;
+    const char *note; /* why one may be missing; or NULL */
+    /* See struct call_key in probe/site.h. */
+    bool has_goroutine, has_caller;
+    int32_t stack_offset;
+    struct hp_fetch stack_pointer, goroutine, stack_top, caller;
+};
+
+struct hp_sites {
+    const struct hp_site *items;
+    int32_t count, event_count;
+};
+
+enum hp_site_use {
+    HP_USE_HOOK,
+    HP_USE_SPAN,   /* a probe gets the sites of its returns too */
+    HP_USE_FILTER, /* each event has one site */
+};
+
+/* The caller frees the result, or else the machine does. */
+struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, int32_t use);
+void hp_sites_free(struct hp_machine *machine, struct hp_sites *sites);
+
+/* These results are valid until the next call. */
+const struct hp_fetch *hp_site_fetch(struct hp_sites *sites, int32_t site, const char *expression,
+                                     bool is_declared);
+const struct hp_type_ref *hp_site_type(struct hp_sites *sites, int32_t site, const char *text);
+
+/* The program runs from now until the sites are freed or the run ends. Its descriptor may close. */
+int hp_site_attach(struct hp_machine *machine, struct hp_sites *sites, int32_t site,
+                   int32_t program, bool is_for_everyone);
+int hp_sites_attach_raw(struct hp_machine *machine, struct hp_sites *sites, const char *tracepoint,
+                        int32_t program);

@@ -1,0 +1,106 @@
+/* What a kernel hook can read at a probe, and where that is. */
+#include "base/own_code.h"
+#include "bpf/kernel/sites.h"
+#include "bpf/kernel/types.h"
+#include "probe/scopes.h"
+
+_Static_assert(HP_MOST_LOADS == MOST_LOADS, "a place is copied whole");
+
+static struct hp_fetch export_place(struct place place)
+{
+    struct hp_fetch exported = {
+        .base = place.base == BASE_CONSTANT ? HP_NO_REGISTER : abi_register_offset(place.base),
+        .index = place.scale ? abi_register_offset(place.index) : HP_NO_REGISTER,
+        .scale = place.scale,
+        .loads = place.loads,
+        .constant = place.constant,
+        .size = sizeof(void *),
+    };
+
+    memcpy(exported.offsets, place.offsets, sizeof(exported.offsets));
+    return exported;
+}
+
+static void list_variables(struct site *site)
+{
+    const struct probe_site *trap = site->traps.items[0];
+
+    array_each (variable, probe_variables(site->probe, trap)) {
+        if (*variable->name)
+            array_push(&site->variables,
+                       (struct hp_variable){variable->name, type_export(variable->type),
+                                            .has_type = variable->type.reader});
+    }
+    /* Those that the spec declares come last, and so take the place of any of their names. */
+    for (size_t i = 0; i < site->probe->spec.arguments.count; i++)
+        array_push(&site->variables,
+                   (struct hp_variable){trap->fetches.items[i].name, .is_declared = true});
+}
+
+void site_describe_probe(struct site *site, struct hp_site *description)
+{
+    const struct probe_site *trap = site->traps.items[0];
+    bool in_kernel = site->probe->spec.kind == PROBE_KERNEL;
+
+    list_variables(site);
+    description->variables = site->variables.items;
+    description->variable_count = (int32_t)site->variables.count;
+    description->note = scopes_read(site->probe, trap->scope)->note;
+    description->stack_pointer = export_place((struct place){.base = ABI_STACK_REGISTER});
+    description->stack_offset = trap->uses_trampoline ? -ABI_CALL_PUSHES : 0;
+    description->has_goroutine = trap->call.has_goroutine;
+    description->goroutine = export_place(trap->call.goroutine);
+    description->stack_top = export_place(trap->call.stack_top);
+    description->has_caller = !in_kernel && trap->has_call && !trap->uses_trampoline;
+    description->caller = export_place((struct place)ABI_RETURN_ADDRESS);
+}
+
+static int plan(const struct site *site, const struct probe_site *trap, const char *expression,
+                bool is_declared, struct fetch *fetch)
+{
+    array_each (declared, &trap->fetches) {
+        if (is_declared && strcmp(declared->name, expression) == 0) {
+            *fetch = *declared;
+            return 0;
+        }
+    }
+    return fetch_plan(fetch, expression, probe_variables(site->probe, trap), NULL);
+}
+
+const struct hp_fetch *hp_site_fetch(struct hp_sites *shared, int32_t index, const char *expression,
+                                     bool is_declared)
+{
+    OWN_CODE;
+    struct sites *sites = sites_of(shared);
+    const struct site *site = &sites->list.items[index];
+    struct fetch first, other;
+
+    if (plan(site, site->traps.items[0], expression, is_declared, &first))
+        return NULL;
+    array_each (trap, &site->traps) {
+        if (plan(site, *trap, expression, is_declared, &other) || !fetch_equal(&first, &other)) {
+            fail("the probe is in several places, and a filter cannot read what differs between "
+                 "them; use hp.kernel, or a `filter` hook");
+            return NULL;
+        }
+    }
+    sites->fetch = export_place(first.place);
+    sites->fetch.size = first.size;
+    sites->fetch.shift = first.shift;
+    sites->fetch.bits = first.bits;
+    sites->fetch.is_signed = first.is_signed;
+    sites->fetch.is_text = first.kind == FETCH_STRING;
+    return &sites->fetch;
+}
+
+const struct hp_type_ref *hp_site_type(struct hp_sites *shared, int32_t index, const char *text)
+{
+    OWN_CODE;
+    struct sites *sites = sites_of(shared);
+    struct type_ref type;
+
+    if (probe_find_type(sites->list.items[index].probe, text, &type))
+        return NULL;
+    sites->type = type_export(type);
+    return &sites->type;
+}

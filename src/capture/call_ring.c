@@ -1,0 +1,54 @@
+#include "capture/call_ring.h"
+
+#include <bpf/bpf.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+static int take_record(void *context, void *record, size_t size)
+{
+    struct call_ring *ring = context;
+
+    buffer_append(&ring->records, record, size);
+    /* Programs may well write as fast as this reads, and the other rings need their turn. */
+    return ring->records.size < ring->size ? 0 : -1;
+}
+
+int call_ring_watch(struct call_ring *ring, int epoll_fd)
+{
+    /* By the edge, since a ring that is being written to is hardly ever empty. */
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = ring->fd};
+
+    ring->epoll_fd = epoll_fd;
+    return ring->reader && epoll_fd ? epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ring->fd, &event) : 0;
+}
+
+int call_ring_open(struct call_ring *ring, size_t size)
+{
+    if (ring->reader)
+        return ring->fd;
+    ring->size = size;
+    ring->fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "hp_calls", 0, 0, size, NULL);
+    if (ring->fd < 0)
+        return fail("cannot make the buffer for calls from the kernel: %m; try a smaller -m");
+    ring->reader = ring_buffer__new(ring->fd, take_record, ring, NULL);
+    if (ring->reader && call_ring_watch(ring, ring->epoll_fd) == 0)
+        return ring->fd;
+    return fail_errno("cannot read the buffer for calls from the kernel");
+}
+
+void call_ring_drain(struct call_ring *ring)
+{
+    ring->records.size = 0;
+    if (ring->reader)
+        ring_buffer__consume(ring->reader);
+}
+
+void call_ring_close(struct call_ring *ring)
+{
+    ring_buffer__free(ring->reader);
+    if (ring->fd > 0)
+        close(ring->fd);
+    buffer_free(&ring->records);
+}
