@@ -74,6 +74,7 @@ static char *read_link(int link, int *links_left)
 static int open_directory(int base, const char *path, int *links_left);
 
 /* Another user's link may lead to a directory of theirs: they could as well have put that here. */
+/* NOLINTNEXTLINE(misc-no-recursion): `links_left` bounds it */
 static int open_subdirectory(int parent, const char *name, int *links_left)
 {
     struct stat entry = {0};
@@ -96,6 +97,7 @@ static int open_subdirectory(int parent, const char *name, int *links_left)
     return fail_foreign(name, &entry);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): `links_left` bounds it */
 static int open_directory(int base, const char *path, int *links_left)
 {
     AUTO_FREE char *names = xstrdup(path);
@@ -111,6 +113,7 @@ static int open_directory(int base, const char *path, int *links_left)
     return fd;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): `links_left` bounds it */
 static int find(struct destination *found, int base, const char *path, bool follows,
                 int *links_left)
 {

@@ -185,7 +185,7 @@ int output_check(enum output_kind kind, int base, const char *path)
     else if (result == 0 && faccessat(place->directory, place->name, W_OK, AT_EACCESS))
         result = refuse(&trial, strerror(errno));
     output_close(&trial);
-    return result;
+    return result; /* NOLINT(clang-analyzer-core.StackAddressEscape): closing has unlisted it */
 }
 
 size_t output_write(const struct output *output, const void *bytes, size_t size)

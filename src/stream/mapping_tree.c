@@ -18,6 +18,7 @@ struct mapping_tree *mapping_tree_share(struct mapping_tree *tree)
     return tree;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): random ranks keep the tree shallow */
 void mapping_tree_release(struct mapping_tree *tree)
 {
     if (!tree || --tree->users)
@@ -75,6 +76,7 @@ static void split(struct mapping_tree *tree, uint64_t address, struct mapping_tr
     *below = *above = NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): random ranks keep the tree shallow */
 static struct mapping_tree *join(struct mapping_tree *below, struct mapping_tree *above)
 {
     if (!below || !above)
