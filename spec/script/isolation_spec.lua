@@ -36,6 +36,14 @@ describe("a script that changes the library", function()
       getmetatable("").__index.rep = nil; getmetatable("").__index = {}
     ]],
     ["by changing hookperf's modules"] = "hp.on, require('hookperf.report').bytes = nil, nil",
+    ["through the metatable of files"] = [[
+      local meta = getmetatable(io.stdout)
+      meta.__index.write, meta.__index.flush, meta.__gc = nil, error, error; io.open "/dev/null"
+    ]],
+    ["by clearing package"] = [[
+      for name in pairs(package.loaded) do package.loaded[name] = nil end
+      package.preload, package.searchpath = nil, nil
+    ]],
     ["by redirecting io.write"] = "io.output 'mine'; io.write 'x'; io.close()",
   } do
     it(what .. " harms neither another script nor the report of a fault", function()
@@ -68,6 +76,19 @@ describe("a script that changes the library", function()
     end
     local expected = "a!\ta?\nb!\tb?\na.\t<v1>\nb.\t<v2>\nb\tmine\ttrue\nnil\tnil\t3\n"
     expect.output(expected, box:record(scripts, "true"))
+  end)
+
+  it("keeps its own methods of files", function()
+    needs.perf_events()
+    local script = [[
+      local methods = getmetatable(io.stdout).__index
+      local write = methods.write
+      function methods:say(text) self:write(text, "\n") end
+      function methods:write(...) return write(self, "> ", ...) end
+      hp.on("record_end", function() io.stdout:say "own" end)
+    ]]
+    local other = { "--lua", "hp.on('record_end', function() io.stdout:write 'other' end)" }
+    expect.output("> own\nother", box:script(script, other, "true"))
   end)
 
   it("sees what a module from the LuaRocks path adds, which cannot harm the runtime", function()

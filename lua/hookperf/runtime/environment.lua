@@ -9,6 +9,10 @@ local native = require "hookperf.runtime.native"
 
 local environment = {}
 
+-- Taken now, since scripts share `package`.
+local shared_modules, preloaded, searchpath = package.loaded, package.preload, package.searchpath
+local require_shared = require
+
 local stdout, select, tostring = io.stdout, select, int.tostring
 
 local function print(...)
@@ -127,16 +131,19 @@ local function require_for(script, globals)
       return loaded[name]
     elseif library.module(script, name) then
       return library.module(script, name)
-    elseif type(name) ~= "string" or package.loaded[name] or package.preload[name] then
-      return (require(name))
+    elseif library.is_built_in(name) then
+      return (library.require(name))
+    elseif type(name) ~= "string" or shared_modules[name] or preloaded[name] then
+      return (require_shared(name))
     end
     local source, path
     if not script.origin.is_inline then
       source, path = read_module(script.dir, name)
     end
-    script.module_files[#script.module_files + 1] = path or package.searchpath(name, package.path)
+    local files = script.module_files
+    files[#files + 1] = path or searchpath(name, tostring(package.path))
     if not source or not path then
-      return (require(name))
+      return (require_shared(name))
     end
     local chunk, problem = environment.compile(source, path, globals)
     local module = (chunk or error(problem, 0))(name)

@@ -126,7 +126,7 @@ function finalizers.install(globals, own_ffi)
   end
 
   -- Collecting a file of io.popen would wait for its command, at the cost of some other call.
-  local file_metatable = getmetatable(io.stdout)
+  local file_metatable = debug.getmetatable(io.stdout)
   local close = file_metatable.__gc
   function file_metatable.__gc(file)
     shared.is_dropping_file = true

@@ -12,6 +12,7 @@ local GLOBAL = { "bit", "coroutine", "debug", "io", "jit", "math", "os", "string
 ---@class hookperf.Library
 ---@field modules table<string, table>
 ---@field string_metatable table what `getmetatable ""` stands for
+---@field file_methods table<string, function> the standard ones that it has replaced
 
 ---@param source table
 ---@return table
@@ -95,7 +96,7 @@ end
 function library.renew(script)
   -- Copied too, since a script that forbids stray globals gives `_G` a metatable of its own.
   local globals = setmetatable(copy_of(library.common), { __index = library.common })
-  script.library = { modules = {}, string_metatable = {} }
+  script.library = { modules = {}, string_metatable = {}, file_methods = {} }
   globals._G = globals
   for _, name in ipairs(GLOBAL) do
     globals[name] = library.module(script, name)
@@ -169,8 +170,59 @@ function library.note_replacements(script)
   end
 end
 
+-- Files have one metatable too, which holds their methods. What a script adds goes there, and what
+-- it replaces is for its own calls.
+
+local file_metatable = debug.getmetatable(io.stdout)
+local file_methods = copy_of(file_metatable)
+
+local function change_file_method(_, name, value)
+  local standard, hook = file_methods[name], scripts.running
+  if not standard then
+    file_metatable[name] = value
+  elseif hook and not name:find "^__" then
+    hook.script.library.file_methods[name] = value
+    file_metatable[name] = function(...)
+      local own = scripts.running and scripts.running.script.library.file_methods[name]
+      return (own or standard)(...)
+    end
+  end
+end
+
+local file_facade = setmetatable({}, {
+  __index = function(facade, name)
+    return name == "__index" and facade or file_methods[name] or file_metatable[name]
+  end,
+  __newindex = change_file_method,
+})
+
+local loaded, preload = package.loaded, copy_of(package.preload)
+
+--- What the runtime has required, which stays whatever scripts do to `package`.
+local required = {}
+
+--- The runtime's `require`.
+---@param name string
+---@return any
+function library.require(name)
+  if not required[name] and not loaded[name] and library.is_built_in(name) then
+    loaded[name] = preload[name](name) or true
+  end
+  required[name] = required[name] or loaded[name] or library.common.require(name)
+  return required[name]
+end
+
+---@param name string
+---@return boolean
+function library.is_built_in(name)
+  return preload[name] ~= nil and name:find "^hookperf" ~= nil
+end
+
 --- From here on, code that is loaded from anywhere but hookperf gets the common copies.
 function library.install()
+  for name, module in pairs(loaded) do
+    required[name] = type(module) ~= "userdata" and module or nil -- unless it is still loading
+  end
   for name, module in pairs(library.common_modules) do
     package.loaded[name] = module
     library.common[name] = library.common[name] and module
@@ -178,11 +230,10 @@ function library.install()
   package.loaded._G = library.common
   setfenv(0, library.common)
 
-  local common_require = require
-  rawset(_G, "require", function(name) return originals[name] or common_require(name) end)
+  rawset(_G, "require", library.require)
 
   string_metatable.__index = setmetatable(methods, { __index = find_method })
-  string_metatable.__metatable = string_facade
+  string_metatable.__metatable, file_metatable.__metatable = string_facade, file_facade
 end
 
 return library
