@@ -160,6 +160,7 @@ describe("a probe", function()
     it("reads the static arguments of " .. compiler, function()
       install(compiler, "static.c")
       assert.equal(SOLD, values("usdt", "shop:sold", SOLD_FIELDS))
+      assert.equal("-1.5 -0.25", values("usdt", "shop:weighed", "arg1 arg2"))
       local result = record("usdt", "shop:indexed", support.printer "arg1 arg2")
       if printed(result) ~= "usdt:shop:indexed 1 -20\n" then
         assert.equal("usdt:shop:indexed 1\n", printed(result))
@@ -185,8 +186,20 @@ describe("a probe", function()
       local result = box:record("-e", "usdt:./static:shop:sold", support.printer "arg1",
         "--", "./user")
       assert.equal("usdt:shop:sold -1\n", printed(result))
+      expect.output("-20\n", box:record("--no-output", "--lua",
+        "hp.kernel('usdt:./static:shop:indexed', function(s) print(s.fields.arg2) end)",
+        "--", "./user"))
     end)
   end
+
+  it("keeps a floating-point argument from a kernel hook", function()
+    install("gcc -O2", "static.c")
+    local result = box:record("--no-output", "--lua",
+      "hp.kernel('usdt:./static:shop:weighed', function(s) print(s.fields.arg1) end)",
+      "--", program)
+    assert.equal("", result.stdout)
+    expect.contains(result.stderr, "floating-point")
+  end)
 
   it("says so when it cannot set a semaphore", function()
     install("gcc -O2 -fuse-ld=lld", "static.c")

@@ -38,6 +38,8 @@ describe("a probe", function()
     local result = box:record("-e", "kprobe:sys_getpp*", support.printer "", "--",
       sandbox.workload "getppid", 2)
     assert.equal(("kprobe:sys_getppid\n"):rep(2), printed(result))
+    result = box:record("-e", "kretprobe:vfs_r?ad*", support.printer "", "--", "cat", "/dev/null")
+    expect.contains(printed(result), "kretprobe:vfs_read\n")
   end)
 
   it("is told from its namesake in another binary by its spelling, also in replay", function()

@@ -105,6 +105,13 @@ describe("a return probe", function()
     end
   end)
 
+  for _, mode in ipairs { "fp", "dwarf", "auto" } do
+    it("hides the trampoline from other stacks: " .. mode .. " #guest #arm64", function()
+      local lines = stacks("uretprobe:./prog:dispatch,uprobe:libc:usleep", mode, "nap")
+      assert.equal("usleep nap attempt main\nattempt main\n", lines)
+    end)
+  end
+
   it("leaves the stack as it is while the call is under way", function()
     local events = "uretprobe:./prog:outlast,syscalls:sys_enter_clock_nanosleep"
     expect.contains(stacks(events, "dwarf", "outlast"), " outlast main\n")

@@ -1,5 +1,5 @@
 /*
- * Usage: returning [strings | outlast]
+ * Usage: returning [strings | outlast | nap]
  * Functions that end in every way that a return probe has to cope with. It is built optimized.
  */
 #include <csetjmp>
@@ -90,6 +90,11 @@ PROBED long outlast(long is_outer)
     return 1;
 }
 
+PROBED long nap(long microseconds)
+{
+    return (long)usleep(microseconds) + 1;
+}
+
 PROBED long is_odd(long n);
 
 PROBED long is_even(long n)
@@ -171,6 +176,10 @@ int main(int argc, char **argv)
         take_strings();
     if (argc > 1 && strcmp(argv[1], "outlast") == 0)
         outlast(1);
+    if (argc > 1 && strcmp(argv[1], "nap") == 0) {
+        handler = nap;
+        return attempt(dispatch, 1) < 0;
+    }
     for (long n = 1; n <= 6; n++) {
         for (auto function :
              {forward, parse, admit, check_and_dispatch, dispatch, to_library, leap, choose, fail})

@@ -99,6 +99,11 @@ int bpf_session_attach(struct hp_bpf *session)
     return 0;
 }
 
+sampler_list bpf_session_waiting_carriers(const struct hp_bpf *session)
+{
+    return session->machine ? machine_waiting_carriers(session->machine) : (sampler_list){0};
+}
+
 void bpf_session_detach(struct hp_bpf *session)
 {
     session->stage = ENDED;

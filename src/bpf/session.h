@@ -4,7 +4,7 @@
 #include "bpf/kernel/machine.h"
 #include "bpf/load/perfhooks.h"
 #include "capture/event_spec.h"
-#include "capture/target.h"
+#include "capture/sampler.h"
 
 struct hp_bpf;
 struct hp_object;
@@ -34,5 +34,7 @@ void bpf_session_conclude(struct hp_bpf *session, const struct perfhook_result *
 
 /* Called while the workload is still held. An object loaded after this attaches at once. */
 int bpf_session_attach(struct hp_bpf *session);
+/* For samplers_await_loader(). The caller frees the list. */
+sampler_list bpf_session_waiting_carriers(const struct hp_bpf *session);
 /* Programs stop running. Maps stay readable until the session is freed. */
 void bpf_session_detach(struct hp_bpf *session);

@@ -25,6 +25,16 @@ void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
     }
 }
 
+struct shared_page sampler_prepare_probe(const struct probe *probe, const struct target *target,
+                                         bool has_started)
+{
+    if (probe->shared_semaphore && target->workload && !has_started)
+        return (struct shared_page){realpath(probe->where, NULL), probe->shared_semaphore};
+    if (!probe->shared_semaphore || !target_is_tasks(target))
+        probe_tell_caveat(probe);
+    return (struct shared_page){0};
+}
+
 static int leader_fd(const struct sampler *member, int cpu, int tid)
 {
     const struct sampler *leader = member->leader;

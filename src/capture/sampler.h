@@ -35,12 +35,20 @@ struct sampler {
 void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
                          const encodings *hardware);
 
+/*
+ * Gives the probe's caveat as a notice, unless it is about a semaphore and `target` is spared. If
+ * that takes waiting for the command's loader, the result has a path, for a sampler's `awaited`.
+ */
+struct shared_page sampler_prepare_probe(const struct probe *probe, const struct target *target,
+                                         bool has_started);
+
 /* `threads` is ignored for a target of whole CPUs. Threads that have ended are passed over. */
 int sampler_open(struct sampler *sampler, const struct target *target, const int_list *threads);
 void sampler_close(struct sampler *sampler);
 /* Closes it for good, and frees what it holds. */
 void sampler_destroy(struct sampler *sampler);
 
+typedef ARRAY(struct sampler *) sampler_list;
 typedef ARRAY(struct ring) ring_list;
 
 /* Sends the records to the ring of each CPU, and gives their ids to `event`. */

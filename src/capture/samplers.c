@@ -130,23 +130,6 @@ static void inherit_sampling(const struct samplers *samplers, const struct event
     sampling_inherit(&spec->sampling, samplers->defaults);
 }
 
-static bool awaits_loader(const struct samplers *samplers, const struct event_spec *spec)
-{
-    return spec->probe && spec->probe->shared_semaphore && samplers->target->workload &&
-           samplers->phase < PHASE_RUNNING;
-}
-
-static void prepare_probe(const struct samplers *samplers, struct event_spec *spec)
-{
-    bool is_loaded = samplers->target->pids.count || samplers->target->tids.count;
-
-    /* Tail calls can be followed only if every hit arrives. */
-    if (!spec->sampling.frequency && !spec->program_fd)
-        probe_follow_tail_calls(spec->probe);
-    if (!awaits_loader(samplers, spec) && !(spec->probe->shared_semaphore && is_loaded))
-        probe_tell_caveat(spec->probe);
-}
-
 static int complete_attr(const struct samplers *samplers, const struct event_request *request,
                          struct event_spec *spec)
 {
@@ -227,9 +210,9 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
         .users = 1,
     };
     note_call_graph(samplers, sampler, event, &spec->sampling);
-    if (awaits_loader(samplers, spec))
+    if (spec->probe)
         sampler->awaited =
-            (struct shared_page){realpath(spec->probe->where, NULL), spec->probe->shared_semaphore};
+            sampler_prepare_probe(spec->probe, samplers->target, samplers->phase >= PHASE_RUNNING);
     if (event_follows_tail_calls(event))
         sampler->attr.sample_period = 1; /* probe_samples_take() sees to the event's own */
     sampler->attr.disabled = !leader;
@@ -342,8 +325,9 @@ static int prepare_specs(const struct samplers *samplers, const struct event_req
             spec->name = xstrdup(request->name);
         }
         inherit_sampling(samplers, request, spec);
-        if (spec->probe)
-            prepare_probe(samplers, spec);
+        /* Tail calls can be followed only if every hit arrives. */
+        if (spec->probe && !spec->sampling.frequency && !spec->program_fd)
+            probe_follow_tail_calls(spec->probe);
         if (event_spec_realize(spec) || complete_attr(samplers, request, spec))
             return -1;
     }
@@ -506,30 +490,43 @@ int samplers_start(struct samplers *samplers)
     return 0;
 }
 
-int samplers_await_loader(struct samplers *samplers, struct workload *workload)
+static enum loader_state await_loader(const sampler_list *waiting, struct workload *workload)
 {
     AUTO_ARRAY shared_pages pages = {0};
-    AUTO_ARRAY int_list threads = target_threads(samplers->target, false);
+
+    array_each (sampler, waiting)
+        array_push(&pages, (*sampler)->awaited);
+
+    enum loader_state state = pages.count ? workload_load(workload, &pages) : LOADER_ENDED;
+    for (size_t i = 0; i < waiting->count && state == LOADER_DONE; i++)
+        log_notice("%s: %s", waiting->items[i]->name, PROBE_SEMAPHORE_CAVEAT);
+    return state;
+}
+
+int samplers_await_loader(struct samplers *samplers, struct workload *workload,
+                          const sampler_list *carriers)
+{
+    AUTO_ARRAY sampler_list waiting = {0};
     int result = 0;
 
     array_each (sampler, &samplers->list) {
         if ((*sampler)->awaited.path)
-            array_push(&pages, (*sampler)->awaited);
+            array_push(&waiting, *sampler);
     }
+    array_each (carrier, carriers)
+        array_push(&waiting, *carrier);
+    if (await_loader(&waiting, workload) == LOADER_ENDED)
+        return 0;
 
-    enum loader_state state = pages.count ? workload_load(workload, &pages) : LOADER_ENDED;
-    pthread_mutex_lock(&samplers->lock);
-    for (size_t i = 0; i < samplers->list.count && state != LOADER_ENDED && result == 0; i++) {
-        const struct sampler *sampler = samplers->list.items[i];
-
-        if (!is_awaiting(sampler))
+    AUTO_ARRAY int_list threads = target_threads(samplers->target, false);
+    array_each (carrier, carriers)
+        result = result ?: sampler_open(*carrier, samplers->target, &threads);
+    for (size_t i = 0; i < samplers->list.count && result == 0; i++) {
+        if (!is_awaiting(samplers->list.items[i]))
             continue;
-        if (state == LOADER_DONE && sampler->awaited.path)
-            log_notice("%s: %s", sampler->name, PROBE_SEMAPHORE_CAVEAT);
         result = open_one(samplers, i, &threads);
-        sampler_enable(sampler, samplers->phase == PHASE_RUNNING && !samplers->paused);
+        sampler_enable(samplers->list.items[i], !samplers->paused);
     }
-    pthread_mutex_unlock(&samplers->lock);
     return result;
 }
 

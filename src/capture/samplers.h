@@ -26,8 +26,12 @@ void samplers_release(struct samplers *samplers, int index);
 int samplers_open(struct samplers *samplers, size_t ring_size, bool switches);
 /* With a workload, the kernel starts the events at its exec; otherwise they start now. */
 int samplers_start(struct samplers *samplers);
-/* After that, opens the static probes that have to wait for the loader; see capture/loader.h. */
-int samplers_await_loader(struct samplers *samplers, struct workload *workload);
+/*
+ * After that, and before other threads use them: opens the static probes that wait for the loader
+ * (capture/loader.h), and `carriers`, which do so for kernel hooks.
+ */
+int samplers_await_loader(struct samplers *samplers, struct workload *workload,
+                          const sampler_list *carriers);
 void samplers_pause(struct samplers *samplers, bool paused);
 /* Before the start: a pause that samplers_end_delay() ends, unless samplers_pause() comes first. */
 void samplers_delay(struct samplers *samplers);

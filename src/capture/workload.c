@@ -49,7 +49,7 @@ int workload_fork(struct workload *workload, char **argv)
     *workload = (struct workload){.argv = argv, .pid = pid, .channel = ends[0]};
     workload->pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
     if (workload->pidfd < 0)
-        return fail("cannot watch %s: %m; hookperf needs Linux 5.3 or later", argv[0]);
+        return fail("cannot watch %s: %m; hookperf needs Linux 5.10 or later", argv[0]);
     return 0;
 }
 

@@ -12,6 +12,7 @@
 #include "elf/kallsyms.h"
 #include "events/names.h"
 #include "events/tracepoints.h"
+#include "probe/instructions.h"
 
 static int try_event(const char *name, int pid, int cpu)
 {
@@ -136,6 +137,7 @@ static const struct check {
     {"tracepoints", check_tracepoints},
     {"kprobes", check_kprobes},
     {"uprobes", check_uprobes},
+    {"disassembler", instructions_prepare},
     {"BPF programs", check_bpf},
     {"kernel types (BTF)", check_btf},
     {"compiling BPF", check_clang},

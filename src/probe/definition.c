@@ -65,7 +65,7 @@ static void append_place(struct buffer *line, const char *name, const struct pla
 
 static void append_fetch(struct buffer *line, const struct fetch *fetch)
 {
-    const char *letter = fetch->kind == FETCH_ADDRESS ? "x" : fetch->is_signed ? "s" : "u";
+    const char *letter = fetch->kind != FETCH_NUMBER ? "x" : fetch->is_signed ? "s" : "u";
 
     append_place(line, fetch->name, &fetch->place);
     if (fetch->kind == FETCH_STRING)
@@ -170,6 +170,15 @@ static unsigned offset_of(const struct tracepoint *tracepoint, const char *name)
     return 0;
 }
 
+static bool precedes_trampoline(const struct probe *probe, const struct probe_site *site)
+{
+    array_each (other, &probe->sites) {
+        if (other->offset == site->offset && other->uses_trampoline && !site->uses_trampoline)
+            return true;
+    }
+    return false;
+}
+
 static struct probe_layout *layout_of(const struct probe *probe, const struct tracepoint *defined)
 {
     struct probe_layout *layout = xzalloc(sizeof(*layout));
@@ -186,9 +195,11 @@ static struct probe_layout *layout_of(const struct probe *probe, const struct tr
         .caller = offset_of(defined, probe->spec.at_return ? RETURN_ADDRESS : CALLER),
     };
     array_each (site, &probe->sites) {
-        array_push(&layout->sites, (struct site_layout){site->role, site->into_function,
-                                                        .stack_offset = site->call.stack_offset,
-                                                        .uses_trampoline = site->uses_trampoline});
+        array_push(&layout->sites,
+                   (struct site_layout){site->role, site->into_function,
+                                        .stack_offset = site->call.stack_offset,
+                                        .uses_trampoline = site->uses_trampoline,
+                                        .precedes_trampoline = precedes_trampoline(probe, site)});
         layout->follows_tail_calls |= (site->role & SITE_TAIL_CALL) != 0;
     }
     for (size_t i = 0; i < first->fetches.count; i++) {
@@ -267,11 +278,15 @@ static void print_with_sign(char **format, const char *name, unsigned bits)
     replace_after(format, "print fmt:", value, extended);
 }
 
-/* The kernel's bit-fields are all unsigned. tracepoint_parse() takes a type such as s5 for one. */
-static void declare_bits(char **format, const struct fetch *fetch)
+/* The kernel knows no floating-point numbers, and its bit-fields are all unsigned. */
+static void declare_type(char **format, const struct fetch *fetch)
 {
     AUTO_FREE char *old = xformat("field:u%u %s;", fetch->size * 8, fetch->name);
-    AUTO_FREE char *new = xformat("field:s%u %s;", fetch->bits, fetch->name);
+    AUTO_FREE char *new =
+        fetch->kind == FETCH_FLOAT
+            ? xformat("field:%s %s;", fetch->size == sizeof(float) ? "float" : "double",
+                      fetch->name)
+            : xformat("field:s%u %s;", fetch->bits, fetch->name);
 
     replace_after(format, "format:", old, new);
 }
@@ -288,8 +303,8 @@ struct tracepoint *definition_describe(const struct probe *probe, const struct t
     array_each (fetch, &probe->sites.items[0].fetches) {
         if (fetch->is_signed && (fetch->bits || fetch->size < sizeof(int)))
             print_with_sign(&format, fetch->name, fetch->bits ?: fetch->size * 8);
-        if (fetch->is_signed && fetch->bits)
-            declare_bits(&format, fetch);
+        if ((fetch->is_signed && fetch->bits) || fetch->kind == FETCH_FLOAT)
+            declare_type(&format, fetch);
     }
 
     struct tracepoint *tracepoint = tracepoint_parse(defined->system, format);

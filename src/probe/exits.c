@@ -94,15 +94,16 @@ static bool is_part(const struct binary *binary, uint64_t target)
 static void add_exit(struct body *body, enum exit_kind kind, const struct instruction *instruction,
                      bool is_final)
 {
-    array_push(&body->exits.list,
-               (struct exit){kind, instruction->address, instruction->target, is_final});
+    array_push(&body->exits.list, (struct exit){kind, instruction->address, instruction->target,
+                                                is_final, instruction->flow == FLOW_INDEXED});
 }
 
 /* `target` is zero if the function is not in this binary. */
 static void add_linked_call(struct body *body, const struct instruction *jump, uint64_t target)
 {
-    array_push(&body->exits.list, (struct exit){target ? EXIT_TAIL_CALL : EXIT_INDIRECT_CALL,
-                                                jump->address, target, jump->flow != FLOW_BRANCH});
+    array_push(&body->exits.list,
+               (struct exit){target ? EXIT_TAIL_CALL : EXIT_INDIRECT_CALL, jump->address, target,
+                             .is_final = jump->flow != FLOW_BRANCH});
 }
 
 static void add_jump(struct body *body, const struct instruction *jump)

@@ -14,6 +14,7 @@ struct exit {
     uint64_t address, target;
     /* If it runs, the call is over, and the return address is where it was at the entry. */
     bool is_final;
+    bool may_be_switch; /* it goes through a table, which may lead back into the function */
 };
 
 struct exits {

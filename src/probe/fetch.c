@@ -243,6 +243,7 @@ static int walk_along(struct walk *walk, const char *expression, const variable_
 static int choose_type(struct fetch *fetch, const struct walk *walk, const struct c_type *type)
 {
     if (!walk->value.type.reader) {
+        fetch->kind = walk->value.is_float ? FETCH_FLOAT : FETCH_NUMBER;
         fetch->size = walk->value.size;
         fetch->is_signed = walk->value.is_signed;
     } else if ((type->kind == C_POINTER || type->kind == C_ARRAY) &&

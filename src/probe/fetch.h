@@ -24,6 +24,7 @@ struct place {
 enum fetch_kind {
     FETCH_NUMBER,
     FETCH_ADDRESS, /* a number that is shown in hexadecimal */
+    FETCH_FLOAT,   /* the bits of one; only a static probe has them within reach */
     FETCH_STRING,  /* the text that starts where the last load would read */
 };
 
@@ -50,8 +51,8 @@ struct piece {
 struct variable {
     char name[64];
     struct type_ref type;
-    unsigned size; /* with `is_signed`, stands in for a type that is not known */
-    bool is_signed;
+    unsigned size; /* with the next two, stands in for a type that is not known */
+    bool is_signed, is_float;
     struct place place;
     unsigned shift; /* how many bits of that register lie below the value */
     /* Unless there are none, these hold the value and `place` does not. They may leave gaps. */

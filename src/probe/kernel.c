@@ -29,27 +29,48 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* Unlike kallsyms, this list leaves out the functions that must not be traced. */
-int kernel_find_functions(const char *typed, string_list *names)
+/* The list of tracefs has a call without arguments under another of its names. */
+static void match_syscalls(const char *pattern, string_list *names)
 {
-    if (!strpbrk(typed, "*?[")) {
-        array_push(names, xstrdup(typed));
-        return 0;
-    }
+    AUTO_KALLSYMS struct kallsyms_reader symbols = kallsyms_open(RUNNING_KALLSYMS);
 
-    AUTO_STRINGS string_list all = {0};
+    while (kallsyms_next(&symbols)) {
+        const char *name = short_name(symbols.name);
+
+        if (name != symbols.name && fnmatch(pattern, name, 0) == 0 && !strchr(name, '.'))
+            array_push(names, xstrdup(name));
+    }
+}
+
+/* Unlike kallsyms, this list leaves out the functions that must not be traced. */
+static int match_traceable(const char *pattern, string_list *names)
+{
     AUTO_FREE char *list =
         file_read_text("%s/available_filter_functions", tracepoints_directory() ?: "");
+
     if (!list)
         return fail("this kernel does not list the functions that can be traced "
                     "(CONFIG_DYNAMIC_FTRACE); name each one");
     for (char *rest = list, *line; (line = strsep(&rest, "\n"));) {
-        const char *name = short_name(strsep(&line, " \t"));
+        const char *name = strsep(&line, " \t");
 
-        if (*name && fnmatch(typed, name, 0) == 0 && !strchr(name, '.') &&
-            !starts_with(name, "__ftrace_invalid"))
-            array_push(&all, xstrdup(name));
+        if (*name && fnmatch(pattern, name, 0) == 0 && !strchr(name, '.') &&
+            !starts_with(name, "__ftrace_invalid") && !starts_with(name, "sys_"))
+            array_push(names, xstrdup(name));
     }
+    return 0;
+}
+
+int kernel_find_functions(const char *typed, string_list *names)
+{
+    AUTO_STRINGS string_list all = {0};
+
+    if (!strpbrk(typed, "*?["))
+        array_push(&all, xstrdup(typed));
+    else if (starts_with(typed, "sys_"))
+        match_syscalls(typed, &all);
+    else if (match_traceable(typed, &all))
+        return -1;
     array_sort(&all, compare_names);
     for (size_t i = 0, next; i < all.count; i = next) {
         for (next = i + 1; next < all.count && strcmp(all.items[i], all.items[next]) == 0;)

@@ -34,7 +34,7 @@ int probes_resolve(const char *text, probe_list *probes);
 void probe_free(struct probe *probe);
 
 /*
- * Where the function ends in a direct tail call, this does without the trampoline. The sites then
+ * Where the function ends in tail calls, this does with fewer trampolines or none. The sites then
  * have other roles too, so it is for a caller that sees every hit: see stream/tail_calls.h.
  */
 void probe_follow_tail_calls(struct probe *probe);

@@ -64,24 +64,40 @@ struct callee {
     size_t function; /* the index of that probed one */
 };
 
-typedef ARRAY(struct callee) callee_list;
+struct follower {
+    struct binary *binary;
+    struct return_plan *plan;
+    ARRAY(struct callee) callees; /* the probed functions come first */
+    size_t probed;
+    bool goes_on; /* into other functions. Otherwise every tail call gets a trampoline */
+};
 
-static void add_callee(callee_list *callees, struct callee callee)
+static void add_callee(struct follower *follower, struct callee callee)
 {
-    array_each (known, callees) {
+    array_each (known, &follower->callees) {
         if (known->entry == callee.entry)
             return;
     }
-    array_push(callees, callee);
+    array_push(&follower->callees, callee);
 }
 
-/* False if the call may end at a return instruction that cannot be found. */
-static bool follow_one(struct return_plan *plan, struct binary *binary, callee_list *callees,
-                       struct callee callee, bool is_probed)
+/* One in a callee is set for all its callers, which is worth it only where exceptions are thrown.
+ */
+static bool can_set_trampoline(const struct follower *follower, const struct exits *exits,
+                               const struct exit *exit, bool is_probed)
 {
-    AUTO_EXITS struct exits exits = exits_find(binary, callee.entry);
-    uint64_t start = exits_true_entry(binary, callee.entry);
-    bool is_complete = true;
+    return exit->is_final && !(exit->may_be_switch && !exits->makes_calls) &&
+           !follower->binary->is_go && (is_probed || follower->binary->throws);
+}
+
+/* False if the call may end where no probe sees it. */
+static bool follow_one(struct follower *follower, size_t index)
+{
+    struct callee callee = follower->callees.items[index];
+    AUTO_EXITS struct exits exits = exits_find(follower->binary, callee.entry);
+    uint64_t start = exits_true_entry(follower->binary, callee.entry);
+    struct return_plan *plan = follower->plan;
+    bool is_probed = index < follower->probed, is_complete = true;
 
     if (!exits.is_complete)
         return false;
@@ -95,12 +111,11 @@ static bool follow_one(struct return_plan *plan, struct binary *binary, callee_l
         else
             point.role = is_probed ? SITE_TAIL_CALL : SITE_ONWARD_CALL;
         add_point(plan, point);
-        if (exit->kind == EXIT_TAIL_CALL)
-            add_callee(callees, (struct callee){exit->target, callee.function});
-        if (exit->kind != EXIT_INDIRECT_CALL)
+        if (exit->kind == EXIT_RETURN)
             continue;
-        /* Where exceptions are thrown, a trampoline is put off for as long as can be. */
-        if (exit->is_final && binary->throws && !binary->is_go) {
+        if (exit->kind == EXIT_TAIL_CALL && follower->goes_on) {
+            add_callee(follower, (struct callee){exit->target, callee.function});
+        } else if (can_set_trampoline(follower, &exits, exit, is_probed)) {
             add_point(plan, (struct return_point){exit->address, SITE_SHARED_RETURN, true,
                                                   callee.function});
             plan->caveat = indirect;
@@ -111,19 +126,25 @@ static bool follow_one(struct return_plan *plan, struct binary *binary, callee_l
     return is_complete;
 }
 
-static bool follow(struct return_plan *plan, struct binary *binary, const entry_points *entries)
+static bool follow(struct return_plan *plan, struct binary *binary, const entry_points *entries,
+                   bool goes_on)
 {
-    AUTO_ARRAY callee_list callees = {0};
+    struct follower follower = {binary, plan, .probed = entries->count, .goes_on = goes_on};
     size_t most = entries->count + MOST_CALLEES;
     bool is_complete = true;
 
     for (size_t i = 0; i < entries->count; i++)
-        array_push(&callees, (struct callee){entries->items[i].address, i});
-    for (size_t i = 0; i < MIN(callees.count, most); i++)
-        is_complete &= follow_one(plan, binary, &callees, callees.items[i], i < entries->count);
-    /* With no direct tail call, there is nothing to gain. */
-    return is_complete && callees.count <= most &&
-           (!plan->caveat || callees.count > entries->count);
+        array_push(&follower.callees, (struct callee){entries->items[i].address, i});
+    for (size_t i = 0; i < MIN(follower.callees.count, most); i++)
+        is_complete &= follow_one(&follower, i);
+    is_complete &= follower.callees.count <= most;
+    array_free(&follower.callees);
+    /* Go has nothing else to turn to. */
+    if (!is_complete && binary->is_go)
+        plan->caveat = missed;
+    else if (!is_complete)
+        array_free(&plan->points);
+    return plan->points.count;
 }
 
 int returns_plan(struct binary *binary, const entry_points *entries, struct return_plan *plain,
@@ -144,12 +165,10 @@ int returns_plan(struct binary *binary, const entry_points *entries, struct retu
     }
     array_each (point, &plain->points)
         point->uses_trampoline = uses_trampoline;
-    if (plain->caveat && follow(followed, binary, entries))
-        plain->caveat = binary->is_go ? missed : unpaired;
-    else if (binary->is_go)
-        followed->caveat = missed;
-    else
-        array_free(&followed->points);
+    if (plain->caveat && !follow(followed, binary, entries, true))
+        follow(followed, binary, entries, false);
+    if (followed->points.count && !followed->caveat && !binary->is_go)
+        plain->caveat = unpaired;
     /* An event needs a site, though no hit at this one is passed on. */
     if (!plain->points.count) {
         add_point(plain, (struct return_point){entries->items[0].address, .role = SITE_ARRIVAL});

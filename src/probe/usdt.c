@@ -98,7 +98,8 @@ int usdt_find(const struct binary *binary, const char *provider, const char *nam
     return found->count ? 0 : fail_unknown(binary, &all, typed);
 }
 
-/* `text` is SIZE@OPERAND, where a negative size means a signed value. Old probes have no size. */
+/* `text` is SIZE@OPERAND, where a negative size means a signed value, and an f after it a
+ * floating-point one. Old probes have no size. */
 static bool parse_argument(const struct binary *binary, const struct usdt_note *note,
                            const char *text, struct variable *variable)
 {
@@ -108,10 +109,12 @@ static bool parse_argument(const struct binary *binary, const struct usdt_note *
     const char *at = strchr(text, '@');
 
     size = at ? size : -8;
-    variable->is_signed = size < 0;
+    variable->is_float = at && *rest == 'f';
+    variable->is_signed = size < 0 && !variable->is_float;
     variable->size = size >= -8 && size <= 8 ? labs(size) : 0;
-    if ((at && at != rest) || __builtin_popcount(variable->size) != 1 ||
-        !operand_parse(at ? at + 1 : text, &operand))
+    if ((at && at != rest + variable->is_float) ||
+        (variable->is_float && variable->size < sizeof(float)) ||
+        __builtin_popcount(variable->size) != 1 || !operand_parse(at ? at + 1 : text, &operand))
         return false;
     if (*operand.symbol) {
         uint64_t address = binary_find_variable(binary, operand.symbol, note->address);
@@ -152,7 +155,7 @@ void usdt_add_arguments(const struct binary *binary, const struct usdt_note *not
         AUTO_FREE char *text = xstrndup(at, length);
         struct variable *variable = variable_add(variables, name, (struct place){0});
         if (!parse_argument(binary, note, text, variable))
-            variable->absence = "is a floating-point number, a thread's own variable, or at a "
+            variable->absence = "is a thread's own variable, is wider than 64 bits, or is at a "
                                 "label that the binary has no symbol for; `readelf -n` shows where";
         at += length;
     }

@@ -103,13 +103,22 @@ static void put_field(struct buffer *out, const struct hp_field *field,
     int32_t size;
     const uint8_t *bytes = locate(field, sample, &size);
 
-    if (!bytes || strncmp(field->name, "common_", strlen("common_")) == 0)
+    if (!bytes || strncmp(field->name, "common_", strlen("common_")) == 0 ||
+        strcmp(field->name, "__probe_call") == 0)
         return;
     put(out, " ");
     listing_append_escaped(out, field->name);
     put(out, "=");
     if (field->kind == HP_FIELD_STRING) {
         put_escaped_bytes(out, bytes, strnlen((const char *)bytes, size));
+    } else if (field->kind == HP_FIELD_FLOAT) {
+        union {
+            float narrow;
+            double wide;
+        } value;
+
+        memcpy(&value, bytes, size);
+        buffer_printf(out, "%.15g", size == sizeof(float) ? value.narrow : value.wide);
     } else if (field->kind == HP_FIELD_BYTES) {
         for (int32_t at = 0; at < size; at++)
             put_hex(out, bytes[at], 2, '0');

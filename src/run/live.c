@@ -310,10 +310,11 @@ static const struct features *start(struct source *source)
 {
     struct live *live = live_of(source);
     const struct live_options *options = live->options;
+    AUTO_ARRAY sampler_list carriers = bpf_session_waiting_carriers(source->run->info.bpf);
 
     synchronize(live);
     if (bpf_session_attach(source->run->info.bpf) || samplers_start(live->samplers) ||
-        samplers_await_loader(live->samplers, &live->workload))
+        samplers_await_loader(live->samplers, &live->workload, &carriers))
         return NULL;
     live->capture = capture_start(
         live->samplers,

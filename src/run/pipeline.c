@@ -224,8 +224,8 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
 
     if (!event || sample_decode(event, record, sample))
         return record_check(&run->events, record); /* which says why */
-    if (event->tracepoint && event->tracepoint->probe)
-        copies = probe_samples_take(&run->probe_samples, event, sample);
+    if (run->events.has_probes)
+        copies = probe_samples_take(&run->probe_samples, run->tasks, event, sample);
     if (copies && event->unwound_registers && stacks_unwind_in_place(run->stacks, sample))
         return -1;
     while (copies-- && !stream->stopped) {

@@ -20,7 +20,8 @@ struct site_layout {
     int64_t into_function;
     int64_t stack_offset; /* what `call` lacks */
     bool uses_trampoline;
-    bool walk_lacks_caller; /* the kernel's walk of the stack has been seen to */
+    bool precedes_trampoline; /* another site sets one at the same instruction */
+    bool walk_lacks_caller;   /* the kernel's walk of the stack has been seen to */
 };
 
 struct string_layout {

@@ -31,6 +31,11 @@ static uint64_t call_of(const struct probe_layout *layout, const struct site_lay
     return goroutine ? hash_mix(hash_mix(0, goroutine), depth) & EXACT_IN_LUA : position;
 }
 
+static uint64_t caller_of(const struct probe_layout *layout, const uint8_t *raw)
+{
+    return member_get(raw, (int)layout->caller, 0) & arch_registers(ARCH_NAME)->code_mask;
+}
+
 /* After a pointer that it cannot read, the kernel leaves the bytes of an earlier sample. */
 static bool has_head(const struct string_layout *string, const uint8_t *raw)
 {
@@ -98,13 +103,6 @@ static void add_caller(struct buffer *out, struct site_layout *site, const struc
                sample->chain_length + 1);
 }
 
-static void set_register(const struct user_state *state, unsigned number, uint64_t value)
-{
-    uint64_t bit = 1ULL << arch_registers(ARCH_NAME)->perf_number[number];
-
-    ((loose_u64 *)state->registers)[__builtin_popcountll(state->register_mask & (bit - 1))] = value;
-}
-
 /* Does to the sample what the return instruction is about to do to the thread. */
 static void finish_return(const struct event *event, const struct hp_sample *sample,
                           uint64_t caller, uint64_t stack_pointer)
@@ -116,14 +114,12 @@ static void finish_return(const struct event *event, const struct hp_sample *sam
     member_set((void *)sample->record, event->layout.fixed.ip, caller);
     if (user.length && user.words[0] < PERF_CONTEXT_MAX)
         *(loose_u64 *)user.words = caller;
-    if (!(event->unwound_registers ? user_state_decode_arrived : user_state_decode)(event, sample,
-                                                                                    &state) ||
-        !state.registers)
+    if (!user_state_decode_live(event, sample, &state))
         return;
-    set_register(&state, arch->pc, caller);
+    *user_state_slot(&state, arch->perf_number[arch->pc]) = caller;
     if (arch->link || state.stack_size < WORD)
         return;
-    set_register(&state, arch->sp, stack_pointer + WORD);
+    *user_state_slot(&state, arch->perf_number[arch->sp]) = stack_pointer + WORD;
     memmove((char *)state.stack, state.stack + WORD, state.stack_size - WORD);
     if (!state.is_full)
         ((loose_u64 *)state.end)[-1] -= WORD;
@@ -135,8 +131,7 @@ static void rewrite(struct buffer *out, const struct event *event, struct site_l
     const struct probe_layout *layout = event->tracepoint->probe;
     struct record *record = (struct record *)sample->record;
     uint8_t *raw = (uint8_t *)sample->raw;
-    uint64_t caller =
-        member_get(raw, (int)layout->caller, 0) & arch_registers(ARCH_NAME)->code_mask;
+    uint64_t caller = caller_of(layout, raw);
 
     if (caller && layout->function && !site->uses_trampoline)
         finish_return(event, sample, caller, member_get(raw, (int)layout->call, 0));
@@ -172,8 +167,8 @@ static void join_first_event(const struct tracepoint *first, const struct hp_sam
         set_u32(raw, string->field, u32_at(raw, string->field) - WORD);
 }
 
-size_t probe_samples_take(struct probe_samples *samples, const struct event *event,
-                          struct hp_sample *sample)
+static size_t take_hit(struct probe_samples *samples, const struct event *event,
+                       struct hp_sample *sample)
 {
     struct probe_layout *layout = event->tracepoint->probe;
 
@@ -183,6 +178,11 @@ size_t probe_samples_take(struct probe_samples *samples, const struct event *eve
     struct site_layout *site = &layout->sites.items[u32_at(sample->raw, layout->site)];
     size_t count = site->role & SITE_OWN ? 1 : 0;
 
+    if (site->precedes_trampoline)
+        trampolines_set(&samples->trampolines, sample->tid, call_of(layout, site, sample->raw),
+                        caller_of(layout, sample->raw));
+    if (site->uses_trampoline)
+        trampolines_end(&samples->trampolines, sample->tid, call_of(layout, site, sample->raw));
     if (layout->follows_tail_calls) {
         uint64_t owner = hash_mix(hash_mix(0, event->index), sample->pid);
 
@@ -196,8 +196,20 @@ size_t probe_samples_take(struct probe_samples *samples, const struct event *eve
     return count;
 }
 
+size_t probe_samples_take(struct probe_samples *samples, const struct tasks *tasks,
+                          const struct event *event, struct hp_sample *sample)
+{
+    size_t count =
+        event->tracepoint && event->tracepoint->probe ? take_hit(samples, event, sample) : 1;
+
+    if (count)
+        trampolines_hide(&samples->trampolines, tasks, event, sample);
+    return count;
+}
+
 void probe_samples_free(struct probe_samples *samples)
 {
+    trampolines_free(&samples->trampolines);
     tail_calls_free(&samples->tail_calls);
     buffer_free(&samples->record);
 }

@@ -9,17 +9,20 @@
 #include "stream/events.h"
 #include "stream/probe_layout.h"
 #include "stream/tail_calls.h"
+#include "stream/trampolines.h"
 
 /* A zeroed one is ready. */
 struct probe_samples {
     struct tail_calls tail_calls;
+    struct trampolines trampolines;
     struct buffer record;
 };
 
 /*
- * Rewrites the record in place, and decodes it again. Returns how many events it stands for: none
- * at a site that only follows a tail call, and several where one return ends a chain of calls.
+ * For every sample of a recording with such probes. Rewrites the record in place, and decodes it
+ * again. Returns how many events it stands for: none at a site that only follows a tail call, and
+ * several where one return ends a chain of calls.
  */
-size_t probe_samples_take(struct probe_samples *samples, const struct event *event,
-                          struct hp_sample *sample);
+size_t probe_samples_take(struct probe_samples *samples, const struct tasks *tasks,
+                          const struct event *event, struct hp_sample *sample);
 void probe_samples_free(struct probe_samples *samples);

@@ -43,6 +43,7 @@ enum hp_field_kind {
     HP_FIELD_STRING,
     HP_FIELD_LIST,
     HP_FIELD_BYTES,
+    HP_FIELD_FLOAT,
 };
 
 /* Where a tracepoint keeps one field within a sample's raw data. */

@@ -56,6 +56,9 @@ static enum hp_field_kind kind_of(const char *type, bool is_array, uint64_t widt
 
     if (is_array && is_char)
         return strstr(type, "unsigned") ? HP_FIELD_BYTES : HP_FIELD_STRING;
+    if (!is_array && strcmp(type, width == sizeof(float) ? "float " : "double ") == 0 &&
+        (width == sizeof(float) || width == sizeof(double)))
+        return HP_FIELD_FLOAT;
     if (!is_integer_width(width))
         return HP_FIELD_BYTES;
     return is_array ? HP_FIELD_LIST : HP_FIELD_INTEGER;

@@ -76,6 +76,20 @@ bool user_state_decode_arrived(const struct event *event, const struct hp_sample
     return decode(&event->attr, event->unwound_registers, sample, state);
 }
 
+bool user_state_decode_live(const struct event *event, const struct hp_sample *sample,
+                            struct user_state *state)
+{
+    return event->unwound_registers
+               ? user_state_decode_arrived(event, sample, state) && state->registers
+               : user_state_decode(event, sample, state);
+}
+
+loose_u64 *user_state_slot(const struct user_state *state, unsigned number)
+{
+    return (loose_u64 *)state->registers +
+           __builtin_popcountll(state->register_mask & ((1ULL << number) - 1));
+}
+
 void user_state_replace(const struct hp_sample *sample, const struct user_state *state,
                         struct buffer *chain)
 {

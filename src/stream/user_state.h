@@ -27,6 +27,12 @@ bool user_state_register(const struct event *event, const struct hp_sample *samp
 bool user_state_decode_arrived(const struct event *event, const struct hp_sample *sample,
                                struct user_state *state);
 
+/* Whichever of those fits a sample that has just arrived. False if it has no copy of the stack. */
+bool user_state_decode_live(const struct event *event, const struct hp_sample *sample,
+                            struct user_state *state);
+/* Where the record has a register that it is known to have, by perf's number. */
+loose_u64 *user_state_slot(const struct user_state *state, unsigned number);
+
 /*
  * Rewrites that sample's record in place, without the state and with another chain. A chain that
  * the record has no room for is cut. The sample has to be decoded again.

@@ -23,6 +23,7 @@ end
 
 local u8, u16, u32, u64 = ctype "uint8", ctype "uint16", ctype "uint32", ctype "uint64"
 local s8, s16, s32, s64 = ctype "int8", ctype "int16", ctype "int32", ctype "int64"
+local float, double = ffi.typeof "const float *", ffi.typeof "const double *"
 
 -- Written out, because the JIT treats closures of one function as one and cannot fold their type.
 ---@type table<boolean, table<integer, fun(at: any): hookperf.Int>>
@@ -73,6 +74,11 @@ local readers = {
     return field.integer(sample.raw + field.offset)
   end,
 
+  [C.HP_FIELD_FLOAT] = function(field, sample)
+    local start, size = locate(field, sample)
+    return start and cast(size == 4 and float or double, start)[0]
+  end,
+
   [C.HP_FIELD_STRING] = function(field, sample)
     local start, size = locate(field, sample)
     return start and ffi.string(start, C.hp_text_length(start, size))
@@ -108,7 +114,7 @@ end
 ---@param list any a `const struct hp_field *`
 ---@param count integer
 ---@return table<string, hookperf.Field> by_name
----@return string[] names in order, without those that all tracepoints have
+---@return string[] names in order, without those that all tracepoints have, and the key of a call
 function fields.describe(list, count)
   local by_name, names = {}, {}
   for i = 0, count - 1 do
@@ -123,7 +129,7 @@ function fields.describe(list, count)
       integer = integer_readers[field.is_signed][field.width],
       read = field.bits > 0 and read_signed_bits or readers[field.kind],
     }
-    names[#names + 1] = not name:find "^common_" and name or nil
+    names[#names + 1] = not name:find "^common_" and name ~= "__probe_call" and name or nil
   end
   return by_name, names
 end

@@ -4,7 +4,7 @@
 
 #define SEMAPHORE __attribute__((section(".probes"), used)) volatile unsigned short
 
-SEMAPHORE shop_sold_semaphore, shop_indexed_semaphore;
+SEMAPHORE shop_sold_semaphore, shop_weighed_semaphore, shop_indexed_semaphore;
 
 long total = -5000000000;
 static struct {
@@ -19,6 +19,8 @@ __attribute__((noinline)) void sell(signed char small, const short *list, long i
     counts.second++;
     if (shop_sold_semaphore)
         STAP_PROBE6(shop, sold, small, total, counts.second, on_stack, -7, list[2]);
+    if (shop_weighed_semaphore)
+        STAP_PROBE2(shop, weighed, small * 1.5, small / 4.0F);
     if (shop_indexed_semaphore)
         STAP_PROBE2(shop, indexed, index, list[index]);
 }

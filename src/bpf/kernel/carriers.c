@@ -3,6 +3,7 @@
  * tracepoint or a probe runs its programs for as long as any event is open on it, enabled or not.
  */
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -71,10 +72,29 @@ static int attach_to_probe(struct sites *sites, const struct site *site,
     tracepoint_free(tracepoint);
     carrier.attr.inherit = is_for_tasks && target->inherit;
     array_push(&carrier.cpus, is_for_tasks ? -1 : target->online_cpus.items[0]);
+    if (probe.shared_semaphore)
+        carrier.awaited = sampler_prepare_probe(&probe, target, late);
+    if (carrier.awaited.path) /* the caller closes its own descriptor before then */
+        array_push(&sites->links, carrier.program_fd = fcntl(program, F_DUPFD_CLOEXEC, 0));
 
-    int result = sampler_open(&carrier, is_for_tasks ? target : &everyone, &threads);
+    int result = carrier.awaited.path
+                     ? 0
+                     : sampler_open(&carrier, is_for_tasks ? target : &everyone, &threads);
     array_push(&sites->carriers.samplers, carrier);
     return result;
+}
+
+sampler_list machine_waiting_carriers(const struct machine *machine)
+{
+    sampler_list waiting = {0};
+
+    array_each (sites, &machine->sites) {
+        array_each (carrier, &sites_of(*sites)->carriers.samplers) {
+            if (carrier->awaited.path)
+                array_push(&waiting, carrier);
+        }
+    }
+    return waiting;
 }
 
 int hp_site_attach(struct hp_machine *shared, struct hp_sites *attached, int32_t index,

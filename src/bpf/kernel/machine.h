@@ -4,7 +4,7 @@
 #include "bpf/kernel/surface.h"
 #include "bpf/load/wrapper.h"
 #include "capture/call_ring.h"
-#include "capture/target.h"
+#include "capture/sampler.h"
 #include "probe/btf.h"
 
 struct machine {
@@ -34,5 +34,7 @@ void machine_free(struct machine *machine);
 
 /* Programs run their hooks only while this word is not zero. */
 volatile uint64_t *machine_switch(const struct machine *machine);
+/* Those that are not open yet, because their static probes wait for the loader. */
+sampler_list machine_waiting_carriers(const struct machine *machine);
 /* Takes all programs off their events, for good. */
 void machine_detach(struct machine *machine);

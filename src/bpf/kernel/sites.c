@@ -132,7 +132,7 @@ static int add_probe(struct sites *sites, struct event_spec *event, enum hp_site
                     spec->kind == PROBE_KERNEL ? "kprobe:vfs_read" : "uprobe:libc:malloc");
     /* A return that follows a tail call can only be told from others by its entry. */
     if (use != HP_USE_SPAN && (use == HP_USE_FILTER || !probe->followed.count)) {
-        if (use == HP_USE_HOOK)
+        if (use == HP_USE_HOOK && !probe->shared_semaphore) /* its carrier sees to that */
             probe_tell_caveat(probe);
         array_each (trap, &probe->sites) {
             if (trap->role & SITE_OWN)

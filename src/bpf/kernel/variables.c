@@ -84,6 +84,12 @@ const struct hp_fetch *hp_site_fetch(struct hp_sites *shared, int32_t index, con
             return NULL;
         }
     }
+    if (first.kind == FETCH_FLOAT) {
+        fail("'%s' is a floating-point number, and kernel code has only integers; record the "
+             "event, and read it in a `sample` hook",
+             expression);
+        return NULL;
+    }
     sites->fetch = export_place(first.place);
     sites->fetch.size = first.size;
     sites->fetch.shift = first.shift;

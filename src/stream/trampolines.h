@@ -1,0 +1,23 @@
+/*
+ * While the kernel's return trampoline is set, its address stands on the stack in place of a return
+ * address. This remembers those, and puts them back into the samples of the thread.
+ */
+#pragma once
+
+#include "stream/events.h"
+#include "stream/sample.h"
+#include "stream/tasks.h"
+
+/* A zeroed one is ready. */
+struct trampolines {
+    struct table by_thread;
+};
+
+/* `position` is the stack pointer of the call, as at its entry. */
+void trampolines_set(struct trampolines *trampolines, int tid, uint64_t position, uint64_t caller);
+void trampolines_end(struct trampolines *trampolines, int tid, uint64_t position);
+
+/* Rewrites the record in place. */
+void trampolines_hide(const struct trampolines *trampolines, const struct tasks *tasks,
+                      const struct event *event, struct hp_sample *sample);
+void trampolines_free(struct trampolines *trampolines);
