@@ -38,6 +38,20 @@ describe("stacks", function()
     assert.matches("^true[true]*$", table.concat(seen))
   end)
 
+  it("keep their own addresses under stack_id, beside path ids", function()
+    needs.perf_events()
+    local command = { "sh", "-c", 'for i in 1 2 3; do "$0" spin 15 getppid 9999; done' }
+    expect.status(0, box:record(names.USER_CLOCK, "-g", command, sandbox.workload "steps"))
+    local seen = replayed { "--lua", [[
+      hp.on("sample", function(s)
+        s:path_id()
+        for i, frame in ipairs(s:stack()) do print(hp.stack(s.stack_id)[i].addr == frame.addr) end
+      end)
+    ]] }
+    assert.is_true(#seen > 10)
+    assert.same({}, { table.concat(seen):match "false" })
+  end)
+
   -- perf 6.1 gives up on some stacks, takes some PLT entries for _init, and names a call that never
   -- returns by the next function. The BPF programs of other specs come and go.
   local function is_comparable(ours, theirs)

@@ -30,7 +30,8 @@ struct stack {
     struct setting setting; /* the last in which the chain stood for these sites */
     uint32_t id;
     uint32_t site_count;
-    size_t chain_length;
+    uint32_t chain_length;
+    bool has_foreign_sites; /* with the addresses that another process had */
     struct site **sites;
     uint64_t chain[];
 };
@@ -45,6 +46,7 @@ struct stacks {
     struct table by_hash;
     struct table by_path; /* by hash_path() */
     struct table sites;   /* by hash */
+    struct table sites_by_place;
     uint32_t named_sites;
 };
 
@@ -70,6 +72,7 @@ void stacks_free(struct stacks *stacks)
         }
     }
     table_free(&stacks->sites);
+    table_free(&stacks->sites_by_place);
     table_free(&stacks->by_hash);
     table_free(&stacks->by_path);
     array_free(&stacks->by_id);
@@ -216,6 +219,32 @@ static struct site *intern_site(struct stacks *stacks, const struct location *lo
     return site;
 }
 
+/* What is left of an address when it does not matter where its file was mapped. */
+static uint64_t place_of(const struct location *location)
+{
+    return location->kernel ? location->address : location->file_offset;
+}
+
+static bool same_place(const struct location *a, const struct location *b)
+{
+    return a->dso == b->dso && place_of(a) == place_of(b) && code_of(a) == code_of(b);
+}
+
+/* The first site at that offset of that file, whichever process had it. */
+static struct site *share_site(struct stacks *stacks, const struct location *location)
+{
+    uint64_t key = hash_mix(hash_mix(code_of(location), (uintptr_t)location->dso),
+                            2 * place_of(location) + location->is_return_address);
+    struct site *site = table_get(&stacks->sites_by_place, key);
+
+    if (!site || !same_place(&site->location, location) ||
+        site->location.is_return_address != location->is_return_address) {
+        site = intern_site(stacks, location);
+        table_put(&stacks->sites_by_place, key, site);
+    }
+    return site;
+}
+
 static bool has_locations(const struct stack *stack, const location_list *locations)
 {
     if (stack->site_count != locations->count)
@@ -228,7 +257,7 @@ static bool has_locations(const struct stack *stack, const location_list *locati
 }
 
 static struct stack *add_stack(struct stacks *stacks, uint64_t hash, struct chain chain,
-                               const location_list *locations)
+                               const location_list *locations, bool shares_sites)
 {
     size_t chain_size = chain.length * sizeof(uint64_t);
     struct stack *stack = xzalloc(sizeof(*stack) + chain_size + locations->count * sizeof(void *));
@@ -236,19 +265,18 @@ static struct stack *add_stack(struct stacks *stacks, uint64_t hash, struct chai
     memcpy(stack->chain, chain.words, chain_size);
     stack->chain_length = chain.length;
     stack->sites = (void *)(stack->chain + chain.length);
-    array_each (location, locations)
-        stack->sites[stack->site_count++] = intern_site(stacks, location);
+    array_each (location, locations) {
+        struct site *site = shares_sites && !location->kernel ? share_site(stacks, location)
+                                                              : intern_site(stacks, location);
+
+        stack->has_foreign_sites |= !same_location(&site->location, location);
+        stack->sites[stack->site_count++] = site;
+    }
     array_push(&stacks->by_id, stack);
     stack->id = stacks->by_id.count;
     stack->same_hash = table_get(&stacks->by_hash, hash);
     table_put(&stacks->by_hash, hash, stack);
     return stack;
-}
-
-/* What is left of an address when it does not matter where its file was mapped. */
-static uint64_t place_of(const struct location *location)
-{
-    return location->kernel ? location->address : location->file_offset;
 }
 
 static uint64_t hash_path(const location_list *locations)
@@ -266,12 +294,16 @@ static bool has_path(const struct stack *stack, const location_list *locations)
     if (stack->site_count != locations->count)
         return false;
     for (size_t i = 0; i < locations->count; i++) {
-        const struct location *a = &stack->sites[i]->location, *b = &locations->items[i];
-
-        if (a->dso != b->dso || place_of(a) != place_of(b) || code_of(a) != code_of(b))
+        if (!same_place(&stack->sites[i]->location, &locations->items[i]))
             return false;
     }
     return true;
+}
+
+static bool has_chain(const struct stack *stack, struct chain chain)
+{
+    return stack->chain_length == chain.length &&
+           memcmp(stack->chain, chain.words, chain.length * sizeof(uint64_t)) == 0;
 }
 
 static bool was_seen_as(const struct stack *stack, struct chain chain, const struct setting *now)
@@ -280,8 +312,7 @@ static bool was_seen_as(const struct stack *stack, struct chain chain, const str
 
     return then->user_version == now->user_version && then->kernel_version == now->kernel_version &&
            (!then->process || then->process == now->process) &&
-           then->starts_in_kernel == now->starts_in_kernel && stack->chain_length == chain.length &&
-           memcmp(stack->chain, chain.words, chain.length * sizeof(uint64_t)) == 0;
+           then->starts_in_kernel == now->starts_in_kernel && has_chain(stack, chain);
 }
 
 static uint64_t hash_chain(struct chain chain)
@@ -323,8 +354,15 @@ void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int
     }
 }
 
+/* Which stacks are one. */
+enum likeness {
+    SAME_ADDRESSES,
+    SAME_PATH,
+    SAME_PATH_AND_SITES, /* the same, and a new one takes its frames from earlier ones */
+};
+
 static uint32_t intern(struct stacks *stacks, struct chain chain, const struct space *user,
-                       const struct hp_sample *sample, bool by_path)
+                       const struct hp_sample *sample, enum likeness likeness)
 {
     struct setting setting = {
         .user_version = user ? user->version : 0,
@@ -338,26 +376,30 @@ static uint32_t intern(struct stacks *stacks, struct chain chain, const struct s
 
     /* The usual case, which looks at no mapping. */
     for (const struct stack *known = stack; known && !has_versions; known = known->same_hash) {
-        if (was_seen_as(known, chain, &setting))
+        if (was_seen_as(known, chain, &setting) &&
+            (!known->has_foreign_sites || likeness == SAME_PATH_AND_SITES))
             return known->id;
     }
 
     const location_list *locations = locate(stacks, chain, user, sample);
     while (stack && !has_locations(stack, locations))
         stack = stack->same_hash;
-    if (!stack && by_path) {
+    if (!stack && likeness != SAME_ADDRESSES) {
         uint64_t path_hash = hash_path(locations);
         struct stack *first = table_get(&stacks->by_path, path_hash);
 
-        for (const struct stack *known = first; known; known = known->same_path_hash) {
-            if (has_path(known, locations))
-                return known->id;
+        for (stack = first; stack && !has_path(stack, locations);)
+            stack = stack->same_path_hash;
+        /* Only a stack with foreign sites gets here with its own chain. */
+        if (stack && !(stack->has_foreign_sites && has_chain(stack, chain)))
+            return stack->id;
+        if (!stack) {
+            stack = add_stack(stacks, hash, chain, locations, likeness == SAME_PATH_AND_SITES);
+            stack->same_path_hash = first;
+            table_put(&stacks->by_path, path_hash, stack);
         }
-        stack = add_stack(stacks, hash, chain, locations);
-        stack->same_path_hash = first;
-        table_put(&stacks->by_path, path_hash, stack);
     }
-    stack = stack ?: add_stack(stacks, hash, chain, locations);
+    stack = stack ?: add_stack(stacks, hash, chain, locations, false);
     setting.process = 0;
     array_each (location, locations)
         setting.process |= owner_of(location);
@@ -370,13 +412,15 @@ uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bo
     const struct space *user = tasks_space(stacks->tasks, sample->pid);
     struct chain chain = chain_of(stacks, sample, user);
 
-    return chain.words ? intern(stacks, chain, user, sample, by_path) : 0;
+    return chain.words
+               ? intern(stacks, chain, user, sample, by_path ? SAME_PATH_AND_SITES : SAME_ADDRESSES)
+               : 0;
 }
 
 uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, int pid, uint64_t time)
 {
     return intern(stacks, chain, tasks_space(stacks->tasks, pid), &(struct hp_sample){.time = time},
-                  true);
+                  SAME_PATH);
 }
 
 const location_list *stacks_get(struct stacks *stacks, uint32_t id)
