@@ -51,7 +51,7 @@ end
 ---@return integer verdict
 local function run(client, fn)
   local ok, result = calls.protect {
-    point = { name = "prompt", hooks = {} },
+    point = { name = "prompt", hooks = {}, named = {} },
     script = client.script,
     fn = fn,
     label = "a line at the prompt",

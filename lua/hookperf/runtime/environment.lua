@@ -125,7 +125,7 @@ end
 ---@param globals table
 ---@return function
 local function require_for(script, globals)
-  local loaded = { _G = globals }
+  local loaded = { _G = globals } ---@type table<string, any>
   return function(name)
     if loaded[name] ~= nil then
       return loaded[name]

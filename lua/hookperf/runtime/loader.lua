@@ -46,7 +46,7 @@ function loader.run(script)
   end
   script.is_loading = true
   local ok, result = calls.protect {
-    point = { name = "top level", hooks = {} },
+    point = { name = "top level", hooks = {}, named = {} },
     script = script,
     fn = function()
       (origin.object and after_loading(origin.object, chunk) or chunk)()
