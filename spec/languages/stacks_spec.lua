@@ -11,11 +11,10 @@ local PYTHON = "/usr/bin/python3"
 describe("the stacks of --call-graph auto", function()
   local box = sandbox.each(before_each, after_each)
 
-  -- Starts a recording as an ordinary user.
+  -- Starts a flame graph as an ordinary user, who gives no flags.
   local function start(...)
     needs.ordinary_user()
-    local flags = { "-e", "cpu-clock", "-F", 999, "--call-graph", "auto" }
-    return box:spawn(box:unprivileged(), "record", flags, "--", ...)
+    return box:spawn(box:unprivileged(), "record", "-s", "flamegraph", "--", ...)
   end
 
   -- That so many percent of the stacks end in one of the functions, and s.partial agrees.

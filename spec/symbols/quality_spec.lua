@@ -77,6 +77,14 @@ describe("the closing line on a poor profile", function()
     says(result, UNNAMED, "is stripped")
   end)
 
+  it("gives a cause of both only once", function()
+    names.build(box, "app", LEAN)
+    record("dwarf", "./app", "loop")
+    os.remove(box:path "app")
+    local said = box:hookperf("replay", names.STACKS).stderr
+    assert.matches("root, and %d+" .. UNNAMED .. "[^\n:]* cannot be found[^\n:]*\n$", said)
+  end)
+
   it("gives the true share of a long recording, though it examines only a part", function()
     names.build(box, "good", "-fno-omit-frame-pointer")
     names.build(box, "poor", LEAN)

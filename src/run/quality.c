@@ -218,6 +218,8 @@ void quality_report(const struct hp_run *run)
 {
     const struct quality *quality = &run->quality;
     AUTO_BUFFER struct buffer line = {0};
+    AUTO_BUFFER struct buffer first_cause = {0};
+    AUTO_BUFFER struct buffer last_cause = {0};
     AUTO_ARRAY flaw_list unnamed = {0};
     const struct flaw *flaw;
     int percent;
@@ -228,16 +230,21 @@ void quality_report(const struct hp_run *run)
             array_push(&unnamed, *one);
     }
     if ((flaw = commonest(&quality->partial, quality->examined, &percent))) {
-        buffer_printf(&line, "%d%% of the stacks stop short of their root: ", percent);
-        explain_partial(run, flaw, &line);
+        buffer_printf(&line, "%d%% of the stacks stop short of their root", percent);
+        explain_partial(run, flaw, &first_cause);
     }
     if ((flaw = commonest(&unnamed, quality->examined, &percent))) {
-        buffer_printf(&line, "%s%d%% of the %s: ", line.size ? ". " : "", percent,
+        explain_unnamed(run, flaw, &last_cause);
+        /* A missing file causes both. */
+        if (line.size && strcmp(first_cause.bytes, last_cause.bytes) == 0)
+            buffer_printf(&line, ", and ");
+        else if (line.size)
+            buffer_printf(&line, ": %s. ", first_cause.bytes);
+        buffer_printf(&line, "%d%% of the %s", percent,
                       quality->uses_stacks ? "stacks lack names" : "samples have no name");
-        explain_unnamed(run, flaw, &line);
     }
     if (line.size)
-        log_notice("%s", line.bytes);
+        log_notice("%s: %s", line.bytes, last_cause.size ? last_cause.bytes : first_cause.bytes);
 }
 
 void quality_free(struct quality *quality)
