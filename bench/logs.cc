@@ -39,10 +39,10 @@ static size_t summarize(std::mt19937 &random)
     return times.size() + clients.size();
 }
 
-int main(int count, char **arguments)
+int main(int count, char **arguments) // NOLINT(bugprone-exception-escape)
 {
     double seconds = count > 1 ? std::stod(arguments[1]) : 1;
-    std::mt19937 random;
+    std::mt19937 random; // NOLINT(cert-msc32-c,cert-msc51-cpp): each run does the same work
     size_t sum = 0;
 
     while (static_cast<double>(clock()) < seconds * CLOCKS_PER_SEC)

@@ -122,7 +122,7 @@ bool debug_file_open_shared(const struct elf_file *debug, const struct debug_pla
                             struct elf_file *found)
 {
     struct shared_link link = read_shared_link(debug);
-    AUTO_SECTION struct section section = link.section;
+    AUTO_SECTION __attribute__((unused)) struct section section = link.section;
     AUTO_STRINGS string_list paths = {0};
 
     *found = (struct elf_file){0};

@@ -78,18 +78,19 @@ static size_t inflate_into(struct section plain, struct section packed)
     return is_whole ? plain.size : 0;
 }
 
+/* Frees `stored`. */
 static struct section expand(struct section stored, size_t header_size, unsigned method,
                              uint64_t size)
 {
     struct section packed = section_slice(stored, header_size, stored.size - header_size);
     struct section plain = allocate(size);
+    size_t made = 0;
 
-    if (!packed.bytes || !plain.bytes)
-        return discard(plain);
-
-    size_t made = method == COMPRESSED_BY_ZSTD
-                      ? ZSTD_decompress(plain.bytes, plain.size, packed.bytes, packed.size)
-                      : inflate_into(plain, packed);
+    if (packed.bytes && plain.bytes)
+        made = method == COMPRESSED_BY_ZSTD
+                   ? ZSTD_decompress(plain.bytes, plain.size, packed.bytes, packed.size)
+                   : inflate_into(plain, packed);
+    discard(stored);
     return made == size ? plain : discard(plain);
 }
 
@@ -115,7 +116,7 @@ struct section section_read(const struct elf_file *file, const char *name)
         if (!(header.sh_flags & SHF_COMPRESSED))
             return read_stored(file, &header);
 
-        AUTO_SECTION struct section stored = read_stored(file, &header);
+        struct section stored = read_stored(file, &header);
         size_t word = gelf_getclass(file->elf) == ELFCLASS64 ? 8 : 4;
 
         /* The header has three words: the method, the size and the alignment. */
@@ -125,7 +126,7 @@ struct section section_read(const struct elf_file *file, const char *name)
     if (!find_gnu_compressed(file, name, &header))
         return (struct section){0};
 
-    AUTO_SECTION struct section stored = read_stored(file, &header);
+    struct section stored = read_stored(file, &header);
     return expand(stored, strlen(GNU_MAGIC) + 8, ELFCOMPRESS_ZLIB,
                   __builtin_bswap64(section_number(stored, strlen(GNU_MAGIC), 8)));
 }

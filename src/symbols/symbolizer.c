@@ -38,7 +38,7 @@ struct location location_in(const struct space *space, uint64_t address, bool ke
     const struct mapping *mapping = space_find(space, address);
     struct location location = {.address = address, .kernel = kernel};
 
-    if (mapping) {
+    if (space && mapping) {
         location.dso = mapping->dso;
         location.file_offset =
             mapping->dso->anonymous ? address : address - mapping->start + mapping->offset;
