@@ -54,6 +54,30 @@ describe("the closing line on a poor profile", function()
     says(record("auto", "./app", "deep"), SHORT, "/app has no unwind tables")
   end)
 
+  it("blames a buffer on the stack that was never touched", function()
+    needs.program "cc"
+    box:write("app.c", [[
+      int main(void) {
+        volatile char buffer[1 << 20];
+        for (long i = 0; i < 200000000; i++) buffer[0] = i;
+      }
+    ]])
+    expect.status(0, box:run("cc", "-O1", LEAN, "-fno-stack-clash-protection", "app.c", "-oapp"))
+    says(record("auto", "./app"), SHORT, "untouched page", box:path "app")
+  end)
+
+  it("does not count the samples that are between two programs", function()
+    needs.perf_events()
+    needs.root()
+    local hook = [[hp.on("sample", function(s)
+      local frames = s:stack()
+      if s.kernel and not frames[#frames].dso and s.comm == "true" then print(s.partial) end
+    end)]]
+    local command = { "sh", "-c", "for i in $(seq 150); do /bin/true; done" }
+    local flags = { "-e", "cpu-clock", "-F", 4999, "--call-graph", "auto", "--lua", hook }
+    names.mostly("false", box:record(flags, "--", command))
+  end)
+
   it("blames a stripped file, for stacks and for leaves", function()
     names.build(box, "app", "-s")
     local result = record("auto", names.STACKS, "./app", "loop")

@@ -181,6 +181,11 @@ static void explain_partial(const struct hp_run *run, const struct flaw *flaw, s
     else if (flaw->cause == STACK_NO_FRAME_POINTER)
         buffer_printf(line, "%s has no frame pointers; record with --call-graph auto",
                       at->dso->path);
+    else if (symbolizer_rule(run->symbolizer, at))
+        buffer_printf(line,
+                      "the copy of the stack ends at an untouched page of a large buffer in %s; "
+                      "build that with -fno-omit-frame-pointer",
+                      at->dso->path);
     else if (!explain_missing_file(run, at, line))
         buffer_printf(line,
                       "code in %s has no unwind tables; build it with "

@@ -145,6 +145,12 @@ static struct location location_of(const struct unwinder *unwinder, uint64_t pc,
     return location;
 }
 
+/* Late in an exec, the registers are still the old program's, but its stack is gone. */
+static bool is_between_programs(const struct space *space, uint64_t pc)
+{
+    return space && space_find(space->before_exec, pc);
+}
+
 static enum chain_end append_frames(struct unwinder *unwinder)
 {
     struct thread_state *thread = &unwinder->thread;
@@ -173,6 +179,8 @@ static enum chain_end append_frames(struct unwinder *unwinder)
         if (!rule || !cfi_step(rule, thread)) {
             struct location location = location_of(unwinder, pc, interrupted);
 
+            if (!depth && !location.dso && is_between_programs(unwinder->space, pc))
+                return CHAIN_WHOLE;
             if (rule || !step_without_rule(unwinder, &location))
                 return location.dso ? finish(unwinder, &location, rule) : CHAIN_NO_CALLER;
         }
