@@ -41,7 +41,7 @@ describe("a probe in a program", function()
     .. "uretprobe:handle -14\n"
     .. "uprobe:crowded -1 -1 4000000000 -5000000000 ann -300 -2 253 -4 -5\n"
 
-  it("gives each argument its sign and size #guest", function()
+  it("gives each argument its sign and size #guest #arm64", function()
     assert.equal(VALUES, fields(EVERYTHING, NAMES))
   end)
 
@@ -122,7 +122,7 @@ describe("a probe in a program", function()
     assert.equal("uretprobe:find_client Oslo\n", fields(event, "town"))
   end)
 
-  it("sets the semaphore of a static probe, and reads it at each of its places #guest", function()
+  it("sets the semaphore of a static probe, and reads each of its places #guest #arm64", function()
     local event = "usdt:./probed:shop:sold arg1 arg2 arg3:string"
     local revenue = " 18446744073709551615 "
     assert.equal(

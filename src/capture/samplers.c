@@ -88,7 +88,7 @@ void samplers_free(struct samplers *samplers)
     if (!samplers)
         return;
 
-    AUTO_CLOSE int closer = start_closer(samplers);
+    AUTO_CLOSE int closer __attribute__((unused)) = start_closer(samplers);
     array_each (sampler, &samplers->list) {
         sampler_destroy(*sampler);
         free(*sampler);

@@ -153,6 +153,7 @@ static size_t addressing_size(uint8_t modrm, uint8_t next)
 /* Vector instructions are added faster than Capstone learns them, but their sizes are regular. */
 size_t decoder_guess(const uint8_t *code, size_t size, struct instruction *instruction)
 {
+    static const uint8_t with_immediate[] = {0x70, 0x71, 0x72, 0x73, 0xc2, 0xc4, 0xc5, 0xc6};
     uint8_t bytes[8] = {0};
 
     memcpy(bytes, code, MIN(size, sizeof(bytes)));
@@ -163,7 +164,7 @@ size_t decoder_guess(const uint8_t *code, size_t size, struct instruction *instr
     unsigned map = *bytes == VEX2 ? 1 : bytes[1] & (*bytes == VEX3 ? 31 : 7);
     uint8_t opcode = bytes[prefix];
     bool has_immediate =
-        map == 3 || (map == 1 && memchr("\x70\x71\x72\x73\xc2\xc4\xc5\xc6", opcode, 8));
+        map == 3 || (map == 1 && memchr(with_immediate, opcode, sizeof(with_immediate)));
     size_t length = prefix + 1 + has_immediate;
 
     if (map != 1 || opcode != VZEROUPPER)

@@ -89,7 +89,7 @@ bool instructions_decode(const struct binary *binary, struct address_range range
             decoder.indexed &= ~instruction.written;
             decoder_describe(&decoder, decoded, &instruction);
         } else {
-            size = left >= sizeof(uint32_t) ? ABI_INSTRUCTION_SIZE : 0;
+            size = ABI_INSTRUCTION_SIZE * (size_t)(left >= sizeof(uint32_t));
             instruction.written = UINT64_MAX;
         }
         array_push(instructions, instruction);

@@ -60,7 +60,7 @@ static char *source_name(const struct function *function, const char *shown)
     char *name = xstrdup(shown);
 
     for (char *tag, *end; (tag = strstr(name, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
 
     char *dot = strchr(name, '.');
     if (dot && dot > name && !strpbrk(name, ":<@") && !function->is_go)
@@ -201,9 +201,9 @@ static char *pattern_of(const char *typed)
 
 static entry_points *entries_named(named_functions *found, const char *name)
 {
-    array_each (function, found) {
-        if (strcmp(function->name, name) == 0)
-            return &function->entries;
+    for (size_t i = 0; i < found->count; i++) {
+        if (strcmp(found->items[i].name, name) == 0)
+            return &found->items[i].entries;
     }
     array_push(found, (struct named_function){.name = xstrdup(name)});
     return &found->items[found->count - 1].entries;
@@ -242,8 +242,10 @@ int lookup_functions(const struct binary *binary, const char *typed, named_funct
     } else if (find_name(binary, typed, &entries)) {
         return -1;
     }
-    array_each (entry, &entries)
-        array_push(entries_named(found, typed), *entry);
+    if (entries.count) {
+        array_push(found, (struct named_function){xstrdup(typed), entries});
+        entries.items = NULL;
+    }
     if (!found->count && strpbrk(typed, "*?")) {
         AUTO_FREE char *pattern = pattern_of(typed);
 

@@ -77,11 +77,11 @@ static struct convention convention_of(struct locator *locator, const struct ent
 
     int language = dwarf_srclang(&unit);
     const char *producer =
-        dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute));
+        dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute)) ?: "";
     bool is_c = language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
                 language == DW_LANG_C11;
-    bool is_by_gcc = starts_with(producer ?: "", "GNU ");
-    bool is_by_clang = strstr(producer ?: "", "clang") && !strstr(producer, "rustc");
+    bool is_by_gcc = starts_with(producer, "GNU ");
+    bool is_by_clang = strstr(producer, "clang") && !strstr(producer, "rustc");
     /* Where gcc changes a function, the name says so. LLVM leaves alone only what is exported. */
     bool holds = entry->function && !function_is_clone(entry->function) &&
                  !is_marked_as_changed(&locator->function) &&

@@ -173,7 +173,7 @@ static int add_note(struct probe *probe, const struct usdt_note *note)
 {
     struct probe_site site = {.role = SITE_OWN, .scope = probe->scopes->list.count};
 
-    array_push(&probe->scopes->list, (struct scope){.entry = {note->address}, .usdt = *note});
+    array_push(&probe->scopes->list, (struct scope){.entry.address = note->address, .usdt = *note});
     if (note->semaphore &&
         binary_file_offset(&probe->scopes->target->binary, note->semaphore, &site.semaphore))
         return -1;

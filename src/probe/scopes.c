@@ -159,16 +159,22 @@ static int plan_everywhere(const struct probe *probe, const char *argument, fetc
     return unify(fetches);
 }
 
+static void give_fetches(site_list *sites, const fetch_list *by_scope)
+{
+    array_each (site, sites) {
+        if (site->scope < by_scope->count)
+            array_push(&site->fetches, by_scope->items[site->scope]);
+    }
+}
+
 static int add_field(struct probe *probe, const char *argument)
 {
     AUTO_ARRAY fetch_list fetches = {0};
 
     if (plan_everywhere(probe, argument, &fetches))
         return -1;
-    array_each (site, &probe->sites)
-        array_push(&site->fetches, fetches.items[site->scope]);
-    array_each (site, &probe->followed)
-        array_push(&site->fetches, fetches.items[site->scope]);
+    give_fetches(&probe->sites, &fetches);
+    give_fetches(&probe->followed, &fetches);
     return 0;
 }
 

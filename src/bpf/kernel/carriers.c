@@ -147,7 +147,7 @@ void sites_detach(struct hp_sites **list, size_t count)
             array_push(&tracepoints, *fd);
     }
 
-    AUTO_CLOSE int closer =
+    AUTO_CLOSE int closer __attribute__((unused)) =
         tracepoints.count > TRACEPOINTS_WORTH_WAITING_FOR ? closer_start(&tracepoints) : -1;
     for (size_t i = 0; i < count; i++) {
         close_all(&sites_of(list[i])->links);
