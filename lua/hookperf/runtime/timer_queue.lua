@@ -4,31 +4,45 @@ local queue = {}
 ---@type hookperf.Timer[]
 local heap = {}
 
----@param a hookperf.Timer
----@param b hookperf.Timer
+--- The order of each slot's timer. Thousands of timers do not fit the CPU's cache, and these do.
+---@type number[], integer[]
+local dues, ids = {}, {}
+
+---@param slot integer
+---@param due number
+---@param id integer
 ---@return boolean
-local function precedes(a, b)
-  return a.due < b.due or a.due == b.due and a.id < b.id
+local function precedes(slot, due, id)
+  return dues[slot] < due or dues[slot] == due and ids[slot] < id
+end
+
+---@param from integer
+---@param to integer
+---@return integer from which is now free
+local function move(from, to)
+  heap[to], dues[to], ids[to], heap[from].slot = heap[from], dues[from], ids[from], to
+  return from
 end
 
 --- Puts a timer where it belongs, starting from the free slot `at`.
 ---@param timer hookperf.Timer
 ---@param at integer
 local function settle(timer, at)
-  while true do
-    local parent, child = math.floor(at / 2), 2 * at
-    if heap[child + 1] and precedes(heap[child + 1], heap[child]) then
+  local due, id, count = timer.due, timer.id, #heap
+  while at > 1 and not precedes(math.floor(at / 2), due, id) do
+    at = move(math.floor(at / 2), at)
+  end
+  while 2 * at <= count do
+    local child = 2 * at
+    if child < count and precedes(child + 1, dues[child], ids[child]) then
       child = child + 1
     end
-    local other = parent > 0 and precedes(timer, heap[parent]) and parent
-      or heap[child] and precedes(heap[child], timer) and child
-    if not other then
-      heap[at], timer.slot = timer, at
-      return
+    if not precedes(child, due, id) then
+      break
     end
-    heap[at], heap[other].slot = heap[other], at
-    heap[other], at = timer, other
+    at = move(child, at)
   end
+  heap[at], dues[at], ids[at], timer.slot = timer, due, id, at
 end
 
 ---@return hookperf.Timer?
