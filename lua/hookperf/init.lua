@@ -220,6 +220,7 @@ end
 
 ---@class hookperf.KernelOptions
 ---@field everyone boolean? runs for every task and in interrupts, not only for the target
+---@field record boolean? if a file is written or BPF is refused, runs on its events' samples instead
 ---@field name string? a later kernel hook of this name replaces this one
 ---@field ctx any passed to the hook as its second argument
 

@@ -23,3 +23,11 @@ void printable_append_message(struct buffer *out, const char *text)
         text += length ?: 1;
     }
 }
+
+char *printable_copy(const char *text)
+{
+    AUTO_BUFFER struct buffer shown = {0};
+
+    printable_append_message(&shown, text);
+    return xstrdup(buffer_text(&shown));
+}

@@ -6,6 +6,8 @@
 
 /* Escapes control characters. A newline stays only if the next line is indented. */
 void printable_append_message(struct buffer *out, const char *text);
+/* The same as a string, which the caller frees. */
+char *printable_copy(const char *text);
 
 /* The length of the character at `text`, or zero if it is a control or not UTF-8. */
 static inline size_t printable_length(const uint8_t *text, size_t size)

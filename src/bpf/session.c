@@ -165,8 +165,10 @@ struct machine *bpf_session_machine(struct hp_bpf *session, struct call_ring *ri
 {
     if (session->machine)
         return session->machine;
-    if (diagnose_permission() || need_tracker(session))
+    if (need_tracker(session)) {
+        diagnose_permission();
         return NULL;
+    }
     session->machine =
         machine_new(session->target, tracker_maps(session->tracker), ring, ring_size);
     if (session->machine) {

@@ -1,5 +1,6 @@
 #include "cli/flags.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <string.h>
@@ -111,6 +112,23 @@ int flags_parse(const struct flag_group *groups, int argc, char **argv, void *op
         }
     }
     return parse(&flags, argc, argv, options);
+}
+
+const struct flag *flags_find(const struct flag_group *groups, char letter, const char *name)
+{
+    for (; groups->flags; groups++) {
+        for (const struct flag *flag = groups->flags; flag->name; flag++) {
+            if (letter ? flag->letter == letter : strcmp(flag->name, name) == 0)
+                return flag;
+        }
+    }
+    return NULL;
+}
+
+bool flags_take_next(const struct flag *flag, const char *word)
+{
+    return argument_kind(flag) == optional_argument ? isdigit((unsigned char)*word)
+                                                    : argument_kind(flag) == required_argument;
 }
 
 void flags_print(const struct flag_group *groups)

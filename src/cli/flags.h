@@ -23,6 +23,10 @@ struct flag_group {
 
 /* `argv` starts at the subcommand. Returns the index of the first operand, or -1. */
 int flags_parse(const struct flag_group *groups, int argc, char **argv, void *options);
+/* By its letter, or without one by its name. NULL if there is none. */
+const struct flag *flags_find(const struct flag_group *groups, char letter, const char *name);
+/* Whether the word after the flag is its value, when none is joined to it. */
+bool flags_take_next(const struct flag *flag, const char *word);
 void flags_print(const struct flag_group *groups);
 
 int store_true(void *field, const char *text);  /* bool */

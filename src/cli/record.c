@@ -125,7 +125,7 @@ static const struct flag alias_flags[] = {
     {0},
 };
 
-static const struct flag_group groups[] = {
+const struct flag_group record_flag_groups[] = {
     {"Scripts", script_flags, 0},
     {NULL, console_flags, 0},
     {NULL, listen_flags, 0},
@@ -142,7 +142,7 @@ static const char usage[] = "Usage: hookperf record [options] [-- COMMAND [ARGUM
 
 static int parse(struct record_options *options, int argc, char **argv)
 {
-    int first_operand = flags_parse(groups, argc - 1, argv + 1, options);
+    int first_operand = flags_parse(record_flag_groups, argc - 1, argv + 1, options);
 
     if (first_operand < 0)
         return -1;
@@ -166,7 +166,7 @@ int command_record(int argc, char **argv)
     if (parse(&options, argc, argv))
         status = log_failure();
     else if (options.common.help)
-        status = common_options_print_help(&options.common, usage, groups);
+        status = common_options_print_help(&options.common, usage, record_flag_groups);
     else
         status = run_to_end(&options.common.run, live_source_new(&options.live));
     common_options_free(&options.common);

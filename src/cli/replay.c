@@ -32,7 +32,7 @@ static const struct flag input_flags[] = {
     {0},
 };
 
-static const struct flag_group groups[] = {
+const struct flag_group replay_flag_groups[] = {
     {"Input", input_flags, 0}, {"Scripts", script_flags, 0}, {NULL, console_flags, 0},
     {"Output", sink_flags, 0}, {NULL, general_flags, 0},     {0},
 };
@@ -43,7 +43,7 @@ static const char usage[] = "Usage: hookperf replay [options] [FILE]\n\n"
 /* Flags may stand on both sides of the file. */
 static int parse_words(struct replay_options *options, int count, char **words)
 {
-    int operand = flags_parse(groups, count, words, options);
+    int operand = flags_parse(replay_flag_groups, count, words, options);
 
     if (operand < 0 || !words[operand])
         return operand < 0 ? -1 : 0;
@@ -51,7 +51,7 @@ static int parse_words(struct replay_options *options, int count, char **words)
     char *path = words[operand];
     words[operand] = words[0];
 
-    int extra = flags_parse(groups, count - operand, words + operand, options);
+    int extra = flags_parse(replay_flag_groups, count - operand, words + operand, options);
     words[operand] = path;
     if (extra < 0)
         return -1;
@@ -84,7 +84,7 @@ static int replay(struct replay_options *options)
     bool has_purpose = run->scripts.count || run->sink.output || run->sink.no_output || run->repl;
 
     if (options->common.help)
-        return common_options_print_help(&options->common, usage, groups);
+        return common_options_print_help(&options->common, usage, replay_flag_groups);
     if (options->unread_input)
         log_notice("replay reads one file, so it reads %s and not %s", options->file.path,
                    options->unread_input);

@@ -20,7 +20,7 @@ static int store_code(void *field, const char *text)
 
 static int store_setting(void *field, const char *text)
 {
-    if (!strchr(text, '=') || *text == '=')
+    if (!starts_with(text, "--") && (!strchr(text, '=') || *text == '='))
         return fail("'%s' is not NAME=VALUE", text);
     array_push(&((struct run_options *)field)->settings, text);
     return 0;
@@ -57,10 +57,12 @@ static int store_rotation(void *field, const char *text)
 #define FIELD(name) offsetof(struct common_options, name)
 
 const struct flag script_flags[] = {
-    {'s', "script", "PATH|NAME", "run a script, BPF object or shipped hook; may be repeated",
-     store_path, 0},
+    {'s', "script", "PATH|NAME", "run a script, BPF object or tool; may be repeated", store_path,
+     0},
     {0, "lua", "CODE", "run Lua code, with `hp` in scope", store_code, 0},
     {0, "set", "NAME=VALUE", "set an option of a script", store_setting, 0},
+    {0, "json", NULL, "print aggregations as JSON lines", store_true, FIELD(run.json)},
+    {0, "tool", "NAME", NULL, store_text, FIELD(run.tool)},
     {0, "hook-timeout", "TIME", "how long one hook call may take (default: 1s)", store_time,
      FIELD(run.hook_timeout)},
     {0, "hook-memory", "SIZE", "the Lua heap of all scripts (default: 1G)", store_size,

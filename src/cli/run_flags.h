@@ -12,6 +12,7 @@ struct common_options {
 
 extern const struct flag script_flags[], console_flags[], listen_flags[], sink_flags[];
 extern const struct flag general_flags[];
+extern const struct flag_group record_flag_groups[], replay_flag_groups[];
 
 /* Applies -q and -v. Fails if flags contradict each other. */
 int common_options_apply(const struct common_options *options);

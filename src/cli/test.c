@@ -109,6 +109,8 @@ static int run_stage(int argc, char **argv)
     static const struct flag target_flags[] = {
         {0, "target", "PID", "hp.target.pid", store_count,
          offsetof(struct stage_options, target_pid)},
+        {0, "cpus", "N", NULL, store_count, offsetof(struct common_options, run.cpu_count)},
+        {0, "strict", NULL, NULL, store_true, offsetof(struct common_options, run.is_strict)},
         {0},
     };
     static const struct flag_group groups[] = {

@@ -209,7 +209,8 @@ static entry_points *entries_named(named_functions *found, const char *name)
     return &found->items[found->count - 1].entries;
 }
 
-static void find_glob(const struct binary *binary, const char *pattern, named_functions *found)
+static void find_glob(const struct binary *binary, const char *pattern, size_t most,
+                      named_functions *found)
 {
     uint64_t last = 0;
 
@@ -220,7 +221,7 @@ static void find_glob(const struct binary *binary, const char *pattern, named_fu
 
         AUTO_FREE char *shown = shown_name(function);
         AUTO_FREE char *source = source_name(function, shown);
-        if (found->count <= MOST_GLOB_MATCHES &&
+        if (found->count <= most &&
             (fnmatch(pattern, source, 0) == 0 || fnmatch(pattern, shown, 0) == 0)) {
             add_entry(entries_named(found, source), function);
             last = function->address;
@@ -228,7 +229,8 @@ static void find_glob(const struct binary *binary, const char *pattern, named_fu
     }
 }
 
-int lookup_functions(const struct binary *binary, const char *typed, named_functions *found)
+int lookup_functions(const struct binary *binary, const char *typed, size_t most,
+                     named_functions *found)
 {
     AUTO_ARRAY entry_points entries = {0};
     uint64_t address;
@@ -249,10 +251,10 @@ int lookup_functions(const struct binary *binary, const char *typed, named_funct
     if (!found->count && strpbrk(typed, "*?")) {
         AUTO_FREE char *pattern = pattern_of(typed);
 
-        find_glob(binary, pattern, found);
+        find_glob(binary, pattern, most, found);
     }
     if (!found->count && strchr(typed, '['))
-        find_glob(binary, typed, found);
+        find_glob(binary, typed, most, found);
     return found->count ? 0 : fail_function(binary, typed);
 }
 

@@ -153,7 +153,8 @@ static int add_returns(struct probe *probe, const entry_points *entries)
 static int resolve_functions(struct resolver *resolver)
 {
     named_functions found = {0};
-    int result = lookup_functions(&resolver->target->binary, resolver->spec.function, &found)
+    int result = lookup_functions(&resolver->target->binary, resolver->spec.function,
+                                  MOST_GLOB_MATCHES, &found)
                      ?: count_matches(resolver, found.count);
 
     for (size_t i = 0; i < found.count && result == 0; i++) {

@@ -11,7 +11,6 @@
 #include "bpf/session.h"
 #include "run/pipeline.h"
 #include "run/signals.h"
-#include "script/shipped.h"
 #include "script/stdio.h"
 #include "symbols/saved_names.h"
 
@@ -27,6 +26,11 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
     run->info = (struct hp_run_info){
         .stream = &run->stream, .has_kernel = live, .live = live, .exit_status = -1};
     run->info.is_replay = !live && !source->ops->is_simulated;
+    run->info.prints_json = options->json;
+    run->info.tool = options->tool;
+    run->info.is_strict = options->is_strict;
+    run->info.cpu_count = (int32_t)options->cpu_count;
+    run->info.wants_file = !options->sink.no_output || extent_is_set(options->sink.keep_last);
     run->tasks = tasks_new(&run->dsos);
     run->order = order_new(&run->events);
     run->stitch = stitch_new(&run->events, run->order);
@@ -66,6 +70,9 @@ static void run_free(struct hp_run *run)
     event_set_free(&run->events);
     array_free(&run->results.index_list);
     buffer_free(&run->results.text);
+    array_each (tracepoint, &run->results.tracepoints)
+        tracepoint_free(*tracepoint);
+    array_free(&run->results.tracepoints);
     array_free(&run->results.frame_list);
     free(run->symfs);
     free(run);
@@ -103,9 +110,8 @@ static int open_sink(struct hp_run *run, int stdout_fd)
     bool has_window = sink_keeps_window(run->sink);
 
     if (!has_events && options->output)
-        log_notice(
-            "all runs in the kernel and no event is recorded, so %s is not written; add an -e",
-            options->output);
+        log_notice("there are only BPF programs and no events, so %s is not written; add an -e",
+                   options->output);
     else if (has_events && has_window && (options->rotation.enabled || sink_is_stdout(options)))
         return fail("a script calls hp.keep_last, so only snapshots are written; "
                     "leave out --switch-output and -o -");
@@ -330,11 +336,8 @@ int run_print_help(const struct run_options *options)
     run->info.describing = true;
 
     int status = load(run) ? log_failure() : 0;
-    if (status == 0) {
-        array_each (script, &options->scripts)
-            shipped_print_manual(script->text);
+    if (status == 0)
         engine_print_options(run->engine);
-    }
     run_free(run);
     return status;
 }

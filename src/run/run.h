@@ -15,7 +15,12 @@ struct script_choice {
 
 struct run_options {
     ARRAY(struct script_choice) scripts;
-    ARRAY(const char *) settings;       /* each NAME=VALUE */
+    ARRAY(const char *) settings; /* each NAME=VALUE, or a tool's flag: --NAME or --NAME=VALUE */
+    const char *tool; /* the name or the path by which the script is run as a command; or NULL */
+    bool json;
+    /* For a spec. */
+    bool is_strict;
+    uint64_t cpu_count;                 /* zero for this machine's */
     uint64_t hook_timeout, hook_memory; /* zero for the default */
     const char *symfs;
     bool repl;

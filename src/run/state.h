@@ -1,6 +1,7 @@
 /* The inside of a run. Only the files of this folder see it. */
 #pragma once
 
+#include "events/tracepoints.h"
 #include "run/prompt.h"
 #include "run/quality.h"
 #include "run/run.h"
@@ -49,6 +50,7 @@ struct hp_run {
         struct hp_indexes indexes;
         struct hp_event_info event;
         struct buffer text;
+        tracepoint_list tracepoints;
         struct hp_frame frame;
         frame_list frame_list;
         struct hp_frames frames;

@@ -59,6 +59,22 @@ const char *hp_event_names(struct hp_run *run, const char *spec)
     return buffer_text(&run->results.text);
 }
 
+const struct hp_event_info *hp_real_event(struct hp_run *run, const char *name)
+{
+    OWN_CODE;
+    AUTO_FREE char *system = xstrndup(name, strcspn(name, ":"));
+    tracepoint_list *found = &run->results.tracepoints;
+
+    if (!strchr(name, ':') || strpbrk(name, "*?[") ||
+        tracepoints_find(system, name + strlen(system) + 1, found))
+        return NULL;
+
+    const struct tracepoint *tracepoint = found->items[found->count - 1];
+    run->results.event = (struct hp_event_info){.fields = tracepoint->fields.items,
+                                                .field_count = (int32_t)tracepoint->fields.count};
+    return &run->results.event;
+}
+
 struct hp_machine *hp_machine(struct hp_run *run)
 {
     OWN_CODE;

@@ -25,6 +25,10 @@ struct hp_run_info {
     bool live; /* what scripts are told, which a spec may choose */
     bool has_switches;
     bool prints_json;       /* aggregations are printed as JSON lines */
+    bool wants_file;        /* if there are events, they are written or kept */
+    const char *tool;       /* as in `hookperf NAME`; NULL for `record` and `replay` */
+    bool is_strict;         /* a spec has asked for that */
+    int32_t cpu_count;      /* likewise, for the maps that have a value for each CPU; else zero */
     bool describing;        /* scripts are loaded only to learn their options */
     int32_t given_events;   /* how many of the first events come from -e */
     int32_t target_pid;     /* zero when there is none */
@@ -85,6 +89,9 @@ const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, enum hp_detail
 const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_detail detail);
 /* The names that a recording would give the events of the spec, with a newline after each. */
 const char *hp_event_names(struct hp_run *run, const char *spec);
+
+/* The fields of this machine's tracepoint of that name; NULL if they cannot be read. */
+const struct hp_event_info *hp_real_event(struct hp_run *run, const char *name);
 
 /* Only with a kernel. The result is the same each time, and lasts as long as the run. */
 struct hp_machine *hp_machine(struct hp_run *run);

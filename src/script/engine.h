@@ -13,7 +13,7 @@ struct hp_engine *engine_new(void *run, struct hp_stream *stream, uint64_t hook_
 /* Closing Lua runs finalizers, which may still call into the run. */
 void engine_free(struct hp_engine *engine);
 
-/* `setting` is NAME=VALUE. All settings come before the first script. */
+/* `setting` is NAME=VALUE, or a tool's flag. All settings come before the first script. */
 int engine_set(struct hp_engine *engine, const char *setting);
 /* Runs a script's top level. `text` is as for hp_script_read(). */
 int engine_load(struct hp_engine *engine, const char *text, bool is_inline);

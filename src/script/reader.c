@@ -5,26 +5,14 @@
 #include "base/text.h"
 #include "bpf/compile/compile.h"
 #include "bpf/compile/lua_section.h"
-#include "script/shipped.h"
 #include "script/surface.h"
+#include "script/tools.h"
 
 static int read_inline(struct hp_script *script, const char *code, struct buffer *source)
 {
     script->path = xstrdup("--lua");
     script->directory = realpath(".", NULL) ?: xstrdup(".");
     buffer_printf(source, "%s", code);
-    return 0;
-}
-
-static int read_shipped(struct hp_script *script, const char *name, struct buffer *source)
-{
-    const struct embedded_file *file = shipped_find(name);
-
-    if (!file)
-        return -1;
-    script->path = xstrdup(basename(file->name));
-    script->directory = xstrdup(EMBEDDED_HOOKS);
-    buffer_append(source, file->bytes, embedded_size(file));
     return 0;
 }
 
@@ -65,14 +53,30 @@ static int read_file(struct hp_script *script, const char *path, struct buffer *
     return read_object(script, source);
 }
 
+static int read_tool(struct hp_script *script, const char *name, struct buffer *source)
+{
+    struct tool tool;
+
+    if (tools_find(name, &tool))
+        return -1;
+
+    AUTO_FREE char *path = tool.path;
+    if (path)
+        return read_file(script, path, source);
+    script->path = xstrdup(basename(tool.shipped->name));
+    script->directory = xstrdup(EMBEDDED_HOOKS);
+    buffer_append(source, tool.shipped->bytes, embedded_size(tool.shipped));
+    return 0;
+}
+
 struct hp_script *hp_script_read(const char *text, bool is_inline)
 {
     OWN_CODE;
     struct hp_script *script = xzalloc(sizeof(*script));
     struct buffer source = {0};
-    int result = (is_inline               ? read_inline
-                  : shipped_is_name(text) ? read_shipped
-                                          : read_file)(script, text, &source);
+    int result = (is_inline             ? read_inline
+                  : tools_is_name(text) ? read_tool
+                                        : read_file)(script, text, &source);
 
     script->source = source.bytes ?: xstrdup("");
     script->size = source.size;
@@ -92,4 +96,10 @@ void hp_script_free(struct hp_script *script)
     free(script->object);
     free(script->source_path);
     free(script);
+}
+
+void hp_print_manual(const char *source)
+{
+    OWN_CODE;
+    tools_print_manual(source);
 }

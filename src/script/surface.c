@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/own_code.h"
 #include "base/printable.h"
+#include "base/text.h"
 
 #define POINT_INFO(id, name, argument, breakable, summary) {#name, #argument, breakable, summary},
 
@@ -49,6 +50,14 @@ int32_t hp_text_length(const void *text, int32_t size)
 {
     OWN_CODE;
     return (int32_t)strnlen(text, size);
+}
+
+double hp_parse_time(const char *text)
+{
+    OWN_CODE;
+    uint64_t nanoseconds;
+
+    return parse_time(text, &nanoseconds) ? -1 : (double)nanoseconds / 1e9;
 }
 
 const char *hp_errno_name(int32_t number)

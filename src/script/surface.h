@@ -86,6 +86,8 @@ void hp_end_scripting(struct hp_engine *engine, const char *cause);
 /* `text` is code if `is_inline`; else a shipped hook, or the path of a Lua file or a BPF object. */
 struct hp_script *hp_script_read(const char *text, bool is_inline);
 void hp_script_free(struct hp_script *script);
+/* Prints the comment that the source opens with. */
+void hp_print_manual(const char *source);
 
 /* The limit that the running finalizer has passed, if any. */
 int32_t hp_finalizer_overrun(void);
@@ -115,5 +117,6 @@ void hp_log(bool is_error, const char *message);
 /* The message as hp_log() would show it. Valid until the next call. */
 const char *hp_escape(const char *message);
 int32_t hp_text_length(const void *text, int32_t size); /* up to the first NUL */
+double hp_parse_time(const char *text);                 /* in seconds; -1 if it is none */
 const char *hp_errno_name(int32_t number);
 const char *hp_embedded_text(const char *name); /* NULL if there is no such file */

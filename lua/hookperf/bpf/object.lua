@@ -19,7 +19,7 @@ local C = native.C
 local object = {}
 
 --- The maps of each open object, oldest first.
----@type { state: hookperf.ObjectState, maps: table<string, hookperf.Map> }[]
+---@type { state: hookperf.ObjectState, maps: table<string, hookperf.Map>, globals: any }[]
 object.open = {}
 
 ---@type table<hookperf.Object, hookperf.ObjectState>
@@ -134,6 +134,9 @@ local function finish_loading(state, options)
     C.hp_object_keep_to_target(state.handle)
   end
   resize_maps(state, handles, options.max_entries or {})
+  for _, handle in pairs(native.info.cpu_count > 0 and handles or {}) do
+    handle.slots = handle.per_cpu and native.info.cpu_count or 1
+  end
   set_constants(state, variables, options.rodata or {})
   if C.hp_bpf_load(native.bpf, state.handle) < 0 then
     check.fail("%s", native.failure())
@@ -145,14 +148,15 @@ local function finish_loading(state, options)
     maps[name] = map.new(state, handle)
     scripts_maps[name] = maps[name]
   end
-  table.insert(object.open, { state = state, maps = maps })
+  local view = globals.view(state.name, variables, finder(state, "global", variables))
+  table.insert(object.open, { state = state, maps = maps, globals = view })
   return {
     maps = setmetatable(scripts_maps, {
       __index = function(_, name)
         return finder(state, "map", maps)(name)
       end,
     }),
-    globals = globals.view(state.name, variables, finder(state, "global", variables)),
+    globals = view,
     close = function()
       close(state)
     end,

@@ -6,6 +6,7 @@
 local Unit = require "hookperf.kernel.unit"
 local check = require "hookperf.base.check"
 local compile = require "hookperf.kernel.batch"
+local event_names = require "hookperf.kernel.event_names"
 local hooks = require "hookperf.runtime.hooks"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
@@ -17,11 +18,14 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field is_filter boolean?
 ---@field is_for_everyone boolean?
 ---@field keeps_stack boolean?
+---@field is_recorded boolean? it may as well run on its events' samples
 
 ---@class hookperf.Attachment
 ---@field request hookperf.AttachmentRequest
 ---@field unit hookperf.Unit? the last that was started on it
+---@field backend hookperf.Backend
 ---@field is_closed boolean?
+---@field may_miss_calls boolean? where tail calls lead back to their own function
 ---@field gates integer[]? of a filter: the descriptors of the programs for its events
 ---@field compile fun(self: any, batch: hookperf.Batch, unit: hookperf.Unit)
 ---@field start fun(self: any, unit: hookperf.Unit) in place of whichever ran before
@@ -32,9 +36,6 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field attach fun(request: hookperf.AttachmentRequest): hookperf.Attachment
 ---@field machine fun(): hookperf.Machine
 ---@field load fun(batch: hookperf.Batch, units: hookperf.Unit[]) readies compiled units
-
----@type hookperf.Backend
-local backend = require(native.has_kernel and "hookperf.kernel.live" or "hookperf.kernel.emulator")
 
 local kernel = {}
 
@@ -65,8 +66,30 @@ end
 hooks.kernel_point.on_change = follow
 
 ---@param units hookperf.Unit[]
+local function load_all(units)
+  local by_backend = {}
+  for _, unit in ipairs(units) do
+    local backend = unit.attachment.backend
+    by_backend[backend] = by_backend[backend] or {}
+    table.insert(by_backend[backend], unit)
+  end
+  for backend, own in pairs(by_backend) do
+    backend.load(compile(backend.machine(), own), own)
+  end
+end
+
+---@param units hookperf.Unit[]
 local function start(units)
-  backend.load(compile(backend.machine(), units), units)
+  -- The compiler is done before the JIT could repay its work.
+  local was_on = jit.status()
+  jit.off()
+  local ok, problem = pcall(load_all, units)
+  if was_on then
+    jit.on()
+  end
+  if not ok then
+    error(problem, 0)
+  end
   for _, unit in ipairs(units) do
     unit.is_compiled = true
     follow(unit.hook)
@@ -100,6 +123,32 @@ local function start_in_time(unit)
 end
 
 ---@param request hookperf.AttachmentRequest
+---@return hookperf.Attachment
+local function attach(request)
+  if native.has_kernel and not request.is_recorded then
+    return require("hookperf.kernel.live").attach(request)
+  elseif native.has_kernel and not native.info.wants_file then
+    local ok, attachment = pcall(require("hookperf.kernel.live").attach, request)
+    if ok and not attachment.may_miss_calls then
+      return attachment
+    elseif ok then
+      close(attachment)
+    end
+  end
+  return require("hookperf.kernel.emulator").attach(request)
+end
+
+---@param request hookperf.AttachmentRequest
+local function record_events(request)
+  local exits = request.is_span and event_names.exit_of(request.spec)
+  -- Where two probes are at one instruction, the kernel serves the later one first.
+  local is_probe = exits and exits:find "retprobe:"
+  for _, spec in ipairs(is_probe and { exits, request.spec } or { request.spec, exits or nil }) do
+    require("hookperf").event(spec)
+  end
+end
+
+---@param request hookperf.AttachmentRequest
 ---@param fn function
 ---@param given table the options
 ---@return hookperf.HookHandle
@@ -115,10 +164,14 @@ local function add(request, fn, given)
   end
   local attachment = scripts.hold(
     { request, given.identity },
-    function() return backend.attach(request) end,
+    function() return attach(request) end,
     function(held) return not held.is_closed end,
     close
   )
+
+  if request.is_recorded and attachment.role_of then
+    record_events(request)
+  end
 
   local unit = Unit.new(fn, { attachment = attachment, ctx = given.ctx })
   unit.is_filter, unit.is_for_everyone = request.is_filter, request.is_for_everyone
@@ -138,7 +191,11 @@ function kernel.add(call, spec, fn, opts)
   local is_span = call == "hp.span" or nil
   local known =
     { everyone = "boolean", name = "string", ctx = "any", stack = is_span and "boolean" }
+  known.record = "boolean"
   local given = check.options(opts, known, call)
+  if given.record and (given.everyone or given.stack) then
+    check.fail("%s: 'record' goes with neither 'everyone' nor 'stack'", call)
+  end
   return (
     add({
       call = call,
@@ -146,6 +203,7 @@ function kernel.add(call, spec, fn, opts)
       is_span = is_span,
       is_for_everyone = given.everyone or nil,
       keeps_stack = given.stack or nil,
+    is_recorded = given.record or nil,
     }, fn, given)
   )
 end

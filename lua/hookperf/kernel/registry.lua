@@ -7,6 +7,10 @@ local registry = { stores = stores.by_handle }
 ---@type table<function, hookperf.UserHook>
 registry.users = setmetatable({}, { __mode = "k" })
 
+--- Functions of `s`. A variable that holds one stands for its result, as a one-liner's names do.
+---@type table<function, true>
+registry.accessors = setmetatable({}, { __mode = "k" })
+
 --- The names of the functions that kernel code may call without their being inlined.
 ---@type table<function, string>
 registry.builtins = { [print] = "print" }

@@ -8,6 +8,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field name string
 ---@field read fun(): any gives what the variable holds now
 ---@field value any what kernel code has for it
+---@field is_global boolean
 ---@field is_fixed boolean? else it is a setting
 ---@field global hookperf.Global
 ---@field noticed any the last value that a warning was for
@@ -130,7 +131,7 @@ end
 function Unit:capture(fn, which)
   local key = Unit.key_of(fn, which)
   if not self.captures[key] then
-    local capture, globals = { name = which }, getfenv(fn)
+    local capture, globals = { name = which, is_global = type(which) == "string" }, getfenv(fn)
     capture.read = function() return globals[which] end
     if type(which) == "number" then
       capture.name = debug.getupvalue(fn, which)

@@ -1,9 +1,11 @@
 --- The prompt's dot commands.
 local check = require "hookperf.base.check"
+local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
 local loader = require "hookperf.runtime.loader"
 local native = require "hookperf.runtime.native"
+local options = require "hookperf.runtime.options"
 local report = require "hookperf.report"
 local scripts = require "hookperf.runtime.scripts"
 local stores = require "hookperf.stores"
@@ -54,15 +56,16 @@ local function find_script(name)
     ("there is no script '%s'; there are: %s"):format(name, check.names(scripts_by_name()))
 end
 
----@return table<string, hookperf.Hook> by number and by name
-local function disabled_hooks()
-  local disabled = {}
+---@param is_live boolean
+---@return table<string, hookperf.Hook> hooks the live or the disabled ones, by number and by name
+local function hooks_that_are(is_live)
+  local found = {}
   for _, hook in ipairs(hooks.all()) do
-    if not hook.live then
-      disabled[tostring(hook.id)], disabled[hook.name or hook.point.name] = hook, hook
+    if hook.live == is_live then
+      found[tostring(hook.id)], found[hook.name or hook.point.name] = hook, hook
     end
   end
-  return disabled
+  return found
 end
 
 local function help()
@@ -155,18 +158,64 @@ local function reload(client, name)
   return problem and script and problem .. "\nthe old version keeps running" or problem
 end
 
+--- Words as a shell splits them, though without its escapes and expansions.
+---@param text string
+---@return string[]
+local function words_of(text)
+  local words, quote = {}, nil
+  for before, character in text:gmatch "(%s*)(%S)" do
+    words[#words + 1] = (#words == 0 or before ~= "" and not quote) and "" or nil
+    local is_quote = character == quote or not quote and character:find "['\"]"
+    words[#words] = words[#words] .. (quote and before or "") .. (is_quote and "" or character)
+    if is_quote then
+      quote = not quote and character or nil
+    end
+  end
+  return words
+end
+
+--- Splits "tool --ms 5 rows=3". A path may have spaces, so the options start at the first of them.
+---@param argument string
+---@return string path
+---@return hookperf.Settings? settings
+local function parse_load(argument)
+  local start = math.min(argument:find "%s%-%-%a" or math.huge,
+    argument:find "%s[%w_]+=" or math.huge)
+  if start == math.huge then
+    return argument, nil
+  end
+  local words, settings, i = words_of(argument:sub(start)), {}, 1
+  while words[i] do
+    local word, following = words[i], words[i + 1]
+    local takes_next = word:find "^%-%-[^=]*$" and following and not following:find "^%-%-"
+      and (word == "--set" or not following:find "^[%w_]+=")
+    options.set(word == "--set" and following or takes_next and word .. "=" .. following or word,
+      settings)
+    i = i + (takes_next and 2 or 1)
+  end
+  return argument:sub(1, start):match "^(.-)%s*$", settings
+end
+
 ---@param client hookperf.Client
----@param path string
+---@param argument string
 ---@return string? problem
-local function load_script(client, path)
-  if path == "" then
-    return ".load needs the path of a script, or the name of a shipped hook"
+local function load_script(client, argument)
+  if argument == "" then
+    return ".load needs the path of a script, or the name of a tool"
   end
+  local path, settings = parse_load(argument)
   local script, problem = loader.read(path)
-  if script and scripts_by_name()[script.path] then
-    return reload(client, script.path)
+  local loaded = script and scripts_by_name()[script.path]
+  if loaded then
+    local earlier = loaded.origin.settings
+    loaded.origin.settings = settings or earlier
+    problem = reload(client, loaded.path)
+    loaded.origin.settings = problem and earlier or not problem and loaded.origin.settings or nil
+    return problem
+  elseif script then
+    script.origin.settings = settings
+    problem = loader.run_late(script, client.id)
   end
-  problem = problem or loader.run_late(script --[[@as hookperf.Script]], client.id)
   if script and not problem then
     client.script = script
     print("loaded and using " .. script.path)
@@ -176,19 +225,50 @@ end
 
 ---@param name string
 ---@return string? problem
-local function enable(_, name)
-  local hook = disabled_hooks()[name]
-  if not hook then
-    return ("no disabled hook is '%s'; these are: %s"):format(name, check.names(disabled_hooks()))
+local function unload(_, name)
+  local script, problem = find_script(name)
+  if script then
+    loader.unload(script)
+    print("unloaded " .. script.path)
   end
-  hooks.enable(hook)
-  print("enabled " .. hook.label)
-  return nil
+  return name == "" and ".unload needs the name of a script; .use lists them" or problem
+end
+
+---@param enables boolean
+---@return fun(client: hookperf.Client, name: string): string?
+local function switch(enables)
+  return function(_, name)
+    local candidates = hooks_that_are(not enables)
+    local hook = candidates[name]
+    if not hook then
+      local state = enables and "disabled" or "live"
+      return ("no %s hook is '%s'; these are: %s"):format(state, name, check.names(candidates))
+    elseif enables then
+      hooks.enable(hook)
+    else
+      hooks.disable(hook, hook.last_fault)
+    end
+    print((enables and "enabled " or "disabled ") .. hook.label)
+    return nil
+  end
+end
+
+local function list_events()
+  local rows = {}
+  for _, event in ipairs(events.all()) do
+    rows[#rows + 1] = not event.is_hidden
+      and { event.name, "sampled", table.concat(event.field_names, " ") } or nil
+  end
+  for _, hook in ipairs(hooks.all()) do
+    rows[#rows + 1] = hook.unit and { hook.unit.attachment.request.spec, "hook " .. hook.id } or nil
+  end
+  print(#rows > 0 and report.table(rows, { "event", "use", "fields" }) or "there are no events")
 end
 
 all = {
   { name = "help", help = "this list", run = help },
   { name = "hooks", help = "each hook's state, calls and last fault", run = list_hooks },
+  { name = "events", help = "the events, with their fields", run = list_events },
   { name = "maps", help = "the maps and aggregations", run = list_maps },
   { name = "stats", help = "rates, losses and the backlog", run = show_stats },
   {
@@ -198,7 +278,19 @@ all = {
     run = use,
     choices = scripts_by_name,
   },
-  { name = "load", argument = "FILE|NAME", help = "add a script, and use it", run = load_script },
+  {
+    name = "load",
+    argument = "FILE|NAME [--OPTION VALUE]...",
+    help = "add a script, and use it",
+    run = load_script,
+  },
+  {
+    name = "unload",
+    argument = "SCRIPT",
+    help = "remove a script, with its hooks",
+    run = unload,
+    choices = scripts_by_name,
+  },
   {
     name = "reload",
     argument = "[SCRIPT]",
@@ -210,8 +302,15 @@ all = {
     name = "enable",
     argument = "HOOK",
     help = "switch a disabled hook on again, by number or name",
-    run = enable,
-    choices = disabled_hooks,
+    run = switch(true),
+    choices = function() return hooks_that_are(false) end,
+  },
+  {
+    name = "disable",
+    argument = "HOOK",
+    help = "switch a hook off, and keep its place",
+    run = switch(false),
+    choices = function() return hooks_that_are(true) end,
   },
   -- A line that says this is taken by the client or the server; only `attach -e` gets here.
   { name = "quit", help = "leave; under --repl, end the recording", run = function() end },

@@ -29,11 +29,11 @@ local clients = {}
 ---@param id integer
 ---@return hookperf.Client
 local function client_of(id)
-  if not clients[id] then
-    clients[id] = { id = id, script = scripts.all[1] or loader.blank "prompt" }
-  end
-  local client = clients[id]
-  client.script = scripts.latest(client.script)
+  local client = clients[id] or { id = id }
+  local script = client.script and scripts.latest(client.script)
+  clients[id] = client
+  client.script = script and not script.is_unloaded and script or scripts.all[1]
+    or loader.blank "prompt"
   return client
 end
 

@@ -60,6 +60,9 @@ local function plan()
       legs[#legs + 1] = { hook = hook, wants = wants, wants_all = wants_all }
     end
   end
+  for index, wanted in pairs(first_step and legs[1].wants or {}) do
+    verdicts_unseen[index] = verdicts_unseen[index] or wanted and C.HP_SKIPPED or nil
+  end
   deliver, planned_revision = relay.new(legs), hooks.revision
 end
 

@@ -140,7 +140,7 @@ end
 
 --- Switches a hook off, but keeps its place.
 ---@param hook hookperf.Hook
----@param fault string
+---@param fault string?
 function hooks.disable(hook, fault)
   hook.last_fault = fault
   set_live(hook, false)

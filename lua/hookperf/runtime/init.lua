@@ -46,13 +46,14 @@ function runtime.load(is_inline, text)
   table.insert(scripts.all, script)
   problem = loader.run(script)
   -- A script may well refuse to run without a target or a setting, and still have options to show.
-  return not problem or (native.info.describing and #script.options > 0) or refuse("%s", problem)
+  return not problem or (native.info.describing and #script.options > 0)
+    or refuse("%s", native.info.tool ~= nil and problem:gsub("^%-%-lua:?%d*: ", "") or problem)
 end
 
 ---@return boolean
 function runtime.finish_loading()
   scripts.loaded = true
-  local problem = options.find_unknown()
+  local problem = options.find_unknown(scripts.all)
   return not problem or refuse("%s", problem)
 end
 

@@ -6,6 +6,7 @@ local ffi = require "ffi"
 local hooks = require "hookperf.runtime.hooks"
 local library = require "hookperf.runtime.library"
 local native = require "hookperf.runtime.native"
+local options = require "hookperf.runtime.options"
 local scripts = require "hookperf.runtime.scripts"
 local traceback = require "hookperf.runtime.traceback"
 
@@ -88,6 +89,7 @@ function loader.read(text, is_inline)
   local script = new(ffi.string(found.path), ffi.string(found.directory), {
     source = ffi.string(found.source, found.size),
     file = native.string(found.file),
+    name = not is_inline and not text:find "[/.]" and text or nil,
     is_inline = is_inline,
     object = native.string(found.object),
     source_path = native.string(found.source_path),
@@ -103,6 +105,7 @@ end
 local function run_beside(script, old)
   script.staged, script.predecessor = {}, old
   local problem = loader.run(script)
+    or options.find_unknown({ script }, script.origin.settings or {})
   if problem then
     scripts.release(script, old)
   else
@@ -130,6 +133,19 @@ function loader.run_late(script, client)
     end
   end
   return nil
+end
+
+--- Takes a script out of the run, with its hooks and what it has opened.
+---@param script hookperf.Script
+function loader.unload(script)
+  hooks.remove_script(script)
+  scripts.release(script, nil)
+  for i = #scripts.all, 1, -1 do
+    if scripts.all[i] == script then
+      table.remove(scripts.all, i)
+    end
+  end
+  script.is_unloaded = true
 end
 
 --- Runs the top level again, from the file as it is now, and swaps the script's hooks.

@@ -5,6 +5,8 @@ local int = require "hookperf.base.int"
 --- Where a script came from. A reload keeps it.
 ---@class hookperf.Origin
 ---@field source string
+---@field name string? of a tool
+---@field settings hookperf.Settings? that `.load` gave it
 ---@field file string? the absolute path to read it from again
 ---@field is_inline boolean?
 ---@field object string? the BPF object that holds the source
@@ -26,6 +28,8 @@ local int = require "hookperf.base.int"
 ---@field options hookperf.Option[]
 ---@field held hookperf.Holding[]
 ---@field is_loading boolean?
+---@field is_unloaded boolean?
+---@field manual string? a comment for --help, in place of the one that its source opens with
 ---@field after_top_level fun()? counts as the end of it
 ---@field staged hookperf.Hook[]? its hooks, while it may yet fail to take over
 ---@field predecessor hookperf.Script? while it is being reloaded

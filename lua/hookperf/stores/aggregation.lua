@@ -23,7 +23,6 @@ local stores = require "hookperf.stores"
 ---@class hookperf.Aggregate: hookperf.Store
 ---@field root hookperf.Node
 ---@field unit fun(value: any): string
----@field key_texts (function|false)[]
 
 --- Rows are the nodes of a tree, with a level for each key.
 ---@class hookperf.Node

@@ -17,6 +17,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field has_overflowed boolean?
 ---@field entries table<any, any>? of a map
 ---@field turn hookperf.Global? of an aggregation: which of its two maps takes updates
+---@field key_texts (function|false)[]?
 ---@field words integer? in one of its rows
 ---@field scale hookperf.Scale?
 
@@ -76,7 +77,7 @@ end
 function stores.all()
   local list = {}
   for _, store in pairs(stores.by_handle) do
-    list[#list + 1] = not store.script.successor and store or nil
+    list[#list + 1] = not (store.script.successor or store.script.is_unloaded) and store or nil
   end
   table.sort(list, function(a, b) return a.id < b.id end)
   return list

@@ -30,6 +30,8 @@ local function ask(stage, call, request, ...)
   local reply = stage.channel:receive() or { problem = stage:last_words() }
   if reply.problem then
     check.fail("%s: %s", call, reply.problem)
+  elseif reply.fault then
+    check.fail("%s: a '%s' hook has faulted: %s", call, reply.fault.point, reply.fault.message)
   end
   return channel.unpack(reply)
 end
@@ -117,6 +119,7 @@ end
 
 ---@class hookperf.TestRun
 ---@field maps table<string, hookperf.TestMap>
+---@field globals table<string, any> those of its BPF objects, and its own top-level variables
 local Run = {}
 Run.__index = Run
 
@@ -259,6 +262,10 @@ local testing = {}
 ---@class hookperf.TestOptions
 ---@field set table<string, string|number|boolean>? as `--set`
 ---@field target (integer|{ pid: integer })? what `hp.target.pid` is
+---@field cpus integer? how many values a per-CPU map has; by default this machine's, or 2 if strict
+---@field strict boolean? a fault raises, and so does a field that the real tracepoint does not have
+
+local OPTIONS = { set = "table", target = "any", cpus = "any", strict = "boolean" }
 
 --- Runs a script's top level, and raises if that fails.
 ---@param script string a shipped hook, or a path from the working directory or the spec's
@@ -266,7 +273,7 @@ local testing = {}
 ---@return hookperf.TestRun
 function testing.load(script, opts)
   check.text(script, "testing.load: the script")
-  local given = check.options(opts, { set = "table", target = "any" }, "testing.load")
+  local given = check.options(opts, OPTIONS, "testing.load")
   local arguments = { "test", "--stage", "--script=" .. locate(script) }
   add_settings(arguments, given.set or {})
   if given.target ~= nil then
@@ -274,11 +281,20 @@ function testing.load(script, opts)
     pid = check.integer(pid, 1, 2 ^ 31 - 1, "testing.load: the target's pid")
     table.insert(arguments, "--target=" .. pid)
   end
+  if given.cpus or given.strict then
+    local count = check.integer(given.cpus or 2, 1, 4096, "testing.load: option 'cpus'")
+    table.insert(arguments, "--cpus=" .. count)
+  end
+  arguments[#arguments + 1] = given.strict and "--strict" or nil
 
   local stage = process.start(arguments)
   ask(stage, "testing.load", "faults")
   local maps = setmetatable({}, { __index = function(_, name) return new_map(stage, name) end })
-  local run = setmetatable({ maps = maps }, Run)
+  local globals = setmetatable({}, {
+    __index = function(_, name) return (ask(stage, "run.globals", "get_global", name)) end,
+    __newindex = function(_, name, value) ask(stage, "run.globals", "set_global", name, value) end,
+  })
+  local run = setmetatable({ maps = maps, globals = globals }, Run)
   stages[run] = stage
   return run
 end

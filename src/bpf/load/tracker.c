@@ -1,11 +1,14 @@
 #include "bpf/load/tracker.h"
 
 #include <bpf/bpf.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "base/embedded.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "bpf/diagnose.h"
+#include "bpf/load/task_layout.h"
 #include "bpf/load/tracker_state.h"
 
 /* Allocated up front, since older kernels allow nothing else in a sampling program. */
@@ -22,11 +25,6 @@ static struct bpf_map *find_map(const struct tracker *tracker, const char *name)
     return bpf_object__find_map_by_name(tracker->object->bpf, name);
 }
 
-static struct bpf_program *find_seed(const struct tracker *tracker)
-{
-    return bpf_object__find_program_by_name(tracker->object->bpf, "seed");
-}
-
 static int update(const struct tracker *tracker, const char *map, uint32_t key, const void *value)
 {
     return bpf_map_update_elem(bpf_map__fd(find_map(tracker, map)), &key, value, BPF_ANY);
@@ -36,6 +34,7 @@ static int load(struct tracker *tracker)
 {
     const struct embedded_file *file = embedded_find("src/bpf/load/tracker.bpf.o");
     bool follows_tasks = target_is_tasks(tracker->target);
+    int pid_offset = follows_tasks ? task_layout_pid_offset() : 0;
     struct bpf_program *program;
     struct bpf_map *map;
 
@@ -44,19 +43,17 @@ static int load(struct tracker *tracker)
         return -1;
     bpf_object__for_each_program (program, tracker->object->bpf)
         bpf_program__set_autoload(program, follows_tasks);
-    bpf_program__set_autoattach(find_seed(tracker), false);
     bpf_object__for_each_map (map, tracker->object->bpf)
         bpf_map__set_autocreate(map, true);
-    if (follows_tasks) {
+    if (follows_tasks)
         bpf_map__set_max_entries(find_map(tracker, "hp_target_tasks"), MAX_TASKS);
-        bpf_map__set_max_entries(find_map(tracker, "wanted"), MAX_TASKS);
-    }
-    if (object_load(tracker->object))
+    if (pid_offset < 0 || object_load(tracker->object))
         return -1;
     array_each (section, &tracker->object->maps) {
         if ((*section)->kind == HP_MAP_VARIABLES)
             tracker->state = (struct tracker_state *)hp_map_memory(*section);
     }
+    tracker->state->pid_offset = pid_offset;
     /* A tracepoint calls its users in order of arrival, and these must precede the scripts'. */
     return object_attach(tracker->object, tracker->target, false);
 }
@@ -107,16 +104,12 @@ struct target_maps tracker_maps(const struct tracker *tracker)
     };
 }
 
-/* Only the kernel knows a thread's id in the first PID namespace, so a program adds them. */
-static int seed(const struct tracker *tracker, bool with_descendants)
+static int walk_tasks(const struct hp_object *seed)
 {
-    AUTO_ARRAY int_list threads = target_threads(tracker->target, with_descendants);
-
-    array_each (tid, &threads)
-        tracker->state->missed += update(tracker, "wanted", *tid, &(uint8_t){1}) != 0;
     diagnose_begin();
 
-    struct bpf_link *link = bpf_program__attach_iter(find_seed(tracker), NULL);
+    struct bpf_link *link =
+        bpf_program__attach_iter(bpf_object__next_program(seed->bpf, NULL), NULL);
     if (!link)
         return diagnose_failure();
 
@@ -125,6 +118,53 @@ static int seed(const struct tracker *tracker, bool with_descendants)
     int result = walk < 0 ? fail_errno("cannot walk the tasks") : fd_read_all(walk, &output);
     bpf_link__destroy(link);
     return result;
+}
+
+static int seed_with(const struct tracker *tracker, struct hp_object *seed, bool with_descendants)
+{
+    struct bpf_map *wanted = bpf_object__find_map_by_name(seed->bpf, "wanted");
+
+    bpf_map__set_max_entries(wanted, MAX_TASKS);
+    if (tracker_share(tracker, seed) || object_load(seed))
+        return -1;
+    /* A running target can start threads between being listed and being added: look twice. */
+    for (int passes = 2; passes > 0; passes--) {
+        AUTO_ARRAY int_list threads = target_threads(tracker->target, with_descendants);
+
+        array_each (tid, &threads)
+            tracker->state->missed +=
+                bpf_map_update_elem(bpf_map__fd(wanted), tid, &(uint8_t){1}, BPF_ANY) != 0;
+        if (walk_tasks(seed))
+            return -1;
+    }
+    return 0;
+}
+
+/* Only the kernel knows a thread's id in the first PID namespace, so a program adds them. */
+static int add_running_tasks(const struct tracker *tracker, bool with_descendants)
+{
+    const struct embedded_file *file = embedded_find("src/bpf/load/seed.bpf.o");
+    struct hp_object *seed = object_open("the task tracker", file->bytes, embedded_size(file));
+
+    if (!seed)
+        return -1;
+
+    int result = seed_with(tracker, seed, with_descendants);
+    object_free(seed);
+    return result;
+}
+
+static int await_exec(const struct tracker *tracker)
+{
+    struct stat namespace;
+
+    if (stat("/proc/self/ns/pid", &namespace))
+        return fail_errno("cannot find hookperf's PID namespace");
+    /* The kernel's own form of a device's number. */
+    tracker->state->namespace_device = major(namespace.st_dev) << 20 | minor(namespace.st_dev);
+    tracker->state->namespace_inode = namespace.st_ino;
+    tracker->state->held_tid = tracker->target->workload;
+    return 0;
 }
 
 static int set_scope(const struct tracker *tracker, enum scope scope)
@@ -155,12 +195,9 @@ int tracker_start(struct tracker *tracker, bool late)
         return set_scope(tracker, SCOPE_ALL);
 
     tracker->state->inherit = target->inherit;
-    tracker->state->held_tid = late ? 0 : target->workload;
-    /* A running target can start threads between being listed and being added: look twice. */
-    for (int passes = tracker->state->held_tid ? 1 : 2; passes > 0; passes--) {
-        if (seed(tracker, late && target->inherit))
-            return fail_within("hp_is_target()");
-    }
+    if (target->workload && !late ? await_exec(tracker)
+                                  : add_running_tasks(tracker, late && target->inherit))
+        return fail_within("hp_is_target()");
     return set_scope(tracker, SCOPE_TASKS);
 }
 

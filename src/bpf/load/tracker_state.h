@@ -13,8 +13,9 @@ enum scope {
 
 /* The global variable of tracker.bpf.c. */
 struct tracker_state {
-    __u64 held_task; /* the workload, until its exec makes it a target */
-    __u32 held_tid;  /* the same, as hookperf's PID namespace numbers it */
+    __u64 namespace_device, namespace_inode; /* of hookperf's PID namespace */
+    __u32 held_tid; /* the workload's id there, until its exec makes it a target */
     __u32 inherit;
-    __u64 missed; /* tasks for which the map had no room */
+    __u64 pid_offset; /* in struct task_struct */
+    __u64 missed;     /* tasks for which the map had no room */
 };

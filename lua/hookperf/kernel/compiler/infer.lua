@@ -75,8 +75,11 @@ end
 ---@param capture hookperf.Capture
 ---@return hookperf.Value
 local function captured(code, capture)
-  if capture.is_fixed then
-    return value.constant(capture.value, capture.name)
+  if registry.accessors[capture.value] then
+    return inline(code, capture.value, { sample.VALUE })[1]
+  elseif capture.is_fixed then
+    return value.with(value.constant(capture.value, capture.name),
+      { is_global = capture.is_global })
   end
   return sample.once(code, capture, function()
     -- There are two copies, so that the kernel never sees half of a change.

@@ -2,6 +2,7 @@
 local check = require "hookperf.base.check"
 local complaints = require "hookperf.kernel.complaints"
 local numbers = require "hookperf.kernel.compiler.numbers"
+local scalars = require "hookperf.kernel.scalars"
 local strings = require "hookperf.kernel.compiler.strings"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -190,7 +191,7 @@ pointers.builtins["hp.cast"] = function(code, name, pointer)
     code:refuse 'hp.cast takes a constant type and an address, as in hp.cast("struct sock", p)'
   end
   local address = strings.address_of(code, pointer)
-  local pointee, problem = code.event.find_type(name.text)
+  local pointee, problem = code.event.find_type(scalars.pointee(name.text) or name.text)
   if problem then
     code:refuse("hp.cast: %s", problem)
   elseif not pointee then

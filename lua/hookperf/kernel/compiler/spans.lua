@@ -18,6 +18,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field entries hookperf.KernelEvent[] one for each place where such a call may begin
 ---@field keeps_stack boolean?
 ---@field is_hidden boolean? the hook is for the return, and the entry only serves to find that
+---@field has_jumps boolean? the function may end in a tail call
 ---@field is_one_per_task boolean?
 ---@field may_be_abandoned boolean? a call may end without returning
 ---@field saved table<string|integer, hookperf.Saved> what the hook needs, in order and by name
@@ -61,6 +62,13 @@ function spans.save(code, span, is_jumping)
     end
   end
   code.place = nil
+  if span.has_jumps then
+    local is_first = code.label()
+    code:look_up(span.pending, key_of(code, span), is_first)
+    code:jump_if(code:load { base = "entry", offset = IS_JUMPING }, "==", 0, is_first)
+    stores.lose(code, code.batch.machine.chained_spans)
+    code:add(is_first)
+  end
   local failure = code:call(
     "map_update_elem",
     { map = span.pending },

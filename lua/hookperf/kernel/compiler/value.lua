@@ -30,6 +30,7 @@ local band, allows = bit.band, shapes.allows
 ---@field special table? one of the compiler's own objects, with `get`, `set` and `call`
 ---@field misuse string? why the object is no value
 ---@field name string? how the script got at it
+---@field is_global boolean? then nil is likely to be a misspelling
 ---@field is_unknown boolean? only a kernel could tell its type
 
 local value = {}
@@ -287,7 +288,7 @@ value.DEAD_END = {}
 function value.expect(code, subject, tags, complaint)
   if allows(subject, OBJECT) then
     code:refuse("%s", subject.misuse)
-  elseif subject.tags == NIL and subject.name and not allows(subject, tags) then
+  elseif subject.tags == NIL and subject.is_global and not allows(subject, tags) then
     code:refuse("'%s' is nil, which would be a fault: %s", subject.name, complaint:format "nil")
   end
   value.fault_unless(code, subject, tags, complaint)

@@ -1,6 +1,7 @@
 --- A kernel hook's events where there is no kernel, and the check of its language.
 local check = require "hookperf.base.check"
 local compiler = require "hookperf.kernel.compiler"
+local event_names = require "hookperf.kernel.event_names"
 local events = require "hookperf.runtime.events"
 local native = require "hookperf.runtime.native"
 local value = require "hookperf.kernel.compiler.value"
@@ -14,24 +15,7 @@ local C = native.C
 local Attachment = {}
 Attachment.__index = Attachment
 
-local EXITS = {
-  ["^syscalls:sys_enter"] = "syscalls:sys_exit",
-  ["^raw_syscalls:sys_enter"] = "raw_syscalls:sys_exit",
-  ["^kprobe:"] = "kretprobe:",
-  ["^uprobe:"] = "uretprobe:",
-}
-
---- The name of the return that belongs to an entry; nil if it is none.
----@param entry string
----@return string?
-local function exit_of(entry)
-  for pattern, replacement in pairs(EXITS) do
-    if entry:find(pattern) and not entry:find "%%return" then
-      return (entry:gsub(pattern, replacement))
-    end
-  end
-  return nil
-end
+local exit_of = event_names.exit_of
 
 ---@param event hookperf.EventInfo
 ---@return "hook"|"entry"|"exit"|nil role what the event is to this hook
@@ -71,33 +55,42 @@ local function tell_if_idle(self)
 end
 
 ---@param request hookperf.AttachmentRequest
+---@param backend hookperf.Backend
 ---@param on_change fun() called when it starts or stops
 ---@return hookperf.EmulatedAttachment
-function Attachment.open(request, on_change)
+function Attachment.open(request, backend, on_change)
   local names = native.string(C.hp_event_names(native.run, request.spec))
     or check.fail("%s: %s", request.call, native.failure())
   local self = setmetatable({ request = request, patterns = {}, under_way = {} }, Attachment)
+  self.backend, self.on_change = backend, on_change
   for name in names:gmatch "[^\n]+" do
-    self.patterns[#self.patterns + 1], self.on_change = name, on_change
+    self.patterns[#self.patterns + 1] = name
     if request.is_span and not exit_of(name) then
-      check.fail(
-        "hp.span: %s is not the entry of a call; name one, as in syscalls:sys_enter_read, "
-          .. "kprobe:vfs_read or uprobe:libc:malloc",
-        name
-      )
+      check.fail(event_names.NO_ENTRY, name)
     end
   end
-  if native.info.is_replay then
+  if native.info.is_replay and not request.is_recorded then
     tell_if_idle(self)
   end
   return self
 end
 
---- The fields that a file's tracepoints have. A probe has more in the kernel than were recorded.
+--- The fields that a file's tracepoints have, or in a strict spec this machine's.
+--- A probe has more in the kernel than were recorded.
 ---@param self hookperf.EmulatedAttachment
 ---@return table<string, function>?
 local function known_fields(self)
   local fields = nil
+  for _, pattern in ipairs(native.info.is_strict and self.patterns or {}) do
+    local real = C.hp_real_event(native.run, pattern)
+    if real == nil then
+      return nil
+    end
+    fields = fields or { retval = self.request.is_span and value.unknown or nil }
+    for i = 0, real.field_count - 1 do
+      fields[native.string(real.fields[i].name)] = value.unknown
+    end
+  end
   for _, event in ipairs(native.info.is_replay and events.all() or {}) do
     local role = self:role_of(event)
     if role and role ~= "exit" and (event.name:find "^%a*probe:" or event.name:find "^usdt:") then

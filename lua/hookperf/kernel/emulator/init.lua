@@ -1,9 +1,10 @@
---- Runs kernel hooks in LuaJIT: on the samples of a replay, and on those of a spec.
+--- Runs kernel hooks in LuaJIT: on the samples of a replay, a spec or a recording without BPF.
 local Attachment = require "hookperf.kernel.emulator.attachment"
 local calls = require "hookperf.runtime.calls"
 local dispatch = require "hookperf.runtime.dispatch"
 local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
+local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 local numbers = require "hookperf.kernel.emulator.numbers"
 local occasions = require "hookperf.kernel.emulator.occasions"
@@ -14,6 +15,8 @@ local users = require "hookperf.kernel.users"
 local C, stream = native.C, native.stream
 
 local emulator = {}
+
+local IS_SPEC = not native.has_kernel and not native.info.is_replay
 
 --- Stands in for the kernel while the language is checked.
 local machine = {
@@ -44,7 +47,7 @@ function emulator.route(event)
     routes[event] = {}
     for _, hook in ipairs(hooks.kernel_point.hooks) do
       local unit = hook.unit --[[@as hookperf.Unit]]
-      local role = unit.is_compiled and unit.attachment:role_of(event)
+      local role = unit.is_compiled and unit.attachment.role_of and unit.attachment:role_of(event)
       table.insert(routes[event], role and { unit = unit, role = role } or nil)
     end
   end
@@ -64,7 +67,7 @@ local target_threads = {}
 ---@return boolean
 local function is_target(at, ...)
   local tid = select("#", ...) > 0 and numbers.plain(at, (...)) or present.member "tid"
-  return native.info.is_replay
+  return not IS_SPEC
     or not native.target_pid
     or tid == native.target_pid
     or target_threads[tid] == true
@@ -83,7 +86,10 @@ function emulator.load(_, units)
     local translated = translate(unit, { print = print, send = send, ["hp.is_target"] = is_target })
     -- The hook keeps the script's own function, which leads the prompt to its variables.
     unit.stand_in = setmetatable({
-      fn = function(occasion) return translated(unit.place, occasions.view(occasion), unit.ctx) end,
+      fn = function(occasion)
+        unit.view = occasions.view(occasion)
+        return translated(unit.place, unit.view, unit.ctx)
+      end,
     }, { __index = unit.hook, __newindex = unit.hook })
   end
 end
@@ -115,7 +121,12 @@ local DEEPEST_NESTING = 10000
 ---@return string key
 local function entries_of(unit, occasion)
   local name = occasion.event.name
-  local key = ("%s %s"):format(occasion.member "tid", name:match "probe:(.*)" or "")
+  -- In a program, that is the call's place on its stack, which an exception does not upset.
+  local place = occasion.field "__probe_call"
+  local thread = occasion.member(place and "pid" or "tid")
+  -- Every CPU has an idle task with the id 0.
+  place = place or thread == 0 and occasion.member "cpu"
+  local key = ("%s %s %s"):format(thread, int.tostring(place), name:match "probe:(.*)")
   local under_way = unit.attachment.under_way
   under_way[key] = under_way[key] or {}
   return under_way[key], key
@@ -148,8 +159,9 @@ local lost = 0
 ---@param with_filters boolean?
 ---@return boolean is_kept by the filters
 function emulator.take(occasion, with_filters)
-  local is_kept, has_lost = true, native.info.counts.lost ~= lost
-  lost = native.info.counts.lost
+  local counts = native.info.counts
+  local is_kept, has_lost = true, counts.lost + counts.skipped ~= lost
+  lost = counts.lost + counts.skipped
   -- An entry whose return was lost must not be paired with a later one.
   for _, hook in ipairs(has_lost and hooks.kernel_point.hooks or {}) do
     hook.unit.attachment.under_way = {}
@@ -200,14 +212,14 @@ end
 
 local function on_change()
   routes = {}
-  if native.info.is_replay then
+  if not IS_SPEC then
     dispatch.put_first(take_recorded, function(event) return #emulator.route(event) > 0 end)
   end
 end
 
 function emulator.attach(request)
-  native.shared.has_kernel_hooks = true
-  return Attachment.open(request, on_change)
+  native.shared.has_kernel_hooks = native.shared.has_kernel_hooks or not native.has_kernel
+  return Attachment.open(request, emulator, on_change)
 end
 
 return emulator

@@ -5,6 +5,7 @@ local map = require "hookperf.stores.map"
 local numbers = require "hookperf.kernel.emulator.numbers"
 local pointer = require "hookperf.kernel.emulator.pointer"
 local registry = require "hookperf.kernel.registry"
+local scalars = require "hookperf.kernel.scalars"
 local shapes = require "hookperf.kernel.shape"
 
 local fault, Pointer, getmetatable, type = numbers.fault, pointer.Pointer, getmetatable, type
@@ -171,7 +172,7 @@ builtins["hp.cast"] = function(at, name, address)
   end
   local source = getmetatable(address) == Pointer and address or pointer.new(plain(at, address))
   local cast = pointer.advance(source, 0)
-  cast.address, cast.stride = source.address, pointer.stride_of(name)
+  cast.address, cast.stride = source.address, pointer.stride_of(scalars.pointee(name) or name)
   return cast
 end
 

@@ -86,10 +86,13 @@ function STEPS.arithmetic(self, at, ...)
   return ("TO = %s(%s, %s, %s)"):format(constant(self, numbers.operators[at.how]), ...)
 end
 
-function STEPS.captured(self, at)
+function STEPS.captured(self, at, place)
   -- The compiler has not looked at a variable that no path reaches.
   local capture = self.unit.captures[Unit.key_of(self.fn, at.inputs[1].constant)]
     or { is_fixed = true }
+  if registry.accessors[capture.value] then
+    return "TO = " .. call_text(place, constant(self, capture.value), "unit.view")
+  end
   return capture.is_fixed and "TO = " .. constant(self, capture.value)
     or ("TO = current(%s)"):format(constant(self, capture))
 end

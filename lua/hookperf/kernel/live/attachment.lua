@@ -59,6 +59,9 @@ function Attachment.open(request)
   local ok, problem = pcall(function()
     self.sites = describe_sites(request, handle)
     for _, site in ipairs(self.sites) do
+      self.may_miss_calls = self.may_miss_calls or site.span and site.span.has_jumps
+    end
+    for _, site in ipairs(self.may_miss_calls and request.is_recorded and {} or self.sites) do
       attach_gate(self, site)
     end
   end)

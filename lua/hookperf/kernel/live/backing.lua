@@ -19,7 +19,8 @@ local C = native.C
 local Backing = {}
 Backing.__index = Backing
 
-local USUAL_SIZE = 10240
+-- A map takes time to make in proportion to its size, and most aggregations have few rows.
+local USUAL_SIZE, USUAL_FOR_ONE_KEY = 10240, 4096
 -- Every row is allocated at the start, so large rows are fewer.
 local USUAL_HIST_WORDS = 2 ^ 19
 
@@ -32,7 +33,9 @@ local function plan(store, use)
     request.value_size, request.max_entries = machine.size_of(use.value), store.size or USUAL_SIZE
     return request
   end
-  local usual = math.min(USUAL_SIZE, math.floor(USUAL_HIST_WORDS / store.words))
+  local has_few_rows = use.arity == 1 and not store.key_texts[1]
+  local usual = has_few_rows and USUAL_FOR_ONE_KEY or USUAL_SIZE
+  usual = math.min(usual, math.floor(USUAL_HIST_WORDS / store.words))
   request.value_size, request.max_entries =
     8 * store.words, use.arity == 0 and 1 or store.size or usual
   -- With a copy for each CPU, updates do not fight over a cache line. Histograms are too large.

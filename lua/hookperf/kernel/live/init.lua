@@ -27,7 +27,9 @@ end
 
 function live.attach(request)
   live.machine()
-  return require("hookperf.kernel.live.attachment").open(request)
+  local attachment = require("hookperf.kernel.live.attachment").open(request)
+  attachment.backend = live
+  return attachment
 end
 
 --- Those that run, or whose calls may still be on their way, and the stores that they use.
@@ -112,6 +114,8 @@ local LOSSES = {
   dropped_calls =
     "the buffer for calls from kernel hooks was full; make fewer, or enlarge it with -m",
   crowded_runs = "kernel hooks interrupted each other too often on one CPU, and some did not run",
+  chained_spans = "a function was called again by its own tail calls, and hp.span follows only the "
+    .. "last of such a chain; give it `record = true`",
   unsaved_spans = "too many calls were under way at once for hp.span to follow them all",
 }
 

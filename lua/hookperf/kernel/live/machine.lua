@@ -62,7 +62,8 @@ local free_indexes, next_index = {}, WORDS_PER_GLOBAL + ZERO_WORDS
 
 machine.running = { name = "running", index = 0 }
 machine.zeros = { name = "zeros", index = WORDS_PER_GLOBAL }
-for _, name in ipairs { "origin", "dropped_calls", "crowded_runs", "unsaved_spans" } do
+for _, name in ipairs { "origin", "dropped_calls", "crowded_runs", "unsaved_spans",
+  "chained_spans" } do
   machine[name] = { name = name }
 end
 

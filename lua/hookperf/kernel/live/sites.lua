@@ -1,6 +1,7 @@
 --- The places in the kernel that a hook's spec stands for. Each gets a program of its own.
 local bit = require "bit"
 local check = require "hookperf.base.check"
+local event_names = require "hookperf.kernel.event_names"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
 local probes = require "hookperf.kernel.live.probes"
@@ -67,6 +68,7 @@ local function describe(request, sites, index, spans)
     for _, role in ipairs { "begins", "arrives", "jumps", "ends" } do
       site.event.roles[role] = bit.band(found.roles, C["HP_ROLE_" .. role:upper()]) ~= 0
     end
+    site.span.has_jumps = site.span.has_jumps or site.event.roles.jumps
     table.insert(site.span.entries, site.event.roles.begins and site.event or nil)
   end
   return site
@@ -81,11 +83,7 @@ return function(request, sites)
     local found = sites.items[index]
     local call = not request.is_filter and syscalls.find(found)
     if request.is_span and found.roles == 0 and not (call and not call.is_exit) then
-      check.fail(
-        "hp.span: %s is not the entry of a call; name one, as in syscalls:sys_enter_read, "
-          .. "kprobe:vfs_read or uprobe:libc:malloc",
-        ffi.string(found.name)
-      )
+      check.fail(event_names.NO_ENTRY, ffi.string(found.name))
     elseif call then
       local key = (call.is_exit and 1 or 2) + (call.number and 0 or 2)
       groups[key] = groups[key] or {}

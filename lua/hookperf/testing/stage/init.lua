@@ -33,6 +33,8 @@ local requests = {
   faults = function() return faults end,
   actions = function() return actions end,
   find_map = maps.find,
+  get_global = function(...) return require("hookperf.testing.stage.globals").get(...) end,
+  set_global = function(...) require("hookperf.testing.stage.globals").set(...) end,
 }
 
 local OUT_OF_TURN = {
@@ -133,6 +135,15 @@ local function kernel_side()
   return native.shared.has_kernel_hooks and require "hookperf.testing.stage.kernel" or nil
 end
 
+---@param event hookperf.EventInfo
+---@param fields table?
+---@param is_call boolean?
+local function check_fields(event, fields, is_call)
+  if native.info.is_strict then
+    require "hookperf.testing.stage.strict"(event.name, fields, is_call)
+  end
+end
+
 --- Checks a sample, and moves the clock to it.
 ---@param given any
 ---@param default_event string?
@@ -157,6 +168,7 @@ function requests.sample(given)
       and (kernel.default_event(nil) or kernel.default_event(true)) or nil
   end
   local event, sample = arrive(given, default_event)
+  check_fields(event, (own or sample).fields)
   -- The kernel takes no sample of an event that is paused or closed.
   if is_paused or closed_events[event.index] then
     return false
@@ -173,6 +185,7 @@ function requests.span(given)
   local duration = members.time(call.duration or 0, "the call's duration")
   call.duration, call.event = nil, call.event or kernel.default_event(true)
   local event, sample = arrive(call, nil)
+  check_fields(event, own.fields, true)
   sample.time = sample.time or stream.now
   if not is_paused then
     kernel.take_span(event, sample, own, duration)
@@ -288,8 +301,12 @@ end
 return coroutine.wrap(function()
   local spec = channel.new(C.hp_fed_wait(run))
   for request in spec.receive, spec do
+    local earlier_faults = #faults
     local ok, reply = pcall(perform, channel.unpack(request))
     stdout:flush()
+    if ok and native.info.is_strict then
+      reply.fault = faults[earlier_faults + 1]
+    end
     spec:send(ok and reply or { problem = tostring(reply) })
     yield()
     C.hp_fed_wait(run)

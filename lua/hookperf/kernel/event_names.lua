@@ -1,0 +1,25 @@
+--- Which events are the entries of calls, and which are their returns.
+local names = {}
+
+local EXITS = {
+  ["%f[%w_]syscalls:sys_enter"] = "syscalls:sys_exit",
+  ["%f[%w_]raw_syscalls:sys_enter"] = "raw_syscalls:sys_exit",
+  ["%f[%w_]kprobe:"] = "kretprobe:",
+  ["%f[%w_]uprobe:"] = "uretprobe:",
+}
+
+--- The returns that belong to some entries; nil if there is no entry among them.
+---@param entries string a name, or a spec whose probes have no arguments
+---@return string?
+function names.exit_of(entries)
+  local exits = entries
+  for pattern, replacement in pairs(EXITS) do
+    exits = exits:gsub(pattern, replacement)
+  end
+  return exits ~= entries and not entries:find "%%return" and exits or nil
+end
+
+names.NO_ENTRY = "hp.span: %s is not the entry of a call; name one, as in "
+  .. "syscalls:sys_enter_read, kprobe:vfs_read or uprobe:libc:malloc"
+
+return names

@@ -1,0 +1,124 @@
+--- `hookperf trace`: makes a kernel hook of each piece of code. docs/one-liners.md is its manual.
+local check = require "hookperf.base.check"
+local hp = require "hookperf"
+local names = require "hookperf.kernel.event_names"
+local native = require "hookperf.runtime.native"
+local options = require "hookperf.runtime.options"
+local registry = require "hookperf.kernel.registry"
+local rewrite = require "hookperf.trace.rewrite"
+local scripts = require "hookperf.runtime.scripts"
+
+local MANUAL = [[
+-- Ask the kernel a question, in one line of Lua
+--
+--   hookperf trace EVENT [CODE] [EVENT CODE]... [-p PID | -i FILE | -- COMMAND]
+--
+--   hookperf trace syscalls:sys_enter_openat 'print(comm, str(filename))'
+--   hookperf trace 'syscalls:sys_enter_*' 'count(event)' -- make
+--   hookperf trace syscalls:sys_enter_read 'hist(duration, comm)'
+--   hookperf trace uprobe:libc:malloc 'if arg1 > 65536 then sum(arg1, stack) end' -p 1234
+--
+-- The code runs in the kernel at each event. Without code, each event is printed with its fields.
+--
+--   Names          event, time, pid, tid, ppid, uid, cpu, comm, ip, task, stack, and the event's
+--                  fields, which `hookperf list events -v EVENT` shows. fields.pid is the field
+--   On an entry    duration and retval, which make the code run at the call's return
+--   Aggregations   count(key...), sum(value, key...), hist(value, key...), summary(value, key...)
+--   Functions      print, str(pointer), bytes(pointer, length), cast(type, pointer), math.*, bit.*
+]]
+
+local MEMBER_NAMES = "event time pid tid ppid uid cpu comm ip task stack_id duration fields"
+local MEMBERS = { stack = "stack_id" }
+for name in MEMBER_NAMES:gmatch "%S+" do
+  MEMBERS[name] = name
+end
+
+--- The globals of a piece of code. Any other name stands for a member of `s`, or else a field.
+---@param chunk_name string
+---@param own table
+---@param result_name string the field that `retval` stands for
+---@return table
+local function environment_of(chunk_name, own, result_name)
+  local globals = scripts.current().globals
+  own.str, own.bytes, own.cast = hp.str, hp.bytes, hp.cast
+  for _, name in ipairs { "print", "math", "bit", "string", "hp" } do
+    own[name] = globals[name]
+  end
+  return setmetatable(own, {
+    __index = function(_, name)
+      local path = MEMBERS[name] or "fields." .. (name == "retval" and result_name or name)
+      own[name] =
+        assert(loadstring(("return function(s) return s.%s end"):format(path), chunk_name))()
+      registry.accessors[own[name]] = true
+      return own[name]
+    end,
+  })
+end
+
+---@param spec string
+---@param code string
+---@param chunk_name string
+---@param size integer?
+---@return hookperf.Aggregation[]
+local function add_hook(spec, code, chunk_name, size)
+  local piece = rewrite(code, size)
+  local is_span = (piece.words.duration or piece.words.retval) and names.exit_of(spec) ~= nil
+  local result_name = spec:find "syscalls:sys_exit" and "ret" or "retval"
+  local chunk, problem = load(
+    "return function(s) " .. piece.text .. "\nend",
+    chunk_name,
+    "t",
+    environment_of(chunk_name, piece.globals, result_name)
+  )
+  if not chunk then
+    local advice = code:find "^[%w_-]+:[%w_*:./]+$"
+      and "; to trace several events, put commas between them"
+    check.fail(
+      "the code `%s` is not Lua: %s%s",
+      code,
+      tostring(problem):match "%d: (.*)",
+      advice or ""
+    )
+  end
+  ---@cast chunk function
+  if is_span then
+    hp.span(spec, chunk(), { stack = piece.words.stack })
+  else
+    hp.kernel(spec, chunk())
+  end
+  return piece.aggregations
+end
+
+return function()
+  local operands, aggregations = options.operands, {}
+  local every = hp.option("every", nil, "print and empty the aggregations this often, as in 1s")
+  local size = hp.option("size", nil, "how many keys each aggregation has room for")
+  scripts.current().manual = MANUAL
+  if native.info.describing then
+    return
+  elseif #operands == 0 then
+    check.fail "name an event, as in `hookperf trace syscalls:sys_enter_openat`; see --help"
+  end
+  size = size and check.integer(tonumber(size) or size, 1, 2 ^ 27, "--size")
+  for i = 1, #operands, 2 do
+    local chunk_name = #operands > 2 and "=code " .. (i + 1) / 2 or "=code"
+    if not (operands[i + 1] or ""):find "%S" then
+      require("hookperf.trace.printing")(operands[i])
+    else
+      for _, aggregation in ipairs(add_hook(operands[i], operands[i + 1], chunk_name, size)) do
+        aggregations[#aggregations + 1] = aggregation
+      end
+    end
+  end
+  if every then
+    local seconds = native.C.hp_parse_time(every)
+    hp.every(seconds > 0 and seconds or check.fail("--every: %s", native.failure()), function()
+      for _, aggregation in ipairs(aggregations) do
+        local drained = aggregation:drain()
+        if #drained > 0 then
+          print(tostring(drained) .. (native.info.prints_json and "" or "\n"))
+        end
+      end
+    end)
+  end
+end

@@ -1,0 +1,161 @@
+--- `hookperf trace` with no code: prints each event with its fields.
+local events = require "hookperf.runtime.events"
+local ffi = require "ffi"
+local format = require "hookperf.base.format"
+local hp = require "hookperf"
+local int = require "hookperf.base.int"
+local keys = require "hookperf.stores.keys"
+local native = require "hookperf.runtime.native"
+local occasions = require "hookperf.kernel.emulator.occasions"
+local pointer = require "hookperf.kernel.emulator.pointer"
+local scalars = require "hookperf.kernel.scalars"
+
+local C = native.C
+
+---@class hookperf.ShownField
+---@field name string
+---@field is_address boolean?
+---@field is_text boolean? it points to a string
+
+-- Each event that gets a kernel hook has a program of its own. More than this many are recorded.
+local MOST_HOOKS = 16
+
+---@param fields hookperf.ShownField[]
+---@param time number
+---@param comm string?
+---@param tid integer?
+---@param event string
+---@param values any[]
+local function print_event(fields, time, comm, tid, event, values)
+  local words, object = {}, {}
+  for i, field in ipairs(fields) do
+    local value = values[i]
+    if field.is_address and int.normalize(value) then
+      value = ("0x%x"):format(value)
+    end
+    words[i], object[field.name] = (" %s=%s"):format(field.name, keys.text(value)), value
+  end
+  if native.info.prints_json then
+    local line = { time = time, comm = comm, tid = tid, event = event, fields = object }
+    return print(require("hookperf.report").json(line))
+  end
+  local head = ("%11.6f %-15s %7s %s:"):format(time / 1e9, comm or "[unknown]", tid or "", event)
+  print(format.escape(head .. table.concat(words)))
+end
+
+---@param name string
+---@return boolean
+local function is_shown(name) return not (name:find "^common_" or name:find "^__") end
+
+---@param sites any a `struct hp_sites *`
+---@param index integer
+---@return hookperf.ShownField[]
+local function variables_of(sites, index)
+  local ctypes = require "hookperf.kernel.live.ctypes"
+  local site, machine, named, plain = sites.items[index], C.hp_machine(native.run), {}, {}
+  for i = 0, site.variable_count - 1 do
+    local variable = site.variables[i]
+    local field = { name = ffi.string(variable.name) }
+    local ctype = variable.has_type and ctypes.of(machine, variable.type)
+    field.is_address = ctype and ctype.kind == "pointer"
+    field.is_text = ctype and field.is_address and ctype.target.is_char
+    if
+      C.hp_site_fetch(
+        sites,
+        index,
+        field.name .. (field.is_address and ":x64" or ""),
+        variable.is_declared
+      ) ~= nil
+    then
+      table.insert((ctype or variable.is_declared) and named or plain, field)
+    end
+  end
+  return #named > 0 and named or plain
+end
+
+---@param sites any
+---@param index integer
+---@return hookperf.ShownField[]
+local function fields_of(sites, index)
+  local site = sites.items[index]
+  local fields = variables_of(sites, index)
+  for i = 0, site.field_count - 1 do
+    local name, pointee =
+      ffi.string(site.fields[i].name), scalars.pointee(ffi.string(site.fields[i].type))
+    -- Of the pointers to char, only a constant one is sure to be a string and not a buffer.
+    local is_text = pointee == "char" and ffi.string(site.fields[i].type):find "^const" ~= nil
+    fields[#fields + 1] = is_shown(name)
+        and { name = name, is_address = pointee ~= nil, is_text = is_text and name ~= "buf" }
+      or nil
+  end
+  return fields
+end
+
+---@param spec string
+---@param fields hookperf.ShownField[]
+local function add_hook(spec, fields)
+  local texts = {}
+  for i, field in ipairs(fields) do
+    texts[i] = (field.is_text and "str(s.fields.%s)" or "s.fields.%s"):format(field.name)
+  end
+  local source = "local tell, str = ...; return function(s) tell(s.comm, s.tid, s.event, %s) end"
+  local tell = hp.user(
+    function(comm, tid, event, ...) print_event(fields, hp.now(), comm, tid, event, { ... }) end
+  )
+  texts[#texts + 1] = "nil"
+  hp.kernel(
+    spec,
+    assert(loadstring(source:format(table.concat(texts, ", ")), "=trace"))(tell, hp.str)
+  )
+end
+
+--- Kernel hooks can follow pointers to strings, which a recording has only the addresses of.
+---@param spec string
+---@return boolean is_done
+local function print_from_kernel(spec)
+  local machine = native.has_kernel and C.hp_machine(native.run) or nil
+  local sites = machine ~= nil and C.hp_sites_resolve(machine, spec, C.HP_USE_FILTER) or nil
+  if sites == nil then
+    return false
+  end
+  local hooks, is_simple = {}, sites.count <= MOST_HOOKS
+  for index = 0, is_simple and sites.count - 1 or -1 do
+    local site = sites.items[index]
+    -- Only a tracepoint's name says all that it takes to find it again.
+    is_simple = is_simple and (sites.count == 1 or site.kind == C.HP_SITE_TRACEPOINT)
+    hooks[#hooks + 1] =
+      { sites.count == 1 and spec or ffi.string(site.name), fields_of(sites, index) }
+  end
+  C.hp_sites_free(machine, sites)
+  for _, hook in ipairs(is_simple and hooks or {}) do
+    add_hook(unpack(hook))
+  end
+  return is_simple
+end
+
+---@param spec string
+local function print_samples(spec)
+  local by_index = {}
+  hp.event(spec)
+  hp.on("sample", function(s)
+    local index = native.stream.samples[native.stream.cursor].event
+    by_index[index] = by_index[index] or occasions.recorded(events.by_index[index])
+    local occasion, fields, values = by_index[index], {}, {}
+    for _, name in ipairs(occasion.field_names) do
+      local value = is_shown(name) and occasion.field(name)
+      if value then
+        local is_address = getmetatable(value) == pointer.Pointer
+        fields[#fields + 1] = { name = name, is_address = is_address }
+        values[#fields] = is_address and value.address or keys.copy(value)
+      end
+    end
+    print_event(fields, s.time or hp.now(), s.comm, s.tid, s.event, values)
+  end)
+end
+
+---@param spec string
+return function(spec)
+  if not print_from_kernel(spec) then
+    print_samples(spec)
+  end
+end

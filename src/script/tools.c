@@ -1,0 +1,165 @@
+#include "script/tools.h"
+
+#include <fnmatch.h>
+#include <luaconf.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/printable.h"
+#include "base/text.h"
+
+#define ROCK_PREFIX "/hookperf/tools"
+
+bool tools_is_name(const char *text)
+{
+    return !strpbrk(text, "/.");
+}
+
+/* As for a script's modules, relative entries are left out. */
+static void add_lua_directories(string_list *directories, const char *path)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+
+    for (char *rest = copy, *entry; (entry = strsep(&rest, ";"));) {
+        if (*entry == '/' && ends_with(entry, "/?.lua"))
+            array_push(directories,
+                       xformat("%.*s" ROCK_PREFIX, (int)(strlen(entry) - strlen("/?.lua")), entry));
+    }
+}
+
+static string_list list_directories(void)
+{
+    AUTO_FREE char *own = xstrdup(getenv("HOOKPERF_PATH") ?: "");
+    const char *lua_path = getenv("LUA_PATH") ?: ";;";
+    string_list directories = {0};
+
+    for (char *rest = own, *entry; (entry = strsep(&rest, ":"));) {
+        if (*entry)
+            array_push(&directories, xstrdup(entry));
+    }
+    if (getenv("HOME"))
+        array_push(&directories, xformat("%s/.local/share/hookperf/tools", getenv("HOME")));
+    add_lua_directories(&directories, lua_path);
+    if (strstr(lua_path, ";;"))
+        add_lua_directories(&directories, LUA_PATH_DEFAULT);
+    return directories;
+}
+
+static bool find(const char *name, struct tool *tool)
+{
+    AUTO_FREE char *embedded = xformat(EMBEDDED_HOOKS "/%s.lua", name);
+    AUTO_STRINGS string_list directories = list_directories();
+
+    *tool = (struct tool){.shipped = embedded_find(embedded)};
+    for (size_t i = 0; i < directories.count && !tool->shipped && !tool->path; i++) {
+        AUTO_FREE char *path = xformat("%s/%s.lua", directories.items[i], name);
+
+        tool->path = access(path, F_OK) == 0 ? xstrdup(path) : NULL;
+    }
+    return tool->shipped || tool->path;
+}
+
+static void add_name(string_list *names, const char *file)
+{
+    AUTO_FREE char *name = xstrndup(file, strcspn(file, "."));
+
+    array_each (known, names) {
+        if (strcmp(*known, name) == 0)
+            return;
+    }
+    if (strcmp(file + strlen(name), ".lua") == 0 && !ends_with(name, "_spec"))
+        array_push(names, xstrdup(name));
+}
+
+string_list tools_names(void)
+{
+    AUTO_STRINGS string_list directories = list_directories();
+    string_list names = {0};
+
+    for (const struct embedded_file *file = embedded_files; file->name; file++) {
+        if (fnmatch(EMBEDDED_HOOKS "/*.lua", file->name, FNM_PATHNAME) == 0)
+            add_name(&names, basename(file->name));
+    }
+    array_each (directory, &directories) {
+        AUTO_STRINGS string_list files = directory_list("%s", *directory);
+
+        array_each (file, &files)
+            add_name(&names, *file);
+    }
+    return names;
+}
+
+int tools_find(const char *name, struct tool *tool)
+{
+    if (find(name, tool))
+        return 0;
+
+    AUTO_BUFFER struct buffer known = {0};
+    AUTO_STRINGS string_list names = tools_names();
+    struct suggestion suggestion = {.typed = name};
+
+    array_each (other, &names) {
+        buffer_printf(&known, "%s%s", known.size ? ", " : "", *other);
+        suggestion_consider(&suggestion, *other);
+    }
+    return fail(
+        "there is no tool '%s'%s; for a file, give its path, as in -s ./%s. The tools are: %s",
+        name, suggestion.hint, name, buffer_text(&known));
+}
+
+static const char *next_line(const char *line)
+{
+    return line + strcspn(line, "\n") + (strchr(line, '\n') != NULL);
+}
+
+static const char *first_line(const char *source)
+{
+    source += starts_with(source, "\xef\xbb\xbf") ? 3 : 0;
+    return starts_with(source, "#!") ? next_line(source) : source;
+}
+
+static bool is_manual(const char *line)
+{
+    return starts_with(line, "--") && !starts_with(line, "--[[");
+}
+
+static void print_comment(const char *line)
+{
+    const char *start = line + strspn(line, "-");
+    AUTO_FREE char *text =
+        xstrndup(start + (*start == ' '), strcspn(start + (*start == ' '), "\r\n"));
+    AUTO_FREE char *shown = printable_copy(text);
+
+    puts(shown);
+}
+
+void tools_print_list(const char *indent)
+{
+    AUTO_STRINGS string_list names = tools_names();
+
+    array_each (name, &names) {
+        AUTO_BUFFER struct buffer contents = {0};
+        AUTO_FREE char *shown = printable_copy(*name);
+        struct tool tool;
+
+        if (find(*name, &tool) && tool.path)
+            file_read(tool.path, &contents);
+
+        const char *line = first_line(tool.shipped ? tool.shipped->bytes : buffer_text(&contents));
+        printf("%s%-12s ", indent, shown);
+        print_comment(is_manual(line) ? line : "");
+        free(tool.path);
+    }
+}
+
+void tools_print_manual(const char *source)
+{
+    const char *first = first_line(source);
+
+    for (const char *line = first; is_manual(line); line = next_line(line))
+        print_comment(line);
+    if (is_manual(first))
+        putchar('\n');
+}
