@@ -26,7 +26,7 @@ code_flags = $(CFLAGS) $(sanitizers) -fno-omit-frame-pointer -pthread
 link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
 	$(shell pkg-config --libs $(LIBRARIES)) -ldeflate -liberty -lrt
 
-bpf_sources := $(sort $(shell find src hooks -name '*.bpf.c'))
+bpf_sources := $(sort $(shell find src -name '*.bpf.c'))
 sources := $(filter-out $(bpf_sources),$(sort $(shell find src -name '*.c')))
 objects := $(sources:%.c=$(BUILD)/%.o) $(GENERATED)/embedded.o
 bytecode := $(patsubst %,$(GENERATED)/bytecode/%c,$(sort $(shell find lua -name '*.lua')))
@@ -48,7 +48,7 @@ $(BUILD)/%.o: %.c Makefile
 	$(call step,CC) $(CC) $(source_flags) $(warnings) $(code_flags) -MMD -MP -c -o $@ $<
 
 # From v3 on, which is the default of newer clangs, an atomic addition takes Linux 5.12.
-$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h hooks/*/*.h)
+$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h)
 	$(call step,BPF) $(CLANG) -target bpf -mcpu=v2 -O2 -g -Wall -Wextra -Iinclude \
 		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<
 

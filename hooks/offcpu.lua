@@ -1,17 +1,18 @@
 -- Blocked time by stack, as a table or a flame graph
 --
---   sudo hookperf record -s offcpu -- COMMAND
---   sudo hookperf record -s offcpu --set format=flamegraph -p PID --duration 10s
+--   sudo hookperf offcpu -- COMMAND
+--   sudo hookperf offcpu --format flamegraph -p PID --duration 10s
 --
 -- A sleep lasts from when a thread blocks until it runs again, or the recording ends. One that
--- began before the recording is not seen. Sleeps are added up in BPF, so there is no perf.data and
--- no replay, and user stacks follow frame pointers. With --call-graph auto or dwarf, each context
+-- began before the recording is not seen. Sleeps are added up in the kernel, so there is no
+-- perf.data, and user stacks follow frame pointers. With --call-graph auto or dwarf, each context
 -- switch is recorded and unwound instead.
 local flame = require "shelf.flame"
 local hp = require "hookperf"
 local output = require "shelf.output"
 local profile = require "shelf.profile"
 local report = require "hookperf.report"
+local scheduler = require "shelf.scheduler"
 local setting = require "shelf.setting"
 local sleeps = require "shelf.sleeps"
 
@@ -26,8 +27,7 @@ local unwinds = hp.option("unwind", call_graph == "auto" or call_graph == "dwarf
 
 local file = assert(output.file(path or format == "flamegraph" and "offcpu.html" or "-"))
 
-local NO_USER_STACK = -14 -- EFAULT, in a kernel thread or one that is exiting
-local TRACING = { "^bpf_prog_", "^bpf_trace_run", "^__bpf_trace_", "^__traceiter_" }
+local TRACING = { "^bpf_prog_", "^perf_trace_", "^__traceiter_" }
 local SCHEDULER = { "schedule", "^__cond_resched" }
 
 ---@param frames hookperf.Frame[]
@@ -68,7 +68,7 @@ end
 local function write_report(entries, rec)
   if #entries == 0 then
     output.say(rec.live and "no thread blocked; record for longer"
-      or "a file holds no sleeps; run hookperf record -s offcpu, or add --set unwind=true")
+      or "a file holds no sleeps; run hookperf record -s offcpu, or add --unwind")
   elseif format == "flamegraph" then
     local blocked = { name = "blocked", is_time = true, entries = entries }
     flame.write(file, { title = "Off-CPU time", counted = "sleep" }, { blocked })
@@ -87,95 +87,44 @@ if unwinds then
   return
 end
 
-local object = hp.bpf.load("offcpu.bpf.c", {
-  rodata = { shortest = math.floor(shortest) },
-  max_entries = { stacks = room, totals = 4 * room },
-})
-local maps = object.maps
+local NO_STACK = 0
+local sleeping, totals = hp.map { size = 65536 }, hp.summary { size = 4 * room }
 
--- When each process got the program that it has now, and the one before.
-local loaded_at, loaded_before = {}, {}
-
-local function note_program(task)
-  if task.pid == task.tid then
-    loaded_at[task.pid], loaded_before[task.pid] = task.time, loaded_at[task.pid]
+hp.kernel("sched:sched_switch", function(s)
+  local leaving, coming, state = s.fields.prev_pid, s.fields.next_pid, s.fields.prev_state
+  local blocks = not scheduler.could_run(state) and not scheduler.has_ended(state)
+  if blocks and leaving ~= 0 and hp.is_target() then
+    sleeping[leaving] = { comm = s.comm, stack = s.stack_id or NO_STACK, since = s.time }
   end
-end
 
---- A stack from an earlier program goes without names, rather than get those of a later one.
----@param id integer
----@param pid integer
----@param since number when the stack was taken
----@return hookperf.Frame[]?
-local function user_frames(id, pid, since)
-  local frames = maps.stacks:stack(id, pid)
-  if not frames or not frames[1] or since >= (loaded_at[pid] or -math.huge) then
-    return frames
-  end
-  local is_previous = since >= (loaded_before[pid] or -math.huge)
-  local is_covered = hp.symbolize(frames[1].addr, pid).dso ~= nil
-  return is_previous and not is_covered and frames or maps.stacks:stack(id, 0)
-end
-
-local named, lacks_room = {}, false
-
----@param site { comm: string, pid: integer, user_stack: integer, kernel_stack: integer }
----@param since number when the stack was taken
----@return hookperf.Frame[]
-local function frames_of(site, since)
-  local key = ("%d %d %d %s"):format(site.pid, site.user_stack, site.kernel_stack, site.comm)
-  if not named[key] then
-    local kernel = maps.stacks:stack(site.kernel_stack, site.pid)
-    local user = site.user_stack == NO_USER_STACK and {}
-      or user_frames(site.user_stack, site.pid, since)
-    local frames = kernel and { unpack(kernel, skip(kernel, TRACING)) }
-      or { { symbol = "[missing stack]", kernel = true } }
-    for _, frame in ipairs(user or { { symbol = "[missing stack]", kernel = false } }) do
-      frames[#frames + 1] = frame
-    end
-    named[key], lacks_room = frames, lacks_room or not (kernel and user)
-  end
-  return named[key]
-end
-
----@param duration number
----@return shelf.Entry[]
-local function list_entries(duration)
-  local entries = {}
-  local function add(site, since, weight, samples)
-    local stack = frames_of(site, hp.time(since))
-    entries[#entries + 1] = { comm = site.comm, stack = stack, weight = weight, samples = samples }
-  end
-  for site, total in maps.totals:pairs() do
-    add(site, total.since, tonumber(total.nanoseconds), total.count)
-  end
-  for _, sleep in maps.sleeping:pairs() do
-    local so_far = duration - hp.time(sleep.since)
-    if so_far >= shortest then
-      add(sleep.site, sleep.since, so_far, 1)
+  local sleep = sleeping[coming]
+  if sleep then
+    sleeping[coming] = nil
+    if s.time - sleep.since >= shortest then
+      totals:by(sleep.comm, sleep.stack):add(s.time - sleep.since)
     end
   end
-  return entries
-end
-
-hp.on("fork", note_program)
-hp.on("exec", note_program)
-
--- Names stacks while their processes are still known. Maps run ahead of the stream, which has to
--- bring the mappings first.
-hp.every(1, function()
-  for site, total in maps.totals:pairs() do
-    if hp.time(total.since) <= hp.now() then
-      frames_of(site, hp.time(total.since))
-    end
-  end
-end)
+end, { everyone = true })
 
 hp.on("record_end", function(rec)
-  write_report(list_entries(rec.duration), rec)
-  if object.globals.missed > 0 then
-    output.say("%d sleeps found no room; raise --set stacks=%d", object.globals.missed, room)
-  elseif lacks_room then
-    output.say("some stacks found no room, though their time counts; raise --set stacks=%d", room)
+  local entries, lacks_room = {}, false
+  local function add(comm, stack_id, weight, samples)
+    local frames = stack_id ~= NO_STACK and hp.stack(stack_id)
+    local stack = frames and { unpack(frames, skip(frames, TRACING)) }
+      or { { symbol = "[missing stack]", kernel = true } }
+    entries[#entries + 1] = { comm = comm, stack = stack, weight = weight, samples = samples }
+    lacks_room = lacks_room or not frames
+  end
+  for _, row in ipairs(totals:rows()) do
+    add(row.keys[1], row.keys[2], row.value.total, row.value.count)
+  end
+  for _, sleep in pairs(sleeping) do
+    if rec.duration - sleep.since >= shortest then
+      add(sleep.comm, sleep.stack, rec.duration - sleep.since, 1)
+    end
+  end
+  write_report(entries, rec)
+  if lacks_room then
+    output.say "some stacks could not be kept, though their time counts; add --call-graph auto"
   end
 end)

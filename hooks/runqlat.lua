@@ -1,39 +1,62 @@
 -- A histogram of run-queue delay: how long threads that could run wait for a CPU
 --
---   sudo hookperf record -s runqlat -- COMMAND
---   sudo hookperf record -s runqlat --set interval=5 -p PID
+--   sudo hookperf runqlat -- COMMAND
+--   sudo hookperf runqlat --interval 5 -p PID
 --
--- A wait lasts from a wake-up or a preemption until the thread runs. It is counted in BPF, so
--- there is no perf.data and no replay.
+-- A wait lasts from a wake-up or a preemption until the thread runs. It is counted in the kernel,
+-- so there is no perf.data.
 local hp = require "hookperf"
 local output = require "shelf.output"
 local report = require "hookperf.report"
+local scheduler = require "shelf.scheduler"
 
 local interval = hp.option("interval", 0, "print a histogram every so many seconds; 0 for one")
 
-local object = hp.bpf.load "runqlat.bpf.c"
-local slots = object.maps.slots
+-- Only of the running thread is it known whether it is in a cgroup. So a thread is followed once
+-- it has run or been forked, and a wait counts when the turn that it led to is over.
+local NONE = -1
+local queued_at, waited = hp.map { size = 65536 }, hp.map { size = 65536 }
+local waits, total = hp.hist(), hp.sum()
 
--- Draining an array can lose a count, so each report subtracts the one before.
-local reported = {}
+hp.kernel("sched:sched_wakeup_new", function(s) queued_at[s.fields.pid] = s.time end)
 
----@return boolean printed
+hp.kernel("sched:sched_wakeup", function(s)
+  if queued_at[s.fields.pid] == NONE then
+    queued_at[s.fields.pid] = s.time
+  end
+end, { everyone = true })
+
+hp.kernel("sched:sched_switch", function(s)
+  local leaving, coming, state = s.fields.prev_pid, s.fields.next_pid, s.fields.prev_state
+  local is_target, wait = leaving ~= 0 and hp.is_target(), waited[leaving]
+  if is_target and wait then
+    waits:add(wait)
+    total:add(wait)
+  end
+  waited[leaving] = nil
+  if is_target and not scheduler.has_ended(state) then
+    queued_at[leaving] = scheduler.could_run(state) and s.time or NONE
+  else
+    queued_at[leaving] = nil
+  end
+
+  local since = queued_at[coming] or NONE
+  if since ~= NONE then
+    queued_at[coming], waited[coming] = NONE, math.max(s.time - since, 1)
+  end
+end, { everyone = true })
+
+local has_printed = false
+
 local function print_new_waits()
-  local histogram, total = report.histogram(), 0
-  for power in slots:pairs() do
-    local now, before = slots:sum(power), reported[power] or { count = 0, nanoseconds = 0 }
-    if now.count > before.count then
-      histogram:add(2 ^ power, now.count - before.count)
-      total, reported[power] = total + tonumber(now.nanoseconds - before.nanoseconds), now
-    end
-  end
+  local histogram, sum = waits:drain():get(), total:drain():get()
   if histogram.count > 0 then
-    local mean = report.duration(math.floor(total / histogram.count))
+    local mean = report.duration(math.floor(sum / histogram.count))
     local summary = "%d waits for a CPU: total %s, mean %s"
-    print(summary:format(histogram.count, report.duration(total), mean))
+    print(summary:format(histogram.count, report.duration(sum), mean))
     print(histogram:format(report.duration) .. (interval > 0 and "\n" or ""))
+    has_printed = true
   end
-  return histogram.count > 0
 end
 
 if interval > 0 then
@@ -41,11 +64,9 @@ if interval > 0 then
 end
 
 hp.on("record_end", function(rec)
-  if not print_new_waits() and not next(reported) then
+  print_new_waits()
+  if not has_printed then
     output.say(rec.live and "no thread waited for a CPU; record for longer"
-      or "a file holds no waits; run hookperf record -s runqlat")
-  end
-  if object.globals.missed > 0 then
-    output.say("%d waits were missed; record fewer threads", object.globals.missed)
+      or "the file holds no waits; run hookperf record -s runqlat")
   end
 end)

@@ -21,19 +21,30 @@ local function place_of(s)
 end
 
 ---@param target string? the value of the option `function`
+---@return string? entry the probe on the function's entry
+---@return string name_or_problem
+function calls.entry_of(target)
+  if not target or target == "" then
+    return nil, "say which function, with --function or --set function=" .. calls.HELP
+  end
+  local in_file = target:match "^[^:]+:(.+)$"
+  return (in_file and "uprobe:" or "kprobe:") .. target, in_file or target
+end
+
+--- Unlike `hp.span`, this records both probes and gives the sample of each return.
+---@param target string? the value of the option `function`
 ---@param on_return fun(nanoseconds: number, s: hookperf.Sample)
 ---@return string? name of the function
 ---@return string? problem
 function calls.watch(target, on_return)
-  if not target or target == "" then
-    return nil, "say which function, with --set function=" .. calls.HELP
+  local entry, name = calls.entry_of(target)
+  if not entry then
+    return nil, name
   end
-  local in_file = target:match "^[^:]+:(.+)$"
-  local name, kind = in_file or target, in_file and "u" or "k"
-  local entry, exit = kind .. "probe:", kind .. "retprobe:"
+  local exit = entry:gsub("probe:", "retprobe:", 1)
   -- Where both are at one instruction, the kernel serves the later probe first.
   for _, probe in ipairs { exit, entry } do
-    local added, problem = pcall(hp.event, probe .. target)
+    local added, problem = pcall(hp.event, probe)
     if not added then
       return nil, tostring(problem)
     end
@@ -55,7 +66,7 @@ function calls.watch(target, on_return)
       under_way[owner], own[place] = own, starts
     end
     starts[#starts + 1] = s.time
-  end, { event = entry .. target })
+  end, { event = entry })
 
   hp.on("sample", function(s)
     local owner, place = place_of(s)
@@ -68,7 +79,7 @@ function calls.watch(target, on_return)
       end
       on_return(s.time - start, s)
     end
-  end, { event = exit .. target })
+  end, { event = exit })
 
   local function forget(task)
     for _ in pairs(under_way[task.tid] or {}) do

@@ -1,49 +1,65 @@
 local support = require "spec.hooks.support"
 
 describe("offcpu", function()
-  local SITE = { comm = "db", pid = 7, user_stack = 1, kernel_stack = 2 }
+  local SLEEPING, PREEMPTED, ZOMBIE, IDLE = 1, 0x100, 0x20, 0
 
-  local function start(settings)
-    local run, kernel = support.start("offcpu", settings), {}
-    for i, name in ipairs { "bpf_prog_1_on_switch", "bpf_trace_run4", "schedule", "pipe_read" } do
-      kernel[i] = { symbol = name, kernel = true }
+  local function stack_of(...)
+    local frames = {}
+    for i, name in ipairs { "perf_trace_sched_switch", "schedule", "pipe_read" } do
+      frames[i] = { symbol = name, kernel = true }
     end
-    run.maps.stacks:put_stack(1, { "read", "main" })
-    run.maps.stacks:put_stack(2, kernel)
-    run.maps.totals:set(SITE, { nanoseconds = 3e9, count = 2 })
+    for _, name in ipairs { ... } do
+      frames[#frames + 1] = name
+    end
+    return frames
+  end
+
+  local function leave(run, time, state, stack)
+    local fields = { prev_pid = 7, prev_state = state, next_pid = IDLE }
+    run:sample {
+      event = "sched:sched_switch", time = time, comm = "db", stack = stack, fields = fields,
+    }
+  end
+
+  local function come_back(run, time)
+    local fields = { prev_pid = IDLE, prev_state = 0, next_pid = 7 }
+    run:sample { event = "sched:sched_switch", time = time, pid = IDLE, fields = fields }
+  end
+
+  -- Two sleeps, of three seconds together.
+  local function start(settings)
+    local run = support.start("offcpu", settings)
+    leave(run, 0, SLEEPING, stack_of("read", "main"))
+    come_back(run, 1e9)
+    leave(run, 1e9, SLEEPING, stack_of("read", "main"))
+    come_back(run, 3e9)
     return run
   end
 
   it("adds the sleeps that are still going on", function()
     local run = start()
-    run.maps.sleeping:set(8, { site = SITE, since = 1e9 })
-    run:advance(5)
+    leave(run, 3e9, SLEEPING, stack_of("read", "main"))
+    run:advance(4)
     local row = support.row(support.finish(run), "db")
     assert.same({ "7 s", "3", "db", "pipe_read", "read < main" }, row)
   end)
 
-  it("leaves its own frames out", function()
-    local stacks = support.finish(start { format = "folded" })
-    assert.equal("db;main;read;pipe_read;schedule 3000000000\n", stacks)
-  end)
-
-  it("counts the time of a stack that found no room", function()
+  it("leaves out its own frames, preemptions and exits", function()
     local run = start { format = "folded" }
-    run.maps.totals:set({ comm = "x", user_stack = -17, kernel_stack = 2 }, { nanoseconds = 5 })
-    local stacks, remarks = support.finish(run)
-    assert.matches("x;[missing stack];pipe_read;schedule 5\n", stacks, 1, true)
-    assert.matches("raise --set stacks", remarks, 1, true)
-  end)
-
-  it("keeps apart two programs of one process that have the same addresses", function()
-    local run = start { format = "folded" }
-    run:advance(0.5)
-    run:fire("exec", { pid = 7, comm = "next" })
+    leave(run, 4e9, PREEMPTED, stack_of "spin")
+    come_back(run, 5e9)
+    leave(run, 6e9, ZOMBIE, stack_of "exit")
     run:advance(1)
-    local site = { comm = "next", pid = 7, user_stack = 1, kernel_stack = 2 }
-    run.maps.stacks:put_stack(1, { "new" })
-    run.maps.totals:set(site, { nanoseconds = 5, count = 1, since = 1e9 })
-    assert.matches("next;new;pipe_read;schedule 5\n", (support.finish(run)), 1, true)
+    assert.equal("db;main;read;pipe_read;schedule 3000000000\n", (support.finish(run)))
+  end)
+
+  it("counts the time of a sleep whose stack is missing", function()
+    local run = start { format = "folded" }
+    leave(run, 4e9, SLEEPING)
+    come_back(run, 5e9)
+    local stacks, remarks = support.finish(run)
+    assert.matches("db;[missing stack] 1000000000\n", stacks, 1, true)
+    assert.matches("could not be kept", remarks, 1, true)
   end)
 
   it("draws a flame graph", function()

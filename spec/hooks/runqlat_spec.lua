@@ -1,27 +1,44 @@
 local support = require "spec.hooks.support"
 
 describe("runqlat", function()
-  -- Gives the first CPU these totals.
-  local function put(run, power, count, nanoseconds)
-    local per_cpu = run.maps.slots:get(power)
-    per_cpu[1] = { count = count, nanoseconds = nanoseconds }
-    assert.is_true(run.maps.slots:set(power, per_cpu))
+  local SLEEPING, PREEMPTED, IDLE = 1, 0x100, 0
+
+  local function switch(run, time, leaving, state, coming)
+    local fields = { prev_pid = leaving, prev_state = state, next_pid = coming }
+    run:sample { event = "sched:sched_switch", time = time, pid = leaving, fields = fields }
+  end
+
+  -- The target sleeps, is woken at `time`, waits, and has a turn.
+  local function wait(run, time, nanoseconds)
+    switch(run, time - 1, 7, SLEEPING, IDLE)
+    run:sample { event = "sched:sched_wakeup", time = time, pid = 9, fields = { pid = 7 } }
+    switch(run, time + nanoseconds, IDLE, 0, 7)
+    switch(run, time + nanoseconds + 1, 7, SLEEPING, IDLE)
   end
 
   it("prints a histogram with its total and mean", function()
     local run = support.start "runqlat"
-    put(run, 7, 3, 600)
-    put(run, 8, 1, 400)
+    for i, nanoseconds in ipairs { 200, 200, 200, 400 } do
+      wait(run, 1000 * i, nanoseconds)
+    end
     local report = support.finish(run)
     assert.matches("^4 waits for a CPU: total 1 us, mean 250 ns\n", report)
     assert.same({ "128 ns", "255 ns", "3", ("#"):rep(40) }, support.row(report, "255 ns"))
   end)
 
+  it("counts the wait after a preemption", function()
+    local run = support.start "runqlat"
+    switch(run, 100, 7, PREEMPTED, IDLE)
+    switch(run, 400, IDLE, 0, 7)
+    switch(run, 900, 7, SLEEPING, IDLE)
+    assert.matches("^1 waits for a CPU: total 300 ns", (support.finish(run)))
+  end)
+
   it("counts each wait in one interval", function()
     local run = support.start("runqlat", { interval = 1 })
-    put(run, 7, 3, 600)
-    run:advance(1)
-    put(run, 7, 5, 900)
+    for i, time in ipairs { 1e3, 2e3, 3e3, 1.1e9, 1.2e9 } do
+      wait(run, time, i > 3 and 150 or 200)
+    end
     run:advance(2)
     local report, remarks = support.finish(run)
     assert.matches("^3 waits[^w]*\n2 waits for a CPU: total 300 ns[^w]*$", report)

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/embedded.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/own_code.h"
@@ -115,18 +114,6 @@ void bpf_session_detach(struct hp_bpf *session)
         machine_detach(session->machine);
 }
 
-/* The build has compiled a shipped hook's NAME.bpf.c. */
-static int read_shipped(const char *path, struct buffer *image)
-{
-    AUTO_FREE char *name = xformat(EMBEDDED_HOOKS "/%.*so", (int)strlen(path) - 1, path);
-    const struct embedded_file *file = embedded_find(name);
-
-    if (!file)
-        return fail("%s is not built into hookperf", path);
-    buffer_append(image, file->bytes, embedded_size(file));
-    return 0;
-}
-
 struct hp_object *hp_bpf_open(struct hp_bpf *session, const char *directory, const char *path,
                               const char **cflags, int cflag_count)
 {
@@ -135,9 +122,7 @@ struct hp_object *hp_bpf_open(struct hp_bpf *session, const char *directory, con
     AUTO_BUFFER struct buffer image = {0};
     struct compilation source = {directory, path, cflags, cflag_count};
 
-    if (strcmp(directory, EMBEDDED_HOOKS) == 0
-            ? read_shipped(path, &image)
-            : file_read(full_path, &image) || (ends_with(path, ".c") && compile(&source, &image)))
+    if (file_read(full_path, &image) || (ends_with(path, ".c") && compile(&source, &image)))
         return NULL;
 
     struct hp_object *object = object_open(path, image.bytes, image.size);

@@ -104,9 +104,9 @@ int tools_find(const char *name, struct tool *tool)
         buffer_printf(&known, "%s%s", known.size ? ", " : "", *other);
         suggestion_consider(&suggestion, *other);
     }
-    return fail(
-        "there is no tool '%s'%s; for a file, give its path, as in -s ./%s. The tools are: %s",
-        name, suggestion.hint, name, buffer_text(&known));
+    return fail("there is no shipped hook '%s'%s, and no installed tool; for a file, give its "
+                "path, as in -s ./%s. The tools are: %s",
+                name, suggestion.hint, name, buffer_text(&known));
 }
 
 static const char *next_line(const char *line)

@@ -203,7 +203,7 @@ function kernel.add(call, spec, fn, opts)
       is_span = is_span,
       is_for_everyone = given.everyone or nil,
       keeps_stack = given.stack or nil,
-    is_recorded = given.record or nil,
+      is_recorded = given.record or nil,
     }, fn, given)
   )
 end

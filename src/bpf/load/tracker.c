@@ -125,6 +125,7 @@ static int seed_with(const struct tracker *tracker, struct hp_object *seed, bool
     struct bpf_map *wanted = bpf_object__find_map_by_name(seed->bpf, "wanted");
 
     bpf_map__set_max_entries(wanted, MAX_TASKS);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(seed->bpf, "hp_target_tasks"), true);
     if (tracker_share(tracker, seed) || object_load(seed))
         return -1;
     /* A running target can start threads between being listed and being added: look twice. */
