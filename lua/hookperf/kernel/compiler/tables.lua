@@ -106,11 +106,11 @@ end
 ---@param key hookperf.Value
 ---@return hookperf.Value
 local function item_at(code, list, key)
-  if shapes.allows(key, T.STRING) and not key.is_unknown then
-    code:refuse "the name of a table's member must be constant in kernel code; use an hp.map"
-  end
   local items, shape = {}, value.NIL
   for position, member in pairs(list.members) do
+    if type(position) == "string" and shapes.allows(key, T.STRING) and not key.is_unknown then
+      code:refuse "the name of a table's member must be constant in kernel code; use an hp.map"
+    end
     items[position] = type(position) == "number" and packing.plain(code, member, true) or nil
     shape = items[position] and shapes.join(shape, packing.shape_of(items[position])) or shape
   end
