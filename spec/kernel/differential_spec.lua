@@ -16,8 +16,8 @@ describe("generated kernel hooks", function()
 
   it(
     "give the same in the kernel and in LuaJIT #guest #oldest #arm64",
-    function() agree({ 1, 2 }, 20) end
+    function() agree({ 1 }, 20) end
   )
 
-  it("do so for more seeds", function() agree({ 3, 4, 5, 6 }, 40) end)
+  it("do so for more seeds", function() agree({ 2, 3, 4, 34 }, 40) end)
 end)

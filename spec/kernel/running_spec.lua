@@ -38,7 +38,8 @@ describe("kernel hooks", function()
         print(sum:get(), map[hp.target.pid], total / 2, drains > 2)
       end)
     ]],
-      steps(("thread 1 getppid %d getppid %d"):format(calls, calls))
+      -- The pauses let drains fall between calls even where the timer is slow to get a CPU.
+      steps("thread 1 getppid " .. calls .. (" getppid %d sleep 150"):format(calls / 4):rep(4))
     )
     assert.equal(("%d %d %d true\n"):format(2 * calls, 2 * calls, 2 * calls), output)
   end
