@@ -3,11 +3,12 @@
 #include <glob.h>
 #include <sys/stat.h>
 
+#include "base/arch.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "probe/abi.h"
 
-#define DEFAULT_LIBRARY_PATH "/lib64:/usr/lib64:/lib:/usr/lib"
+#define DEFAULT_LIBRARY_PATH "/lib64:/usr/lib64:/usr/lib/" ARCH_NAME "-linux-gnu:/lib:/usr/lib"
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
 
 struct cache_header {
