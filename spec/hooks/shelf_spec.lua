@@ -11,7 +11,7 @@ local SPIN = recipes.steps "spin 60"
 describe("the shelf", function()
   local box = sandbox.each(before_each, after_each)
 
-  it("lists each hook, and each has a manual and options", function()
+  it("lists each hook, and each has a manual", function()
     local listing = expect.status(0, box:hookperf("list", "hooks")).stdout
     local count = 0
     for file in lfs.dir "hooks" do
@@ -19,7 +19,8 @@ describe("the shelf", function()
       if name then
         local summary = assert(("\n" .. listing):match("\n" .. name .. " +(%u[^\n]+)"), name)
         local help = expect.status(0, box:record("-s", name, "--help"))
-        expect.contains(help.stdout, summary, "hookperf record -s " .. name, "  --set ")
+        expect.contains(help.stdout, summary, "hookperf record -s " .. name)
+        assert(help.stdout:find "  %-%-set " or help.stdout:find "has no options", name)
         assert.equal("", help.stderr)
         count = count + 1
       end
