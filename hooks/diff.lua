@@ -1,8 +1,9 @@
 -- What has changed since an earlier profile, as a table and a differential flame graph
 --
---   hookperf record -s folded --set output=before.txt -- ./old
---   hookperf record -s diff --set base=before.txt -- ./new
---   hookperf replay -s diff --set base=before.txt -i perf.data
+--   hookperf folded -o before.txt -- ./old
+--   hookperf diff --base before.txt -- ./new
+--   hookperf diff --base before.txt -i perf.data
+--   hookperf record -s diff --set base=before.txt -- COMMAND    # keeps perf.data too
 --
 -- Functions are matched by name, so the two may be different builds. Each is compared by its share
 -- of its own profile, and the one that has grown the most comes first.
@@ -61,7 +62,7 @@ local base_lines, base_names = {}, {}
 -- Not at the top level, which also runs for --help.
 hp.on("record_start", function()
   if not base_path then
-    output.say "say what to compare with: --set base=FILE, from the tool folded"
+    output.say "say what to compare with: --base FILE, from the tool folded"
     return false
   end
   local lines, problem = folding.read(base_path)

@@ -1,8 +1,9 @@
 -- A flame graph, as one HTML file with zoom, search and a table of functions
 --
---   hookperf record -s flamegraph -- COMMAND
---   hookperf record -s flamegraph --set wall=true -p PID --duration 10s
---   hookperf replay -s flamegraph -i perf.data
+--   hookperf flamegraph -- COMMAND
+--   hookperf flamegraph --wall -p PID --duration 10s
+--   hookperf flamegraph -i perf.data
+--   hookperf record -s flamegraph -- COMMAND    # keeps perf.data too
 --
 -- It takes the events and the rate that you choose with -e and -F. SIGUSR1 draws what has been
 -- recorded so far.
@@ -36,6 +37,6 @@ local profiles = profile.collect { identify = identify }
 profile.on_report(function()
   local about = { title = title, counted = "sample" }
   if #profiles > 0 and not flame.write(file, about, profiles, most) then
-    output.say("the rarest stacks are merged; to draw them, raise --set most_stacks=%d", most)
+    output.say("the rarest stacks are merged; to draw them, raise --most-stacks above %d", most)
   end
 end, file)

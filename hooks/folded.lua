@@ -1,10 +1,11 @@
 -- Folded stacks, for flamegraph.pl, speedscope and the tool diff
 --
---   hookperf record -s folded -- COMMAND > stacks.txt
---   hookperf replay -s folded -i perf.data
+--   hookperf folded -- COMMAND > stacks.txt
+--   hookperf folded -i perf.data
+--   hookperf record -s folded -- COMMAND    # keeps perf.data too
 --
 -- Each line is `thread;main;callee WEIGHT`. The weight is the sum of the samples' periods, which
--- for cpu-clock is nanoseconds. With wall, a wait ends in [waiting] or [preempted].
+-- for cpu-clock is nanoseconds. With --wall, a wait ends in [waiting] or [preempted].
 local hp = require "hookperf"
 local output = require "shelf.output"
 local profile = require "shelf.profile"

@@ -1,8 +1,9 @@
 -- A gzipped profile for go tool pprof, Pyroscope and Parca, once or every few seconds
 --
---   hookperf record -s pprof -- COMMAND
---   hookperf record -s pprof --set interval=10 --set command='./upload {}' --no-output -p PID
---   hookperf replay -s pprof -i perf.data
+--   hookperf pprof -- COMMAND
+--   hookperf pprof --interval 10 --command './upload {}' -p PID
+--   hookperf pprof -i perf.data
+--   hookperf record -s pprof -- COMMAND    # keeps perf.data too
 --
 -- The profile holds its own names and lines, so reading it needs no binaries. Each event is a
 -- sample type, and each sample has its thread's name as the label `comm`. With an interval it
@@ -20,10 +21,10 @@ local keep = hp.option("keep", 360, "delete all but this many of those profiles;
 local command = hp.option("command", nil, "run this on each finished profile; {} is its path")
 
 assert(interval == 0 or interval >= 0.01 and interval <= 1e9,
-  "--set interval: give 0.01 seconds or more")
-assert(keep >= 0 and keep % 1 == 0, "--set keep: give a number of profiles, or 0 for all")
+  "--interval: give 0.01 seconds or more")
+assert(keep >= 0 and keep % 1 == 0, "--keep: give a number of profiles, or 0 for all")
 assert(path ~= "-" or interval == 0 and not command,
-  "--set output: an interval or a command needs a file")
+  "--interval or --command needs a file; name one with -o")
 
 local hand_over = command and assert(handoff(command)) or function(_) end
 local file = assert(output.file(path))

@@ -1,8 +1,9 @@
 -- The hottest functions or lines: a refreshing view on a terminal, and a table at the end
 --
---   hookperf record -s top -- COMMAND
---   hookperf record -s top --set by=line -p PID --no-output
---   hookperf replay -s top --set callers=malloc -i perf.data
+--   hookperf top -- COMMAND
+--   hookperf top --by line -p PID
+--   hookperf top --callers malloc -i perf.data
+--   hookperf record -s top -- COMMAND    # keeps perf.data too
 --
 -- The view covers the last interval, and the table the whole run. `self` is the share of the event
 -- that fell in a function's own code, and `total` includes what it called.

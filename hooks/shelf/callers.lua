@@ -18,7 +18,7 @@ local function explain_absence(wanted, names)
     alike[#alike + 1] = name:lower():find(wanted:lower(), 1, true) and name or nil
   end
   table.sort(alike, function(a, b) return #a < #b or #a == #b and a < b end)
-  local remedy = #alike == 0 and "leave out callers to see the names"
+  local remedy = #alike == 0 and "leave out --callers to see the names"
     or "did you mean: " .. table.concat(alike, ", ", 1, math.min(#alike, MOST_SUGGESTED))
   return report.escape(("no sample has %s in its stack; %s"):format(wanted, remedy))
 end

@@ -91,7 +91,7 @@ end
 return function(command)
   local template, running = split(command), {}
   if not template or #template == 0 then
-    return nil, "--set command: give a program and its arguments, and close each quote"
+    return nil, "--command: give a program and its arguments, and close each quote"
   elseif not command:find("{}", 1, true) then
     template[#template + 1] = "{}"
   end

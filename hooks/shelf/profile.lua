@@ -92,7 +92,7 @@ end
 function profile.on_report(write, file)
   hp.on("status", function()
     if file and file.path == "-" then
-      output.say "stdout gets the profile only at the end; name a file with --set output=PATH"
+      output.say "stdout gets the profile only at the end; name a file with -o"
     else
       write(false)
     end
@@ -175,7 +175,7 @@ function profile.collect(opts)
   has_inlined = hp.option("inline", true, "show inlined functions")
   detail.lines = has_inlined or not opts.has_no_lines
   if is_wall and field then
-    error("wall and weigh_by each say what a stack weighs; choose one", 0)
+    error("--wall and --weigh-by each say what a stack weighs; choose one", 0)
   end
 
   -- An event with fields has few stacks, and may be too frequent to copy them.

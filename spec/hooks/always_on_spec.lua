@@ -179,7 +179,7 @@ describe("a profile tool", function()
     local unit = sandbox.root .. "/examples/hookperf-pprof.service"
     local line = shell.read(unit):gsub("\\\n", ""):match "\nExecStart=%S+ hookperf ([^\n]*)"
     needs.perf_events()
-    line = line:gsub("%-%-all%-cpus", "") .. " true"
+    line = line:gsub("%-%-all%-cpus", "") .. " -- true"
     expect.status(0, box:run("sh", "-c", '"$0" ' .. line, sandbox.binary))
     assert.equal(1, #recipes.files(box, PROFILE))
   end)

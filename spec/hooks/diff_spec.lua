@@ -68,7 +68,7 @@ describe("diff", function()
     } do
       expect.refusal(box:record("-s", "diff", "--set", "base=" .. name, "touch", "ran"), cause)
     end
-    expect.refusal(box:record("-s", "diff", "touch", "ran"), "--set base=FILE")
+    expect.refusal(box:record("-s", "diff", "touch", "ran"), "--base FILE")
     assert.is_false(box:exists "ran" or box:exists "diff.html")
   end)
 end)

@@ -48,6 +48,6 @@ describe("flamegraph", function()
       ["a;main;load;parse"] = 50, ["a;main;save"] = 40,
       ["a;main;load;[rare stacks]"] = 3, ["b;[rare stacks]"] = 1,
     }, support.stacks_of_page(page))
-    assert.matches("raise --set most_stacks", remarks, 1, true)
+    assert.matches("raise --most-stacks above 2", remarks, 1, true)
   end)
 end)
