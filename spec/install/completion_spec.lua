@@ -17,14 +17,18 @@ describe("bash completion", function()
     return shell.lines(result.stdout)
   end
 
-  it("offers the commands", function()
+  it("offers the commands and the tools", function()
     assert.same({ "record", "replay" }, offers "re")
-    assert.same({ "test" }, offers "t")
-    assert.same({ "events", "hooks", "points" }, offers "list ")
+    assert.same({ "test" }, offers "te")
+    assert.same({ "trace" }, offers "tra")
+    assert.same({ "flamegraph" }, offers "fla")
+    box:write(".local/share/hookperf/tools/my-tool2.lua", "")
+    assert.same({ "my-tool2" }, offers "my")
+    assert.same({ "events", "types", "hooks", "points" }, offers "list ")
   end)
 
   it("offers every flag that a command's --help has", function()
-    for _, command in ipairs(offers "") do
+    for _, command in ipairs { "record", "replay", "attach", "doctor", "test", "list" } do
       local flags = {}
       for flag in box:hookperf(command, "--help").stdout:gmatch "\n  [-%w, ]-(%-%-[%l-]+)" do
         flags[#flags + 1] = flag
@@ -39,6 +43,29 @@ describe("bash completion", function()
     assert.same({ "flamegraph", "flat.lua" }, offers "record -s fla")
     assert.same({ "title=" }, offers "replay -s flat.lua --script flamegraph --set ti")
     assert.is_false(box:exists "ran")
+  end)
+
+  it("offers a tool's own flags, and those of record or replay", function()
+    assert.same({ "--title" }, offers "flamegraph --tit")
+    assert.same({ "--no-wall" }, offers "flamegraph --no-w")
+    assert.same({ "--output" }, offers "flamegraph --out")
+    assert.same({ "--every", "--event" }, offers "trace --eve")
+    assert.same({ "--freq" }, offers "top --fre")
+    assert.same({}, offers "top -i perf.data --fre")
+    assert.same({ "--comm" }, offers "top -i perf.data --comm")
+    assert.same({ "task-clock" }, offers "top -e task-")
+  end)
+
+  it("does not run a script that is given by its path", function()
+    box:write("flat.lua", 'io.open("ran", "w")')
+    assert.same({ "--save" }, offers "./flat.lua --sav")
+    assert.is_false(box:exists "ran")
+  end)
+
+  it("offers events and probes to trace and to list", function()
+    assert.same({ "task-clock" }, offers "trace task-")
+    assert.same({ "task-clock" }, offers "list events -v task-")
+    assert.same({ "getppid" }, offers "trace uprobe:libc:getpp")
   end)
 
   it("offers events, also within a list", function()
