@@ -207,6 +207,8 @@ function sample.unless_target(code, tid, otherwise)
   code:jump_if(code:load { base = "entry", size = 4 }, "==", 0, otherwise)
   if target.kind == "tasks" then
     code:look_up(target.tasks, code:gather { tid or code:ask "get_current_pid_tgid" }, otherwise)
+  elseif target.kind == "cgroup" and tid == 0 then
+    code:jump(otherwise) -- the idle task joins no cgroup
   elseif target.kind == "cgroup" and tid then
     code:refuse "under -G, only the running task can be asked about; call hp.is_target() then"
   elseif target.kind == "cgroup" then
