@@ -11,7 +11,7 @@ shell_scripts = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(project_dirs) --exclu
 tidy_stamps := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h %.bpf.c,$(c_files)))
 tidy_inputs := $(filter %.h,$(c_files)) .clang-tidy
 
-linters := lint-includes lint-types lint-format lint-lua lint-page lint-shell lint-tidy
+linters := lint-includes lint-types lint-editor lint-format lint-lua lint-page lint-shell lint-tidy
 
 .PHONY: lint format $(linters)
 
@@ -33,6 +33,9 @@ lint-lua:
 
 lint-types:
 	$(call announce,TYPES) tools/check-types $(BUILD)/types
+
+lint-editor:
+	$(call announce,EDITOR) tools/check-editor $(BUILD)/editor
 
 lint-shell:
 	$(call announce,SHELL) shellcheck $(shell_scripts)

@@ -30,7 +30,13 @@ hp.target = { pid = native.target_pid }
 ---@type string?
 hp.call_graph = native.string(info.call_graph)
 
----@class hookperf.HookOptions
+--- No value has this type, so an editor objects to any option that is not declared.
+---@class hookperf.NoSuchOption
+
+---@class hookperf.Options
+---@field [string] hookperf.NoSuchOption
+
+---@class hookperf.HookOptions: hookperf.Options
 ---@field ctx any passed to the hook as its second argument
 ---@field event string? a name or glob that narrows `filter` and `sample`
 ---@field name string? a later hook of this name on the point replaces this one
@@ -97,7 +103,7 @@ function hp.every(seconds, fn)
   return timers.add(scripts.current(), seconds, check.type(fn, "function", "hp.every: the hook"))
 end
 
----@class hookperf.EventOptions
+---@class hookperf.EventOptions: hookperf.Options
 ---@field name string?
 ---@field period integer?
 ---@field freq integer?
@@ -218,7 +224,7 @@ end
 ---@class hookperf.SpanSample: hookperf.KernelSample
 ---@field duration integer nanoseconds from the entry to the return
 
----@class hookperf.KernelOptions
+---@class hookperf.KernelOptions: hookperf.Options
 ---@field everyone boolean? runs for every task and in interrupts, not only for the target
 ---@field record boolean? if a file is written or BPF is refused, runs on its events' samples instead
 ---@field name string? a later kernel hook of this name replaces this one
@@ -264,6 +270,7 @@ end
 ---@param name string?
 ---@param opts hookperf.AggregationOptions?
 ---@return hookperf.Aggregation
+---@overload fun(opts: hookperf.AggregationOptions): hookperf.Aggregation
 function hp.sum(name, opts)
   return require("hookperf.stores.aggregation").new("sum", name, opts)
 end
@@ -272,6 +279,7 @@ end
 ---@param name string?
 ---@param opts hookperf.HistOptions?
 ---@return hookperf.Aggregation
+---@overload fun(opts: hookperf.HistOptions): hookperf.Aggregation
 function hp.hist(name, opts)
   return require("hookperf.stores.aggregation").new("hist", name, opts)
 end
@@ -280,6 +288,7 @@ end
 ---@param name string?
 ---@param opts hookperf.AggregationOptions?
 ---@return hookperf.Aggregation
+---@overload fun(opts: hookperf.AggregationOptions): hookperf.Aggregation
 function hp.summary(name, opts)
   return require("hookperf.stores.aggregation").new("summary", name, opts)
 end
@@ -492,7 +501,8 @@ function hp.stack(id, list, opts)
   return fill(C.hp_stack(run, id, detail), list, opts.source)
 end
 
-return setmetatable(hp, {
+-- Returned apart from this call, or an editor would take any name for a member of `hp`.
+setmetatable(hp, {
   __index = function(_, name)
     if name == "state" then
       return scripts.current().state
@@ -511,3 +521,5 @@ return setmetatable(hp, {
     end
   end,
 })
+
+return hp

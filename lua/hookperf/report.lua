@@ -8,6 +8,7 @@ local json = require "hookperf.base.json"
 
 local add = int.add
 
+---@class hookperf.Report
 local report = {
   bytes = format.bytes,
   duration = format.duration,

@@ -7,7 +7,7 @@ local scripts = require "hookperf.runtime.scripts"
 ---@class hookperf.Bpf
 local bpf = {}
 
----@class hookperf.LoadOptions
+---@class hookperf.LoadOptions: hookperf.Options
 ---@field cflags string|string[]? more arguments for the compiler
 ---@field rodata table<string, any>? values for `const volatile` globals
 ---@field max_entries table<string, integer>? sizes for maps

@@ -22,7 +22,7 @@ local new_table = require "table.new"
 ---@field map_end hookperf.Int?
 ---@field map_offset hookperf.Int? of `map_start`, in the dso
 
----@class hookperf.StackOptions
+---@class hookperf.StackOptions: hookperf.Options
 ---@field source boolean? adds inlined calls, lines and mappings
 
 ---@class hookperf.KeptStackOptions: hookperf.StackOptions

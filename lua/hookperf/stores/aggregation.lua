@@ -10,7 +10,7 @@ local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 local stores = require "hookperf.stores"
 
----@class hookperf.AggregationOptions
+---@class hookperf.AggregationOptions: hookperf.Options
 ---@field unit string? "ns", "bytes", or any other word to print after a value
 ---@field size integer? how many keys it has room for
 ---@field keys (function|(function|false)[])? for each key, a function that gives its text

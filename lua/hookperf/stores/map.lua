@@ -6,7 +6,7 @@ local keys = require "hookperf.stores.keys"
 local shapes = require "hookperf.kernel.shape"
 local stores = require "hookperf.stores"
 
----@class hookperf.MapOptions
+---@class hookperf.MapOptions: hookperf.Options
 ---@field name string?
 ---@field size integer? how many keys it has room for
 

@@ -259,7 +259,7 @@ end
 
 local testing = {}
 
----@class hookperf.TestOptions
+---@class hookperf.TestOptions: hookperf.Options
 ---@field set table<string, string|number|boolean>? as `--set`
 ---@field target (integer|{ pid: integer })? what `hp.target.pid` is
 ---@field cpus integer? how many values a per-CPU map has; by default this machine's, or 2 if strict
