@@ -24,13 +24,12 @@ describe("the manual", function()
   end
 
   it("has a README that works as written", function()
-    needs.tracepoints()
-    local _, top, syscalls, hooks, recorded, tested = unpack(follow "README.md")
+    needs.bpf()
+    local counted, _, hooks, slow, tested = unpack(follow "README.md")
+    assert.matches("sys_enter_getdents64 +%d+\n", counted)
     expect.contains(box:read "flamegraph.html", "gzip")
-    expect.contains(top, "gzip")
-    expect.contains(syscalls, "getdents64")
     expect.contains(hooks, "flamegraph", "offcpu")
-    assert.equal("dd\t40960\n", recorded)
+    assert.matches("cat waited %d+ ms\n.*read latency:\n", slow)
     expect.contains(tested, "1 success / 0 failures")
   end)
 
@@ -74,6 +73,15 @@ describe("the manual", function()
     assert.equal(sizes, replayed)
   end)
 
+  it("has a page on specs whose own specs pass", function()
+    needs.bpf() -- the first example compiles C against the kernel's types
+    local outputs = follow "docs/testing.md"
+    assert.equal(2, #outputs)
+    for _, output in ipairs(outputs) do
+      expect.contains(output, "1 success / 0 failures")
+    end
+  end)
+
   it("has a tutorial that works as written", function()
     needs.bpf()
     local live, replayed, filtered, summed = unpack(follow "docs/tutorial.md")
@@ -82,6 +90,6 @@ describe("the manual", function()
       expect.contains(live, line .. "\n")
     end
     assert.matches("^" .. ("dd\t65536\t[%a_]*write\n"):rep(3) .. "$", filtered)
-    expect.contains(summed, "dd\t1\t40960\n", "5 kept")
+    assert.matches("^bytes written:\ndd +1 +192 KiB\n$", summed)
   end)
 end)
