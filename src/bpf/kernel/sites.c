@@ -35,6 +35,13 @@ static bool have_same_variables(const struct probe *probe, const struct probe_si
                                     first->count * sizeof(*first->items)) == 0);
 }
 
+/* One program serves one kernel event, and traps with a trampoline need an event of their own. */
+static bool are_alike(const struct probe *probe, const struct probe_site *a,
+                      const struct probe_site *b)
+{
+    return a->uses_trampoline == b->uses_trampoline && have_same_variables(probe, a, b);
+}
+
 /* The trap joins a site that is like it; with `joins_any`, whichever the event has. */
 static void add_trap(struct sites *sites, struct event_spec *event, const struct probe *probe,
                      const struct probe_site *trap, int roles, bool joins_any)
@@ -44,7 +51,7 @@ static void add_trap(struct sites *sites, struct event_spec *event, const struct
     array_each (site, &sites->list) {
         if (site->probe == probe &&
             sites->descriptions.items[site - sites->list.items].roles == roles &&
-            (joins_any || have_same_variables(probe, site->traps.items[0], trap)))
+            (joins_any || are_alike(probe, site->traps.items[0], trap)))
             found = site;
     }
     if (!found) {
