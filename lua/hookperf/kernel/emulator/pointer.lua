@@ -14,7 +14,7 @@ local Pointer = {}
 
 local pointer = { Pointer = Pointer }
 
-local FIRST_INVENTED, ADDRESS = 0x7d0000000000, "&"
+local FIRST_INVENTED, ADDRESS, BYTES = 0x7d0000000000, "&", "*"
 
 --- The same address for tables that hold the same, unless the spec has given one.
 ---@param target table|string
@@ -54,6 +54,7 @@ end
 function pointer.new(source, stride)
   local target = (type(source) == "table" or type(source) == "string") and source or nil
   local address = target and pointer.address_of(target) or source
+  target = type(target) == "table" and target[BYTES] or target
   return setmetatable(
     { address = address, target = target, position = 0, stride = stride },
     Pointer
