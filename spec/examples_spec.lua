@@ -1,4 +1,5 @@
 local expect = require "spec.support.expect"
+local kernel = require "spec.kernel.support"
 local needs = require "spec.support.needs"
 local recipes = require "spec.support.recipes"
 local sandbox = require "spec.support.sandbox"
@@ -25,10 +26,25 @@ describe("the example", function()
     )
   end)
 
-  it("slow_reads.lua has a spec that an ordinary user can run", function()
-    shell.output { "cp", "-r", examples, box.dir }
-    local result = box:run(box:unprivileged(), "test", "examples/slow_reads_spec.lua")
-    assert.matches("1 success / 0 failures / 0 errors", expect.status(0, result).stdout)
+  for _, name in ipairs { "slow_reads", "naptime", "threadsnoop" } do
+    it(name .. ".lua has a spec that an ordinary user can run", function()
+      shell.output { "cp", "-r", examples, box.dir }
+      local result = box:run(box:unprivileged(), "test", "examples/" .. name .. "_spec.lua")
+      assert.matches("1 success / 0 failures / 0 errors", expect.status(0, result).stdout)
+    end)
+  end
+
+  it("naptime.lua reads the time that was asked for", function()
+    kernel.needs_kernel()
+    local result = box:hookperf(examples .. "naptime.lua", "--", "sleep", "0.025")
+    local printed = expect.status(0, result).stdout
+    assert.matches("^sleep asked for 25 ms and slept [%d.]+ m?s\n$", printed)
+  end)
+
+  it("threadsnoop.lua names the function of a thread", function()
+    kernel.needs_kernel()
+    local result = box:hookperf(examples .. "threadsnoop.lua", "--", sandbox.workload "errands")
+    assert.matches("^errands %(%d+%) starts idle\n$", expect.status(0, result).stdout)
   end)
 
   it("demo.sh reports from samples and from a BPF map", function()
