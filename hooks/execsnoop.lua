@@ -1,0 +1,32 @@
+-- Each program that is started, with its arguments
+--
+--   hookperf execsnoop -- make
+--   hookperf execsnoop
+--
+-- An argument is in quotes unless it is a plain word. A command line of over 4096 bytes is cut,
+-- and ends in "...". An exec that fails is not shown, nor is a fork without an exec.
+local feed = require "shelf.feed"
+local hp = require "hookperf"
+
+local MOST_BYTES = 4096
+
+local function quote(word)
+  return word:match "^[%w_@%%+=:,./-]+$" or "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+local row = feed.new("%-7s %-7s %-5s %s", "PID", "PPID", "UID", "COMMAND")
+local tell = hp.user(function(pid, ppid, uid, arguments, length)
+  local words = {}
+  for word in (arguments or ""):gsub("%Z$", "%0\0"):gmatch "(%Z*)%z" do
+    words[#words + 1] = quote(word)
+  end
+  words[#words + 1] = length > MOST_BYTES and "..." or nil
+  row(pid, ppid, uid, arguments and table.concat(words, " "))
+end)
+
+-- By now the arguments lie on the new program's stack, each ended by a NUL.
+hp.kernel("sched:sched_process_exec", function(s)
+  local memory = s.task.mm
+  local length = (memory.arg_end or 0) - (memory.arg_start or 0)
+  tell(s.pid, s.ppid, s.uid, hp.bytes(memory.arg_start, length, MOST_BYTES), length)
+end)

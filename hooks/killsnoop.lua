@@ -1,0 +1,32 @@
+-- Each signal that a process sends, to whom, and with what result
+--
+--   hookperf killsnoop
+--   hookperf killsnoop -- COMMAND
+--
+-- TARGET is as the sender gave it: a process, a thread, a negated process group, or a pidfd.
+-- Signal 0 only asks whether the target exists. The kernel's own signals, such as SIGSEGV, are not
+-- shown. A command or -p chooses the senders; to learn who signals a process, give neither.
+local feed = require "shelf.feed"
+local hp = require "hookperf"
+local syscall = require "shelf.syscall"
+
+local CALLS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"
+
+local SIGNALS = {
+  "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE",
+  "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG", "XCPU", "XFSZ",
+  "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
+}
+
+local row = feed.new("%-7s %-16s %-7s %-8s %s", "PID", "COMM", "SIGNAL", "TARGET", "RESULT")
+local tell = hp.user(
+  function(pid, comm, signal, target, pidfd, result)
+    row(pid, comm, SIGNALS[signal] or signal, target or "fd:" .. pidfd, syscall.outcome(result))
+  end
+)
+
+-- A field that only some of the calls have is nil in the others.
+hp.span(syscall.entries(CALLS), function(s)
+  local call = s.fields
+  tell(s.pid, s.comm, call.sig, call.pid, call.pidfd, call.retval)
+end)
