@@ -10,6 +10,21 @@ local printed, probed, steps = support.printed, probes.probed, recipes.steps
 describe("a kernel hook", function()
   local box = sandbox.each(before_each, after_each)
 
+  it("stays on its event after a child of the target has ended", function()
+    local output = printed(
+      box,
+      [[
+      local probed, passed = hp.sum(), 0
+      hp.kernel("uprobe:libc:syncfs", function() probed:add() end)
+      hp.event("syscalls:sys_enter_syncfs", { filter = function() return false end })
+      hp.on("sample", function() passed = passed + 1 end)
+      hp.on("record_end", function() print(probed:get(), passed) end)
+    ]],
+      { "sh", "-c", "for i in 1 2 3; do sync -f /proc; sleep 0.05; done" }
+    )
+    assert.equal("3 0\n", output)
+  end)
+
   it("finds a slow read with no compiler at hand #guest #oldest #arm64", function()
     support.needs_kernel()
     local result = box:run(

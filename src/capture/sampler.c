@@ -75,14 +75,43 @@ static int open_one(struct sampler *sampler, struct perf_event_attr attr,
     return 0;
 }
 
-static int attach_program(const struct sampler *sampler)
+/*
+ * Recent kernels copy a program into each inherited event, and take it off the tracepoint when the
+ * first of those ends. So it goes on an event that is not inherited, and that outlasts its thread.
+ */
+static int open_holder(struct sampler *sampler)
 {
+    struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT,
+                                   .size = sizeof(attr),
+                                   .config = sampler->attr.config,
+                                   .disabled = true};
+
     array_each (descriptor, &sampler->descriptors) {
-        if (ioctl(descriptor->fd, PERF_EVENT_IOC_SET_BPF, sampler->program_fd))
+        int fd = perf_event_open(&attr, descriptor->tid, descriptor->cpu, -1, 0);
+
+        if (fd >= 0) {
+            sampler->holder_fd = fd;
+            return 0;
+        }
+        if (errno != ESRCH)
+            break;
+    }
+    return perf_event_explain(sampler->name, &attr, 0);
+}
+
+static int attach_program(struct sampler *sampler)
+{
+    bool is_tracepoint = sampler->attr.type == PERF_TYPE_TRACEPOINT;
+
+    if (is_tracepoint && sampler->attr.inherit && open_holder(sampler))
+        return -1;
+    array_each (descriptor, &sampler->descriptors) {
+        if (ioctl(sampler->holder_fd ?: descriptor->fd, PERF_EVENT_IOC_SET_BPF,
+                  sampler->program_fd))
             return fail("cannot attach the BPF program to %s: %m%s", sampler->name,
                         errno == EACCES ? "; it reads past the event's last field" : "");
         /* There it belongs to the tracepoint, and would run once for each attachment. */
-        if (sampler->attr.type == PERF_TYPE_TRACEPOINT)
+        if (is_tracepoint)
             break;
     }
     return 0;
@@ -118,6 +147,9 @@ void sampler_close(struct sampler *sampler)
     array_each (descriptor, &sampler->descriptors)
         close(descriptor->fd);
     array_free(&sampler->descriptors);
+    if (sampler->holder_fd)
+        close(sampler->holder_fd);
+    sampler->holder_fd = 0;
 }
 
 void sampler_destroy(struct sampler *sampler)

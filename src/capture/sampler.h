@@ -20,6 +20,7 @@ struct sampler {
     struct perf_event_attr attr;
     char *filter;
     int program_fd;                  /* the BPF program that runs for each sample; else zero */
+    int holder_fd;                   /* an event that only keeps that attached; else zero */
     struct probe_event *probe_event; /* NULL for other events */
     struct shared_page awaited; /* with a path, it is opened once the command has loaded that */
     int_list cpus;
