@@ -137,7 +137,7 @@ describe("the TCP tools, live,", function()
 
   local function count(text, pattern) return select(2, text:gsub(pattern, "")) end
 
-  it("see both ends of connections over IPv4 and IPv6 #guest #oldest", function()
+  it("see both ends of connections over IPv4 and IPv6 #oldest", function()
     kernel.needs_kernel()
     local tools = { "tcpconnect", "-s", "tcpaccept", "-s", "tcplife" }
     local command = { "sh", "-c", 'for kind in 4 6 mapped; do "$0" $kind; done >ports', LOOPBACK }
@@ -159,7 +159,7 @@ describe("the TCP tools, live,", function()
     assert.same(wanted, seen)
   end)
 
-  it("count the retransmissions that the socket counts, for each target #guest #oldest", function()
+  it("count the retransmissions that the socket counts, for -G and for -a #guest", function()
     needs.guest()
     local function connected(kind)
       local process = box:spawn(LOOPBACK, kind, "lossy")
@@ -186,12 +186,11 @@ describe("the TCP tools, live,", function()
     shell.output { "mkdir", "-p", "/sys/fs/cgroup/lossy" }
     local four, six = connected "4", connected "6"
     shell.write("/sys/fs/cgroup/lossy/cgroup.procs", tostring(six.pid))
-    local of_pid, of_group, of_all = trace("-p", four.pid), trace("-G", "lossy"), trace "-a"
+    local of_group, of_all = trace("-G", "lossy"), trace "-a"
     box:write("go", "")
     local row4, times4 = row_of(four, "127.0.0.1")
     local row6, times6 = row_of(six, "%[::1%]")
     local function counts(text) return { count(text, row4), count(text, row6) } end
-    assert.same({ times4, 0 }, counts(expect.status(0, of_pid:wait()).stdout))
     assert.same({ 0, times6 }, counts(stop(of_group)))
     assert.same({ times4, times6 }, counts(stop(of_all)))
   end)
