@@ -51,6 +51,7 @@ row("count", function()
 end)
 
 require "bench.stacks"
+require "bench.kernel"
 
 row("start", function()
   local record_true = side { RECORD, "-e", "cpu-clock", rig.script "by_tid", "true" }

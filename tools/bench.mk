@@ -1,6 +1,6 @@
 # The benchmarks. ROWS=PATTERN runs only the rows whose names match.
 
-bench_programs := $(addprefix $(BUILD)/bench/,measure tree logs sum_map rings count.so)
+bench_programs := $(addprefix $(BUILD)/bench/,calls measure tree logs sum_map rings count.so)
 
 .PHONY: bench bench-programs
 
