@@ -23,6 +23,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field may_be_abandoned boolean? a call may end without returning
 ---@field saved table<string|integer, hookperf.Saved> what the hook needs, in order and by name
 ---@field pending hookperf.MapReference
+---@field slots hookperf.MapReference? tried before `pending`, if there is one call for each task
 
 local spans = {}
 
@@ -34,6 +35,66 @@ local TIME, IS_JUMPING, FIRST_SAVED = 0, 8, 2
 function spans.words(span)
   local last = span.saved[#span.saved]
   return last and last.at + shapes.words(last.shape) or FIRST_SAVED
+end
+
+-- Adding to a hash map and deleting from it is half the cost of a span. So a task first tries the
+-- slot of an array that its address chooses, and claims that as a run claims a frame.
+local SLOT_BITS, SLOT_HEADER, GOLDEN_RATIO = 10, 16, -0x61c8864680b583ebLL
+local CLAIMS, OWNER = { base = "entry", offset = 0 }, { base = "entry", offset = 8 }
+
+spans.SLOTS = 2 ^ SLOT_BITS
+
+---@param span hookperf.Span
+---@return integer size whole cache lines
+function spans.slot_size(span) return math.ceil((SLOT_HEADER + 8 * spans.words(span)) / 64) * 64 end
+
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@param otherwise hookperf.Operation
+---@return hookperf.Word task
+local function look_up_slot(code, span, otherwise)
+  local task = code:ask "get_current_task"
+  local index = code:compute(code:compute(task, "*", GOLDEN_RATIO), ">>", 64 - SLOT_BITS)
+  code:look_up(span.slots, code:gather { index }, otherwise)
+  return task
+end
+
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@param words hookperf.Word[]
+---@param saved hookperf.Operation where to go if there was room
+local function save_in_slot(code, span, words, saved)
+  local owned, taken = code.label(), code.label()
+  local task = look_up_slot(code, span, taken)
+  code:jump_if(code:load(OWNER), "==", task, owned)
+  code:add_atomically(CLAIMS, 1)
+  code:jump_if(code:load(CLAIMS), "==", 1, owned)
+  code:add_atomically(CLAIMS, -1)
+  code:jump(taken)
+  code:add(owned)
+  code:store(OWNER, task)
+  for i, word in ipairs(words) do
+    code:store({ base = "entry", offset = SLOT_HEADER + 8 * (i - 1) }, word)
+  end
+  code:jump(saved)
+  code:add(taken)
+end
+
+---@param code hookperf.Code
+---@param span hookperf.Span
+---@param words hookperf.Word[] to fill
+---@param found hookperf.Operation where to go if they were there
+local function take_from_slot(code, span, words, found)
+  local elsewhere = code.label()
+  local task = look_up_slot(code, span, elsewhere)
+  code:jump_if(code:load(OWNER), "~=", task, elsewhere)
+  for i, word in ipairs(words) do
+    code:load({ base = "entry", offset = SLOT_HEADER + 8 * (i - 1) }, word)
+  end
+  code:store(OWNER, 0)
+  code:add_atomically(CLAIMS, -1)
+  code:jump(found)
+  code:add(elsewhere)
 end
 
 ---@param span hookperf.Span
@@ -62,7 +123,9 @@ function spans.save(code, span, is_jumping)
     end
   end
   code.place = nil
-  if span.has_jumps then
+  if span.slots then
+    save_in_slot(code, span, words, saved)
+  elseif span.has_jumps then
     local is_first = code.label()
     code:look_up(span.pending, key_of(code, span), is_first)
     code:jump_if(code:load { base = "entry", offset = IS_JUMPING }, "==", 0, is_first)
@@ -163,12 +226,21 @@ end
 ---@param otherwise hookperf.Operation for a call whose entry was not seen
 ---@return true
 function spans.take(code, span, otherwise)
-  local key, words, exit, entry = key_of(code, span), {}, code.event, span.entries[1]
-  code:look_up(span.pending, key, otherwise)
+  local exit, entry, found = code.event, span.entries[1], code.label()
+  local words = {}
   for i = 1, spans.words(span) do
-    words[i] = code:load { base = "entry", offset = 8 * (i - 1) }
+    words[i] = code:word()
+  end
+  if span.slots then
+    take_from_slot(code, span, words, found)
+  end
+  local key = key_of(code, span)
+  code:look_up(span.pending, key, otherwise)
+  for i, word in ipairs(words) do
+    code:load({ base = "entry", offset = 8 * (i - 1) }, word)
   end
   code:call("map_delete_elem", { map = span.pending }, { address = key })
+  code:add(found)
 
   local function saved(name, read)
     return function()

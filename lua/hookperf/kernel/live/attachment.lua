@@ -81,6 +81,9 @@ local function need_pending(span)
     local type = span.may_be_abandoned and machine.LRU_HASH or machine.HASH
     span.pending = machine.map("pending", type, spans.key_size(span), size, MOST_CALLS_UNDER_WAY)
     span.pending.size = size
+    span.slots = span.is_one_per_task
+        and machine.map("slots", machine.ARRAY, 4, spans.slot_size(span), spans.SLOTS)
+      or nil
   end
 end
 
