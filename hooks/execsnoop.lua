@@ -11,7 +11,7 @@ local hp = require "hookperf"
 local MOST_BYTES = 4096
 
 local function quote(word)
-  return word:match "^[%w_@%%+=:,./-]+$" or "'" .. word:gsub("'", [['\'']]) .. "'"
+  return word:match "^[%w_@%%+=:,./-]+$" or ("'" .. word:gsub("'", [['\'']]) .. "'")
 end
 
 local row = feed.new("%-7s %-7s %-5s %s", "PID", "PPID", "UID", "COMMAND")

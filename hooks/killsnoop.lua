@@ -21,7 +21,7 @@ local SIGNALS = {
 local row = feed.new("%-7s %-16s %-7s %-8s %s", "PID", "COMM", "SIGNAL", "TARGET", "RESULT")
 local tell = hp.user(
   function(pid, comm, signal, target, pidfd, result)
-    row(pid, comm, SIGNALS[signal] or signal, target or "fd:" .. pidfd, syscall.outcome(result))
+    row(pid, comm, SIGNALS[signal] or signal, target or ("fd:" .. pidfd), syscall.outcome(result))
   end
 )
 
