@@ -6,6 +6,7 @@ local check = {}
 
 ---@param format string
 ---@param ... any
+---@return any never it raises, so it can follow an `or`
 function check.fail(format, ...)
   error(format:format(...), 0)
 end

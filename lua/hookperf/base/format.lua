@@ -81,7 +81,7 @@ local function width_of(text)
 end
 
 --- Lines up rows of cells. A column of numbers and quantities goes to the right.
----@param rows any[][] or what `counter:top` gives
+---@param rows table[] lists of cells, or what `counter:top` gives
 ---@param header string[]?
 ---@return string text without a final newline
 function format.table(rows, header)

@@ -31,6 +31,7 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field start fun(self: any, unit: hookperf.Unit) in place of whichever ran before
 ---@field stop fun(self: any)
 ---@field close fun(self: any)
+---@field role_of (fun(self: any, event: hookperf.EventInfo): string?)? only if it is emulated
 
 ---@class hookperf.Backend
 ---@field attach fun(request: hookperf.AttachmentRequest): hookperf.Attachment
@@ -144,7 +145,7 @@ local function record_events(request)
   -- Where two probes are at one instruction, the kernel serves the later one first.
   local is_probe = exits and exits:find "retprobe:"
   for _, spec in ipairs(is_probe and { exits, request.spec } or { request.spec, exits or nil }) do
-    require("hookperf").event(spec)
+    require("hookperf").event(spec --[[@as string]])
   end
 end
 

@@ -11,6 +11,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field is_global boolean
 ---@field is_fixed boolean? else it is a setting
 ---@field global hookperf.Global
+---@field written any the setting as the kernel last got it
 ---@field noticed any the last value that a warning was for
 
 --- A table of the script's, as it was when the hook was compiled.

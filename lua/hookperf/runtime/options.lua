@@ -110,7 +110,7 @@ function options.find_unknown(among, given)
   elseif first then
     local see = tool and not given and ("see `hookperf %s --help`"):format(tool)
     return ("unknown flag %s%s; %s"):format(first, check.suggest(first, flags),
-      see or "the options are: " .. check.names(flags))
+      see or ("the options are: " .. check.names(flags)))
   end
   local text = "--set %s: no script has such an option; the options are: %s"
   return next(unknown) and text:format(check.names(unknown), check.names(names))

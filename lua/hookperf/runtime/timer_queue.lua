@@ -29,6 +29,7 @@ end
 ---@param at integer
 local function settle(timer, at)
   local due, id, count = timer.due, timer.id, #heap
+  ---@cast id -?
   while at > 1 and not precedes(math.floor(at / 2), due, id) do
     at = move(math.floor(at / 2), at)
   end

@@ -25,7 +25,7 @@ local stores = require "hookperf.stores"
 ---@field unit fun(value: any): string
 
 --- Rows are the nodes of a tree, with a level for each key.
----@class hookperf.Node
+---@class hookperf.Node: hookperf.AggregationRow
 ---@field store hookperf.Aggregate
 ---@field keys any[]
 ---@field below table<any, hookperf.Node>?
@@ -48,7 +48,7 @@ Node.__index = Node
 ---@param store hookperf.Aggregate
 ---@return hookperf.Node
 local function new_root(store)
-  local root = setmetatable({ store = store, keys = {} }, Node)
+  local root = setmetatable({ store = store, keys = {} }, Node) --[[@as hookperf.Node]]
   root.root = root
   return root
 end
@@ -66,7 +66,8 @@ local function child_of(node, key)
   elseif #node.keys == MOST_KEYS then
     check.fail("%s takes up to %d keys", node.store.label, MOST_KEYS)
   end
-  child = setmetatable({ store = node.store, root = node.root, keys = { unpack(node.keys) } }, Node)
+  child = { store = node.store, root = node.root, keys = { unpack(node.keys) } }
+  setmetatable(child, Node)
   child.keys[#child.keys + 1], node.below = interned, node.below or {}
   node.below[interned] = child
   return child
@@ -187,7 +188,7 @@ function Aggregation:add(value) Node.add(store_of(self).root, value) end
 ---@return hookperf.AggregationRow
 function Aggregation:by(key, ...)
   local node = child_of(store_of(self).root, key)
-  return select("#", ...) == 0 and node or descend(node, ...) --[[@as any]]
+  return select("#", ...) == 0 and node or descend(node, ...)
 end
 
 --- The node of a row and its parent, without making either.

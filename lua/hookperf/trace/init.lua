@@ -46,7 +46,7 @@ local function environment_of(chunk_name, own, result_name)
   end
   return setmetatable(own, {
     __index = function(_, name)
-      local path = MEMBERS[name] or "fields." .. (name == "retval" and result_name or name)
+      local path = MEMBERS[name] or ("fields." .. (name == "retval" and result_name or name))
       own[name] =
         assert(loadstring(("return function(s) return s.%s end"):format(path), chunk_name))()
       registry.accessors[own[name]] = true

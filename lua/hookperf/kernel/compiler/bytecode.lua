@@ -152,6 +152,7 @@ local function decode(fn, pc)
   if not word then
     return nil
   end
+  ---@cast modes integer
   local at = band(word, 0xff) * 6
   local name = NAMES:sub(at + 1, at + 6):match "%S+"
   local a, b, mode = band(rshift(word, 8), 0xff), rshift(word, 24), band(rshift(modes, 7), 15)
@@ -170,7 +171,7 @@ local function decode(fn, pc)
         d,
         last
       ))
-    or { op = "refused", refusal = refusal or "kernel code cannot use the operation " .. name }
+    or { op = "refused", refusal = refusal or ("kernel code cannot use the operation " .. name) }
   instruction.inputs = instruction.inputs or {}
   instruction.line = util.funcinfo(fn, pc).currentline
   instruction.target = mode == 13 and pc + d - 0x7fff or nil

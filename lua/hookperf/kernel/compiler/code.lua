@@ -63,6 +63,7 @@ local is_constant = Code.is_constant
 --- Ends the compilation.
 ---@param format string
 ---@param ... any
+---@return any never it raises, so it can follow an `or`
 function Code:refuse(format, ...)
   error({ is_refusal = true, message = format:format(...), place = self.place }, 0)
 end

@@ -202,96 +202,96 @@ function Assembler:reach(memory)
   return base, offset
 end
 
----@type table<string, fun(self: hookperf.Assembler, operation: hookperf.Operation, ...: any)>
+---@type table<string, fun(asm: hookperf.Assembler, operation: hookperf.Operation, ...: any)>
 local WRITERS = {}
 
-function WRITERS.move(self, operation, source)
+function WRITERS.move(asm, operation, source)
   if immediate(source) then
     local base, offset = locate(operation.result.cell, operation.result.index)
-    self:put(STORE_CONSTANT + DOUBLE, base, 0, offset, immediate(source))
+    asm:put(STORE_CONSTANT + DOUBLE, base, 0, offset, immediate(source))
   else
-    self:fetch(0, source)
-    self:save(operation.result, 0)
+    asm:fetch(0, source)
+    asm:save(operation.result, 0)
   end
 end
 
-function WRITERS.compute(self, operation, a, b)
-  self:fetch(0, a)
+function WRITERS.compute(asm, operation, a, b)
+  asm:fetch(0, a)
   if operation.how == "swap" then
-    self:put(SWAP, 0, 0, 0, 64)
+    asm:put(SWAP, 0, 0, 0, 64)
   else
-    self:with(ALU + emit.OPERATORS[operation.how], 0, b, 1)
+    asm:with(ALU + emit.OPERATORS[operation.how], 0, b, 1)
   end
-  self:save(operation.result, 0)
+  asm:save(operation.result, 0)
 end
 
-function WRITERS.choose(self, operation, _, _, yes, no)
-  self:fetch(0, yes)
-  local jump, from = self:test(operation), #self.list
-  self:fetch(0, no)
-  jump.off = #self.list - from
-  self:save(operation.result, 0)
+function WRITERS.choose(asm, operation, _, _, yes, no)
+  asm:fetch(0, yes)
+  local jump, from = asm:test(operation), #asm.list
+  asm:fetch(0, no)
+  jump.off = #asm.list - from
+  asm:save(operation.result, 0)
 end
 
-function WRITERS.label(self, operation) self.positions[operation] = #self.list end
+function WRITERS.label(asm, operation) asm.positions[operation] = #asm.list end
 
-function WRITERS.jump(self, operation)
-  self:put(JUMP, 0, 0, 0, 0)
-  self.jumps[#self.list] = operation.target
+function WRITERS.jump(asm, operation)
+  asm:put(JUMP, 0, 0, 0, 0)
+  asm.jumps[#asm.list] = operation.target
 end
 
-function WRITERS.branch(self, operation)
-  self:test(operation)
-  self.jumps[#self.list] = operation.target
+function WRITERS.branch(asm, operation)
+  asm:test(operation)
+  asm.jumps[#asm.list] = operation.target
 end
 
-function WRITERS.load(self, operation)
-  local base, offset = self:reach(operation.memory)
-  self:put(LOAD + emit.SIZES[operation.memory.size or 8], 0, base, offset, 0)
-  self:save(operation.result, 0)
+function WRITERS.load(asm, operation)
+  local base, offset = asm:reach(operation.memory)
+  asm:put(LOAD + emit.SIZES[operation.memory.size or 8], 0, base, offset, 0)
+  asm:save(operation.result, 0)
 end
 
 for name, code in pairs { store = STORE, add = ATOMIC_ADD } do
-  WRITERS[name] = function(self, operation, word)
-    self:fetch(0, word)
-    local base, offset = self:reach(operation.memory)
-    self:put(code + DOUBLE, base, 0, offset, 0)
+  WRITERS[name] = function(asm, operation, word)
+    asm:fetch(0, word)
+    local base, offset = asm:reach(operation.memory)
+    asm:put(code + DOUBLE, base, 0, offset, 0)
   end
 end
 
-function WRITERS.call(self, operation, ...)
+function WRITERS.call(asm, operation, ...)
   for register, input in ipairs { ... } do
-    self:fetch(register, input)
+    asm:fetch(register, input)
   end
-  self:put(CALL, 0, 0, 0, emit.HELPERS[operation.helper or "map_lookup_elem"])
+  asm:put(CALL, 0, 0, 0, emit.HELPERS[operation.helper or "map_lookup_elem"])
   if operation.result then
-    self:save(operation.result, 0)
+    asm:save(operation.result, 0)
   end
 end
 
-WRITERS["look up"] = function(self, operation, ...)
-  WRITERS.call(self, operation, ...)
-  self:put(JUMP + emit.TESTS["=="], 0, 0, 0, 0)
-  self.jumps[#self.list], self.branches = operation.target, self.branches + 1
-  self:combine("", BASES[operation.base], 0)
+WRITERS["look up"] = function(asm, operation, ...)
+  WRITERS.call(asm, operation, ...)
+  asm:put(JUMP + emit.TESTS["=="], 0, 0, 0, 0)
+  asm.jumps[#asm.list], asm.branches = operation.target, asm.branches + 1
+  asm:combine("", BASES[operation.base], 0)
 end
 
-function WRITERS.loop(self, operation)
-  self:alu("", COUNTER, operation.first)
-  self.positions[operation], self.turns = #self.list, operation.turns
+function WRITERS.loop(asm, operation)
+  asm:alu("", COUNTER, operation.first)
+  asm.positions[operation], asm.turns = #asm.list, operation.turns
 end
 
-function WRITERS.counter(self, operation) self:save(operation.result, COUNTER) end
+function WRITERS.counter(asm, operation) asm:save(operation.result, COUNTER) end
 
-WRITERS["repeat"] = function(self, operation)
-  self:alu("+", COUNTER, operation.step)
-  self:put(JUMP + emit.TESTS["not above"], COUNTER, 0, 0, operation.last)
-  self.jumps[#self.list], self.turns = operation.start, 1
+WRITERS["repeat"] = function(asm, operation)
+  asm:alu("+", COUNTER, operation.step)
+  asm:put(JUMP + emit.TESTS["not above"], COUNTER, 0, 0, operation.last)
+  asm.jumps[#asm.list], asm.turns = operation.start, 1
 end
 
-function WRITERS.exit(self, _, verdict)
-  self:fetch(0, verdict)
-  self:put(EXIT, 0, 0, 0, 0)
+function WRITERS.exit(asm, _, verdict)
+  asm:fetch(0, verdict)
+  asm:put(EXIT, 0, 0, 0, 0)
 end
 
 ---@param operations hookperf.Operation[]

@@ -104,70 +104,71 @@ local function share(subject)
   return subject
 end
 
---- Each gives the value for the instruction's slot, if it has just one.
----@type table<string, fun(self: hookperf.Activation, at: hookperf.Instruction, ...): any>
+--- Each gives the value for the instruction's slot, if it has just one. The type checker would
+--- take a parameter named `self` for the table, hence `this`.
+---@type table<string, fun(this: hookperf.Activation, at: hookperf.Instruction, ...): any>
 local STEPS = {}
 
 function STEPS.copy(_, _, source) return share(source) end
 
-function STEPS.clear(self, at)
+function STEPS.clear(this, at)
   for slot = at.to, at.to + at.count - 1 do
-    self.slots[slot] = value.NIL
+    this.slots[slot] = value.NIL
   end
 end
 
-STEPS["not"] = function(self, _, x) return value.boolean(self.code, value.is(x, T.FALSY)) end
+STEPS["not"] = function(this, _, x) return value.boolean(this.code, value.is(x, T.FALSY)) end
 
-function STEPS.length(self, _, x) return operators.length(self.code, x) end
+function STEPS.length(this, _, x) return operators.length(this.code, x) end
 
-function STEPS.arithmetic(self, at, a, b)
-  local lenient = self.code.unit.lenient
+function STEPS.arithmetic(this, at, a, b)
+  local lenient = this.code.unit.lenient
   local is_minus_huge = at.how == "-" and value.key(a) == 0 and b.fraction == value.ONE
   lenient[at] = lenient[at] or a.is_unknown or b.is_unknown or is_minus_huge
   if is_minus_huge then
     return value.constant(-math.huge)
   end
-  return pointers.arithmetic(self.code, a, at.how, b)
+  return pointers.arithmetic(this.code, a, at.how, b)
 end
 
-function STEPS.captured(self, at)
-  return captured(self.code, self.code.unit:capture(self.fn, at.inputs[1].constant))
+function STEPS.captured(this, at)
+  return captured(this.code, this.code.unit:capture(this.fn, at.inputs[1].constant))
 end
 
 function STEPS.table(_, at)
   return value.with(packing.table_of(at.inputs[1].constant), { owner = {} })
 end
 
-function STEPS.get(self, at, subject, key)
-  local result, is_lenient = operators.get(self.code, subject, key)
-  self.code.unit.lenient[at] = self.code.unit.lenient[at] or is_lenient
+function STEPS.get(this, at, subject, key)
+  local result, is_lenient = operators.get(this.code, subject, key)
+  this.code.unit.lenient[at] = this.code.unit.lenient[at] or is_lenient
   return result
 end
 
-function STEPS.set(self, at, subject, key, member)
+function STEPS.set(this, at, subject, key, member)
   local slot = at.inputs[1].slot --[[@as integer]]
-  self.slots[slot] = operators.set(self.code, subject, key, member) or subject
+  this.slots[slot] = operators.set(this.code, subject, key, member) or subject
 end
 
-function STEPS.append(self, at, _, first, ...)
+function STEPS.append(this, at, _, first, ...)
   for i, item in ipairs { ... } do
     STEPS.set(
-      self,
+      this,
       at,
-      self.slots[at.inputs[1].slot],
+      this.slots[at.inputs[1].slot],
       value.integer(value.key(first) + i - 1),
       item
     )
   end
 end
 
-function STEPS.call(self, at, callee, ...)
-  self.rest = call(self.code, callee, { ... })
-  for slot in pairs(self.slots) do
-    self.slots[slot] = slot < at.to and self.slots[slot] or nil
+function STEPS.call(this, at, callee, ...)
+  this.rest = call(this.code, callee, { ... })
+  for slot in pairs(this.slots) do
+    this.slots[slot] = slot < at.to and this.slots[slot] or nil
   end
   for i = 1, at.count or 0 do
-    self.slots[at.to + i - 1] = self.rest[i] or value.NIL
+    this.slots[at.to + i - 1] = this.rest[i] or value.NIL
   end
 end
 
@@ -192,19 +193,19 @@ local function edge_to(self, block, changes)
 end
 
 --- Each ends a block.
----@type table<string, fun(self: hookperf.Activation, block: hookperf.Block, ...: hookperf.Value)>
+---@type table<string, fun(this: hookperf.Activation, block: hookperf.Block, ...: hookperf.Value)>
 local EXITS = {}
 
-function EXITS.jump(self, block) self.code:jump(edge_to(self, block.taken)) end
+function EXITS.jump(this, block) this.code:jump(edge_to(this, block.taken)) end
 
-EXITS["return"] = function(self, _, ...) self.code:jump(add_edge(self, { ... }, self.returns)) end
+EXITS["return"] = function(this, _, ...) this.code:jump(add_edge(this, { ... }, this.returns)) end
 
-EXITS["tail call"] = function(self, block, callee, ...)
-  EXITS["return"](self, block, unpack(call(self.code, callee, { ... })))
+EXITS["tail call"] = function(this, block, callee, ...)
+  EXITS["return"](this, block, unpack(call(this.code, callee, { ... })))
 end
 
-function EXITS.test(self, block, x, y)
-  local code, at = self.code, block.exit
+function EXITS.test(this, block, x, y)
+  local code, at = this.code, block.exit
   local a, test, b, tags ---@type any, any, any, integer? the types of x for which the test holds
   if at.how == "truth" then
     tags = -1 - T.FALSY
@@ -219,13 +220,13 @@ function EXITS.test(self, block, x, y)
   local known = Code.decide(a, test, b)
   for _, holds in ipairs(known == nil and { true, false } or { known }) do
     local narrowed, changes = tags and value.narrow(x, holds and tags or -1 - tags) or x, {}
-    for slot, held in pairs(self.slots) do
+    for slot, held in pairs(this.slots) do
       changes[slot] = held == x and narrowed or nil
     end
     if at.to and holds == at.holds then
       changes[at.to] = share(narrowed)
     end
-    local label = edge_to(self, holds == at.holds and block.taken or block.next, changes)
+    local label = edge_to(this, holds == at.holds and block.taken or block.next, changes)
     if holds and known == nil then
       code:jump_if(a, test, b, label)
     else
@@ -247,25 +248,26 @@ local function turn(self, base, bounds, body, after)
   end
   local variable = value.integer(at)
   self.code:jump(edge_to(self, body, { [base] = variable, [base + 3] = variable }))
+  ---@cast body -?
   self.cursor = body.index
 end
 
-EXITS["for"] = function(self, block, ...)
+EXITS["for"] = function(this, block, ...)
   local bounds = {}
   for i, bound in ipairs { ... } do
     bounds[i] = value.fixed(
-      self.code,
+      this.code,
       bound,
       "in kernel code the start, limit and step of a for "
         .. "must be constant; write for i = 1, 16 do if i > n then break end ... end"
     )
   end
-  turn(self, block.exit.to, bounds, block.next, block.taken)
+  turn(this, block.exit.to, bounds, block.next, block.taken)
 end
 
-function EXITS.next(self, block, at, limit, step)
+function EXITS.next(this, block, at, limit, step)
   local bounds = { value.key(at) + value.key(step), value.key(limit), value.key(step) }
-  turn(self, block.exit.to, bounds, block.taken, block.next)
+  turn(this, block.exit.to, bounds, block.taken, block.next)
 end
 
 ---@param self hookperf.Activation

@@ -155,7 +155,9 @@ function compiler.hook(batch, unit, event, span)
       if roles.arrives or roles.jumps then
         spans.follow_jumps(code, span, roles, done)
       end
-      return roles.ends and spans.take(code, span, done)
+      if roles.ends then
+        spans.take(code, span, done)
+      end
     end
   )
 end

@@ -178,6 +178,8 @@ for name, how in pairs { band = "&", bor = "|", bxor = "^" } do
   builtins["bit." .. name] = function(code, first, ...)
     first = numbers.whole(code, first or value.NIL)
     local bits, form = first.bits, first.form
+    ---@cast bits -?
+    ---@cast form -?
     for _, other in ipairs { ... } do
       other = numbers.whole(code, other)
       bits, form = code:compute(bits, how, other.bits), code:compute(form, "|", other.form)

@@ -179,7 +179,7 @@ function pointers.arithmetic(code, a, how, b)
     local size = value.integer(math.max(a.pointee.size, 1))
     return numbers.arithmetic(code, distance, "/", size).special.floor
   end
-  local address = numbers.whole(code, a).bits
+  local address = numbers.whole(code, a).bits --[[@as hookperf.Word]]
   return pointers.new(code, code:compute(address, how, bytes_in(code, a, b)), a.pointee)
 end
 
@@ -191,9 +191,10 @@ pointers.builtins["hp.cast"] = function(code, name, pointer)
     code:refuse 'hp.cast takes a constant type and an address, as in hp.cast("struct sock", p)'
   end
   local address = strings.address_of(code, pointer)
-  local pointee, problem = code.event.find_type(scalars.pointee(name.text) or name.text)
+  local text = name.text --[[@as string]]
+  local pointee, problem = code.event.find_type(scalars.pointee(text) or text)
   if problem then
-    code:refuse("hp.cast: %s", problem)
+    return code:refuse("hp.cast: %s", problem)
   elseif not pointee then
     return value.unknown(code)
   end

@@ -80,7 +80,7 @@ local function id_in_namespace(code, path)
   code:loop(1, DEEPEST_NAMESPACE, 1, function(level)
     code:jump_if(level, ">", deepest.bits, done)
     local number = pointers.index(code, list, value.integer(level))
-    local namespace = walk(code, number, "ns.ns.inum").bits
+    local namespace = walk(code, number, "ns.ns.inum").bits --[[@as hookperf.Word]]
     code:move(
       id,
       code:choose(namespace, "==", code.batch.machine.namespace, walk(code, number, "nr").bits, 0)

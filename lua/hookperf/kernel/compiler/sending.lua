@@ -45,7 +45,7 @@ end
 ---@field at integer? its first word in the record
 
 ---@param code hookperf.Code
----@param user hookperf.Hook? nil for `print`
+---@param user hookperf.UserHook? nil for `print`
 ---@param ... hookperf.Value
 function sending.call(code, user, ...)
   local arguments, plains, order = {}, {}, {}
@@ -68,7 +68,7 @@ function sending.call(code, user, ...)
     arguments[last].shape.is_binary = true
   end
 
-  local words = { 0, 0, code.unit:number_call(user, arguments) }
+  local words = { 0, 0, code.unit:number_call(user, arguments) } ---@type hookperf.Word[]
   for _, i in ipairs(order) do
     arguments[i].at = #words
     for _, word in ipairs(packing.pack(code, plains[i], arguments[i].shape)) do

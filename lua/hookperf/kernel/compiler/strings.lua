@@ -112,6 +112,7 @@ builtins["string.sub"] = function(code, whole, from, to)
     return value.constant(shapes.sub(whole.text, i, j))
   end
   local length, capacity = whole.length, whole.capacity --[[@as integer]]
+  ---@cast length -?
   local start = clamp(code, i < 0 and code:compute(length, "+", i) or i - 1, 0, length)
   local stop = clamp(code, j < 0 and code:compute(length, "+", j + 1) or j, start, length)
   capacity =

@@ -10,6 +10,7 @@ local tables = {}
 
 local LONGEST_KEY = 512 -- bytes, up to Linux 5.10
 local LONGEST_ARRAY = 1024
+local ONLY_NIL = { tags = T.NIL } ---@type hookperf.Shape
 
 ---@param code hookperf.Code
 ---@param plain hookperf.Value
@@ -51,7 +52,7 @@ function tables.fetch(code, map, key, shape, absent, skip)
   code:move(tag, shapes.has_tag(shape) and words[1] or shape.tags)
   code:add(absent)
   local present = packing.unpack(code, shape, words)
-  return value.with(present, value.new(shapes.join(shape, value.NIL).tags, tag))
+  return value.with(present, value.new(shapes.join(shape, ONLY_NIL).tags, tag))
 end
 
 --- Looks in a table of the script's by a key that is not constant: the table becomes a map.
@@ -62,7 +63,7 @@ end
 ---@return hookperf.Value
 function tables.look_up(code, constants, key, name)
   key = packing.plain(code, key)
-  local key_shape, shape, last = packing.shape_of(key), value.NIL, -1
+  local key_shape, shape, last = packing.shape_of(key), ONLY_NIL, -1
   for entry_key, entry in pairs(constants) do
     local own = shapes.of(entry_key, true)
     if own and not shapes.of(entry) then
@@ -75,7 +76,8 @@ function tables.look_up(code, constants, key, name)
         ):format(name and "'" .. name .. "'" or "a table")
       )
     elseif own then
-      key_shape, shape = shapes.join(key_shape, own), shapes.join(shape, shapes.of(entry))
+      key_shape = shapes.join(key_shape, own)
+      shape = shapes.join(shape, shapes.of(entry) --[[@as hookperf.Shape]])
       last =
         math.max(last, type(entry_key) == "number" and entry_key >= 0 and entry_key or math.huge)
     end
@@ -106,7 +108,7 @@ end
 ---@param key hookperf.Value
 ---@return hookperf.Value
 local function item_at(code, list, key)
-  local items, shape = {}, value.NIL
+  local items, shape = {}, ONLY_NIL
   for position, member in pairs(list.members) do
     if type(position) == "string" and shapes.allows(key, T.STRING) and not key.is_unknown then
       code:refuse "the name of a table's member must be constant in kernel code; use an hp.map"

@@ -28,6 +28,7 @@ local band, allows = bit.band, shapes.allows
 ---@field owner { is_shared: boolean? }? of a table that may still be filled in
 ---@field object any a function or table of the script's, known when compiling
 ---@field special table? one of the compiler's own objects, with `get`, `set` and `call`
+---@field method hookperf.Value? what is called in its place
 ---@field misuse string? why the object is no value
 ---@field name string? how the script got at it
 ---@field is_global boolean? then nil is likely to be a misspelling
@@ -57,9 +58,10 @@ end
 value.NIL = value.new(NIL)
 
 --- A copy with some members changed.
----@param original hookperf.Value
+---@generic T: table
+---@param original T
 ---@param changes table
----@return hookperf.Value
+---@return T
 function value.with(original, changes)
   for name, member in pairs(original) do
     if type(changes[name]) == "nil" then

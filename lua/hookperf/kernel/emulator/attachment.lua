@@ -118,7 +118,7 @@ function Attachment:compile(batch, unit)
   compiler.hook(batch, unit, {
     label = self.request.spec,
     fields = known_fields(self),
-    members = { duration = self.request.is_span and any_number or nil },
+    members = self.request.is_span and { duration = any_number } or {},
     name = function(code)
       return value.string(select(2, code:gather({}, LONGEST_NAME / 8)), code:word(0), LONGEST_NAME)
     end,

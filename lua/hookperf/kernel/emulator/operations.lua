@@ -161,7 +161,8 @@ end
 
 builtins["hp.bytes"] = function(at, address, length, max)
   local bytes = bytes_at(at, address)
-  local size = math.max(math.min(tonumber(numbers.plain(at, length)), max or USUAL_CAPACITY), 0)
+  local wanted = tonumber(numbers.plain(at, length)) --[[@as integer]]
+  local size = math.max(math.min(wanted, max or USUAL_CAPACITY), 0)
   return size == 0 and "" or bytes and (bytes .. ("\0"):rep(size - #bytes)):sub(1, size)
 end
 

@@ -71,7 +71,7 @@ local function call_text(place, callee, ...)
 end
 
 --- Each gives a statement. TO stands for the instruction's slot.
----@type table<string, fun(self: hookperf.Translation, at: hookperf.Instruction, ...): string>
+---@type table<string, fun(this: hookperf.Translation, at: hookperf.Instruction, ...): string>
 local STEPS = {}
 
 function STEPS.copy(_, _, _, source) return "TO = " .. source end
@@ -82,19 +82,19 @@ STEPS["not"] = function(_, _, _, x) return ("TO = not o.truth(%s)"):format(x) en
 
 function STEPS.length(_, _, place, x) return ("TO = o.length(unit, %s, %s)"):format(place, x) end
 
-function STEPS.arithmetic(self, at, ...)
-  return ("TO = %s(%s, %s, %s)"):format(constant(self, numbers.operators[at.how]), ...)
+function STEPS.arithmetic(this, at, ...)
+  return ("TO = %s(%s, %s, %s)"):format(constant(this, numbers.operators[at.how]), ...)
 end
 
-function STEPS.captured(self, at, place)
+function STEPS.captured(this, at, place)
   -- The compiler has not looked at a variable that no path reaches.
-  local capture = self.unit.captures[Unit.key_of(self.fn, at.inputs[1].constant)]
+  local capture = this.unit.captures[Unit.key_of(this.fn, at.inputs[1].constant)]
     or { is_fixed = true }
   if registry.accessors[capture.value] then
-    return "TO = " .. call_text(place, constant(self, capture.value), "unit.view")
+    return "TO = " .. call_text(place, constant(this, capture.value), "unit.view")
   end
-  return capture.is_fixed and "TO = " .. constant(self, capture.value)
-    or ("TO = current(%s)"):format(constant(self, capture))
+  return capture.is_fixed and "TO = " .. constant(this, capture.value)
+    or ("TO = current(%s)"):format(constant(this, capture))
 end
 
 function STEPS.table(_, _, _, template) return ("TO = o.table(%s)"):format(template) end
@@ -105,9 +105,9 @@ function STEPS.set(_, _, ...) return ("o.set(%s, %s, %s, %s)"):format(...) end
 
 function STEPS.append(_, _, _, ...) return ("o.append(%s, %s, %s)"):format(...) end
 
-function STEPS.call(self, at, ...)
-  self.rest = call_text(...)
-  return at.count and (at.count > 0 and slots(at.to, at.count) .. " = " or "") .. self.rest or ""
+function STEPS.call(this, at, ...)
+  this.rest = call_text(...)
+  return at.count and (at.count > 0 and slots(at.to, at.count) .. " = " or "") .. this.rest or ""
 end
 
 --- Each gives the statements that end a block. TAKEN and NEXT stand for the jumps.

@@ -25,7 +25,8 @@ local function attach_gate(self, site)
   local request = self.request
   site.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1)
   local stand_in = { is_for_everyone = request.is_for_everyone }
-  local gate = compiler.gate({ machine = machine }, stand_in, site.event, site.slot)
+  local batch = { machine = machine } ---@type table a gate uses no store, so this is all it needs
+  local gate = compiler.gate(batch, stand_in, site.event, site.slot)
   local fd = machine.load(gate, site.program_type, "hp_gate")
   if request.is_filter then
     -- The event is opened later, and may be opened again, so this descriptor stays.

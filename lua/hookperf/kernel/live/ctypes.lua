@@ -108,7 +108,7 @@ function ctypes.find(machine, text, look_up)
   if reference == nil then
     return nil, native.failure()
   end
-  return ctypes.of(machine, reference[0])
+  return (ctypes.of(machine, reference[0]))
 end
 
 --- The same for what a field points to, which is looked up later. What is unknown is void.

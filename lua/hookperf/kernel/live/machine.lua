@@ -32,6 +32,7 @@ local shared = C.hp_machine(native.run)
 if shared == nil then
   check.fail("kernel hooks cannot run: %s", native.failure())
 end
+---@cast shared -nil
 
 local machine = {
   shared = shared,
@@ -98,7 +99,7 @@ function machine.create(name, request)
   if map == nil then
     check.fail("%s: %s", name, native.failure())
   end
-  return ffi.gc(map, C.hp_map_close)
+  return ffi.gc(map --[[@as ffi.cdata*]], C.hp_map_close)
 end
 
 ---@param name string

@@ -15,7 +15,7 @@ local C = native.C
 ---@field program_type integer
 ---@field index integer? among the C sites; nil for a raw tracepoint
 ---@field span hookperf.Span?
----@field slot hookperf.MapReference holds the program that its gate passes on to
+---@field slot hookperf.MapReference? holds the program that its gate passes on to
 
 local KPROBE, TRACEPOINT, PERF_EVENT, RAW_TRACEPOINT = 2, 5, 7, 17
 

@@ -101,7 +101,7 @@ local function argument_reader(calls, name, number_of)
     if #variants == 1 and count == #calls then
       return read_argument(code, variants[1])
     end
-    local which = tables.look_up(code, by_number, number_of(code)).bits
+    local which = tables.look_up(code, by_number, number_of(code)).bits --[[@as hookperf.Word]]
     local found = value.with(value.integer(0), { tags = value.tags.NIL, tag = value.tags.NIL })
     for i, variant in ipairs(variants) do
       local own = read_argument(code, variant)
@@ -220,7 +220,9 @@ function syscalls.skip_endless(entry)
     for _, name in ipairs { "exit", "exit_group" } do
       code:jump_if(second_argument(code), "==", numbers[name], skip)
     end
-    return confirm and confirm(code, skip)
+    if confirm then
+      confirm(code, skip)
+    end
   end
 end
 

@@ -17,6 +17,7 @@ local fed, stdout, yield = C.hp_fed(run), io.stdout, coroutine.yield
 
 local faults, actions, closed_events, is_paused = {}, {}, {}, false
 
+---@diagnostic disable-next-line: duplicate-set-field -- it is there to be replaced
 function scripts.observe(kind, details)
   if kind == "fault" then
     table.insert(faults, details)

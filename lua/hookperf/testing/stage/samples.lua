@@ -159,7 +159,8 @@ local layouts = {}
 ---@param format table[]
 ---@return hookperf.EventInfo twin the event that has just those members and fields
 local function layout_of(event, sample, format)
-  local info, key = { field_count = #format }, { event.index }
+  local info = { field_count = #format } ---@type table<string, any>
+  local key = { event.index } ---@type any[]
   for _, member in ipairs { "time", "ip", "addr", "period" } do
     info["has_" .. member], key[#key + 1] = sample[member] ~= nil, sample[member] ~= nil
   end

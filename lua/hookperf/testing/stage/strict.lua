@@ -20,7 +20,7 @@ local known = {}
 ---@param event string
 ---@return table<string, table>|false kinds by field; false if the format cannot be read
 local function kinds_of(event)
-  local info = known[event] == nil and C.hp_real_event(native.run, event) or nil
+  local info = known[event] == nil and C.hp_real_event(native.run, event) or nil ---@type any
   known[event] = known[event] or info ~= nil and {}
   for i = 0, info ~= nil and info.field_count - 1 or -1 do
     local field = info.fields[i]
@@ -35,7 +35,10 @@ end
 ---@param is_call boolean? then `retval` is there too
 return function(event, fields, is_call)
   local kinds = kinds_of(event)
-  for name, value in pairs(kinds and fields or {}) do
+  if not kinds then
+    return
+  end
+  for name, value in pairs(fields or {}) do
     local kind = kinds[name] or is_call and name == "retval" and ACCEPTED[C.HP_FIELD_INTEGER]
     if not kind then
       check.fail(
