@@ -5,7 +5,7 @@ project_files = $(sort $(shell find $(project_dirs) -type f))
 
 c_files = $(filter %.c %.cc %.h,$(project_files))
 shell_scripts = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(project_dirs) --exclude='*.lua') \
-	tools/completion.bash
+	tools/completion.bash spec/guest/debian.sh
 
 # BPF C is left out: it needs the vmlinux.h that hookperf generates when it compiles.
 tidy_stamps := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h %.bpf.c,$(c_files)))

@@ -121,6 +121,15 @@ describe("a kernel hook in a replay", function()
     expect.output(live.stdout, box:hookperf("replay", "-s", "script.lua"))
   end)
 
+  it("says that it cannot follow a pointer", function()
+    kernel.needs_kernel()
+    local event = "syscalls:sys_enter_openat"
+    expect.status(0, box:record("-e", event, "--", "true"))
+    local result = box:hookperf("trace", "-i", "perf.data", event, "print(str(filename))")
+    assert.matches("^nil\n", expect.status(0, result).stdout)
+    expect.contains(result.stderr, "a file holds addresses but not what lies there")
+  end)
+
   it("says when the file has no samples for it", function()
     kernel.needs_kernel()
     box:script(SCRIPT, "-e", "syscalls:sys_enter_lseek", recipes.steps "lseek 1")

@@ -88,8 +88,9 @@ for release in (os.getenv "HOOKPERF_RELEASES" or ""):gmatch "%S+" do
     it("has specs of its scripts that pass with this harness", function()
       needs.bpf()
       local specs = { "examples/writes_spec.lua" }
-      for name in ("flamegraph folded funclatency jsonl metrics offcpu pprof runqlat slowcall "
-        .. "syscalls timeline top"):gmatch "%l+" do
+      -- Those of offcpu and runqlat are left out: they write into the private maps of those tools.
+      for name in ("flamegraph folded funclatency jsonl metrics pprof slowcall syscalls timeline "
+        .. "top"):gmatch "%l+" do
         specs[#specs + 1] = ("spec/hooks/%s_spec.lua"):format(name)
       end
       -- Without the release's .busted, which would put its own harness on the path.

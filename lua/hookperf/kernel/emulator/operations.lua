@@ -149,7 +149,7 @@ local function bytes_at(at, address)
   then
     fault(at, complaints.ADDRESS, address)
   end
-  return type(address) == "string" and address or nil
+  return type(address) == "string" and address or address and pointer.unknown()
 end
 
 local USUAL_CAPACITY = 256

@@ -3,6 +3,7 @@
 local bit = require "bit"
 local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
+local native = require "hookperf.runtime.native"
 local scalars = require "hookperf.kernel.scalars"
 
 ---@class hookperf.EmulatedPointer
@@ -15,6 +16,17 @@ local Pointer = {}
 local pointer = { Pointer = Pointer }
 
 local FIRST_INVENTED, ADDRESS, BYTES = 0x7d0000000000, "&", "*"
+
+local has_told = false
+
+--- What lies at a bare address.
+---@return nil
+function pointer.unknown()
+  if native.info.is_replay and not has_told then
+    has_told = true
+    native.notice "a file holds addresses but not what lies there, so kernel hooks read nil there"
+  end
+end
 
 --- The same address for tables that hold the same, unless the spec has given one.
 ---@param target table|string
@@ -103,7 +115,7 @@ function pointer.index(self, key)
     local byte = at >= 0 and at <= #target and (target:byte(at + 1) or 0) or nil
     return byte and self.stride == nil and bit.arshift(bit.lshift(byte, 24), 24) or byte
   elseif not target then
-    return nil
+    return pointer.unknown()
   end
   local is_list = type(target[0]) ~= "nil" or type(target[1]) ~= "nil"
   if not is_list then
@@ -121,7 +133,7 @@ end
 ---@param self hookperf.EmulatedPointer
 ---@return string?
 function pointer.bytes(self)
-  local target = self.target
+  local target = self.target or pointer.unknown()
   return type(target) == "string" and self.position >= 0 and target:sub(self.position + 1) or nil
 end
 
