@@ -117,6 +117,30 @@ static int attach_program(struct sampler *sampler)
     return 0;
 }
 
+/*
+ * To switch between related tasks quickly, the kernel swaps their inherited events. The first task
+ * to exit then closes the other's, which takes a uprobe out of a process that is still running.
+ * The kernel does not swap for a task with an event like this one; before Linux 6.12 it refuses it.
+ */
+static void open_anchors(struct sampler *sampler, const int_list *threads)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(attr),
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID,
+        .disabled = true,
+        .inherit = true,
+    };
+
+    array_each (tid, threads) {
+        int fd = perf_event_open(&attr, *tid, -1, -1, 0);
+
+        if (fd >= 0)
+            array_push(&sampler->anchors, fd);
+    }
+}
+
 int sampler_open(struct sampler *sampler, const struct target *target, const int_list *threads)
 {
     int whole_cpu = -1;
@@ -139,6 +163,8 @@ int sampler_open(struct sampler *sampler, const struct target *target, const int
         errno = ESRCH;
         return perf_event_explain(sampler->name, &sampler->attr, 0);
     }
+    if (sampler->probe_event && sampler->attr.inherit && target_is_tasks(target))
+        open_anchors(sampler, threads);
     return sampler->program_fd ? attach_program(sampler) : 0;
 }
 
@@ -147,6 +173,9 @@ void sampler_close(struct sampler *sampler)
     array_each (descriptor, &sampler->descriptors)
         close(descriptor->fd);
     array_free(&sampler->descriptors);
+    array_each (fd, &sampler->anchors)
+        close(*fd);
+    array_free(&sampler->anchors);
     if (sampler->holder_fd)
         close(sampler->holder_fd);
     sampler->holder_fd = 0;

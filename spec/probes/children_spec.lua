@@ -1,0 +1,47 @@
+local expect = require "spec.support.expect"
+local needs = require "spec.support.needs"
+local recipes = require "spec.support.recipes"
+local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
+
+describe("after a child of the target has exited", function()
+  local box = sandbox.each(before_each, after_each)
+
+  local COUNT = [[hp.on("record_end", function(rec) print(rec.samples) end)]]
+
+  local function shell_line(line)
+    needs.bpf()
+    needs.tracepoints()
+    return { "--", "sh", "-c", line, recipes.program "" }
+  end
+
+  it("a kernel hook on a uprobe still runs", function()
+    local command = shell_line '"$0" sleep 1; "$0" sleep 1; "$0" sleep 1; exit'
+    local result = box:hookperf("trace", "uprobe:libc:usleep", "print(arg1)", command)
+    expect.output("1000\n1000\n1000\n", result)
+  end)
+
+  it("a kernel filter still drops samples", function()
+    local command = shell_line '"$0" numbered 5; "$0" numbered 5; exit'
+    expect.output(
+      "2\n",
+      box:script(COUNT .. [[
+      hp.event("syscalls:sys_enter_lseek", { filter = function(s) return s.fields.offset == 2 end })
+    ]], command)
+    )
+  end)
+
+  it("a uprobe stays in the siblings that took turns with it on a CPU", function()
+    local major, minor = shell.read("/proc/sys/kernel/osrelease"):match "^(%d+)%.(%d+)"
+    if major * 1000 + minor < 6012 then
+      needs.excuse "needs Linux 6.12"
+    end
+    local command = shell_line [[
+      (for i in 1 2 3 4 5 6; do
+        "$0" cpu 0 sleep $i sleep $i sleep $i sleep $i sleep $i &
+      done; wait)
+      exit
+    ]]
+    expect.output("30\n", box:script(COUNT, "-e", "uprobe:libc:usleep", command))
+  end)
+end)
