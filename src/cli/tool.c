@@ -45,8 +45,7 @@ static void add(struct translation *self, const char *word)
     array_push(&self->words, xstrdup(word));
 }
 
-/* Only its top level knows a script's options. A child runs that, out of sight and with no kernel.
- */
+/* Only its top level knows a script's options. A child runs that, unseen and with no kernel. */
 static char *ask_for_flags(const char *name)
 {
     AUTO_BUFFER struct buffer help = {0};
@@ -66,10 +65,14 @@ static char *ask_for_flags(const char *name)
         _exit(0);
     }
     close(ends[1]);
+    buffer_printf(&help, "\n");
     fd_read_all(ends[0], &help);
     close(ends[0]);
     waitpid(child, NULL, 0);
-    return xstrdup(strstr(buffer_text(&help), "\nOptions of ") ?: "");
+
+    /* The paragraph after the script's options has the flags that every tool takes. */
+    const char *start = strstr(buffer_text(&help), "\nOptions of ") ?: "";
+    return xstrndup(start, (strstr(start, "\n\n") ?: start) - start);
 }
 
 /* A top level may have effects, so it is run twice only if the script has the word in quotes. */
@@ -112,7 +115,7 @@ static bool is_value(const char *word)
 
 static int add_save(struct translation *self, const char *path)
 {
-    if (!path || !*path)
+    if (!path || !*path || starts_with(path, "--"))
         return fail("--save needs the name of a file, as in --save perf.data");
     array_push(&self->words, xformat("--output=%s", path));
     if (!output_names_stdout(path))
@@ -159,7 +162,7 @@ static int take_letters(struct translation *self, char **at)
             add(self, at[1]);
         return 1 + takes_next;
     }
-    if (!*letter && !takes_next)
+    if (!*letter && (!takes_next || starts_with(at[1], "--")))
         return fail("-o needs the name of a file");
     if (letter - *at > 2)
         array_push(&self->words, xstrndup(*at, letter - *at - 1));
@@ -179,8 +182,9 @@ static int take_operand(struct translation *self, char **at)
 static bool reads_a_file(char **words)
 {
     for (; *words && strcmp(*words, "--") != 0; words++) {
-        if (starts_with(*words, "-i") || strcmp(*words, "--input") == 0 ||
-            starts_with(*words, "--input="))
+        bool has_letter = **words == '-' && (*words)[1 + strspn(*words + 1, "qv")] == 'i';
+
+        if (has_letter || strcmp(*words, "--input") == 0 || starts_with(*words, "--input="))
             return true;
     }
     return false;

@@ -27,6 +27,6 @@ char *spell_declaration(struct type_ref ref, const char *name)
     return xformat("%s %s",
                    has_name              ? type.name
                    : type.kind == C_VOID ? "void"
-                                         : "enum",
+                                         : "enum {...}",
                    declarator);
 }

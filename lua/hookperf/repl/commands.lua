@@ -171,7 +171,7 @@ local function words_of(text)
       quote = not quote and character or nil
     end
   end
-  return words
+  return quote and check.fail("the quote %s is not closed", quote) or words
 end
 
 --- Splits "tool --ms 5 rows=3". A path may have spaces, so the options start at the first of them.

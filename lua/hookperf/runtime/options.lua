@@ -26,6 +26,12 @@ local BOOLEANS = {
   ["false"] = false, no = false, off = false, ["0"] = false,
 }
 
+---@param spelling string
+---@return string
+local function option_of(spelling)
+  return (spelling:gsub("^%-%-no%-", "--"):gsub("^%-%-", ""):gsub("%-", "_"))
+end
+
 ---@param setting string NAME=VALUE, --NAME=VALUE or --NAME; or --=OPERAND
 ---@param into hookperf.Settings? by default, those of the command line
 function options.set(setting, into)
@@ -36,8 +42,10 @@ function options.set(setting, into)
   name, into = name or setting, into or settings
   if name:find "^%-%-" then
     name = name:gsub("_", "-")
-    -- Of --NAME and --no-NAME, the later one counts.
-    into[name:find "^%-%-no%-" and "--" .. name:sub(6) or "--no-" .. name:sub(3)] = nil
+  end
+  -- Of NAME, --NAME and --no-NAME, the last one counts.
+  for other in pairs(into) do
+    into[other] = option_of(other) ~= option_of(name) and into[other] or nil
   end
   into[name] = value or true
 end

@@ -68,10 +68,12 @@ local Located = { __tostring = function(thrown) return thrown.place .. ": " .. t
 ---@return hookperf.Thrown
 function traceback.at(message, places)
   local frames = {}
-  for i, place in ipairs(places) do
+  for _, place in ipairs(places) do
     local info = place.info
-    frames[i] = ("%s:%d: in the function at line %d"):format(path_of(info), place.line,
+    local frame = ("%s:%d: in the function at line %d"):format(path_of(info), place.line,
       info.linedefined)
+    -- In a one-liner, every frame reads the same.
+    frames[#frames + 1] = frame ~= frames[#frames] and frame or nil
   end
   local place = place_of(places[1].info, places[1].line)
   return setmetatable({ message = message, place = place, frames = frames }, Located)

@@ -55,6 +55,15 @@ local function environment_of(chunk_name, own, result_name)
   })
 end
 
+--- Kernel hooks record nothing, so --save needs their events declared as well.
+---@param spec string
+---@param has_stacks boolean?
+local function save(spec, has_stacks)
+  if native.has_kernel and native.info.wants_file then
+    hp.event(spec, { call_graph = has_stacks and "fp" or nil })
+  end
+end
+
 ---@param spec string
 ---@param code string
 ---@param chunk_name string
@@ -82,10 +91,12 @@ local function add_hook(spec, code, chunk_name, size)
   end
   ---@cast chunk function
   if is_span then
+    save(names.exit_of(spec) --[[@as string]])
     hp.span(spec, chunk(), { stack = piece.words.stack })
   else
     hp.kernel(spec, chunk())
   end
+  save(spec, piece.words.stack)
   return piece.aggregations
 end
 
@@ -104,6 +115,7 @@ return function()
     local chunk_name = #operands > 2 and "=code " .. (i + 1) / 2 or "=code"
     if not (operands[i + 1] or ""):find "%S" then
       require("hookperf.trace.printing")(operands[i])
+      save(operands[i])
     else
       for _, aggregation in ipairs(add_hook(operands[i], operands[i + 1], chunk_name, size)) do
         aggregations[#aggregations + 1] = aggregation

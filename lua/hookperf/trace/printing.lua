@@ -134,12 +134,31 @@ local function print_from_kernel(spec)
 end
 
 ---@param spec string
+---@param event hookperf.EventInfo
+---@return boolean
+local function is_among(spec, event)
+  for name in (native.string(C.hp_event_names(native.run, spec)) or ""):gmatch "[^\n]+" do
+    if events.matches(event, name) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param spec string
 local function print_samples(spec)
   local by_index = {}
   hp.event(spec)
   hp.on("sample", function(s)
     local index = native.stream.samples[native.stream.cursor].event
-    by_index[index] = by_index[index] or occasions.recorded(events.by_index[index])
+    -- The samples of the command line's other events come here too.
+    if by_index[index] == nil then
+      local event = events.by_index[index]
+      by_index[index] = is_among(spec, event) and occasions.recorded(event)
+    end
+    if not by_index[index] then
+      return
+    end
     local occasion, fields, values = by_index[index], {}, {}
     for _, name in ipairs(occasion.field_names) do
       local value = is_shown(name) and occasion.field(name)

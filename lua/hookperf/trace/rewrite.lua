@@ -14,6 +14,9 @@ local report = require "hookperf.report"
 
 local KINDS = { count = hp.sum, sum = hp.sum, hist = hp.hist, summary = hp.summary }
 
+local FUNCTIONS = "count sum hist summary print str bytes cast"
+local KEYWORDS = "and do else elseif function if in not or return then until while"
+
 --- The token at a position: a name, a string, a comment, white space or one other character.
 ---@param code string
 ---@param at integer
@@ -119,6 +122,24 @@ local function stack_printer(arguments)
     or nil
 end
 
+--- Otherwise a misspelled function would be reported as a field that the event lacks.
+---@param piece hookperf.Piece
+---@param name string the token before an opening parenthesis
+local function check_callee(piece, name)
+  local may_be_own = piece.words["function"] or piece.words["local"]
+  if may_be_own or not name:find "^[%a_][%w_]*$" or KEYWORDS:find("%f[%a]" .. name .. "%f[%A]") then
+    return
+  end
+  local known = {}
+  for other in FUNCTIONS:gmatch "%S+" do
+    known[other] = true
+  end
+  if not known[name] then
+    local text = "there is no function '%s'%s; there are: %s, math.* and bit.*"
+    check.fail(text, name, check.suggest(name, known), check.names(known))
+  end
+end
+
 ---@param code string
 ---@param size integer? of each aggregation
 ---@return hookperf.Piece
@@ -134,6 +155,9 @@ return function(code, size)
     local is_call = tokens[opening] == "(" and not (tokens[i - 1] or ""):find "^[.:]$"
     local arguments, after = arguments_at(is_call and tokens or {}, opening)
     local printer = arguments and name == "print" and stack_printer(arguments)
+    if is_call then
+      check_callee(piece, name)
+    end
     if arguments and KINDS[name] then
       parts[#parts + 1], i = update_text(piece, name, arguments, size), after
     else
