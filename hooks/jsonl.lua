@@ -1,7 +1,7 @@
 -- One JSON object for each sample, on a line of its own
 --
---   hookperf record -s jsonl -e sched:sched_process_exec -- make | jq .fields.filename
---   hookperf replay -s jsonl -i perf.data
+--   hookperf jsonl -e sched:sched_process_exec -- make | jq .fields.filename
+--   hookperf jsonl -i perf.data
 --
 -- What was not recorded is left out; -g adds `stack`, leaf first. Addresses are hexadecimal
 -- strings, because most readers round a number beyond 2^53.

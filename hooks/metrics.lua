@@ -1,7 +1,7 @@
 -- Counters in a Prometheus text file, which is replaced atomically on a timer
 --
---   hookperf record -s metrics --set output=/var/lib/prometheus/node-exporter/perf.prom --no-output
---   hookperf record -s metrics -e page-faults --set by=symbol -p PID --no-output
+--   hookperf metrics -o /var/lib/prometheus/node-exporter/perf.prom
+--   hookperf metrics -e page-faults --by symbol -p PID
 --
 -- hookperf_events_total adds up periods, so for cpu-clock it is nanoseconds on the CPU.
 local hp = require "hookperf"

@@ -1,9 +1,9 @@
 -- A snapshot of the last seconds, when a function takes too long
 --
---   hookperf record -s slowcall --set function=./server:handle --set ms=50 -p PID
+--   hookperf slowcall --function ./server:handle --ms 50 -p PID
 --
 -- Samples with stacks are held in memory, and only snapshots are written. Each is an ordinary
--- perf.data, named OUTPUT-TIME-N.data: `hookperf replay -s flamegraph -i SNAPSHOT` draws it.
+-- perf.data, named OUTPUT-TIME-N.data: `hookperf flamegraph -i SNAPSHOT` draws it.
 -- Slow calls come in bursts, so snapshots are at least one window apart.
 local calls = require "shelf.calls"
 local hp = require "hookperf"

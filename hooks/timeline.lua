@@ -1,8 +1,8 @@
 -- A timeline of threads, on and off the CPU, as trace-event JSON for Perfetto
 --
---   hookperf record -s timeline -- COMMAND
---   hookperf record -s timeline -e 'syscalls:sys_enter_*' -- COMMAND
---   hookperf replay -s timeline -i perf.data
+--   hookperf timeline -- COMMAND
+--   hookperf timeline -e 'syscalls:sys_enter_*' -- COMMAND
+--   hookperf timeline -i perf.data
 --
 -- Each thread is a track of slices: running, runnable (preempted, or new) and sleeping, which
 -- lasts until it runs again. Samples are marks on the track.
