@@ -360,4 +360,10 @@ describe("a kernel filter", function()
       }
     )
   end)
+
+  it("of a bare trace prints a field that is named like a keyword", function()
+    support.needs_kernel()
+    local result = box:hookperf("trace", "timer:hrtimer_start", "--", "sleep", "0.01")
+    assert.matches(" function=0x%x+", expect.status(0, result).stdout)
+  end)
 end)

@@ -96,7 +96,8 @@ end
 local function add_hook(spec, fields)
   local texts = {}
   for i, field in ipairs(fields) do
-    texts[i] = (field.is_text and "str(s.fields.%s)" or "s.fields.%s"):format(field.name)
+    -- In brackets, because a field may be called `function` or `end`.
+    texts[i] = (field.is_text and "str(s.fields[%q])" or "s.fields[%q]"):format(field.name)
   end
   local source = "local tell, str = ...; return function(s) tell(s.comm, s.tid, s.event, %s) end"
   local tell = hp.user(
