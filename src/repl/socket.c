@@ -33,7 +33,7 @@ static int connect_with(const char *path, int flags)
     close_indirect(&fd);
     return fail("cannot attach to %s: %m; %s", path,
                 errno == EACCES ? "attach as the user who is recording, or as root"
-                                : "is `hookperf record --listen` running there?");
+                                : "is hookperf running there with --listen?");
 }
 
 int socket_connect(const char *path)
