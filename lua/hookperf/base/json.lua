@@ -70,6 +70,8 @@ function json.encode(value, depth)
     return digits:find "^%-?%d+$" and digits or json.encode(tonumber(value) or digits)
   elseif kind == "nil" or kind == "boolean" then
     return kind == "nil" and "null" or tostring(value)
+  elseif kind ~= "table" then
+    check.fail("report.json: JSON cannot hold a %s", kind)
   elseif type(value[1]) == "nil" then
     return encode_object(value, depth)
   end

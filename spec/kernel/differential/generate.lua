@@ -117,7 +117,8 @@ for _, make in ipairs {
     local a, b = self:integer(depth, 33), self:integer(depth, 16)
     -- LuaJIT itself multiplies two literals, to a number that may be no integer of 64 bits.
     local product = ("(%s * %s)"):format(a, b)
-    return product:find "%a" and product or product:gsub("%d%d%d%d%d%d%d%d%d%d+", "%0LL"), 49
+    local is_safe = self.is_tame or product:find "%a"
+    return is_safe and product or product:gsub("%d%d%d%d%d%d%d%d%d%d+", "%0LL"), 49
   end,
   function(self, depth)
     local a, bits = self:integer(depth)
