@@ -3,6 +3,9 @@
 
 #include "base/memory.h"
 
+/* Up to this many are closed without a closer. */
+#define TRACEPOINTS_WORTH_WAITING_FOR 8
+
 /*
  * Starts a process that holds a copy of these descriptors, and nothing else, until the result is
  * closed. The caller closes its own first, so the wait falls to that process, which then ends.

@@ -12,7 +12,6 @@
 #include "capture/perf_event.h"
 
 #define STACKS_PER_RING 16
-#define TRACEPOINTS_WORTH_WAITING_FOR 8
 
 /* For files, BPF objects and the clients of the prompt. */
 #define SPARE_DESCRIPTORS 64

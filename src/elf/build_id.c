@@ -52,6 +52,11 @@ struct build_id build_id_of_notes_file(const char *path)
     return search_notes(buffer_text(&notes), notes.size);
 }
 
+struct build_id build_id_of_running_kernel(void)
+{
+    return build_id_of_notes_file("/sys/kernel/notes");
+}
+
 bool build_id_equal(const struct build_id *a, const struct build_id *b)
 {
     /* Old perf.data files pad every id to the full size, so sizes are not compared. */

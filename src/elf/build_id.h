@@ -13,6 +13,7 @@ struct build_id {
 struct build_id build_id_from(const void *bytes, size_t size);
 /* For a file of ELF notes, as /sys/kernel/notes. */
 struct build_id build_id_of_notes_file(const char *path);
+struct build_id build_id_of_running_kernel(void);
 bool build_id_equal(const struct build_id *a, const struct build_id *b);
 
 struct build_id_text {

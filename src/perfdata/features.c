@@ -50,7 +50,7 @@ static void describe_machine(struct features *features)
     struct sysinfo memory;
     struct dso kernel = {
         .path = KERNEL_DSO_NAME,
-        .build_id = build_id_of_notes_file("/sys/kernel/notes"),
+        .build_id = build_id_of_running_kernel(),
         .kernel = true,
     };
 

@@ -80,8 +80,9 @@ static int fail_variable(const char *name, const variable_list *variables, const
                 note ?: "", note ? "; " : "", names.size ? names.bytes : "none");
 }
 
-const struct variable *variable_require(const variable_list *variables, const char *name,
-                                        const char *note)
+/* Fails for one that is unknown or absent. */
+static const struct variable *variable_require(const variable_list *variables, const char *name,
+                                               const char *note)
 {
     const struct variable *variable = variable_find(variables, name);
 

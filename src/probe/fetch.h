@@ -68,9 +68,6 @@ struct variable *variable_add(variable_list *variables, const char *name, struct
 /* Pieces beyond the most are left out. One that is the whole variable becomes its place. */
 void variable_add_piece(struct variable *variable, struct piece piece);
 struct variable *variable_find(const variable_list *variables, const char *name);
-/* The same, but fails for one that is unknown or absent. `note` is as for fetch_plan(). */
-const struct variable *variable_require(const variable_list *variables, const char *name,
-                                        const char *note);
 
 /* `argument` is [NAME=]EXPRESSION[:TYPE]. `note` is added to the message for an unknown name. */
 int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *variables,

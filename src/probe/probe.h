@@ -49,8 +49,5 @@ void probe_tell_caveat(const struct probe *probe);
 
 /* All that has a name at the site: parameters and arg1 to arg6, or the results at a return. */
 const variable_list *probe_variables(const struct probe *probe, const struct probe_site *site);
-/* One of those. Fails with the real names if there is none, or with the reason if it is gone. */
-const struct variable *probe_find_variable(const struct probe *probe, const struct probe_site *site,
-                                           const char *name);
 /* A type of the binary or the kernel: "struct order", "shop::Till" or a typedef's name. */
 int probe_find_type(const struct probe *probe, const char *name, struct type_ref *type);

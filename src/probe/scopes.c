@@ -87,14 +87,6 @@ const variable_list *probe_variables(const struct probe *probe, const struct pro
     return &scopes_read(probe, site->scope)->variables;
 }
 
-const struct variable *probe_find_variable(const struct probe *probe, const struct probe_site *site,
-                                           const char *name)
-{
-    const struct scope *scope = scopes_read(probe, site->scope);
-
-    return variable_require(&scope->variables, name, scope->note);
-}
-
 int probe_find_type(const struct probe *probe, const char *name, struct type_ref *type)
 {
     if (probe->spec.kind == PROBE_KERNEL) {

@@ -127,7 +127,7 @@ static int busiest_first(const void *first, const void *second)
 
     if (a->samples != b->samples)
         return a->samples < b->samples ? 1 : -1;
-    return (a->pid > b->pid) - (a->pid < b->pid);
+    return COMPARE(a->pid, b->pid);
 }
 
 static void append_processes(struct buffer *out, const struct contents *contents)

@@ -229,7 +229,7 @@ static int open_source(struct source *source)
         target_init(&live->target, &options->target, live->workload.pid))
         return -1;
     /* As a file lists it, so that kernel frames are the same live and in replay. */
-    struct build_id kernel = build_id_of_notes_file("/sys/kernel/notes");
+    struct build_id kernel = build_id_of_running_kernel();
     if (kernel.size)
         dso_set_list_id(&run->dsos, KERNEL_DSO_NAME, &kernel);
     probe_events_sweep();

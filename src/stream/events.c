@@ -92,7 +92,8 @@ void event_set_free(struct event_set *set)
     table_free(&set->by_id);
 }
 
-char *event_bare_name(const char *name)
+/* The name without its terms and modifiers. The caller frees it. */
+static char *event_bare_name(const char *name)
 {
     char *bare = xstrndup(name, strcspn(name, "/"));
     char *colon = strrchr(bare, ':');

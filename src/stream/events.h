@@ -58,8 +58,6 @@ void event_rename(struct event *event, const char *name);
 struct event *event_set_first_recorded(const struct event_set *set);
 void event_set_free(struct event_set *set);
 
-/* The name without its terms and modifiers. The caller frees it. */
-char *event_bare_name(const char *name);
 /* Whether it is a probe with that spelling, which may leave out the arguments and the terms. */
 bool event_was_declared_as(const struct event *event, const char *text);
 void event_add_spelling(struct event *event, const char *spelling);

@@ -127,7 +127,7 @@ static void *load_recorded(void *argument)
 static void start_loading(struct kernel *kernel, const struct dso *image)
 {
     const struct build_id *id = sources_build_id(kernel->sources, image);
-    struct build_id running = build_id_of_notes_file("/sys/kernel/notes");
+    struct build_id running = build_id_of_running_kernel();
     struct loading *loading = &kernel->loading;
 
     kernel->is_running = id ? build_id_equal(id, &running) : sources_share_kernel(kernel->sources);

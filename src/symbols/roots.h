@@ -18,7 +18,6 @@ enum stack_end {
     /* The kernel's walk by frame pointers met code without one, or its limit. */
     STACK_NO_FRAME_POINTER,
     STACK_AT_WALK_LIMIT,
-    STACK_END_COUNT,
 };
 
 /* For a stack that the kernel walked, for at most `limit` frames; zero is the default. */

@@ -32,7 +32,7 @@ bool sources_share_kernel(const struct symbol_sources *sources)
     if (sources->live)
         return true;
     if (recorded) {
-        struct build_id running = build_id_of_notes_file("/sys/kernel/notes");
+        struct build_id running = build_id_of_running_kernel();
 
         return build_id_equal(recorded, &running);
     }
@@ -138,12 +138,13 @@ static bool search_vdso(const struct search *search, struct elf_file *file)
     return try_binaries(search, &paths, file);
 }
 
-struct build_id search_build_id(const struct search *search)
+/* Its size is zero when it is unknown. */
+static struct build_id search_build_id(const struct search *search)
 {
     const struct build_id *id = sources_build_id(search->sources, search->dso);
 
     if (!id && search->dso->anchor && sources_share_kernel(search->sources))
-        return build_id_of_notes_file("/sys/kernel/notes");
+        return build_id_of_running_kernel();
     return id ? *id : (struct build_id){0};
 }
 

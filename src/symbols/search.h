@@ -15,9 +15,6 @@ struct search {
     bool may_download;
 };
 
-/* Its size is zero when it is unknown. */
-struct build_id search_build_id(const struct search *search);
-
 /* For the kernel's image, this finds vmlinux. A debug file may stand in for a missing binary. */
 bool search_binary(const struct search *search, struct elf_file *file);
 /* Only a file that has the section will do. */

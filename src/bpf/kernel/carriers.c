@@ -14,9 +14,6 @@
 #include "capture/closer.h"
 #include "capture/perf_event.h"
 
-/* The kernel takes a grace period to let go of each. */
-#define TRACEPOINTS_WORTH_WAITING_FOR 8
-
 static struct perf_event_attr carrier_attr(uint64_t id)
 {
     return (struct perf_event_attr){

@@ -14,7 +14,7 @@ union context {
     struct perfhook_result result;
 };
 
-bool is_perfhook(const struct bpf_program *program)
+static bool is_perfhook(const struct bpf_program *program)
 {
     return starts_with(bpf_program__section_name(program), "perfhook:");
 }

@@ -11,8 +11,6 @@ struct perfhook_result {
     int64_t exit_status;
 };
 
-bool is_perfhook(const struct bpf_program *program);
-
 /* Before loading. Fails on a point that programs cannot hook. */
 int perfhooks_prepare(struct bpf_object *object);
 
