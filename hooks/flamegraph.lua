@@ -34,6 +34,10 @@ end
 local file = assert(output.file(path))
 local profiles = profile.collect { identify = identify }
 
+if path:find "%.svg$" then
+  output.say "the flame graph is an HTML page, not SVG; a browser needs its name to end in .html"
+end
+
 profile.on_report(function()
   local about = { title = title, counted = "sample" }
   if #profiles > 0 and not flame.write(file, about, profiles, most) then

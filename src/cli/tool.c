@@ -173,8 +173,9 @@ static int take_letters(struct translation *self, char **at)
 static int take_operand(struct translation *self, char **at)
 {
     if (!self->is_trace)
-        return fail("'%s' is no flag; a command comes after --, as in `hookperf %s -- %s`", *at,
-                    self->name, *at);
+        return fail("'%s' is no flag; a command comes after --, as in `hookperf %s -- %s`. "
+                    "--help lists the options",
+                    *at, self->name, *at);
     array_push(&self->words, xformat("--set=--=%s", *at));
     return 1;
 }
