@@ -63,7 +63,7 @@ PROBED long to_library(long n)
 PROBED long leap(long n)
 {
     if (n % 3 == 0)
-        longjmp(way_out, 1);
+        longjmp(way_out, 1); // NOLINT(cert-err52-cpp): probes have to survive it
     return n;
 }
 
@@ -152,7 +152,7 @@ PROBED void take(const label *first, const char *second)
 PROBED long attempt(long (*function)(long), long n)
 {
     try {
-        return setjmp(way_out) ? -1 : function(n) + 1;
+        return setjmp(way_out) ? -1 : function(n) + 1; // NOLINT(cert-err52-cpp)
     } catch (long) {
         return -1;
     }
@@ -168,7 +168,7 @@ static void take_strings()
     take(&texts[1], longer.c_str());
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): a spec would see the abort
 {
     long sum = 0;
 

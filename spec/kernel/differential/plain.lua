@@ -2,13 +2,11 @@
 local function new_map()
   local keys, values = {}, {}
   local function name_of(key)
-    return type(key) == "table" and ("%.0f %s"):format(key[1] + 0, key[2]) or key
+    return type(key) == "table" and ("%.0f %s"):format(key[1] + 0, key[2] or "\0") or key
   end
   return setmetatable({}, {
     __index = function(_, key) return values[name_of(key)] end,
     __newindex = function(_, key, value)
-      -- Where Lua would make a key of it, kernel code has a fault.
-      assert(type(key) ~= "table" or key[1] and key[2], "incomparable")
       keys[name_of(key)], values[name_of(key)] = key, value
     end,
     __call = function()

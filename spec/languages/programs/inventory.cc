@@ -50,7 +50,7 @@ __attribute__((noinline)) unsigned audit(unsigned &state)
     std::vector<Item> items;
 
     for (int i = 0; i < 2000; i++)
-        items.push_back(Clerk::make(state));
+        items.push_back(Clerk::make(state)); // NOLINT(performance-*): growing is work to name
     std::sort(items.begin(), items.end(),
               [](const Item &a, const Item &b) { return a.price < b.price; });
     return total(items) + total(items, 1000);

@@ -13,6 +13,7 @@ PROBED std::string label(int n)
     return std::string(sink = n, 'x');
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a parameter by value is what is probed
 PROBED void weigh(std::string text, int n)
 {
     sink = n + (long)text.size();
@@ -27,7 +28,7 @@ namespace
 {
 PROBED int hidden(int n)
 {
-    return sink = n;
+    return (int)(sink = n);
 }
 } // namespace
 

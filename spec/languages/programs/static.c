@@ -1,5 +1,5 @@
 /* Has static probes with the forms of argument that compilers choose, behind semaphores. */
-#define _SDT_HAS_SEMAPHORES 1
+#define _SDT_HAS_SEMAPHORES 1 /* NOLINT: the name is that of <sys/sdt.h> */
 #include <sys/sdt.h>
 
 #define SEMAPHORE __attribute__((section(".probes"), used)) volatile unsigned short

@@ -12,6 +12,7 @@ volatile long sink;
 
 #define PRIVATE static __attribute__((noinline))
 
+/* NOLINTNEXTLINE(*unused-parameter*): the compiler is meant to drop it */
 PRIVATE long second(int unused, struct pair p, long last)
 {
     sink = p.b;
