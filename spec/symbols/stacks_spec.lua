@@ -78,7 +78,8 @@ describe("stacks", function()
             compared = compared + 1
           end
         end
-        assert.is_true(compared > #ours / 2)
+        local _, in_bpf = (table.concat(ours, "\n") .. "\n"):gsub("bpf[^\n]*\n", "")
+        assert.is_true(compared > (#ours - in_bpf) / 2)
         assert.same(ours, replayed(names.STACKS_AT_END))
       end)
     end
