@@ -79,21 +79,30 @@ local function load_all(units)
   end
 end
 
----@param units hookperf.Unit[]
-local function start(units)
-  -- The compiler is done before the JIT could repay its work.
+--- The compiler is done before the JIT could repay its work, and on arm64 Debian 12's JIT gets it
+--- wrong. It must never become hot, since traces go on running and branching with the JIT off.
+---@param fn fun(argument: any): any
+---@param argument any
+---@return any
+local function interpreted(fn, argument)
   local was_on = jit.status()
   jit.off()
-  local ok, problem = pcall(load_all, units)
+  local ok, result = pcall(fn, argument)
   if was_on then
     jit.on()
   end
   if not ok then
-    error(problem, 0)
+    error(result, 0)
   end
+  return result
+end
+
+---@param units hookperf.Unit[]
+local function start(units)
+  interpreted(load_all, units)
   for _, unit in ipairs(units) do
     unit.is_compiled = true
-    follow(unit.hook)
+    interpreted(follow, unit.hook)
   end
 end
 
@@ -165,7 +174,7 @@ local function add(request, fn, given)
   end
   local attachment = scripts.hold(
     { request, given.identity },
-    function() return attach(request) end,
+    function() return interpreted(attach, request) end,
     function(held) return not held.is_closed end,
     close
   )

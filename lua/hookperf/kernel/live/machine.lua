@@ -252,7 +252,4 @@ function machine.load(program, type, name)
   return checked(C.hp_program_load(type, name, list, #program.instructions))
 end
 
--- On arm64, Debian 12's LuaJIT compiles that loop into one that writes other instructions.
-jit.off(machine.load)
-
 return machine
