@@ -40,12 +40,12 @@ local function compare_added(work, code, program)
   say(work, ("%.0f ns"):format(ours), "bpftrace", ("%.0f ns"):format(theirs), theirs / ours)
 end
 
-row("kernel-count", function()
+row("kernel_count", function()
   compare_added("What counting by comm adds to a system call", "count(comm)",
     "tracepoint:syscalls:sys_enter_getppid /pid == cpid/ { @[comm] = count(); }")
 end)
 
-row("kernel-span", function()
+row("kernel_span", function()
   compare_added("What a latency histogram adds to it", "hist(duration)", [[
     tracepoint:syscalls:sys_enter_getppid /pid == cpid/ { @start[tid] = nsecs; }
     tracepoint:syscalls:sys_exit_getppid /@start[tid]/ {
@@ -53,7 +53,7 @@ row("kernel-span", function()
     }]])
 end)
 
-row("kernel-print", function()
+row("kernel_print", function()
   local function count_lost(figures)
     figures.lost = 100 - 100 * tonumber(rig.sh "grep -c '^calls./no/such/file$' out") / CALLS
   end
@@ -67,7 +67,7 @@ row("kernel-print", function()
     ("bpftrace, %.2g%% lost"):format(theirs.lost), theirs.wall)
 end)
 
-row("kernel-start", function()
+row("kernel_start", function()
   local ours, theirs = in_turn(
     9,
     trace("syscalls:sys_enter_openat", "count(comm)", { "/bin/true" }),
