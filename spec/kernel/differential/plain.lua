@@ -2,7 +2,8 @@
 local function new_map()
   local keys, values = {}, {}
   local function name_of(key)
-    return type(key) == "table" and ("%.0f %s"):format(key[1] + 0, key[2] or "\0") or key
+    local is_list = type(key) == "table"
+    return is_list and ("%.0f %s"):format((key[1] or math.huge) + 0, key[2] or "\0") or key
   end
   return setmetatable({}, {
     __index = function(_, key) return values[name_of(key)] end,
