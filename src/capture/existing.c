@@ -7,6 +7,7 @@
 
 #include "base/arch.h"
 #include "base/files.h"
+#include "base/proc_maps.h"
 #include "base/text.h"
 #include "capture/proc.h"
 #include "elf/file.h"
@@ -37,15 +38,6 @@ static struct dso find_kernel_image(void)
             break;
     }
     return image;
-}
-
-/* Cuts off the next blank-separated word. */
-static char *next_word(char **line)
-{
-    if (!*line)
-        return "";
-    *line += strspn(*line, " ");
-    return strsep(line, " ");
 }
 
 void existing_encode_kernel(const struct encoder *encoder)
@@ -139,37 +131,24 @@ static void attribute_to_file(struct mapping *anonymous, struct loaded_file *loa
     }
 }
 
-/* Each line is: start-end, permissions, offset, device, inode, path. */
 static void encode_mappings(const struct encoder *encoder, int pid, char *maps, struct table *seen)
 {
     struct loaded_file loaded = {0};
 
-    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-        if (!*line)
+    for (struct maps_line line; maps_next(&maps, &line);) {
+        struct dso dso = {.path = *line.path ? line.path : "//anon", .inode = line.inode};
+        struct mapping mapping = {line.start, line.end, line.offset, &dso};
+
+        if (line.inode && !line.offset && *line.path == '/' && !strstr(line.path, " (deleted)"))
+            loaded = (struct loaded_file){dso, line.start};
+        if (!line.is_executable && !(line.inode && encoder->event->attr.mmap_data))
             continue;
-
-        char *range = next_word(&line);
-        bool is_code = strchr(next_word(&line), 'x');
-        struct mapping mapping = {.start = strtoull(range, &range, 16)};
-        mapping.end = strtoull(range + 1, NULL, 16);
-        mapping.offset = strtoull(next_word(&line), NULL, 16);
-
-        const char *device = next_word(&line);
-        uint64_t inode = strtoull(next_word(&line), NULL, 10);
-        char *path = line ? line + strspn(line, " ") : "";
-        struct dso dso = {.path = *path ? path : "//anon", .inode = inode};
-
-        if (inode && !mapping.offset && *path == '/' && !strstr(path, " (deleted)"))
-            loaded = (struct loaded_file){dso, mapping.start};
-        if (!is_code && !(inode && encoder->event->attr.mmap_data))
-            continue;
-        mapping.dso = &dso;
-        if (inode)
-            dso.build_id = identify(seen, pid, &mapping, device);
-        if (is_code && mapping.start - loaded.start < LARGEST_BINARY && loaded.start &&
-            inode != loaded.dso.inode)
+        if (line.inode)
+            dso.build_id = identify(seen, pid, &mapping, line.device);
+        if (line.is_executable && line.start - loaded.start < LARGEST_BINARY && loaded.start &&
+            line.inode != loaded.dso.inode)
             attribute_to_file(&mapping, &loaded, pid);
-        if (is_code || dso.build_id.size)
+        if (line.is_executable || dso.build_id.size)
             encode_mapping(encoder, pid, &mapping);
     }
 }

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/proc_maps.h"
 
 #define LONGEST_LOAD (5 * SECOND)
 #define POLL_MICROSECONDS 20
@@ -44,17 +45,12 @@ static bool await_stop(int pid, uint64_t deadline, int *signal)
 static bool is_sealed(int pid, const struct shared_page *page)
 {
     AUTO_FREE char *maps = file_read_text("/proc/%d/maps", pid);
+    struct maps_line line;
     int writable = 0;
 
-    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-        const char *path = strchr(line, '/');
-        uint64_t start = strtoull(line, &line, 16);
-        uint64_t size = path ? strtoull(line + 1, &line, 16) - start : 0;
-
-        /* What is left of the line is like " rw-p 00001000 fe:00 12345   /path". */
-        writable += path && strcmp(path, page->path) == 0 && line[2] == 'w' &&
-                    page->offset - strtoull(line + 5, NULL, 16) < size;
-    }
+    for (char *rest = maps; maps_next(&rest, &line);)
+        writable += line.is_writable && strcmp(line.path, page->path) == 0 &&
+                    page->offset - line.offset < line.end - line.start;
     return writable == 1;
 }
 

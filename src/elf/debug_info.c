@@ -1,8 +1,7 @@
 #include "elf/debug_info.h"
 
-#include <dwarf.h>
-
 #include "base/table.h"
+#include "elf/die.h"
 #include "elf/split_dwarf.h"
 
 /* Bounds for damaged files: how deeply entries nest, and how many refer to one another in turn. */
@@ -187,17 +186,11 @@ static Dwarf_Die entry_at(struct unit *unit, void *address)
     return (Dwarf_Die){.addr = address, .cu = root_of(unit)->cu};
 }
 
-#define each_child(child, parent)                              \
-    for (int missing_ = dwarf_child(parent, child); !missing_; \
-         missing_ = dwarf_siblingof(child, child))
-
 /* NOLINTBEGIN(misc-no-recursion): entries nest, as far as DEEPEST_NESTING. */
 static void index_functions(const struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
                             int depth)
 {
-    Dwarf_Die entry;
-
-    each_child (&entry, parent) {
+    each_child (entry, parent) {
         int tag = dwarf_tag(&entry);
 
         if (tag == DW_TAG_subprogram &&
@@ -211,9 +204,7 @@ static void index_functions(const struct debug_info *info, struct unit *unit, Dw
 static void index_calls(const struct debug_info *info, struct unit *unit, struct function *function,
                         Dwarf_Die *parent, uint32_t caller, int depth)
 {
-    Dwarf_Die entry;
-
-    each_child (&entry, parent) {
+    each_child (entry, parent) {
         int tag = dwarf_tag(&entry);
         uint32_t inner = caller;
 

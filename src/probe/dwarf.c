@@ -1,27 +1,12 @@
 #include "probe/dwarf.h"
 
-#include <dwarf.h>
-
 #include "base/text.h"
 
 static const struct type_reader reader;
 
-uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t fallback)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word value;
-
-    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value) ? fallback : value;
-}
-
 struct type_ref die_type(Dwarf_Die *die)
 {
-    struct type_ref type = {&reader, .die = {0}};
-    Dwarf_Attribute attribute;
-
-    if (!dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), &type.die))
-        type.die = (Dwarf_Die){0};
-    return type;
+    return (struct type_ref){&reader, .die = die_of_type(die)};
 }
 
 static bool is_named(Dwarf_Die *die, const char *name)
@@ -54,7 +39,7 @@ static Dwarf_Die find_definition(Dwarf_Die *type)
 
 static void describe_number(Dwarf_Die *die, struct c_type *type)
 {
-    Dwarf_Die underlying = die_type(die).die;
+    Dwarf_Die underlying = die_of_type(die);
 
     /* An enum has the sign of the type beneath it. */
     if (underlying.addr && dwarf_peel_type(&underlying, &underlying) == 0)
@@ -177,15 +162,6 @@ bool die_find_function(Dwarf *dwarf, uint64_t entry, Dwarf_Die *function)
     return search.found.addr;
 }
 
-static bool defines_type(Dwarf_Die *die)
-{
-    int tag = dwarf_tag(die);
-
-    return (tag == DW_TAG_structure_type || tag == DW_TAG_union_type || tag == DW_TAG_class_type ||
-            tag == DW_TAG_typedef || tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type) &&
-           !dwarf_hasattr(die, DW_AT_declaration);
-}
-
 /* NOLINTNEXTLINE(misc-no-recursion): each level uses up a part of the name */
 static bool find_type_within(Dwarf_Die *parent, const char *name, struct suggestion *suggestion,
                              Dwarf_Die *found)
@@ -193,9 +169,9 @@ static bool find_type_within(Dwarf_Die *parent, const char *name, struct suggest
     each_child (child, parent) {
         const char *known = dwarf_diename(&child);
 
-        if (!known || (!defines_type(&child) && dwarf_tag(&child) != DW_TAG_namespace))
+        if (!known || (!die_defines_type(&child) && dwarf_tag(&child) != DW_TAG_namespace))
             continue;
-        if (defines_type(&child) && strcmp(known, name) == 0) {
+        if (die_defines_type(&child) && strcmp(known, name) == 0) {
             *found = child;
             return true;
         }

@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/proc_maps.h"
 #include "base/text.h"
 #include "elf/debug_file.h"
 #include "elf/section.h"
@@ -65,15 +66,13 @@ static void add_mapped_files(const struct search *search, const char *path, stri
 {
     int pid = search->process.pid;
     AUTO_FREE char *maps = file_read_text("/proc/%d/maps", pid);
+    struct maps_line line;
 
     array_push(paths, xformat("/proc/%d/exe", pid));
-    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
-        if (!strstr(line, path) || !strstr(line, "xp "))
-            continue;
-
-        uint64_t start = strtoull(line, &line, 16);
-        array_push(paths, xformat("/proc/%d/map_files/%" PRIx64 "-%llx", pid, start,
-                                  strtoull(line + 1, NULL, 16)));
+    for (char *rest = maps; maps_next(&rest, &line);) {
+        if (line.is_executable && line.is_private && strstr(line.path, path))
+            array_push(paths,
+                       xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, line.start, line.end));
     }
 }
 

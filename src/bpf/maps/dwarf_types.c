@@ -1,10 +1,9 @@
 #include "bpf/maps/dwarf_types.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <string.h>
 
 #include "base/table.h"
+#include "elf/die.h"
 
 /* Only a damaged file nests deeper. */
 #define MOST_DEPTH 64
@@ -22,41 +21,23 @@ struct field {
     uint32_t first_bit, bits;
 };
 
-#define each_child(child, parent) \
-    for (int end_ = dwarf_child(parent, child); end_ == 0; end_ = dwarf_siblingof(child, child))
-
 static int convert(struct import *import, Dwarf_Die *entry);
-
-static Dwarf_Word number_of(Dwarf_Die *entry, unsigned name, Dwarf_Word fallback)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word value;
-
-    return dwarf_formudata(dwarf_attr(entry, name, &attribute), &value) ? fallback : value;
-}
-
-static Dwarf_Die *type_of(Dwarf_Die *entry, Dwarf_Die *type)
-{
-    Dwarf_Attribute attribute;
-
-    return dwarf_formref_die(dwarf_attr(entry, DW_AT_type, &attribute), type);
-}
 
 /* NOLINTBEGIN(misc-no-recursion): types nest, as far as MOST_DEPTH. */
 
 static int convert_type_of(struct import *import, Dwarf_Die *entry)
 {
-    Dwarf_Die type;
+    Dwarf_Die type = die_of_type(entry);
 
-    return type_of(entry, &type) ? convert(import, &type) : 0;
+    return type.addr ? convert(import, &type) : 0;
 }
 
 static int convert_base(struct import *import, Dwarf_Die *entry)
 {
     const char *name = dwarf_diename(entry) ?: "int";
-    size_t size = number_of(entry, DW_AT_byte_size, 0);
+    size_t size = die_number(entry, DW_AT_byte_size, 0);
 
-    switch (number_of(entry, DW_AT_encoding, 0)) {
+    switch (die_number(entry, DW_AT_encoding, 0)) {
     case DW_ATE_float:
         return btf__add_float(import->btf, name, size);
     case DW_ATE_boolean:
@@ -72,7 +53,7 @@ static int convert_base(struct import *import, Dwarf_Die *entry)
 /* `range` is one dimension, and its siblings are the inner ones. */
 static int convert_dimension(struct import *import, Dwarf_Die *range, int element)
 {
-    Dwarf_Word count = number_of(range, DW_AT_count, number_of(range, DW_AT_upper_bound, -1) + 1);
+    Dwarf_Word count = die_number(range, DW_AT_count, die_number(range, DW_AT_upper_bound, -1) + 1);
     Dwarf_Die inner;
 
     if (import->depth < MOST_DEPTH && dwarf_siblingof(range, &inner) == 0) {
@@ -88,15 +69,15 @@ static struct field convert_member(struct import *import, Dwarf_Die *member)
     struct field field = {
         .name = dwarf_diename(member),
         .type = convert_type_of(import, member),
-        .first_bit = number_of(member, DW_AT_data_bit_offset,
-                               8 * number_of(member, DW_AT_data_member_location, 0)),
-        .bits = number_of(member, DW_AT_bit_size, 0),
+        .first_bit = die_number(member, DW_AT_data_bit_offset,
+                               8 * die_number(member, DW_AT_data_member_location, 0)),
+        .bits = die_number(member, DW_AT_bit_size, 0),
     };
 
     /* The older form counts from the top of a unit. In a packed struct that can be negative. */
     if (dwarf_hasattr(member, DW_AT_bit_offset))
-        field.first_bit += 8 * number_of(member, DW_AT_byte_size, 0) -
-                           number_of(member, DW_AT_bit_offset, 0) - field.bits;
+        field.first_bit += 8 * die_number(member, DW_AT_byte_size, 0) -
+                           die_number(member, DW_AT_bit_offset, 0) - field.bits;
     return field;
 }
 
@@ -104,15 +85,14 @@ static struct field convert_member(struct import *import, Dwarf_Die *member)
 static int convert_composite(struct import *import, Dwarf_Die *entry)
 {
     AUTO_ARRAY ARRAY(struct field) fields = {0};
-    Dwarf_Die member;
 
     /* Their types first, since BTF wants the members right behind their struct. */
-    each_child (&member, entry) {
+    each_child (member, entry) {
         if (dwarf_tag(&member) == DW_TAG_member)
             array_push(&fields, convert_member(import, &member));
     }
 
-    int id = btf__add_struct(import->btf, NULL, number_of(entry, DW_AT_byte_size, 0));
+    int id = btf__add_struct(import->btf, NULL, die_number(entry, DW_AT_byte_size, 0));
     array_each (field, &fields)
         btf__add_field(import->btf, field->name, field->type, field->first_bit, field->bits);
     return id;
@@ -156,25 +136,15 @@ static int convert(struct import *import, Dwarf_Die *entry)
     return (int)MAX(id, 0);
 }
 
-static bool defines_type(Dwarf_Die *entry)
-{
-    int tag = dwarf_tag(entry);
-
-    return (tag == DW_TAG_structure_type || tag == DW_TAG_union_type || tag == DW_TAG_typedef ||
-            tag == DW_TAG_enumeration_type || tag == DW_TAG_base_type) &&
-           dwarf_diename(entry) && !dwarf_hasattr(entry, DW_AT_declaration);
-}
-
 /* Also inside functions, which can have types of their own. */
 static int search(struct import *import, Dwarf_Die *scope, struct suggestion *wanted, int depth)
 {
-    Dwarf_Die entry;
     int id = 0;
 
-    each_child (&entry, scope) {
-        if (defines_type(&entry) && strcmp(dwarf_diename(&entry), wanted->typed) == 0)
+    each_child (entry, scope) {
+        if (die_defines_type(&entry) && strcmp(dwarf_diename(&entry), wanted->typed) == 0)
             id = convert(import, &entry);
-        else if (defines_type(&entry))
+        else if (die_defines_type(&entry))
             suggestion_consider(wanted, dwarf_diename(&entry));
         else if (depth < MOST_DEPTH)
             id = search(import, &entry, wanted, depth + 1);

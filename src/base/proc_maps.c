@@ -1,0 +1,32 @@
+#include "base/proc_maps.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static char *next_word(char **rest)
+{
+    return strsep(rest, " ") ?: "";
+}
+
+/* Each line is: start-end, permissions, offset, device, inode, path. */
+bool maps_next(char **text, struct maps_line *line)
+{
+    char *rest = strsep(text, "\n");
+
+    if (!rest || !*rest)
+        return false;
+
+    char *range = next_word(&rest);
+    const char *permissions = next_word(&rest);
+
+    line->start = strtoull(range, &range, 16);
+    line->end = strtoull(range + 1, NULL, 16);
+    line->is_writable = strchr(permissions, 'w');
+    line->is_executable = strchr(permissions, 'x');
+    line->is_private = strchr(permissions, 'p');
+    line->offset = strtoull(next_word(&rest), NULL, 16);
+    line->device = next_word(&rest);
+    line->inode = strtoull(next_word(&rest), NULL, 10);
+    line->path = rest ? rest + strspn(rest, " ") : "";
+    return true;
+}

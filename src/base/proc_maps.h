@@ -1,0 +1,14 @@
+/* The lines of /proc/PID/maps. */
+#pragma once
+
+#include "base/ctypes.h"
+
+struct maps_line {
+    uint64_t start, end, offset, inode;
+    bool is_writable, is_executable, is_private;
+    const char *device;
+    char *path; /* empty for anonymous memory */
+};
+
+/* Cuts the next line off `text`, which may be NULL. False at the end. The strings stay in it. */
+bool maps_next(char **text, struct maps_line *line);
