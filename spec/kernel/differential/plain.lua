@@ -45,6 +45,9 @@ return function(source, inputs)
   local globals = setmetatable({
     require = function(name) return name == "hookperf" and hp or require(name) end,
   }, { __index = _G })
+  -- A tail call would leave no frame, and so no line, for a fault in the function that it calls.
+  source = source:gsub("return ([^\n]+) end\nhp%.kernel", "return (%1) end\nhp.kernel")
+    :gsub("then return ([^\n]+) end\n", "then return (%1) end\n")
   local chunk = assert(load(source, "=script", "t", globals))
   jit.off(chunk, true) -- the interpreter is the judge; the JIT has a bug in string.sub
   chunk()
