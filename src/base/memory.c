@@ -55,6 +55,25 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
     return checked(reallocarray(items, *capacity, item_size));
 }
 
+bool int_list_has(const int_list *list, int value)
+{
+    array_each (item, list) {
+        if (*item == value)
+            return true;
+    }
+    return false;
+}
+
+static int compare_ints(const void *a, const void *b)
+{
+    return COMPARE(*(const int *)a, *(const int *)b);
+}
+
+void int_list_sort(int_list *list)
+{
+    array_sort(list, compare_ints);
+}
+
 void string_list_free(string_list *list)
 {
     array_each (text, list)

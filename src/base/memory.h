@@ -83,6 +83,9 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 typedef ARRAY(int) int_list;
 typedef ARRAY(char *) string_list;
 
+bool int_list_has(const int_list *list, int value);
+void int_list_sort(int_list *list);
+
 /* Frees the strings too. */
 void string_list_free(string_list *list);
 #define AUTO_STRINGS __attribute__((cleanup(string_list_free)))

@@ -82,15 +82,6 @@ int parse_size(const char *text, uint64_t *bytes)
     return 0;
 }
 
-bool int_list_has(const int_list *list, int value)
-{
-    array_each (item, list) {
-        if (*item == value)
-            return true;
-    }
-    return false;
-}
-
 static bool take_int(const char **at, long *value)
 {
     char *end;

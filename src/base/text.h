@@ -12,8 +12,6 @@ int parse_size(const char *text, uint64_t *bytes);       /* 64M, 1G; bare is byt
 /* Appends "0,2-3" as 0, 2, 3, leaving out what the list already has. */
 int parse_ranges(const char *text, int_list *list);
 
-bool int_list_has(const int_list *list, int value);
-
 /* The lines with two spaces before each but the first, for a message to hold. */
 char *indent_lines(const char *text);
 

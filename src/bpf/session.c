@@ -11,6 +11,7 @@
 #include "bpf/diagnose.h"
 #include "bpf/load/object.h"
 #include "bpf/load/tracker.h"
+#include "bpf/load/trial.h"
 
 struct hp_bpf {
     const struct target *target;
@@ -252,5 +253,5 @@ struct hp_object *hp_bpf_filter(const struct hp_bpf *session, uint32_t index)
 int hp_bpf_try_target(const struct hp_bpf *session, const char *target)
 {
     OWN_CODE;
-    return session->target ? attach_trial(target) : 0;
+    return session->target ? trial_attach(target) : 0;
 }

@@ -4,7 +4,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "base/error.h"
+#include "base/files.h"
 
 static int take_record(void *context, void *record, size_t size)
 {
@@ -35,7 +35,10 @@ int call_ring_open(struct call_ring *ring, size_t size)
     ring->reader = ring_buffer__new(ring->fd, take_record, ring, NULL);
     if (ring->reader && call_ring_watch(ring, ring->epoll_fd) == 0)
         return ring->fd;
-    return fail_errno("cannot read the buffer for calls from the kernel");
+    fail_errno("cannot read the buffer for calls from the kernel");
+    if (!ring->reader)
+        close_indirect(&ring->fd);
+    return -1;
 }
 
 void call_ring_drain(struct call_ring *ring)

@@ -9,11 +9,6 @@
 
 #include "base/files.h"
 
-static int compare_ints(const void *a, const void *b)
-{
-    return COMPARE(*(const int *)a, *(const int *)b);
-}
-
 /* `kept` is sorted. */
 static int close_all_but(const int_list *kept)
 {
@@ -46,7 +41,7 @@ int closer_start(int_list *descriptors)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return -1;
     array_push(descriptors, ends[1]);
-    array_sort(descriptors, compare_ints);
+    int_list_sort(descriptors);
     if (fork() == 0)
         hold(descriptors, ends[1]);
     close(ends[1]);

@@ -108,11 +108,6 @@ static void encode_forgetting(const struct encoder *encoder, const struct tasks 
     }
 }
 
-static int by_value(const void *one, const void *other)
-{
-    return COMPARE(*(const int *)one, *(const int *)other);
-}
-
 /* Just after an exec, the name of the program is all that there is. */
 static bool has_names(const struct task *task)
 {
@@ -144,7 +139,7 @@ static int_list list_suspects(const struct mending *mending, uint32_t after_seri
         if (!task->exited && has_names(task) && task->space->process.serial > after_serial)
             array_push(&pids, task->pid);
     }
-    array_sort(&pids, by_value);
+    int_list_sort(&pids);
     return pids;
 }
 

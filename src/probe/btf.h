@@ -3,6 +3,8 @@
 
 #include "probe/types.h"
 
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
 struct kernel_types {
     struct btf *base;
     struct btf *module; /* that of the name, if it is in one */

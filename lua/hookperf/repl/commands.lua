@@ -1,14 +1,11 @@
 --- The prompt's dot commands.
 local check = require "hookperf.base.check"
-local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
-local hp = require "hookperf"
+local listings = require "hookperf.repl.listings"
 local loader = require "hookperf.runtime.loader"
-local native = require "hookperf.runtime.native"
 local options = require "hookperf.runtime.options"
 local report = require "hookperf.report"
 local scripts = require "hookperf.runtime.scripts"
-local stores = require "hookperf.stores"
 
 ---@class hookperf.Command
 ---@field name string
@@ -21,17 +18,6 @@ local commands = {}
 
 ---@type hookperf.Command[]
 local all
-
----@return table<string, hookperf.Map> by name
-function commands.maps()
-  local maps, objects = {}, package.loaded["hookperf.bpf.object"]
-  for _, object in ipairs(objects and objects.open or {}) do
-    for name, map in pairs(object.maps) do
-      maps[name] = map
-    end
-  end
-  return maps
-end
 
 ---@return table<string, hookperf.Script>
 local function scripts_by_name()
@@ -75,54 +61,6 @@ local function help()
   end
   print(report.table(rows))
   print "Anything else is Lua, run between two events, with `hp` and the script's locals in scope."
-end
-
-local function list_hooks()
-  local rows = {}
-  for i, hook in ipairs(hooks.all()) do
-    local state = hook.live and "live" or "disabled"
-    local count = hook.count_calls and hook.count_calls() or hook.calls
-    rows[i] = { hook.id, hook.point.name, hook.name, hook.place, state, count, hook.last_fault }
-  end
-  local header = { "#", "point", "name", "defined at", "state", "calls", "last fault" }
-  print(#rows > 0 and report.table(rows, header) or "there are no hooks")
-end
-
-local function list_maps()
-  local rows, objects = {}, package.loaded["hookperf.bpf.object"]
-  for _, object in ipairs(objects and objects.open or {}) do
-    for name in check.names(object.maps):gmatch "[^, ]+" do
-      local facts = object.maps[name] and require("hookperf.bpf.map").describe(object.maps[name])
-      rows[#rows + 1] = facts and { name, facts.type, facts.max_entries, object.state.name }
-    end
-  end
-  for _, store in ipairs(stores.all()) do
-    local size = store.size or store.backing and store.backing.size
-    rows[#rows + 1] = { store.name or store.label, "hp." .. store.kind, size, store.script.path }
-  end
-  print(
-    #rows > 0 and report.table(rows, { "map", "type", "size", "object" }) or "there are no maps"
-  )
-end
-
----@param client hookperf.Client
-local function show_stats(client)
-  local now, before = hp.stats(), client.stats or { duration = 0 }
-  local elapsed, rows = now.duration - before.duration, {}
-  for i, name in ipairs { "samples", "dropped", "lost", "skipped" } do
-    local rate = elapsed > 0 and (now[name] - (before[name] or 0)) / elapsed * 1e9 or 0
-    rows[i] = { name, now[name], math.floor(rate + 0.5) }
-  end
-  client.stats = now
-  print(report.table(rows, { "", "total", "per second" }))
-  print(
-    ("time %s, rates over the last %s, backlog %s, Lua heap %s"):format(
-      report.duration(now.duration),
-      report.duration(elapsed),
-      report.bytes(native.info.backlog),
-      report.bytes(collectgarbage "count" * 1024)
-    )
-  )
 end
 
 ---@param client hookperf.Client
@@ -253,24 +191,12 @@ local function switch(enables)
   end
 end
 
-local function list_events()
-  local rows = {}
-  for _, event in ipairs(events.all()) do
-    rows[#rows + 1] = not event.is_hidden
-      and { event.name, "sampled", table.concat(event.field_names, " ") } or nil
-  end
-  for _, hook in ipairs(hooks.all()) do
-    rows[#rows + 1] = hook.unit and { hook.unit.attachment.request.spec, "hook " .. hook.id } or nil
-  end
-  print(#rows > 0 and report.table(rows, { "event", "use", "fields" }) or "there are no events")
-end
-
 all = {
   { name = "help", help = "this list", run = help },
-  { name = "hooks", help = "each hook's state, calls and last fault", run = list_hooks },
-  { name = "events", help = "the events, with their fields", run = list_events },
-  { name = "maps", help = "the maps and aggregations", run = list_maps },
-  { name = "stats", help = "rates, losses and the backlog", run = show_stats },
+  { name = "hooks", help = "each hook's state, calls and last fault", run = listings.hooks },
+  { name = "events", help = "the events, with their fields", run = listings.events },
+  { name = "maps", help = "the maps and aggregations", run = listings.maps },
+  { name = "stats", help = "rates, losses and the backlog", run = listings.stats },
   {
     name = "use",
     argument = "SCRIPT",

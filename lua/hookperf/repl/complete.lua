@@ -56,6 +56,17 @@ local function members_of(value)
   return names
 end
 
+---@return table<string, hookperf.Map>
+local function maps_by_name()
+  local maps, objects = {}, package.loaded["hookperf.bpf.object"]
+  for _, object in ipairs(objects and objects.open or {}) do
+    for name, map in pairs(object.maps) do
+      maps[name] = map
+    end
+  end
+  return maps
+end
+
 ---@param before string the text up to the word being completed
 ---@param script hookperf.Script
 ---@return table<any, any> names as keys
@@ -64,7 +75,7 @@ local function names_after(before, script)
   local map_path, arguments = before:match "^(.*):%a+%((.*{[^}]*)$"
   local map = map_path and before:find "[{,]%s*$" and value_of(trailing_path(map_path), script)
   if before:find "hp%.bpf%.map%s*%(?%s*[\"']$" then
-    return commands.maps()
+    return maps_by_name()
   elseif before:find "hp%.on%s*%(%s*[\"']$" or before:find "hp%.hooks%s*%(?%s*[\"']$" then
     return hooks.points
   elseif path then

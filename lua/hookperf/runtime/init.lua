@@ -68,7 +68,10 @@ function runtime.prepare_spec()
   runtime.answer_spec = require "hookperf.testing.stage"
 end
 
-runtime.print_options = options.print
+function runtime.print_options()
+  require("hookperf.runtime.usage").print()
+end
+
 runtime.fire_faults = finalizers.fire_faults
 runtime.advance = timers.advance
 runtime.dispatch = dispatch.deliver

@@ -53,7 +53,7 @@ end
 ---@param name string
 ---@return string flag
 ---@return string negation
-local function flags_of(name)
+function options.flags_of(name)
   local flag = name:gsub("_", "-")
   return "--" .. flag, "--no-" .. flag
 end
@@ -84,7 +84,7 @@ end
 ---@param help string?
 ---@return any
 function options.declare(name, default, help)
-  local script, flag, negation = scripts.current(), flags_of(name)
+  local script, flag, negation = scripts.current(), options.flags_of(name)
   table.insert(script.options, { name = name, default = default, help = help })
   for _, given in ipairs { script.origin.settings or {}, settings } do
     if given[flag] or given[name] then
@@ -104,7 +104,7 @@ function options.find_unknown(among, given)
   local names, flags, unknown = {}, {}, {}
   for _, script in ipairs(among) do
     for _, option in ipairs(script.options) do
-      local flag, negation = flags_of(option.name)
+      local flag, negation = options.flags_of(option.name)
       names[option.name], flags[flag] = true, true
       flags[negation] = type(option.default) == "boolean" or nil
     end
@@ -122,63 +122,6 @@ function options.find_unknown(among, given)
   end
   local text = "--set %s: no script has such an option; the options are: %s"
   return next(unknown) and text:format(check.names(unknown), check.names(names))
-end
-
----@param option hookperf.Option
----@param as_flag boolean
----@return string
-local function usage_of(option, as_flag)
-  local default = option.default == nil and "VALUE" or int.tostring(option.default)
-  if not as_flag then
-    return ("--set %s=%s"):format(option.name, default)
-  elseif type(option.default) == "boolean" then
-    return ("--[no-]%s (%s)"):format(flags_of(option.name):sub(3), option.default and "on" or "off")
-  end
-  return ("%s %s"):format(flags_of(option.name), default == "" and '""' or default)
-end
-
-local COMMON_FLAGS = [[
-
-What to watch, and what to keep (`hookperf record --help` has more):
-  -- COMMAND       a command, and its children
-  -p PIDS          running processes; --children adds the descendants that they have
-  -a               the whole machine, which is the default
-  -i FILE          a recording, in place of the kernel
-  --duration TIME  stop after this long
-  --save FILE      also keep the samples, with their names
-  --json           print aggregations as JSON lines
-  --repl           open a Lua prompt]]
-
----@param script hookperf.Script
----@param tool string?
-local function print_options(script, tool)
-  local name = tool or script.path
-  print((#script.options > 0 and "Options of %s:" or "%s has no options."):format(name))
-  local usages, width = {}, 0
-  for i, option in ipairs(script.options) do
-    usages[i] = usage_of(option, tool ~= nil)
-    width = math.max(width, #usages[i])
-  end
-  for i, option in ipairs(script.options) do
-    local padding = option.help and (" "):rep(width - #usages[i] + 2) or ""
-    print("  " .. usages[i] .. padding .. (option.help or ""))
-  end
-end
-
-function options.print()
-  local tool = native.string(native.info.tool)
-  for _, script in ipairs(scripts.all) do
-    if tool or script.origin.name then
-      native.C.hp_print_manual(script.manual or script.origin.source)
-    end
-    if script.origin.name and not tool then
-      print(("Among other scripts: hookperf record -s %s\n"):format(script.origin.name))
-    end
-    print_options(script, tool)
-  end
-  if tool then
-    print(COMMON_FLAGS)
-  end
 end
 
 return options

@@ -19,7 +19,7 @@ void poller_free(struct hp_poller *poller);
 /* Before the first reader. */
 void poller_configure(struct hp_poller *poller, const struct poller_options *options);
 
-/* Takes over the reader, also if it fails, and gives it a id. */
+/* Takes over the reader, also if it fails, and gives it an id. */
 int poller_add(struct hp_poller *poller, struct buffer_reader *reader);
 void poller_remove(struct hp_poller *poller, struct buffer_reader *reader);
 

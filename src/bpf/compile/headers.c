@@ -10,8 +10,8 @@
 #include "base/files.h"
 #include "base/table.h"
 #include "bpf/diagnose.h"
+#include "probe/btf.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
 /* libbpf's headers look for this guard, and programs for this switch. */
 static const char opening[] =

@@ -188,8 +188,7 @@ struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, 
         if (site->probe)
             site_describe_probe(site, &sites->descriptions.items[site - sites->list.items]);
     }
-    sites->shared = (struct hp_sites){sites->descriptions.items, (int32_t)sites->list.count,
-                                      (int32_t)sites->events.count};
+    sites->shared = (struct hp_sites){sites->descriptions.items, (int32_t)sites->list.count};
     return &sites->shared;
 }
 

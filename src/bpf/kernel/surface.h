@@ -135,7 +135,7 @@ struct hp_site {
 
 struct hp_sites {
     const struct hp_site *items;
-    int32_t count, event_count;
+    int32_t count;
 };
 
 enum hp_site_use {

@@ -1,4 +1,4 @@
-/* Attaching programs, and trying whether that would work. */
+/* Attaching programs. */
 #pragma once
 
 #include "bpf/load/program.h"
@@ -17,6 +17,3 @@ int attach_program(struct attachments *attachments, const struct program *progra
 int attach_to_samples(struct attachments *attachments, int program_fd, struct event_spec *event,
                       const struct target *target, bool late);
 void attachments_clear(struct attachments *attachments);
-
-/* Succeeds if a program could be given that target now. */
-int attach_trial(const char *target);

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "probe/btf.h"
 
-#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define FEWEST_MEMBERS 64 /* a task has more, and few other structs do */
 
 /* The bytes that follow a type's own. */

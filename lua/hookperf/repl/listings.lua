@@ -1,0 +1,72 @@
+--- The tables that the prompt's commands print about a run.
+local check = require "hookperf.base.check"
+local events = require "hookperf.runtime.events"
+local hooks = require "hookperf.runtime.hooks"
+local hp = require "hookperf"
+local native = require "hookperf.runtime.native"
+local report = require "hookperf.report"
+local stores = require "hookperf.stores"
+
+local listings = {}
+
+function listings.events()
+  local rows = {}
+  for _, event in ipairs(events.all()) do
+    rows[#rows + 1] = not event.is_hidden
+      and { event.name, "sampled", table.concat(event.field_names, " ") } or nil
+  end
+  for _, hook in ipairs(hooks.all()) do
+    rows[#rows + 1] = hook.unit and { hook.unit.attachment.request.spec, "hook " .. hook.id } or nil
+  end
+  print(#rows > 0 and report.table(rows, { "event", "use", "fields" }) or "there are no events")
+end
+
+function listings.hooks()
+  local rows = {}
+  for i, hook in ipairs(hooks.all()) do
+    local state = hook.live and "live" or "disabled"
+    local count = hook.count_calls and hook.count_calls() or hook.calls
+    rows[i] = { hook.id, hook.point.name, hook.name, hook.place, state, count, hook.last_fault }
+  end
+  local header = { "#", "point", "name", "defined at", "state", "calls", "last fault" }
+  print(#rows > 0 and report.table(rows, header) or "there are no hooks")
+end
+
+function listings.maps()
+  local rows, objects = {}, package.loaded["hookperf.bpf.object"]
+  for _, object in ipairs(objects and objects.open or {}) do
+    for name in check.names(object.maps):gmatch "[^, ]+" do
+      local facts = object.maps[name] and require("hookperf.bpf.map").describe(object.maps[name])
+      rows[#rows + 1] = facts and { name, facts.type, facts.max_entries, object.state.name }
+    end
+  end
+  for _, store in ipairs(stores.all()) do
+    local size = store.size or store.backing and store.backing.size
+    rows[#rows + 1] = { store.name or store.label, "hp." .. store.kind, size, store.script.path }
+  end
+  print(
+    #rows > 0 and report.table(rows, { "map", "type", "size", "object" }) or "there are no maps"
+  )
+end
+
+---@param client hookperf.Client
+function listings.stats(client)
+  local now, before = hp.stats(), client.stats or { duration = 0 }
+  local elapsed, rows = now.duration - before.duration, {}
+  for i, name in ipairs { "samples", "dropped", "lost", "skipped" } do
+    local rate = elapsed > 0 and (now[name] - (before[name] or 0)) / elapsed * 1e9 or 0
+    rows[i] = { name, now[name], math.floor(rate + 0.5) }
+  end
+  client.stats = now
+  print(report.table(rows, { "", "total", "per second" }))
+  print(
+    ("time %s, rates over the last %s, backlog %s, Lua heap %s"):format(
+      report.duration(now.duration),
+      report.duration(elapsed),
+      report.bytes(native.info.backlog),
+      report.bytes(collectgarbage "count" * 1024)
+    )
+  )
+end
+
+return listings

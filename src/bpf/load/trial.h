@@ -1,0 +1,5 @@
+/* Trying whether a program could be attached, without having one. */
+#pragma once
+
+/* Succeeds if a program could be given that target now. */
+int trial_attach(const char *target);
