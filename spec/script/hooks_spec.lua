@@ -15,6 +15,20 @@ describe("hooks", function()
     assert.equal(100000, box:perf_count())
   end)
 
+  it("have their heading written only once the events are on", function()
+    needs.perf_events()
+    needs.program "strace"
+    local target = box:spawn("sleep", "60")
+    -- LeakSanitizer cannot work under ptrace.
+    local strace = { "env", "ASAN_OPTIONS=detect_leaks=0", "strace", "-e", "ioctl,write" }
+    local script = "hp.on('record_start', function() print 'heading' end)"
+    local run = { "record", "-e", "cpu-clock", "-p", target.pid, "--duration", "10ms" }
+    local calls = expect.status(0, box:run(strace, sandbox.binary, run, "--lua", script)).stderr
+    local before, after = calls:match '^(.*)write%(%d+, "heading(.*)$'
+    expect.contains(before, "PERF_EVENT_IOC_ENABLE")
+    assert.is_nil(after:find "PERF_EVENT_IOC_ENABLE")
+  end)
+
   it("see one in four, as the file does, when a filter keeps that many", function()
     needs.tracepoints()
     local script = "local n = 0; hp.on('filter', function() n = n + 1; return n % 4 == 0 end)"

@@ -179,6 +179,8 @@ static int launch(struct hp_run *run)
     struct source *source = run->source;
     const struct features *features = source->ops->start(source);
 
+    /* No earlier, since whoever reads a tool's heading from a pipe takes it to be watching. */
+    stdio_flush();
     if (!features ||
         sink_begin(run->sink, features, run->stream.origin + (uint64_t)run->info.start))
         return log_failure();
@@ -292,7 +294,6 @@ static int life_cycle(struct hp_run *run)
         return run->stop_status;
     if (run->source->ops->begin(run->source) || engine_start(run->engine))
         return log_failure();
-    stdio_flush();
     if (run->stream.stopped || stop_time()) {
         run->info.output = NULL;
         return conclude(run, false);
