@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/own_code.h"
 #include "bpf/kernel/sites.h"
+#include "bpf/load/task_layout.h"
 
 #define USUAL_RING_SIZE (4 << 20)
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* the kernel's fixed inode number */
@@ -55,6 +56,10 @@ struct machine *machine_new(const struct target *target, struct target_maps maps
                       .compat_mask = ABI_COMPAT_MASK,
                       .compat_bits = ABI_COMPAT_BITS},
     };
+    /* Linux 5.15. Each helper that this spares costs a return, which mitigations make slow. */
+    if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL) > 0 &&
+        task_layout_is_whole(task_layout()))
+        machine->shared.task = task_layout();
     for (int i = 0; i < ABI_ARGUMENTS; i++)
         machine->shared.registers.syscall_arguments[i] =
             abi_register_offset(abi_syscall_register(i));

@@ -26,6 +26,11 @@ struct hp_registers {
     int32_t mode, compat_mask, compat_bits;
 };
 
+/* Offsets in `struct task_struct`. Zero for a member that was not found. */
+struct hp_task_layout {
+    int32_t pid, tgid, comm;
+};
+
 /* What all of a run's kernel hooks share. */
 struct hp_machine {
     struct hp_map *globals;
@@ -34,6 +39,8 @@ struct hp_machine {
     int32_t cpu_count;                    /* of those that could ever be online */
     uint32_t ring_size;
     struct hp_registers registers;
+    /* NULL unless programs may read the running task and its registers as plain memory. */
+    const struct hp_task_layout *task;
     uint32_t pid_namespace; /* its inode; zero for the first one */
 };
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/memory.h"
+#include "base/text.h"
 #include "probe/btf.h"
 
 #define FEWEST_MEMBERS 64 /* a task has more, and few other structs do */
@@ -24,49 +24,64 @@ static long size_after(const struct btf_type *type)
     return sizes[btf_kind(type)].once + sizes[btf_kind(type)].each * btf_vlen(type);
 }
 
-static bool is_named(FILE *file, const struct btf_header *header, uint32_t offset, const char *name)
+/* Cut short if it is long, and empty if it cannot be read. */
+static struct short_text name_at(FILE *file, const struct btf_header *header, uint32_t offset)
 {
-    char text[sizeof("task_struct")];
-    ssize_t size = (ssize_t)strlen(name) + 1;
+    struct short_text name = {0};
 
-    return pread(fileno(file), text, size, header->hdr_len + header->str_off + offset) == size &&
-           memcmp(text, name, size) == 0;
+    if (pread(fileno(file), name.text, sizeof(name.text) - 1,
+              header->hdr_len + header->str_off + offset) < 0)
+        return (struct short_text){0};
+    return name;
 }
 
-static int find_offset(FILE *file)
+static void read_members(FILE *file, const struct btf_header *header, int count,
+                         struct hp_task_layout *layout)
+{
+    struct btf_member member;
+
+    while (count-- && !task_layout_is_whole(layout) && fread(&member, sizeof(member), 1, file)) {
+        struct short_text name = name_at(file, header, member.name_off);
+        int32_t offset = BTF_MEMBER_BIT_OFFSET(member.offset) / 8;
+
+        if (strcmp(name.text, "pid") == 0)
+            layout->pid = offset;
+        else if (strcmp(name.text, "tgid") == 0)
+            layout->tgid = offset;
+        else if (strcmp(name.text, "comm") == 0)
+            layout->comm = offset;
+    }
+}
+
+static void find_task(FILE *file, struct hp_task_layout *layout)
 {
     struct btf_header header;
     struct btf_type type;
-    struct btf_member member;
 
     if (!fread(&header, sizeof(header), 1, file) ||
         fseek(file, header.hdr_len + header.type_off, SEEK_SET))
-        return -1;
+        return;
     for (long left = header.type_len; left > 0 && fread(&type, sizeof(type), 1, file);) {
-        bool is_task = btf_is_struct(&type) && btf_vlen(&type) > FEWEST_MEMBERS &&
-                       is_named(file, &header, type.name_off, "task_struct");
-
-        for (int i = 0; is_task && i < btf_vlen(&type) && fread(&member, sizeof(member), 1, file);
-             i++) {
-            if (is_named(file, &header, member.name_off, "pid"))
-                return BTF_MEMBER_BIT_OFFSET(member.offset) / 8;
+        if (btf_is_struct(&type) && btf_vlen(&type) > FEWEST_MEMBERS &&
+            strcmp(name_at(file, &header, type.name_off).text, "task_struct") == 0) {
+            read_members(file, &header, btf_vlen(&type), layout);
+            return;
         }
         /* Seeking would take a system call for each type. */
         for (long rest = size_after(&type); rest > 0; rest--)
             getc_unlocked(file);
         left -= (long)sizeof(type) + size_after(&type);
     }
-    return -1;
 }
 
-int task_layout_pid_offset(void)
+const struct hp_task_layout *task_layout(void)
 {
-    FILE *file = fopen(KERNEL_BTF, "re");
-    int offset = file ? find_offset(file) : -1;
+    static struct hp_task_layout layout;
+    FILE *file = layout.pid ? NULL : fopen(KERNEL_BTF, "re");
 
-    if (file)
+    if (file) {
+        find_task(file, &layout);
         fclose(file);
-    return offset >= 0 ? offset
-                       : fail("cannot find a task's id in " KERNEL_BTF "; the kernel needs "
-                              "CONFIG_DEBUG_INFO_BTF");
+    }
+    return &layout;
 }

@@ -1,8 +1,15 @@
-/* The one thing about the kernel's types that the tracker needs. */
+/* The little about the kernel's types that every run with BPF needs. */
 #pragma once
 
+#include "bpf/kernel/surface.h"
+
 /*
- * The offset of `pid` in `struct task_struct`, or -1. libbpf would read all of the kernel's BTF to
- * find it, which takes longer than the rest of a short run. This reads only the start.
+ * libbpf would read all of the kernel's BTF to find these, which takes longer than the rest of a
+ * short run. This reads only the start.
  */
-int task_layout_pid_offset(void);
+const struct hp_task_layout *task_layout(void);
+
+static inline bool task_layout_is_whole(const struct hp_task_layout *layout)
+{
+    return layout->pid && layout->tgid && layout->comm;
+}

@@ -10,6 +10,7 @@
 #include "bpf/diagnose.h"
 #include "bpf/load/task_layout.h"
 #include "bpf/load/tracker_state.h"
+#include "probe/btf.h"
 
 /* Allocated up front, since older kernels allow nothing else in a sampling program. */
 #define MAX_TASKS 65536
@@ -34,10 +35,13 @@ static int load(struct tracker *tracker)
 {
     const struct embedded_file *file = embedded_find("src/bpf/load/tracker.bpf.o");
     bool follows_tasks = target_is_tasks(tracker->target);
-    int pid_offset = follows_tasks ? task_layout_pid_offset() : 0;
+    int pid_offset = follows_tasks ? task_layout()->pid : 0;
     struct bpf_program *program;
     struct bpf_map *map;
 
+    if (follows_tasks && !pid_offset)
+        return fail("cannot find a task's id in " KERNEL_BTF
+                    "; the kernel needs CONFIG_DEBUG_INFO_BTF");
     tracker->object = object_open("the task tracker", file->bytes, embedded_size(file));
     if (!tracker->object)
         return -1;
@@ -47,7 +51,7 @@ static int load(struct tracker *tracker)
         bpf_map__set_autocreate(map, true);
     if (follows_tasks)
         bpf_map__set_max_entries(find_map(tracker, "hp_target_tasks"), MAX_TASKS);
-    if (pid_offset < 0 || object_load(tracker->object))
+    if (object_load(tracker->object))
         return -1;
     array_each (section, &tracker->object->maps) {
         if ((*section)->kind == HP_MAP_VARIABLES)

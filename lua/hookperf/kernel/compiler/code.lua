@@ -291,6 +291,17 @@ function Code:load(memory, result)
   return self:add(operation)
 end
 
+--- Reads from the running task, or from its saved registers. Only newer kernels allow that.
+---@param part "task"|"registers"
+---@param offset integer
+---@param size integer
+---@return hookperf.Word
+function Code:load_own(part, offset, size)
+  local operation = { op = "load own", part = part, offset = offset, size = size, is_pure = true }
+  operation.result = self:word()
+  return self:add(operation)
+end
+
 ---@param memory hookperf.Memory
 ---@param word hookperf.Word
 function Code:store(memory, word)

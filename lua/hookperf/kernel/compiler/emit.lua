@@ -65,6 +65,8 @@ emit.HELPERS = {
   get_stack = 67,
   ringbuf_output = 130,
   ringbuf_query = 134,
+  get_current_task_btf = 158,
+  task_pt_regs = 175,
 }
 
 ---@class hookperf.Assembler
@@ -248,6 +250,16 @@ end
 function WRITERS.load(asm, operation)
   local base, offset = asm:reach(operation.memory)
   asm:put(LOAD + emit.SIZES[operation.memory.size or 8], 0, base, offset, 0)
+  asm:save(operation.result, 0)
+end
+
+WRITERS["load own"] = function(asm, operation)
+  asm:put(CALL, 0, 0, 0, emit.HELPERS.get_current_task_btf)
+  if operation.part == "registers" then
+    asm:combine("", 1, 0)
+    asm:put(CALL, 0, 0, 0, emit.HELPERS.task_pt_regs)
+  end
+  asm:put(LOAD + emit.SIZES[operation.size], 0, 0, operation.offset, 0)
   asm:save(operation.result, 0)
 end
 

@@ -41,10 +41,16 @@ local function once(code, name, make)
 end
 sample.once = once
 
+--- The running task's id, or its process's, in the first PID namespace.
 ---@param code hookperf.Code
+---@param member "pid"|"tgid"
 ---@return hookperf.Word
-local function ids(code)
-  return once(code, ids, function() return code:ask "get_current_pid_tgid" end)
+local function own_id(code, member)
+  local task = code.batch.machine.task
+  if task then
+    return code:load_own("task", task[member], 4)
+  end
+  return code:narrow(code:ask "get_current_pid_tgid", 32, false, member == "tgid" and 32 or 0)
 end
 
 ---@type table<string, fun(code: hookperf.Code): hookperf.Value>
@@ -93,12 +99,12 @@ end
 
 function members.tid(code)
   return code.batch.machine.namespace and id_in_namespace(code, "thread_pid")
-    or value.integer(code:narrow(ids(code), 32))
+    or value.integer(own_id(code, "pid"))
 end
 
 function members.pid(code)
   return code.batch.machine.namespace and id_in_namespace(code, "group_leader.thread_pid")
-    or value.integer(code:compute(ids(code), ">>", 32))
+    or value.integer(own_id(code, "tgid"))
 end
 
 function members.ppid(code)
@@ -124,8 +130,14 @@ function members.event(code) return code.event.name(code) end
 function members.ip(code) return value.of_bits(code, code.event.ip(code), 64) end
 
 function members.comm(code)
-  local cell, words = code:gather({}, 2)
-  code:ask("get_current_comm", cell, { address = cell }, 16)
+  local task, cell, words = code.batch.machine.task, nil, nil
+  if task then
+    local first = code:load_own("task", task.comm, 8)
+    words = strings.pad(code, { first, code:load_own("task", task.comm + 8, 8) })
+  else
+    cell, words = code:gather({}, 2)
+    code:ask("get_current_comm", cell, { address = cell }, 16)
+  end
   return value.string(words, strings.measure(code, words), 15)
 end
 
@@ -206,7 +218,7 @@ function sample.unless_target(code, tid, otherwise)
   code:look_up(target.scope, code:gather { 0 }, otherwise)
   code:jump_if(code:load { base = "entry", size = 4 }, "==", 0, otherwise)
   if target.kind == "tasks" then
-    code:look_up(target.tasks, code:gather { tid or code:ask "get_current_pid_tgid" }, otherwise)
+    code:look_up(target.tasks, code:gather { tid or own_id(code, "pid") }, otherwise)
   elseif target.kind == "cgroup" and tid == 0 then
     code:jump(otherwise) -- the idle task joins no cgroup
   elseif target.kind == "cgroup" and tid then

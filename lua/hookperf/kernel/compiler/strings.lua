@@ -11,6 +11,23 @@ local strings = {}
 local USUAL_CAPACITY = 256
 local ONES, LOWS = 0x0101010101010101LL, 0x7f7f7f7f7f7f7f7fLL
 
+--- Clears what follows the end of some text.
+---@param code hookperf.Code
+---@param words hookperf.Word[]
+---@return hookperf.Word[]
+function strings.pad(code, words)
+  local padded, earlier_ends = {}, 0 ---@type hookperf.Word[], hookperf.Word
+  for i, word in ipairs(words) do
+    -- The top bit of each byte that is zero.
+    local carried = code:compute(code:compute(word, "&", LOWS), "+", LOWS)
+    local ends = code:compute(code:compute(code:compute(carried, "|", word), "|", LOWS), "^", -1)
+    local up_to_first = code:compute(code:compute(ends, "-", 1), "^", ends)
+    padded[i] = code:choose(earlier_ends, "==", 0, code:compute(word, "&", up_to_first), 0)
+    earlier_ends = code:compute(earlier_ends, "|", ends)
+  end
+  return padded
+end
+
 --- The length of text that has only zeros after it.
 ---@param code hookperf.Code
 ---@param words hookperf.Word[]

@@ -22,6 +22,7 @@ local C = native.C
 
 ---@class hookperf.Machine
 ---@field namespace integer? the inode of hookperf's PID namespace, unless that is the first
+---@field task table<"pid"|"tgid"|"comm", integer>? offsets, if programs can use `Code:load_own`
 ---@field find_type fun(name: string): hookperf.CType?, string?
 ---@field target { kind: string, scope: table, tasks: table, group: table }
 ---@field frames fun(): hookperf.MapReference
@@ -37,6 +38,7 @@ end
 local machine = {
   shared = shared,
   registers = shared.registers,
+  task = shared.task ~= nil and shared.task or nil,
   namespace = shared.pid_namespace ~= 0 and shared.pid_namespace or nil,
   ring_size = shared.ring_size,
   CALL_RECORD = C.HP_RECORD_CALL,

@@ -65,6 +65,9 @@ end
 ---@param size integer?
 ---@return hookperf.Word
 local function register(code, offset, size)
+  if machine.task then
+    return code:load_own("registers", offset, size or 8)
+  end
   local address = code:compute(code:load { base = "context" }, "+", offset)
   return (pointers.peek(code, address, size or 8))
 end
@@ -161,7 +164,7 @@ end
 ---@param code hookperf.Code
 ---@param skip hookperf.Operation
 local function skip_32_bit(code, skip)
-  local mode = code:compute(register(code, registers.mode), "&", registers.compat_mask)
+  local mode = code:compute(register(code, registers.mode, 2), "&", registers.compat_mask)
   code:jump_if(mode, "==", registers.compat_bits, skip)
 end
 
