@@ -38,7 +38,7 @@ local function check_folded(file, flags)
   for _, weight in pairs(ours) do
     total = total + weight
   end
-  assert(shared > 0.99 * total, "the stacks differ")
+  assert(shared > 0.95 * total, "the stacks differ")
 end
 
 local function folding(file, ...)

@@ -1,13 +1,17 @@
 #include "bpf/load/task_layout.h"
 
 #include <bpf/btf.h>
-#include <stdio.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "probe/btf.h"
 
 #define FEWEST_MEMBERS 64 /* a task has more, and few other structs do */
+#define READ_SIZE 4096
 
 /* The bytes that follow a type's own. */
 static long size_after(const struct btf_type *type)
@@ -24,64 +28,89 @@ static long size_after(const struct btf_type *type)
     return sizes[btf_kind(type)].once + sizes[btf_kind(type)].each * btf_vlen(type);
 }
 
-/* Cut short if it is long, and empty if it cannot be read. */
-static struct short_text name_at(FILE *file, const struct btf_header *header, uint32_t offset)
+struct btf_file {
+    int fd;
+    size_t size;
+    char *bytes; /* of which the first `present` are there */
+    size_t present;
+};
+
+/* NULL past the end. The file is read only as far as is asked for, unless it is mapped. */
+static const void *reach(struct btf_file *file, size_t offset, size_t size)
 {
+    while (file->present < offset + size) {
+        ssize_t got = read(file->fd, file->bytes + file->present,
+                           MIN(file->size - file->present, READ_SIZE));
+        if (got <= 0)
+            return NULL;
+        file->present += got;
+    }
+    return file->bytes + offset;
+}
+
+/* Cut short if it is long, and empty if it cannot be read. */
+static struct short_text name_at(const struct btf_file *file, uint32_t offset)
+{
+    const struct btf_header *header = (const void *)file->bytes;
     struct short_text name = {0};
 
-    if (pread(fileno(file), name.text, sizeof(name.text) - 1,
+    if (pread(file->fd, name.text, sizeof(name.text) - 1,
               header->hdr_len + header->str_off + offset) < 0)
         return (struct short_text){0};
     return name;
 }
 
-static void read_members(FILE *file, const struct btf_header *header, int count,
-                         struct hp_task_layout *layout)
+static const struct btf_type *find_task(struct btf_file *file)
 {
-    struct btf_member member;
+    const struct btf_header *header = reach(file, 0, sizeof(*header));
+    const struct btf_type *type;
+    size_t at = header ? header->hdr_len + header->type_off : 0;
 
-    while (count-- && !task_layout_is_whole(layout) && fread(&member, sizeof(member), 1, file)) {
-        struct short_text name = name_at(file, header, member.name_off);
-        int32_t offset = BTF_MEMBER_BIT_OFFSET(member.offset) / 8;
-
-        if (strcmp(name.text, "pid") == 0)
-            layout->pid = offset;
-        else if (strcmp(name.text, "tgid") == 0)
-            layout->tgid = offset;
-        else if (strcmp(name.text, "comm") == 0)
-            layout->comm = offset;
+    for (size_t end = header ? at + header->type_len : 0;
+         at < end && (type = reach(file, at, sizeof(*type)));
+         at += sizeof(*type) + size_after(type)) {
+        if (btf_is_struct(type) && btf_vlen(type) > FEWEST_MEMBERS &&
+            strcmp(name_at(file, type->name_off).text, "task_struct") == 0)
+            return reach(file, at, sizeof(*type) + size_after(type));
     }
+    return NULL;
 }
 
-static void find_task(FILE *file, struct hp_task_layout *layout)
+static struct hp_task_layout read_layout(struct btf_file *file)
 {
-    struct btf_header header;
-    struct btf_type type;
+    const struct btf_type *task = find_task(file);
+    struct hp_task_layout layout = {0};
 
-    if (!fread(&header, sizeof(header), 1, file) ||
-        fseek(file, header.hdr_len + header.type_off, SEEK_SET))
-        return;
-    for (long left = header.type_len; left > 0 && fread(&type, sizeof(type), 1, file);) {
-        if (btf_is_struct(&type) && btf_vlen(&type) > FEWEST_MEMBERS &&
-            strcmp(name_at(file, &header, type.name_off).text, "task_struct") == 0) {
-            read_members(file, &header, btf_vlen(&type), layout);
-            return;
-        }
-        /* Seeking would take a system call for each type. */
-        for (long rest = size_after(&type); rest > 0; rest--)
-            getc_unlocked(file);
-        left -= (long)sizeof(type) + size_after(&type);
+    for (int i = 0; task && i < btf_vlen(task) && !task_layout_is_whole(&layout); i++) {
+        struct short_text name = name_at(file, btf_members(task)[i].name_off);
+        int32_t offset = (int32_t)btf_member_bit_offset(task, i) / 8;
+
+        if (strcmp(name.text, "pid") == 0)
+            layout.pid = offset;
+        else if (strcmp(name.text, "tgid") == 0)
+            layout.tgid = offset;
+        else if (strcmp(name.text, "comm") == 0)
+            layout.comm = offset;
     }
+    return layout;
 }
 
 const struct hp_task_layout *task_layout(void)
 {
     static struct hp_task_layout layout;
-    FILE *file = layout.pid ? NULL : fopen(KERNEL_BTF, "re");
+    AUTO_CLOSE int fd = layout.pid ? -1 : open(KERNEL_BTF, O_RDONLY | O_CLOEXEC);
+    struct stat status;
 
-    if (file) {
-        find_task(file, &layout);
-        fclose(file);
-    }
+    if (fd < 0 || fstat(fd, &status))
+        return &layout;
+
+    /* Older kernels have the task near the start. Newer ones sort by name, but allow mapping. */
+    size_t size = status.st_size;
+    char *mapped = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    AUTO_FREE char *copy = mapped == MAP_FAILED ? xrealloc(NULL, size) : NULL;
+
+    layout = read_layout(&(struct btf_file){fd, size, copy ?: mapped, copy ? 0 : size});
+    if (!copy)
+        munmap(mapped, size);
     return &layout;
 }

@@ -4,8 +4,8 @@
 #include "bpf/kernel/surface.h"
 
 /*
- * libbpf would read all of the kernel's BTF to find these, which takes longer than the rest of a
- * short run. This reads only the start.
+ * libbpf would index all of the kernel's BTF to find these, which takes longer than the rest of a
+ * short run.
  */
 const struct hp_task_layout *task_layout(void);
 
