@@ -43,6 +43,11 @@ describe("events", function()
     end
   end)
 
+  it("name the system of a tracepoint that is typed without it", function()
+    needs.tracepoints()
+    expect.refusal(box:record("-e", "sched_switch", "true"), "did you mean 'sched:sched_switch'?")
+  end)
+
   it("take lists, terms, modifiers and names", function()
     needs.root()
     local events = "cpu-clock/period=500000/u, page-faults:k,task-clock/freq=500,name=tick/"

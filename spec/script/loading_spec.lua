@@ -32,6 +32,21 @@ describe("a script", function()
     expect.refusal(box:record("-s", "a.lua", "true"), "UTF-16", "UTF-8")
   end)
 
+  it("with a character from a web page is told where that is", function()
+    needs.perf_events()
+    local function run(text)
+      box:write("a.lua", "-- \226\128\156fine\226\128\157\nprint '1\194\160ms'\n" .. text)
+      return box:record("-s", "a.lua", "true")
+    end
+    assert.not_matches("line", expect.status(0, run "").stderr)
+    expect.refusal(run "print(\226\128\156a b\226\128\157)", "a.lua: line 3 has a curly quote")
+    expect.refusal(run "\27[1mprint\27[0m()", "line 3 has a terminal's colour code")
+    -- This is valid Lua, which sets a global with a strange name.
+    expect.contains(expect.status(0, run "local\194\160x = 1").stderr, "line 3 has a no-break space")
+    expect.refusal(box:hookperf("trace", "cpu-clock", "count(\194\160comm)", "--", "true"),
+      "has a no-break space")
+  end)
+
   it("keeps Lua's own globals when it forbids undeclared ones", function()
     needs.perf_events()
     local strict = [[

@@ -72,13 +72,28 @@ static int add_probes(event_specs *specs, const struct event_item *item)
     return result;
 }
 
+/* A tracepoint is often typed without its system. */
+static int fail_unknown(const char *name)
+{
+    AUTO_ARRAY tracepoint_list found = {0};
+
+    if (tracepoints_find("*", name, &found))
+        event_fail_unknown(name);
+    else
+        fail("unknown event '%s' (did you mean '%s:%s'?); a tracepoint's name has two parts", name,
+             found.items[0]->system, name);
+    array_each (tracepoint, &found)
+        tracepoint_free(*tracepoint);
+    return -1;
+}
+
 static int resolve_pmu_event(struct event_spec *spec, const struct event_item *item)
 {
     if (pmu_encode_event(item->base, &item->pmu_terms, &spec->encodings))
         return fail_within("event '%s'", item->text);
     spec->is_for_every_core = spec->encodings.count && spec->encodings.items[0].is_core;
     if (!spec->encodings.count && !item->has_terms)
-        return event_fail_unknown(item->base);
+        return fail_unknown(item->base);
     if (!spec->encodings.count && pmu_encode_terms(item->base, &item->pmu_terms, &spec->encodings))
         return fail_within("event '%s'", item->text);
     encoding_apply(&spec->encodings.items[0].attr, &spec->attr);

@@ -97,7 +97,12 @@ function environment.compile(source, path, globals)
   elseif source:find "^\127ELF" then
     return nil, path .. " is a compiled file, not Lua text"
   end
-  return load(source, "@" .. path, "t", globals)
+  local chunk, problem = load(source, "@" .. path, "t", globals)
+  local finding = source:find "[\27\194\226]" and require("hookperf.base.pasted").find(source)
+  if finding and chunk then
+    native.notice("%s: %s", path, finding)
+  end
+  return chunk, finding and not chunk and path .. ": " .. finding or problem
 end
 
 --- The modules of the shipped hooks are built in, and also serve a copy of one.

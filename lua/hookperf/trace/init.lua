@@ -70,6 +70,10 @@ end
 ---@param size integer?
 ---@return hookperf.Aggregation[]
 local function add_hook(spec, code, chunk_name, size)
+  local finding = code:find "[\27\194\226]" and require("hookperf.base.pasted").find(code)
+  if finding then
+    check.fail("in the code `%s`, %s", code, finding)
+  end
   local piece = rewrite(code, size)
   local is_span = (piece.words.duration or piece.words.retval) and names.exit_of(spec) ~= nil
   local result_name = spec:find "syscalls:sys_exit" and "ret" or "retval"
