@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "capture/perf_event.h"
 #include "probe/definition.h"
@@ -32,6 +33,8 @@ struct shared_page sampler_prepare_probe(const struct probe *probe, const struct
         return (struct shared_page){realpath(probe->where, NULL), probe->shared_semaphore};
     if (!probe->shared_semaphore || !target_is_tasks(target))
         probe_tell_caveat(probe);
+    else
+        log_notice("%s: %s", probe->spec.name, PROBE_SEMAPHORE_EXEC_CAVEAT);
     return (struct shared_page){0};
 }
 

@@ -38,8 +38,8 @@ void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
                          const encodings *hardware);
 
 /*
- * Gives the probe's caveat as a notice, unless it is about a semaphore and `target` is spared. If
- * that takes waiting for the command's loader, the result has a path, for a sampler's `awaited`.
+ * Gives the probe's caveat as a notice, as far as it holds for `target`. If the probe has to wait
+ * for the command's loader, the result has a path instead, for a sampler's `awaited`.
  */
 struct shared_page sampler_prepare_probe(const struct probe *probe, const struct target *target,
                                          bool has_started);

@@ -497,8 +497,9 @@ static enum loader_state await_loader(const sampler_list *waiting, struct worklo
         array_push(&pages, (*sampler)->awaited);
 
     enum loader_state state = pages.count ? workload_load(workload, &pages) : LOADER_ENDED;
-    for (size_t i = 0; i < waiting->count && state == LOADER_DONE; i++)
-        log_notice("%s: %s", waiting->items[i]->name, PROBE_SEMAPHORE_CAVEAT);
+    for (size_t i = 0; i < waiting->count && state != LOADER_ENDED; i++)
+        log_notice("%s: %s", waiting->items[i]->name,
+                   state == LOADER_DONE ? PROBE_SEMAPHORE_CAVEAT : PROBE_SEMAPHORE_EXEC_CAVEAT);
     return state;
 }
 

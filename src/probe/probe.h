@@ -9,6 +9,11 @@
     "there the probe does not fire; record that program as the command or with -p, or link it "   \
     "with -z separate-loadable-segments"
 
+/* What is left of that for a process which has loaded the binary. */
+#define PROBE_SEMAPHORE_EXEC_CAVEAT                                                           \
+    "if the target executes this binary again, the kernel will not set the semaphore there; " \
+    "to see such programs too, link it with -z separate-loadable-segments"
+
 struct probe {
     struct probe_spec spec; /* for a glob, with one of its functions in place of it */
     char *text;             /* as it was typed */
