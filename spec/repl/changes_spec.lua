@@ -46,6 +46,15 @@ describe("at the prompt", function()
     assert.matches("\nsettings +array +1 +tally.bpf.c", run:ask ".maps")
   end)
 
+  it("the maps of a filter from -e are listed", function()
+    needs.bpf()
+    needs.tracepoints()
+    local code = 'SEC("tp/syscalls/sys_enter_getppid") int keep(void *ctx) { return add(0, 1); }'
+    local filter = require("spec.probes.support").write_bpf(box, "keep.bpf.c", code)
+    local run = session.start(box, "", "getppid 1" .. IDLE, { "-e", filter })
+    assert.matches(" array +%d+ +keep.bpf.c", run:ask ".maps")
+  end)
+
   it("map names and struct members are completed", function()
     needs.bpf()
     local run = session.start(box, load_tally(), IDLE)

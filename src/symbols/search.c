@@ -71,8 +71,8 @@ static void add_mapped_files(const struct search *search, const char *path, stri
     array_push(paths, xformat("/proc/%d/exe", pid));
     for (char *rest = maps; maps_next(&rest, &line);) {
         if (line.is_executable && line.is_private && strstr(line.path, path))
-            array_push(paths,
-                       xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, line.start, line.end));
+            array_push(paths, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, line.start,
+                                      line.end));
     }
 }
 

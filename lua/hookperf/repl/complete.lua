@@ -3,6 +3,7 @@ local commands = require "hookperf.repl.commands"
 local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
 local inspect = require "hookperf.repl.inspect"
+local listings = require "hookperf.repl.listings"
 local scope = require "hookperf.repl.scope"
 
 local complete = {}
@@ -58,8 +59,8 @@ end
 
 ---@return table<string, hookperf.Map>
 local function maps_by_name()
-  local maps, objects = {}, package.loaded["hookperf.bpf.object"]
-  for _, object in ipairs(objects and objects.open or {}) do
+  local maps = {}
+  for _, object in ipairs(listings.objects()) do
     for name, map in pairs(object.maps) do
       maps[name] = map
     end

@@ -9,6 +9,14 @@ local stores = require "hookperf.stores"
 
 local listings = {}
 
+--- The BPF objects of the run, with those that -e has loaded.
+---@return table[]
+function listings.objects()
+  local objects = require "hookperf.bpf.object"
+  objects.find_filters()
+  return objects.open
+end
+
 function listings.events()
   local rows = {}
   for _, event in ipairs(events.all()) do
@@ -33,8 +41,8 @@ function listings.hooks()
 end
 
 function listings.maps()
-  local rows, objects = {}, package.loaded["hookperf.bpf.object"]
-  for _, object in ipairs(objects and objects.open or {}) do
+  local rows = {}
+  for _, object in ipairs(listings.objects()) do
     for name in check.names(object.maps):gmatch "[^, ]+" do
       local facts = object.maps[name] and require("hookperf.bpf.map").describe(object.maps[name])
       rows[#rows + 1] = facts and { name, facts.type, facts.max_entries, object.state.name }

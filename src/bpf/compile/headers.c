@@ -12,7 +12,6 @@
 #include "bpf/diagnose.h"
 #include "probe/btf.h"
 
-
 /* libbpf's headers look for this guard, and programs for this switch. */
 static const char opening[] =
     "#ifndef __VMLINUX_H__\n"

@@ -39,8 +39,8 @@ struct btf_file {
 static const void *reach(struct btf_file *file, size_t offset, size_t size)
 {
     while (file->present < offset + size) {
-        ssize_t got = read(file->fd, file->bytes + file->present,
-                           MIN(file->size - file->present, READ_SIZE));
+        ssize_t got =
+            read(file->fd, file->bytes + file->present, MIN(file->size - file->present, READ_SIZE));
         if (got <= 0)
             return NULL;
         file->present += got;

@@ -70,7 +70,7 @@ static struct field convert_member(struct import *import, Dwarf_Die *member)
         .name = dwarf_diename(member),
         .type = convert_type_of(import, member),
         .first_bit = die_number(member, DW_AT_data_bit_offset,
-                               8 * die_number(member, DW_AT_data_member_location, 0)),
+                                8 * die_number(member, DW_AT_data_member_location, 0)),
         .bits = die_number(member, DW_AT_bit_size, 0),
     };
 
