@@ -42,7 +42,8 @@ describe("a script", function()
     expect.refusal(run "print(\226\128\156a b\226\128\157)", "a.lua: line 3 has a curly quote")
     expect.refusal(run "\27[1mprint\27[0m()", "line 3 has a terminal's colour code")
     -- This is valid Lua, which sets a global with a strange name.
-    expect.contains(expect.status(0, run "local\194\160x = 1").stderr, "line 3 has a no-break space")
+    local valid = expect.status(0, run "local\194\160x = 1")
+    expect.contains(valid.stderr, "line 3 has a no-break space")
     expect.refusal(box:hookperf("trace", "cpu-clock", "count(\194\160comm)", "--", "true"),
       "has a no-break space")
   end)

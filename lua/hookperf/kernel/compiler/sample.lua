@@ -130,12 +130,11 @@ function members.event(code) return code.event.name(code) end
 function members.ip(code) return value.of_bits(code, code.event.ip(code), 64) end
 
 function members.comm(code)
-  local task, cell, words = code.batch.machine.task, nil, nil
+  local task, cell, words = code.batch.machine.task, code:gather({}, 2)
   if task then
     local first = code:load_own("task", task.comm, 8)
     words = strings.pad(code, { first, code:load_own("task", task.comm + 8, 8) })
   else
-    cell, words = code:gather({}, 2)
     code:ask("get_current_comm", cell, { address = cell }, 16)
   end
   return value.string(words, strings.measure(code, words), 15)
