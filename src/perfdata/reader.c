@@ -9,7 +9,7 @@
 #include "perfdata/scanner.h"
 
 /* Past this, a block that waits is read a second time instead of being kept. */
-#define KEPT_BY_CHOICE (8 << 20)
+#define KEPT_BY_CHOICE (2 << 20)
 /* Blocks from a pipe or from zstd have to be kept. Past this, the earliest goes on unasked. */
 #define KEPT_LIMIT (256 << 20)
 
