@@ -166,9 +166,15 @@ static size_t edit_distance(const char *a, const char *b)
 
 void suggestion_consider(struct suggestion *suggestion, const char *name)
 {
-    size_t distance = edit_distance(suggestion->typed, name);
-    size_t tolerated = MIN(3, strlen(suggestion->typed) / 3);
+    size_t typed_length = strlen(suggestion->typed);
+    size_t name_length = strlen(name);
+    size_t tolerated = MIN(3, typed_length / 3);
 
+    /* Too far apart by length alone. Measuring a long text against every event takes seconds. */
+    if (MAX(typed_length, name_length) - MIN(typed_length, name_length) > tolerated)
+        return;
+
+    size_t distance = edit_distance(suggestion->typed, name);
     if (distance > tolerated || (suggestion->hint[0] && distance >= suggestion->distance))
         return;
     suggestion->distance = distance;

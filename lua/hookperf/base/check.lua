@@ -61,9 +61,11 @@ end
 ---@param known table<string, any>
 ---@return string
 function check.suggest(word, known)
-  local best, least = nil, math.min(#tostring(word), 3)
+  local typed = tostring(word)
+  local best, least = nil, math.min(#typed, 3)
   for name in pairs(known) do
-    local steps = distance(tostring(word), name)
+    -- Length alone rules out most names, which keeps a very long word cheap.
+    local steps = math.abs(#typed - #name) > least and math.huge or distance(typed, name)
     if steps < least or steps == least and best and name < best then
       best, least = name, steps
     end
