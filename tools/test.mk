@@ -17,7 +17,7 @@ pure_objects = $(filter $(addprefix $(BUILD)/src/,base/% stream/% events/% elf/b
 spec_environment = HOOKPERF_BUILD=$(BUILD) HOOKPERF_BINARY='$(abspath $(BUILD))/hookperf' \
 	HOOKPERF_SPEC_CACHE='$(abspath $(BUILD))/spec-cache'
 
-.PHONY: test test-guest test-oldest workloads
+.PHONY: test test-guest test-oldest test-newest test-preempt workloads
 
 test:
 	@tools/packages install build test
@@ -25,10 +25,12 @@ test:
 	@$(spec_environment) JOBS=$(JOBS) tools/run-specs $(BUILD)/results.tsv $(SPEC)
 
 # Each runs the specs that have its name as their tag. TAG= runs all the specs of SPEC.
-test-guest test-oldest: test-%:
+test-guest test-oldest test-newest test-preempt: test-%:
 	@tools/packages install build test guest
 	@$(MAKE) $(submake_flags) all workloads
 	@$(spec_environment) spec/guest/run $* '$(TAG)' $(BUILD)/results-$*.tsv $(SPEC)
+
+test-newest: TAG = guest
 
 workloads: $(workloads)
 	@:
