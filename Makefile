@@ -48,7 +48,7 @@ $(BUILD)/%.o: %.c Makefile
 	$(call step,CC) $(CC) $(source_flags) $(warnings) $(code_flags) -MMD -MP -c -o $@ $<
 
 # From v3 on, which is the default of newer clangs, an atomic addition takes Linux 5.12.
-$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h)
+$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h src/bpf/load/*_state.h)
 	$(call step,BPF) $(CLANG) -target bpf -mcpu=v2 -O2 -g -Wall -Wextra -Iinclude \
 		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<
 

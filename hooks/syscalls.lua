@@ -16,26 +16,30 @@ local order = assert(setting.choice("sort", { "total", "calls", "errors", "max" 
 local rows = assert(setting.positive("rows", 500, "how many system calls to show"))
 
 local FORK_NAMES = { clone = true, clone3 = true, fork = true, vfork = true }
-local MOST_ERRNO, MOST_NUMBER = 4095, 1023
+local EXEC_NAMES = { execve = true, execveat = true } -- which return as the new program's execve
+local MOST_ERRNO, MOST_NUMBER, FIRST_32_BIT = 4095, 1023, 10000
 local NO_NUMBER = -1 -- what a call exits with after replacing the registers, as sigreturn does
 
-local FORKS = {}
+local FORKS, EXECS = {}, {}
 for number = 0, MOST_NUMBER do
-  FORKS[number] = FORK_NAMES[hp.syscall_name(number) or ""]
+  for _, call in ipairs { number, FIRST_32_BIT + number } do
+    FORKS[call] = FORK_NAMES[hp.syscall_name(call) or ""]
+    EXECS[call] = EXEC_NAMES[hp.syscall_name(call) or ""]
+  end
 end
 
 local under_way = hp.map { size = 65536 }
 local timed, untimed, failures = hp.summary(), hp.sum(), hp.sum()
 
 hp.kernel("raw_syscalls:sys_enter", function(s)
-  under_way[s.tid or 0] = { number = s.fields.id or NO_NUMBER, start = s.time }
+  under_way[s.tid or 0] = { number = s.fields.syscall or NO_NUMBER, start = s.time }
 end, { record = true })
 
 hp.kernel("raw_syscalls:sys_exit", function(s)
-  local tid, number, result = s.tid or 0, s.fields.id or NO_NUMBER, s.fields.ret or 0
+  local tid, number, result = s.tid or 0, s.fields.syscall or NO_NUMBER, s.fields.ret or 0
   local entry = under_way[tid]
   under_way[tid] = nil
-  if entry and (number == entry.number or number == NO_NUMBER) then
+  if entry and (number == entry.number or number == NO_NUMBER or EXECS[entry.number]) then
     number = entry.number
     timed:by(number):add(s.time - entry.start)
   elseif number == NO_NUMBER or result == 0 and FORKS[number] then
@@ -59,18 +63,23 @@ end)
 
 local function list_calls()
   local all = {}
-  local by_number = memo.table(function(number)
-    local name = hp.syscall_name(number) or ("syscall_%d"):format(number)
-    all[#all + 1] = { name = name, calls = 0, errors = 0, total = 0, max = 0 }
+  local by_name = memo.table(function(name)
+    all[#all + 1] = { name = name, calls = 0, timed = 0, errors = 0, total = 0, max = 0 }
     return all[#all]
   end)
+  -- A 32-bit program has another number for a call of the same name.
+  local by_number = memo.table(function(number)
+    return by_name[hp.syscall_name(number) or ("syscall_%d"):format(number)]
+  end)
   for _, row in ipairs(untimed:rows()) do
-    by_number[row.keys[1]].calls = row.value
+    local call = by_number[row.keys[1]]
+    call.calls = call.calls + row.value
   end
   for _, row in ipairs(timed:rows()) do
     local call, times = by_number[row.keys[1]], row.value
-    call.calls = call.calls + times.count
-    call.total, call.mean, call.max = times.total, times.mean, times.max
+    call.calls, call.timed = call.calls + times.count, call.timed + times.count
+    call.total, call.max = call.total + times.total, math.max(call.max, times.max)
+    call.mean = call.total / call.timed
   end
   for _, row in ipairs(failures:rows()) do
     local call = by_number[row.keys[1]]

@@ -363,7 +363,7 @@ describe("a kernel filter", function()
     function() keeps_28_seeks "uprobe:./probed:user_lseek" end
   )
 
-  it("and a hook hide nothing from stock perf but what the filter drops", function()
+  it("and a hook hide nothing from stock perf", function()
     support.needs_kernel()
     box:write(
       "script.lua",
@@ -390,7 +390,7 @@ describe("a kernel filter", function()
     local seen = box:perf("script", "-i", "beside.data", "-F", "comm,event,trace")
     local function count(text) return select(2, seen:gsub(text, "")) end
     assert.same(
-      { 40, 1, 20 },
+      { 40, 1, 30 },
       {
         count "steps +syscalls:sys_enter_getppid",
         count "newcomm=renamed",

@@ -192,7 +192,7 @@ describe("kernel hooks", function()
     await(run, "late:get()", "10")
     assert.equal("43", run:ask 'big:get "big"')
     assert.matches("kernel +script.lua:3 +live +20\n", run:ask ".hooks")
-    assert.matches("\nignored +hp.map +10240 +script.lua\nbig +hp.sum", run:ask ".maps")
+    assert.matches("\nignored +hp.map +%d+ +script.lua\nbig +hp.sum", run:ask ".maps")
     assert.equal("key  value\n 10  true", run:ask "ignored")
   end)
 

@@ -41,6 +41,8 @@ local function in_guest()
   return shell.read("/proc/cmdline"):find("hookperf_guest", 1, true) ~= nil
 end
 
+needs.is_guest = in_guest
+
 local CPU_CLOCK, CYCLES = 0, 0
 
 needs.perf_events = need("perf events", function()

@@ -22,9 +22,6 @@
 #error "hookperf supports x86-64 and aarch64"
 #endif
 
-/* `arch` is as in `uname -m`. NULL for a number or an architecture that is not known. */
-const char *arch_syscall_name(const char *arch, long number);
-
 #define ARCH_MAX_REGISTERS 33
 
 /* The registers that an unwinder follows, by their DWARF numbers. */
@@ -36,7 +33,7 @@ struct arch_registers {
     uint8_t perf_number[ARCH_MAX_REGISTERS];
 };
 
-/* NULL for an architecture that is not known. */
+/* `arch` is as in `uname -m`. NULL for one that is not known. */
 const struct arch_registers *arch_registers(const char *arch);
 
 /*

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/own_code.h"
@@ -9,15 +10,23 @@
 #include "bpf/buffers/poller.h"
 #include "bpf/compile/compile.h"
 #include "bpf/diagnose.h"
+#include "bpf/load/carrier.h"
+#include "bpf/load/features.h"
 #include "bpf/load/object.h"
+#include "bpf/load/relay.h"
 #include "bpf/load/tracker.h"
 #include "bpf/load/trial.h"
+
+#define SKIPS_PERIOD (SECOND / 2) /* counting them takes a system call or more for each program */
 
 struct hp_bpf {
     const struct target *target;
     struct tracker *tracker; /* NULL until an object calls hp_is_target() */
     struct machine *machine; /* NULL until there is a kernel hook */
     ARRAY(struct hp_object *) objects;
+    relay_list relays;
+    struct skips skips;
+    uint64_t skips_taken, skips_time;
     enum {
         BEFORE_START,
         RUNNING,
@@ -40,8 +49,11 @@ void bpf_session_free(struct hp_bpf *session)
 {
     if (!session)
         return;
-    array_each (object, &session->objects)
+    relays_free(&session->relays, &session->skips);
+    array_each (object, &session->objects) {
+        skips_forget(&session->skips, *object);
         object_free(*object);
+    }
     array_free(&session->objects);
     machine_free(session->machine);
     poller_free(session->poller);
@@ -83,6 +95,61 @@ void bpf_session_conclude(struct hp_bpf *session, const struct perfhook_result *
     }
 }
 
+uint64_t bpf_session_take_skips(struct hp_bpf *session)
+{
+    uint64_t before = session->skips_taken;
+
+    if (session->stage == ENDED || clock_now() > session->skips_time + SKIPS_PERIOD) {
+        session->skips_taken = skips_count(&session->skips);
+        session->skips_time = clock_now();
+    }
+    return session->skips_taken - before;
+}
+
+static int need_tracker(struct hp_bpf *session)
+{
+    if (session->tracker)
+        return 0;
+
+    struct tracker *tracker = tracker_new(session->target);
+    if (!tracker || (session->stage == RUNNING && tracker_start(tracker, true))) {
+        tracker_free(tracker);
+        return -1;
+    }
+    session->skips.tracker = session->tracker = tracker;
+    return 0;
+}
+
+/* A program on several tracepoints has one count in the kernel, but a witness for each. */
+static int watch_program(struct hp_bpf *session, struct hp_object *object,
+                         const struct program *program)
+{
+    int fd = bpf_program__fd(program->bpf);
+
+    if (bpf_features()->counts_skips || bpf_program__type(program->bpf) != BPF_PROG_TYPE_TRACEPOINT) {
+        skips_watch_program(&session->skips, object, fd);
+        return 0;
+    }
+    array_each (event, &program->events) {
+        if (need_tracker(session) ||
+            skips_watch_tracepoint(&session->skips, object, event->tracepoint, fd,
+                                   !object->asks_for_target && !object->keeps_to_target))
+            return -1;
+    }
+    return 0;
+}
+
+static int attach(struct hp_bpf *session, struct hp_object *object, bool late)
+{
+    if (object_attach(object, session->target, late))
+        return -1;
+    array_each (program, &object->programs) {
+        if (bpf_program__autoload(program->bpf) && watch_program(session, object, program))
+            return -1;
+    }
+    return 0;
+}
+
 int bpf_session_attach(struct hp_bpf *session)
 {
     session->stage = RUNNING;
@@ -93,7 +160,7 @@ int bpf_session_attach(struct hp_bpf *session)
     if (session->tracker && tracker_start(session->tracker, false))
         return -1;
     array_each (object, &session->objects) {
-        if (object_attach(*object, session->target, false))
+        if (attach(session, *object, false))
             return -1;
     }
     return 0;
@@ -109,8 +176,11 @@ void bpf_session_detach(struct hp_bpf *session)
     session->stage = ENDED;
     if (session->tracker)
         tracker_stop(session->tracker);
-    array_each (object, &session->objects)
+    relays_free(&session->relays, &session->skips);
+    array_each (object, &session->objects) {
+        skips_forget(&session->skips, *object);
         object_detach(*object);
+    }
     if (session->machine)
         machine_detach(session->machine);
 }
@@ -132,20 +202,6 @@ struct hp_object *hp_bpf_open(struct hp_bpf *session, const char *directory, con
     return object;
 }
 
-static int need_tracker(struct hp_bpf *session)
-{
-    if (session->tracker)
-        return 0;
-
-    struct tracker *tracker = tracker_new(session->target);
-    if (!tracker || (session->stage == RUNNING && tracker_start(tracker, true))) {
-        tracker_free(tracker);
-        return -1;
-    }
-    session->tracker = tracker;
-    return 0;
-}
-
 struct machine *bpf_session_machine(struct hp_bpf *session, struct call_ring *ring,
                                     size_t ring_size)
 {
@@ -155,8 +211,8 @@ struct machine *bpf_session_machine(struct hp_bpf *session, struct call_ring *ri
         diagnose_permission();
         return NULL;
     }
-    session->machine =
-        machine_new(session->target, tracker_maps(session->tracker), ring, ring_size);
+    session->machine = machine_new(session->target, tracker_maps(session->tracker),
+                                   &session->skips, ring, ring_size);
     if (session->machine) {
         session->machine->has_started = session->stage != BEFORE_START;
         session->machine->has_ended = session->stage == ENDED;
@@ -193,9 +249,7 @@ int hp_bpf_load(struct hp_bpf *session, struct hp_object *object)
     OWN_CODE;
     if (load(session, object) || (session->has_begun && perfhooks_run_start(object->bpf)))
         return fail_within("cannot load %s", object->name);
-    return session->target && session->stage == RUNNING
-               ? object_attach(object, session->target, true)
-               : 0;
+    return session->target && session->stage == RUNNING ? attach(session, object, true) : 0;
 }
 
 void hp_bpf_close(struct hp_bpf *session, struct hp_object *object)
@@ -208,6 +262,7 @@ void hp_bpf_close(struct hp_bpf *session, struct hp_object *object)
             session->objects.items[kept++] = *other;
     }
     session->objects.count = kept;
+    skips_forget(&session->skips, object);
     object_free(object);
 }
 
@@ -225,19 +280,50 @@ struct hp_object *bpf_session_load_filter(struct hp_bpf *session, const char *pa
     return NULL;
 }
 
+/*
+ * The kernel checks what a program reads against the event's fields only when it attaches one,
+ * which a relay does not do. Until the start, a filter keeps all samples and does nothing.
+ */
+static int try_on_tracepoints(const struct hp_bpf *session, const event_specs *specs, size_t first)
+{
+    for (size_t i = first; i < specs->count && session->stage == BEFORE_START; i++) {
+        const struct event_spec *spec = &specs->items[i];
+
+        /* A glob could take minutes. */
+        if (!spec->tracepoint || (i > first && spec->program_fd == spec[-1].program_fd))
+            continue;
+
+        AUTO_CLOSE int carrier = carrier_open(spec->tracepoint, session->target, spec->program_fd);
+        if (carrier < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int load_filter(void *session, const char *path, event_specs *specs)
 {
     struct hp_object *object = bpf_session_load_filter(session, path);
-    int result = object ? object_take_events(object, specs) : -1;
+    size_t first = specs->count;
+    int result =
+        object ? object_take_events(object, specs) ?: try_on_tracepoints(session, specs, first) : -1;
 
     if (object && result)
         hp_bpf_close(session, object);
     return result;
 }
 
+static int connect_relay(void *context, const struct relay_request *request,
+                         struct relay_port *port)
+{
+    struct hp_bpf *session = context;
+
+    return need_tracker(session)
+               ?: relays_connect(&session->relays, &session->skips, session->target, request, port);
+}
+
 struct filter_loader bpf_session_filter_loader(struct hp_bpf *session)
 {
-    return (struct filter_loader){session, load_filter};
+    return (struct filter_loader){session, load_filter, connect_relay};
 }
 
 struct hp_object *hp_bpf_filter(const struct hp_bpf *session, uint32_t index)

@@ -25,6 +25,9 @@ struct machine *bpf_session_machine(struct hp_bpf *session, struct call_ring *ri
 bool bpf_session_has_programs(const struct hp_bpf *session);
 bool bpf_session_has_objects(const struct hp_bpf *session);
 
+/* How many runs the kernel has skipped since the last call; see bpf/load/skips.h. */
+uint64_t bpf_session_take_skips(struct hp_bpf *session);
+
 /* NULL without a kernel. */
 struct hp_poller *bpf_session_poller(const struct hp_bpf *session);
 

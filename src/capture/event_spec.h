@@ -3,6 +3,7 @@
 
 #include <linux/perf_event.h>
 
+#include "capture/relay_port.h"
 #include "events/pmu.h"
 #include "events/syntax.h"
 #include "probe/event.h"
@@ -16,6 +17,7 @@ struct event_spec {
     struct probe *probe;
     struct probe_event *probe_event; /* once the probe is realized, as is its `tracepoint` */
     int program_fd;                  /* the BPF program that filters it; else zero */
+    bool returns_verdict;            /* that program cannot give its verdict to a relay */
     encodings encodings;             /* of a hardware event; else empty */
     int group_size;         /* in a leader: itself and the specs that follow it. Else zero */
     bool is_for_every_core; /* it names no PMU, and cores have it */
@@ -25,10 +27,11 @@ struct event_spec {
 
 typedef ARRAY(struct event_spec) event_specs;
 
-/* Loads the BPF object of `-e prog.bpf.c`, and appends the events that it filters. */
 struct filter_loader {
     void *context;
+    /* Loads the BPF object of `-e prog.bpf.c`, and appends the events that it filters. */
     int (*load)(void *context, const char *path, event_specs *specs);
+    int (*relay)(void *context, const struct relay_request *request, struct relay_port *port);
 };
 
 /* Appends to `specs`, which the caller frees whether or not this fails. `loader` may be NULL. */

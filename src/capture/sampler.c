@@ -144,12 +144,30 @@ static void open_anchors(struct sampler *sampler, const int_list *threads)
     }
 }
 
+static int open_relayed(struct sampler *sampler)
+{
+    struct perf_event_attr attr = relay_port_attr(&sampler->port, sampler->attr);
+
+    array_each (cpu, &sampler->cpus) {
+        int fd = perf_event_open(&attr, -1, *cpu, -1, 0);
+
+        if (fd < 0)
+            return perf_event_explain(sampler->name, &attr, -1);
+        array_push(&sampler->descriptors, (struct descriptor){fd, *cpu, -1});
+        if (relay_port_set(&sampler->port, *cpu, fd))
+            return -1;
+    }
+    return 0;
+}
+
 int sampler_open(struct sampler *sampler, const struct target *target, const int_list *threads)
 {
     int whole_cpu = -1;
     const int_list whole_cpus = {.items = &whole_cpu, .count = 1};
     struct perf_event_attr second = sampler->attr;
 
+    if (sampler->is_relayed)
+        return open_relayed(sampler);
     second.config = probe_event_second_id(sampler->probe_event);
     array_each (tid, target_is_tasks(target) ? threads : &whole_cpus) {
         for (size_t i = 0; i < sampler->cpus.count; i++) {
@@ -173,8 +191,11 @@ int sampler_open(struct sampler *sampler, const struct target *target, const int
 
 void sampler_close(struct sampler *sampler)
 {
-    array_each (descriptor, &sampler->descriptors)
+    array_each (descriptor, &sampler->descriptors) {
+        if (sampler->is_relayed)
+            relay_port_set(&sampler->port, descriptor->cpu, -1);
         close(descriptor->fd);
+    }
     array_free(&sampler->descriptors);
     array_each (fd, &sampler->anchors)
         close(*fd);
@@ -187,6 +208,7 @@ void sampler_close(struct sampler *sampler)
 void sampler_destroy(struct sampler *sampler)
 {
     sampler_close(sampler);
+    relay_port_close(&sampler->port);
     probe_event_remove(sampler->probe_event);
     array_free(&sampler->cpus);
     array_free(&sampler->encodings);
@@ -240,18 +262,32 @@ void sampler_enable(const struct sampler *sampler, bool enabled)
         ioctl(descriptor->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-uint64_t sampler_lost(const struct sampler *sampler, int cpu)
+struct reading {
+    uint64_t value, id, lost;
+};
+
+/* With `cpu` at -1, on all of them. What the kernel does not give is zero. */
+static struct reading read_total(const struct sampler *sampler, int cpu)
 {
-    uint64_t total = 0;
+    struct reading total = {0};
 
     array_each (descriptor, &sampler->descriptors) {
-        struct {
-            uint64_t value, id, lost;
-        } reading;
+        struct reading own = {0};
 
-        if (descriptor->cpu == cpu &&
-            read(descriptor->fd, &reading, sizeof(reading)) == sizeof(reading))
-            total += reading.lost;
+        if ((cpu < 0 || descriptor->cpu == cpu) && read(descriptor->fd, &own, sizeof(own)) > 0) {
+            total.value += own.value;
+            total.lost += own.lost;
+        }
     }
     return total;
+}
+
+uint64_t sampler_count(const struct sampler *sampler)
+{
+    return read_total(sampler, -1).value;
+}
+
+uint64_t sampler_lost(const struct sampler *sampler, int cpu)
+{
+    return read_total(sampler, cpu).lost;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/loader.h"
+#include "capture/relay_port.h"
 #include "capture/ring.h"
 #include "capture/sample_attr.h"
 #include "capture/target.h"
@@ -21,6 +22,8 @@ struct sampler {
     char *filter;
     int program_fd;                  /* the BPF program that runs for each sample; else zero */
     int holder_fd;                   /* an event that only keeps that attached; else zero */
+    bool is_relayed;                 /* that program is asked by a relay instead, */
+    struct relay_port port;          /* whose samples come from here */
     struct probe_event *probe_event; /* NULL for other events */
     struct shared_page awaited; /* with a path, it is opened once the command has loaded that */
     int_list cpus;
@@ -59,5 +62,7 @@ int sampler_connect(const struct sampler *sampler, const ring_list *rings, struc
 
 void sampler_enable(const struct sampler *sampler, bool enabled);
 
+/* How often the event has occurred, sampled or not. */
+uint64_t sampler_count(const struct sampler *sampler);
 /* How many of its records have found the ring full, on one CPU. */
 uint64_t sampler_lost(const struct sampler *sampler, int cpu);

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "capture/closer.h"
 #include "capture/hardware.h"
 #include "capture/perf_event.h"
@@ -187,12 +188,46 @@ static void note_call_graph(struct samplers *samplers, struct sampler *sampler, 
     event_set_unwind_on_arrival(samplers->events, event);
 }
 
+/* The kernel does what a relay cannot: rates, groups, its own filters, and weighted samples. */
+static bool can_relay(const struct event_spec *spec, const char *filter, bool is_in_group)
+{
+    return spec->program_fd && spec->tracepoint && !spec->probe && !spec->returns_verdict &&
+           !spec->attr.freq && !filter && !is_in_group &&
+           !starts_with(spec->tracepoint->name, "sched_stat_");
+}
+
+static bool hides_samples(const struct sampler *sampler)
+{
+    return sampler->program_fd && !sampler->is_relayed;
+}
+
+/* A tracepoint has one verdict for all its events, so a filter without a relay has to be alone. */
+static int check_neighbours(const struct samplers *samplers)
+{
+    array_each (filtered, &samplers->list) {
+        if (!hides_samples(*filtered) || (*filtered)->attr.type != PERF_TYPE_TRACEPOINT)
+            continue;
+        array_each (other, &samplers->list) {
+            if (other != filtered && (*other)->users && !(*other)->is_relayed &&
+                (*other)->attr.type == PERF_TYPE_TRACEPOINT &&
+                (*other)->attr.config == (*filtered)->attr.config)
+                return fail("the filter of %s would hide samples from another event on that "
+                            "tracepoint, since it has a frequency, a group, --filter, weighted "
+                            "samples or a tail call; use a `filter` hook, or two runs",
+                            (*filtered)->name);
+        }
+    }
+    return 0;
+}
+
 static struct sampler *append(struct samplers *samplers, struct event_spec *spec,
                               const char *filter, const struct sampler *leader)
 {
     struct event *event = event_set_add(samplers->events, spec->name, &spec->attr);
     struct sampler *sampler = xzalloc(sizeof(*sampler));
 
+    event->is_relayed = can_relay(spec, filter, leader || spec->group_size);
+    samplers->events->has_relays |= event->is_relayed;
     event->role = samplers->phase == PHASE_DECLARING ? EVENT_RECORDED : EVENT_HOOKS_ONLY;
     event->group_size = spec->group_size;
     event->tracepoint = spec->tracepoint;
@@ -204,6 +239,7 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
         .attr = spec->attr,
         .filter = filter ? xstrdup(filter) : NULL,
         .program_fd = spec->program_fd,
+        .is_relayed = event->is_relayed,
         .probe_event = spec->probe_event,
         .leader = leader,
         .users = 1,
@@ -237,12 +273,20 @@ static void fit_stack_to_ring(struct sampler *sampler, const ring_list *rings)
 static int open_one(struct samplers *samplers, size_t index, const int_list *threads)
 {
     struct sampler *sampler = samplers->list.items[index];
+    struct event *event = samplers->events->list.items[index];
 
+    if (sampler->is_relayed && !sampler->port.filters_fd) {
+        const struct relay_request request = {event->tracepoint, sampler->program_fd,
+                                              sampler->attr.sample_period};
+
+        if (samplers->loader.relay(samplers->loader.context, &request, &sampler->port))
+            return -1;
+        event->is_relayed_syscall = sampler->port.is_for_syscall;
+    }
     sampler->attr.enable_on_exec = waits_for_exec(samplers) && !sampler->leader;
     fit_stack_to_ring(sampler, &samplers->tracking.rings);
     return sampler_open(sampler, samplers->target, threads)
-               ?: sampler_connect(sampler, &samplers->tracking.rings, samplers->events,
-                                  samplers->events->list.items[index]);
+               ?: sampler_connect(sampler, &samplers->tracking.rings, samplers->events, event);
 }
 
 /* The members of a group cannot be opened before their leader. */
@@ -301,8 +345,9 @@ static int add_specs(struct samplers *samplers, event_specs *specs, const char *
         }
     }
     /* Once the recording has stopped there is nothing left to open an event on. */
-    if (samplers->phase == PHASE_DECLARING || samplers->phase == PHASE_STOPPED ||
-        open_late(samplers, first) == 0)
+    if (check_neighbours(samplers) == 0 &&
+        (samplers->phase == PHASE_DECLARING || samplers->phase == PHASE_STOPPED ||
+         open_late(samplers, first) == 0))
         return 0;
     for (size_t i = first; i < samplers->list.count; i++)
         sampler_destroy(samplers->list.items[i]);
@@ -394,7 +439,7 @@ static struct sampler *choose_carrier(const struct samplers *samplers, size_t th
 
     array_each (sampler, &samplers->list) {
         for_each_thread += (*sampler)->cpus.count;
-        if (!carrier && (*sampler)->users && (*sampler)->cpus.count == cpus)
+        if (!carrier && (*sampler)->users && !(*sampler)->is_relayed && (*sampler)->cpus.count == cpus)
             carrier = *sampler;
     }
     return threads > 1 && threads * for_each_thread + SPARE_DESCRIPTORS > limit ? carrier : NULL;

@@ -23,9 +23,11 @@
 #define ABI_GO_FLOAT_REGISTERS 15
 #define ABI_SYSCALL_PREFIX "__x64_"
 #define ABI_SYSCALL_NUMBER_OFFSET 120 /* in struct pt_regs */
-#define ABI_MODE_OFFSET 136 /* likewise, of the word that tells a 32-bit program by these bits */
-#define ABI_COMPAT_MASK 0xffff
-#define ABI_COMPAT_BITS 0x23
+#define ABI_COMPAT_MEMBER "status" /* of struct thread_info, which has this flag in a 32-bit call */
+#define ABI_COMPAT_FLAG 0x2
+#define ABI_COMPAT_OFFSET 16 /* of that member, for a kernel without BTF */
+#define ABI_COMPAT_REGISTERS 3, 2, 1, 4, 5, 6 /* that hold its arguments */
+#define ABI_COMPAT_PAIR_ALIGNMENT 1           /* of the two that hold 64 bits */
 #define ABI_LIBRARY_FLAGS 0x0303 /* of an entry in ld.so.cache */
 #elif defined(__aarch64__)
 #define ABI_RESULT_REGISTER 0
@@ -44,9 +46,11 @@
 #define ABI_GO_FLOAT_REGISTERS 16
 #define ABI_SYSCALL_PREFIX "__arm64_"
 #define ABI_SYSCALL_NUMBER_OFFSET 280
-#define ABI_MODE_OFFSET 264
-#define ABI_COMPAT_MASK 0x10
-#define ABI_COMPAT_BITS 0x10
+#define ABI_COMPAT_MEMBER "flags"
+#define ABI_COMPAT_FLAG 0x400000
+#define ABI_COMPAT_OFFSET 0
+#define ABI_COMPAT_REGISTERS 0, 1, 2, 3, 4, 5
+#define ABI_COMPAT_PAIR_ALIGNMENT 2
 #define ABI_LIBRARY_FLAGS 0x0a03
 #endif
 

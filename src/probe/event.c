@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "events/tracepoints.h"
 #include "probe/definition.h"
@@ -23,6 +24,7 @@
 
 struct probe_event {
     int lock_fd; /* dynamic_events */
+    uint32_t number; /* in the group's name */
     char group[32];
     char name[48];
     char *text;
@@ -30,7 +32,15 @@ struct probe_event {
     /* The kernel takes no event with sites of both kinds, so those with a trampoline have this. */
     bool has_second;
     uint64_t second_id;
+    unsigned users;
+    struct kprobe_counts counts;
 };
+
+/* The kernel lists the counts of all kprobes together, so they are read for all at once. */
+static struct {
+    struct table by_group; /* by its number */
+    uint64_t misses;
+} kprobes;
 
 /* Never with O_TRUNC, which would remove everybody's probes. */
 static int open_list(const char *tracefs, const char *name)
@@ -135,6 +145,7 @@ static int claim_name(struct probe_event *event, const struct probe *probe, cons
         if (errno != EAGAIN)
             return fail_errno("cannot lock %s/dynamic_events", tracefs);
     }
+    event->number = number;
     snprintf(event->group, sizeof(event->group), GROUP_PREFIX "%08" PRIx32, number);
     snprintf(event->name, sizeof(event->name), "%s", probe->spec.function);
     for (char *at = event->name; *at; at++) {
@@ -151,6 +162,7 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
     AUTO_ARRAY tracepoint_list found = {0};
 
     event->lock_fd = -1;
+    event->users = 1;
     event->text = xformat("%s %s", probe->spec.name, probe->text);
     if (tracefs)
         sweep(tracefs);
@@ -164,6 +176,8 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
         probe_event_remove(event);
         return NULL;
     }
+    if (probe->spec.kind == PROBE_KERNEL)
+        table_put(&kprobes.by_group, event->number, event);
     *tracepoint = definition_describe(probe, found.items[0]);
     if (event->has_second)
         (*tracepoint)->probe->second_id = event->second_id = found.items[1]->id;
@@ -185,10 +199,22 @@ static void remove_named(const struct probe_event *event, const char *name)
         log_notice("cannot remove the probe %s/%s: %m; the next run will", event->group, name);
 }
 
+bool probe_event_share(struct probe_event *event, unsigned most)
+{
+    if (event->users == most)
+        return false;
+    event->users++;
+    return true;
+}
+
 void probe_event_remove(struct probe_event *event)
 {
-    if (!event)
+    if (!event || --event->users)
         return;
+    if (table_get(&kprobes.by_group, event->number) == event)
+        table_remove(&kprobes.by_group, event->number);
+    if (!kprobes.by_group.count)
+        table_free(&kprobes.by_group);
     if (event->exists)
         remove_named(event, event->name);
     if (event->has_second)
@@ -201,4 +227,45 @@ void probe_event_remove(struct probe_event *event)
 bool probe_event_same(const struct probe_event *a, const struct probe_event *b)
 {
     return a && b && strcmp(a->text, b->text) == 0;
+}
+
+/* A definition is KIND:GROUP/NAME and more. Its counts are "NAME HITS MISSES". */
+static void note_counts(const char *definition, const char *counts)
+{
+    const char *group = strstr(definition, ":" GROUP_PREFIX);
+    struct probe_event *event =
+        group ? table_get(&kprobes.by_group, strtoul(group + strlen(":" GROUP_PREFIX), NULL, 16))
+              : NULL;
+    const char *name = counts + strspn(counts, " ");
+    char *numbers = strchrnul(name, ' ');
+
+    /* Otherwise somebody's probe has come or gone between the two lists. */
+    if (!event || strncmp(name, event->name, numbers - name) != 0)
+        return;
+    event->counts.hits = strtoull(numbers, &numbers, 10);
+
+    uint64_t misses = MAX(strtoull(numbers, NULL, 10), event->counts.misses);
+    kprobes.misses += misses - event->counts.misses;
+    event->counts.misses = misses;
+}
+
+uint64_t probe_events_count(void)
+{
+    if (!kprobes.by_group.count)
+        return kprobes.misses;
+
+    /* The list of counts leaves out the groups, but it is in the order of the definitions. */
+    AUTO_FREE char *definitions = file_read_text("%s/kprobe_events", tracepoints_directory());
+    AUTO_FREE char *profile = file_read_text("%s/kprobe_profile", tracepoints_directory());
+    for (char *left = definitions, *right = profile; left && right;) {
+        const char *definition = strsep(&left, "\n");
+
+        note_counts(definition, strsep(&right, "\n"));
+    }
+    return kprobes.misses;
+}
+
+struct kprobe_counts probe_event_counts(const struct probe_event *event)
+{
+    return event->counts;
 }

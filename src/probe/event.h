@@ -14,11 +14,23 @@ struct probe_event;
 struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint);
 /* Unless zero, this tracepoint has to be opened too. Its samples belong to the first. */
 uint64_t probe_event_second_id(const struct probe_event *event);
-/* Call once its descriptors are closed. */
+/* Adds a user, unless there are `most` already. */
+bool probe_event_share(struct probe_event *event, unsigned most);
+/* Each user calls this once its descriptors are closed. */
 void probe_event_remove(struct probe_event *event);
 
 /* Whether it was made from the same text. */
 bool probe_event_same(const struct probe_event *a, const struct probe_event *b);
+
+/* What the kernel counts for a kprobe, over all tasks. It misses one that interrupts another. */
+struct kprobe_counts {
+    uint64_t hits, misses;
+};
+
+/* Reads the counts of all our kprobes anew, and returns their misses, those of removed ones too. */
+uint64_t probe_events_count(void);
+/* As of that call. */
+struct kprobe_counts probe_event_counts(const struct probe_event *event);
 
 /* Removes what killed runs left. Does nothing unless tracefs is in its usual place, and writable.
  */

@@ -17,9 +17,12 @@ static bool pass_over_first(struct hp_run *run, struct hp_bpf_records *records)
     const struct buffer_loss *loss = (const void *)(record + 1);
 
     records->next += bpf_record_span(record->size);
-    if (record->buffer_id == LOSS_BUFFER_ID)
-        pipeline_add_loss(run, &(struct hp_loss){loss->count, loss->cpu, "bpf"});
-    return record->buffer_id != LOSS_BUFFER_ID;
+    if (record->buffer_id != LOSS_BUFFER_ID)
+        return true;
+    losses_add(&run->losses, loss->count, "BPF record",
+               "a buffer was full; send fewer, or enlarge that buffer or --backlog");
+    pipeline_add_loss(run, &(struct hp_loss){loss->count, loss->cpu, "bpf"});
+    return false;
 }
 
 bool delivery_take_turn(struct delivery *delivery)
@@ -58,6 +61,7 @@ void delivery_give_up(struct delivery *delivery)
 
     for (struct hp_bpf_records *records; (records = poller_peek(delivery->run->info.poller));)
         unseen += pass_over_first(delivery->run, records);
-    if (unseen)
-        pipeline_add_loss(delivery->run, &(struct hp_loss){unseen, -1, "bpf"});
+    if (!delivery->run->stream.stopped)
+        pipeline_lose_in_bpf(delivery->run, unseen, "BPF record",
+                             "the run ended before their hooks had caught up; make those faster");
 }

@@ -214,5 +214,15 @@ const char *hp_comm(struct hp_run *run, int32_t tid)
 const char *hp_syscall_name(struct hp_run *run, int32_t number)
 {
     OWN_CODE;
-    return arch_syscall_name(run->symbol_sources.arch, number);
+    return syscall_name(run->symbol_sources.arch, number);
+}
+
+bool hp_is_32_bit(struct hp_run *run, int32_t pid)
+{
+    OWN_CODE;
+    const struct space *space = tasks_space(run->tasks, pid);
+
+    /* Whatever else a 64-bit program maps, its vDSO lies high. */
+    return space && mapping_tree_next(space->mappings, 0) &&
+           !mapping_tree_next(space->mappings, 1ULL << 32);
 }

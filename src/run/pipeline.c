@@ -4,9 +4,15 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "bpf/load/skips.h"
+#include "bpf/session.h"
 #include "run/signals.h"
 #include "script/stdio.h"
 #include "stream/encode.h"
+#include "stream/relayed.h"
+
+/* How long the notice of a loss waits for the end of the run, and so for its total. */
+#define LOSS_PATIENCE (10 * SECOND)
 
 const struct features no_features;
 
@@ -66,6 +72,8 @@ void pipeline_commit(struct hp_run *run, int end)
     for (int verdict = 0; verdict <= HP_UNJUDGED; verdict++)
         count_samples(counts, verdict, tally[verdict]);
     run->unreported_skips += tally[HP_SKIPPED] + tally[HP_UNJUDGED];
+    losses_add(&run->losses, tally[HP_UNJUDGED], "sample",
+               "filter hooks were too slow to judge them; make them faster, or raise --backlog");
     if (sink_path(run->sink) || sink_keeps_window(run->sink))
         write_kept(run, stream->samples + run->committed, stream->samples + end);
     run->committed = end;
@@ -173,7 +181,10 @@ static void deliver_calls(struct hp_run *run)
         if (stream->stopped || !engine_deliver_calls(run->engine))
             break;
     }
-    hp_shared(run->engine)->refused += stream->call_count - stream->call_cursor;
+    if (!stream->stopped)
+        pipeline_lose_in_bpf(run, stream->call_count - stream->call_cursor, "call",
+                             "the functions of hp.user fell too far behind the kernel; make them "
+                             "faster, or raise --backlog");
     stream->call_cursor = stream->call_count = 0;
 }
 
@@ -224,6 +235,8 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
 
     if (!event || sample_decode(event, record, sample))
         return record_check(&run->events, record); /* which says why */
+    if (event->is_relayed)
+        relayed_sample_restore(event, sample);
     if (run->events.has_probes)
         copies = probe_samples_take(&run->probe_samples, run->tasks, event, sample);
     if (copies && event->unwound_registers && stacks_unwind_in_place(run->stacks, sample))
@@ -321,17 +334,27 @@ void pipeline_add_loss(struct hp_run *run, const struct hp_loss *loss)
     pipeline_fire(run, HP_POINT_LOST, loss);
 }
 
+void pipeline_lose_in_bpf(struct hp_run *run, uint64_t count, const char *what, const char *why)
+{
+    run->unreported_in_bpf += count;
+    losses_add(&run->losses, count, what, why);
+}
+
 void pipeline_synchronize(struct hp_run *run)
 {
-    struct hp_shared *shared = hp_shared(run->engine);
-
-    if (run->info.has_kernel)
+    if (run->info.has_kernel) {
         engine_synchronize(run->engine);
+        pipeline_lose_in_bpf(run, bpf_session_take_skips(run->info.bpf), "event", SKIPS_CAUSE);
+    }
 
-    struct hp_loss loss = {shared->refused, -1, "bpf"};
-    shared->refused = 0;
+    /* Even after hp.stop, since aggregations hold all that the kernel did until it was told. */
+    struct hp_loss loss = {run->unreported_in_bpf, -1, "bpf"};
+    run->unreported_in_bpf = 0;
+    run->info.counts.lost += loss.count;
     if (loss.count)
-        pipeline_add_loss(run, &loss);
+        pipeline_fire(run, HP_POINT_LOST, &loss);
+    if (run->info.has_kernel)
+        losses_tell_overdue(&run->losses, LOSS_PATIENCE);
 }
 
 void pipeline_lose(struct hp_run *run, uint64_t count, int cpu, uint64_t time)
@@ -344,6 +367,10 @@ void pipeline_lose(struct hp_run *run, uint64_t count, int cpu, uint64_t time)
         return;
     encode_lost(&encoder, count);
     sink_write(run->sink, record.bytes, record.size, 0);
+    losses_add(&run->losses, count, "sample",
+               run->info.has_kernel
+                   ? "a ring was full; make fewer, or enlarge the rings (-m) or --backlog"
+                   : "the recorder's rings were full; record again with a larger -m");
     pipeline_add_loss(run, &(struct hp_loss){count, cpu, "ring"});
 }
 
@@ -423,7 +450,7 @@ int pipeline_feed(struct hp_run *run, struct chunk *chunk)
     order_push(run->order, chunk);
     while (result == 0 && !stream->stopped) {
         if (!run->events.defers && !run->events.unwinds && !run->events.has_probes &&
-            take_samples(run, horizon))
+            !run->events.has_relays && take_samples(run, horizon))
             continue;
 
         const struct record *record = next_record(run, horizon);

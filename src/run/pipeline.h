@@ -17,6 +17,8 @@ void pipeline_fire(struct hp_run *run, enum hp_point point, const void *argument
 void pipeline_fire_test(struct hp_run *run);
 /* Counts a loss, and fires `lost`. */
 void pipeline_add_loss(struct hp_run *run, const struct hp_loss *loss);
+/* Safe inside a hook, as `lost` fires at the next pipeline_synchronize(). See losses_add(). */
+void pipeline_lose_in_bpf(struct hp_run *run, uint64_t count, const char *what, const char *why);
 /* The same for samples that found a ring full, which the file is told of too. */
 void pipeline_lose(struct hp_run *run, uint64_t count, int cpu, uint64_t time);
 

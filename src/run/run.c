@@ -55,6 +55,7 @@ static void run_free(struct hp_run *run)
     engine_free(run->engine);
     bpf_session_free(run->info.bpf);
     quality_free(&run->quality);
+    losses_free(&run->losses);
     stacks_free(run->stacks);
     table_free(&run->hook_stacks);
     sink_free(run->sink);
@@ -259,7 +260,7 @@ static int conclude(struct hp_run *run, bool failed)
 }
 
 /* One line on what was kept, and one for each kind of sample that hooks did not see. */
-static void summarize(const struct hp_run *run)
+static void summarize(struct hp_run *run)
 {
     const struct hp_run_info *info = &run->info;
     const struct hp_counts *counts = &info->counts;
@@ -275,10 +276,7 @@ static void summarize(const struct hp_run *run)
         log_notice("%s%" PRIu64 " files", line.bytes, sink_retired_files(run->sink));
     else if (info->output)
         log_notice("%s%s", line.bytes, strcmp(info->output, "-") == 0 ? "stdout" : info->output);
-    if (counts->lost)
-        log_notice("%" PRIu64 " samples%s were lost%s", counts->lost,
-                   bpf_session_has_programs(info->bpf) ? " or BPF records" : "",
-                   info->live ? "; make fewer, or enlarge the rings (-m) or --backlog" : "");
+    losses_tell(&run->losses);
     if (counts->skipped)
         log_notice("hooks were too slow to see %" PRIu64
                    " samples; make them faster, or raise --backlog",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "events/tracepoints.h"
+#include "run/losses.h"
 #include "run/prompt.h"
 #include "run/quality.h"
 #include "run/run.h"
@@ -34,6 +35,8 @@ struct hp_run {
     enum pace pace;
     int committed;             /* how much of the batch has been counted and written */
     uint64_t unreported_skips; /* samples that went past the hooks since `lost` last said so */
+    uint64_t unreported_in_bpf; /* likewise, what hooks and BPF programs have lost */
+    loss_list losses;
 
     /* For names.c. */
     char *symfs; /* absolute, since names are looked up in the directory of whichever script asks */

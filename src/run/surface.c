@@ -139,6 +139,15 @@ void hp_commit(struct hp_run *run, int32_t end)
     pipeline_commit(run, end);
 }
 
+void hp_lose(struct hp_run *run, uint64_t count, const char *what, const char *why)
+{
+    OWN_CODE;
+    pipeline_lose_in_bpf(run, count, what, why);
+    /* A spec may look at stderr before the run ends. */
+    if (run->source->ops->is_simulated)
+        losses_tell_overdue(&run->losses, 0);
+}
+
 int hp_keep_last(struct hp_run *run, const char *window)
 {
     OWN_CODE;

@@ -101,8 +101,12 @@ uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, 
 bool hp_is_kernel_address(struct hp_run *run, uint64_t address);
 const char *hp_comm(struct hp_run *run, int32_t tid);
 const char *hp_syscall_name(struct hp_run *run, int32_t number);
+bool hp_is_32_bit(struct hp_run *run, int32_t pid);
 bool hp_event_matches(struct hp_run *run, int32_t index, const char *pattern);
 void hp_event_release(struct hp_run *run, int32_t index);
+
+/* For the notice "N `what`s were lost: `why`". */
+void hp_lose(struct hp_run *run, uint64_t count, const char *what, const char *why);
 
 void hp_stop(struct hp_run *run, int32_t status);
 void hp_pause(struct hp_run *run, bool paused);

@@ -63,6 +63,17 @@ double hp_parse_time(const char *text)
 const char *hp_errno_name(int32_t number)
 {
     OWN_CODE;
+    /* The kernel's own, which tracers see before they become a restart or another error. */
+    static const char *const internal[] = {
+        "ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND", "ENOIOCTLCMD", "ERESTART_RESTARTBLOCK",
+        "EPROBE_DEFER", "EOPENSTALE", "ENOPARAM", NULL, "EBADHANDLE", "ENOTSYNC", "EBADCOOKIE",
+        "ENOTSUPP", "ETOOSMALL", "ESERVERFAULT", "EBADTYPE", "EJUKEBOX", "EIOCBQUEUED",
+        "ERECALLCONFLICT", "ENOGRACE",
+    };
+    const int first_internal = 512;
+
+    if (number >= first_internal && number - first_internal < (int)COUNT_OF(internal))
+        return internal[number - first_internal];
     return number > 0 ? strerrorname_np(number) : NULL;
 }
 

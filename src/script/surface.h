@@ -42,7 +42,6 @@ struct hp_shared {
 
     bool has_kernel_hooks; /* or has had */
     bool has_aggregations;
-    uint64_t refused; /* updates and calls that found no room, and are yet to be reported */
 };
 
 #ifndef HP_CDEF

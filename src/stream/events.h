@@ -23,6 +23,7 @@ struct event {
     uint64_t unwound_registers;
     enum event_role role;
     bool is_hidden; /* left out when scripts are told which events there are */
+    bool is_relayed, is_relayed_syscall; /* see stream/relayed.h */
     int index;
     int group_size; /* in a leader: itself and the events that follow it. Else zero */
     struct tracepoint *tracepoint; /* NULL for other events */
@@ -41,6 +42,7 @@ struct event_set {
     bool defers;            /* some event's user frames come in records of their own */
     bool unwinds;           /* some event's samples are unwound as they arrive */
     bool has_probes;        /* some event's samples go through stream/probe_samples.h */
+    bool has_relays;
 };
 
 /* Whether such an event's samples have their id where those of the others do. */

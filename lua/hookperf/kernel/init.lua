@@ -31,6 +31,7 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field start fun(self: any, unit: hookperf.Unit) in place of whichever ran before
 ---@field stop fun(self: any)
 ---@field close fun(self: any)
+---@field forget_abandoned_calls (fun(self: any))? only if it is live
 ---@field role_of (fun(self: any, event: hookperf.EventInfo): string?)? only if it is emulated
 
 ---@class hookperf.Backend

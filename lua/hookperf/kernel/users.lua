@@ -1,4 +1,5 @@
 --- `hp.user`: the functions that kernel code calls, and `print`, which is one of them.
+local aggregation = require "hookperf.stores.aggregation"
 local calls = require "hookperf.runtime.calls"
 local check = require "hookperf.base.check"
 local format = require "hookperf.base.format"
@@ -24,6 +25,24 @@ function users.add(fn)
   return caller
 end
 
+--- One of hookperf's own, which does a part of the unit's work.
+---@param unit hookperf.Unit
+---@param fn function
+---@return hookperf.UserHook
+local function own_hook(unit, fn)
+  local hook = unit.hook
+  return {
+    point = hooks.user_point,
+    fn = fn,
+    original = fn,
+    live = true,
+    script = hook.script,
+    client = hook.client,
+    label = hook.label,
+    place = hook.place,
+  }
+end
+
 local UNPRINTABLE = "[^ -~]"
 
 --- The hook behind a unit's `print`. Text from the kernel can hold anything, so it is escaped.
@@ -42,19 +61,19 @@ function users.printer(unit)
     end
     stdout:write "\n"
   end
-  local hook = unit.hook
-  unit.printer = unit.printer
-    or {
-      point = hooks.user_point,
-      fn = print,
-      original = print,
-      live = true,
-      script = hook.script,
-      client = hook.client,
-      label = hook.label,
-      place = hook.place,
-    }
+  unit.printer = unit.printer or own_hook(unit, print)
   return unit.printer
+end
+
+--- The hook that takes the updates for which an aggregation has no room in the kernel.
+---@param unit hookperf.Unit
+---@param store hookperf.Store
+---@return hookperf.UserHook
+function users.spill_taker(unit, store)
+  return own_hook(unit, function(amount, key)
+    local arity = key.n or store.backing.use.arity
+    aggregation.take_spill(store --[[@as hookperf.Aggregate]], amount, unpack(key, 1, arity))
+  end)
 end
 
 --- Makes a call. One that was on its way during a reload goes to the function that it was for.

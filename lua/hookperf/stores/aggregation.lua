@@ -204,11 +204,9 @@ local function find(store, path)
   return node, parent
 end
 
---- Removes a row.
----@param ... any its keys
-function Aggregation:delete(...)
-  local store = store_of(self)
-  local path = descend(new_root(store), ...).keys
+---@param store hookperf.Aggregate
+---@param path any[]
+local function delete_own_row(store, path)
   local node, parent = find(store, path)
   if node and node.state then
     node.state, store.count = nil, store.count - 1
@@ -216,8 +214,35 @@ function Aggregation:delete(...)
   if node and parent and not node.below then
     parent.below[path[#path]], node.root = nil, nil
   end
+end
+
+--- Removes a row.
+---@param ... any its keys
+function Aggregation:delete(...)
+  local store = store_of(self)
+  local path = descend(new_root(store), ...).keys
+  delete_own_row(store, path)
   if store.backing then
     store.backing:delete_row(path)
+  end
+end
+
+--- Takes an update for which the kernel had no room.
+---@param store hookperf.Aggregate
+---@param amount hookperf.Int? nil deletes the row
+---@param ... any its keys
+function aggregation.take_spill(store, amount, ...)
+  if amount and store.count < stores.MOST_SPILLED_ROWS then
+    return descend(store.root, ...):add(amount)
+  end
+  local path = descend(new_root(store), ...).keys
+  local node = find(store, path)
+  if not amount then
+    delete_own_row(store, path)
+  elseif node and node.state then
+    node:add(amount)
+  else
+    stores.refuse(store, 1)
   end
 end
 

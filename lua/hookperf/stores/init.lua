@@ -14,7 +14,9 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field count integer of the keys that are kept in Lua
 ---@field backing hookperf.Backing?
 ---@field refusals hookperf.Global
----@field has_overflowed boolean?
+---@field unspilled hookperf.Global updates that were for user space, and found the buffer full
+---@field has_grown hookperf.Global it has keys that its first map in the kernel had no room for
+---@field complaint string? once it has been full
 ---@field entries table<any, any>? of a map
 ---@field turn hookperf.Global? of an aggregation: which of its two maps takes updates
 ---@field key_texts (function|false)[]?
@@ -22,6 +24,9 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field scale hookperf.Scale?
 
 local stores = {}
+
+--- So many rows of an aggregation go to user space, and then their heap would endanger the script.
+stores.MOST_SPILLED_ROWS = 2 ^ 18
 
 --- Scripts hold only these handles, so what is behind them stays private.
 ---@type table<any, hookperf.Store>
@@ -45,7 +50,8 @@ function stores.add(kind, name, identity, make)
     last_id = last_id + 1
     local store = { kind = kind, name = name, id = last_id, size = identity.size, count = 0 }
     store.label = ("hp.%s %s"):format(kind, name and "'" .. name .. "'" or "at " .. (place or "?"))
-    store.refusals = { name = "refusals" }
+    store.refusals, store.unspilled = { name = "refusals" }, { name = "unspilled" }
+    store.has_grown = { name = "has_grown" }
     local handle = make(store)
     stores.by_handle[handle], named[handle] = store, name and true
     return handle
@@ -87,16 +93,12 @@ end
 ---@param store hookperf.Store
 ---@param count integer
 function stores.refuse(store, count)
-  native.shared.refused = native.shared.refused + count
-  if not store.has_overflowed then
-    local size = store.size or store.backing and store.backing.size
-    native.notice(
-      "%s is full at %d keys, so updates are lost; give it a larger `size`",
+  store.complaint = store.complaint
+    or ("%s is full at %d keys; give it a larger `size`"):format(
       store.label,
-      size
+      store.size or store.backing.size
     )
-  end
-  store.has_overflowed = true
+  native.C.hp_lose(native.run, count, "update", store.complaint)
 end
 
 --- Takes the room for one more key, if there is any.

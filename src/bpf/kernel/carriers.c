@@ -1,46 +1,55 @@
-/*
- * Attaches programs to their sites. Most hang on a perf event, a carrier, that records nothing. A
- * tracepoint or a probe runs its programs for as long as any event is open on it, enabled or not.
- */
+/* Attaches programs to their sites. Most hang on a carrier: see bpf/load/carrier.h. */
 #include <bpf/bpf.h>
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/own_code.h"
-#include "bpf/kernel/machine.h"
-#include "bpf/kernel/sites.h"
+#include "bpf/kernel/chains.h"
+#include "bpf/load/carrier.h"
+#include "bpf/load/features.h"
 #include "capture/closer.h"
-#include "capture/perf_event.h"
 
-static struct perf_event_attr carrier_attr(uint64_t id)
+static int attach_to_tracepoint(struct machine *machine, struct sites *sites,
+                                const struct tracepoint *tracepoint, int program)
 {
-    return (struct perf_event_attr){
-        .type = PERF_TYPE_TRACEPOINT,
-        .size = sizeof(struct perf_event_attr),
-        .config = id,
-        .sample_period = 1,
-        .disabled = true,
-    };
+    int fd = carrier_open(tracepoint, machine->target, program);
+
+    if (fd >= 0)
+        array_push(&sites->tracepoints, fd);
+    return fd < 0 ? -1 : 0;
 }
 
-static int attach_to_tracepoint(struct sites *sites, const struct site *site, int cpu, int program)
+static bool are_same_traps(const struct site *a, const struct site *b)
 {
-    struct perf_event_attr attr = carrier_attr(site->event->tracepoint->id);
-    int fd = perf_event_open(&attr, -1, cpu, -1, 0);
+    if (strcmp(a->probe->where, b->probe->where) != 0 || a->traps.count != b->traps.count)
+        return false;
+    for (size_t i = 0; i < a->traps.count; i++) {
+        const struct probe_site *ours = a->traps.items[i], *theirs = b->traps.items[i];
 
-    if (fd < 0)
-        return perf_event_explain(site->event->name, &attr, -1);
-    array_push(&sites->tracepoints, fd);
-    return ioctl(fd, PERF_EVENT_IOC_SET_BPF, program)
-               ? fail_errno("cannot attach a program to %s", site->event->name)
-               : 0;
+        if (ours->offset != theirs->offset || ours->uses_trampoline != theirs->uses_trampoline)
+            return false;
+    }
+    return true;
 }
 
-/* A uprobe is put into the processes that have an event open on it, so others stay untouched. */
-static int attach_to_probe(struct sites *sites, const struct site *site,
-                           const struct target *target, bool late, int program)
+/* The kernel runs one event's programs in the order of arrival, but two events in the reverse. */
+static bool share_probe_event(const struct machine *machine, struct site *site)
+{
+    array_each (sites, &machine->sites) {
+        array_each (other, &sites_of(*sites)->list) {
+            if (other->probe_event && are_same_traps(site, other) &&
+                probe_event_share(other->probe_event, MOST_PROGRAMS_ON_EVENT)) {
+                site->probe_event_id = other->probe_event_id;
+                site->probe_event = other->probe_event;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static int add_probe_event(struct site *site)
 {
     struct probe probe = *site->probe;
     AUTO_ARRAY site_list traps = {0};
@@ -53,24 +62,36 @@ static int attach_to_probe(struct sites *sites, const struct site *site,
                                                .uses_trampoline = (*trap)->uses_trampoline});
     }
     probe.sites = traps;
+    site->probe_event = probe_event_add(&probe, &tracepoint);
+    if (!site->probe_event)
+        return -1;
+    site->probe_event_id = tracepoint->id;
+    tracepoint_free(tracepoint);
+    return 0;
+}
 
-    struct probe_event *event = probe_event_add(&probe, &tracepoint);
-    if (!event)
+/* A uprobe is put into the processes that have an event open on it, so others stay untouched. */
+static int attach_to_probe(struct machine *machine, struct sites *sites, struct site *site,
+                           const struct target *target, int program)
+{
+    const struct probe *probe = site->probe;
+    bool late = machine->has_started;
+
+    if (!share_probe_event(machine, site) && add_probe_event(site))
         return -1;
 
     struct sampler carrier = {.name = site->event->name,
-                              .attr = carrier_attr(tracepoint->id),
+                              .attr = carrier_attr(site->probe_event_id),
                               .program_fd = program,
-                              .probe_event = event};
+                              .probe_event = site->probe_event};
     struct target everyone = {0};
-    bool is_for_tasks = probe.spec.kind != PROBE_KERNEL && target_is_tasks(target);
+    bool is_for_tasks = probe->spec.kind != PROBE_KERNEL && target_is_tasks(target);
     AUTO_ARRAY int_list threads = target_threads(target, late && target->inherit);
 
-    tracepoint_free(tracepoint);
     carrier.attr.inherit = is_for_tasks && target->inherit;
     array_push(&carrier.cpus, is_for_tasks ? -1 : target->online_cpus.items[0]);
-    if (probe.shared_semaphore)
-        carrier.awaited = sampler_prepare_probe(&probe, target, late);
+    if (probe->shared_semaphore)
+        carrier.awaited = sampler_prepare_probe(probe, target, late);
     if (carrier.awaited.path) /* the caller closes its own descriptor before then */
         array_push(&sites->links, carrier.program_fd = fcntl(program, F_DUPFD_CLOEXEC, 0));
 
@@ -78,6 +99,10 @@ static int attach_to_probe(struct sites *sites, const struct site *site,
                      ? 0
                      : sampler_open(&carrier, is_for_tasks ? target : &everyone, &threads);
     array_push(&sites->carriers.samplers, carrier);
+    if (site->runs_fd)
+        skips_watch_kprobe(machine->skips, sites, site->probe_event, site->runs_fd);
+    else if (probe->spec.kind == PROBE_KERNEL)
+        skips_watch_program(machine->skips, sites, program);
     return result;
 }
 
@@ -94,37 +119,86 @@ sampler_list machine_waiting_carriers(const struct machine *machine)
     return waiting;
 }
 
-int hp_site_attach(struct hp_machine *shared, struct hp_sites *attached, int32_t index,
-                   int32_t program, bool is_for_everyone)
+int32_t hp_site_syscall(struct hp_sites *sites, int32_t index)
 {
     OWN_CODE;
-    const struct machine *machine = machine_of(shared);
+    const struct tracepoint *tracepoint = sites_of(sites)->list.items[index].event->tracepoint;
+
+    return tracepoint ? syscall_of_tracepoint(tracepoint->system, tracepoint->name) : -1;
+}
+
+const struct hp_duties *hp_site_prepare(struct hp_machine *shared, struct hp_sites *sites,
+                                        int32_t index, bool is_for_everyone)
+{
+    OWN_CODE;
+    struct machine *machine = machine_of(shared);
+    struct site *site = &sites_of(sites)->list.items[index];
+
+    site->is_for_everyone = is_for_everyone;
+    machine->duties = (struct hp_duties){.runs_fd = -1, .chain_fd = -1};
+    if (machine->has_ended)
+        return &machine->duties;
+    if (chain_suits(site->event))
+        return chain_join(machine, site, &machine->duties) ? NULL : &machine->duties;
+    if (site->probe && site->probe->spec.kind == PROBE_KERNEL && !bpf_features()->counts_skips) {
+        machine->duties.runs_fd = site->runs_fd = runs_create();
+        if (site->runs_fd < 0) {
+            fail_errno("cannot make a map for %s", site->event->name);
+            return NULL;
+        }
+        array_push(&sites_of(sites)->links, site->runs_fd);
+    }
+    return &machine->duties;
+}
+
+int hp_site_attach(struct hp_machine *shared, struct hp_sites *attached, int32_t index,
+                   int32_t program)
+{
+    OWN_CODE;
+    struct machine *machine = machine_of(shared);
     struct sites *sites = sites_of(attached);
-    const struct site *site = &sites->list.items[index];
+    struct site *site = &sites->list.items[index];
+    const struct tracepoint *tracepoint = site->event->tracepoint;
     const int_list *online = &machine->target->online_cpus;
     const struct target everyone = {.cpus = *online, .online_cpus = *online};
-    const struct target *target = is_for_everyone ? &everyone : machine->target;
+    const struct target *target = site->is_for_everyone ? &everyone : machine->target;
 
     if (machine->has_ended)
         return 0;
     if (site->probe)
-        return attach_to_probe(sites, site, target, machine->has_started, program);
-    if (site->event->tracepoint)
-        return attach_to_tracepoint(sites, site, online->items[0], program);
-    return attach_to_samples(&sites->carriers, program, site->event, target, machine->has_started);
+        return attach_to_probe(machine, sites, site, target, program);
+    if (site->chain)
+        return chain_attach(machine, site, target, program);
+    if (!tracepoint)
+        return attach_to_samples(&sites->carriers, program, site->event, target,
+                                 machine->has_started);
+    return attach_to_tracepoint(machine, sites, tracepoint, program)
+               ?: skips_watch_tracepoint(machine->skips, sites, tracepoint, program,
+                                         site->is_for_everyone);
 }
 
-int hp_sites_attach_raw(struct hp_machine *machine, struct hp_sites *sites, const char *tracepoint,
-                        int32_t program)
+void hp_sites_watch(struct hp_machine *machine, struct hp_sites *sites, int32_t program)
 {
     OWN_CODE;
-    if (machine_of(machine)->has_ended)
+    skips_watch_program(machine_of(machine)->skips, sites_of(sites), program);
+}
+
+int hp_sites_attach_syscalls(struct hp_machine *shared, struct hp_sites *attached,
+                             const char *tracepoint, int32_t program, bool is_raw)
+{
+    OWN_CODE;
+    struct machine *machine = machine_of(shared);
+    struct sites *sites = sites_of(attached);
+
+    if (machine->has_ended)
         return 0;
 
-    int fd = bpf_raw_tracepoint_open(tracepoint, program);
+    int fd = is_raw ? bpf_raw_tracepoint_open(tracepoint, program)
+                    : carrier_open_syscalls(tracepoint, machine->target, program);
     if (fd < 0)
-        return fail_errno("cannot attach a program to %s", tracepoint);
-    array_push(&sites_of(sites)->links, fd);
+        return is_raw ? fail_errno("cannot attach a program to %s", tracepoint) : -1;
+    array_push(&sites->links, fd);
+    skips_watch_program(machine->skips, sites, program);
     return 0;
 }
 
@@ -135,11 +209,16 @@ static void close_all(int_list *descriptors)
     array_free(descriptors);
 }
 
-void sites_detach(struct hp_sites **list, size_t count)
+void sites_detach(struct machine *machine, struct hp_sites **list, size_t count)
 {
     AUTO_ARRAY int_list tracepoints = {0};
 
     for (size_t i = 0; i < count; i++) {
+        skips_forget(machine->skips, sites_of(list[i]));
+        array_each (site, &sites_of(list[i])->list) {
+            chain_leave(machine, site);
+            site->probe_event = NULL;
+        }
         array_each (fd, &sites_of(list[i])->tracepoints)
             array_push(&tracepoints, *fd);
     }

@@ -2,16 +2,18 @@
 
 #include <bpf/btf.h>
 #include <errno.h>
-#include <linux/membarrier.h>
+#include <fnmatch.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/own_code.h"
 #include "bpf/kernel/sites.h"
+#include "bpf/load/features.h"
 #include "bpf/load/task_layout.h"
 
 #define USUAL_RING_SIZE (4 << 20)
@@ -19,9 +21,24 @@
 #define VERIFIER_LOG_SIZE (64 << 20)
 #define VERIFIER_LOG_SHOWN 2000
 
-struct machine *machine_new(const struct target *target, struct target_maps maps,
-                            struct call_ring *ring, size_t ring_size)
+static struct hp_registers describe_registers(void)
 {
+    static const int compat_registers[] = {ABI_COMPAT_REGISTERS};
+    struct hp_registers registers = {.ip = abi_register_offset(ABI_PC_REGISTER),
+                                     .syscall_number = ABI_SYSCALL_NUMBER_OFFSET,
+                                     .pair_alignment = ABI_COMPAT_PAIR_ALIGNMENT};
+
+    for (int i = 0; i < ABI_ARGUMENTS; i++) {
+        registers.syscall_arguments[i] = abi_register_offset(abi_syscall_register(i));
+        registers.compat_arguments[i] = abi_register_offset(compat_registers[i]);
+    }
+    return registers;
+}
+
+struct machine *machine_new(const struct target *target, struct target_maps maps,
+                            struct skips *skips, struct call_ring *ring, size_t ring_size)
+{
+    const struct bpf_features *features = bpf_features();
     struct hp_map *globals = hp_map_create(&(struct hp_map_request){
         .name = "hp_globals",
         .type = BPF_MAP_TYPE_ARRAY,
@@ -39,6 +56,7 @@ struct machine *machine_new(const struct target *target, struct target_maps maps
     struct machine *machine = xzalloc(sizeof(*machine));
     machine->target = target;
     machine->ring = ring;
+    machine->skips = skips;
     machine->shared = (struct hp_machine){
         .globals = globals,
         .target_kind = target->cgroup_path       ? HP_TARGET_CGROUP
@@ -47,29 +65,26 @@ struct machine *machine_new(const struct target *target, struct target_maps maps
         .scope_fd = maps.scope,
         .tasks_fd = maps.tasks,
         .group_fd = maps.group,
+        .verdict_fd = maps.verdict,
         .cpu_count = libbpf_num_possible_cpus(),
         .ring_size = ring_size ?: USUAL_RING_SIZE,
         .pid_namespace = namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_ino,
-        .registers = {.ip = abi_register_offset(ABI_PC_REGISTER),
-                      .syscall_number = ABI_SYSCALL_NUMBER_OFFSET,
-                      .mode = ABI_MODE_OFFSET,
-                      .compat_mask = ABI_COMPAT_MASK,
-                      .compat_bits = ABI_COMPAT_BITS},
+        .registers = describe_registers(),
+        .task = task_layout(),
+        .compat_flag = ABI_COMPAT_FLAG,
+        /* Each helper that this spares costs a return, which mitigations make slow. */
+        .reads_task = features->reads_task && task_layout_is_whole(task_layout()),
+        .allocates = features->allocates,
+        .exchanges = features->exchanges,
+        .preempts_syscalls = features->preempts_syscalls,
     };
-    /* Linux 5.15. Each helper that this spares costs a return, which mitigations make slow. */
-    if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL) > 0 &&
-        task_layout_is_whole(task_layout()))
-        machine->shared.task = task_layout();
-    for (int i = 0; i < ABI_ARGUMENTS; i++)
-        machine->shared.registers.syscall_arguments[i] =
-            abi_register_offset(abi_syscall_register(i));
     return machine;
 }
 
 void machine_detach(struct machine *machine)
 {
     machine->has_ended = true;
-    sites_detach(machine->sites.items, machine->sites.count);
+    sites_detach(machine, machine->sites.items, machine->sites.count);
 }
 
 void machine_free(struct machine *machine)
@@ -80,6 +95,7 @@ void machine_free(struct machine *machine)
     while (machine->sites.count)
         hp_sites_free(&machine->shared, machine->sites.items[0]);
     array_free(&machine->sites);
+    array_free(&machine->chains);
     array_free(&machine->members);
     array_each (module, &machine->modules)
         btf__free(*module);
@@ -150,23 +166,43 @@ void hp_publish(int64_t *word, int64_t value)
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
 }
 
-void hp_frames_settle(const struct hp_map *frames)
+bool hp_frames_settle(const struct hp_map *frames)
 {
     OWN_CODE;
-    uint64_t deadline = clock_now() + SECOND;
+    uint64_t deadline = clock_now() + MILLISECOND;
 
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     for (size_t i = 0; i < frames->max_entries; i++) {
         const uint64_t *claims = (const void *)(hp_map_memory(frames) + i * frames->value_size);
 
-        while (__atomic_load_n(claims, __ATOMIC_ACQUIRE) && clock_now() < deadline)
+        while (__atomic_load_n(claims, __ATOMIC_ACQUIRE)) {
+            if (clock_now() > deadline)
+                return false;
             sched_yield();
+        }
     }
+    return true;
 }
 
+/* Programs are RCU readers, and the kernel lets a grace period pass when a map of maps changes. */
 void hp_programs_quiesce(void)
 {
     OWN_CODE;
-    /* Programs run as RCU readers, and this is the one way to ask for a grace period. */
-    syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+    AUTO_CLOSE int inner = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, 4, 4, 1, NULL);
+    LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = inner);
+    AUTO_CLOSE int outer = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, NULL, 4, 4, 1, &options);
+
+    bpf_map_update_elem(outer, &(uint32_t){0}, &inner, BPF_ANY);
+}
+
+bool hp_task_exists(int32_t tid)
+{
+    OWN_CODE;
+    return kill(tid, 0) == 0 || errno != ESRCH;
+}
+
+bool hp_glob_matches(const char *glob, const char *text)
+{
+    OWN_CODE;
+    return fnmatch(glob, text, 0) == 0;
 }

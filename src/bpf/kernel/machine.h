@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/kernel/surface.h"
+#include "bpf/load/skips.h"
 #include "bpf/load/wrapper.h"
 #include "capture/call_ring.h"
 #include "capture/sampler.h"
@@ -11,12 +12,15 @@ struct machine {
     struct hp_machine shared;
     const struct target *target;
     struct call_ring *ring;
+    struct skips *skips;
     bool has_started, has_ended;
     ARRAY(struct hp_sites *) sites;
+    ARRAY(struct chain_of_gates *) chains;
     struct kernel_types types;
     ARRAY(struct btf *) modules; /* in which types were found */
 
     /* Where the functions of surface.h put what they return. */
+    struct hp_duties duties;
     struct hp_type_ref found_type;
     struct hp_c_type description;
     ARRAY(struct hp_c_member) members;
@@ -29,7 +33,7 @@ static inline struct machine *machine_of(struct hp_machine *shared)
 
 /* The pointers outlive the result. A `ring_size` of zero stands for the default. */
 struct machine *machine_new(const struct target *target, struct target_maps maps,
-                            struct call_ring *ring, size_t ring_size);
+                            struct skips *skips, struct call_ring *ring, size_t ring_size);
 void machine_free(struct machine *machine);
 
 /* Programs run their hooks only while this word is not zero. */

@@ -204,7 +204,7 @@ void hp_sites_free(struct hp_machine *shared, struct hp_sites *freed)
             machine->sites.items[kept++] = *other;
     }
     machine->sites.count = kept;
-    sites_detach(&freed, 1);
+    sites_detach(machine, &freed, 1);
     array_each (site, &sites->list) {
         array_free(&site->traps);
         array_free(&site->variables);

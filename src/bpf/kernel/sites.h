@@ -10,6 +10,13 @@ struct site {
     const struct probe *probe; /* NULL for other events */
     ARRAY(const struct probe_site *) traps;
     ARRAY(struct hp_variable) variables;
+
+    /* From hp_site_prepare() on. */
+    bool is_for_everyone;
+    int runs_fd;                     /* or zero */
+    struct chain_of_gates *chain;    /* or NULL */
+    struct probe_event *probe_event; /* its carrier's, which later hooks may share */
+    uint64_t probe_event_id;
 };
 
 struct sites {
@@ -32,7 +39,9 @@ static inline struct sites *sites_of(struct hp_sites *shared)
     return (struct sites *)shared;
 }
 
-void sites_detach(struct hp_sites **list, size_t count);
+struct machine;
+
+void sites_detach(struct machine *machine, struct hp_sites **list, size_t count);
 
 /* Fills in the site's description from its traps. */
 void site_describe_probe(struct site *site, struct hp_site *description);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/syscalls.h"
 #include "bpf/surface.h"
 #include "stream/sample.h"
 
@@ -22,13 +23,14 @@ enum hp_target_kind {
 /* Offsets in `struct pt_regs`. */
 struct hp_registers {
     int32_t ip, syscall_number, syscall_arguments[6];
-    /* A task runs a 32-bit program if these bits of that word are as given. */
-    int32_t mode, compat_mask, compat_bits;
+    int32_t compat_arguments[6]; /* of a 32-bit call */
+    int32_t pair_alignment;      /* there 64 bits take two, from an index that this divides */
 };
 
 /* Offsets in `struct task_struct`. Zero for a member that was not found. */
 struct hp_task_layout {
     int32_t pid, tgid, comm;
+    int32_t compat; /* of 32 bits that have `compat_flag` in a 32-bit call */
 };
 
 /* What all of a run's kernel hooks share. */
@@ -36,11 +38,13 @@ struct hp_machine {
     struct hp_map *globals;
     int32_t target_kind;                  /* enum hp_target_kind */
     int32_t scope_fd, tasks_fd, group_fd; /* the maps behind hp_is_target() */
+    int32_t verdict_fd;                   /* see bpf/load/relay_state.h */
     int32_t cpu_count;                    /* of those that could ever be online */
     uint32_t ring_size;
     struct hp_registers registers;
-    /* NULL unless programs may read the running task and its registers as plain memory. */
     const struct hp_task_layout *task;
+    uint32_t compat_flag;
+    bool reads_task, allocates, exchanges, preempts_syscalls; /* see bpf/load/features.h */
     uint32_t pid_namespace; /* its inode; zero for the first one */
 };
 
@@ -56,11 +60,13 @@ int hp_slot_set(const struct hp_map *slot, int32_t program);
 /* Stores a word that programs read, after all that was stored before. */
 void hp_publish(int64_t *word, int64_t value);
 
-/* Waits until each of a map of frames has been seen unclaimed, or for a second at most. */
-void hp_frames_settle(const struct hp_map *frames);
-
-/* Waits until no program runs that was replaced before the call. */
+/* Waits a little for each of a map of frames to be seen unclaimed, and says whether all were. */
+bool hp_frames_settle(const struct hp_map *frames);
+/* Waits for all the runs of programs that are under way, which takes some milliseconds. */
 void hp_programs_quiesce(void);
+
+bool hp_task_exists(int32_t tid);
+bool hp_glob_matches(const char *glob, const char *text);
 
 /* A type in BTF or DWARF. It lasts as long as the machine or the sites that it came from. */
 struct hp_type_ref {
@@ -119,6 +125,9 @@ enum hp_site_role {
     HP_ROLE_ARRIVES = 2, /* the start of a function that a tail call may lead to */
     HP_ROLE_JUMPS = 4,   /* a tail call */
     HP_ROLE_ENDS = 8,
+    HP_ROLE_HEADS_LOOP = 16,
+    HP_ROLE_LOOPS_BACK = 32,
+    HP_ROLE_LEAVES_LOOP = 64,
 };
 
 /* A place that needs a program of its own: an event, or those of a probe's traps that are alike. */
@@ -160,8 +169,24 @@ const struct hp_fetch *hp_site_fetch(struct hp_sites *sites, int32_t site, const
                                      bool is_declared);
 const struct hp_type_ref *hp_site_type(struct hp_sites *sites, int32_t site, const char *text);
 
+/* The number of the system call whose tracepoint the site is; else -1. */
+int32_t hp_site_syscall(struct hp_sites *sites, int32_t site);
+
+/* What the program on a site has to do beside its own work. A descriptor is -1 for "not that". */
+struct hp_duties {
+    int32_t runs_fd;  /* add each of its runs to this array of one count for each CPU */
+    int32_t chain_fd; /* end with a tail call of the program at `next` in this array */
+    int32_t next;
+};
+
+/* Comes before hp_site_attach(), once. The result lasts until the next call. */
+const struct hp_duties *hp_site_prepare(struct hp_machine *machine, struct hp_sites *sites,
+                                        int32_t site, bool is_for_everyone);
 /* The program runs from now until the sites are freed or the run ends. Its descriptor may close. */
 int hp_site_attach(struct hp_machine *machine, struct hp_sites *sites, int32_t site,
-                   int32_t program, bool is_for_everyone);
-int hp_sites_attach_raw(struct hp_machine *machine, struct hp_sites *sites, const char *tracepoint,
-                        int32_t program);
+                   int32_t program);
+/* Counts the skipped runs of a program that is attached elsewhere, as a filter is. */
+void hp_sites_watch(struct hp_machine *machine, struct hp_sites *sites, int32_t program);
+/* hp_site_attach() for "sys_enter" or "sys_exit", as a raw tracepoint or as the classic one. */
+int hp_sites_attach_syscalls(struct hp_machine *machine, struct hp_sites *sites,
+                             const char *tracepoint, int32_t program, bool is_raw);

@@ -3,6 +3,7 @@
 #include "bpf/diagnose.h"
 #include "capture/hardware.h"
 #include "capture/tracking.h"
+#include "events/names.h"
 #include "probe/kernel.h"
 
 static int keep_link(struct attachments *attachments, struct bpf_link *link)
@@ -48,6 +49,9 @@ int attach_to_samples(struct attachments *attachments, int program_fd, struct ev
 {
     if (tracking_base_attr(&event->attr, target))
         return -1;
+    /* A program is cheap enough to run each time, and what it counts should be a count. */
+    if (event_counts_occurrences(&event->attr))
+        sampling_inherit(&event->sampling, &(struct sampling){.period = 1});
     sampling_apply(&event->sampling, &event->attr);
     if (hardware_negotiate(event, target))
         return -1;

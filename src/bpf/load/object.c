@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/embedded.h"
 #include "base/own_code.h"
 #include "base/text.h"
 #include "bpf/diagnose.h"
@@ -61,6 +62,13 @@ struct hp_object *object_open(const char *name, const void *image, size_t size)
     fail_within("cannot load %s", name);
     object_free(object);
     return NULL;
+}
+
+struct hp_object *object_open_embedded(const char *path)
+{
+    const struct embedded_file *file = embedded_find(path);
+
+    return object_open(path, file->bytes, embedded_size(file));
 }
 
 void object_free(struct hp_object *object)
@@ -133,6 +141,27 @@ int object_load_in_memory(struct hp_object *object)
     return 0;
 }
 
+void *object_variables(const struct hp_object *object)
+{
+    array_each (map, &object->maps) {
+        if ((*map)->kind == HP_MAP_VARIABLES)
+            return hp_map_memory(*map);
+    }
+    return NULL;
+}
+
+static bool makes_tail_calls(const struct bpf_program *program)
+{
+    const struct bpf_insn *code = bpf_program__insns(program);
+
+    for (size_t i = 0; i < bpf_program__insn_cnt(program); i++) {
+        if (code[i].code == (BPF_JMP | BPF_CALL) && !code[i].src_reg &&
+            code[i].imm == BPF_FUNC_tail_call)
+            return true;
+    }
+    return false;
+}
+
 int object_take_events(struct hp_object *object, event_specs *specs)
 {
     size_t before = specs->count;
@@ -142,6 +171,7 @@ int object_take_events(struct hp_object *object, event_specs *specs)
             continue;
         array_each (event, &program->events) {
             event->program_fd = bpf_program__fd(program->bpf);
+            event->returns_verdict = makes_tail_calls(program->bpf);
             array_push(specs, *event);
         }
         array_free(&program->events);

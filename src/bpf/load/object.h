@@ -22,6 +22,8 @@ struct hp_object {
 
 /* Copies the image. `name` is for messages. */
 struct hp_object *object_open(const char *name, const void *image, size_t size);
+/* One of hookperf's own, by its path in the tree. */
+struct hp_object *object_open_embedded(const char *path);
 void object_free(struct hp_object *object);
 
 /* Finds the events of its programs. Only loading into the kernel needs this. */
@@ -36,6 +38,9 @@ int object_take_events(struct hp_object *object, event_specs *specs);
 /* Attaches the programs that are not filters. The arguments are as for attach_program(). */
 int object_attach(struct hp_object *object, const struct target *target, bool late);
 void object_detach(struct hp_object *object);
+
+/* The memory of a loaded object that has its global variables in one section. */
+void *object_variables(const struct hp_object *object);
 
 /* Whether <hookperf.bpf.h> declares the map. */
 bool object_map_is_shared(const struct bpf_map *map);

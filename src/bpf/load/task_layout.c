@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "probe/abi.h"
 #include "probe/btf.h"
 
 #define FEWEST_MEMBERS 64 /* a task has more, and few other structs do */
@@ -60,25 +61,39 @@ static struct short_text name_at(const struct btf_file *file, uint32_t offset)
     return name;
 }
 
-static const struct btf_type *find_task(struct btf_file *file)
+/* The struct with that id, or with the id 0 that of a task. */
+static const struct btf_type *find_struct(struct btf_file *file, uint32_t wanted_id)
 {
     const struct btf_header *header = reach(file, 0, sizeof(*header));
     const struct btf_type *type;
     size_t at = header ? header->hdr_len + header->type_off : 0;
 
-    for (size_t end = header ? at + header->type_len : 0;
+    for (size_t end = header ? at + header->type_len : 0, id = 1;
          at < end && (type = reach(file, at, sizeof(*type)));
-         at += sizeof(*type) + size_after(type)) {
-        if (btf_is_struct(type) && btf_vlen(type) > FEWEST_MEMBERS &&
-            strcmp(name_at(file, type->name_off).text, "task_struct") == 0)
-            return reach(file, at, sizeof(*type) + size_after(type));
+         at += sizeof(*type) + size_after(type), id++) {
+        if (wanted_id ? id == wanted_id
+                      : btf_is_struct(type) && btf_vlen(type) > FEWEST_MEMBERS &&
+                            strcmp(name_at(file, type->name_off).text, "task_struct") == 0)
+            return btf_is_struct(type) ? reach(file, at, sizeof(*type) + size_after(type)) : NULL;
     }
     return NULL;
 }
 
+/* A task starts with its struct thread_info. */
+static int32_t compat_offset(struct btf_file *file, const struct btf_type *task)
+{
+    const struct btf_type *info = task ? find_struct(file, btf_members(task)->type) : NULL;
+
+    for (int i = 0; info && i < btf_vlen(info); i++) {
+        if (strcmp(name_at(file, btf_members(info)[i].name_off).text, ABI_COMPAT_MEMBER) == 0)
+            return (int32_t)btf_member_bit_offset(info, i) / 8;
+    }
+    return ABI_COMPAT_OFFSET;
+}
+
 static struct hp_task_layout read_layout(struct btf_file *file)
 {
-    const struct btf_type *task = find_task(file);
+    const struct btf_type *task = find_struct(file, 0);
     struct hp_task_layout layout = {0};
 
     for (int i = 0; task && i < btf_vlen(task) && !task_layout_is_whole(&layout); i++) {
@@ -92,12 +107,13 @@ static struct hp_task_layout read_layout(struct btf_file *file)
         else if (strcmp(name.text, "comm") == 0)
             layout.comm = offset;
     }
+    layout.compat = compat_offset(file, task);
     return layout;
 }
 
 const struct hp_task_layout *task_layout(void)
 {
-    static struct hp_task_layout layout;
+    static struct hp_task_layout layout = {.compat = ABI_COMPAT_OFFSET};
     AUTO_CLOSE int fd = layout.pid ? -1 : open(KERNEL_BTF, O_RDONLY | O_CLOEXEC);
     struct stat status;
 

@@ -8,6 +8,7 @@
 #include <bpf/bpf_tracing.h>
 #include <hookperf.bpf.h>
 
+#include "relay_state.h"
 #include "tracker_state.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -46,19 +47,41 @@ static int is_listed(const char *task, __u32 tid)
     return address && *address == (__u64)task;
 }
 
+static int is_followed(const char *task)
+{
+    __u32 tid = id_of(task);
+
+    return state.inherit && bpf_map_lookup_elem(&hp_target_tasks, &tid);
+}
+
+static void follow(const char *parent, const char *child)
+{
+    if (!is_followed(parent))
+        drop(id_of(child));
+    else if (!is_listed(child, id_of(child)))
+        add(child);
+}
+
+/* Early enough for a script's hook on this tracepoint to ask about the child. */
 SEC("raw_tp/sched_process_fork")
 int BPF_PROG(on_fork, const char *parent, const char *child)
 {
-    if (state.inherit && is_listed(parent, id_of(parent)))
-        add(child);
-    else
-        drop(id_of(child));
+    follow(parent, child);
     return 0;
 }
 
-/* An exec renames its task right after enabling the events, and long before it is complete. */
-SEC("raw_tp/task_rename")
-int BPF_PROG(on_rename, const char *task)
+/*
+ * While a task is preempted in one of these programs, the kernel skips that program on its CPU.
+ * Here the parent holds a lock, so no child is ever missed.
+ */
+SEC("raw_tp/sched_wakeup_new")
+int BPF_PROG(on_first_wakeup, const char *child)
+{
+    follow((const char *)bpf_get_current_task(), child);
+    return 0;
+}
+
+static void add_if_held(const char *task)
 {
     struct bpf_pidns_info own = {0};
 
@@ -69,6 +92,13 @@ int BPF_PROG(on_rename, const char *task)
         state.held_tid = 0;
         add(task);
     }
+}
+
+/* An exec renames its task right after enabling the events, and long before it is complete. */
+SEC("raw_tp/task_rename")
+int BPF_PROG(on_rename, const char *task)
+{
+    add_if_held(task);
     return 0;
 }
 
@@ -76,6 +106,7 @@ int BPF_PROG(on_rename, const char *task)
 SEC("raw_tp/sched_process_exec")
 int BPF_PROG(on_exec, const char *task, __u32 old_tid)
 {
+    add_if_held(task); /* in case that program was skipped */
     if (old_tid != id_of(task)) {
         if (is_listed(task, old_tid))
             add(task);

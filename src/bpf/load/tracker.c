@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/embedded.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "bpf/diagnose.h"
@@ -33,7 +32,6 @@ static int update(const struct tracker *tracker, const char *map, uint32_t key, 
 
 static int load(struct tracker *tracker)
 {
-    const struct embedded_file *file = embedded_find("src/bpf/load/tracker.bpf.o");
     bool follows_tasks = target_is_tasks(tracker->target);
     int pid_offset = follows_tasks ? task_layout()->pid : 0;
     struct bpf_program *program;
@@ -42,7 +40,7 @@ static int load(struct tracker *tracker)
     if (follows_tasks && !pid_offset)
         return fail("cannot find a task's id in " KERNEL_BTF
                     "; the kernel needs CONFIG_DEBUG_INFO_BTF");
-    tracker->object = object_open("the task tracker", file->bytes, embedded_size(file));
+    tracker->object = object_open_embedded("src/bpf/load/tracker.bpf.o");
     if (!tracker->object)
         return -1;
     bpf_object__for_each_program (program, tracker->object->bpf)
@@ -53,10 +51,7 @@ static int load(struct tracker *tracker)
         bpf_map__set_max_entries(find_map(tracker, "hp_target_tasks"), MAX_TASKS);
     if (object_load(tracker->object))
         return -1;
-    array_each (section, &tracker->object->maps) {
-        if ((*section)->kind == HP_MAP_VARIABLES)
-            tracker->state = (struct tracker_state *)hp_map_memory(*section);
-    }
+    tracker->state = object_variables(tracker->object);
     tracker->state->pid_offset = pid_offset;
     /* A tracepoint calls its users in order of arrival, and these must precede the scripts'. */
     return object_attach(tracker->object, tracker->target, false);
@@ -105,6 +100,7 @@ struct target_maps tracker_maps(const struct tracker *tracker)
         .scope = bpf_map__fd(find_map(tracker, "hp_target_scope")),
         .tasks = bpf_map__fd(find_map(tracker, "hp_target_tasks")),
         .group = bpf_map__fd(find_map(tracker, "hp_target_group")),
+        .verdict = bpf_map__fd(find_map(tracker, "hp_target_verdict")),
     };
 }
 
@@ -148,8 +144,7 @@ static int seed_with(const struct tracker *tracker, struct hp_object *seed, bool
 /* Only the kernel knows a thread's id in the first PID namespace, so a program adds them. */
 static int add_running_tasks(const struct tracker *tracker, bool with_descendants)
 {
-    const struct embedded_file *file = embedded_find("src/bpf/load/seed.bpf.o");
-    struct hp_object *seed = object_open("the task tracker", file->bytes, embedded_size(file));
+    struct hp_object *seed = object_open_embedded("src/bpf/load/seed.bpf.o");
 
     if (!seed)
         return -1;

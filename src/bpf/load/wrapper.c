@@ -2,7 +2,7 @@
  * All of the wrapper stands before the program, so the program's own jumps and calls stay right:
  *
  *              goto start
- *     verdict: if r0 == 0 goto out
+ *     verdict: if r0 == 0 and no relay takes that verdict goto out
  *     keep:    r0 = 1
  *     out:     exit
  *     start:   unless hp_is_target() goto keep
@@ -11,6 +11,7 @@
  */
 #include "bpf/load/wrapper.h"
 
+#include "bpf/load/relay_state.h"
 #include "bpf/load/tracker_state.h"
 
 #define VERDICT 1
@@ -79,29 +80,55 @@ static void land(code *out, size_t from)
     out->items[from].off = (int16_t)(out->count - from - 1);
 }
 
+/* Looks up the key in r0. Returns the index of the jump for a key that is absent. */
+static size_t emit_lookup(code *out, int map, size_t if_absent)
+{
+    store(out, BPF_W, SCRATCH, BPF_REG_0);
+    set_wide(out, BPF_REG_1, BPF_PSEUDO_MAP_FD, map);
+    point_to_scratch(out, BPF_REG_2);
+    call(out, BPF_FUNC_map_lookup_elem);
+    return jump(out, BPF_JEQ, 0, if_absent);
+}
+
+/* Goes on if a relay has asked, and has been told. Otherwise it returns zero. */
+static void emit_drop(code *out, const struct target_maps *maps)
+{
+    compute(out, BPF_MOV, BPF_REG_0, 0);
+    if (!maps) {
+        emit(out, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
+        return;
+    }
+
+    size_t is_absent = emit_lookup(out, maps->verdict, 0);
+    combine(out, BPF_MOV, BPF_REG_1, BPF_REG_0);
+    load(out, BPF_DW, BPF_REG_0, BPF_REG_1, 0);
+
+    size_t has_asked = jump(out, BPF_JNE, RELAY_IDLE, 0);
+    land(out, is_absent);
+    emit(out, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
+    land(out, has_asked);
+    emit(out, BPF_ST | BPF_MEM | BPF_DW, BPF_REG_1, 0, 0, RELAY_DROPS);
+}
+
 /* Returns the index of `keep`. */
-static size_t emit_verdict(code *out, enum wrapped_result result)
+static size_t emit_verdict(code *out, const struct wrapper *wrapper)
 {
     size_t to_start = jump(out, BPF_JA, 0, 0);
 
-    if (result == RESULT_INT_KEEPS || result == RESULT_LONG_KEEPS)
-        emit(out, (result == RESULT_INT_KEEPS ? BPF_JMP32 : BPF_JMP) | BPF_JEQ, BPF_REG_0, 0, 1, 0);
+    if (wrapper->result == RESULT_INT_KEEPS || wrapper->result == RESULT_LONG_KEEPS) {
+        size_t to_keep = out->count;
+
+        emit(out, (wrapper->result == RESULT_INT_KEEPS ? BPF_JMP32 : BPF_JMP) | BPF_JNE, BPF_REG_0,
+             0, 0, 0);
+        emit_drop(out, wrapper->only_for);
+        land(out, to_keep);
+    }
 
     size_t keep = out->count;
     compute(out, BPF_MOV, BPF_REG_0, 1);
     emit(out, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
     land(out, to_start);
     return keep;
-}
-
-/* Looks up the key in r0. */
-static void emit_lookup(code *out, int map, size_t if_absent)
-{
-    store(out, BPF_W, SCRATCH, BPF_REG_0);
-    set_wide(out, BPF_REG_1, BPF_PSEUDO_MAP_FD, map);
-    point_to_scratch(out, BPF_REG_2);
-    call(out, BPF_FUNC_map_lookup_elem);
-    jump(out, BPF_JEQ, 0, if_absent);
 }
 
 /* hp_is_target(), for an object that need not have included it. */
@@ -171,7 +198,7 @@ static void emit_fetch(code *out, const struct fetch *fetch, bool in_user_space)
 static void emit_wrapper(code *out, const struct wrapper *wrapper)
 {
     bool has_verdict = wrapper->result != RESULT_UNCHANGED || wrapper->only_for;
-    size_t keep = has_verdict ? emit_verdict(out, wrapper->result) : 0;
+    size_t keep = has_verdict ? emit_verdict(out, wrapper) : 0;
 
     combine(out, BPF_MOV, CONTEXT, BPF_REG_1);
     compute(out, BPF_MOV, ERROR, 0);

@@ -11,9 +11,9 @@
 /* A jump has 16 bits, and must reach the wrapper from the program's end. */
 #define LONGEST_WRAPPED_PROGRAM 32000
 
-/* The descriptors of the maps behind hp_is_target(). */
+/* The descriptors of the maps behind hp_is_target(), and of that for a filter's verdict. */
 struct target_maps {
-    int scope, tasks, group;
+    int scope, tasks, group, verdict;
 };
 
 /* The kernel hides a tracepoint's sample from every perf user unless bit 0 of the result is set. */

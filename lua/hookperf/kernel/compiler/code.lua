@@ -314,6 +314,18 @@ function Code:add_atomically(memory, word)
   self:add { op = "add", memory = memory, inputs = { word, memory.index } }
 end
 
+--- Makes the memory the greater of itself and the word, both without a sign.
+---@param memory hookperf.Memory
+---@param word hookperf.Word
+function Code:raise(memory, word)
+  local is_atomic = self.batch.machine.exchanges
+  self:add { op = "raise", memory = memory, inputs = { word }, is_atomic = is_atomic }
+end
+
+--- Counts one loss.
+---@param counter hookperf.Global
+function Code:lose(counter) self:add_atomically({ global = counter }, 1) end
+
 --- Calls a helper for its effect.
 ---@param helper string
 ---@param ... any
@@ -331,6 +343,13 @@ function Code:ask(helper, fills, ...)
   local operation = { op = "call", helper = helper, inputs = { ... }, is_pure = true }
   operation.result, operation.fills = self:word(), fills
   return self:add(operation)
+end
+
+--- Goes on in the program at that index of the array, if there is one.
+---@param programs hookperf.MapReference
+---@param index integer
+function Code:tail_call(programs, index)
+  self:add { op = "call", helper = "tail_call", inputs = { "context", { map = programs }, index } }
 end
 
 --- Makes the map's value for that key the "entry", or the "frame".

@@ -1,4 +1,4 @@
---- The last pass: BPF instructions, of the kinds that Linux 5.10 has. Maps and global words are
+--- The last pass: BPF instructions, of the kinds that the kernel has. Maps and global words are
 --- still references, which get their numbers when the program is loaded.
 local bit = require "bit"
 local ffi = require "ffi"
@@ -20,7 +20,7 @@ local BASES = { context = CONTEXT, entry = ENTRY, frame = FRAME }
 
 local WIDE, LOAD, STORE_CONSTANT, STORE, ATOMIC_ADD = 0x18, 0x61, 0x62, 0x63, 0xc3
 local ALU, JUMP, FROM_REGISTER, SWAP, CALL, EXIT = 0x07, 0x05, 0x08, 0xdc, 0x85, 0x95
-local DOUBLE = 0x18
+local DOUBLE, COMPARE_AND_EXCHANGE = 0x18, 0xf1
 
 emit.SIZES = { [1] = 0x10, [2] = 0x08, [4] = 0x00, [8] = DOUBLE }
 emit.OPERATORS = {
@@ -268,6 +268,24 @@ for name, code in pairs { store = STORE, add = ATOMIC_ADD } do
     asm:fetch(0, word)
     local base, offset = asm:reach(operation.memory)
     asm:put(code + DOUBLE, base, 0, offset, 0)
+  end
+end
+
+--- An exchange fails only if another run has raised the memory since the instruction before.
+local EXCHANGES = 3
+
+function WRITERS.raise(asm, operation, word)
+  asm:fetch(4, word)
+  local base, offset = asm:reach(operation.memory)
+  asm:put(LOAD + DOUBLE, 0, base, offset, 0)
+  for left = operation.is_atomic and EXCHANGES or 1, 1, -1 do
+    asm:put(JUMP + FROM_REGISTER + emit.TESTS["not below"], 0, 4, 2 * left - 1, 0)
+    asm.branches = asm.branches + asm.turns
+    if operation.is_atomic then
+      asm:put(ATOMIC_ADD + DOUBLE, base, 4, offset, COMPARE_AND_EXCHANGE)
+    else
+      asm:put(STORE + DOUBLE, base, 4, offset, 0)
+    end
   end
 end
 

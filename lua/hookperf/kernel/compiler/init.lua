@@ -1,13 +1,14 @@
 --- The compiler of kernel hooks. Its passes are bytecode, graph, infer, prune, frame and emit;
 --- this file puts a hook's function into whole programs. It needs no kernel.
 local Code = require "hookperf.kernel.compiler.code"
+local claims = require "hookperf.kernel.compiler.claims"
 local emit = require "hookperf.kernel.compiler.emit"
+local gate = require "hookperf.kernel.compiler.gate"
 local inline = require "hookperf.kernel.compiler.infer"
 local lay_out = require "hookperf.kernel.compiler.frame"
 local prune = require "hookperf.kernel.compiler.prune"
 local sample = require "hookperf.kernel.compiler.sample"
 local spans = require "hookperf.kernel.compiler.spans"
-local stores = require "hookperf.kernel.compiler.stores"
 local value = require "hookperf.kernel.compiler.value"
 
 ---@class hookperf.Program
@@ -18,7 +19,7 @@ local compiler = {}
 local LARGEST_FRAME, MOST_MAPS = 32760, 60
 
 ---@param code hookperf.Code
----@param frames { size: integer? }? the reference to the map that the program takes a frame from
+---@param frames hookperf.Frames?
 ---@return hookperf.Program
 local function finish(code, frames)
   if code.batch.has_changed then
@@ -44,33 +45,31 @@ local function finish(code, frames)
     )
   elseif map_count > MOST_MAPS then
     code:refuse(
-      "this function uses too many maps: the limit is %d, and an aggregation counts as "
-        .. "two; split the hook",
+      "this function uses too many maps: the limit is %d, and an aggregation or a map "
+        .. "without a size counts as two; split the hook",
       MOST_MAPS - 6
     )
   end
-  (frames or {}).size = frame_size
+  if frames then
+    frames.size = frame_size
+  end
   return { instructions = instructions }
 end
 
---- Takes one of this CPU's frames, as a hook may be interrupted or preempted by another. Linux 5.10
---- has no atomic exchange, so whoever adds to a frame's count and then finds it 1 has the frame.
+local RELAY_IDLE, RELAY_DROPS = 0, 1
+
+--- Where a relay has asked, it takes the verdict, and the sample goes on to other events. See
+--- src/bpf/load/relay.h.
 ---@param code hookperf.Code
----@param frames hookperf.MapReference
----@param otherwise hookperf.Operation
-local function claim_frame(code, frames, otherwise)
-  local machine, claimed = code.batch.machine, code.label()
-  local cpu = code:narrow(code:ask "get_smp_processor_id", 32)
-  local first = code:compute(cpu, "*", machine.FRAMES_PER_CPU)
-  for depth = 0, machine.FRAMES_PER_CPU - 1 do
-    code:look_up(frames, code:gather { code:compute(first, "+", depth) }, otherwise, "frame")
-    code:add_atomically({ base = "frame" }, 1)
-    code:jump_if(code:load { base = "frame" }, "==", 1, claimed)
-    code:add_atomically({ base = "frame" }, -1)
-  end
-  stores.lose(code, machine.crowded_runs)
-  code:jump(otherwise)
-  code:add(claimed)
+---@param verdict hookperf.Word
+local function tell_relay(code, verdict)
+  local done = code.label()
+  code:jump_if(verdict, "~=", 0, done)
+  code:look_up(code.batch.machine.verdict, code:gather { 0 }, done)
+  code:jump_if(code:load { base = "entry" }, "==", RELAY_IDLE, done)
+  code:store({ base = "entry" }, RELAY_DROPS)
+  code:move(verdict, 1)
+  code:add(done)
 end
 
 --- A program that runs `body` in a frame, while the run goes on and the hook is enabled.
@@ -80,10 +79,11 @@ end
 ---@return hookperf.Program
 local function framed(code, body, before)
   local unit, machine = code.unit, code.batch.machine
-  local frames, done, faulted, out = machine.frames(), code.label(), code.label(), code.label()
+  local frames = machine.frames(code.event.is_preemptible)
+  local done, faulted, out = code.label(), code.label(), code.label()
   code.on_stack = true
   local verdict = code:word(code.event.verdict)
-  claim_frame(code, frames, out)
+  claims.take(code, frames, out)
   code.on_stack = false
 
   if before then
@@ -110,9 +110,13 @@ local function framed(code, body, before)
   code:add(faulted)
   code:store({ global = unit.state }, number)
   code:add(done)
-  code:add_atomically({ base = "frame" }, -1)
+  code.on_stack = true
+  claims.give_back(code, frames)
   code:add(out)
-  code:add { op = "exit", inputs = { verdict } }
+  if unit.is_filter then
+    tell_relay(code, verdict)
+  end
+  gate.leave(code, verdict)
   return finish(code, frames)
 end
 
@@ -162,28 +166,14 @@ function compiler.hook(batch, unit, event, span)
   )
 end
 
---- The program that is attached to the event. It passes on to whichever program is in `slot`, so
---- that a reload can put another there between one event and the next.
+--- See gate.lua.
 ---@param batch hookperf.Batch
 ---@param unit hookperf.Unit
 ---@param event hookperf.KernelEvent
----@param slot hookperf.MapReference
 ---@return hookperf.Program
-function compiler.gate(batch, unit, event, slot)
+function compiler.gate(batch, unit, event)
   local code = Code.new { batch = batch, unit = unit, event = event, on_stack = true }
-  local skip = code.label()
-  if event.accept then
-    event.accept(code, skip)
-  end
-  if not unit.is_for_everyone then
-    sample.unless_target(code, nil, skip)
-  end
-  if event.confirm then
-    event.confirm(code, skip)
-  end
-  code:add { op = "call", helper = "tail_call", inputs = { "context", { map = slot }, 0 } }
-  code:add(skip)
-  code:add { op = "exit", inputs = { event.verdict } }
+  gate.write(code)
   return finish(code)
 end
 

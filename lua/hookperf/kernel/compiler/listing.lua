@@ -38,6 +38,8 @@ local function spell(at, index, following)
     )
   elseif class == 1 then
     return ("r%d = %s"):format(at.dst, memory(at.src))
+  elseif class == 3 and at.imm ~= 0 then
+    return ("r0 = cmpxchg(%s, r0, r%d)"):format(memory(at.dst), at.src)
   elseif class <= 3 then
     local assignment = how >= 0xc0 and "lock %s += %s" or "%s = %s"
     return assignment:format(memory(at.dst), class == 2 and at.imm or "r" .. at.src)

@@ -18,13 +18,24 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field lacks_kernel_stack boolean?
 ---@field members table<string, fun(code: hookperf.Code): hookperf.Value>? its own, such as a span's
 ---@field accept (fun(code: hookperf.Code, skip: hookperf.Operation))? jumps for another event
----@field confirm (fun(code: hookperf.Code, skip: hookperf.Operation))|false? the same, but dearer
----@field roles table<"begins"|"arrives"|"jumps"|"ends", boolean>? what it is to a span
+---@field confirm (fun(code: hookperf.Code, skip: hookperf.Operation))? the same, but dearer
+---@field roles table<string, boolean>? what it is to a span or a loop: see enum hp_site_role
+---@field loop { marks: hookperf.Tiers, number: integer }? if its function starts with one
+---@field slot hookperf.MapReference holds the program that its gate passes on to
+---@field runs hookperf.MapReference? where its gate counts each time that it runs
+---@field successor { chain: hookperf.MapReference, index: integer }? the next hook's gate
+---@field is_preemptible boolean?
 ---@field all_fields table<string, true>? those of all the hook's events
 ---@field has_many_names boolean?
----@field raw_name string? of a raw tracepoint
+---@field is_exit boolean? of system calls
+---@field owner (fun(code: hookperf.Code): hookperf.Word)? of a call; by default, its task
+---@field identity (fun(code: hookperf.Code): hookperf.Word)? of a call, for its entry to save
+---@field confirm_entry (fun(code: hookperf.Code, identity: any, skip: hookperf.Operation))?
+---@field restate hookperf.Restater? gives a saved field as the return is to have it
 ---@field pairing (fun(code: hookperf.Code): hookperf.Word[])? equal at a call's entry and return
 ---@field verdict integer what a program returns so as to change nothing for others
+
+---@alias hookperf.Restater fun(code: hookperf.Code, name: string, saved: hookperf.Value, ...): any
 
 local sample = {}
 
@@ -225,6 +236,16 @@ function sample.unless_target(code, tid, otherwise)
   elseif target.kind == "cgroup" then
     local is_inside = code:ask("current_task_under_cgroup", nil, { map = target.group }, 0)
     code:jump_if(is_inside, "~=", 1, otherwise)
+  end
+end
+
+--- Jumps if the running task is sure never to have been a target.
+---@param code hookperf.Code
+---@param otherwise hookperf.Operation
+function sample.unless_followed(code, otherwise)
+  local target = code.batch.machine.target
+  if target.kind == "tasks" then
+    code:look_up(target.tasks, code:gather { own_id(code, "pid") }, otherwise)
   end
 end
 

@@ -2,7 +2,6 @@
 --- those of src/stream/records.h.
 local packing = require "hookperf.kernel.compiler.packing"
 local shapes = require "hookperf.kernel.shape"
-local stores = require "hookperf.kernel.compiler.stores"
 local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags
@@ -17,8 +16,9 @@ local SHORT_STRING = 32
 ---@param kind integer
 ---@param cell hookperf.Cell
 ---@param size hookperf.Word
+---@param losses hookperf.Global counts it if there is no room
 ---@return hookperf.Word failure
-local function send(code, kind, cell, size)
+local function send(code, kind, cell, size, losses)
   local machine, sent = code.batch.machine, code.label()
   code:move({ cell = cell, index = 0 }, code:compute(code:compute(size, "<<", 48), "|", kind))
   code:move({ cell = cell, index = 1 }, code.time)
@@ -33,7 +33,7 @@ local function send(code, kind, cell, size)
     flags
   )
   code:jump_if(failure, "==", 0, sent)
-  stores.lose(code, machine.dropped_calls)
+  code:lose(losses)
   code:add(sent)
   return failure
 end
@@ -84,7 +84,28 @@ function sending.call(code, user, ...)
       (arguments[last].at + shapes.layout(arguments[last].shape).bytes) * 8
     )
   end
-  send(code, code.batch.machine.CALL_RECORD, code:gather(words), size)
+  local machine = code.batch.machine
+  send(code, machine.CALL_RECORD, code:gather(words), size, machine.losses.dropped_calls)
+end
+
+--- Sends an update of a row that the kernel's map has no room for, so that user space keeps it.
+---@param code hookperf.Code
+---@param store hookperf.Store
+---@param key hookperf.Word[] in the shape of the store's keys
+---@param amount hookperf.Value? nil to delete the row
+function sending.spill(code, store, key, amount)
+  local use, plain = code.batch:use(store), packing.plain(code, amount or value.NIL)
+  local arguments = { { shape = packing.shape_of(plain), at = 3 }, { shape = use.key } }
+  local taker = code.batch.machine.spill_taker(code.unit, store)
+  local words = { 0, 0, code.unit:number_call(taker, arguments) } ---@type hookperf.Word[]
+  for _, word in ipairs(packing.pack(code, plain, arguments[1].shape)) do
+    words[#words + 1] = word
+  end
+  arguments[2].at = #words
+  for _, word in ipairs(key) do
+    words[#words + 1] = word
+  end
+  send(code, code.batch.machine.CALL_RECORD, code:gather(words), 8 * #words, store.unspilled)
 end
 
 local ID, PID, CALLER, KERNEL_FRAMES = 2, 3, 4, 5
@@ -105,6 +126,7 @@ function sending.stack(code, pid, program)
     code:move(hash, code:compute(product, "^", code:compute(product, ">>", 29)))
   end
 
+  local id, done, failed = code:word(0), code.label(), code.label()
   mix(0)
   mix(caller)
   for half, flags in ipairs { 0, USER_STACK } do
@@ -112,7 +134,8 @@ function sending.stack(code, pid, program)
     if flags == 0 and code.event.lacks_kernel_stack then
       code:move(words[first + 1], 0)
     else
-      code:call("get_stack", "context", { address = cell, index = first }, size, flags)
+      local frames = { address = cell, index = first }
+      code:jump_if(code:call("get_stack", "context", frames, size, flags), "<", 0, failed)
       code:loop(0, size - 8, 8, function()
         local address = code:load { cell = cell, offset = first * 8 }
         code:jump_if(address, "==", 0, ended)
@@ -122,15 +145,20 @@ function sending.stack(code, pid, program)
     end
   end
 
-  local id = code:word(code:compute(code:compute(hash, ">>", 12), "|", 2 ^ 52))
-  local key, is_new, done = code:gather { id }, code.label(), code.label()
+  code:move(id, code:compute(code:compute(hash, ">>", 12), "|", 2 ^ 52))
+  local key, is_new = code:gather { id }, code.label()
   code:look_up(machine.sent_stacks, key, is_new)
+  code:jump(done)
+  code:add(failed)
+  code:lose(machine.losses.untaken_stacks)
   code:jump(done)
   code:add(is_new)
   for index, word in pairs { [ID] = id, [PID] = pid, [CALLER] = caller } do
     code:move(words[index + 1], word)
   end
-  code:move(id, code:choose(send(code, machine.STACK_RECORD, cell, cell.count * 8), "==", 0, id, 0))
+  local failure =
+    send(code, machine.STACK_RECORD, cell, cell.count * 8, machine.losses.unsent_stacks)
+  code:move(id, code:choose(failure, "==", 0, id, 0))
   code:jump_if(id, "==", 0, done)
   code:call(
     "map_update_elem",

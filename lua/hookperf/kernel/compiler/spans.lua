@@ -4,7 +4,7 @@ local packing = require "hookperf.kernel.compiler.packing"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local sample = require "hookperf.kernel.compiler.sample"
 local shapes = require "hookperf.kernel.shape"
-local stores = require "hookperf.kernel.compiler.stores"
+local tiers = require "hookperf.kernel.compiler.tiers"
 local value = require "hookperf.kernel.compiler.value"
 
 ---@class hookperf.Saved
@@ -20,14 +20,16 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field is_hidden boolean? the hook is for the return, and the entry only serves to find that
 ---@field has_jumps boolean? the function may end in a tail call
 ---@field is_one_per_task boolean?
----@field may_be_abandoned boolean? a call may end without returning
+---@field number integer tells its calls from those of the hook's other functions
 ---@field saved table<string|integer, hookperf.Saved> what the hook needs, in order and by name
----@field pending hookperf.MapReference
+---@field pending hookperf.Tiers the calls that are under way, of all the hook's spans
+---@field room integer the words in an entry of that
 ---@field slots hookperf.MapReference? tried before `pending`, if there is one call for each task
 
 local spans = {}
 
--- An entry starts with its time, and with whether the call is just making a tail call.
+-- An entry starts with its time. Then a system call has its identity, and a function whether it is
+-- just making a tail call.
 local TIME, IS_JUMPING, FIRST_SAVED = 0, 8, 2
 
 ---@param span hookperf.Span
@@ -99,23 +101,31 @@ end
 
 ---@param span hookperf.Span
 ---@return integer
-function spans.key_size(span) return span.is_one_per_task and 8 or 24 end
+function spans.key_size(span) return span.is_one_per_task and 8 or 32 end
 
---- A call is known by its task, whose address an exec leaves as it is, and by its depth there.
+--- A call is known by its owner, and by its depth there. An exec leaves a task's address as it is.
 ---@param code hookperf.Code
 ---@param span hookperf.Span
 ---@return hookperf.Cell
 local function key_of(code, span)
-  local words = code.event.pairing and code.event.pairing(code) or {}
-  words = { words[2] or code:ask "get_current_task", words[1], words[3] }
-  return (code:gather(words, spans.key_size(span) / 8))
+  local event = code.event
+  local owner = event.owner and event.owner(code) or code:ask "get_current_task"
+  if span.is_one_per_task then
+    return (code:gather { owner })
+  end
+  local call = event.pairing(code)
+  return (code:gather { owner, span.number, call[1], call[2] or 0 })
 end
 
 ---@param code hookperf.Code
 ---@param span hookperf.Span
 ---@param is_jumping boolean?
 function spans.save(code, span, is_jumping)
-  local words, saved = { code.time, is_jumping and 1 or 0 }, code.label()
+  local losses, saved = code.batch.machine.losses, code.label()
+  local words = { code.time, is_jumping and 1 or 0 }
+  if code.event.identity then
+    words[2] = code.event.identity(code)
+  end
   code.place = code.unit.place
   for _, item in ipairs(span.saved) do
     for _, word in ipairs(packing.pack(code, packing.plain(code, item.read(code)), item.shape)) do
@@ -125,22 +135,18 @@ function spans.save(code, span, is_jumping)
   code.place = nil
   if span.slots then
     save_in_slot(code, span, words, saved)
-  elseif span.has_jumps then
+  end
+  local key = key_of(code, span)
+  if span.has_jumps then
     local is_first = code.label()
-    code:look_up(span.pending, key_of(code, span), is_first)
+    tiers.look_up(code, span.pending, key, is_first)
     code:jump_if(code:load { base = "entry", offset = IS_JUMPING }, "==", 0, is_first)
-    stores.lose(code, code.batch.machine.chained_spans)
+    code:lose(losses.chained_spans)
     code:add(is_first)
   end
-  local failure = code:call(
-    "map_update_elem",
-    { map = span.pending },
-    { address = key_of(code, span) },
-    { address = (code:gather(words)) },
-    0
-  )
-  code:jump_if(failure, "==", 0, saved)
-  stores.lose(code, code.batch.machine.unsaved_spans)
+  local entry = code:gather(words, math.max(#words, span.room))
+  local failure = tiers.put(code, span.pending, key, entry, tiers.ANY)
+  tiers.count_failure(code, failure, losses.unsaved_spans)
   code:add(saved)
 end
 
@@ -152,11 +158,11 @@ end
 ---@param otherwise hookperf.Operation
 function spans.follow_jumps(code, span, roles, otherwise)
   local key, flag = key_of(code, span), { base = "entry", offset = IS_JUMPING }
-  code:look_up(span.pending, key, otherwise)
+  tiers.look_up(code, span.pending, key, otherwise)
   if roles.arrives then
     local has_jumped = code.label()
     code:jump_if(code:load(flag), "~=", 0, has_jumped)
-    code:call("map_delete_elem", { map = span.pending }, { address = key })
+    tiers.delete(code, span.pending, key)
     code:jump(otherwise)
     code:add(has_jumped)
   end
@@ -235,35 +241,46 @@ function spans.take(code, span, otherwise)
     take_from_slot(code, span, words, found)
   end
   local key = key_of(code, span)
-  code:look_up(span.pending, key, otherwise)
+  tiers.look_up(code, span.pending, key, otherwise)
   for i, word in ipairs(words) do
     code:load({ base = "entry", offset = 8 * (i - 1) }, word)
   end
-  code:call("map_delete_elem", { map = span.pending }, { address = key })
+  tiers.delete(code, span.pending, key)
   code:add(found)
+  code.known = {}
+  local identity = words[2]
+  if exit.confirm_entry then
+    exit.confirm_entry(code, identity, otherwise)
+  end
 
-  local function saved(name, read)
+  local function recall_own(name, read) return recall(code, span, words, name, read) end
+  local function saved(name)
     return function()
-      return recall(code, span, words, name, function(at_entry) return read(at_entry, name) end)
+      return recall_own(name, function(at_entry) return sample.member(at_entry, name) end)
+    end
+  end
+  local function saved_field(name)
+    return function()
+      local function read(at_entry) return sample.field(at_entry, name) end
+      local field = recall_own("." .. name, read)
+      return exit.restate and exit.restate(code, name, field, identity, recall_own) or field
     end
   end
   local fields = { retval = exit.fields.retval or exit.fields.ret }
   for name in pairs(entry.fields) do
-    fields[name] = fields[name]
-      or saved("." .. name, function(at_entry) return sample.field(at_entry, name) end)
+    fields[name] = fields[name] or saved_field(name)
   end
-  code.known = {}
   code.event = span.is_hidden and exit
     or value.with(exit, {
       label = entry.label,
       note = entry.note or false,
       fields = fields,
-      name = entry.has_many_names and saved("event", sample.member) or entry.name,
+      name = entry.has_many_names and saved "event" or entry.name,
       members = {
         duration = function()
           return value.integer(code:compute(code.time, "-", words[TIME + 1]))
         end,
-        stack_id = span.keeps_stack and saved("stack_id", sample.member) or nil,
+        stack_id = span.keeps_stack and saved "stack_id" or nil,
       },
     })
   return true

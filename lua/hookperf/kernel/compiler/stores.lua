@@ -2,22 +2,27 @@
 local complaints = require "hookperf.kernel.complaints"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local packing = require "hookperf.kernel.compiler.packing"
+local sending = require "hookperf.kernel.compiler.sending"
 local shapes = require "hookperf.kernel.shape"
 local tables = require "hookperf.kernel.compiler.tables"
+local tiers = require "hookperf.kernel.compiler.tiers"
 local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags
 
 local stores = {}
 
-local ANY, ONLY_IF_NEW = 0, 1
 local MOST_KEYS = 4
 local SIGN = -0x7fffffffffffffffLL - 1
 
---- Counts something that the kernel had no room for.
 ---@param code hookperf.Code
----@param counter hookperf.Global
-function stores.lose(code, counter) code:add_atomically({ global = counter }, 1) end
+---@param map hookperf.Store
+---@return hookperf.Tiers
+local function tiers_of(code, map)
+  local use = code.batch:use(map)
+  local grows = code.batch.machine.allocates and not map.size
+  return { first = use.main, second = grows and use.spare or nil, has_grown = map.has_grown }
+end
 
 --- Makes room for a value among a store's keys or values.
 ---@param code hookperf.Code
@@ -71,7 +76,7 @@ function stores.get(code, map, key)
   end
   local use, absent = code.batch:use(map), code.label()
   local cell, words = map_key(code, map, value.narrow(key, -1 - T.NIL))
-  local result = tables.fetch(code, use.main, cell, use.value, absent, function()
+  local result = tables.fetch(code, tiers_of(code, map), cell, use.value, absent, function()
     local a, test, b = value.is(key, T.NIL)
     code:jump_if(a, test, b, absent)
   end)
@@ -107,24 +112,19 @@ local function add_difference(code, map, key, key_words, new, plainly)
 
   local amount = code:compute(new.bits, "-", old.bits or 0)
   local absent, found, full, done = code.label(), code.label(), code.label(), code.label()
-  code:look_up(use.main, key, absent)
+  local maps = tiers_of(code, map)
+  tiers.look_up(code, maps, key, absent)
   code:jump(found)
   code:add(absent)
   local first = code:gather(packing.pack(code, value.integer(amount), use.value))
-  local failure = code:call(
-    "map_update_elem",
-    { map = use.main },
-    { address = key },
-    { address = first },
-    ONLY_IF_NEW
-  )
+  local failure = tiers.put(code, maps, key, first, tiers.ONLY_IF_NEW)
   code:jump_if(failure, "==", 0, done)
-  code:look_up(use.main, key, full)
+  tiers.look_up(code, maps, key, full)
   code:add(found)
   code:add_atomically({ base = "entry", offset = layout.integer * 8 }, amount)
   code:jump(done)
   code:add(full)
-  stores.lose(code, map.refusals)
+  tiers.count_failure(code, failure, map.refusals)
   code:add(done)
 end
 
@@ -133,7 +133,7 @@ end
 ---@param key hookperf.Value
 ---@param new hookperf.Value
 function stores.set(code, map, key, new)
-  local use, delete, done = code.batch:use(map), code.label(), code.label()
+  local maps, delete, done = tiers_of(code, map), code.label(), code.label()
   if shapes.allows(key, T.NIL) then
     key = value.expect(code, key, key.tags == T.NIL and T.INTEGER or -1 - T.NIL, complaints.KEY)
   end
@@ -150,19 +150,11 @@ function stores.set(code, map, key, new)
       code:add(plainly)
     end
     local entry = code:gather(packing.pack(code, new, shape), math.max(shapes.words(shape), 1))
-    local failure = code:call(
-      "map_update_elem",
-      { map = use.main },
-      { address = cell },
-      { address = entry },
-      ANY
-    )
-    code:jump_if(failure, "==", 0, done)
-    stores.lose(code, map.refusals)
+    tiers.count_failure(code, tiers.put(code, maps, cell, entry, tiers.ANY), map.refusals)
     code:jump(done)
   end
   code:add(delete)
-  code:call("map_delete_elem", { map = use.main }, { address = cell })
+  tiers.delete(code, maps, cell)
   code:add(done)
   code.known[map] = nil
 end
@@ -171,6 +163,7 @@ end
 ---@param aggregation hookperf.Store
 ---@param keys hookperf.Value[]
 ---@return hookperf.Cell
+---@return hookperf.Word[]
 local function row_key(code, aggregation, keys)
   local use, members = code.batch:use(aggregation), {}
   if #keys > MOST_KEYS then
@@ -185,8 +178,14 @@ local function row_key(code, aggregation, keys)
   end
   members.n = use.arity == "any" and value.integer(#keys) or nil
   local key = value.table(members)
-  return (tables.key(code, key, widen(code, aggregation, "key", key)))
+  return tables.key(code, key, widen(code, aggregation, "key", key))
 end
+
+--- Whether rows that the kernel has no room for are kept in user space.
+---@param aggregation hookperf.Store
+---@param use hookperf.Use
+---@return boolean
+local function spills(aggregation, use) return not aggregation.size and use.arity ~= 0 end
 
 --- How many bits a number without a sign takes.
 ---@param code hookperf.Code
@@ -235,10 +234,7 @@ function UPDATES.summary(code, _, amount)
     code:add_atomically({ base = "entry" }, 1)
     code:add_atomically({ base = "entry", offset = 8 }, amount.bits)
     for i, rank in ipairs { code:compute(greatest, "^", -1), greatest } do
-      local memory, stays = { base = "entry", offset = 8 + 8 * i }, code.label()
-      code:jump_if(code:load(memory), "not below", rank, stays)
-      code:store(memory, rank)
-      code:add(stays)
+      code:raise({ base = "entry", offset = 8 + 8 * i }, rank)
     end
   end
 end
@@ -252,7 +248,7 @@ local function add(code, aggregation, keys, amount)
     code:refuse(":add of %s needs a value", aggregation.label)
   end
   amount = numbers.whole(code, amount or value.integer(1), complaints.AMOUNT)
-  local key, use = row_key(code, aggregation, keys), code.batch:use(aggregation)
+  local use, key, key_words = code.batch:use(aggregation), row_key(code, aggregation, keys)
   local update = UPDATES[aggregation.kind](code, aggregation, amount)
   local spare, found, full, done = code.label(), code.label(), code.label(), code.label()
 
@@ -268,7 +264,7 @@ local function add(code, aggregation, keys, amount)
       { map = map },
       { address = key },
       { global = code.batch.machine.zeros },
-      ONLY_IF_NEW
+      tiers.ONLY_IF_NEW
     )
     code:look_up(map, key, full)
     code:jump(found)
@@ -277,7 +273,12 @@ local function add(code, aggregation, keys, amount)
   update()
   code:jump(done)
   code:add(full)
-  stores.lose(code, aggregation.refusals)
+  if spills(aggregation, use) then
+    code:store({ global = aggregation.has_grown }, 1)
+    sending.spill(code, aggregation, key_words, amount)
+  else
+    code:lose(aggregation.refusals)
+  end
   code:add(done)
 end
 
@@ -317,9 +318,15 @@ function stores.method(code, aggregation, name, keys)
     end)
   elseif name == "delete" and not keys then
     return method(name, function(_, ...)
-      local key, use = row_key(code, aggregation, { ... }), code.batch:use(aggregation)
+      local use, key, key_words = code.batch:use(aggregation), row_key(code, aggregation, { ... })
       code:call("map_delete_elem", { map = use.main }, { address = key })
       code:call("map_delete_elem", { map = use.spare }, { address = key })
+      if spills(aggregation, use) then
+        local done = code.label()
+        code:jump_if(code:load { global = aggregation.has_grown }, "==", 0, done)
+        sending.spill(code, aggregation, key_words, nil)
+        code:add(done)
+      end
     end)
   end
   return code:refuse(

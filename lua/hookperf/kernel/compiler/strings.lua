@@ -52,7 +52,8 @@ function strings.read_text(code, address, capacity)
   local cell, words = code:gather({}, math.ceil((capacity + 1) / 8))
   local count = code:ask("probe_read_str", cell, { address = cell }, capacity + 1, address)
   local length = code:choose(count, ">", 0, code:compute(count, "-", 1), 0)
-  return value.if_so(code, value.string(words, length, capacity), count, ">", 0)
+  -- Some kernels count the NUL of a program's string only if there is something before it.
+  return value.if_so(code, value.string(words, length, capacity), count, ">=", 0)
 end
 
 --- So many bytes at an address, or nil.

@@ -2,6 +2,7 @@
 local complaints = require "hookperf.kernel.complaints"
 local packing = require "hookperf.kernel.compiler.packing"
 local shapes = require "hookperf.kernel.shape"
+local tiers = require "hookperf.kernel.compiler.tiers"
 local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags
@@ -31,7 +32,7 @@ end
 
 --- The value that a map has for a key, or nil.
 ---@param code hookperf.Code
----@param map hookperf.MapReference
+---@param map hookperf.Tiers
 ---@param key hookperf.Cell
 ---@param shape hookperf.Shape
 ---@param absent hookperf.Operation a label that nothing has jumped to yet
@@ -45,7 +46,7 @@ function tables.fetch(code, map, key, shape, absent, skip)
   if skip then
     skip()
   end
-  code:look_up(map, key, absent)
+  tiers.look_up(code, map, key, absent)
   for i, word in ipairs(words) do
     code:load({ base = "entry", offset = (i - 1) * 8 }, word)
   end
@@ -89,12 +90,12 @@ function tables.look_up(code, constants, key, name)
   local absent, machine = code.label(), code.batch.machine
   if last >= LONGEST_ARRAY or key.tags ~= T.INTEGER then
     local map = machine.constants(code.unit, constants, key_shape, shape)
-    return tables.fetch(code, map, tables.key(code, key, key_shape), shape, absent)
+    return tables.fetch(code, { first = map }, tables.key(code, key, key_shape), shape, absent)
   end
   local map = machine.constants(code.unit, constants, last + 1, shape)
   return tables.fetch(
     code,
-    map,
+    { first = map },
     code:gather { key.bits },
     shape,
     absent,

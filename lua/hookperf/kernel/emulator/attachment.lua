@@ -101,6 +101,9 @@ local function known_fields(self)
       fields[name] = value.unknown
     end
   end
+  if fields and self.request.spec:find "raw_syscalls:" then
+    fields.syscall = value.unknown
+  end
   return fields
 end
 

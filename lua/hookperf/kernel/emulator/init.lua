@@ -5,6 +5,7 @@ local dispatch = require "hookperf.runtime.dispatch"
 local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
 local int = require "hookperf.base.int"
+local losses = require "hookperf.kernel.losses"
 local native = require "hookperf.runtime.native"
 local numbers = require "hookperf.kernel.emulator.numbers"
 local occasions = require "hookperf.kernel.emulator.occasions"
@@ -24,13 +25,15 @@ local machine = {
   find_type = function() end,
   frames = function() return {} end,
   constants = function(_, constants) return constants end,
+  spill_taker = function() end,
+  losses = losses.counters,
   ring_size = 0,
   FRAMES_PER_CPU = 4,
   CALL_RECORD = C.HP_RECORD_CALL,
   STACK_RECORD = C.HP_RECORD_STACK,
   STACK_DEPTH = C.HP_STACK_DEPTH,
 }
-for name in ("ring sent_stacks running zeros origin dropped_calls crowded_runs"):gmatch "%S+" do
+for name in ("ring sent_stacks running zeros origin verdict"):gmatch "%S+" do
   machine[name] = { name = name }
 end
 

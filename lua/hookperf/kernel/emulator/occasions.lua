@@ -62,6 +62,10 @@ function occasions.recorded(event)
   converters[event] = converters[event] or converters_of(event)
   local convert, fields = converters[event], event.fields
   local function field(name)
+    if name == "syscall" and fields.id and not fields.syscall then
+      local id, pid = field "id", stream.samples[stream.cursor].pid
+      return id >= 0 and C.hp_is_32_bit(native.run, pid) and id + C.HP_SYSCALL_32 or id
+    end
     local value = fields[name] and fields[name]:read(stream.samples[stream.cursor])
     return value and convert[name] and convert[name](value) or operations.own(value)
   end
@@ -83,7 +87,10 @@ function occasions.given(event, given)
     member = function(name)
       return name == "event" and event.name or pointer.of_given(given[name])
     end,
-    field = function(name) return operations.own(pointer.of_given(fields[name], true)) end,
+    field = function(name)
+      local is_id = name == "syscall" and not fields.syscall
+      return operations.own(pointer.of_given(fields[is_id and "id" or name], true))
+    end,
   }
 end
 
@@ -97,6 +104,7 @@ function occasions.save(entry, keeps_stack)
   for _, name in ipairs(entry.field_names) do
     saved.fields[name] = entry.field(name)
   end
+  saved.fields.syscall = entry.field "syscall"
   return saved
 end
 

@@ -7,40 +7,70 @@ local ffi = require "ffi"
 local listing = require "hookperf.kernel.compiler.listing"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
-local spans = require "hookperf.kernel.compiler.spans"
+local pending = require "hookperf.kernel.live.pending"
+local syscalls = require "hookperf.kernel.live.syscalls"
 
 local C = native.C
 
 ---@class hookperf.LiveAttachment: hookperf.Attachment
 ---@field handle any the `struct hp_sites *`
----@field sites hookperf.Site[]
+---@field sites hookperf.Site[] those that run the hook
+---@field marks hookperf.Tiers? see compiler/gate.lua
+---@field swept_at number?
 local Attachment = {}
 Attachment.__index = Attachment
 
-local MOST_CALLS_UNDER_WAY = 16384
+local SWEEP_PERIOD, MOST_MARKS = 10e9, 16384
+
+--- Tells the site's event what its programs have to do beside their own work.
+---@param self hookperf.LiveAttachment
+---@param site hookperf.Site
+local function assign_duties(self, site)
+  local event, is_for_everyone = site.event, self.request.is_for_everyone or false
+  local roles = event.roles or {}
+  if roles.heads_loop or roles.loops_back or roles.leaves_loop then
+    self.marks = self.marks or machine.tiers("marks", 32, 8, MOST_MARKS, MOST_MARKS)
+    event.loop = { marks = self.marks, number = self.handle.items[site.index].event }
+  end
+  local duties = C.hp_site_prepare(machine.shared, self.handle, site.index, is_for_everyone)
+  if duties == nil then
+    check.fail("%s: %s", self.request.call, native.failure())
+  end
+  if duties.runs_fd >= 0 then
+    event.runs = machine.borrow("runs", duties.runs_fd)
+  end
+  if duties.chain_fd >= 0 then
+    event.successor = { chain = machine.borrow("chain", duties.chain_fd), index = duties.next }
+  end
+end
 
 ---@param self hookperf.LiveAttachment
 ---@param site hookperf.Site
 local function attach_gate(self, site)
   local request = self.request
-  site.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1)
+  if site.index and not request.is_filter then
+    assign_duties(self, site)
+  end
+  site.event.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1)
+  if not site.only_marks then
+    table.insert(self.sites, site)
+  end
   local stand_in = { is_for_everyone = request.is_for_everyone }
   local batch = { machine = machine } ---@type table a gate uses no store, so this is all it needs
-  local gate = compiler.gate(batch, stand_in, site.event, site.slot)
+  local gate = compiler.gate(batch, stand_in, site.event)
   local fd = machine.load(gate, site.program_type, "hp_gate")
   if request.is_filter then
     -- The event is opened later, and may be opened again, so this descriptor stays.
+    C.hp_sites_watch(machine.shared, self.handle, fd)
     return table.insert(self.gates, fd)
   end
-  local result = site.index
-      and C.hp_site_attach(
-        machine.shared,
-        self.handle,
-        site.index,
-        fd,
-        stand_in.is_for_everyone or false
-      )
-    or C.hp_sites_attach_raw(machine.shared, self.handle, site.event.raw_name, fd)
+  local result
+  if site.index then
+    result = C.hp_site_attach(machine.shared, self.handle, site.index, fd)
+  else
+    local name = site.event.is_exit and "sys_exit" or "sys_enter"
+    result = C.hp_sites_attach_syscalls(machine.shared, self.handle, name, fd, syscalls.are_raw)
+  end
   C.hp_program_close(fd)
   if result < 0 then
     check.fail("%s: %s", request.call, native.failure())
@@ -58,12 +88,14 @@ function Attachment.open(request)
   local self =
     setmetatable({ request = request, handle = handle, sites = {}, gates = {} }, Attachment)
   local ok, problem = pcall(function()
-    self.sites = describe_sites(request, handle)
-    for _, site in ipairs(self.sites) do
+    local sites = describe_sites(request, handle)
+    for _, site in ipairs(sites) do
       self.may_miss_calls = self.may_miss_calls or site.span and site.span.has_jumps
     end
-    for _, site in ipairs(self.may_miss_calls and request.is_recorded and {} or self.sites) do
-      attach_gate(self, site)
+    if not (self.may_miss_calls and request.is_recorded) then
+      for _, site in ipairs(sites) do
+        attach_gate(self, site)
+      end
     end
   end)
   if not ok then
@@ -73,18 +105,12 @@ function Attachment.open(request)
   return self
 end
 
---- The map of a span's calls that are under way. It stays over a reload, unless more is saved.
----@param span hookperf.Span
-local function need_pending(span)
-  local size = 8 * spans.words(span)
-  if not span.pending or span.pending.size ~= size then
-    -- An exception ends a call without a return, so there the oldest entries have to give way.
-    local type = span.may_be_abandoned and machine.LRU_HASH or machine.HASH
-    span.pending = machine.map("pending", type, spans.key_size(span), size, MOST_CALLS_UNDER_WAY)
-    span.pending.size = size
-    span.slots = span.is_one_per_task
-        and machine.map("slots", machine.ARRAY, 4, spans.slot_size(span), spans.SLOTS)
-      or nil
+function Attachment:forget_abandoned_calls()
+  local now = C.hp_wall_clock(native.run)
+  self.swept_at = self.swept_at or now
+  if now > self.swept_at + SWEEP_PERIOD then
+    self.swept_at = now
+    pending.forget_abandoned(self.sites)
   end
 end
 
@@ -93,10 +119,8 @@ end
 function Attachment:compile(batch, unit)
   unit.programs = {}
   unit.runs = unit.runs or machine.map("runs", machine.ARRAY_PER_CPU, 4, 8, 1)
+  pending.provide(self.sites)
   for i, site in ipairs(self.sites) do
-    if site.span then
-      need_pending(site.span)
-    end
     unit.programs[i] = compiler.hook(batch, unit, site.event, site.span)
   end
 end
@@ -141,7 +165,7 @@ function Attachment:start(unit)
   end
   -- Exits come after their entries in the list, and have to be there first.
   for i = #self.sites, 1, -1 do
-    if C.hp_slot_set(self.sites[i].slot.map, unit.descriptors[i][0]) < 0 then
+    if C.hp_slot_set(self.sites[i].event.slot.map, unit.descriptors[i][0]) < 0 then
       check.fail("%s", native.failure())
     end
     C.hp_program_close(ffi.gc(unit.descriptors[i], nil)[0])
@@ -151,8 +175,8 @@ end
 
 function Attachment:stop()
   for _, site in ipairs(self.sites) do
-    if site.slot and site.slot.map then
-      C.hp_slot_set(site.slot.map, -1)
+    if site.event.slot.map then
+      C.hp_slot_set(site.event.slot.map, -1)
     end
   end
 end
@@ -160,8 +184,8 @@ end
 function Attachment:close()
   self:stop()
   for _, site in ipairs(self.sites) do
-    if site.slot and site.slot.map then
-      C.hp_map_close(ffi.gc(site.slot.map, nil))
+    if site.event.slot.map then
+      C.hp_map_close(ffi.gc(site.event.slot.map, nil))
     end
   end
   self.sites = {}

@@ -12,9 +12,9 @@ local C = native.C
 ---@class hookperf.Backing
 ---@field store hookperf.Store
 ---@field use hookperf.Use
----@field size integer
+---@field size integer how many keys it can grow to
 ---@field request table what its maps are made from
----@field maps any[] the main one; and for an aggregation that has been drained, the spare
+---@field maps any[] the main one; then a map's second tier, or a drained aggregation's spare
 ---@field relink fun(reference: hookperf.MapReference)
 local Backing = {}
 Backing.__index = Backing
@@ -30,7 +30,8 @@ local USUAL_HIST_WORDS = 2 ^ 19
 local function plan(store, use)
   local request = { type = machine.HASH, key_size = machine.size_of(use.key) }
   if store.kind == "map" then
-    request.value_size, request.max_entries = machine.size_of(use.value), store.size or USUAL_SIZE
+    local usual = USUAL_SIZE * (machine.allocates and 1 or machine.INSTEAD_OF_GROWTH)
+    request.value_size, request.max_entries = machine.size_of(use.value), store.size or usual
     return request
   end
   local has_few_rows = use.arity == 1 and not store.key_texts[1]
@@ -51,6 +52,13 @@ function Backing.settle(store, use, relink)
   local request = plan(store, use)
   local self = { store = store, use = use, request = request, size = request.max_entries }
   self.maps, self.relink = { machine.create(store.label, request) }, relink
+  if not store.size and store.kind ~= "map" then
+    self.size = self.size + (use.arity == 0 and 0 or stores.MOST_SPILLED_ROWS)
+  elseif not store.size and machine.allocates then
+    request.max_entries = machine.growth(request.key_size, request.value_size)
+    request.flags = machine.NOT_PREALLOCATED
+    self.maps[2], self.size = machine.create(store.label, request), self.size + request.max_entries
+  end
   function use.main.open() return C.hp_map_fd(self.maps[1]) end
   function use.spare.open() return C.hp_map_fd(self.maps[#self.maps]) end
   store.backing, use.is_settled, use.units = setmetatable(self, Backing), true, {}
@@ -105,12 +113,45 @@ local function look_up(map, key)
   return C.hp_map_get(map, key, values) > 0 and values or nil
 end
 
+--- Those of a map that may hold keys.
+---@param self hookperf.Backing
+---@return any[]
+local function tiers_in_use(self)
+  local has_grown = self.maps[2] and machine.words(self.store.has_grown)[0] ~= 0
+  return has_grown and self.maps or { self.maps[1] }
+end
+
 ---@param key any
 ---@return any
 function Backing:get(key)
   local encoded = encode_key(self, key)
-  local values = encoded and look_up(self.maps[1], encoded)
-  return values and shapes.read(self.use.value, values)
+  if not encoded then
+    return nil
+  end
+  for _, map in ipairs(tiers_in_use(self)) do
+    local values = look_up(map, encoded)
+    if values then
+      return shapes.read(self.use.value, values)
+    end
+  end
+  return nil
+end
+
+--- As compiler/tiers.lua does it.
+---@param self hookperf.Backing
+---@param key any
+---@param entry any
+---@return boolean has_fitted
+local function put(self, key, entry)
+  local first, second = self.maps[1], self.maps[2]
+  local is_in_second = tiers_in_use(self)[2] and look_up(second, key)
+  if not is_in_second and C.hp_map_set(first, key, entry, C.HP_MAP_ANY) >= 0 then
+    return true
+  elseif not second then
+    return false
+  end
+  machine.words(self.store.has_grown)[0] = 1
+  return C.hp_map_set(second, key, entry, C.HP_MAP_ANY) >= 0
 end
 
 ---@param key any
@@ -118,7 +159,9 @@ end
 function Backing:set(key, value)
   local encoded, use = encode_key(self, key), self.use
   if type(value) == "nil" then
-    return encoded and C.hp_map_delete(self.maps[1], encoded) and nil
+    for _, map in ipairs(encoded and tiers_in_use(self) or {}) do
+      C.hp_map_delete(map, encoded)
+    end
   elseif not encoded or not shapes.fits(use.value, value) then
     check.fail(
       "%s is in the kernel, where each %s is %s, and this one is not; its types come from "
@@ -127,9 +170,7 @@ function Backing:set(key, value)
       encoded and "value" or "key",
       shapes.describe(encoded and use.value or use.key)
     )
-  elseif
-    C.hp_map_set(self.maps[1], encoded, machine.encode(use.value, value), C.HP_MAP_ANY) < 0
-  then
+  elseif not put(self, encoded, machine.encode(use.value, value)) then
     stores.refuse(self.store, 1)
   end
 end
@@ -137,13 +178,11 @@ end
 ---@return { [1]: any, [2]: any }[]
 function Backing:entries()
   local entries, use = {}, self.use
-  each_entry(
-    self.maps[1],
-    false,
-    function(key, values)
+  for _, map in ipairs(tiers_in_use(self)) do
+    each_entry(map, false, function(key, values)
       entries[#entries + 1] = { shapes.read(use.key, key), shapes.read(use.value, values) }
-    end
-  )
+    end)
+  end
   return entries
 end
 

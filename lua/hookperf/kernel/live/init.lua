@@ -5,6 +5,7 @@ local ffi = require "ffi"
 local hook_calls = require "hookperf.runtime.calls"
 local hooks = require "hookperf.runtime.hooks"
 local kernel_calls = require "hookperf.kernel.live.calls"
+local losses = require "hookperf.kernel.losses"
 local native = require "hookperf.runtime.native"
 local stores = require "hookperf.stores"
 local value = require "hookperf.kernel.compiler.value"
@@ -110,21 +111,23 @@ local function growth_of(counter)
   return growth
 end
 
-local LOSSES = {
-  dropped_calls =
-    "the buffer for calls from kernel hooks was full; make fewer, or enlarge it with -m",
-  crowded_runs = "kernel hooks interrupted each other too often on one CPU, and some did not run",
-  chained_spans = "a function was called again by its own tail calls, and hp.span follows only the "
-    .. "last of such a chain; give it `record = true`",
-  unsaved_spans = "too many calls were under way at once for hp.span to follow them all",
-}
+---@param store hookperf.Store
+local function count_refusals(store)
+  local refused, unspilled = growth_of(store.refusals), growth_of(store.unspilled)
+  if refused > 0 then
+    stores.refuse(store, refused)
+  end
+  if unspilled > 0 then
+    local why = "%s got new keys faster than it could grow; give it a larger `size`"
+    C.hp_lose(native.run, unspilled, "update", why:format(store.label))
+  end
+end
 
 local function count_losses()
-  for name, explanation in pairs(LOSSES) do
-    local count = growth_of(machine[name])
-    shared.refused = shared.refused + count
-    if count > 0 and count == machine[name].seen then
-      native.notice("%s", explanation)
+  for name, cause in pairs(losses.causes) do
+    local count = growth_of(losses.counters[name])
+    if count > 0 then
+      C.hp_lose(native.run, count, cause[1], cause[2])
     end
   end
 end
@@ -148,10 +151,7 @@ function live.synchronize()
   for unit, used in pairs(loaded) do
     units[#units + 1] = unit
     for _, store in ipairs(used) do
-      local count = growth_of(store.refusals)
-      if count > 0 then
-        stores.refuse(store, count)
-      end
+      count_refusals(store)
     end
   end
   count_losses()
@@ -159,6 +159,7 @@ function live.synchronize()
   for _, unit in ipairs(units) do
     write_settings(unit)
     report_fault(unit)
+    unit.attachment:forget_abandoned_calls()
     unit.removed_at = not unit.hook.later and (unit.removed_at or C.hp_wall_clock(native.run))
       or nil
     if unit.removed_at and unit.removed_at + 1e8 < native.stream.now then

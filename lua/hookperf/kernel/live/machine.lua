@@ -2,8 +2,10 @@
 local check = require "hookperf.base.check"
 local ctypes = require "hookperf.kernel.live.ctypes"
 local ffi = require "ffi"
+local losses = require "hookperf.kernel.losses"
 local native = require "hookperf.runtime.native"
 local shapes = require "hookperf.kernel.shape"
+local users = require "hookperf.kernel.users"
 
 local C = native.C
 
@@ -18,14 +20,17 @@ local C = native.C
 ---@field name string
 ---@field open (fun(self: hookperf.MapReference): integer)? gives its descriptor
 ---@field map any? the `struct hp_map *`, once there is one
----@field size integer? of the frame that a program needs
 
 ---@class hookperf.Machine
 ---@field namespace integer? the inode of hookperf's PID namespace, unless that is the first
 ---@field task table<"pid"|"tgid"|"comm", integer>? offsets, if programs can use `Code:load_own`
 ---@field find_type fun(name: string): hookperf.CType?, string?
 ---@field target { kind: string, scope: table, tasks: table, group: table }
----@field frames fun(): hookperf.MapReference
+---@field frames fun(is_preemptible: boolean?): hookperf.Frames
+---@field losses table<string, hookperf.Global> counts, by cause
+---@field allocates boolean? see src/bpf/load/features.h, for this and the next
+---@field exchanges boolean?
+---@field spill_taker fun(unit: hookperf.Unit, store: hookperf.Store): hookperf.UserHook?
 ---@field constants fun(unit: hookperf.Unit, table: table, key: any, value: hookperf.Shape): table
 ---@field [string] any
 
@@ -38,7 +43,14 @@ end
 local machine = {
   shared = shared,
   registers = shared.registers,
-  task = shared.task ~= nil and shared.task or nil,
+  task = shared.reads_task and shared.task or nil,
+  compat_offset = shared.task.compat,
+  compat_flag = shared.compat_flag,
+  allocates = shared.allocates,
+  exchanges = shared.exchanges,
+  preempts_syscalls = shared.preempts_syscalls,
+  losses = losses.counters,
+  spill_taker = users.spill_taker,
   namespace = shared.pid_namespace ~= 0 and shared.pid_namespace or nil,
   ring_size = shared.ring_size,
   CALL_RECORD = C.HP_RECORD_CALL,
@@ -50,6 +62,7 @@ local machine = {
 
 machine.HASH, machine.ARRAY, machine.PROGRAMS, machine.HASH_PER_CPU = 1, 2, 3, 5
 machine.ARRAY_PER_CPU, machine.LRU_HASH = 6, 9
+machine.NOT_PREALLOCATED = 1
 local MMAPABLE = 1024
 
 ---@param result integer
@@ -65,10 +78,7 @@ local free_indexes, next_index = {}, WORDS_PER_GLOBAL + ZERO_WORDS
 
 machine.running = { name = "running", index = 0 }
 machine.zeros = { name = "zeros", index = WORDS_PER_GLOBAL }
-for _, name in ipairs { "origin", "dropped_calls", "crowded_runs", "unsaved_spans",
-  "chained_spans" } do
-  machine[name] = { name = name }
-end
+machine.origin, machine.crowd_size = { name = "origin" }, { name = "crowd_size" }
 
 ---@param lease any
 local function give_back(lease) free_indexes[#free_indexes + 1] = lease[0] end
@@ -123,39 +133,94 @@ function machine.map(name, type, key_size, value_size, max_entries, flags)
   }
 end
 
+--- A reference to a map that belongs to C.
+---@param name string
+---@param fd integer
+---@return hookperf.MapReference
+function machine.borrow(name, fd)
+  return { name = name, open = function() return fd end }
+end
+
+local MOST_GROWTH, MOST_GROWN_BYTES, ENTRY_OVERHEAD = 2 ^ 18, 2 ^ 27, 64
+
+--- How many keys a map's second tier is to take. Each costs 16 bytes from the start.
+---@param key_size integer
+---@param value_size integer
+---@return integer
+function machine.growth(key_size, value_size)
+  local fitting = math.floor(MOST_GROWN_BYTES / (key_size + value_size + ENTRY_OVERHEAD))
+  return math.min(MOST_GROWTH, fitting)
+end
+
+--- Where a map cannot grow, it starts so many times larger.
+machine.INSTEAD_OF_GROWTH = 4
+
+--- A hash map that has room for `size` keys, and grows by up to `growth` more.
+---@param name string
+---@param key_size integer
+---@param value_size integer
+---@param size integer
+---@param growth integer
+---@return hookperf.Tiers
+function machine.tiers(name, key_size, value_size, size, growth)
+  local function tier(count, flags)
+    return machine.map(name, machine.HASH, key_size, value_size, count, flags)
+  end
+  if not machine.allocates then
+    return { first = tier(size * machine.INSTEAD_OF_GROWTH) }
+  end
+  local second = tier(growth, machine.NOT_PREALLOCATED)
+  return { first = tier(size), second = second, has_grown = { name = "has_grown" } }
+end
+
+machine.verdict = machine.borrow("verdict", shared.verdict_fd)
 machine.ring = { name = "calls", open = function() return checked(C.hp_machine_ring(shared)) end }
 machine.sent_stacks = machine.map("sent_stacks", machine.LRU_HASH, 8, 8, 16384)
 
 machine.target = { kind = ({ [0] = "tasks", "cgroup", "all" })[shared.target_kind] }
 for _, name in ipairs { "scope", "tasks", "group" } do
-  machine.target[name] = { name = name, open = function() return shared[name .. "_fd"] end }
+  machine.target[name] = machine.borrow(name, shared[name .. "_fd"])
 end
 
----@type hookperf.MapReference[] from the smallest
-local frame_maps, FRAME_SIZES = {}, { 512, 4096, 32768 }
+local FRAME_SIZES, LARGEST_CROWD = { 512, 4096, 32768 }, 16384
+
+--- Each has a map for each size. Preempted programs have frames apart, or they could hold them all.
+---@type table<"steady"|"preemptible"|"crowd", hookperf.MapReference[]>
+local pools = { steady = {}, preemptible = {}, crowd = {} }
 for i, size in ipairs(FRAME_SIZES) do
   local count = shared.cpu_count * machine.FRAMES_PER_CPU
-  frame_maps[i] = machine.map("frames", machine.ARRAY, 4, size, count, MMAPABLE)
+  pools.steady[i] = machine.map("frames", machine.ARRAY, 4, size, count, MMAPABLE)
+  pools.preemptible[i] = machine.map("frames", machine.ARRAY, 4, size, count, MMAPABLE)
+  pools.crowd[i] =
+    machine.map("crowd", machine.HASH, 8, size, LARGEST_CROWD, machine.NOT_PREALLOCATED)
 end
 
----@param self hookperf.MapReference
----@return integer
-local function open_frames(self)
-  local class = 1
-  while FRAME_SIZES[class] < self.size do
-    class = class + 1
+function machine.frames(is_preemptible)
+  local frames = { name = "frames" }
+  local function open(pool)
+    local class = 1
+    while FRAME_SIZES[class] < frames.size do
+      class = class + 1
+    end
+    return pool[class]:open()
   end
-  return frame_maps[class]:open()
+  function frames.open() return open(is_preemptible and pools.preemptible or pools.steady) end
+  if is_preemptible and machine.allocates then
+    frames.crowd = { name = "crowd", open = function() return open(pools.crowd) end }
+  end
+  return frames
 end
-
-function machine.frames() return { name = "frames", open = open_frames } end
 
 --- Waits for the runs of hooks that are under way.
 function machine.settle()
-  for _, frames in ipairs(frame_maps) do
-    if frames.map then
-      C.hp_frames_settle(frames.map)
+  local have_ended = true
+  for _, pool in ipairs { pools.steady, pools.preemptible } do
+    for _, frames in ipairs(pool) do
+      have_ended = have_ended and (not frames.map or C.hp_frames_settle(frames.map))
     end
+  end
+  if not have_ended or machine.words(machine.crowd_size)[0] ~= 0 then
+    C.hp_programs_quiesce()
   end
 end
 

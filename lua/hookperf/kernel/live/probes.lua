@@ -5,6 +5,7 @@ local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
 local pointers = require "hookperf.kernel.compiler.pointers"
+local sample = require "hookperf.kernel.compiler.sample"
 local strings = require "hookperf.kernel.compiler.strings"
 local tracepoints = require "hookperf.kernel.live.tracepoints"
 local value = require "hookperf.kernel.compiler.value"
@@ -99,6 +100,18 @@ local function pairing(site, code)
   }
 end
 
+--- A call may be abandoned, and its entry has to go when its thread or process has. So its owner is
+--- the kernel's id for that, and in the low half the id by which hookperf can ask after it.
+---@param site any
+---@param code hookperf.Code
+---@return hookperf.Word
+local function owner_of(site, code)
+  local both = code:ask "get_current_pid_tgid"
+  local kernel_id = code:narrow(both, 32, false, site.has_goroutine and 32 or 0)
+  local own_id = sample.member(code, site.has_goroutine and "pid" or "tid").bits
+  return code:compute(code:compute(kernel_id, "<<", 32), "|", own_id --[[@as hookperf.Word]])
+end
+
 ---@param sites any a `struct hp_sites *`
 ---@param index integer
 ---@param verdict integer
@@ -120,6 +133,8 @@ function probes.describe(sites, index, verdict)
     note = native.string(site.note),
     verdict = verdict,
     lacks_kernel_stack = not is_in_kernel,
+    is_preemptible = not is_in_kernel,
+    owner = not is_in_kernel and function(code) return owner_of(site, code) end or nil,
     pairing = function(code) return pairing(site, code) end,
     caller = site.has_caller and function(code) return (follow(code, site.caller)) end,
     find_type = not is_in_kernel and function(name)

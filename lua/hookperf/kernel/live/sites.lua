@@ -5,6 +5,7 @@ local event_names = require "hookperf.kernel.event_names"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
 local probes = require "hookperf.kernel.live.probes"
+local syscall_table = require "hookperf.kernel.live.syscall_table"
 local syscalls = require "hookperf.kernel.live.syscalls"
 local tracepoints = require "hookperf.kernel.live.tracepoints"
 
@@ -13,16 +14,21 @@ local C = native.C
 ---@class hookperf.Site
 ---@field event hookperf.KernelEvent
 ---@field program_type integer
----@field index integer? among the C sites; nil for a raw tracepoint
+---@field index integer? among the C sites; nil for system calls
 ---@field span hookperf.Span?
----@field slot hookperf.MapReference? holds the program that its gate passes on to
+---@field only_marks boolean? it tells of a loop's turns, and never runs the hook
 
 local KPROBE, TRACEPOINT, PERF_EVENT, RAW_TRACEPOINT = 2, 5, 7, 17
 
+local ROLES = { "begins", "arrives", "jumps", "ends", "heads_loop", "loops_back", "leaves_loop" }
+local SPAN_ROLES = C.HP_ROLE_BEGINS + C.HP_ROLE_ARRIVES + C.HP_ROLE_JUMPS + C.HP_ROLE_ENDS
+
 ---@param request hookperf.AttachmentRequest
+---@param number integer
 ---@return hookperf.Span
-local function new_span(request)
+local function new_span(request, number)
   return {
+    number = number,
     entries = {},
     saved = {},
     keeps_stack = request.keeps_stack,
@@ -34,16 +40,19 @@ end
 ---@param calls hookperf.Syscall[]
 ---@param list hookperf.Site[]
 local function add_syscalls(request, calls, list)
-  local event = syscalls.describe(calls, request.spec)
-  local site = { event = event, program_type = RAW_TRACEPOINT }
-  list[#list + 1] = site
-  if request.is_span then
-    local exit = syscalls.describe_exit(calls, request.spec)
-    syscalls.skip_endless(event)
-    site.span, event.roles, exit.roles = new_span(request), { begins = true }, { ends = true }
-    site.span.entries, site.span.is_one_per_task = { event }, true
-    list[#list + 1] = { event = exit, program_type = RAW_TRACEPOINT, span = site.span }
+  local type = syscalls.are_raw and RAW_TRACEPOINT or TRACEPOINT
+  if not calls[1].is_raw then
+    syscall_table.add_32_bit_only(calls, request.spec)
   end
+  if not request.is_span then
+    table.insert(list, { event = syscalls.describe(calls, request.spec), program_type = type })
+    return
+  end
+  local span, entry, exit = new_span(request, 0), syscalls.describe_span(calls, request.spec)
+  entry.roles, exit.roles = { begins = true }, { ends = true }
+  span.entries, span.is_one_per_task = { entry }, true
+  table.insert(list, { event = entry, program_type = type, span = span })
+  table.insert(list, { event = exit, program_type = type, span = span })
 end
 
 ---@param request hookperf.AttachmentRequest
@@ -61,15 +70,24 @@ local function describe(request, sites, index, spans)
   else
     site.event = probes.describe(sites, index, verdict)
   end
-  if found.roles ~= 0 then
-    site.span, site.event.roles = spans[found.event] or new_span(request), {}
-    site.span.may_be_abandoned = found.kind == C.HP_SITE_USER_PROBE
-    spans[found.event] = site.span
-    for _, role in ipairs { "begins", "arrives", "jumps", "ends" } do
-      site.event.roles[role] = bit.band(found.roles, C["HP_ROLE_" .. role:upper()]) ~= 0
-    end
-    site.span.has_jumps = site.span.has_jumps or site.event.roles.jumps
-    table.insert(site.span.entries, site.event.roles.begins and site.event or nil)
+  if found.roles == 0 then
+    return site
+  end
+
+  local roles = {}
+  for _, role in ipairs(ROLES) do
+    roles[role] = bit.band(found.roles, C["HP_ROLE_" .. role:upper()]) ~= 0
+  end
+  site.event.roles = roles
+  if bit.band(found.roles, SPAN_ROLES) == 0 then
+    site.only_marks = not roles.heads_loop
+    return site
+  end
+  site.span = spans[found.event] or new_span(request, found.event)
+  site.span.has_jumps = site.span.has_jumps or roles.jumps
+  spans[found.event] = site.span
+  if roles.begins then
+    table.insert(site.span.entries, site.event)
   end
   return site
 end
@@ -81,11 +99,11 @@ return function(request, sites)
   local list, spans, groups, all_fields = {}, {}, {}, {}
   for index = 0, sites.count - 1 do
     local found = sites.items[index]
-    local call = not request.is_filter and syscalls.find(found)
+    local call = not request.is_filter and syscall_table.find(sites, index)
     if request.is_span and found.roles == 0 and not (call and not call.is_exit) then
       check.fail(event_names.NO_ENTRY, ffi.string(found.name))
     elseif call then
-      local key = (call.is_exit and 1 or 2) + (call.number and 0 or 2)
+      local key = (call.is_exit and 1 or 2) + (call.is_raw and 2 or 0)
       groups[key] = groups[key] or {}
       table.insert(groups[key], call)
     else

@@ -1,64 +1,28 @@
---- System calls, as the compiler sees them. All those of a hook share one program on the raw
---- tracepoint, which attaches and detaches at once, and takes the arguments from the registers.
+--- System calls, as the compiler sees them. All those of a hook share one program on the tracepoint
+--- that every call passes, which takes the arguments from the registers.
 local bit = require "bit"
-local ffi = require "ffi"
+local execs = require "hookperf.kernel.live.execs"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local sample = require "hookperf.kernel.compiler.sample"
 local scalars = require "hookperf.kernel.scalars"
+local syscall_table = require "hookperf.kernel.live.syscall_table"
 local tables = require "hookperf.kernel.compiler.tables"
 local tracepoints = require "hookperf.kernel.live.tracepoints"
 local value = require "hookperf.kernel.compiler.value"
 
 local C, registers = native.C, machine.registers
-
----@class hookperf.Syscall
----@field name string of the event
----@field number integer? nil for `raw_syscalls`, which stands for all
----@field is_exit boolean
----@field arguments table<string, { index: integer, type: string }>
+local keys_of, keys_named = syscall_table.keys_of, syscall_table.keys_named
 
 local syscalls = {}
 
-local MOST_NUMBERS, FIRST_ARGUMENT = 1024, 16
+--- The raw form attaches and detaches at once, and costs less for each call. But where its programs
+--- can be preempted, the kernel skips most of their runs on a busy CPU.
+syscalls.are_raw = not (machine.preempts_syscalls and machine.task)
 
---- A tracepoint has the name of the kernel's function, which is not always that of the call.
-local NAMES = {
-  newstat = "stat",
-  newfstat = "fstat",
-  newlstat = "lstat",
-  newuname = "uname",
-  umount = "umount2",
-  sendfile64 = "sendfile",
-  fadvise64_64 = "fadvise64",
-  arm64_personality = "personality",
-}
-
----@type table<string, integer>
-local numbers = {}
-for number = 0, MOST_NUMBERS - 1 do
-  numbers[native.string(C.hp_syscall_name(native.run, number)) or false] = number
-end
-
---- Nil if the site is no system call, or one whose number is not known.
----@param site any a `const struct hp_site *`
----@return hookperf.Syscall?
-function syscalls.find(site)
-  local event = ffi.string(site.name)
-  local raw_side = event:match "^raw_syscalls:sys_(%a+)$"
-  local side, name = event:match "^syscalls:sys_(%a+)_([%w_]+)$"
-  local call = { name = event, number = numbers[NAMES[name] or name], arguments = {} }
-  call.is_exit = (raw_side or side) == "exit"
-  for i = 0, side == "enter" and site.field_count - 1 or -1 do
-    local field = site.fields[i]
-    if field.offset >= FIRST_ARGUMENT and field.place == C.HP_FIELD_INLINE then
-      local index = (field.offset - FIRST_ARGUMENT) / 8
-      call.arguments[ffi.string(field.name)] = { index = index, type = ffi.string(field.type) }
-    end
-  end
-  return (raw_side or call.number) and call or nil
-end
+-- In the context of either form. A return from a signal handler has lost its number.
+local NUMBER, RESULT, NO_NUMBER = 8, syscalls.are_raw and 8 or 16, -1
 
 ---@param code hookperf.Code
 ---@param offset integer
@@ -72,44 +36,96 @@ local function register(code, offset, size)
   return (pointers.peek(code, address, size or 8))
 end
 
+--- The kernel goes by how the call was made, so a 64-bit program can make a 32-bit one too.
 ---@param code hookperf.Code
----@return hookperf.Word number on entry; on exit, the result
-local function second_argument(code) return code:load { base = "context", offset = 8 } end
+---@return hookperf.Word one or zero
+local function is_32_bit(code)
+  return sample.once(code, is_32_bit, function()
+    local offset = machine.compat_offset
+    local flags = machine.task and code:load_own("task", offset, 4)
+      or pointers.peek(code, code:compute(code:ask "get_current_task", "+", offset), 4)
+    return code:choose(flags, "any", machine.compat_flag, 1, 0)
+  end)
+end
 
 ---@param code hookperf.Code
----@param argument { index: integer, type: string }
+---@return hookperf.Word
+local function number_of(code)
+  return sample.once(code, number_of, function()
+    local word = code.event.is_exit and register(code, registers.syscall_number, 4)
+      or code:load { base = "context", offset = NUMBER }
+    return code:narrow(word, 32, true)
+  end)
+end
+
+--- See syscall_table.keys_of.
+---@param code hookperf.Code
+---@return hookperf.Word
+local function key_of(code)
+  return code:compute(code:compute(number_of(code), "*", 2), "+", is_32_bit(code))
+end
+
+---@param code hookperf.Code
+---@param argument hookperf.SyscallArgument
+---@param is_signed boolean?
+---@return hookperf.Word zero if a 32-bit call has no such argument
+local function word_of(code, argument, is_signed)
+  local word, is_narrow, done = code:word(0), code.label(), code.label()
+  code:jump_if(is_32_bit(code), "~=", 0, is_narrow)
+  code:move(word, register(code, registers.syscall_arguments[argument.index]))
+  code:jump(done)
+  code:add(is_narrow)
+  if argument.index_32 then
+    local low = register(code, registers.compat_arguments[argument.index_32], 4)
+    if argument.is_pair then
+      local high = register(code, registers.compat_arguments[argument.index_32 + 1], 4)
+      code:move(word, code:compute(code:compute(high, "<<", 32), "|", low))
+    else
+      code:move(word, code:narrow(low, 32, is_signed))
+    end
+  end
+  code:add(done)
+  return word
+end
+
+---@param code hookperf.Code
+---@param argument hookperf.SyscallArgument
 ---@return hookperf.Value
 local function read_argument(code, argument)
-  local word = register(code, registers.syscall_arguments[argument.index])
-  return tracepoints.as_pointer(code, word, argument.type)
-    or tracepoints.as_integer(code, word, scalars.of_argument(argument.type))
+  local size, is_signed = scalars.of_argument(argument.type)
+  local word = word_of(code, argument, is_signed)
+  local found = tracepoints.as_pointer(code, word, argument.type)
+    or tracepoints.as_integer(code, word, size, is_signed)
+  return argument.index_32 and found or value.if_so(code, found, is_32_bit(code), "==", 0)
 end
 
 --- An argument that the calls have in different places or types, or not at all.
 ---@param calls hookperf.Syscall[]
 ---@param name string
----@param number_of fun(code: hookperf.Code): hookperf.Value
 ---@return fun(code: hookperf.Code): hookperf.Value
-local function argument_reader(calls, name, number_of)
-  local variants, by_text, by_number, count = {}, {}, {}, 0
-  for _, call in ipairs(calls) do
-    local argument = call.arguments[name]
-    if argument then
-      local text = argument.index .. argument.type
-      by_text[text] = by_text[text] or #variants + 1
-      variants[by_text[text]], by_number[call.number], count = argument, by_text[text], count + 1
-    end
-  end
+local function argument_reader(calls, name)
   return function(code)
+    local variants, by_text, by_key, count = {}, {}, {}, 0
+    for _, call in ipairs(calls) do
+      local argument = call.arguments[name]
+      if argument then
+        local text = ("%d %s %s"):format(argument.index, argument.index_32, argument.type)
+        by_text[text] = by_text[text] or #variants + 1
+        variants[by_text[text]], count = argument, count + 1
+        for _, key in ipairs(keys_of(call)) do
+          by_key[key] = by_text[text]
+        end
+      end
+    end
     if #variants == 1 and count == #calls then
       return read_argument(code, variants[1])
     end
-    local which = tables.look_up(code, by_number, number_of(code)).bits --[[@as hookperf.Word]]
+    local which = tables.look_up(code, by_key, value.integer(key_of(code))).bits
     local found = value.with(value.integer(0), { tags = value.tags.NIL, tag = value.tags.NIL })
     for i, variant in ipairs(variants) do
       local own = read_argument(code, variant)
       for _, part in ipairs { "tag", "bits", "form" } do
-        found[part] = code:choose(which, "==", i, own[part], found[part])
+        found[part] = code:choose(which --[[@as hookperf.Word]], "==", i, own[part], found[part])
       end
       found.tags = bit.bor(found.tags, own.tags)
       found.pointee = (i == 1 or found.pointee == own.pointee) and own.pointee or nil
@@ -118,54 +134,89 @@ local function argument_reader(calls, name, number_of)
   end
 end
 
+---@param code hookperf.Code
+---@return hookperf.Value
+local function read_all_arguments(code)
+  local items = {}
+  for index = 0, 5 do
+    local word = word_of(code, { index = index, index_32 = index, type = "unsigned long" })
+    items[index + 1] = value.of_bits(code, word, 64)
+  end
+  return value.table(items)
+end
+
+---@param code hookperf.Code
+---@return hookperf.Value
+local function read_result(code)
+  return value.of_bits(code, code:load { base = "context", offset = RESULT }, 64, true)
+end
+
+--- The number as hp.syscall_name takes it.
+---@param code hookperf.Code
+---@return hookperf.Value
+local function read_syscall(code)
+  local first = code:compute(is_32_bit(code), "*", C.HP_SYSCALL_32)
+  local number = number_of(code)
+  return value.integer(code:choose(number, "<", 0, number, code:compute(number, "+", first)))
+end
+
 ---@param calls hookperf.Syscall[]
----@param number_of fun(code: hookperf.Code): hookperf.Value
 ---@return table<string, fun(code: hookperf.Code): hookperf.Value>
-local function fields_of(calls, number_of)
-  local fields = { [calls[1].number and "__syscall_nr" or "id"] = number_of }
-  if calls[1].is_exit then
-    function fields.ret(code) return value.of_bits(code, second_argument(code), 64, true) end
-  elseif not calls[1].number then
-    function fields.args(code)
-      local items = {}
-      for i = 1, 6 do
-        items[i] = value.of_bits(code, register(code, registers.syscall_arguments[i - 1]), 64)
-      end
-      return value.table(items)
-    end
+local function fields_of(calls)
+  local first, fields = calls[1], {}
+  fields[first.is_raw and "id" or "__syscall_nr"] = function(code)
+    return value.integer(number_of(code))
+  end
+  if first.is_raw then
+    fields.syscall = read_syscall
+  end
+  if first.is_exit then
+    fields.ret = read_result
+  elseif first.is_raw then
+    fields.args = read_all_arguments
   end
   for _, call in ipairs(calls) do
     for name in pairs(call.arguments) do
-      fields[name] = fields[name] or argument_reader(calls, name, number_of)
+      fields[name] = fields[name] or argument_reader(calls, name)
     end
   end
   return fields
 end
 
---- Skips the calls that are not among these. A 32-bit program numbers its calls differently.
----@param names table<integer, string>
----@param only integer? the number, if there is just one
----@param number_of fun(code: hookperf.Code): hookperf.Value
----@return fun(code: hookperf.Code, skip: hookperf.Operation)
-local function acceptor(names, only, number_of)
-  local wanted = {}
-  for number in pairs(names) do
-    wanted[number] = true
+---@param code hookperf.Code
+---@param word hookperf.Word
+---@param choices integer[]
+---@param skip hookperf.Operation
+local function unless_among(code, word, choices, skip)
+  local found = code.label()
+  for _, choice in ipairs(choices) do
+    code:jump_if(word, "==", choice, found)
   end
-  return function(code, skip)
-    if only then
-      code:jump_if(number_of(code).bits, "~=", only, skip)
-    else
-      code:jump_if(tables.look_up(code, wanted, number_of(code)).tag, "~=", value.tags.TRUE, skip)
-    end
-  end
+  code:jump(skip)
+  code:add(found)
 end
 
----@param code hookperf.Code
----@param skip hookperf.Operation
-local function skip_32_bit(code, skip)
-  local mode = code:compute(register(code, registers.mode, 2), "&", registers.compat_mask)
-  code:jump_if(mode, "==", registers.compat_bits, skip)
+--- Has the event skip the calls that are not among these.
+---@param event hookperf.KernelEvent
+---@param calls hookperf.Syscall[]
+local function choose_calls(event, calls)
+  if #calls == 1 then
+    -- Every call on the machine passes the first test, so that needs only the number.
+    local numbers = { calls[1].number, calls[1].number_32 }
+    function event.accept(code, skip) unless_among(code, number_of(code), numbers, skip) end
+    function event.confirm(code, skip) unless_among(code, key_of(code), keys_of(calls[1]), skip) end
+    return
+  end
+  local wanted = {}
+  for _, call in ipairs(calls) do
+    for _, key in ipairs(keys_of(call)) do
+      wanted[key] = true
+    end
+  end
+  function event.accept(code, skip)
+    local is_wanted = tables.look_up(code, wanted, value.integer(key_of(code)))
+    code:jump_if(is_wanted.tag, "~=", value.tags.TRUE, skip)
+  end
 end
 
 --- One event for calls that are all entries or all exits.
@@ -174,59 +225,93 @@ end
 ---@return hookperf.KernelEvent
 function syscalls.describe(calls, label)
   local first, names = calls[1], {}
-  for _, call in ipairs(first.number and calls or {}) do
-    names[call.number] = call.name
+  for _, call in ipairs(calls) do
+    for _, key in ipairs(keys_of(call)) do
+      names[key] = call.name
+    end
   end
-  local function number_of(code)
-    return sample.once(code, number_of, function()
-      local word = first.is_exit and register(code, registers.syscall_number, 4)
-        or second_argument(code)
-      return value.integer(code:narrow(word, 32, true))
-    end)
-  end
-  return {
+  local event = {
     label = #calls == 1 and first.name or label,
-    raw_name = first.is_exit and "sys_exit" or "sys_enter",
-    fields = fields_of(calls, number_of),
+    is_exit = first.is_exit,
+    fields = fields_of(calls),
     has_many_names = #calls > 1,
     name = function(code)
-      return #calls == 1 and value.constant(first.name)
-        or value.narrow(tables.look_up(code, names, number_of(code)), value.tags.STRING)
+      if #calls == 1 then
+        return value.constant(first.name)
+      end
+      local name = tables.look_up(code, names, value.integer(key_of(code)))
+      return value.narrow(name, value.tags.STRING)
     end,
     ip = function(code) return register(code, registers.ip) end,
-    accept = first.number and acceptor(names, #calls == 1 and first.number or nil, number_of),
-    confirm = first.number and skip_32_bit,
     find_type = machine.find_type,
     lacks_kernel_stack = true,
-    verdict = 0,
+    -- In the classic form, any other result would hide the event from all who record it.
+    verdict = 1,
   }
+  if not first.is_raw then
+    choose_calls(event, calls)
+  end
+  return event
 end
 
---- The exit that belongs to those entries. It needs no test, since it finds what its entry saved;
---- but a number is quicker to test than a task is to look up.
+---@param calls hookperf.Syscall[]
+---@param keys integer[]
+---@return boolean
+local function has_any(calls, keys)
+  for _, call in ipairs(calls) do
+    for _, key in ipairs(keys) do
+      if call.is_raw or keys_of(call)[1] == key then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+local ENDLESS, EXECS = keys_named("exit", "exit_group"), keys_named("execve", "execveat")
+local SIGNAL_RETURNS = keys_named("rt_sigreturn", "sigreturn")
+
+--- Were an exit ever skipped, its entry must not be taken for that of a later call. An exec returns
+--- as execve, whichever call it was, and as that of the new program's kind.
+---@param code hookperf.Code
+---@param entry_key hookperf.Word
+---@param otherwise hookperf.Operation
+local function confirm_entry(code, entry_key, otherwise)
+  local is_own = code.label()
+  code:jump_if(key_of(code), "==", entry_key, is_own)
+  code:jump_if(number_of(code), "==", NO_NUMBER, is_own)
+  unless_among(code, entry_key, EXECS, otherwise)
+  code:add(is_own)
+end
+
+--- The two events of a span over these entries.
 ---@param calls hookperf.Syscall[]
 ---@param label string
----@return hookperf.KernelEvent
-function syscalls.describe_exit(calls, label)
-  local exit = { name = label, number = #calls == 1 and calls[1].number or nil, is_exit = true }
-  exit.arguments = {}
-  -- A return from a signal handler has lost its number.
-  exit.number = exit.number ~= numbers.rt_sigreturn and exit.number or nil
-  return value.with(syscalls.describe({ exit }, label), { confirm = false })
-end
-
---- Keeps a span's entry from saving what no exit would take.
----@param entry hookperf.KernelEvent
-function syscalls.skip_endless(entry)
+---@return hookperf.KernelEvent entry
+---@return hookperf.KernelEvent exit
+function syscalls.describe_span(calls, label)
+  local entry, only = syscalls.describe(calls, label), calls[1]
   local confirm = entry.confirm
+  entry.identity = key_of
   function entry.confirm(code, skip)
-    for _, name in ipairs { "exit", "exit_group" } do
-      code:jump_if(second_argument(code), "==", numbers[name], skip)
+    for _, key in ipairs(ENDLESS) do
+      code:jump_if(key_of(code), "==", key, skip)
     end
     if confirm then
       confirm(code, skip)
     end
   end
+
+  -- An exit needs no test, since it finds what its entry saved; but a number is quicker to test.
+  local has_execs = has_any(calls, EXECS)
+  local is_simple = #calls == 1 and not has_execs and not has_any(calls, SIGNAL_RETURNS)
+  local returned = value.with(only, { is_exit = true, is_raw = not is_simple, arguments = {} })
+  local exit = syscalls.describe({ returned }, label)
+  exit.label, exit.confirm, exit.confirm_entry = label, nil, confirm_entry
+  if has_execs then
+    execs.restate_arguments(entry, exit, is_32_bit)
+  end
+  return entry, exit
 end
 
 return syscalls

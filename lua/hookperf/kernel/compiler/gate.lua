@@ -1,0 +1,79 @@
+--- The program that is attached to an event. It tests the task, and passes on to whichever program
+--- is in its slot, so that a reload can put another there between one event and the next.
+local sample = require "hookperf.kernel.compiler.sample"
+local tiers = require "hookperf.kernel.compiler.tiers"
+
+local gate = {}
+
+--- Ends a program, or hands the event on to the next hook's gate.
+---@param code hookperf.Code
+---@param verdict hookperf.Word
+function gate.leave(code, verdict)
+  local successor = code.event.successor
+  if successor then
+    code:tail_call(successor.chain, successor.index)
+  end
+  code:add { op = "exit", inputs = { verdict } }
+end
+
+--- A function may start with a loop, which passes its entry at each turn. So each jump back marks
+--- the call, and the entry takes such a mark for a turn.
+---@param code hookperf.Code
+---@param skip hookperf.Operation
+local function tell_turns_from_calls(code, skip)
+  local roles, loop = code.event.roles or {}, code.event.loop
+  ---@cast loop -nil
+  local call = code.event.pairing(code)
+  local thread = call[2] or code:ask "get_current_task"
+  local key = code:gather { loop.number, thread, call[1], call[3] or 0 }
+  local is_turn, is_unmarked = code:word(0), code.label()
+  if roles.leaves_loop or roles.heads_loop then
+    tiers.look_up(code, loop.marks, key, is_unmarked)
+    tiers.delete(code, loop.marks, key)
+    code:move(is_turn, roles.leaves_loop and 0 or 1)
+    code:add(is_unmarked)
+  end
+  if roles.loops_back then
+    local failure = tiers.put(code, loop.marks, key, key, tiers.ANY)
+    tiers.count_failure(code, failure, code.batch.machine.losses.unsaved_spans)
+  end
+  code:jump_if(is_turn, "~=", 0, skip)
+end
+
+---@param code hookperf.Code
+---@param skip hookperf.Operation
+local function test_task(code, skip)
+  local roles = code.event.roles
+  if not roles or roles.begins or roles.heads_loop then
+    sample.unless_target(code, nil, skip)
+  else
+    -- A call that began in the target ends there too, on whichever CPU and in whichever cgroup.
+    sample.unless_followed(code, skip)
+  end
+end
+
+---@param code hookperf.Code
+function gate.write(code)
+  local event, skip = code.event, code.label()
+  if event.runs then
+    code:look_up(event.runs, code:gather { 0 }, skip)
+    code:add_atomically({ base = "entry" }, 1)
+  end
+  if event.accept then
+    event.accept(code, skip)
+  end
+  if not code.unit.is_for_everyone then
+    test_task(code, skip)
+  end
+  if event.confirm then
+    event.confirm(code, skip)
+  end
+  if event.loop then
+    tell_turns_from_calls(code, skip)
+  end
+  code:tail_call(event.slot, 0)
+  code:add(skip)
+  gate.leave(code, event.verdict)
+end
+
+return gate

@@ -1,0 +1,45 @@
+--- The ways in which kernel code can lose something, apart from a full store. Programs count each.
+local losses = {}
+
+--- What is lost, and why, with the remedy.
+---@type table<string, [string, string]>
+losses.causes = {
+  dropped_calls = {
+    "call",
+    "the buffer for calls from kernel hooks was full; make fewer, or enlarge it with -m",
+  },
+  unsent_stacks = {
+    "stack",
+    "the buffer for new stacks from kernel hooks was full, so stack_id was nil; enlarge it with -m",
+  },
+  untaken_stacks = {
+    "stack",
+    "the kernel was taking another on that CPU, so stack_id was nil; record the event instead",
+  },
+  crowded_runs = {
+    "event",
+    "too many runs of kernel hooks were under way on one CPU; hook fewer events at once",
+  },
+  busy_maps = {
+    "update",
+    "the kernel could not change a map just then; give the map a `size`, or hook fewer events",
+  },
+  chained_spans = {
+    "call",
+    "a function was called again by its own tail calls, and hp.span follows only the last of "
+      .. "such a chain; give it `record = true`",
+  },
+  unsaved_spans = {
+    "call",
+    "too many were under way at once for hp.span to follow the newer ones; follow fewer functions "
+      .. "in one span, or give it `record = true`",
+  },
+}
+
+---@type table<string, hookperf.Global>
+losses.counters = {}
+for name in pairs(losses.causes) do
+  losses.counters[name] = { name = name }
+end
+
+return losses
