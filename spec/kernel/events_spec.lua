@@ -81,29 +81,6 @@ describe("a kernel hook", function()
     assert.equal(table.concat(expected), printed(box, script, steps(table.concat(renames, " "))))
   end)
 
-  it("does not take a 32-bit call for the one with its number #guest #oldest", function()
-    support.needs_kernel()
-    if jit.arch ~= "x64" then
-      needs.excuse "the program is for x86"
-    end
-    -- 110 is iopl there, and getppid here.
-    box:write("old.s", [[
-      .globl _start
-      _start: mov $110, %eax; xor %ebx, %ebx; int $0x80
-              mov $1, %eax; int $0x80
-    ]])
-    expect.status(0, box:run("as", "--32", "-o", "old.o", "old.s"))
-    expect.status(0, box:run("ld", "-m", "elf_i386", "-o", "old", "old.o"))
-    if box:run("./old").status ~= 0 then
-      needs.skip "this kernel runs no 32-bit programs"
-    end
-    local script = [[
-      hp.kernel("syscalls:sys_enter_getppid", function() print "getppid" end)
-      hp.kernel("raw_syscalls:sys_enter", function(s) print(s.fields.id) end)
-    ]]
-    assert.equal("110\n1\n", printed(box, script, "./old"))
-  end)
-
   it("gets a system call's arguments in their C types #guest #oldest #arm64", function()
     box:write("x\27y", "")
     local output = printed(

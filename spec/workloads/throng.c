@@ -4,6 +4,7 @@
  */
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -71,6 +72,43 @@ static void store(long turn, char *pages)
     *WATCHED = turn + pages[0];
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
+__attribute__((noinline)) long descend(long depth)
+{
+    long below = depth > 1 ? descend(depth - 1) : 0;
+
+    __asm__ volatile("" : "+r"(below));
+    return below + 1;
+}
+
+/* All its calls are under way at once. */
+static void dive(long turn, char *pages)
+{
+    pages[0] = (char)(turn ? 0 : descend(times));
+}
+
+static volatile sig_atomic_t has_rung;
+
+static void ring(int number)
+{
+    has_rung = number;
+}
+
+/* Renames itself until a timer's interrupt has sent a signal. It is for one thread. */
+static void await_alarm(long turn, char *pages)
+{
+    has_rung = 0;
+    signal(SIGALRM, ring);
+    ualarm(2000, 0);
+    while (!has_rung)
+        rename_self(turn, pages);
+}
+
+static void nap(long turn, char *pages)
+{
+    pages[0] = (char)(usleep(100) + turn);
+}
+
 static void *run(void *unused)
 {
     size_t size = (times + 1) * getpagesize();
@@ -91,8 +129,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*deed)(long turn, char *pages);
-    } deeds[] = {{"call", call},          {"mark", mark},        {"seek", seek},  {"open", open_file},
-                 {"rename", rename_self}, {"touch", touch_page}, {"store", store}};
+    } deeds[] = {{"call", call},        {"mark", mark},          {"seek", seek},
+                 {"open", open_file},   {"rename", rename_self}, {"touch", touch_page},
+                 {"store", store},      {"dive", dive},          {"nap", nap},
+                 {"alarm", await_alarm}};
     pthread_t threads[MOST_THREADS];
     long count = argc == 4 ? strtol(argv[1], NULL, 10) : 0;
 

@@ -126,7 +126,8 @@ static int watch_program(struct hp_bpf *session, struct hp_object *object,
 {
     int fd = bpf_program__fd(program->bpf);
 
-    if (bpf_features()->counts_skips || bpf_program__type(program->bpf) != BPF_PROG_TYPE_TRACEPOINT) {
+    if (bpf_features()->counts_skips ||
+        bpf_program__type(program->bpf) != BPF_PROG_TYPE_TRACEPOINT) {
         skips_watch_program(&session->skips, object, fd);
         return 0;
     }
@@ -211,8 +212,8 @@ struct machine *bpf_session_machine(struct hp_bpf *session, struct call_ring *ri
         diagnose_permission();
         return NULL;
     }
-    session->machine = machine_new(session->target, tracker_maps(session->tracker),
-                                   &session->skips, ring, ring_size);
+    session->machine = machine_new(session->target, tracker_maps(session->tracker), &session->skips,
+                                   ring, ring_size);
     if (session->machine) {
         session->machine->has_started = session->stage != BEFORE_START;
         session->machine->has_ended = session->stage == ENDED;
@@ -305,7 +306,8 @@ static int load_filter(void *session, const char *path, event_specs *specs)
     struct hp_object *object = bpf_session_load_filter(session, path);
     size_t first = specs->count;
     int result =
-        object ? object_take_events(object, specs) ?: try_on_tracepoints(session, specs, first) : -1;
+        object ? object_take_events(object, specs) ?: try_on_tracepoints(session, specs, first)
+               : -1;
 
     if (object && result)
         hp_bpf_close(session, object);

@@ -18,7 +18,8 @@ struct relay_port {
     bool is_for_syscall;
 };
 
-/* That of the event which takes the copies, for a sampler that has `attr`. It is for a whole CPU. */
+/* That of the event which takes the copies, for a sampler that has `attr`. It is for a whole CPU.
+ */
 struct perf_event_attr relay_port_attr(const struct relay_port *port, struct perf_event_attr attr);
 /* With a descriptor of -1, it takes that CPU's event away. */
 int relay_port_set(const struct relay_port *port, int cpu, int fd);

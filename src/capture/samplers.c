@@ -439,7 +439,8 @@ static struct sampler *choose_carrier(const struct samplers *samplers, size_t th
 
     array_each (sampler, &samplers->list) {
         for_each_thread += (*sampler)->cpus.count;
-        if (!carrier && (*sampler)->users && !(*sampler)->is_relayed && (*sampler)->cpus.count == cpus)
+        if (!carrier && (*sampler)->users && !(*sampler)->is_relayed &&
+            (*sampler)->cpus.count == cpus)
             carrier = *sampler;
     }
     return threads > 1 && threads * for_each_thread + SPARE_DESCRIPTORS > limit ? carrier : NULL;

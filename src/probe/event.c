@@ -23,7 +23,7 @@
 #define MOST_PENDING_RETURNS "4096"
 
 struct probe_event {
-    int lock_fd; /* dynamic_events */
+    int lock_fd;     /* dynamic_events */
     uint32_t number; /* in the group's name */
     char group[32];
     char name[48];

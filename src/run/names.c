@@ -222,7 +222,12 @@ bool hp_is_32_bit(struct hp_run *run, int32_t pid)
     OWN_CODE;
     const struct space *space = tasks_space(run->tasks, pid);
 
-    /* Whatever else a 64-bit program maps, its vDSO lies high. */
-    return space && mapping_tree_next(space->mappings, 0) &&
-           !mapping_tree_next(space->mappings, 1ULL << 32);
+    if (!space || !space->mappings)
+        return false;
+
+    /* A 64-bit program has at least its vDSO up there. Any exec starts its stack there. */
+    const struct mapping *high = mapping_tree_next(space->mappings, 1ULL << 32);
+    while (high && high->dso->anonymous)
+        high = mapping_tree_next(space->mappings, high->end);
+    return !high;
 }

@@ -1,5 +1,6 @@
 /* What scripts ask of a run. names.c has the rest of surface.h. */
 #include "base/own_code.h"
+#include "events/names.h"
 #include "run/pipeline.h"
 #include "script/directory.h"
 
@@ -57,6 +58,25 @@ const char *hp_event_names(struct hp_run *run, const char *spec)
     array_each (item, &items)
         buffer_printf(&run->results.text, "%s\n", item->chosen_name ?: item->base);
     return buffer_text(&run->results.text);
+}
+
+bool hp_event_needs_period(const char *spec)
+{
+    OWN_CODE;
+    AUTO_EVENT_ITEMS event_items items = {0};
+    bool has_occurrences = false;
+
+    event_items_parse(&(struct event_request){.spec = spec}, &items);
+    array_each (item, &items) {
+        struct perf_event_attr attr = {0};
+
+        if (item->kind != EVENT_GENERIC && item->kind != EVENT_OF_PMU)
+            continue;
+        if (!event_name_resolve(item->base, &attr) || !event_counts_occurrences(&attr))
+            return false;
+        has_occurrences = true;
+    }
+    return has_occurrences;
 }
 
 const struct hp_event_info *hp_real_event(struct hp_run *run, const char *name)

@@ -89,6 +89,9 @@ const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, enum hp_detail
 const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_detail detail);
 /* The names that a recording would give the events of the spec, with a newline after each. */
 const char *hp_event_names(struct hp_run *run, const char *spec);
+/* Whether it takes a period of 1 to see each of its events, as with page-faults, and can have it.
+ */
+bool hp_event_needs_period(const char *spec);
 
 /* The fields of this machine's tracepoint of that name; NULL if they cannot be read. */
 const struct hp_event_info *hp_real_event(struct hp_run *run, const char *name);

@@ -65,10 +65,26 @@ const char *hp_errno_name(int32_t number)
     OWN_CODE;
     /* The kernel's own, which tracers see before they become a restart or another error. */
     static const char *const internal[] = {
-        "ERESTARTSYS", "ERESTARTNOINTR", "ERESTARTNOHAND", "ENOIOCTLCMD", "ERESTART_RESTARTBLOCK",
-        "EPROBE_DEFER", "EOPENSTALE", "ENOPARAM", NULL, "EBADHANDLE", "ENOTSYNC", "EBADCOOKIE",
-        "ENOTSUPP", "ETOOSMALL", "ESERVERFAULT", "EBADTYPE", "EJUKEBOX", "EIOCBQUEUED",
-        "ERECALLCONFLICT", "ENOGRACE",
+        "ERESTARTSYS",
+        "ERESTARTNOINTR",
+        "ERESTARTNOHAND",
+        "ENOIOCTLCMD",
+        "ERESTART_RESTARTBLOCK",
+        "EPROBE_DEFER",
+        "EOPENSTALE",
+        "ENOPARAM",
+        NULL,
+        "EBADHANDLE",
+        "ENOTSYNC",
+        "EBADCOOKIE",
+        "ENOTSUPP",
+        "ETOOSMALL",
+        "ESERVERFAULT",
+        "EBADTYPE",
+        "EJUKEBOX",
+        "EIOCBQUEUED",
+        "ERECALLCONFLICT",
+        "ENOGRACE",
     };
     const int first_internal = 512;
 

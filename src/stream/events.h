@@ -22,7 +22,7 @@ struct event {
     /* Unless zero, samples arrive with these registers and a stack, which `attr` leaves out. */
     uint64_t unwound_registers;
     enum event_role role;
-    bool is_hidden; /* left out when scripts are told which events there are */
+    bool is_hidden;                      /* left out when scripts are told which events there are */
     bool is_relayed, is_relayed_syscall; /* see stream/relayed.h */
     int index;
     int group_size; /* in a leader: itself and the events that follow it. Else zero */

@@ -21,7 +21,8 @@ void relayed_sample_restore(const struct event *event, struct hp_sample *sample)
     member_set(record, event->layout.fixed.period, sample->period);
     if (!event->is_relayed_syscall)
         return;
-    /* It was taken inside the kernel, where the call's own tracepoint gives the place of the call. */
+    /* It was taken inside the kernel, where the call's own tracepoint gives the place of the call.
+     */
     sample->ip = start->relayed.ip;
     sample->kernel = false;
     member_set(record, event->layout.fixed.ip, sample->ip);

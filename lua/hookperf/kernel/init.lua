@@ -155,7 +155,8 @@ local function record_events(request)
   -- Where two probes are at one instruction, the kernel serves the later one first.
   local is_probe = exits and exits:find "retprobe:"
   for _, spec in ipairs(is_probe and { exits, request.spec } or { request.spec, exits or nil }) do
-    require("hookperf").event(spec --[[@as string]])
+    local opts = native.C.hp_event_needs_period(spec) and { period = 1 } or nil
+    require("hookperf").event(spec --[[@as string]], opts)
   end
 end
 

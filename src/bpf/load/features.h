@@ -4,9 +4,9 @@
 #include "base/ctypes.h"
 
 struct bpf_features {
-    bool reads_task; /* programs can use the running task and its registers as plain memory */
-    bool allocates;  /* a tracing program may use a hash map that is not allocated up front */
-    bool exchanges;  /* there is an atomic compare-and-exchange */
+    bool reads_task;   /* programs can use the running task and its registers as plain memory */
+    bool allocates;    /* a tracing program may use a hash map that is not allocated up front */
+    bool exchanges;    /* there is an atomic compare-and-exchange */
     bool counts_skips; /* `recursion_misses` has the skipped runs of tracepoints and kprobes */
     /*
      * A task can be preempted in a program on a raw system call tracepoint, or on that of one call.

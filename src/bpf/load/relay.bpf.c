@@ -18,11 +18,11 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 struct relay_settings settings;
 
-#define BY_SLOT(name, map_type, value_type) \
-    struct {                                \
-        __uint(type, map_type);             \
-        __uint(max_entries, 1);             \
-        __uint(key_size, 4);                \
+#define BY_SLOT(name, map_type, value_type)     \
+    struct {                                    \
+        __uint(type, map_type);                 \
+        __uint(max_entries, 1);                 \
+        __uint(key_size, 4);                    \
         __uint(value_size, sizeof(value_type)); \
     } name SEC(".maps")
 
@@ -144,8 +144,7 @@ int send(void *context)
 
     __u64 size = settings.is_for_syscalls ? copy_syscall(data, context, layout)
                                           : copy_record(data, context, layout);
-    bpf_perf_event_output(context, &outputs,
-                          slot * settings.cpu_count + bpf_get_smp_processor_id(), data,
-                          bounded(size));
+    bpf_perf_event_output(context, &outputs, slot * settings.cpu_count + bpf_get_smp_processor_id(),
+                          data, bounded(size));
     return 1;
 }

@@ -7,7 +7,7 @@
 
 #include "bpf/load/tracker.h"
 
-#define SKIPS_CAUSE                                                                              \
+#define SKIPS_CAUSE                                                                               \
     "the kernel skipped the hook, as its CPU was in the middle of other BPF work (the count may " \
     "include other tasks' events); run fewer BPF programs at once, or record the event with -e"
 
