@@ -36,7 +36,7 @@ workloads: $(workloads)
 	@:
 
 $(BUILD)/workloads/request: workload_flags += -fomit-frame-pointer
-$(BUILD)/workloads/returning: workload_flags += -O2
+$(BUILD)/workloads/returning $(BUILD)/workloads/dispatching: workload_flags += -O2
 
 $(BUILD)/workloads/%: spec/workloads/%.c $(workload_headers) tools/test.mk
 	$(call step,CC) $(CC) $(workload_flags) -o $@ $<

@@ -51,10 +51,11 @@ describe("memleak", function()
     expect.contains(support.finish(run), "not freed: 1 bytes in 1 blocks\n")
   end)
 
-  it("finds planted leaks to the byte, with their callers", function()
+  it("finds planted leaks to the byte, with their callers #arm64", function()
     kernel.needs_kernel()
-    local printed = expect.status(0, box:hookperf("memleak", "--", sandbox.workload "leak")).stdout
-    local found = {}
+    local result = expect.status(0, box:hookperf("memleak", "--", sandbox.workload "leak"))
+    local printed, found = result.stdout, {}
+    assert.equal("", result.stderr)
     for bytes, blocks, caller in printed:gmatch "(%d+) bytes in (%d+) %a+ from\n.-\n +([%w_]+)" do
       found[#found + 1] = ("%s %s %s"):format(bytes, blocks, caller)
     end

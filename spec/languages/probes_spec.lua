@@ -137,6 +137,24 @@ describe("a probe", function()
     end)
   end
 
+  it("refuses a return that Go makes after a jump which cannot be followed", function()
+    install("go build", "named.go")
+    expect.refusal(record("uretprobe", "runtime.systemstack"), "Go moves its stacks")
+  end)
+
+  it("refuses a return that a panic may pass, behind a trait object", function()
+    install("rustc -O", "passing.rs", [[
+      #[no_mangle] #[inline(never)]
+      pub fn pass(f: &dyn Fn(i64) -> i64, n: i64) -> i64 { f(n) }
+      fn main() {
+        let f: &dyn Fn(i64) -> i64 = &|n| if n > 0 { panic!() } else { n };
+        let call = || pass(std::hint::black_box(f), std::hint::black_box(1));
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).is_err());
+      }
+    ]])
+    expect.refusal(record("uretprobe", "pass"), "pass calls through a pointer")
+  end)
+
   for _, server in ipairs {
     { "g++ -O2 -g -pthread", "server.cc", "handle", 7500 },
     { "go build", "server.go", "main.handle", 9000 },

@@ -51,11 +51,6 @@ describe("a return probe", function()
     assert.equal(table.concat(lines), printed(result))
   end)
 
-  it("says when it needs the kernel's trampoline, and only then", function()
-    expect.contains(returns("dispatch").stderr, "uretprobe:dispatch", "trampoline")
-    assert.is_nil(returns("forward").stderr:find "trampoline")
-  end)
-
   it("has no samples for a function that never returns", function()
     local result = returns "fail"
     assert.equal("", printed(result))
@@ -67,6 +62,12 @@ describe("a return probe", function()
     assert.equal("uretprobe:forward 34 35\n",
       printed(returns("forward", "--filter", "retval > 32")))
     assert.equal("uretprobe:forward 32 35\n", printed(returns "forward/period=2/"))
+  end)
+
+  it("follows a tail call that throws, with a frequency", function()
+    local result = record("-e", "uretprobe:./prog:forward/freq=1/", support.printer "retval",
+      "--", "./prog")
+    assert.equal("uretprobe:forward 31\n", printed(result))
   end)
 
   it("gives funclatency every call that returned #arm64", function()
@@ -107,6 +108,7 @@ describe("a return probe", function()
 
   for _, mode in ipairs { "fp", "dwarf", "auto" } do
     it("hides the trampoline from other stacks: " .. mode .. " #guest #arm64", function()
+      shell.output { "cp", sandbox.workload "dispatching", box:path "prog" }
       local lines = stacks("uretprobe:./prog:dispatch,uprobe:libc:usleep", mode, "nap")
       assert.equal("usleep nap attempt main\nattempt main\n", lines)
     end)

@@ -58,10 +58,9 @@ end
 
 -- What each function of spec/workloads/returning.cc returns, as `lister` shows it.
 support.RETURNS = {
-  parse = "31 1 32 2 34 4 35 5",
+  parse = "31 1 1 32 2 2 34 4 4 35 5 5",
   forward = "31 32 34 35",
-  admit = "62 64 68 70",
-  dispatch = "2 4 6 8 10 12",
+  admit = "7 8 8 7",
   to_library = "1 0 1 0 1 0",
   leap = "1 2 4 5",
   choose = "11 8 10 320 66",

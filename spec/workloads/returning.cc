@@ -1,5 +1,5 @@
 /*
- * Usage: returning [strings | outlast | nap]
+ * Usage: returning [strings | outlast]
  * Functions that end in every way that a return probe has to cope with. It is built optimized.
  */
 #include <csetjmp>
@@ -36,23 +36,23 @@ PROBED long twice(long n)
     return 2 * n;
 }
 
-long (*volatile handler)(long) = twice;
+long (*volatile handler)(long) = parse;
 
 PROBED long dispatch(long n)
 {
     return handler(n);
 }
 
-PROBED long check_and_dispatch(long n)
+PROBED long check_and_convert(long n)
 {
     if (n % 3 == 0)
         throw n;
-    return handler(n);
+    return strtol(n % 2 ? "7" : "8", nullptr, 10);
 }
 
 PROBED long admit(long n)
 {
-    return check_and_dispatch(n + 30);
+    return check_and_convert(n + 30);
 }
 
 PROBED long to_library(long n)
@@ -88,11 +88,6 @@ PROBED long outlast(long is_outer)
         USE(0);
     }
     return 1;
-}
-
-PROBED long nap(long microseconds)
-{
-    return (long)usleep(microseconds) + 1;
 }
 
 PROBED long is_odd(long n);
@@ -176,13 +171,9 @@ int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): a spec wou
         take_strings();
     if (argc > 1 && strcmp(argv[1], "outlast") == 0)
         outlast(1);
-    if (argc > 1 && strcmp(argv[1], "nap") == 0) {
-        handler = nap;
-        return attempt(dispatch, 1) < 0;
-    }
     for (long n = 1; n <= 6; n++) {
         for (auto function :
-             {forward, parse, admit, check_and_dispatch, dispatch, to_library, leap, choose, fail})
+             {forward, parse, admit, check_and_convert, dispatch, to_library, leap, choose, fail})
             sum += attempt(function, n);
         nothing();
     }

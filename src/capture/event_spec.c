@@ -58,10 +58,10 @@ static int add_tracepoints(event_specs *specs, const struct event_item *item)
     return result;
 }
 
-static int add_probes(event_specs *specs, const struct event_item *item)
+static int add_probes(event_specs *specs, const struct event_item *item, enum probe_use use)
 {
     AUTO_ARRAY probe_list found = {0};
-    int result = probes_resolve(item->text, &found);
+    int result = probes_resolve(item->text, use, &found);
 
     array_each (probe, &found) {
         struct event_spec *spec = add_spec(specs, item, item->chosen_name ?: (*probe)->spec.name);
@@ -108,13 +108,13 @@ static void resolve_watchpoint(struct event_spec *spec, const struct watchpoint 
     spec->attr.bp_len = watchpoint->length;
 }
 
-static int add_item(event_specs *specs, const struct event_item *item,
+static int add_item(event_specs *specs, const struct event_item *item, enum probe_use use,
                     const struct filter_loader *loader)
 {
     if (item->kind == EVENT_TRACEPOINT)
         return add_tracepoints(specs, item);
     if (item->kind == EVENT_PROBE)
-        return add_probes(specs, item);
+        return add_probes(specs, item, use);
     if (item->kind == EVENT_FILTER)
         return loader ? loader->load(loader->context, item->text, specs)
                       : fail("%s is a BPF filter, and here it takes an event", item->text);
@@ -134,6 +134,9 @@ int event_specs_resolve(const struct event_request *request, const struct filter
                         event_specs *specs)
 {
     AUTO_EVENT_ITEMS event_items items = {0};
+    enum probe_use use = request->is_for_program || request->programs ? PROBE_FOR_PROGRAM
+                         : request->filter                            ? PROBE_FOR_FILTERED_HITS
+                                                                      : PROBE_FOR_ALL_HITS;
     size_t leader = 0;
 
     if (event_items_parse(request, &items))
@@ -143,7 +146,7 @@ int event_specs_resolve(const struct event_request *request, const struct filter
 
         if (item == items.items || item->group != item[-1].group)
             leader = first;
-        if (add_item(specs, item, loader))
+        if (add_item(specs, item, use, loader))
             return -1;
         for (size_t i = first; i < specs->count; i++) {
             if (apply_modifiers(&specs->items[i], buffer_text(&item->modifiers)))

@@ -209,9 +209,8 @@ static int fail_filter(const struct sampler *sampler, const struct event *event)
 int sampler_connect(const struct sampler *sampler, const ring_list *rings, struct event_set *events,
                     struct event *event)
 {
-    AUTO_FREE char *widened = sampler->filter && event_follows_tail_calls(event)
-                                  ? definition_filter(sampler->filter)
-                                  : NULL;
+    AUTO_FREE char *widened =
+        sampler->filter && event_pairs_hits(event) ? definition_filter(sampler->filter) : NULL;
 
     array_each (descriptor, &sampler->descriptors) {
         int fd = descriptor->fd;

@@ -212,8 +212,8 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
     if (spec->probe)
         sampler->awaited =
             sampler_prepare_probe(spec->probe, samplers->target, samplers->phase >= PHASE_RUNNING);
-    if (event_follows_tail_calls(event))
-        sampler->attr.sample_period = 1; /* probe_samples_take() sees to the event's own */
+    if (event_pairs_hits(event)) /* probe_samples_take() sees to the event's own rate */
+        sampler->attr.sample_period = 1, sampler->attr.freq = false;
     sampler->attr.disabled = !leader;
     spec->probe_event = NULL;
     sampler_choose_cpus(sampler, samplers->target, &spec->encodings);
@@ -324,9 +324,6 @@ static int prepare_specs(const struct samplers *samplers, const struct event_req
             spec->name = xstrdup(request->name);
         }
         inherit_sampling(samplers, request, spec);
-        /* Tail calls can be followed only if every hit arrives. */
-        if (spec->probe && !spec->sampling.frequency && !spec->program_fd)
-            probe_follow_tail_calls(spec->probe);
         if (event_spec_realize(spec) || complete_attr(samplers, request, spec))
             return -1;
     }

@@ -78,7 +78,7 @@ static void print_variables(const char *text)
 {
     AUTO_ARRAY probe_list probes = {0};
 
-    if (probes_resolve(text, &probes))
+    if (probes_resolve(text, PROBE_FOR_ALL_HITS, &probes))
         printf("    (%s)\n", failure_message());
     array_each (probe, &probes) {
         const variable_list *variables = probe_variables(*probe, (*probe)->sites.items);

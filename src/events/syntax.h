@@ -21,6 +21,7 @@ struct event_request {
     size_t program_count;
     struct sampling sampling;
     bool from_script;
+    bool is_for_program; /* a BPF program will run at each hit */
 };
 
 enum event_kind {

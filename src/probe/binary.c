@@ -69,9 +69,6 @@ static void add_symbols(struct binary *binary)
             dwfl_module_getsym_info(binary->module, i, &symbol, &address, NULL, &elf, NULL);
         unsigned type = GELF_ST_TYPE(symbol.st_info);
 
-        binary->throws |=
-            name && (starts_with(name, "__cxa_throw") || starts_with(name, "__gxx_personality") ||
-                     starts_with(name, "rust_eh_personality"));
         if (name && symbol.st_shndx != SHN_UNDEF &&
             (type == STT_FUNC || type == STT_GNU_IFUNC || is_label(&symbol, name, elf)))
             array_push(&binary->functions,
@@ -160,6 +157,7 @@ void binary_close(struct binary *binary)
     array_free(&binary->functions);
     symtab_free(&binary->others);
     array_free(&binary->ranges);
+    array_free(&binary->relocations);
     free(binary->path);
 }
 

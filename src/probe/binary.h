@@ -26,7 +26,7 @@ struct binary {
     ARRAY(struct function) functions; /* by address */
     struct symtab others;             /* holds the names that no table of symbols has */
     unwind_ranges ranges;             /* read when they are first needed */
-    bool throws;                      /* it has code for exceptions or panics */
+    ARRAY(GElf_Rela) relocations;     /* likewise, by address */
     bool is_go;
     bool has_go_registers; /* Go passes arguments in registers, and keeps the goroutine in one */
 };

@@ -7,6 +7,11 @@
 #define VEX3 0xc4
 #define EVEX 0x62
 #define VZEROUPPER 0x77
+#define REX 0x40
+#define RDPKRU 0xee
+#define WRPKRU 0xef
+#define RDSSP 0x1ec8 /* the opcode, and ModRM without its register */
+#define INCSSP 0xaee8
 #define CALL 0xe8
 #define JUMP 0xe9
 #define SHORT_JUMP 0xeb
@@ -41,11 +46,23 @@ static struct operand operand_of(const struct decoder *decoder, const cs_x86_op 
     return unknown;
 }
 
+/* Zero unless the operand is memory at an address that is fixed, but for an index. */
+static uint64_t fixed_address(const cs_insn *decoded, const cs_x86_op *operand)
+{
+    if (operand->type != X86_OP_MEM || operand->mem.segment == X86_REG_FS ||
+        operand->mem.segment == X86_REG_GS)
+        return 0;
+    if (operand->mem.base == X86_REG_RIP)
+        return decoded->address + decoded->size + operand->mem.disp;
+    return operand->mem.base == X86_REG_INVALID ? operand->mem.disp : 0;
+}
+
 static void describe_jump(const struct decoder *decoder, const cs_insn *decoded,
                           struct instruction *instruction)
 {
     const cs_x86_op *operand = &decoded->detail->x86.operands[0];
 
+    instruction->pointer = fixed_address(decoded, operand);
     if (operand->type == X86_OP_IMM) {
         instruction->flow = decoded->id == X86_INS_JMP ? FLOW_JUMP : FLOW_BRANCH;
         instruction->target = operand->imm;
@@ -55,11 +72,16 @@ static void describe_jump(const struct decoder *decoder, const cs_insn *decoded,
         instruction->flow = decoder_flow_through(decoder, decoder_register(decoder, operand->reg));
     } else {
         instruction->flow = is_indexed(operand) ? FLOW_INDEXED : FLOW_INDIRECT;
-        if (operand->mem.base == X86_REG_RIP)
-            instruction->target = decoded->address + decoded->size + operand->mem.disp;
-        else if (operand->mem.base == X86_REG_INVALID)
-            instruction->target = operand->mem.disp;
     }
+}
+
+static void describe_call(const cs_insn *decoded, struct instruction *instruction)
+{
+    const cs_x86_op *operand = &decoded->detail->x86.operands[0];
+
+    instruction->flow = FLOW_CALL;
+    instruction->target = operand->type == X86_OP_IMM ? operand->imm : 0;
+    instruction->pointer = is_indexed(operand) ? 0 : fixed_address(decoded, operand);
 }
 
 static void describe_moves(struct decoder *decoder, const cs_insn *decoded,
@@ -80,6 +102,7 @@ static void describe_moves(struct decoder *decoder, const cs_insn *decoded,
         decoder->indexed |= is_indexed(second) ? instruction->written : 0;
     } else if (id == X86_INS_LEA) {
         from.in_memory = false;
+        instruction->pointer = fixed_address(decoded, second);
         decoder->summed |= is_indexed(second) ? instruction->written : 0;
     } else if ((id == X86_INS_ADD || id == X86_INS_SUB) && second->type == X86_OP_IMM) {
         from = to.in_memory ? unknown : to;
@@ -120,12 +143,10 @@ void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
         instruction->flow = FLOW_TRAP;
     else if (is_in_group(decoded, CS_GRP_JUMP))
         describe_jump(decoder, decoded, instruction);
-    else if (id != X86_INS_CALL)
-        describe_moves(decoder, decoded, instruction);
+    else if (id == X86_INS_CALL)
+        describe_call(decoded, instruction);
     else
-        instruction->flow = FLOW_CALL;
-    if (id == X86_INS_CALL && decoded->detail->x86.operands[0].type == X86_OP_IMM)
-        instruction->target = decoded->detail->x86.operands[0].imm;
+        describe_moves(decoder, decoded, instruction);
 }
 
 bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address, uint64_t target)
@@ -150,6 +171,19 @@ static size_t addressing_size(uint8_t modrm, uint8_t next)
     return 1 + has_sib + (mode == 1 ? 1 : mode == 2 || is_absolute ? 4 : 0);
 }
 
+/* Of the instructions for protection keys and the shadow stack; else zero. */
+static size_t protection_size(const uint8_t *bytes)
+{
+    if (memcmp(bytes, "\x0f\x01", 2) == 0)
+        return bytes[2] == RDPKRU || bytes[2] == WRPKRU ? 3 : 0;
+
+    const uint8_t *rest = bytes + 1 + (bytes[1] >> 4 == REX >> 4);
+    unsigned form = rest[1] << 8 | (rest[2] & ~7);
+    return *bytes == X86_PREFIX_REP && *rest == 0x0f && (form == RDSSP || form == INCSSP)
+               ? rest + 3 - bytes
+               : 0;
+}
+
 /* Vector instructions are added faster than Capstone learns them, but their sizes are regular. */
 size_t decoder_guess(const uint8_t *code, size_t size, struct instruction *instruction)
 {
@@ -158,7 +192,7 @@ size_t decoder_guess(const uint8_t *code, size_t size, struct instruction *instr
 
     memcpy(bytes, code, MIN(size, sizeof(bytes)));
     if (*bytes != VEX2 && *bytes != VEX3 && *bytes != EVEX)
-        return 0;
+        return protection_size(bytes) <= size ? protection_size(bytes) : 0;
 
     size_t prefix = *bytes == VEX2 ? 2 : *bytes == VEX3 ? 3 : 4;
     unsigned map = *bytes == VEX2 ? 1 : bytes[1] & (*bytes == VEX3 ? 31 : 7);

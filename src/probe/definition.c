@@ -16,7 +16,7 @@
 #define STACK_TOP "__stack_top"
 #define HEAD "__head%zu"
 
-/* In SITE, above the site's index: the hit only serves to follow a tail call. */
+/* In SITE, above the site's index: the hit only serves to make sense of others. */
 #define NO_EVENT (1LL << 32)
 
 char *definition_filter(const char *filter)
@@ -200,7 +200,7 @@ static struct probe_layout *layout_of(const struct probe *probe, const struct tr
                                         .stack_offset = site->call.stack_offset,
                                         .uses_trampoline = site->uses_trampoline,
                                         .precedes_trampoline = precedes_trampoline(probe, site)});
-        layout->follows_tail_calls |= (site->role & SITE_TAIL_CALL) != 0;
+        layout->pairs_hits |= (site->role & SITE_NEEDS_PAIRING) != 0;
     }
     for (size_t i = 0; i < first->fetches.count; i++) {
         AUTO_FREE char *name = xformat(HEAD, i);

@@ -12,8 +12,7 @@ int definition_check(const struct probe *probe);
 void definition_append_fetches(struct buffer *line, const struct probe *probe,
                                const struct probe_site *site);
 
-/* For an event that follows tail calls: the filter, made to spare the hits that it needs for that.
- */
+/* For an event that pairs its hits: the filter, made to spare those that it needs for that. */
 char *definition_filter(const char *filter);
 
 /* From the format that the kernel gave the event, the one that readers are to go by. */

@@ -12,8 +12,8 @@ enum flow {
     FLOW_JUMP,     /* to `target` */
     FLOW_BRANCH,   /* to `target`, or to the next instruction */
     FLOW_SWITCH,   /* through a table of places in the same function */
-    FLOW_INDEXED,  /* through a table of addresses, which is at `target` unless that is zero */
-    FLOW_INDIRECT, /* through a register, or a pointer that is at `target` unless that is zero */
+    FLOW_INDEXED,  /* through a table of addresses */
+    FLOW_INDIRECT, /* through a register or a pointer */
     FLOW_TRAP,
 };
 
@@ -31,6 +31,7 @@ struct move {
 
 struct instruction {
     uint64_t address, target;
+    uint64_t pointer; /* a fixed address that it computes, or jumps or calls through; else zero */
     enum flow flow;
     uint64_t read, written; /* a bit for each register whose value it uses, or changes */
     int move_count;
@@ -38,6 +39,16 @@ struct instruction {
 };
 
 typedef ARRAY(struct instruction) instruction_list;
+
+static inline bool instruction_jumps(const struct instruction *instruction)
+{
+    return instruction->flow == FLOW_JUMP || instruction->flow == FLOW_BRANCH;
+}
+
+static inline bool instruction_goes_through_table(const struct instruction *instruction)
+{
+    return instruction->flow == FLOW_SWITCH || instruction->flow == FLOW_INDEXED;
+}
 
 /* Loads the disassembler. Nothing is decoded before this has succeeded. */
 int instructions_prepare(void);

@@ -1,7 +1,10 @@
 #include "probe/linkage.h"
 
+#include "base/arch.h"
 #include "base/text.h"
 #include "probe/abi.h"
+
+#define LONGEST_STUB 16 /* bytes, up to the end of its jump */
 
 static const char *section_at(const struct binary *binary, uint64_t address)
 {
@@ -24,54 +27,91 @@ bool linkage_is_stub(const struct binary *binary, uint64_t address)
     return starts_with(section, ".plt") || starts_with(section, ".iplt");
 }
 
-/*
- * A library calls its own functions through the PLT. Another library may replace those, but where
- * exceptions are thrown that is the smaller risk. Allocators are replaced all the time.
- */
-uint64_t linkage_follow_stub(const struct binary *binary, uint64_t address)
+uint64_t linkage_slot_of_stub(const struct binary *binary, uint64_t address)
 {
-    const struct function *stub = binary_function_at(binary, address);
+    AUTO_BUFFER struct buffer code = {0};
 
-    if (!stub || !binary->throws || starts_with(stub->name, "_Zn") ||
-        starts_with(stub->name, "_Zd"))
-        return 0;
-
-    AUTO_FREE char *name = xstrndup(stub->name, strcspn(stub->name, "@"));
-    array_each (function, &binary->functions) {
-        if (function->is_global && !function->is_chooser && strcmp(function->name, name) == 0)
-            return function->address;
-    }
-    return 0;
+    return binary_read(binary, (struct address_range){address, address + LONGEST_STUB}, &code)
+               ? arch_plt_slot(ABI_MACHINE, (const uint8_t *)code.bytes, code.size, address)
+               : 0;
 }
 
-static bool find_relocation(Elf *elf, uint64_t slot, GElf_Rela *relocation)
+static int compare_relocations(const void *a, const void *b)
+{
+    return COMPARE(((const GElf_Rela *)a)->r_offset, ((const GElf_Rela *)b)->r_offset);
+}
+
+static void read_relocations(struct binary *binary)
 {
     GElf_Shdr header;
+    GElf_Rela relocation;
 
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA)
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA ||
+            !(header.sh_flags & SHF_ALLOC))
             continue;
 
         Elf_Data *data = elf_getdata(section, NULL);
-        for (int i = 0; gelf_getrela(data, i, relocation); i++) {
-            if (relocation->r_offset == slot)
-                return true;
-        }
+        for (int i = 0; gelf_getrela(data, i, &relocation); i++)
+            array_push(&binary->relocations, relocation);
     }
-    return false;
+    array_sort(&binary->relocations, compare_relocations);
+}
+
+static const GElf_Rela *find_relocation(struct binary *binary, uint64_t slot)
+{
+    if (!binary->relocations.count)
+        read_relocations(binary);
+
+    size_t at = array_partition(item, &binary->relocations, item->r_offset < slot);
+    return at < binary->relocations.count && binary->relocations.items[at].r_offset == slot
+               ? &binary->relocations.items[at]
+               : NULL;
 }
 
 /* Rust calls the functions of other crates through the GOT, even within one binary. */
-uint64_t linkage_follow_slot(const struct binary *binary, uint64_t slot)
+struct link linkage_follow(struct binary *binary, uint64_t slot)
 {
     AUTO_BUFFER struct buffer contents = {0};
-    GElf_Rela relocation;
+    struct link link = {0};
 
-    if (strcmp(section_at(binary, slot), ".got") != 0)
-        return 0;
-    if (find_relocation(binary->elf, slot, &relocation))
-        return GELF_R_TYPE(relocation.r_info) == ABI_RELATIVE_RELOCATION ? relocation.r_addend : 0;
-    return binary_read(binary, (struct address_range){slot, slot + sizeof(slot)}, &contents)
-               ? *(const uint64_t *)contents.bytes
-               : 0;
+    if (!starts_with(section_at(binary, slot), ".got"))
+        return link;
+
+    const GElf_Rela *relocation = find_relocation(binary, slot);
+    if (!relocation) {
+        if (binary_read(binary, (struct address_range){slot, slot + sizeof(slot)}, &contents))
+            link.address = *(const uint64_t *)contents.bytes;
+    } else if (GELF_R_SYM(relocation->r_info)) {
+        struct link_table table = link_table_of(&binary->file);
+
+        link_table_get(&table, GELF_R_SYM(relocation->r_info), &link);
+    } else {
+        link.is_chooser = GELF_R_TYPE(relocation->r_info) == ABI_CHOOSER_RELOCATION;
+        if (link.is_chooser || GELF_R_TYPE(relocation->r_info) == ABI_RELATIVE_RELOCATION)
+            link.address = relocation->r_addend;
+    }
+    return link;
+}
+
+struct link_table link_table_of(const struct elf_file *file)
+{
+    GElf_Shdr header = {0};
+    Elf_Data *symbols = elf_getdata(elf_file_section(file, ".dynsym", &header), NULL);
+
+    return (struct link_table){file->elf, symbols, header.sh_link};
+}
+
+bool link_table_get(const struct link_table *table, size_t index, struct link *link)
+{
+    GElf_Sym symbol;
+
+    if (!gelf_getsym(table->symbols, (int)index, &symbol))
+        return false;
+    *link = (struct link){
+        .symbol = elf_strptr(table->elf, table->names, symbol.st_name) ?: "",
+        .address = symbol.st_shndx == SHN_UNDEF ? 0 : symbol.st_value,
+        .is_chooser = GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC,
+    };
+    return true;
 }

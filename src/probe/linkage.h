@@ -3,8 +3,25 @@
 
 #include "probe/binary.h"
 
-bool linkage_is_stub(const struct binary *binary, uint64_t address);
+/* With neither a symbol nor an address, it is not known. */
+struct link {
+    const char *symbol; /* by which the loader binds it, perhaps to another file's; else NULL */
+    uint64_t address;   /* of the file's own function; else zero */
+    bool is_chooser;    /* that function only picks the real one */
+};
 
-/* These give a function of the same binary, or zero if it is elsewhere or not known. */
-uint64_t linkage_follow_stub(const struct binary *binary, uint64_t address);
-uint64_t linkage_follow_slot(const struct binary *binary, uint64_t slot);
+bool linkage_is_stub(const struct binary *binary, uint64_t address);
+/* The slot that an entry of the PLT jumps through; else zero. */
+uint64_t linkage_slot_of_stub(const struct binary *binary, uint64_t address);
+struct link linkage_follow(struct binary *binary, uint64_t slot);
+
+/* The symbols that a file imports and exports. */
+struct link_table {
+    Elf *elf;
+    Elf_Data *symbols;
+    size_t names;
+};
+
+struct link_table link_table_of(const struct elf_file *file);
+/* False past the end. */
+bool link_table_get(const struct link_table *table, size_t index, struct link *link);

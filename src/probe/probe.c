@@ -2,9 +2,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "probe/exits.h"
+#include "probe/entries.h"
 #include "probe/go.h"
-#include "probe/instructions.h"
 #include "probe/kernel.h"
 #include "probe/lookup.h"
 #include "probe/returns.h"
@@ -13,8 +12,10 @@
 /* What the probes of one text are made from. */
 struct resolver {
     const char *text;
+    enum probe_use use;
     struct probe_spec spec;
     struct probe_target *target;
+    struct safety safety;
     probe_list *probes;
     size_t matches;
 };
@@ -78,76 +79,86 @@ static int resolve_in_kernel(struct resolver *resolver)
     return 0;
 }
 
-/* `site` is complete but for its offset and its key. */
-static int add_site(const struct probe *probe, site_list *sites, uint64_t address,
-                    struct probe_site site)
+/* `site` is complete but for its offset and the places in its key. */
+static int add_site(struct probe *probe, uint64_t address, struct probe_site site)
 {
     const struct binary *binary = &probe->scopes->target->binary;
     const struct entry_point *entry = &probe->scopes->list.items[site.scope].entry;
 
     site.into_function = (int64_t)(address - entry->address);
     site.call.stack_pointer = (struct place){.base = ABI_STACK_REGISTER};
-    site.call.stack_offset = site.uses_trampoline ? -ABI_CALL_PUSHES : 0;
     if (entry->function && entry->function->is_go && go_uses_registers(binary, entry->function))
         go_add_goroutine(&site.call);
     if (binary_file_offset(binary, address, &site.offset))
         return -1;
-    array_push(sites, site);
+    array_push(&probe->sites, site);
     return 0;
 }
 
-static int add_entries(struct probe *probe, const entry_points *entries)
+static int add_entry(struct probe *probe, const struct resolver *resolver, size_t index)
 {
-    struct binary *binary = &probe->scopes->target->binary;
-    uint64_t offset = probe->spec.offset;
+    struct binary *binary = &resolver->target->binary;
+    const struct entry_point *entry = &probe->scopes->list.items[index].entry;
+    struct probe_site site = {.role = SITE_OWN, .scope = index};
 
-    if (binary->is_go && instructions_prepare())
+    site.has_call = entry->function ? !function_is_cold(entry->function)
+                                    : binary_bounds(binary, entry->address).start == entry->address;
+    site.has_call &= !probe->spec.offset;
+    if (!site.has_call)
+        return add_site(probe, entry->address + probe->spec.offset, site);
+    if (instructions_prepare())
         return -1;
-    for (size_t i = 0; i < entries->count; i++) {
-        const struct entry_point *entry = &entries->items[i];
-        uint64_t address =
-            offset ? entry->address + offset : exits_true_entry(binary, entry->address);
-        struct probe_site site = {
-            .role = SITE_OWN,
-            .has_call =
-                !offset && (entry->function ? !function_is_cold(entry->function)
-                                            : binary_bounds(binary, address).start == address),
-            .scope = i,
-        };
 
-        if (add_site(probe, &probe->sites, address, site))
+    AUTO_BODY struct body body = body_read(binary, entry->address);
+    AUTO_ARRAY entry_traps traps =
+        entry_traps_find(&body, resolver->use == PROBE_FOR_FILTERED_HITS);
+
+    if (resolver->use == PROBE_FOR_PROGRAM && (traps.items[0].role & SITE_HEADS_LOOP))
+        return fail("it starts with a loop, whose turns a filter or a BPF program cannot tell from "
+                    "calls; use hp.kernel, --filter or a `filter` hook");
+    array_each (trap, &traps) {
+        site.role = trap->role;
+        site.call.stack_offset = trap->stack_offset;
+        if (add_site(probe, trap->address, site))
             return -1;
     }
     return 0;
 }
 
-static int add_planned(const struct probe *probe, site_list *sites, const struct return_plan *plan)
+static int add_entries(struct probe *probe, struct resolver *resolver, const entry_points *entries)
 {
-    array_each (point, &plan->points) {
+    for (size_t i = 0; i < entries->count; i++) {
+        if (add_entry(probe, resolver, i))
+            return -1;
+    }
+    return 0;
+}
+
+static int add_returns(struct probe *probe, struct resolver *resolver, const entry_points *entries)
+{
+    AUTO_ARRAY return_points points = {0};
+
+    if (instructions_prepare() ||
+        returns_plan(&resolver->safety, entries, resolver->use != PROBE_FOR_PROGRAM, &points))
+        return -1;
+    /* An event needs a site, though no hit at this one is passed on. */
+    if (!points.count) {
+        array_push(&points, (struct return_point){entries->items[0].address, .role = SITE_ARRIVAL});
+        probe->caveat = "it never returns";
+    }
+    array_each (point, &points) {
         struct probe_site site = {
             .role = point->role,
             .uses_trampoline = point->uses_trampoline,
             .has_call = true,
+            .call.stack_offset = point->uses_trampoline ? -ABI_CALL_PUSHES : 0,
             .scope = point->function,
         };
 
-        if (add_site(probe, sites, point->address, site))
+        if (add_site(probe, point->address, site))
             return -1;
     }
     return 0;
-}
-
-static int add_returns(struct probe *probe, const entry_points *entries)
-{
-    AUTO_ARRAY struct return_plan plain = {0};
-    AUTO_ARRAY struct return_plan followed = {0};
-
-    if (returns_plan(&probe->scopes->target->binary, entries, &plain, &followed))
-        return -1;
-    probe->caveat = plain.caveat;
-    probe->followed_caveat = followed.caveat;
-    return add_planned(probe, &probe->sites, &plain)
-               ?: add_planned(probe, &probe->followed, &followed);
 }
 
 static int resolve_functions(struct resolver *resolver)
@@ -163,8 +174,9 @@ static int resolve_functions(struct resolver *resolver)
 
         array_each (entry, entries)
             array_push(&probe->scopes->list, (struct scope){.entry = *entry});
-        result = finish(resolver, probe,
-                        (probe->spec.at_return ? add_returns : add_entries)(probe, entries));
+        result =
+            finish(resolver, probe,
+                   (probe->spec.at_return ? add_returns : add_entries)(probe, resolver, entries));
     }
     named_functions_free(&found);
     return result;
@@ -182,7 +194,7 @@ static int add_note(struct probe *probe, const struct usdt_note *note)
         probe->shared_semaphore = site.semaphore;
         probe->caveat = PROBE_SEMAPHORE_CAVEAT;
     }
-    return add_site(probe, &probe->sites, note->address, site);
+    return add_site(probe, note->address, site);
 }
 
 static int resolve_static_probes(struct resolver *resolver)
@@ -218,38 +230,32 @@ static int resolve(struct resolver *resolver)
         return resolve_in_kernel(resolver);
     if (binary_open(&resolver->target->binary, resolver->spec.binary))
         return -1;
+    resolver->safety.binary = &resolver->target->binary;
     return resolver->spec.kind == PROBE_USDT ? resolve_static_probes(resolver)
                                              : resolve_functions(resolver);
 }
 
-int probes_resolve(const char *text, probe_list *probes)
+int probes_resolve(const char *text, enum probe_use use, probe_list *probes)
 {
-    struct resolver resolver = {text, .target = probe_target_new(), .probes = probes};
+    struct resolver resolver = {text, use, .target = probe_target_new(), .probes = probes};
     size_t before = probes->count;
     int result = resolve(&resolver);
 
     if (result || probes->count == before)
         result = fail_within("event '%s'", resolver.spec.name ?: text);
     probe_spec_free(&resolver.spec);
+    safety_free(&resolver.safety);
     probe_target_release(resolver.target);
     return result;
 }
 
-static void free_sites(site_list *sites)
+bool probe_pairs_hits(const struct probe *probe)
 {
-    array_each (site, sites)
-        array_free(&site->fetches);
-    array_free(sites);
-}
-
-void probe_follow_tail_calls(struct probe *probe)
-{
-    if (!probe->followed.count)
-        return;
-    free_sites(&probe->sites);
-    probe->sites = probe->followed;
-    probe->caveat = probe->followed_caveat;
-    probe->followed = (site_list){0};
+    array_each (site, &probe->sites) {
+        if (site->role & SITE_NEEDS_PAIRING)
+            return true;
+    }
+    return false;
 }
 
 void probe_tell_caveat(const struct probe *probe)
@@ -262,8 +268,9 @@ void probe_free(struct probe *probe)
 {
     if (!probe)
         return;
-    free_sites(&probe->sites);
-    free_sites(&probe->followed);
+    array_each (site, &probe->sites)
+        array_free(&site->fetches);
+    array_free(&probe->sites);
     scopes_free(probe->scopes);
     probe_spec_free(&probe->spec);
     free(probe->text);

@@ -18,15 +18,13 @@ struct probe {
     struct probe_spec spec; /* for a glob, with one of its functions in place of it */
     char *text;             /* as it was typed */
     char *where;            /* the binary's path, or the kernel's symbol */
-    bool is_in_go;          /* no trampoline may be used in this binary */
+    bool is_in_go;
     /*
-     * Never empty. The event is a hit at one that is SITE_OWN. There are others only if tail calls
-     * are followed, or if the function never returns.
+     * Never empty. The event is a hit at one that is SITE_OWN. There are others only if hits are
+     * paired, or if the function never returns.
      */
     site_list sites;
     const char *caveat; /* what the user has to be told of a probe at those; else NULL */
-    site_list followed; /* the same for probe_follow_tail_calls(), or empty */
-    const char *followed_caveat;
     /* Unless zero, the kernel sets this semaphore rightly only in a process that has loaded. */
     uint64_t shared_semaphore;
     struct probe_scopes *scopes;
@@ -34,15 +32,20 @@ struct probe {
 
 typedef ARRAY(struct probe *) probe_list;
 
+/* Who gets the hits. It takes several to follow a tail call, or to tell a loop's turn from a call.
+ */
+enum probe_use {
+    PROBE_FOR_ALL_HITS,
+    PROBE_FOR_FILTERED_HITS, /* a filter drops some of those that are the event */
+    PROBE_FOR_PROGRAM,       /* it takes each hit for the event */
+};
+
 /* Appends one probe, or for a glob one for each name. The caller frees them, even if this fails. */
-int probes_resolve(const char *text, probe_list *probes);
+int probes_resolve(const char *text, enum probe_use use, probe_list *probes);
 void probe_free(struct probe *probe);
 
-/*
- * Where the function ends in tail calls, this does with fewer trampolines or none. The sites then
- * have other roles too, so it is for a caller that sees every hit: see stream/tail_calls.h.
- */
-void probe_follow_tail_calls(struct probe *probe);
+/* Whether its hits make sense only together: see stream/tail_calls.h and stream/turns.h. */
+bool probe_pairs_hits(const struct probe *probe);
 
 /* Gives the caveat as a notice, if there is one. It is for whoever attaches to the sites. */
 void probe_tell_caveat(const struct probe *probe);

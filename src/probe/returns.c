@@ -1,62 +1,108 @@
 #include "probe/returns.h"
 
+#include "base/error.h"
 #include "base/text.h"
-#include "probe/exits.h"
-#include "probe/instructions.h"
+#include "probe/entries.h"
+#include "probe/linkage.h"
+#include "stream/probe_layout.h"
 
 #define MOST_CALLEES 256
 
-#define RISK                                                                                    \
-    "so it uses the kernel's trampoline, and an exception or a panic that passes one ends the " \
-    "program"
-
-static const char unreadable[] = "its return instructions cannot be found, " RISK;
-static const char indirect[] = "it ends in a jump through a pointer or into a library, " RISK;
-static const char unpaired[] =
-    "it ends in a tail call, which cannot be followed with a frequency or a BPF program, " RISK;
-static const char missed[] = "calls that it ends with a jump to another function are not seen";
-static const char endless[] = "it never returns";
-
-static void add_point(struct return_plan *plan, struct return_point point)
+static void add_point(return_points *points, struct return_point point)
 {
-    array_each (known, &plan->points) {
+    array_each (known, points) {
         if (known->address == point.address && known->uses_trampoline == point.uses_trampoline) {
             known->role |= point.role;
             return;
         }
     }
-    array_push(&plan->points, point);
+    array_push(points, point);
 }
 
-/*
- * Set at an exit, a trampoline is in place for a tail call only, and not while the function runs.
- * Returns whether it takes one.
- */
-static bool plan_plainly(struct return_plan *plan, const struct exits *exits, uint64_t entry,
-                         size_t function, bool is_go)
+static bool has_tail_calls(const struct exits *exits)
 {
-    bool needs_entry = !exits->is_complete, is_empty = false;
-
     array_each (exit, &exits->list) {
-        /* Without calls, it is as safe there, and the jump may yet be that of a `switch`. */
-        needs_entry |= !exit->is_final || (exit->kind == EXIT_INDIRECT_CALL && !exits->makes_calls);
         if (exit->kind != EXIT_RETURN)
-            plan->caveat = is_go ? missed : indirect;
-        /* With one, an empty function's return comes after its entry. It cannot throw. */
-        is_empty |= exit->address == entry;
+            return true;
     }
-    if (!exits->is_complete)
-        plan->caveat = unreadable;
-    if (needs_entry && !is_go) {
-        add_point(plan, (struct return_point){entry, SITE_OWN, .function = function});
-        return true;
-    }
-    array_each (exit, &exits->list) {
-        if (exit->kind == EXIT_RETURN || !is_go)
-            add_point(plan, (struct return_point){exit->address, SITE_OWN, .function = function});
-    }
-    return !is_go && (plan->caveat || is_empty);
+    return false;
 }
+
+/* Anywhere else, the kernel would write over a word that is no return address. */
+static bool is_function_start(const struct body *body)
+{
+    const struct function *function = binary_function_at(body->binary, body->entry);
+    struct frame frame = frame_at(body->binary, body->entry);
+
+    if (linkage_is_stub(body->binary, body->entry) || frame.state == FRAME_UNKNOWN)
+        return function && function->address == body->entry && !function_is_cold(function);
+    return frame.state == FRAME_EMPTY;
+}
+
+static int check_entry(struct safety *safety, const struct body *body)
+{
+    if (!is_function_start(body))
+        return fail("no function is known to start there");
+    if (entry_heads_loop(body))
+        return fail("it starts with a loop, which would set one at each turn");
+    return safety_check_entry(safety, body->entry);
+}
+
+/* Set at an exit, a trampoline is in place for a tail call only, and not while the function runs.
+ */
+static int plan_one_alone(struct safety *safety, uint64_t entry, size_t function,
+                          return_points *points)
+{
+    AUTO_BODY struct body body = body_read(safety->binary, entry);
+    AUTO_EXITS struct exits exits = exits_find(&body);
+    bool needs_entry = !exits.is_complete;
+
+    array_each (exit, &exits.list)
+        needs_entry |= !exit->is_final;
+    if (needs_entry) {
+        add_point(points, (struct return_point){entry, SITE_OWN, true, function});
+        return check_entry(safety, &body);
+    }
+    array_each (exit, &exits.list) {
+        bool returns = exit->kind == EXIT_RETURN;
+        /* With one, an empty function's return comes after its entry. */
+        bool is_empty = exit->address == entry && !safety->binary->is_go;
+
+        if (!returns && safety_check_exit(safety, entry, exit))
+            return -1;
+        add_point(points,
+                  (struct return_point){exit->address, SITE_OWN, !returns || is_empty, function});
+    }
+    return 0;
+}
+
+/* Each hit is a return. At a return instruction, a trampoline is gone as soon as it is set. */
+static int plan_alone(struct safety *safety, const entry_points *entries, return_points *points)
+{
+    bool uses_trampoline = false;
+
+    points->count = 0;
+    for (size_t i = 0; i < entries->count; i++) {
+        if (plan_one_alone(safety, entries->items[i].address, i, points))
+            return -1;
+    }
+    array_each (point, points)
+        uses_trampoline |= point->uses_trampoline;
+    array_each (point, points) {
+        if (uses_trampoline && binary_is_go_at(safety->binary, point->address))
+            return fail("Go moves its stacks");
+        point->uses_trampoline = uses_trampoline;
+    }
+    return 0;
+}
+
+/* From the best to the worst. A trampoline in a callee is set for all its callers. */
+enum way {
+    WAY_INTO_CALLEES,
+    WAY_OWN_TRAMPOLINES,
+    WAY_TRAMPOLINES_IN_CALLEES,
+    WAY_COUNT,
+};
 
 /* A probed function, or one that tail calls lead to from it. */
 struct callee {
@@ -65,11 +111,11 @@ struct callee {
 };
 
 struct follower {
-    struct binary *binary;
-    struct return_plan *plan;
+    struct safety *safety;
+    enum way way;
+    return_points *points;
     ARRAY(struct callee) callees; /* the probed functions come first */
     size_t probed;
-    bool goes_on; /* into other functions. Otherwise every tail call gets a trampoline */
 };
 
 static void add_callee(struct follower *follower, struct callee callee)
@@ -81,28 +127,51 @@ static void add_callee(struct follower *follower, struct callee callee)
     array_push(&follower->callees, callee);
 }
 
-/* One in a callee is set for all its callers, which is worth it only where exceptions are thrown.
- */
-static bool can_set_trampoline(const struct follower *follower, const struct exits *exits,
-                               const struct exit *exit, bool is_probed)
+/* Its address is zero unless it is in this binary. Allocators are replaced all the time. */
+static struct link destination_of(struct binary *binary, const struct exit *exit)
 {
-    return exit->is_final && !(exit->may_be_switch && !exits->makes_calls) &&
-           !follower->binary->is_go && (is_probed || follower->binary->throws);
+    if (exit->kind != EXIT_LINKED_CALL)
+        return (struct link){.address = exit->target};
+
+    struct link link = linkage_follow(binary, exit->target);
+    if (link.is_chooser ||
+        (link.symbol && (starts_with(link.symbol, "_Zn") || promise_of_name(link.symbol))))
+        link.address = 0;
+    return link;
+}
+
+static bool follow_exit(struct follower *follower, struct callee callee, const struct exit *exit,
+                        bool is_probed)
+{
+    struct link link = destination_of(follower->safety->binary, exit);
+    bool can_go_on = link.address && follower->way != WAY_OWN_TRAMPOLINES;
+    bool may_set = exit->is_final && (is_probed || follower->way == WAY_TRAMPOLINES_IN_CALLEES);
+
+    /* Another file may replace a function that goes by a symbol, and a trampoline sees that too. */
+    if (may_set && (!can_go_on || link.symbol) &&
+        safety_check_exit(follower->safety, callee.entry, exit) == 0) {
+        add_point(follower->points,
+                  (struct return_point){exit->address, SITE_SHARED_RETURN, true, callee.function});
+        return true;
+    }
+    if (can_go_on)
+        add_callee(follower, (struct callee){link.address, callee.function});
+    return can_go_on;
 }
 
 /* False if the call may end where no probe sees it. */
 static bool follow_one(struct follower *follower, size_t index)
 {
     struct callee callee = follower->callees.items[index];
-    AUTO_EXITS struct exits exits = exits_find(follower->binary, callee.entry);
-    uint64_t start = exits_true_entry(follower->binary, callee.entry);
-    struct return_plan *plan = follower->plan;
-    bool is_probed = index < follower->probed, is_complete = true;
+    AUTO_BODY struct body body = body_read(follower->safety->binary, callee.entry);
+    AUTO_EXITS struct exits exits = exits_find(&body);
+    bool is_probed = index < follower->probed;
 
     if (!exits.is_complete)
         return false;
-    if (!exits.loops_to_start || start != callee.entry)
-        add_point(plan, (struct return_point){start, SITE_ARRIVAL, .function = callee.function});
+    if (!entry_heads_loop(&body))
+        add_point(follower->points, (struct return_point){entry_start(&body), SITE_ARRIVAL,
+                                                          .function = callee.function});
     array_each (exit, &exits.list) {
         struct return_point point = {exit->address, .function = callee.function};
 
@@ -110,69 +179,64 @@ static bool follow_one(struct follower *follower, size_t index)
             point.role = is_probed ? SITE_OWN : SITE_SHARED_RETURN;
         else
             point.role = is_probed ? SITE_TAIL_CALL : SITE_ONWARD_CALL;
-        add_point(plan, point);
-        if (exit->kind == EXIT_RETURN)
-            continue;
-        if (exit->kind == EXIT_TAIL_CALL && follower->goes_on) {
-            add_callee(follower, (struct callee){exit->target, callee.function});
-        } else if (can_set_trampoline(follower, &exits, exit, is_probed)) {
-            add_point(plan, (struct return_point){exit->address, SITE_SHARED_RETURN, true,
-                                                  callee.function});
-            plan->caveat = indirect;
-        } else {
-            is_complete = false;
-        }
+        add_point(follower->points, point);
+        if (exit->kind != EXIT_RETURN && !follow_exit(follower, callee, exit, is_probed))
+            return false;
     }
+    return true;
+}
+
+static bool follow(struct safety *safety, const entry_points *entries, enum way way,
+                   return_points *points)
+{
+    struct follower follower = {safety, way, points, .probed = entries->count};
+    bool is_complete = true;
+
+    points->count = 0;
+    for (size_t i = 0; i < entries->count; i++)
+        array_push(&follower.callees, (struct callee){entries->items[i].address, i});
+    for (size_t i = 0; i < follower.callees.count && is_complete; i++)
+        is_complete = i < entries->count + MOST_CALLEES && follow_one(&follower, i);
+    array_free(&follower.callees);
     return is_complete;
 }
 
-static bool follow(struct return_plan *plan, struct binary *binary, const entry_points *entries,
-                   bool goes_on)
+static bool plan_paired(struct safety *safety, const entry_points *entries, return_points *points)
 {
-    struct follower follower = {binary, plan, .probed = entries->count, .goes_on = goes_on};
-    size_t most = entries->count + MOST_CALLEES;
-    bool is_complete = true;
-
-    for (size_t i = 0; i < entries->count; i++)
-        array_push(&follower.callees, (struct callee){entries->items[i].address, i});
-    for (size_t i = 0; i < MIN(follower.callees.count, most); i++)
-        is_complete &= follow_one(&follower, i);
-    is_complete &= follower.callees.count <= most;
-    array_free(&follower.callees);
-    /* Go has nothing else to turn to. */
-    if (!is_complete && binary->is_go)
-        plan->caveat = missed;
-    else if (!is_complete)
-        array_free(&plan->points);
-    return plan->points.count;
+    for (enum way way = 0; way < WAY_COUNT; way++) {
+        if (follow(safety, entries, way, points))
+            return true;
+    }
+    return false;
 }
 
-int returns_plan(struct binary *binary, const entry_points *entries, struct return_plan *plain,
-                 struct return_plan *followed)
+int returns_plan(struct safety *safety, const entry_points *entries, bool can_pair,
+                 return_points *points)
 {
-    bool uses_trampoline = false;
+    bool is_readable = true, jumps = false;
 
-    if (instructions_prepare())
-        return -1;
     for (size_t i = 0; i < entries->count; i++) {
-        AUTO_EXITS struct exits exits = exits_find(binary, entries->items[i].address);
+        AUTO_BODY struct body body = body_read(safety->binary, entries->items[i].address);
+        AUTO_EXITS struct exits exits = exits_find(&body);
 
-        if (binary->is_go && !exits.is_complete)
-            return fail(
-                "its return instructions cannot be found, and the kernel's trampoline would "
-                "crash a Go program; probe a caller");
-        uses_trampoline |= plan_plainly(plain, &exits, entries->items[i].address, i, binary->is_go);
+        is_readable &= exits.is_complete;
+        jumps |= has_tail_calls(&exits);
     }
-    array_each (point, &plain->points)
-        point->uses_trampoline = uses_trampoline;
-    if (plain->caveat && !follow(followed, binary, entries, true))
-        follow(followed, binary, entries, false);
-    if (followed->points.count && !followed->caveat && !binary->is_go)
-        plain->caveat = unpaired;
-    /* An event needs a site, though no hit at this one is passed on. */
-    if (!plain->points.count) {
-        add_point(plain, (struct return_point){entries->items[0].address, .role = SITE_ARRIVAL});
-        plain->caveat = plain->caveat ?: endless;
-    }
-    return 0;
+    if ((can_pair && jumps && plan_paired(safety, entries, points)) ||
+        plan_alone(safety, entries, points) == 0)
+        return 0;
+
+    AUTO_FREE char *cause = xstrdup(failure_message());
+    const char *remedy = "probe a caller or the function that it jumps to, or build it with "
+                         "-fno-optimize-sibling-calls";
+
+    if (!can_pair && plan_paired(safety, entries, points))
+        remedy = "a filter or a BPF program cannot follow the jump, so use hp.kernel, hp.span or "
+                 "a `filter` hook";
+    else if (!is_readable || safety->binary->is_go)
+        remedy = "probe a caller";
+    return fail("%s, and the kernel's trampoline is not safe there (%s); %s",
+                is_readable ? "it ends in a jump to another function"
+                            : "its return instructions cannot be found",
+                cause, remedy);
 }

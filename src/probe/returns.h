@@ -1,29 +1,25 @@
 /*
  * Where a return probe traps. The kernel's own way is a trampoline, whose address it writes over
  * the return address. That ends a program whose exception, panic or moving stack comes across it.
- * So the probe goes on the function's return instructions, and on those of its tail calls.
+ * So the probe goes on the function's return instructions, and on those of its tail calls. A
+ * trampoline is left for what cannot be followed, and only where safety.h allows it.
  */
 #pragma once
 
-#include "probe/binary.h"
-#include "probe/site.h"
+#include "probe/safety.h"
 
 struct return_point {
     uint64_t address;
-    unsigned role;
+    unsigned role; /* of enum site_role */
     bool uses_trampoline;
     size_t function; /* the index of its entry point */
 };
 
-struct return_plan {
-    ARRAY(struct return_point) points;
-    const char *caveat; /* for the user; else NULL */
-};
+typedef ARRAY(struct return_point) return_points;
 
 /*
- * `plain` needs no pairing, and all its points or none use the trampoline. If there are tail calls
- * and they can be followed, that is done in `followed`, which is otherwise empty. The caller frees
- * both lists in any case.
+ * Unless `can_pair`, each point is SITE_OWN, and all or none use the trampoline. A function that
+ * never returns has none. The caller frees the list in any case.
  */
-int returns_plan(struct binary *binary, const entry_points *entries, struct return_plan *plain,
-                 struct return_plan *followed);
+int returns_plan(struct safety *safety, const entry_points *entries, bool can_pair,
+                 return_points *points);

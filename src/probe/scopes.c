@@ -166,7 +166,6 @@ static int add_field(struct probe *probe, const char *argument)
     if (plan_everywhere(probe, argument, &fetches))
         return -1;
     give_fetches(&probe->sites, &fetches);
-    give_fetches(&probe->followed, &fetches);
     return 0;
 }
 

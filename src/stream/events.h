@@ -64,10 +64,9 @@ void event_add_spelling(struct event *event, const char *spelling);
 /* That, or whether the name, with or without its terms and modifiers, matches the glob. */
 bool event_matches(const struct event *event, const char *pattern);
 
-static inline bool event_follows_tail_calls(const struct event *event)
+static inline bool event_pairs_hits(const struct event *event)
 {
-    return event->tracepoint && event->tracepoint->probe &&
-           event->tracepoint->probe->follows_tail_calls;
+    return event->tracepoint && event->tracepoint->probe && event->tracepoint->probe->pairs_hits;
 }
 
 /* NULL when the record names no known event. */

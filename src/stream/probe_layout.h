@@ -10,7 +10,13 @@ enum site_role {
     SITE_ONWARD_CALL = 1 << 2,   /* the same, in a function that it may have jumped to */
     SITE_SHARED_RETURN = 1 << 3, /* such a function returns, whoever has called it */
     SITE_ARRIVAL = 1 << 4,       /* any of these functions starts, after a call or a jump */
+    SITE_HEADS_LOOP = 1 << 5,    /* an entry to which the function's own jumps lead too */
+    SITE_LOOPS_BACK = 1 << 6,    /* a jump that may lead there */
+    SITE_LEAVES_LOOP = 1 << 7,   /* no such jump is under way any more */
 };
+
+/* With any of these, a hit makes sense only along with the others of its call. */
+#define SITE_NEEDS_PAIRING (SITE_TAIL_CALL | SITE_HEADS_LOOP)
 
 /* Of a string that is too long for the kernel, this much is kept, with the NUL. */
 #define STRING_HEAD_SIZE 256
@@ -36,8 +42,10 @@ struct probe_layout {
     unsigned function;   /* only a return has it */
     unsigned site;       /* the index in `sites` */
     unsigned call, goroutine, stack_top, caller;
-    bool follows_tail_calls;
-    uint64_t returns; /* if so, how many there have been since the last sample */
+    /* Every hit has to arrive, so the event's period or frequency is applied afterwards. */
+    bool pairs_hits;
+    uint64_t unsampled; /* if so, how many events there have been since the last sample */
+    uint64_t next_time; /* with a frequency, when the next sample is due */
     /* Unless zero, the id of a second event, for the sites that use the trampoline. */
     uint64_t second_id;
     ARRAY(struct site_layout) sites;

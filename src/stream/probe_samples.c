@@ -1,6 +1,7 @@
 #include "stream/probe_samples.h"
 
 #include "base/arch.h"
+#include "base/clock.h"
 #include "stream/decode.h"
 #include "stream/user_state.h"
 
@@ -167,6 +168,48 @@ static void join_first_event(const struct tracepoint *first, const struct hp_sam
         set_u32(raw, string->field, u32_at(raw, string->field) - WORD);
 }
 
+static size_t take_by_period(const struct event *event)
+{
+    struct probe_layout *layout = event->tracepoint->probe;
+    size_t count = layout->unsampled / event->attr.sample_period;
+
+    layout->unsampled %= event->attr.sample_period;
+    return count;
+}
+
+/* As with the kernel's frequencies, the sample's period says how many events it stands for. */
+static size_t take_by_time(const struct event *event, const struct hp_sample *sample)
+{
+    struct probe_layout *layout = event->tracepoint->probe;
+
+    if ((uint64_t)sample->time < layout->next_time)
+        return 0;
+    member_set((void *)sample->record, event->layout.fixed.period, layout->unsampled);
+    layout->unsampled = 0;
+    layout->next_time = sample->time + SECOND / event->attr.sample_freq;
+    return 1;
+}
+
+static size_t pair_hit(struct probe_samples *samples, const struct event *event,
+                       const struct site_layout *site, const struct hp_sample *sample)
+{
+    struct probe_layout *layout = event->tracepoint->probe;
+    uint64_t owner = hash_mix(hash_mix(0, event->index), sample->pid);
+    struct call_hit hit = {
+        .key = hash_mix(owner, call_of(layout, site, sample->raw)),
+        .role = site->role,
+        .sets_trampoline = site->precedes_trampoline,
+        .has_trampoline = trampoline_may_be_at(caller_of(layout, sample->raw)),
+    };
+    size_t count = layout->function ? tail_calls_hit(&samples->tail_calls, hit)
+                                    : turns_hit(&samples->turns, hit.key, hit.role);
+
+    if (!count)
+        return 0;
+    layout->unsampled += count;
+    return event->attr.freq ? take_by_time(event, sample) : take_by_period(event);
+}
+
 static size_t take_hit(struct probe_samples *samples, const struct event *event,
                        struct hp_sample *sample)
 {
@@ -183,14 +226,8 @@ static size_t take_hit(struct probe_samples *samples, const struct event *event,
                         caller_of(layout, sample->raw));
     if (site->uses_trampoline)
         trampolines_end(&samples->trampolines, sample->tid, call_of(layout, site, sample->raw));
-    if (layout->follows_tail_calls) {
-        uint64_t owner = hash_mix(hash_mix(0, event->index), sample->pid);
-
-        layout->returns += tail_calls_hit(
-            &samples->tail_calls, hash_mix(owner, call_of(layout, site, sample->raw)), site->role);
-        count = layout->returns / event->attr.sample_period;
-        layout->returns %= event->attr.sample_period;
-    }
+    if (layout->pairs_hits)
+        count = pair_hit(samples, event, site, sample);
     if (count)
         rewrite(&samples->record, event, site, sample);
     return count;
@@ -211,5 +248,6 @@ void probe_samples_free(struct probe_samples *samples)
 {
     trampolines_free(&samples->trampolines);
     tail_calls_free(&samples->tail_calls);
+    turns_free(&samples->turns);
     buffer_free(&samples->record);
 }

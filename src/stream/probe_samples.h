@@ -10,17 +10,19 @@
 #include "stream/probe_layout.h"
 #include "stream/tail_calls.h"
 #include "stream/trampolines.h"
+#include "stream/turns.h"
 
 /* A zeroed one is ready. */
 struct probe_samples {
     struct tail_calls tail_calls;
+    struct turns turns;
     struct trampolines trampolines;
     struct buffer record;
 };
 
 /*
  * For every sample of a recording with such probes. Rewrites the record in place, and decodes it
- * again. Returns how many events it stands for: none at a site that only follows a tail call, and
+ * again. Returns how many events it stands for: none at a site that only follows a jump, and
  * several where one return ends a chain of calls.
  */
 size_t probe_samples_take(struct probe_samples *samples, const struct tasks *tasks,

@@ -11,8 +11,9 @@
 /* Small enough to be kept in the table itself. */
 union chain_of_calls {
     struct {
-        uint32_t count; /* calls of the probed function that have jumped on */
-        uint32_t jump;  /* the role of the last hit, if that was at a jump */
+        uint32_t count;      /* calls of the probed function that have jumped on */
+        uint16_t jump;       /* the role of the last hit, if that was at a jump */
+        bool has_trampoline; /* that jump has set one */
     };
     void *packed;
 };
@@ -28,14 +29,20 @@ static void settle_jump(union chain_of_calls *chain, unsigned role)
     chain->jump = 0;
 }
 
-size_t tail_calls_hit(struct tail_calls *calls, uint64_t key, unsigned role)
+size_t tail_calls_hit(struct tail_calls *calls, struct call_hit hit)
 {
+    uint64_t key = hit.key;
+    unsigned role = hit.role;
     union chain_of_calls chain = {.packed = table_get(&calls->under_way, key)};
     bool was_known = chain.packed;
 
+    /* If the trampoline is gone and has not been hit, a longjmp has ended the calls. */
+    if (chain.has_trampoline && !hit.has_trampoline && (role & SITE_ARRIVAL))
+        chain.packed = NULL;
     settle_jump(&chain, role);
     if ((role & SITE_TAIL_CALL) || chain.count)
         chain.jump = role & JUMPS;
+    chain.has_trampoline = chain.jump && hit.sets_trampoline;
     if (calls->under_way.count == MOST_UNDER_WAY)
         tail_calls_free(calls);
     if (chain.packed && !(role & ENDS))

@@ -11,9 +11,13 @@ struct tail_calls {
     struct table under_way;
 };
 
-/*
- * `key` stands for the event and the place on a stack, and `role` is of enum site_role. Returns how
- * many calls of the probed function end with this hit.
- */
-size_t tail_calls_hit(struct tail_calls *calls, uint64_t key, unsigned role);
+struct call_hit {
+    uint64_t key;  /* stands for the event and the place on a stack */
+    unsigned role; /* of enum site_role */
+    bool sets_trampoline;
+    bool has_trampoline; /* one seems to be in place of the return address already */
+};
+
+/* Returns how many calls of the probed function end with this hit. */
+size_t tail_calls_hit(struct tail_calls *calls, struct call_hit hit);
 void tail_calls_free(struct tail_calls *calls);

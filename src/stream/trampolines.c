@@ -24,6 +24,11 @@ static void drop_below(struct replaced *replaced, uint64_t position)
         replaced->count--;
 }
 
+bool trampoline_may_be_at(uint64_t address)
+{
+    return address && address % SMALLEST_PAGE == 0;
+}
+
 void trampolines_set(struct trampolines *trampolines, int tid, uint64_t position, uint64_t caller)
 {
     if (trampolines->by_thread.count == MOST_THREADS)
@@ -33,9 +38,9 @@ void trampolines_set(struct trampolines *trampolines, int tid, uint64_t position
     if (!replaced)
         table_put(&trampolines->by_thread, tid, replaced = xzalloc(sizeof(*replaced)));
     drop_below(replaced, position);
-    /* After a tail call, the return address is the trampoline's already. It starts a page. */
+    /* After a tail call, the return address is the trampoline's already. */
     if (replaced->count && replaced->calls[replaced->count - 1].position == position) {
-        if (caller % SMALLEST_PAGE == 0)
+        if (trampoline_may_be_at(caller))
             return;
         replaced->count--;
     }
@@ -57,7 +62,7 @@ static bool is_trampoline(const struct space *space, uint64_t word)
 {
     uint64_t address = word & arch_registers(ARCH_NAME)->code_mask;
     const struct mapping *mapping =
-        address && address % SMALLEST_PAGE == 0 ? space_find(space, address) : NULL;
+        trampoline_may_be_at(address) ? space_find(space, address) : NULL;
 
     return mapping && mapping->dso && strcmp(mapping->dso->path, "[uprobes]") == 0;
 }

@@ -13,6 +13,9 @@ struct trampolines {
     struct table by_thread;
 };
 
+/* It starts a page, as few return addresses do. */
+bool trampoline_may_be_at(uint64_t address);
+
 /* `position` is the stack pointer of the call, as at its entry. */
 void trampolines_set(struct trampolines *trampolines, int tid, uint64_t position, uint64_t caller);
 void trampolines_end(struct trampolines *trampolines, int tid, uint64_t position);

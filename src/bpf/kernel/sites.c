@@ -71,6 +71,13 @@ static int roles_of_return(unsigned role)
            (role & SITE_ARRIVAL ? HP_ROLE_ARRIVES : 0);
 }
 
+static int roles_in_loop(unsigned role)
+{
+    return (role & SITE_HEADS_LOOP ? HP_ROLE_HEADS_LOOP : 0) |
+           (role & SITE_LOOPS_BACK ? HP_ROLE_LOOPS_BACK : 0) |
+           (role & SITE_LEAVES_LOOP ? HP_ROLE_LEAVES_LOOP : 0);
+}
+
 /* The trap of the probe that is hit along with `trap`; else NULL. */
 static const struct probe_site *twin_of(const struct probe_site *trap, const struct probe *probe)
 {
@@ -81,21 +88,29 @@ static const struct probe_site *twin_of(const struct probe_site *trap, const str
     return NULL;
 }
 
-/* Two probes on one instruction run in no fixed order, so there the entry does the work of both. */
+/*
+ * Two probes on one instruction run in no fixed order, so there one does the work of both: the
+ * entry if a call begins, which takes its arguments, and otherwise the return.
+ */
 static void add_calls(struct sites *sites, struct event_spec *event, const struct probe *entry,
-                      struct probe *exit)
+                      const struct probe *exit)
 {
-    probe_follow_tail_calls(exit);
     probe_tell_caveat(exit);
     array_each (trap, &entry->sites) {
         const struct probe_site *twin = twin_of(trap, exit);
-        int more = twin ? roles_of_return(twin->role & ~SITE_ARRIVAL) : 0;
+        int roles = roles_in_loop(trap->role);
 
-        add_trap(sites, event, entry, trap, HP_ROLE_BEGINS | more, false);
+        if (trap->role & SITE_OWN)
+            roles |= HP_ROLE_BEGINS | (twin ? roles_of_return(twin->role & ~SITE_ARRIVAL) : 0);
+        if ((trap->role & SITE_OWN) || !twin)
+            add_trap(sites, event, entry, trap, roles, false);
     }
     array_each (trap, &exit->sites) {
-        if (!twin_of(trap, entry))
-            add_trap(sites, event, exit, trap, roles_of_return(trap->role), false);
+        const struct probe_site *twin = twin_of(trap, entry);
+        int roles = roles_of_return(trap->role) | (twin ? roles_in_loop(twin->role) : 0);
+
+        if (!twin || !(twin->role & SITE_OWN))
+            add_trap(sites, event, exit, trap, roles, false);
     }
 }
 
@@ -129,6 +144,18 @@ static struct probe *find_counterpart(const struct sites *sites, const struct pr
     return NULL;
 }
 
+/* The matches of a glob have one text, which is resolved for the first of them. */
+static int resolve_counterparts(struct sites *sites, const struct probe *probe)
+{
+    AUTO_FREE char *text = counterpart_text(probe);
+
+    array_each (other, &sites->counterparts) {
+        if (strcmp((*other)->text, text) == 0)
+            return 0;
+    }
+    return probes_resolve(text, PROBE_FOR_ALL_HITS, &sites->counterparts);
+}
+
 static int add_probe(struct sites *sites, struct event_spec *event, enum hp_site_use use)
 {
     struct probe *probe = event->probe;
@@ -138,23 +165,18 @@ static int add_probe(struct sites *sites, struct event_spec *event, enum hp_site
         return fail("%s is not the entry of a function; name that, as in %s", event->name,
                     spec->kind == PROBE_KERNEL ? "kprobe:vfs_read" : "uprobe:libc:malloc");
     /* A return that follows a tail call can only be told from others by its entry. */
-    if (use != HP_USE_SPAN && (use == HP_USE_FILTER || !probe->followed.count)) {
+    if (use != HP_USE_SPAN && !(spec->at_return && probe_pairs_hits(probe))) {
         if (use == HP_USE_HOOK && !probe->shared_semaphore) /* its carrier sees to that */
             probe_tell_caveat(probe);
         array_each (trap, &probe->sites) {
-            if (trap->role & SITE_OWN)
-                add_trap(sites, event, probe, trap, 0, use == HP_USE_FILTER);
+            int roles = roles_in_loop(trap->role);
+
+            if (roles || (trap->role & SITE_OWN))
+                add_trap(sites, event, probe, trap, roles, use == HP_USE_FILTER);
         }
         return 0;
     }
-
-    /* The matches of a glob have one text, which is resolved for the first of them. */
-    const struct probe *previous = event > sites->events.items ? event[-1].probe : NULL;
-    AUTO_FREE char *text = counterpart_text(probe);
-
-    if (!find_counterpart(sites, probe) &&
-        !(previous && strcmp(previous->text, probe->text) == 0) &&
-        probes_resolve(text, &sites->counterparts))
+    if (resolve_counterparts(sites, probe))
         return -1;
 
     struct probe *other = find_counterpart(sites, probe);
@@ -175,7 +197,8 @@ struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, 
 {
     OWN_CODE;
     struct sites *sites = xzalloc(sizeof(*sites));
-    int result = event_specs_resolve(&(struct event_request){.spec = spec}, NULL, &sites->events);
+    struct event_request request = {.spec = spec, .is_for_program = use == HP_USE_FILTER};
+    int result = event_specs_resolve(&request, NULL, &sites->events);
 
     array_push(&machine_of(machine)->sites, &sites->shared);
     array_each (event, &sites->events)

@@ -228,12 +228,12 @@ static int plan_wrapper(struct program *program, bool can_wrap, const struct btf
 
 static int find_events(struct program *program)
 {
+    struct event_request request = {.spec = program->target, .is_for_program = true};
+
     if (!*program->target)
         return fail("the section names no event; name one, as in "
                     "SEC(\"tracepoint/sched/sched_switch\") or SEC(\"func=vfs_read\")");
-    if (event_specs_resolve(&(struct event_request){.spec = program->target}, NULL,
-                            &program->events) ||
-        match_types(program))
+    if (event_specs_resolve(&request, NULL, &program->events) || match_types(program))
         return -1;
     return plan_arguments(program);
 }
@@ -247,8 +247,11 @@ int program_prepare(struct program *program, const struct btf *btf,
     /* What it returns stands for its caller's result, which only in a filter is a verdict. */
     if (program->is_tail_call_target && !program_is_wanted(program))
         return filter_maps || !is_claimed ? 0 : plan_wrapper(program, true, btf, NULL);
-    if (!program_is_wanted(program) || (!program->target && !is_claimed))
+    if (!program_is_wanted(program) ||
+        (!program->target && !is_claimed && !section_is_user_probe(program->bpf)))
         return 0;
+    if (section_is_user_probe(program->bpf) && section_adapt_user_probe(program->bpf))
+        return -1;
     if (program->target && type == BPF_PROG_TYPE_TRACING)
         return retarget_by_btf(program);
     if (type == BPF_PROG_TYPE_RAW_TRACEPOINT)
@@ -256,7 +259,7 @@ int program_prepare(struct program *program, const struct btf *btf,
     if (!is_claimed && type != BPF_PROG_TYPE_KPROBE)
         return fail("only programs for tracing take a target");
 
-    program->is_filter = filter_maps != NULL;
+    program->is_filter = filter_maps && is_claimed;
     program->target = program->target ?: section_event(bpf_program__section_name(program->bpf));
     if (program->is_filter && type == BPF_PROG_TYPE_PERF_EVENT && !*program->target) {
         free(program->target);

@@ -1,5 +1,6 @@
 #include "bpf/load/sections.h"
 
+#include "base/error.h"
 #include "base/text.h"
 
 static const struct form {
@@ -49,6 +50,28 @@ bool section_is_claimed(const struct bpf_program *program)
            find_form(bpf_program__section_name(program));
 }
 
+/* The form that "uprobe.s" and the like vary; else NULL. */
+static const struct form *find_varied_form(const char *section)
+{
+    if (starts_with(section, "uprobe."))
+        return find_form("uprobe");
+    return starts_with(section, "uretprobe.") ? find_form("uretprobe") : NULL;
+}
+
+bool section_is_user_probe(const struct bpf_program *program)
+{
+    return find_varied_form(bpf_program__section_name(program));
+}
+
+int section_adapt_user_probe(struct bpf_program *program)
+{
+    if (starts_with(bpf_program__section_name(program), "uprobe.session"))
+        return fail("a session sets the kernel's trampoline, which can end the program; use one "
+                    "\"uprobe\" section and one \"uretprobe\"");
+    /* That of "uprobe.multi" would keep it from a perf event. */
+    return bpf_program__set_expected_attach_type(program, 0);
+}
+
 /* [exec=BINARY;]func=FUNCTION[%return] [ARGUMENT]... */
 static char *function_event(const char *section)
 {
@@ -70,7 +93,7 @@ static char *function_event(const char *section)
 
 char *section_event(const char *section)
 {
-    const struct form *form = find_form(section);
+    const struct form *form = find_form(section) ?: find_varied_form(section);
 
     if (starts_with(section, "exec=") || starts_with(section, "func="))
         return function_event(section);

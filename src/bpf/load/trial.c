@@ -85,7 +85,8 @@ int trial_attach(const char *target)
     if (starts_with(target, "fexit:"))
         return try_trampoline(target, BPF_TRACE_FEXIT);
 
-    int result = event_specs_resolve(&(struct event_request){.spec = target}, NULL, &events);
+    struct event_request request = {.spec = target, .is_for_program = true};
+    int result = event_specs_resolve(&request, NULL, &events);
     array_each (event, &events)
         result = result ?: try_event(event);
     event_specs_free(&events);

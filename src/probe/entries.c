@@ -1,0 +1,117 @@
+#include "probe/entries.h"
+
+#include "stream/probe_layout.h"
+
+#define LONGEST_STACK_CHECK 8 /* instructions */
+
+/* Whether the code there calls the runtime for a larger stack, and starts the function over. */
+static bool grows_stack(const instruction_list *code, uint64_t address)
+{
+    const struct instruction *at = instructions_find(code, address);
+    int calls = 0;
+
+    for (; at && at < code->items + code->count && at->flow <= FLOW_CALL; at++)
+        calls += at->flow == FLOW_CALL;
+    return calls == 1 && at < code->items + code->count && at->flow == FLOW_JUMP &&
+           at->target == code->items[0].address;
+}
+
+uint64_t entry_start(const struct body *body)
+{
+    const instruction_list *code = &body->code;
+    uint64_t start = body->entry;
+
+    if (!code->count || code->items[0].address != start || !binary_is_go_at(body->binary, start))
+        return start;
+    for (size_t i = 0; i + 1 < MIN(code->count, LONGEST_STACK_CHECK); i++) {
+        if (code->items[i].flow == FLOW_BRANCH && grows_stack(code, code->items[i].target))
+            start = code->items[i + 1].address;
+    }
+    return start;
+}
+
+static void add_trap(entry_traps *traps, struct entry_trap trap)
+{
+    array_each (known, traps) {
+        if (known->address == trap.address) {
+            known->role |= trap.role;
+            return;
+        }
+    }
+    array_push(traps, trap);
+}
+
+/* How far the instruction moves the stack pointer. */
+static int64_t stack_step(const struct instruction *instruction)
+{
+    for (int i = 0; i < instruction->move_count; i++) {
+        const struct move *move = &instruction->moves[i];
+
+        if (move->to.base == ABI_STACK_REGISTER && !move->to.in_memory)
+            return move->from.offset;
+    }
+    return 0;
+}
+
+/* Marks what can run right after the instruction, other than the start. */
+static void add_successors(entry_traps *traps, const struct body *body,
+                           const struct instruction *from, const address_list *cases)
+{
+    AUTO_ARRAY address_list next = {0};
+    bool goes_on = from->flow <= FLOW_CALL || from->flow == FLOW_BRANCH;
+
+    if (goes_on && from + 1 < body->code.items + body->code.count)
+        array_push(&next, from[1].address);
+    if (instruction_jumps(from))
+        array_push(&next, from->target);
+    for (size_t i = 0; instruction_goes_through_table(from) && i < cases->count; i++)
+        array_push(&next, cases->items[i]);
+    array_each (address, &next) {
+        if (*address != traps->items[0].address && instructions_find(&body->code, *address))
+            add_trap(traps, (struct entry_trap){*address, SITE_LEAVES_LOOP, -stack_step(from)});
+    }
+}
+
+static bool may_lead_to(const struct body *body, const struct instruction *jump,
+                        const address_list *cases, uint64_t start)
+{
+    /* Assembly may have several entries, and those before this one call it by a jump. */
+    if (jump->address >= body->parts.items[0].start && jump->address < body->entry)
+        return false;
+    if (!instruction_goes_through_table(jump))
+        return instruction_jumps(jump) && jump->target == start;
+    array_each (target, cases) {
+        if (*target == start)
+            return frame_at(body->binary, jump->address).state != FRAME_IN_USE;
+    }
+    return false;
+}
+
+entry_traps entry_traps_find(const struct body *body, bool may_miss_start)
+{
+    AUTO_ARRAY address_list cases = body_switch_targets(body);
+    uint64_t start = entry_start(body);
+    const struct instruction *first = instructions_find(&body->code, start);
+    entry_traps traps = {0};
+
+    array_push(&traps, (struct entry_trap){start, .role = SITE_OWN});
+    if (!first || !body->parts.count)
+        return traps;
+    array_each (jump, &body->code) {
+        if (!may_lead_to(body, jump, &cases, start))
+            continue;
+        traps.items[0].role |= SITE_HEADS_LOOP;
+        add_trap(&traps, (struct entry_trap){jump->address, .role = SITE_LOOPS_BACK});
+        add_successors(&traps, body, jump, &cases);
+    }
+    if (may_miss_start && traps.count > 1)
+        add_successors(&traps, body, first, &cases);
+    return traps;
+}
+
+bool entry_heads_loop(const struct body *body)
+{
+    AUTO_ARRAY entry_traps traps = entry_traps_find(body, false);
+
+    return traps.items[0].role & SITE_HEADS_LOOP;
+}

@@ -1,0 +1,25 @@
+/*
+ * Where an entry probe traps. If a function starts with a loop, its first instruction runs at each
+ * turn. Traps at the jumps that lead back to it tell those hits from calls: see stream/turns.h.
+ */
+#pragma once
+
+#include "probe/body.h"
+
+struct entry_trap {
+    uint64_t address;
+    unsigned role;        /* of enum site_role */
+    int64_t stack_offset; /* what the stack pointer there lacks of that at the entry */
+};
+
+typedef ARRAY(struct entry_trap) entry_traps;
+
+/*
+ * The instruction that a call starts with. A Go function starts over when its stack has had to
+ * grow, so for one it is that after the check.
+ */
+uint64_t entry_start(const struct body *body);
+bool entry_heads_loop(const struct body *body);
+
+/* The first is at the start. With `may_miss_start`, a filter may drop the hits of that one. */
+entry_traps entry_traps_find(const struct body *body, bool may_miss_start);
