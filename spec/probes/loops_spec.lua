@@ -56,6 +56,10 @@ describe("a function that starts with a loop", function()
     assert.equal(4, box:perf_count())
   end)
 
+  it("is refused where the kernel cannot trap #arm64", function()
+    expect.refusal(record("-e", "uprobe:./prog:locked"), "atomic", "probe a caller")
+  end)
+
   it("is refused to a BPF program, and left out of its glob", function()
     needs.bpf()
     local function load(name)

@@ -18,9 +18,9 @@ describe("a probe", function()
 
   it("takes a glob, and makes an event of each function", function()
     install "a"
-    local result = box:record("-e", "uprobe:./a:*disp?tch n", support.lister "n", "--", "./a")
-    assert.equal("uprobe:check_and_dispatch 31 1 32 2 33 3 34 4 35 5 36 6\n"
-      .. "uprobe:dispatch 1 2 3 4 5 6\n", printed(result))
+    local result = box:record("-e", "uprobe:./a:*d*[ir]t n", support.lister "n", "--", "./a")
+    assert.equal("uprobe:admit 1 2 3 4 5 6\n"
+      .. "uprobe:check_and_convert 31 1 32 2 33 3 34 4 35 5 36 6\n", printed(result))
     expect.refusal(box:record("-e", "uprobe:libc:*", "--", "./a"), "more than 500", "narrow")
     expect.refusal(box:record("-e", "uprobe:./a:zz*", "--", "./a"), "no function 'zz*'")
   end)

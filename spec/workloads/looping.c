@@ -12,16 +12,18 @@
 
 /*
  * by_branch goes back on a condition, and by_jump without one. by_frame makes a frame at each turn,
- * and sleeps in it for 10 ms. by_table goes back through the table of a `switch`.
+ * and sleeps in it for 10 ms. by_table goes back through the table of a `switch`. `locked` is
+ * never called: its loop is atomic, and takes no trap.
  */
 #if defined(__x86_64__)
-FUNCTION(by_branch, "dec %rdi; jnz 1b; ret");
+FUNCTION(by_branch, "dec %rdi; jnz 1b; lock orl $0, (%rsp); ret");
 FUNCTION(by_jump, "dec %rdi; jz 2f; jmp 1b; 2: ret");
 FUNCTION(by_frame, "push %rdi; .cfi_def_cfa_offset 16; mov $10000, %edi; call usleep@PLT;"
                    "pop %rdi; .cfi_def_cfa_offset 8; dec %rdi; jz 2f; jmp 1b; 2: ret");
 FUNCTION(by_table, "xor %eax, %eax; dec %rdi; setz %al; lea 3f(%rip), %rdx;"
                    "movslq (%rdx,%rax,4), %rax; add %rdx, %rax; jmp *%rax; 2: ret;"
                    ".pushsection .rodata; 3: .long 1b - 3b, 2b - 3b; .popsection");
+FUNCTION(locked, "lock decl (%rdi); jnz 1b; ret");
 #else
 FUNCTION(by_branch, "subs x0, x0, 1; b.ne 1b; ret");
 FUNCTION(by_jump, "subs x0, x0, 1; b.eq 2f; b 1b; 2: ret");
@@ -29,6 +31,7 @@ FUNCTION(by_frame, "stp x0, x30, [sp, -16]!; .cfi_def_cfa_offset 16; mov x0, 100
                    "ldp x0, x30, [sp], 16; .cfi_def_cfa_offset 0; subs x0, x0, 1; b.eq 2f; b 1b;"
                    "2: ret");
 FUNCTION(by_table, "subs x0, x0, 1; b.ne 1b; ret"); /* a table's address is set before the loop */
+FUNCTION(locked, "mov w2, 1; ldxr w1, [x0]; cbnz w1, 1b; stxr w1, w2, [x0]; cbnz w1, 1b; ret");
 #endif
 
 int main(void)

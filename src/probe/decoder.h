@@ -8,8 +8,9 @@
 /* What the instructions so far say of the registers, with a bit for each. */
 struct decoder {
     csh handle;
-    uint64_t summed;  /* it is the sum of two registers */
-    uint64_t indexed; /* it was loaded from an array */
+    uint64_t summed;   /* it is the sum of two registers */
+    uint64_t indexed;  /* it was loaded from an array */
+    bool is_exclusive; /* an exclusive load awaits its store, which a trap would make fail */
 };
 
 /* The DWARF number of the register that Capstone's is a part of, or NO_REGISTER. */

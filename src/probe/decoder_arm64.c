@@ -1,5 +1,7 @@
 #include "probe/decoder.h"
 
+#include "base/text.h"
+
 #if defined(__aarch64__)
 
 /* Instructions that authenticate a pointer first, less the bits that choose the key or a register.
@@ -94,12 +96,22 @@ static void describe_moves(struct decoder *decoder, const cs_insn *decoded,
     }
 }
 
+static void follow_exclusives(struct decoder *decoder, const char *name,
+                              struct instruction *instruction)
+{
+    decoder->is_exclusive |= starts_with(name, "ldx") || starts_with(name, "ldax");
+    instruction->takes_no_trap = decoder->is_exclusive && strcmp(name, "ret") != 0;
+    if (starts_with(name, "stx") || starts_with(name, "stlx") || !instruction->takes_no_trap)
+        decoder->is_exclusive = false;
+}
+
 void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
                       struct instruction *instruction)
 {
     const cs_arm64 *detail = &decoded->detail->arm64;
     const cs_arm64_op *last = &detail->operands[MAX(detail->op_count, 1) - 1];
 
+    follow_exclusives(decoder, decoded->mnemonic, instruction);
     switch (decoded->id) {
     case ARM64_INS_RET:
         instruction->flow = FLOW_RETURN;

@@ -128,11 +128,21 @@ static bool ignores_operands(const cs_insn *decoded)
             first->type == X86_OP_REG && second->type == X86_OP_REG && first->reg == second->reg);
 }
 
+/* The kernel refuses `lock`, and the segments that mean nothing, as in `notrack`. */
+static bool has_refused_prefix(const cs_insn *decoded)
+{
+    const uint8_t *prefix = decoded->detail->x86.prefix;
+
+    return decoded->bytes[0] == X86_PREFIX_LOCK || prefix[0] == X86_PREFIX_LOCK ||
+           (prefix[1] && prefix[1] != X86_PREFIX_FS && prefix[1] != X86_PREFIX_GS);
+}
+
 void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
                       struct instruction *instruction)
 {
     unsigned id = decoded->id;
 
+    instruction->takes_no_trap = has_refused_prefix(decoded);
     if (ignores_operands(decoded))
         instruction->read = 0;
     if (id == X86_INS_RET)

@@ -1,5 +1,6 @@
 #include "probe/entries.h"
 
+#include "base/error.h"
 #include "stream/probe_layout.h"
 
 #define LONGEST_STACK_CHECK 8 /* instructions */
@@ -53,6 +54,20 @@ static int64_t stack_step(const struct instruction *instruction)
     return 0;
 }
 
+/* Any later instruction of the same straight run serves as well as the first. */
+static void add_way_out(entry_traps *traps, const struct body *body, uint64_t address,
+                        int64_t stack_offset)
+{
+    const struct instruction *at = instructions_find(&body->code, address);
+
+    if (!at || address == traps->items[0].address)
+        return;
+    while (at->takes_no_trap && at->flow <= FLOW_PADDING &&
+           at + 1 < body->code.items + body->code.count)
+        stack_offset -= stack_step(at++);
+    add_trap(traps, (struct entry_trap){at->address, SITE_LEAVES_LOOP, stack_offset});
+}
+
 /* Marks what can run right after the instruction, other than the start. */
 static void add_successors(entry_traps *traps, const struct body *body,
                            const struct instruction *from, const address_list *cases)
@@ -66,10 +81,8 @@ static void add_successors(entry_traps *traps, const struct body *body,
         array_push(&next, from->target);
     for (size_t i = 0; instruction_goes_through_table(from) && i < cases->count; i++)
         array_push(&next, cases->items[i]);
-    array_each (address, &next) {
-        if (*address != traps->items[0].address && instructions_find(&body->code, *address))
-            add_trap(traps, (struct entry_trap){*address, SITE_LEAVES_LOOP, -stack_step(from)});
-    }
+    array_each (address, &next)
+        add_way_out(traps, body, *address, -stack_step(from));
 }
 
 static bool may_lead_to(const struct body *body, const struct instruction *jump,
@@ -114,4 +127,19 @@ bool entry_heads_loop(const struct body *body)
     AUTO_ARRAY entry_traps traps = entry_traps_find(body, false);
 
     return traps.items[0].role & SITE_HEADS_LOOP;
+}
+
+int entry_traps_check(const struct body *body, const entry_traps *traps)
+{
+    array_each (trap, traps) {
+        const struct instruction *at = instructions_find(&body->code, trap->address);
+
+        /* Whether it takes a prefix on padding depends on the kernel. */
+        if (at && at->takes_no_trap && at->flow != FLOW_PADDING)
+            return fail("%s is atomic or has a prefix, so the kernel cannot trap there; probe a "
+                        "caller, or another instruction as in FUNCTION+OFFSET",
+                        trap == traps->items ? "its first instruction"
+                                             : "it starts with a loop, of which a jump");
+    }
+    return 0;
 }

@@ -23,3 +23,5 @@ bool entry_heads_loop(const struct body *body);
 
 /* The first is at the start. With `may_miss_start`, a filter may drop the hits of that one. */
 entry_traps entry_traps_find(const struct body *body, bool may_miss_start);
+/* Fails if one of them cannot be set. */
+int entry_traps_check(const struct body *body, const entry_traps *traps);

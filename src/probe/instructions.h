@@ -33,6 +33,7 @@ struct instruction {
     uint64_t address, target;
     uint64_t pointer; /* a fixed address that it computes, or jumps or calls through; else zero */
     enum flow flow;
+    bool takes_no_trap;     /* the kernel sets none there, or the code could not get past one */
     uint64_t read, written; /* a bit for each register whose value it uses, or changes */
     int move_count;
     struct move moves[3]; /* in order. They may not account for all that it writes */

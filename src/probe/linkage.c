@@ -2,7 +2,7 @@
 
 #include "base/arch.h"
 #include "base/text.h"
-#include "probe/abi.h"
+#include "probe/instructions.h"
 
 #define LONGEST_STUB 16 /* bytes, up to the end of its jump */
 
@@ -29,10 +29,20 @@ bool linkage_is_stub(const struct binary *binary, uint64_t address)
 
 uint64_t linkage_slot_of_stub(const struct binary *binary, uint64_t address)
 {
-    AUTO_BUFFER struct buffer code = {0};
+    struct address_range stub = {address, address + LONGEST_STUB};
+    AUTO_BUFFER struct buffer bytes = {0};
+    AUTO_ARRAY instruction_list code = {0};
 
-    return binary_read(binary, (struct address_range){address, address + LONGEST_STUB}, &code)
-               ? arch_plt_slot(ABI_MACHINE, (const uint8_t *)code.bytes, code.size, address)
+    /* Some linkers put more before the jump than arch_plt_slot() expects. */
+    instructions_decode(binary, stub, &code);
+    array_each (instruction, &code) {
+        if (instruction->flow == FLOW_INDIRECT && instruction->pointer)
+            return instruction->pointer;
+        if (instruction->flow != FLOW_NEXT)
+            break;
+    }
+    return binary_read(binary, stub, &bytes)
+               ? arch_plt_slot(ABI_MACHINE, (const uint8_t *)bytes.bytes, bytes.size, address)
                : 0;
 }
 

@@ -113,6 +113,8 @@ static int add_entry(struct probe *probe, const struct resolver *resolver, size_
     AUTO_ARRAY entry_traps traps =
         entry_traps_find(&body, resolver->use == PROBE_FOR_FILTERED_HITS);
 
+    if (entry_traps_check(&body, &traps))
+        return -1;
     if (resolver->use == PROBE_FOR_PROGRAM && (traps.items[0].role & SITE_HEADS_LOOP))
         return fail("it starts with a loop, whose turns a filter or a BPF program cannot tell from "
                     "calls; use hp.kernel, --filter or a `filter` hook");
