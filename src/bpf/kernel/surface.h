@@ -125,9 +125,10 @@ enum hp_site_role {
     HP_ROLE_ARRIVES = 2, /* the start of a function that a tail call may lead to */
     HP_ROLE_JUMPS = 4,   /* a tail call */
     HP_ROLE_ENDS = 8,
-    HP_ROLE_HEADS_LOOP = 16,
-    HP_ROLE_LOOPS_BACK = 32,
-    HP_ROLE_LEAVES_LOOP = 64,
+    /* A plain hook has these too. A site with only the last two does not run it. */
+    HP_ROLE_HEADS_LOOP = 16,  /* an entry, unless the call is marked. It takes the mark */
+    HP_ROLE_LOOPS_BACK = 32,  /* a jump that may lead back there. It marks the call */
+    HP_ROLE_LEAVES_LOOP = 64, /* where that jump leads otherwise. It clears the mark */
 };
 
 /* A place that needs a program of its own: an event, or those of a probe's traps that are alike. */
