@@ -70,8 +70,9 @@ describe("kernel hooks lose nothing", function()
         hp.every(0.02, drain)
         hp.on("record_end", function(rec) drain(); print(count, most, rec.lost) end)
       ]]):format(case[1], case[2], case[2]))
-      local words = { sandbox.binary, "./script.lua", "--", THRONG, 32, case[4], case[3] }
-      local result = box:run("taskset", "-c", "0", words)
+      -- hookperf gets as little of the CPU as each of the threads.
+      local words = { sandbox.binary, "./script.lua", "--hook-timeout", "60s" }
+      local result = box:run("taskset", "-c", "0", words, "--", THRONG, 32, case[4], case[3])
       expect.output(("%d\t%d\t0\n"):format(32 * case[4], case[4] - 1), result)
     end)
   end

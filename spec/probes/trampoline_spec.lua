@@ -67,6 +67,30 @@ describe("the kernel's trampoline", function()
     assert_refused("--lua", "hp.span('uprobe:./prog:dispatch', function() end)")
   end)
 
+  it("is refused where a preloaded library may do anything", function()
+    install "dispatching"
+    local words = { "-e", "uretprobe:./prog:dispatch", "--", "./prog" }
+    expect.refusal(box:run("env", "LD_PRELOAD=", sandbox.binary, "record", words), "not safe")
+  end)
+
+  it("has the calls that nest too deeply for it counted as lost", function()
+    needs.bpf()
+    compile("cc", "prog", [[
+      long inner(long), (*volatile next)(long) = inner;
+      PROBED long outer(long n) { return next(n); }
+      PROBED long inner(long n) { volatile long below = n > 1 ? outer(n - 1) : 0; return below; }
+      int main(void) { return outer(100); }
+    ]])
+    for _, counter in ipairs {
+      'hp.span("uprobe:./prog:outer", function() calls:add() end)',
+      'hp.event "uretprobe:./prog:outer"; hp.on("sample", function() calls:add() end)',
+    } do
+      local result = box:script("local calls = hp.sum(); " .. counter
+        .. '; hp.on("record_end", function(rec) print(calls:get(), rec.lost) end)', "--", "./prog")
+      expect.contains(expect.output("64\t36\n", result).stderr, "36 calls were lost")
+    end
+  end)
+
   it("leaves such a function out of a glob", function()
     install "returning"
     local result = returns "[df][io][sr][pw]*"

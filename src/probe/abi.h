@@ -24,8 +24,9 @@
 #define ABI_GO_FLOAT_REGISTERS 15
 #define ABI_SYSCALL_PREFIX "__x64_"
 #define ABI_SYSCALL_NUMBER_OFFSET 120 /* in struct pt_regs */
-#define ABI_COMPAT_MEMBER "status" /* of struct thread_info, which has this flag in a 32-bit call \
-                                    */
+#define ABI_COMPAT_MEMBER                                                   \
+    "status" /* of struct thread_info, which has this flag in a 32-bit call \
+              */
 #define ABI_COMPAT_FLAG 0x2
 #define ABI_COMPAT_OFFSET 16                  /* of that member, for a kernel without BTF */
 #define ABI_COMPAT_REGISTERS 3, 2, 1, 4, 5, 6 /* that hold its arguments */

@@ -1,6 +1,7 @@
 #include "probe/libraries.h"
 
 #include <libgen.h>
+#include <unistd.h>
 
 #include "base/text.h"
 
@@ -89,8 +90,9 @@ static void add_needed(struct libraries *libraries, size_t user)
 struct libraries libraries_find(struct binary *binary)
 {
     AUTO_ARRAY struct dynamic dynamic = read_dynamic(&binary->file);
-    /* What a static program holds cannot be told from its imports. */
-    struct libraries libraries = {.is_complete = dynamic.needed.count};
+    /* What a static program holds cannot be told from its imports, nor what is preloaded. */
+    struct libraries libraries = {.is_complete = dynamic.needed.count && !getenv("LD_PRELOAD") &&
+                                                 access("/etc/ld.so.preload", F_OK)};
 
     array_push(&libraries.list, (struct library){xstrdup(dynamic.name ?: ""), binary->file,
                                                  dynamic.is_program, binary});

@@ -345,6 +345,8 @@ void pipeline_synchronize(struct hp_run *run)
     if (run->info.has_kernel) {
         engine_synchronize(run->engine);
         pipeline_lose_in_bpf(run, bpf_session_take_skips(run->info.bpf), "event", SKIPS_CAUSE);
+        pipeline_lose_in_bpf(run, run->probe_samples.trampolines.unset, "call", TRAMPOLINES_CAUSE);
+        run->probe_samples.trampolines.unset = 0;
     }
 
     /* Even after hp.stop, since aggregations hold all that the kernel did until it was told. */

@@ -4,9 +4,8 @@
 #include "stream/user_state.h"
 
 #define MOST_NESTED 64 /* the kernel sets no more for one thread */
-#define MOST_THREADS                                                            \
-    4096 /* one that ends with a trampoline set stays until there are that many \
-          */
+/* One that ends with a trampoline set stays until there are so many. */
+#define MOST_THREADS 4096
 #define SMALLEST_PAGE 4096
 
 /* The outermost comes first. */
@@ -44,10 +43,12 @@ void trampolines_set(struct trampolines *trampolines, int tid, uint64_t position
             return;
         replaced->count--;
     }
-    if (replaced->count < MOST_NESTED) {
-        replaced->calls[replaced->count].position = position;
-        replaced->calls[replaced->count++].caller = caller;
+    if (replaced->count == MOST_NESTED) {
+        trampolines->unset++;
+        return;
     }
+    replaced->calls[replaced->count].position = position;
+    replaced->calls[replaced->count++].caller = caller;
 }
 
 void trampolines_end(struct trampolines *trampolines, int tid, uint64_t position)

@@ -8,9 +8,14 @@
 #include "stream/sample.h"
 #include "stream/tasks.h"
 
+#define TRAMPOLINES_CAUSE                                                                      \
+    "the kernel follows only 64 nested calls that end in a jump through a pointer; build the " \
+    "program with -fno-optimize-sibling-calls"
+
 /* A zeroed one is ready. */
 struct trampolines {
     struct table by_thread;
+    uint64_t unset; /* how many the kernel has refused, which the owner takes away */
 };
 
 /* It starts a page, as few return addresses do. */

@@ -29,6 +29,11 @@ losses.causes = {
     "a function was called again by its own tail calls, and hp.span follows only the last of "
       .. "such a chain; give it `record = true`",
   },
+  unset_trampolines = {
+    "call",
+    "the kernel follows only 64 nested calls that end in a jump through a pointer; build the "
+      .. "program with -fno-optimize-sibling-calls",
+  },
   unsaved_spans = {
     "call",
     "too many were under way at once for hp.span to follow the newer ones; follow fewer functions "

@@ -5,9 +5,9 @@
 
 #include "base/files.h"
 #include "base/own_code.h"
+#include "bpf/features.h"
 #include "bpf/kernel/chains.h"
 #include "bpf/load/carrier.h"
-#include "bpf/load/features.h"
 #include "capture/closer.h"
 
 static int attach_to_tracepoint(struct machine *machine, struct sites *sites,

@@ -12,9 +12,10 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/own_code.h"
+#include "bpf/features.h"
 #include "bpf/kernel/sites.h"
-#include "bpf/load/features.h"
 #include "bpf/load/task_layout.h"
+#include "bpf/maps/unpreempted.h"
 
 #define USUAL_RING_SIZE (4 << 20)
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* the kernel's fixed inode number */
@@ -191,6 +192,7 @@ void hp_programs_quiesce(void)
     AUTO_CLOSE int inner = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, 4, 4, 1, NULL);
     LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = inner);
     AUTO_CLOSE int outer = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, NULL, 4, 4, 1, &options);
+    UNPREEMPTED;
 
     bpf_map_update_elem(outer, &(uint32_t){0}, &inner, BPF_ANY);
 }

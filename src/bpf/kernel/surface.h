@@ -44,7 +44,7 @@ struct hp_machine {
     struct hp_registers registers;
     const struct hp_task_layout *task;
     uint32_t compat_flag;
-    bool reads_task, allocates, exchanges, preempts_syscalls; /* see bpf/load/features.h */
+    bool reads_task, allocates, exchanges, preempts_syscalls; /* see bpf/features.h */
     uint32_t pid_namespace; /* its inode; zero for the first one */
 };
 
@@ -145,7 +145,7 @@ struct hp_site {
     int32_t variable_count;
     const char *note; /* why one may be missing; or NULL */
     /* See struct call_key in probe/site.h. */
-    bool has_goroutine, has_caller;
+    bool has_goroutine, has_caller, uses_trampoline;
     int32_t stack_offset;
     struct hp_fetch stack_pointer, goroutine, stack_top, caller;
 };

@@ -48,6 +48,7 @@ void site_describe_probe(struct site *site, struct hp_site *description)
     description->note = scopes_read(site->probe, trap->scope)->note;
     description->stack_pointer = export_place((struct place){.base = ABI_STACK_REGISTER});
     description->stack_offset = trap->uses_trampoline ? -ABI_CALL_PUSHES : 0;
+    description->uses_trampoline = !in_kernel && trap->uses_trampoline;
     description->has_goroutine = trap->call.has_goroutine;
     description->goroutine = export_place(trap->call.goroutine);
     description->stack_top = export_place(trap->call.stack_top);

@@ -6,7 +6,8 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "bpf/diagnose.h"
-#include "bpf/load/features.h"
+#include "bpf/features.h"
+#include "bpf/maps/unpreempted.h"
 
 struct watch {
     const void *owner;
@@ -28,6 +29,7 @@ uint64_t runs_read(int fd)
     int cpus = libbpf_num_possible_cpus();
     AUTO_FREE uint64_t *counts = xzalloc(MAX(cpus, 1) * sizeof(*counts));
     uint64_t total = 0;
+    UNPREEMPTED;
 
     bpf_map_lookup_elem(fd, &(uint32_t){0}, counts);
     for (int i = 0; i < cpus; i++)

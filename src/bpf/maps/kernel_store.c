@@ -6,6 +6,7 @@
 #include "base/table.h"
 #include "bpf/diagnose.h"
 #include "bpf/maps/store.h"
+#include "bpf/maps/unpreempted.h"
 
 #define BATCH_BYTES (1U << 20)
 
@@ -25,17 +26,20 @@ static struct kernel_store *self_of(struct store *store)
 
 static int kernel_get(struct store *store, const void *key, void *values)
 {
+    UNPREEMPTED;
     return bpf_map_lookup_elem(self_of(store)->fd, key, values);
 }
 
 static int kernel_set(struct store *store, const void *key, const void *values,
                       enum hp_map_flag flag)
 {
+    UNPREEMPTED;
     return bpf_map_update_elem(self_of(store)->fd, key, values, flag);
 }
 
 static int kernel_remove(struct store *store, const void *key)
 {
+    UNPREEMPTED;
     return bpf_map_delete_elem(self_of(store)->fd, key);
 }
 
@@ -117,6 +121,8 @@ static int collect_by_key(const struct kernel_store *self, struct entries *entri
 
 static int kernel_collect(struct store *store, struct entries *entries, bool remove)
 {
+    UNPREEMPTED;
+
     /* A trie's batches are a walk by key too, but one without a limit. */
     if (self_of(store)->map->kind == HP_MAP_TRIE)
         return collect_by_key(self_of(store), entries, remove);
@@ -129,6 +135,7 @@ static int kernel_collect(struct store *store, struct entries *entries, bool rem
 
 static int kernel_push(struct store *store, const void *value)
 {
+    UNPREEMPTED;
     return bpf_map_update_elem(self_of(store)->fd, NULL, value, BPF_ANY);
 }
 

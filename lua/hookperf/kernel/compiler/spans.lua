@@ -19,6 +19,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field keeps_stack boolean?
 ---@field is_hidden boolean? the hook is for the return, and the entry only serves to find that
 ---@field has_jumps boolean? the function may end in a tail call
+---@field has_trampolines boolean? and the kernel then catches the return
 ---@field is_one_per_task boolean?
 ---@field number integer tells its calls from those of the hook's other functions
 ---@field saved table<string|integer, hookperf.Saved> what the hook needs, in order and by name
@@ -117,6 +118,21 @@ local function key_of(code, span)
   return (code:gather { owner, span.number, call[1], call[2] or 0 })
 end
 
+local MOST_TRAMPOLINES = 64
+
+--- At a tail call: the kernel is about to set a trampoline, unless the thread has too many.
+---@param code hookperf.Code
+---@param span hookperf.Span
+local function count_if_too_deep(code, span)
+  if span.has_trampolines then
+    local has_room = code.label()
+    local probes = pointers.member(code, sample.member(code, "task"), "utask")
+    code:jump_if(pointers.member(code, probes, "depth").bits, "<", MOST_TRAMPOLINES, has_room)
+    code:lose(code.batch.machine.losses.unset_trampolines)
+    code:add(has_room)
+  end
+end
+
 ---@param code hookperf.Code
 ---@param span hookperf.Span
 ---@param is_jumping boolean?
@@ -133,6 +149,9 @@ function spans.save(code, span, is_jumping)
     end
   end
   code.place = nil
+  if is_jumping then
+    count_if_too_deep(code, span)
+  end
   if span.slots then
     save_in_slot(code, span, words, saved)
   end
@@ -167,6 +186,9 @@ function spans.follow_jumps(code, span, roles, otherwise)
     code:add(has_jumped)
   end
   code:store(flag, roles.jumps and 1 or 0)
+  if roles.jumps then
+    count_if_too_deep(code, span)
+  end
 end
 
 --- Has the entry save one more thing, so that all must be compiled again.

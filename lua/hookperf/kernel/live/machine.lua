@@ -28,7 +28,7 @@ local C = native.C
 ---@field target { kind: string, scope: table, tasks: table, group: table }
 ---@field frames fun(is_preemptible: boolean?): hookperf.Frames
 ---@field losses table<string, hookperf.Global> counts, by cause
----@field allocates boolean? see src/bpf/load/features.h, for this and the next
+---@field allocates boolean? see src/bpf/features.h, for this and the next
 ---@field exchanges boolean?
 ---@field spill_taker fun(unit: hookperf.Unit, store: hookperf.Store): hookperf.UserHook?
 ---@field constants fun(unit: hookperf.Unit, table: table, key: any, value: hookperf.Shape): table

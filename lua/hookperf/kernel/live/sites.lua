@@ -85,6 +85,7 @@ local function describe(request, sites, index, spans)
   end
   site.span = spans[found.event] or new_span(request, found.event)
   site.span.has_jumps = site.span.has_jumps or roles.jumps
+  site.span.has_trampolines = site.span.has_trampolines or found.uses_trampoline
   spans[found.event] = site.span
   if roles.begins then
     table.insert(site.span.entries, site.event)

@@ -1,4 +1,4 @@
-#include "bpf/load/features.h"
+#include "bpf/features.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -49,9 +49,9 @@ const struct bpf_features *bpf_features(void)
         libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL) > 0;
     features.allocates = can_allocate();
     features.exchanges = features.allocates; /* which came later, on both architectures */
-    /* These two change nothing that a program could probe for. */
+    /* The rest change nothing that a program could probe for. */
     features.counts_skips = strverscmp(system.release, "6.7") >= 0;
-    features.preempts_syscalls =
-        strverscmp(system.release, "6.19") >= 0 && preempts_kernel_code(&system);
+    features.preempts = preempts_kernel_code(&system);
+    features.preempts_syscalls = features.preempts && strverscmp(system.release, "6.19") >= 0;
     return &features;
 }

@@ -8,6 +8,7 @@ struct bpf_features {
     bool allocates;    /* a tracing program may use a hash map that is not allocated up front */
     bool exchanges;    /* there is an atomic compare-and-exchange */
     bool counts_skips; /* `recursion_misses` has the skipped runs of tracepoints and kprobes */
+    bool preempts;     /* a task can be preempted almost anywhere in the kernel */
     /*
      * A task can be preempted in a program on a raw system call tracepoint, or on that of one call.
      * Until it runs again, the kernel skips that program for all other tasks on its CPU.
