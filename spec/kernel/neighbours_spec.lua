@@ -33,7 +33,8 @@ describe("hooks run in the order of registration", function()
         local last = hp.map()
         for i = 1, 5 do
           %s(%q, function(s)
-            if s.comm == "busy" and (last[1] or 0) %% 5 == i - 1 then last[1] = (last[1] or 0) + 1 end
+            local count = last[1] or 0
+            if s.comm == "busy" and count %% 5 == i - 1 then last[1] = count + 1 end
           end)
         end
         hp.on("record_end", function() print(last[1]) end)

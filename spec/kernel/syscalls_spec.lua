@@ -39,7 +39,7 @@ describe("a 32-bit system call", function()
   end
 
   for _, bits in ipairs { 32, 64 } do
-    it(("of a %d-bit program has its own name and arguments #guest #oldest"):format(bits), function()
+    it(("of a %d-bit program has its name and arguments #guest #oldest"):format(bits), function()
       build(bits)
       local script = [[
         hp.kernel("syscalls:sys_enter_getppid", function() print "getppid" end)

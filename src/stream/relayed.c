@@ -28,5 +28,5 @@ void relayed_sample_restore(const struct event *event, struct hp_sample *sample)
     member_set(record, event->layout.fixed.ip, sample->ip);
     record->misc = (record->misc & ~PERF_RECORD_MISC_CPUMODE_MASK) | PERF_RECORD_MISC_USER;
     *start = (union syscall_start){
-        .own = {event->tracepoint->id, start->relayed.tid, start->relayed.number}};
+        .own = {event->tracepoint->id, start->relayed.tid, start->relayed.number, 0}};
 }

@@ -71,7 +71,7 @@ end
 ---@return hookperf.UserHook
 function users.spill_taker(unit, store)
   return own_hook(unit, function(amount, key)
-    local arity = key.n or store.backing.use.arity
+    local arity = key.n or store.backing.use.arity --[[@as integer]]
     aggregation.take_spill(store --[[@as hookperf.Aggregate]], amount, unpack(key, 1, arity))
   end)
 end

@@ -21,7 +21,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field confirm (fun(code: hookperf.Code, skip: hookperf.Operation))? the same, but dearer
 ---@field roles table<string, boolean>? what it is to a span or a loop: see enum hp_site_role
 ---@field loop { marks: hookperf.Tiers, number: integer }? if its function starts with one
----@field slot hookperf.MapReference holds the program that its gate passes on to
+---@field slot hookperf.MapReference? holds the program that its gate passes on to
 ---@field runs hookperf.MapReference? where its gate counts each time that it runs
 ---@field successor { chain: hookperf.MapReference, index: integer }? the next hook's gate
 ---@field is_preemptible boolean?

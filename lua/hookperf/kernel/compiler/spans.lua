@@ -24,6 +24,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field number integer tells its calls from those of the hook's other functions
 ---@field saved table<string|integer, hookperf.Saved> what the hook needs, in order and by name
 ---@field pending hookperf.Tiers the calls that are under way, of all the hook's spans
+---@field in_use table? the maps of the programs that run now
 ---@field room integer the words in an entry of that
 ---@field slots hookperf.MapReference? tried before `pending`, if there is one call for each task
 
@@ -138,7 +139,7 @@ end
 ---@param is_jumping boolean?
 function spans.save(code, span, is_jumping)
   local losses, saved = code.batch.machine.losses, code.label()
-  local words = { code.time, is_jumping and 1 or 0 }
+  local words = { code.time, is_jumping and 1 or 0 } ---@type hookperf.Word[]
   if code.event.identity then
     words[2] = code.event.identity(code)
   end

@@ -20,6 +20,7 @@ local emulator = {}
 local IS_SPEC = not native.has_kernel and not native.info.is_replay
 
 --- Stands in for the kernel while the language is checked.
+---@type table
 local machine = {
   target = { kind = "all", scope = {} },
   find_type = function() end,

@@ -36,6 +36,7 @@ local function assign_duties(self, site)
   if duties == nil then
     check.fail("%s: %s", self.request.call, native.failure())
   end
+  ---@cast duties -nil
   if duties.runs_fd >= 0 then
     event.runs = machine.borrow("runs", duties.runs_fd)
   end
@@ -171,6 +172,7 @@ function Attachment:start(unit)
     C.hp_program_close(ffi.gc(unit.descriptors[i], nil)[0])
   end
   unit.descriptors = nil
+  pending.hand_over(self.sites)
 end
 
 function Attachment:stop()

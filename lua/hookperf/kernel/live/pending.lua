@@ -53,6 +53,43 @@ function pending.provide(sites)
   end
 end
 
+--- How many calls are in maps that no program uses any more.
+---@param maps { pending: hookperf.Tiers, slots: hookperf.MapReference? }
+---@return integer
+local function count_calls(maps)
+  local count = 0
+  for _, tier in ipairs { maps.pending.first, maps.pending.second } do
+    count = count + (tier.map and tonumber(C.hp_map_collect(tier.map, false)) or 0)
+  end
+  local slots = maps.slots and maps.slots.map
+  if slots then
+    local slot = ffi.new("int64_t[?]", slots.stride / 8) --[[@as any]]
+    for index = 0, spans.SLOTS - 1 do
+      C.hp_map_get(slots, ffi.new("uint32_t[1]", index), slot)
+      count = count + (slot[0] > 0 and 1 or 0)
+    end
+  end
+  return count
+end
+
+--- Call when the sites have new programs. If those have new maps, the calls in the old are lost.
+---@param sites hookperf.Site[]
+function pending.hand_over(sites)
+  local is_counted = {}
+  for _, site in ipairs(sites) do
+    local span = site.span
+    local old = span and span.in_use
+    if old and old.pending ~= span.pending and not is_counted[old.pending] then
+      is_counted[old.pending] = true
+      local why = "they were under way when a reload had their span save more at the entry"
+      C.hp_lose(native.run, count_calls(old), "call", why)
+    end
+    if span then
+      span.in_use = { pending = span.pending, slots = span.slots }
+    end
+  end
+end
+
 --- The low half of a key's first word is the owner's id; see probes.lua.
 ---@param map any
 local function remove_ownerless(map)
