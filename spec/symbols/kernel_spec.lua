@@ -119,6 +119,17 @@ describe("names in the kernel #guest", function()
     expect.contains(box:hookperf("replay", FRAMES).stdout, "p9_client_rpc ([9pnet])")
   end)
 
+  it("include a module that is loaded during the recording, beside an older one", function()
+    needs.guest()
+    shell.output { "busybox", "rmmod", "virtio_blk" }
+    local command = "busybox insmod /run/modules/*-virtio_blk.ko && head -c 1 /dev/vda >/dev/null"
+    local events = { "-a", "-e", "block:block_rq_issue", "-g" }
+    local result = record(events, FRAMES, "--names", "--", "sh", "-c", command)
+    assert.matches("\nvirt[%w_]+ %(%[virtio_blk%]%)", result.stdout)
+    assert.not_matches("%? %(%[", result.stdout)
+    expect.output(result.stdout, box:hookperf("replay", FRAMES))
+  end)
+
   describe("include a BPF program", function()
     local NAMED = "_busy_with_a_long_name (bpf_prog_"
 

@@ -33,6 +33,20 @@ void kallsyms_close(struct kallsyms_reader *reader)
         fclose(reader->file);
 }
 
+const char *kallsyms_why_hidden(void)
+{
+    if (file_read_number("/proc/sys/kernel/kptr_restrict", 0) > 1)
+        return "the kernel hides its symbols from everyone; sudo sysctl kernel.kptr_restrict=1";
+    return "the kernel hides its symbols; run as root, or with CAP_SYSLOG, or: "
+           "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1";
+}
+
+static int compare_addresses(const void *a, const void *b)
+{
+    return COMPARE(((const struct kernel_module *)a)->address,
+                   ((const struct kernel_module *)b)->address);
+}
+
 kernel_modules kernel_modules_list(void)
 {
     AUTO_FREE char *text = file_read_text("/proc/modules");
@@ -45,6 +59,13 @@ kernel_modules kernel_modules_list(void)
         snprintf(module.name, sizeof(module.name), "%s", strsep(&line, " "));
         module.size = strtoull(line, NULL, 10);
         array_push(&modules, module);
+    }
+    /* From Linux 6.4 the address is that of the code, but the size also counts data elsewhere. */
+    array_sort(&modules, compare_addresses);
+    for (size_t i = 1; i < modules.count; i++) {
+        struct kernel_module *below = &modules.items[i - 1];
+
+        below->size = MIN(below->size, modules.items[i].address - below->address);
     }
     return modules;
 }

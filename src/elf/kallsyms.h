@@ -22,6 +22,9 @@ void kallsyms_close(struct kallsyms_reader *reader);
 
 #define AUTO_KALLSYMS __attribute__((cleanup(kallsyms_close)))
 
+/* The cause and the remedy, for when the running kernel lists no addresses. */
+const char *kallsyms_why_hidden(void);
+
 /* A line of /proc/modules. */
 struct kernel_module {
     char name[64];
@@ -30,6 +33,7 @@ struct kernel_module {
 
 typedef ARRAY(struct kernel_module) kernel_modules;
 
+/* In order of address. None reaches into the next. */
 kernel_modules kernel_modules_list(void);
 
 struct kallsyms {

@@ -249,13 +249,23 @@ static struct kernel_name find_in_module(struct kernel *kernel, const struct mod
 {
     /* A copy in perf's cache tells where modules were only if it is from the recorded boot. */
     bool unmoved = kernel->sources->live || (!kernel->is_running && !kernel->shift);
-    struct kernel_name name = {0};
+    uint64_t base = unmoved ? address - offset : module->base;
+    const struct kernel_name unnamed = {.dso = module->name};
 
-    if (unmoved || module->base)
-        name = find_loaded(kernel, unmoved ? address : module->base + offset);
-    return name.dso && strcmp(name.dso, module->name) == 0
-               ? name
-               : (struct kernel_name){.dso = module->name};
+    if (kernel->sources->live)
+        reread_if_changed(kernel);
+    if (!base)
+        return unnamed;
+
+    /* A mapping can reach past its module's code, to where other code has come and gone since. */
+    struct kernel_name name = find_loaded(kernel, base + offset);
+    bool is_same_boot = base == address - offset && !kernel->shift;
+
+    if (!name.dso)
+        return find_loaded(kernel, base).dso ? name : unnamed;
+    if (kernel->sources->live || strcmp(name.dso, module->name) == 0)
+        return name;
+    return is_same_boot && *name.dso == '[' ? name : unnamed;
 }
 
 /* No record tells when another process unloads its program, and the next one takes its place. */
