@@ -32,8 +32,8 @@ local function explain_gaps(has_waits, counts)
   if counts.stacks > 0 and counts.switches == 0 then
     output.say "the file does not tell how long threads wait; record with --switch-events"
   elseif has_waits and counts.stacks == 0 then
-    output.say("waits have no stacks, since only the kernel sees a switch; run as root, or set "
-      .. "kernel.perf_event_paranoid to 1")
+    output.say("waits have no stacks, since only the kernel sees a switch; run as root, or "
+      .. "with CAP_PERFMON, or set kernel.perf_event_paranoid to 1")
   elseif counts.losses > 0 then
     output.say "the waits that were under way when samples were lost are left out"
   elseif counts.unseen > 0 then

@@ -83,13 +83,16 @@ function Sandbox:script(source, ...)
 end
 
 -- The words that run a copy of hookperf as an ordinary user, who is given the directory.
-function Sandbox:unprivileged()
+-- `capabilities` are left to that user, as in "bpf perfmon".
+function Sandbox:unprivileged(capabilities)
   shell.output { "cp", sandbox.binary, self.dir }
   if shell.output { "id", "-u" } ~= "0\n" then
     return { "./hookperf" }
   end
   shell.output { "chown", "65534", self.dir }
-  return { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "./hookperf" }
+  local set = "-all" .. (capabilities or ""):gsub("%s*(%S+)", ",+%1")
+  local user = { "--reuid=65534", "--regid=65534", "--clear-groups" }
+  return shell.words("setpriv", user, "--inh-caps=" .. set, "--ambient-caps=" .. set, "./hookperf")
 end
 
 -- The output of stock perf, which has to succeed.

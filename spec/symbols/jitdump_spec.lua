@@ -6,6 +6,8 @@ local recipes = require "spec.support.recipes"
 local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
 
+local turns = names.turns
+
 describe("a jitdump file", function()
   local box = sandbox.each(before_each, after_each)
   local workload = sandbox.workload "jitdump"
@@ -13,16 +15,6 @@ describe("a jitdump file", function()
   local function record(...)
     needs.perf_events()
     return box:record(names.USER_CLOCK, "-g", ...)
-  end
-
-  -- The generated functions that the samples were in, each once for as long as it ran.
-  local function turns(result)
-    local seen = {}
-    for _, line in ipairs(shell.lines(expect.status(0, result).stdout)) do
-      local name = line:match "^(%u+)%f[%A]"
-      seen[#seen + 1] = name ~= seen[#seen] and name or nil
-    end
-    return table.concat(seen, " ")
   end
 
   local function dump()

@@ -114,4 +114,14 @@ function names.perf_chains(box)
   return chains_in(box:perf("script", "--no-inline", "--max-stack", 10000, "-F", "tid,ip"))
 end
 
+-- The generated functions that the samples were in, each once for as long as it ran.
+function names.turns(result)
+  local seen = {}
+  for _, line in ipairs(shell.lines(expect.status(0, result).stdout)) do
+    local name = line:match "^(%u+)%f[%A]"
+    seen[#seen + 1] = name ~= seen[#seen] and name or nil
+  end
+  return table.concat(seen, " ")
+end
+
 return names

@@ -1,8 +1,11 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/file_limit.h"
 
 /* Room for the end of a verifier log or a page of compiler errors. */
 static _Thread_local char message[8192];
@@ -28,7 +31,14 @@ int fail(const char *format, ...)
 
 int fail_errno(const char *format, ...)
 {
-    WITH_ARGUMENTS(format, compose(strerror(errno), format, arguments));
+    char cause[128];
+
+    if (errno == EMFILE)
+        snprintf(
+            cause, sizeof(cause),
+            "too many open files for the limit of %ju; raise it with `ulimit -n`, or record less",
+            (uintmax_t)file_limit());
+    WITH_ARGUMENTS(format, compose(errno == EMFILE ? cause : strerror(errno), format, arguments));
     return -1;
 }
 

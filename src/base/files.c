@@ -78,6 +78,11 @@ size_t fd_write_all(int fd, const void *bytes, size_t size)
     return done;
 }
 
+bool file_allows(const char *path, int mode)
+{
+    return faccessat(AT_FDCWD, path, mode, AT_EACCESS) == 0;
+}
+
 bool file_is_on_path(const char *name, const char *directories, int mode)
 {
     AUTO_FREE char *list = xstrdup(directories);
@@ -85,7 +90,7 @@ bool file_is_on_path(const char *name, const char *directories, int mode)
     for (char *rest = list, *directory; (directory = strsep(&rest, ":"));) {
         AUTO_FREE char *path = xformat("%s%s%s", directory, *directory ? "/" : "", name);
 
-        if (access(path, mode) == 0)
+        if (file_allows(path, mode))
             return true;
     }
     return false;

@@ -24,7 +24,10 @@ int file_replace(const char *path, const void *bytes, size_t size);
 /* Whether the path leads to the file that is open as `fd`. */
 bool file_is_open_as(const char *path, int fd);
 
-/* Whether access() grants `mode` to `name` in a list such as PATH, where "" stands for ".". */
+/* As access() asks, which however overlooks the capabilities of anyone but root. */
+bool file_allows(const char *path, int mode);
+
+/* Whether `name` allows `mode` in a list such as PATH, where "" stands for ".". */
 bool file_is_on_path(const char *name, const char *directories, int mode);
 
 /* The path made absolute, with its links left as they are. */

@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "base/stop.h"
 
 #define RECORDING_MAGIC "PERFILE2"
@@ -57,7 +58,8 @@ static int check_replaceable(const struct output *output, const char *suffix)
         return 0;
     if (S_ISDIR(file.st_mode))
         kind = "a directory";
-    else if (directory.st_mode & S_ISVTX && user && user != file.st_uid && user != directory.st_uid)
+    else if (directory.st_mode & S_ISVTX && user != file.st_uid && user != directory.st_uid &&
+             !privileges_include(CAPABILITY(FOWNER)))
         kind = "another user's";
     return kind ? fail("cannot replace %s%s, which is %s; choose another path", output->path,
                        suffix, kind)

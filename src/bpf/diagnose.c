@@ -7,12 +7,16 @@
 
 #include "base/buffer.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "base/text.h"
+#include "events/tracepoints.h"
 
 #define LOG_OPENING "-- BEGIN PROG LOAD LOG --\n"
 #define LOG_CLOSING "-- END PROG LOAD LOG --"
 /* libbpf puts a call to this helper, which does not exist, in place of what it cannot relocate. */
 #define FAILED_RELOCATION "invalid func unknown#195896080"
+#define FAILED_BUMP "Failed to bump RLIMIT_MEMLOCK"
+#define TRACING (CAPABILITY(BPF) | CAPABILITY(PERFMON))
 #define VERDICT_LINES 4
 #define LEAVE_OUT "leave it out with programs = { %s = false }"
 
@@ -64,7 +68,8 @@ static const char *cause(void)
     array_each (warning, &warnings) {
         const char *text = *warning + (starts_with(*warning, "libbpf: ") ? strlen("libbpf: ") : 0);
 
-        if (!strstr(text, "Ignoring") && !strstr(text, "Retrying") && !strstr(text, "is optional"))
+        if (!strstr(text, "Ignoring") && !strstr(text, "Retrying") &&
+            !strstr(text, "is optional") && !strstr(text, FAILED_BUMP))
             return text;
     }
     return strerror(errno);
@@ -72,6 +77,8 @@ static const char *cause(void)
 
 int diagnose_failure(void)
 {
+    if (errno == EMFILE)
+        return fail_errno("cannot set up BPF");
     return fail("%.400s (-v shows more)", cause());
 }
 
@@ -128,7 +135,38 @@ int diagnose_permission(void)
 {
     if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACEPOINT, NULL) == 1)
         return 0;
-    return fail("no permission to use BPF; run as root, or with CAP_BPF and CAP_PERFMON");
+    return fail("no permission to use BPF; %s", privileges_remedy(TRACING).text);
+}
+
+int diagnose_refused_memory(void)
+{
+    return diagnose_permission()
+               ?: fail("before Linux 5.11, BPF takes locked memory, and `ulimit -l` allows too "
+                       "little; raise it, or %s",
+                       privileges_remedy(CAPABILITY(SYS_RESOURCE)).text);
+}
+
+/* The verifier answers as if a helper that is forbidden did not exist. */
+static bool lacks_helper(const char *log, const char *helper)
+{
+    AUTO_FREE char *old_words = xformat("unknown func %s", helper);
+    AUTO_FREE char *new_words = xformat("cannot use helper %s", helper);
+
+    return strstr(log, old_words) || strstr(log, new_words);
+}
+
+static int explain_verdict(const char *program, char *log)
+{
+    if (lacks_helper(log, "bpf_probe_read") && lockdown_hides_kernel())
+        return fail_lockdown("BPF that reads the kernel's memory");
+    if (lacks_helper(log, "bpf_probe_write_user") && !privileges_include(CAPABILITY(SYS_ADMIN)))
+        return fail("program '%s' may not call bpf_probe_write_user; %s", program,
+                    privileges_remedy(CAPABILITY(SYS_ADMIN)).text);
+    if (lacks_helper(log, "bpf_probe_write_user"))
+        return fail("program '%s' may not call bpf_probe_write_user, which is only for programs "
+                    "that trace, on a kernel that is not locked down; do without it",
+                    program);
+    return summarize_verifier(program, log);
 }
 
 int diagnose_load_failure(const struct bpf_object *object)
@@ -137,7 +175,11 @@ int diagnose_load_failure(const struct bpf_object *object)
 
     if (error == EPERM && diagnose_permission())
         return -1;
+    if (error == EPERM && find_warning(FAILED_BUMP) && !find_warning(LOG_OPENING))
+        return diagnose_refused_memory();
     errno = error;
+    if (error == EMFILE)
+        return diagnose_failure();
 
     const struct bpf_program *program = find_refused_program(object);
     if (!program)
@@ -146,7 +188,7 @@ int diagnose_load_failure(const struct bpf_object *object)
     const char *name = bpf_program__name(program);
     char *log = find_warning(LOG_OPENING);
     if (log)
-        return summarize_verifier(name, strstr(log, LOG_OPENING) + strlen(LOG_OPENING));
+        return explain_verdict(name, strstr(log, LOG_OPENING) + strlen(LOG_OPENING));
     return fail("%.400s; check its section, \"%s\", or " LEAVE_OUT, cause(),
                 bpf_program__section_name(program), name);
 }
@@ -160,8 +202,12 @@ int diagnose_attach_failure(void)
                     "-no-pie; put the program in SEC(\"usdt:BINARY:PROVIDER:NAME arg1\") instead");
     if (errno == KERNEL_ENOTSUPP)
         return fail("the kernel cannot attach this kind of program there; try a kprobe");
+    if ((errno == EACCES || errno == EPERM) && find_warning("failed to determine tracepoint") &&
+        !tracepoints_directory())
+        return -1;
     if (errno == EACCES || errno == EPERM)
-        return fail("%m; run as root, and read no more than the event's fields");
+        return fail("%m; read no more than the event's fields%s",
+                    privileges_include(CAPABILITY(SYS_ADMIN)) ? "" : ", or run with CAP_SYS_ADMIN");
     if (errno == ENOENT && find_warning("raw tracepoint"))
         return fail("there is no such tracepoint; see `hookperf list events`");
     return diagnose_failure();

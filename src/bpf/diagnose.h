@@ -12,6 +12,9 @@ void diagnose_end(void);
 /* Fails if this user may load no program that traces. */
 int diagnose_permission(void);
 
+/* Explains EPERM from the making of a map. Returns -1. */
+int diagnose_refused_memory(void);
+
 /* These read errno, set the failure message and return -1. */
 int diagnose_failure(void);
 int diagnose_load_failure(const struct bpf_object *object);

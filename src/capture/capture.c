@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/thread.h"
 #include "capture/backlog.h"
+#include "capture/jit_clocks.h"
 
 /* Rare events never reach the watermark, so the rings are also emptied this often. */
 #define IDLE_ROUND (50 * MILLISECOND)
@@ -75,6 +76,7 @@ static void empty_rings(struct capture *capture, uint64_t horizon)
             chunk->gap.until = clock_now();
         }
     }
+    jit_clocks_note(chunk->bytes, out);
     memcpy(out, buffer_text(calls), calls->size);
     chunk->horizon = horizon;
     backlog_put(&capture->backlog, chunk);

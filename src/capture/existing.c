@@ -1,5 +1,6 @@
 #include "capture/existing.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,8 +8,11 @@
 
 #include "base/arch.h"
 #include "base/files.h"
+#include "base/log.h"
+#include "base/privileges.h"
 #include "base/proc_maps.h"
 #include "base/text.h"
+#include "capture/jit_clocks.h"
 #include "capture/proc.h"
 #include "elf/file.h"
 #include "elf/kallsyms.h"
@@ -137,7 +141,8 @@ static void encode_mappings(const struct encoder *encoder, int pid, char *maps, 
 
     for (struct maps_line line; maps_next(&maps, &line);) {
         struct dso dso = {.path = *line.path ? line.path : "//anon", .inode = line.inode};
-        struct mapping mapping = {line.start, line.end, line.offset, &dso};
+        struct mapping mapping = {line.start, line.end,
+                                  jit_clocks_offset(pid, dso.path, line.offset), &dso};
 
         if (line.inode && !line.offset && *line.path == '/' && !strstr(line.path, " (deleted)"))
             loaded = (struct loaded_file){dso, line.start};
@@ -165,6 +170,22 @@ static void encode_name(const struct encoder *encoder, int pid, int tid)
     }
 }
 
+static bool has_hidden_mappings;
+
+bool existing_has_hidden_mappings(void)
+{
+    return has_hidden_mappings;
+}
+
+static void tell_of_hidden_mappings(int pid)
+{
+    if (!has_hidden_mappings)
+        log_notice("no permission to see what process %d has mapped, so its code has no "
+                   "names; %s",
+                   pid, privileges_remedy(CAPABILITY(SYS_PTRACE)).text);
+    has_hidden_mappings = true;
+}
+
 void existing_encode_process(const struct encoder *encoder, int pid, struct table *build_ids)
 {
     struct proc_status status;
@@ -184,6 +205,8 @@ void existing_encode_process(const struct encoder *encoder, int pid, struct tabl
     for (size_t i = 0; i < threads.count && !mapped; i++) {
         AUTO_FREE char *maps = file_read_text("/proc/%d/task/%d/maps", pid, threads.items[i]);
 
+        if (!maps && errno == EACCES)
+            tell_of_hidden_mappings(pid);
         mapped = maps && *maps;
         if (mapped)
             encode_mappings(encoder, pid, maps, build_ids);

@@ -12,3 +12,6 @@ void existing_encode_bpf(const struct encoder *encoder);
  */
 void existing_encode_process(const struct encoder *encoder, int pid, struct table *build_ids);
 void existing_encode_tasks(const struct encoder *encoder, const struct target *target);
+
+/* Whether this user was refused the mappings of some process. */
+bool existing_has_hidden_mappings(void);

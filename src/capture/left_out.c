@@ -47,7 +47,7 @@ void left_out_explain_execs(struct privileged_execs *execs, const struct target 
             continue;
         log_notice("%s (%d) and its children are not recorded: the kernel stops following a task "
                    "that runs a setuid, setgid or unreadable program, or gains capabilities; as "
-                   "root, use -a, or -p once it has started",
+                   "root or with CAP_PERFMON, use -a, or -p once it has started",
                    task->comm, task->pid);
         table_put(&execs->told, program, execs);
     }

@@ -4,7 +4,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/file_limit.h"
 #include "base/files.h"
+#include "base/privileges.h"
 #include "stream/records.h"
 
 int perf_event_open(const struct perf_event_attr *attr, int pid, int cpu, int group_fd,
@@ -13,8 +15,8 @@ int perf_event_open(const struct perf_event_attr *attr, int pid, int cpu, int gr
     /* The kernel may write to the attr. */
     struct perf_event_attr copy = *attr;
 
-    return (int)syscall(SYS_perf_event_open, &copy, pid, cpu, group_fd,
-                        flags | PERF_FLAG_FD_CLOEXEC);
+    return file_limit_admit(
+        (int)syscall(SYS_perf_event_open, &copy, pid, cpu, group_fd, flags | PERF_FLAG_FD_CLOEXEC));
 }
 
 bool perf_event_try(const struct perf_event_attr *attr)
@@ -82,15 +84,20 @@ static int explain_permission(const char *name, const struct perf_event_attr *at
         tolerated = 1;
         scope = " in the kernel";
     }
-    if (paranoia > tolerated && geteuid() != 0)
+
+    /* The levels above 2 come from a patch in Debian and Ubuntu that is older than CAP_PERFMON. */
+    bool is_shut_out = paranoia > 2 && privileges_include(CAPABILITY(PERFMON));
+    uint64_t needed = is_shut_out ? CAPABILITY(SYS_ADMIN) : CAPABILITY(PERFMON);
+    struct remedy remedy = privileges_remedy(needed);
+
+    if (paranoia > tolerated && !privileges_include(needed))
         return fail("no permission to record %s%s: kernel.perf_event_paranoid is %ld; "
-                    "run as root%s, or: sudo sysctl kernel.perf_event_paranoid=%ld",
-                    name, scope, paranoia, tid < 0 ? ", name a command to record" : "", tolerated);
-    if (tid > 0 && geteuid() != 0)
-        return fail("no permission to record task %d; run as its owner, or as root", tid);
-    return fail("the kernel refuses to record %s%s: %m; in a container, grant CAP_PERFMON and "
-                "allow perf_event_open",
-                name, scope);
+                    "%s%s, or: sudo sysctl kernel.perf_event_paranoid=%ld",
+                    name, scope, paranoia, remedy.text, tid < 0 ? ", name a command to record" : "",
+                    is_shut_out ? 2 : tolerated);
+    if (tid > 0 && !privileges_include(needed))
+        return fail("no permission to record task %d; run as its owner, or %s", tid, remedy.text);
+    return fail("the kernel refuses to record %s%s: %m; %s", name, scope, remedy.text);
 }
 
 static int explain_watchpoint(const char *name)
@@ -115,9 +122,7 @@ int perf_event_explain(const char *name, const struct perf_event_attr *attr, int
     case ENOSYS:
         return fail("this kernel has no perf events; it needs CONFIG_PERF_EVENTS");
     case EMFILE:
-        return fail("too many open files for %s: each event needs one for each thread and CPU; "
-                    "raise `ulimit -n`, or record less",
-                    name);
+        return fail_errno("cannot open %s for each thread and CPU", name);
     case ESRCH:
         return fail("the tasks to record have ended");
     case EBUSY:

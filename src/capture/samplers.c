@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/resource.h>
 
+#include "base/file_limit.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "capture/closer.h"
@@ -106,7 +106,7 @@ static void keep_to_user_space(struct event_spec *spec)
     spec->attr.exclude_kernel = spec->attr.exclude_hv = true;
     if (!told)
         log_notice("sampling user space only: kernel.perf_event_paranoid keeps the kernel from "
-                   "this user");
+                   "a user without CAP_PERFMON");
     told = true;
 }
 
@@ -375,17 +375,6 @@ void samplers_release(struct samplers *samplers, int index)
     pthread_mutex_unlock(&samplers->lock);
 }
 
-/* The workload was forked earlier, and keeps its own limit. Returns ours. */
-static rlim_t raise_descriptor_limit(void)
-{
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-    return limit.rlim_max;
-}
-
 /* The event to bring the task records, if one of their own would take too many descriptors. */
 static struct sampler *choose_carrier(const struct samplers *samplers, size_t threads, rlim_t limit)
 {
@@ -426,7 +415,7 @@ int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
         options.sparse_samples |= (*sampler)->call_graph == CALL_GRAPH_AUTO;
         options.data_mappings |= (*sampler)->call_graph == CALL_GRAPH_DWARF;
     }
-    options.carrier = choose_carrier(samplers, threads.count, raise_descriptor_limit());
+    options.carrier = choose_carrier(samplers, threads.count, file_limit());
 
     bool failed = tracking_open(tracking, samplers->target, &threads, &options) ||
                   open_from(samplers, 0, &threads) ||

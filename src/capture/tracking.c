@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "base/text.h"
 #include "capture/perf_event.h"
 #include "capture/sample_attr.h"
@@ -88,10 +89,10 @@ static int fail_ring_size(size_t size)
                     format_size(size).text);
     return fail("a ring of %s for each CPU is more memory than this user may lock: the limit is "
                 "%ld KiB a CPU (kernel.perf_event_mlock_kb) plus %s (ulimit -l); use a smaller "
-                "-m, or raise a limit",
+                "-m, raise a limit, or %s",
                 format_size(size).text,
                 file_read_number("/proc/sys/kernel/perf_event_mlock_kb", 516),
-                format_size(limit.rlim_cur).text);
+                format_size(limit.rlim_cur).text, privileges_remedy(CAPABILITY(IPC_LOCK)).text);
 }
 
 static size_t useful_ring_size(const struct tracking_options *options, size_t cpus)

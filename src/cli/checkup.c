@@ -7,11 +7,14 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/privileges.h"
 #include "bpf/compile/clang.h"
+#include "bpf/diagnose.h"
 #include "capture/perf_event.h"
 #include "elf/kallsyms.h"
 #include "events/names.h"
 #include "events/tracepoints.h"
+#include "probe/event.h"
 #include "probe/instructions.h"
 
 static int try_event(const char *name, int pid, int cpu)
@@ -40,8 +43,9 @@ static int check_kernel_samples(void)
     const struct kernel_support *support = perf_event_support();
 
     if (support && !support->kernel_samples)
-        return fail("only user space can be sampled; run as root, or: "
-                    "sudo sysctl kernel.perf_event_paranoid=1");
+        return fail(
+            "only user space can be sampled; %s, or: sudo sysctl kernel.perf_event_paranoid=1",
+            privileges_remedy(CAPABILITY(PERFMON)).text);
     return support ? 0 : -1;
 }
 
@@ -50,8 +54,7 @@ static int check_kernel_symbols(void)
     AUTO_KALLSYMS struct kallsyms_reader symbols = kallsyms_open(RUNNING_KALLSYMS);
 
     if (!kallsyms_next(&symbols) || !symbols.address)
-        return fail("/proc/kallsyms hides its addresses; run as root, or: "
-                    "sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1");
+        return fail("%s", kallsyms_why_hidden());
     return 0;
 }
 
@@ -76,14 +79,30 @@ static int check_lost_counts(void)
 
 static int check_tracepoints(void)
 {
-    return tracepoints_directory() ? 0 : -1;
+    AUTO_ARRAY tracepoint_list found = {0};
+
+    if (!tracepoints_directory() || tracepoints_find("sched", "sched_process_exec", &found))
+        return -1;
+
+    struct perf_event_attr attr = {
+        .size = sizeof(attr),
+        .type = PERF_TYPE_TRACEPOINT,
+        .config = found.items[0]->id,
+        .sample_type = PERF_SAMPLE_RAW,
+        .disabled = true,
+    };
+
+    tracepoint_free(found.items[0]);
+    return perf_event_try(&attr) ? 0 : perf_event_explain("tracepoints", &attr, 0);
 }
 
 static int check_probes(const char *pmu, const char *option)
 {
     AUTO_FREE char *type = file_read_text("/sys/bus/event_source/devices/%s/type", pmu);
 
-    return type ? 0 : fail("this kernel was built without %s; use one that has it", option);
+    if (!type)
+        return fail("this kernel was built without %s; use one that has it", option);
+    return probe_events_check() ?: check_tracepoints();
 }
 
 static int check_kprobes(void)
@@ -99,18 +118,30 @@ static int check_uprobes(void)
 static int check_bpf(void)
 {
     libbpf_print_fn_t usual = libbpf_set_print(NULL);
-    int supported = libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_TRACEPOINT, NULL);
+    int result = diagnose_permission();
 
     libbpf_set_print(usual);
-    if (supported <= 0)
-        return fail("this user cannot load BPF programs; run as root, or with CAP_BPF and "
-                    "CAP_PERFMON");
-    return 0;
+    return result;
+}
+
+static int check_kernel_hooks(void)
+{
+    return lockdown_hides_kernel() ? fail_lockdown("BPF that reads the kernel's memory")
+                                   : check_bpf();
+}
+
+static int check_others_processes(void)
+{
+    uint64_t needed = CAPABILITY(PERFMON) | CAPABILITY(SYS_PTRACE);
+
+    if (privileges_include(needed))
+        return 0;
+    return fail("their code cannot be recorded and named; %s", privileges_remedy(needed).text);
 }
 
 static int check_btf(void)
 {
-    if (access("/sys/kernel/btf/vmlinux", R_OK))
+    if (!file_allows("/sys/kernel/btf/vmlinux", R_OK))
         return fail("/sys/kernel/btf/vmlinux is missing; use a kernel with CONFIG_DEBUG_INFO_BTF");
     return 0;
 }
@@ -131,6 +162,7 @@ static const struct check {
     {"your own commands", check_own_commands},
     {"kernel samples", check_kernel_samples},
     {"kernel symbols", check_kernel_symbols},
+    {"others' processes (-p)", check_others_processes},
     {"whole CPUs (-a)", check_whole_cpus},
     {"hardware counters", check_hardware},
     {"exact loss counts", check_lost_counts},
@@ -139,6 +171,7 @@ static const struct check {
     {"uprobes", check_uprobes},
     {"disassembler", instructions_prepare},
     {"BPF programs", check_bpf},
+    {"kernel hooks", check_kernel_hooks},
     {"kernel types (BTF)", check_btf},
     {"compiling BPF", check_clang},
 };

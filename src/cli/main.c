@@ -3,6 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -75,7 +77,7 @@ static int fail_unknown(const char *name)
         suggestion_consider(&suggestion, commands[i].name);
     array_each (tool, &tools)
         suggestion_consider(&suggestion, *tool);
-    if (access(name, F_OK) == 0)
+    if (file_allows(name, F_OK))
         return fail("unknown command '%s'; to run that file, give its path: ./%s", name, name);
     return fail("unknown command '%s'%s; see `hookperf --help`", name, suggestion.hint);
 }
@@ -92,6 +94,7 @@ static void occupy_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     occupy_standard_descriptors();
+    clock_init();
     if (argc < 2) {
         fprintf(stderr, "%s\n`hookperf --help` lists the tools and the commands.\n", usage);
         return EXIT_CANNOT_RUN;

@@ -28,7 +28,7 @@ static int write_module(const char *directory, const struct embedded_file *file)
 {
     AUTO_FREE char *path = xformat("%s/%s", directory, file->name + strlen(MODULE_DIRECTORY));
 
-    if (access(path, R_OK) == 0)
+    if (file_allows(path, R_OK))
         return 0;
     for (char *slash = path + strlen(directory); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';

@@ -157,8 +157,8 @@ static char *cache_path(const struct request *request)
 
     return xformat("%s/%s/%s",
                    getenv("DEBUGINFOD_CACHE_PATH")
-                       ?: access(old, F_OK) ? usual
-                                            : old,
+                       ?: !file_allows(old, F_OK) ? usual
+                                                  : old,
                    build_id_text(&request->id).text,
                    request->kind == DOWNLOAD_EXECUTABLE ? "executable" : "debuginfo");
 }

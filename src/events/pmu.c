@@ -22,7 +22,7 @@ static bool has_file(const char *pmu, const char *directory, const char *name)
 {
     AUTO_FREE char *path = xformat(PMU_DIRECTORY "/%s/%s%s", pmu, directory, name);
 
-    return access(path, F_OK) == 0;
+    return file_allows(path, F_OK);
 }
 
 static bool is_core(const char *pmu)

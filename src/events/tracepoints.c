@@ -1,6 +1,7 @@
 #include "events/tracepoints.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <mntent.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/privileges.h"
 #include "base/text.h"
 
 #define USUAL_MOUNT_POINT "/sys/kernel/tracing"
@@ -29,25 +31,32 @@ static char *find_or_mount_tracefs(void)
     return directory;
 }
 
+static int explain_tracefs(const char *directory)
+{
+    if (lockdown_hides_kernel())
+        return fail_lockdown("tracepoints and probes");
+    if (!directory)
+        return fail("tracepoints need tracefs, which is not mounted and which this user may not "
+                    "mount; %s, or: sudo mount -t tracefs nodev " USUAL_MOUNT_POINT,
+                    privileges_remedy(CAPABILITY(SYS_ADMIN)).text);
+    return fail("tracepoints need %s, which cannot be read: %m; %s, or remount it with a gid= that "
+                "you belong to and mode=750",
+                directory, privileges_remedy(CAPABILITY(DAC_READ_SEARCH)).text);
+}
+
 const char *tracepoints_directory(void)
 {
     static char *directory;
 
     directory = directory ?: find_or_mount_tracefs();
-    if (!directory) {
-        fail("tracepoints need tracefs, which is not mounted and which this user may not mount; "
-             "run as root, or: sudo mount -t tracefs nodev /sys/kernel/tracing");
-        return NULL;
-    }
 
-    AUTO_FREE char *probe = xformat("%s/events/header_page", directory);
-    if (eaccess(probe, R_OK)) {
-        fail("tracepoints need %s, which cannot be read: %m; run as root, or remount it with "
-             "a gid= that you belong to and mode=750",
-             directory);
-        return NULL;
-    }
-    return directory;
+    /* Lockdown refuses only the opening. */
+    AUTO_FREE char *probe = directory ? xformat("%s/events/header_page", directory) : NULL;
+    AUTO_CLOSE int fd = probe ? open(probe, O_RDONLY | O_CLOEXEC) : -1;
+
+    if (fd < 0)
+        explain_tracefs(directory);
+    return fd < 0 ? NULL : directory;
 }
 
 /* Matches are paths of the form DIRECTORY/events/SYSTEM/NAME/format. */

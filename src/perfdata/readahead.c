@@ -114,8 +114,7 @@ static struct chunk *take(struct readahead *ahead)
 
     pthread_mutex_lock(&ahead->lock);
     if (ahead->taken == ahead->put) {
-        uint64_t until = clock_now() + WATCHER_INTERVAL;
-        struct timespec deadline = {(time_t)(until / SECOND), (long)(until % SECOND)};
+        struct timespec deadline = clock_timespec(clock_now() + WATCHER_INTERVAL);
 
         ahead->is_awaited = true;
         pthread_cond_broadcast(&ahead->changed);

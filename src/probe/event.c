@@ -9,8 +9,10 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file_limit.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "base/text.h"
 #include "events/tracepoints.h"
 #include "probe/definition.h"
@@ -82,12 +84,32 @@ void probe_events_sweep(void)
     sweep("/sys/kernel/tracing");
 }
 
+static int explain_access(void)
+{
+    if (errno == EACCES || errno == EPERM)
+        return fail("no permission to add a probe, which takes writing to tracefs; %s",
+                    privileges_remedy(CAPABILITY(DAC_OVERRIDE)).text);
+    if (errno == EROFS)
+        return fail("cannot add a probe, because tracefs is mounted read-only; remount it with rw");
+    return errno == EMFILE ? fail_errno("cannot add the probe") : 0;
+}
+
+int probe_events_check(void)
+{
+    const char *tracefs = tracepoints_directory();
+    AUTO_CLOSE int fd = tracefs ? open_list(tracefs, "dynamic_events") : -1;
+
+    if (!tracefs || (fd < 0 && explain_access()))
+        return -1;
+    return fd < 0 ? fail_errno("cannot open %s/dynamic_events", tracefs) : 0;
+}
+
 static int explain_refusal(const struct probe *probe)
 {
+    if (explain_access())
+        return -1;
     if (probe->spec.kind == PROBE_KERNEL)
         return kernel_explain_refusal(probe->where);
-    if (errno == EACCES || errno == EPERM)
-        return fail("no permission to add a uprobe; run as root");
     return fail("the kernel refuses the uprobe: %m; it needs CONFIG_UPROBE_EVENTS. -v shows the "
                 "definition, and error_log in tracefs may say more");
 }
@@ -127,7 +149,7 @@ static int claim_name(struct probe_event *event, const struct probe *probe, cons
 {
     uint32_t number = (uint32_t)clock_now();
 
-    event->lock_fd = open_list(tracefs, "dynamic_events");
+    event->lock_fd = file_limit_admit(open_list(tracefs, "dynamic_events"));
     if (event->lock_fd < 0)
         return explain_refusal(probe);
     getrandom(&number, sizeof(number), GRND_NONBLOCK);

@@ -23,3 +23,6 @@ bool probe_event_same(const struct probe_event *a, const struct probe_event *b);
 /* Removes what killed runs left. Does nothing unless tracefs is in its usual place, and writable.
  */
 void probe_events_sweep(void);
+
+/* Fails if this user cannot add probes. */
+int probe_events_check(void);

@@ -45,9 +45,12 @@ static void match_syscalls(const char *pattern, string_list *names)
 /* Unlike kallsyms, this list leaves out the functions that must not be traced. */
 static int match_traceable(const char *pattern, string_list *names)
 {
-    AUTO_FREE char *list =
-        file_read_text("%s/available_filter_functions", tracepoints_directory() ?: "");
+    const char *tracefs = tracepoints_directory();
 
+    if (!tracefs)
+        return -1;
+
+    AUTO_FREE char *list = file_read_text("%s/available_filter_functions", tracefs);
     if (!list)
         return fail("this kernel does not list the functions that can be traced "
                     "(CONFIG_DYNAMIC_FTRACE); name each one");
@@ -175,11 +178,8 @@ int kernel_explain_refusal(const char *symbol)
 {
     int error = errno;
 
-    if (access("/sys/bus/event_source/devices/kprobe", F_OK))
+    if (!file_allows("/sys/bus/event_source/devices/kprobe", F_OK))
         return fail("this kernel has no kprobes (CONFIG_KPROBE_EVENTS); use a tracepoint");
-    if (error == EACCES || error == EPERM)
-        return fail(
-            "no permission to add a kprobe; run as root, on a kernel that is not locked down");
     if (error == EADDRNOTAVAIL)
         return fail("several of the kernel's functions are named '%s'; probe a caller", symbol);
     if (kernel_check_symbol(symbol))

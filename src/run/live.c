@@ -1,7 +1,9 @@
 /* The source of a recording: the kernel's rings, and the records of BPF buffers. */
 #include <poll.h>
 
+#include "base/file_limit.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "bpf/session.h"
 #include "capture/existing.h"
 #include "capture/left_out.h"
@@ -150,6 +152,11 @@ static const struct hp_stack_record *look_ahead_stack(struct source *source, uin
 
 static struct hp_machine *open_machine(struct source *source)
 {
+    if (lockdown_hides_kernel()) {
+        fail_lockdown("BPF that reads the kernel's memory");
+        return NULL;
+    }
+
     struct live *live = live_of(source);
     struct machine *machine =
         bpf_session_machine(source->run->info.bpf, &live->calls, live->options->ring_size);
@@ -226,7 +233,7 @@ static int open_source(struct source *source)
 
     /* First, so that the child inherits no descriptor, thread, limit or handler of ours. */
     if ((options->command && workload_fork(&live->workload, options->command)) ||
-        target_init(&live->target, &options->target, live->workload.pid))
+        target_init(&live->target, &options->target, live->workload.pid) || file_limit_raise())
         return -1;
     /* As a file lists it, so that kernel frames are the same live and in replay. */
     struct build_id kernel = build_id_of_running_kernel();

@@ -2,8 +2,12 @@
 
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "base/text.h"
+#include "capture/existing.h"
+#include "elf/kallsyms.h"
 #include "run/state.h"
 
 /* So many samples are all examined, then every second of as many more, and so on. */
@@ -155,7 +159,8 @@ static bool explain_missing_file(const struct hp_run *run, const struct location
     if (symbolizer_has_file(run->symbolizer, location))
         return false;
     buffer_printf(line, "%s %s; give the recorded file with --symfs, or record with --names", path,
-                  access(path, F_OK) ? "cannot be found" : "has changed since it was recorded");
+                  !file_allows(path, F_OK) ? "cannot be found"
+                                           : "has changed since it was recorded");
     return true;
 }
 
@@ -177,7 +182,10 @@ static void explain_partial(const struct hp_run *run, const struct flaw *flaw, s
     else if (is_generated(at))
         buffer_printf(line, "generated code has no frame pointers; have its runtime keep them");
     else if (!at->dso)
-        buffer_printf(line, "the processes' mappings were not recorded; enlarge the rings (-m)");
+        buffer_printf(line, "the processes' mappings were not recorded; %s",
+                      existing_has_hidden_mappings()
+                          ? privileges_remedy(CAPABILITY(SYS_PTRACE)).text
+                          : "enlarge the rings (-m)");
     else if (flaw->cause == STACK_NO_FRAME_POINTER)
         buffer_printf(line, "%s has no frame pointers; record with --call-graph auto",
                       at->dso->path);
@@ -208,7 +216,7 @@ static void explain_unnamed(const struct hp_run *run, const struct flaw *flaw, s
         buffer_printf(line, "Python's functions show only as its interpreter; run Python 3.12 or "
                             "later with -X perf");
     else if (at->kernel && sources_share_kernel(&run->symbol_sources))
-        buffer_printf(line, "the kernel hides its symbols; lower kernel.kptr_restrict, or be root");
+        buffer_printf(line, "%s", kallsyms_why_hidden());
     else if (at->kernel)
         buffer_printf(line, "another kernel was recorded; give its vmlinux with --symfs, or record "
                             "with --names");

@@ -83,7 +83,7 @@ static int load(struct hp_run *run)
 {
     const struct run_options *options = run->options;
 
-    if (options->symfs && access(options->symfs, X_OK))
+    if (options->symfs && !file_allows(options->symfs, X_OK))
         return fail("--symfs: cannot use %s: %m; name a directory", options->symfs);
     if (options->hook_memory && options->hook_memory < SMALLEST_HEAP)
         return fail("--hook-memory: Lua needs at least 1M");

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "stream/encode.h"
 #include "symbols/name_saver.h"
@@ -193,7 +194,7 @@ static char *dated_name(const char *base)
         strftime(date, sizeof(date), "%Y%m%d%H%M%S", localtime_r(&seconds, &local));
 
         char *name = xformat("%s.%s%02d", base, date, (int)(hundredths % 100));
-        if (access(name, F_OK))
+        if (!file_allows(name, F_OK))
             return name;
         free(name);
     }

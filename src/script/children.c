@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file_limit.h"
 #include "base/files.h"
 #include "base/own_code.h"
 #include "base/stop.h"
@@ -63,7 +64,8 @@ static void reap_leftovers(void)
 /* Unless it is -1, `fd` becomes the command's descriptor `target`. */
 static int start(struct child *child, const char *command, int fd, int target)
 {
-    char *arguments[] = {"sh", "-c", (char *)command, NULL};
+    AUTO_FREE char *limited = file_limit_restore_for(command);
+    char *arguments[] = {"sh", "-c", limited, NULL};
     posix_spawn_file_actions_t actions;
 
     reap_leftovers();

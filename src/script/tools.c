@@ -56,7 +56,7 @@ static bool find(const char *name, struct tool *tool)
     for (size_t i = 0; i < directories.count && !tool->shipped && !tool->path; i++) {
         AUTO_FREE char *path = xformat("%s/%s.lua", directories.items[i], name);
 
-        tool->path = access(path, F_OK) == 0 ? xstrdup(path) : NULL;
+        tool->path = file_allows(path, F_OK) ? xstrdup(path) : NULL;
     }
     return tool->shipped || tool->path;
 }

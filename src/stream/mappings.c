@@ -96,6 +96,11 @@ void dso_set_free(struct dso_set *set)
     table_free_values(&set->listed_ids);
 }
 
+bool path_is_jitdump(const char *path)
+{
+    return ends_with(path, ".dump") && starts_with(basename(path), "jit-");
+}
+
 struct space *space_new(const struct space *parent)
 {
     static uint32_t last_serial;

@@ -43,7 +43,11 @@ struct process {
     int pid, ppid;             /* not above zero when unknown */
     uint32_t serial;           /* tells apart the holders of one pid */
     const struct dso *jitdump; /* the file in which it describes its generated code; or NULL */
+    uint64_t jitdump_offset;   /* added to a sample's time, it gives the time in that file */
 };
+
+/* A runtime maps such a file only so that recordings tell where it is. */
+bool path_is_jitdump(const char *path);
 
 /* The mappings that the threads of a process share. They do not overlap. */
 struct space {

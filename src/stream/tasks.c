@@ -217,9 +217,10 @@ static void apply_mapping(struct tasks *tasks, int pid, struct mapping mapping)
     struct space *space = dso->kernel ? tasks->kernel : find_or_add_leader(tasks, pid)->space;
 
     space_map_keeping_text(space, mapping);
-    /* A runtime maps the file only so that recordings tell where it is. */
-    if (ends_with(dso->path, ".dump") && starts_with(basename(dso->path), "jit-"))
+    if (path_is_jitdump(dso->path)) {
         space->process.jitdump = dso;
+        space->process.jitdump_offset = mapping.offset;
+    }
 }
 
 static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *record)

@@ -116,8 +116,11 @@ static struct jit_map *jit_map_of(struct symbolizer *symbolizer, const struct pr
 static struct jit_name generated_name(struct symbolizer *symbolizer,
                                       const struct location *location)
 {
-    return jit_map_name(jit_map_of(symbolizer, &location->process), location->process.jitdump,
-                        location->address - location->is_return_address, location->time);
+    const struct process *process = &location->process;
+
+    return jit_map_name(jit_map_of(symbolizer, process), process->jitdump,
+                        location->address - location->is_return_address,
+                        location->time ? location->time + process->jitdump_offset : 0);
 }
 
 void symbolizer_date(struct symbolizer *symbolizer, struct location *location, uint64_t time)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/privileges.h"
 #include "base/text.h"
 #include "bpf/buffers/reader.h"
 #include "capture/perf_event.h"
@@ -175,7 +176,12 @@ static int open_rings(struct perf_reader *self, int map_fd)
     for (size_t size = LARGEST_RING; !self->rings && size >= SMALLEST_RING; size /= 2)
         self->rings =
             perf_buffer__new_raw(map_fd, size / getpagesize(), &attr, on_record, self, &options);
-    return self->rings ? 0 : fail("cannot open its rings: %m; run as root, or raise `ulimit -l`");
+    if (self->rings)
+        return 0;
+    if (errno != EPERM)
+        return fail_errno("cannot open its rings");
+    return fail("cannot open its rings: %m; raise `ulimit -l`, or %s",
+                privileges_remedy(CAPABILITY(IPC_LOCK)).text);
 }
 
 struct buffer_reader *perf_reader_new(int map_fd, uint32_t max_entries)

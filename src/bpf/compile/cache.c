@@ -21,7 +21,7 @@ static bool make_private(const char *path)
 
     mkdir(path, 0700);
     return lstat(path, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-           (status.st_mode & 077) == 0 && access(path, W_OK) == 0;
+           (status.st_mode & 077) == 0 && file_allows(path, W_OK);
 }
 
 /* sudo can leave HOME pointing at a directory whose owner could swap what is in it. */

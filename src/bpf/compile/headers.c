@@ -94,8 +94,8 @@ char *headers_directory(const char *cache)
     AUTO_FREE char *vmlinux_path = xformat("%s/vmlinux.h", directory);
 
     mkdir(directory, 0700);
-    if ((access(own_path, R_OK) && file_replace(own_path, own->bytes, embedded_size(own))) ||
-        (access(vmlinux_path, R_OK) && write_vmlinux(vmlinux_path, &btf))) {
+    if ((!file_allows(own_path, R_OK) && file_replace(own_path, own->bytes, embedded_size(own))) ||
+        (!file_allows(vmlinux_path, R_OK) && write_vmlinux(vmlinux_path, &btf))) {
         free(directory);
         return NULL;
     }

@@ -1,6 +1,7 @@
 #include "bpf/load/trial.h"
 
 #include "base/files.h"
+#include "base/privileges.h"
 #include "base/text.h"
 #include "bpf/diagnose.h"
 #include "bpf/load/program.h"
@@ -31,7 +32,12 @@ static int find_function(const char *name, int *module_fd)
     struct kernel_types types = {0};
     int id = kernel_types_find_function(&types, name);
 
-    if (id > 0 && types.module)
+    if (id <= 0)
+        fail("the kernel's BTF has no function '%s'", name);
+    else if (types.module && !privileges_include(CAPABILITY(SYS_ADMIN)))
+        id = fail("no permission to attach to a module's function; %s",
+                  privileges_remedy(CAPABILITY(SYS_ADMIN)).text);
+    else if (types.module)
         *module_fd = open_module_btf(types.module_name);
     kernel_types_free(&types);
     return id;
@@ -51,7 +57,7 @@ static int try_trampoline(const char *target, enum bpf_attach_type type)
     AUTO_CLOSE int module_fd = -1;
     int id = find_function(name, &module_fd);
     if (id <= 0)
-        return fail("the kernel's BTF has no function '%s'", name);
+        return -1;
     options.attach_btf_id = id;
     options.attach_btf_obj_fd = MAX(module_fd, 0);
 

@@ -1,9 +1,11 @@
 #include "bpf/maps/map.h"
 
 #include <bpf/bpf.h>
+#include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/file_limit.h"
 #include "base/files.h"
 #include "base/own_code.h"
 #include "bpf/buffers/poller.h"
@@ -282,10 +284,12 @@ struct hp_map *hp_map_create(const struct hp_map_request *request)
         .value_size = request->value_size,
         .max_entries = request->max_entries,
     };
-    int fd = bpf_map_create(info.type, request->name, info.key_size, info.value_size,
-                            info.max_entries, &options);
+    int fd = file_limit_admit(bpf_map_create(info.type, request->name, info.key_size,
+                                             info.value_size, info.max_entries, &options));
 
-    if (fd < 0)
+    if (fd < 0 && errno == EPERM)
+        diagnose_refused_memory();
+    else if (fd < 0)
         fail_errno("the kernel cannot make a map of %u entries", info.max_entries);
 
     struct hp_map *map = fd < 0 ? NULL : adopt(fd, &info, request->name, NULL);
