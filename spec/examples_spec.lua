@@ -36,9 +36,9 @@ describe("the example", function()
 
   it("naptime.lua reads the time that was asked for", function()
     kernel.needs_kernel()
-    local result = box:hookperf(examples .. "naptime.lua", "--", "sleep", "0.025")
+    local result = box:hookperf(examples .. "naptime.lua", recipes.steps "sleep 25")
     local printed = expect.status(0, result).stdout
-    assert.matches("^sleep asked for 25 ms and slept [%d.]+ m?s\n$", printed)
+    assert.matches("^steps asked for 25 ms and slept [%d.]+ m?s\n$", printed)
   end)
 
   it("threadsnoop.lua names the function of a thread", function()

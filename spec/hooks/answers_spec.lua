@@ -120,7 +120,10 @@ describe("on a known workload", function()
     needs.bpf()
     local command = { "sh", "-c", "sleep 0.05; exec sleep 0" }
     local result = box:record("-s", "offcpu", "--set", "format=folded", "--", command)
-    assert.matches("\nsh;[^\n]*wait4;[^\n]*sys_wait4;", "\n" .. expect.status(0, result).stdout)
+    local stacks = "\n" .. expect.status(0, result).stdout
+    -- From glibc 2.41 the call is made in a function that only the debug package names.
+    local leaf = assert(stacks:match "\nsh;[^\n]-([^;\n]+);entry_[^\n]*sys_wait4;", stacks)
+    assert(leaf:find "wait4$" or leaf:find "syscall_cancel" or leaf == "[libc.so.6]", stacks)
   end)
 
   it("offcpu unwinds with --call-graph, live and in replay", function()

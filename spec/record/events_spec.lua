@@ -69,7 +69,7 @@ describe("events", function()
   it("come from a PMU in sysfs", function()
     needs.perf_events()
     expect.status(0, box:record("-e", "software/config=0x1,period=250000/", steps "spin 30"))
-    expect.contains(attrs(), "type: 1", "config: 0x1,")
+    assert.matches("type: 1%D.*config: 0x1%X", attrs())
     assert.is_true(box:perf_count() > 10)
   end)
 
@@ -83,7 +83,7 @@ describe("events", function()
     local record = { "unshare", "-m", "sh", "-c", mount, "sh", sandbox.binary, "record", "-e" }
     for _, event in ipairs { "fake/low=1,spread=2/", "fake/minor/", "minor" } do
       expect.status(0, box:run(record, event, "true"))
-      expect.contains(attrs(), "config: 0x5,")
+      assert.matches("config: 0x5%X", attrs())
     end
     expect.refusal(box:run(record, "fake/spread=8/", "true"), "does not fit its 3 bits")
     expect.refusal(box:run(record, "fake/wide=1/", "true"), "its terms are: low, spread")

@@ -79,7 +79,7 @@ describe("names from files", function()
       "shapes::Circle<long>::grow;demo::shape::draw;demo::canvas::paint;main;",
       box:record(names.USER_CLOCK, names.STACKS, "--call-graph", "dwarf", "--", workload)
     )
-    names.mostly("shapes::Circle<long>::grow (", names.perf_leaves(box))
+    names.mostly("shapes::Circle<long>::grow", names.perf_leaves(box))
   end)
 
   it("stay as they were at the fork, when the parent maps something else there", function()

@@ -146,7 +146,7 @@ static void sell(void)
 static void poll_often(void)
 {
     for (int i = 0; i < CALLS; i++)
-        epoll_pwait(-1, NULL, i, 0, NULL);
+        epoll_pwait(-1, &(struct epoll_event){0}, i, 0, NULL);
 }
 
 static void seek_often(void)
@@ -167,7 +167,7 @@ static void poll_forever(void)
     puts("polling");
     fflush(stdout);
     for (;; usleep(100))
-        epoll_pwait(-1, NULL, 0, 0, NULL);
+        epoll_pwait(-1, &(struct epoll_event){0}, 0, 0, NULL);
 }
 
 /* Goes on when the file "go" exists. */
