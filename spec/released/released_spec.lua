@@ -16,6 +16,34 @@ local RECORDINGS = {
   ["a probe"] = { "-e", ("uprobe:%s:step_numbered count:string"):format(sandbox.workload "steps") },
 }
 
+local function set_of(words)
+  local set = {}
+  for word in words:gmatch "%S+" do
+    set[word] = true
+  end
+  return set
+end
+
+-- `specs` are those of spec/hooks that keep to the harness and to what a tool documents.
+-- `everyone` has the tools whose hooks run for tasks outside the target too.
+local RELEASES = {
+  ["4657b9d"] = {
+    recordings = {},
+    -- Those of offcpu and runqlat write into the private maps of those tools.
+    specs = "flamegraph folded funclatency jsonl metrics pprof slowcall syscalls timeline top",
+    everyone = set_of "offcpu runqlat",
+  },
+  ["612213b"] = {
+    recordings = {
+      ["auto stacks"] = { "--call-graph", "auto", "-e", "cpu-clock", "-F", "999" },
+      ["saved names"] = { "--names", "--call-graph", "auto", "-e", "cpu-clock", "-F", "999" },
+    },
+    specs = "diff flamegraph folded funclatency jsonl metrics offcpu pprof runqlat slowcall "
+      .. "syscalls timeline top",
+    everyone = set_of "biolatency biosnoop offcpu oomkill runqlat tcpaccept tcplife tcpretrans",
+  },
+}
+
 local DUMP = [[
   local function show(value)
     if type(value) ~= "table" then return tostring(value) end
@@ -35,20 +63,28 @@ local DUMP = [[
 
 -- The settings and the command of those that need more than the usual work.
 local NEEDS = {
+  diff = { "--set", "base=base.folded" },
   funclatency = { "--set", ("function=%s:step_numbered"):format(sandbox.workload "steps") },
   slowcall = { "--set", ("function=%s:step_sleep"):format(sandbox.workload "steps") },
 }
 
-for release in (os.getenv "HOOKPERF_RELEASES" or ""):gmatch "%S+" do
+for release in shell.read("tools/released.mk"):match("RELEASES := ([^\n]*)"):gmatch "%S+" do
+  local own = RELEASES[release]
+
   describe("the release " .. release, function()
     local box = sandbox.each(before_each, after_each)
     local root = sandbox.build .. "/released/" .. release
     local old = root .. "/build/hookperf"
 
-    for what, flags in pairs(RECORDINGS) do
+    local function reads_the_same(what, flags)
       it("has recordings of " .. what .. " that read the same", function()
         needs.tracepoints()
-        expect.status(0, box:run(old, "record", flags, WORK))
+        -- With the program gone, only the file can give its names.
+        shell.output { "cp", sandbox.workload "steps", box.dir }
+        local is_named = flags[1] == "--names"
+        local work = is_named and { "--", "./steps", { unpack(WORK[2], 2) } } or WORK
+        expect.status(0, box:run(old, "record", flags, work))
+        os.remove(box:path "steps")
         for _, how in ipairs { {}, { "--lua", DUMP } } do
           local theirs = expect.status(0, box:run(old, "replay", how)).stdout
           assert.is_true(#theirs > 0)
@@ -56,15 +92,29 @@ for release in (os.getenv "HOOKPERF_RELEASES" or ""):gmatch "%S+" do
           box:write("ours", expect.status(0, box:hookperf("replay", how)).stdout)
           expect.output("", box:run("diff", "theirs", "ours"))
         end
+        if is_named then
+          expect.contains(box:read "ours", "symbol=step_spin")
+        end
       end)
+    end
+
+    for _, recordings in ipairs { RECORDINGS, own.recordings } do
+      for what, flags in pairs(recordings) do
+        reads_the_same(what, flags)
+      end
     end
 
     for _, folder in ipairs { "examples", "hooks" } do
       for file in lfs.dir(root .. "/" .. folder) do
         local name = not file:find "_spec" and file:match "^(.*)%.lua$"
         if name or file == "one_file.bpf.c" then
-          it(("has %s/%s, which runs unchanged"):format(folder, file), function()
+          local tag = own.everyone[name] and " #guest" or ""
+          it(("has %s/%s, which runs unchanged%s"):format(folder, file, tag), function()
             needs.bpf()
+            if own.everyone[name] then
+              needs.guest()
+            end
+            box:write("base.folded", "steps;main 1\n")
             shell.output { "cp", "-r", root .. "/" .. folder .. "/.", box.dir }
             local words = { "record", "-s", "./" .. file, NEEDS[name] or {}, WORK }
             local function files_after(binary)
@@ -87,10 +137,8 @@ for release in (os.getenv "HOOKPERF_RELEASES" or ""):gmatch "%S+" do
 
     it("has specs of its scripts that pass with this harness", function()
       needs.bpf()
-      local specs = { "examples/writes_spec.lua" }
-      -- Those of offcpu and runqlat are left out: they write into the private maps of those tools.
-      for name in ("flamegraph folded funclatency jsonl metrics pprof slowcall syscalls timeline "
-        .. "top"):gmatch "%l+" do
+      local specs = { "examples" }
+      for name in own.specs:gmatch "%S+" do
         specs[#specs + 1] = ("spec/hooks/%s_spec.lua"):format(name)
       end
       -- Without the release's .busted, which would put its own harness on the path.
