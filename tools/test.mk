@@ -30,7 +30,9 @@ test-guest test-oldest test-newest test-preempt: test-%:
 	@$(MAKE) $(submake_flags) all workloads
 	@$(spec_environment) spec/guest/run $* '$(TAG)' $(BUILD)/results-$*.tsv $(SPEC)
 
+# The parts that lean on the kernel's insides, which is what a newer one changes.
 test-newest: TAG = guest
+test-newest: SPEC = $(addprefix spec/,bpf commands deployments hooks kernel probes symbols)
 
 workloads: $(workloads)
 	@:

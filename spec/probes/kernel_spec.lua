@@ -13,13 +13,13 @@ describe("a probe in the kernel", function()
 
   it("has the arguments and the result that BTF describes #guest #arm64", function()
     needs.kprobes()
-    local events = "kprobe:null_lseek file->f_path.dentry->d_iname file->f_inode->i_rdev "
-      .. "offset orig,kretprobe:null_lseek"
-    local output = support.printed(record(events, "d_iname i_rdev offset orig retval"))
+    local events = "kprobe:null_lseek file->f_path.dentry->d_name.name:string "
+      .. "file->f_inode->i_rdev offset orig,kretprobe:null_lseek"
+    local output = support.printed(record(events, "name i_rdev offset orig retval"))
     local null = 2 ^ 20 + 3
     expect.contains(output, "kprobe:null_lseek null " .. null .. " 110 1\nkretprobe:null_lseek 0\n")
     assert.equal(444, box:perf_count())
-    expect.contains(box:perf "script", "kprobe:null_lseek:", 'd_iname="null"', "offset=110 orig=1")
+    expect.contains(box:perf "script", "kprobe:null_lseek:", 'name="null"', "offset=110 orig=1")
     assert.equal(0, support.defined "null_lseek")
   end)
 
@@ -32,8 +32,8 @@ describe("a probe in the kernel", function()
 
   it("finds a module's function #guest", function()
     needs.guest()
-    local event = "kprobe:v9fs_file_open file->f_path.dentry->d_iname"
-    expect.contains(support.printed(record(event, "d_iname")), "kprobe:v9fs_file_open libc.so.6\n")
+    local event = "kprobe:v9fs_file_open file->f_path.dentry->d_name.name:string"
+    expect.contains(support.printed(record(event, "name")), "kprobe:v9fs_file_open libc.so.6\n")
   end)
 
   it("names the nearest function #guest", function()
