@@ -35,3 +35,6 @@ struct kprobe_counts probe_event_counts(const struct probe_event *event);
 /* Removes what killed runs left. Does nothing unless tracefs is in its usual place, and writable.
  */
 void probe_events_sweep(void);
+
+/* Fails if this user cannot add probes. */
+int probe_events_check(void);
