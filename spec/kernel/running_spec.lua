@@ -196,6 +196,19 @@ describe("kernel hooks", function()
     assert.equal("key  value\n 10  true", run:ask "ignored")
   end)
 
+  it("count the calls that a reload takes from a span", function()
+    support.needs_kernel()
+    local source = 'hp.span("syscalls:sys_enter_clock_nanosleep", function(s) print(%s) end)'
+    local run = session.start(box, source:format "s.duration", "say ready" .. IDLE)
+    run.process:wait_for "ready"
+    shell.wait_until(function()
+      return shell.read(("/proc/%s/wchan"):format(run:ask "hp.target.pid")):find "nanosleep"
+    end, "the sleep")
+    box:write("script.lua", 'local hp = require "hookperf"; ' .. source:format "s.fields.flags")
+    run:ask ".reload"
+    await(run, "hp.stats().lost", "1")
+  end)
+
   it("run again once a fault is mended and they are enabled", function()
     support.needs_kernel()
     local run = session.start(

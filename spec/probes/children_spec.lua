@@ -31,17 +31,35 @@ describe("after a child of the target has exited", function()
     )
   end)
 
-  it("a uprobe stays in the siblings that took turns with it on a CPU", function()
-    local major, minor = shell.read("/proc/sys/kernel/osrelease"):match "^(%d+)%.(%d+)"
-    if major * 1000 + minor < 6012 then
-      needs.excuse "needs Linux 6.12"
-    end
-    local command = shell_line [[
-      (for i in 1 2 3 4 5 6; do
-        "$0" cpu 0 sleep $i sleep $i sleep $i sleep $i sleep $i &
-      done; wait)
-      exit
+  describe("a uprobe stays in the siblings that took turns with it on a CPU", function()
+    local SIBLINGS = [[
+      for i in 1 2 3 4 5 6; do
+        "$0" cpu 0 sleep ${i}0 sleep ${i}0 sleep ${i}0 sleep ${i}0 sleep ${i}0 &
+      done; wait
     ]]
-    expect.output("30\n", box:script(COUNT, "-e", "uprobe:libc:usleep", command))
+    local GRANDCHILDREN = ("(%s); exit"):format(SIBLINGS)
+
+    it("in a library #guest #oldest", function()
+      local result = box:script(COUNT, "-e", "uprobe:libc:usleep", shell_line(SIBLINGS))
+      assert.is_nil(expect.output("30\n", result).stderr:find "missed")
+    end)
+
+    it("in their own program, at any depth #guest #oldest", function()
+      shell.output { "cp", sandbox.workload "steps", box:path "own" }
+      local command = shell_line(GRANDCHILDREN)
+      command[#command] = "./own"
+      local result = box:hookperf("trace", "uprobe:./own:step_sleep", "count()", command)
+      assert.equal("", expect.output("count(): 30\n", result).stderr)
+    end)
+
+    it("in a library at any depth, or else there is a notice #guest", function()
+      local result = box:script(COUNT, "-e", "uprobe:libc:usleep", shell_line(GRANDCHILDREN))
+      local major, minor = shell.read("/proc/sys/kernel/osrelease"):match "^(%d+)%.(%d+)"
+      if major * 1000 + minor < 6012 then
+        expect.contains(result.stderr, "may have missed calls", "use -a")
+      else
+        expect.output("30\n", result)
+      end
+    end)
   end)
 end)

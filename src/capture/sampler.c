@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "capture/anchors.h"
 #include "capture/perf_event.h"
 #include "probe/definition.h"
 
@@ -120,30 +121,6 @@ static int attach_program(struct sampler *sampler)
     return 0;
 }
 
-/*
- * To switch between related tasks quickly, the kernel swaps their inherited events. The first task
- * to exit then closes the other's, which takes a uprobe out of a process that is still running.
- * The kernel does not swap for a task with an event like this one; before Linux 6.12 it refuses it.
- */
-static void open_anchors(struct sampler *sampler, const int_list *threads)
-{
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE,
-        .size = sizeof(attr),
-        .config = PERF_COUNT_SW_DUMMY,
-        .sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID,
-        .disabled = true,
-        .inherit = true,
-    };
-
-    array_each (tid, threads) {
-        int fd = perf_event_open(&attr, *tid, -1, -1, 0);
-
-        if (fd >= 0)
-            array_push(&sampler->anchors, fd);
-    }
-}
-
 static int open_relayed(struct sampler *sampler)
 {
     struct perf_event_attr attr = relay_port_attr(&sampler->port, sampler->attr);
@@ -184,8 +161,13 @@ int sampler_open(struct sampler *sampler, const struct target *target, const int
         errno = ESRCH;
         return perf_event_explain(sampler->name, &sampler->attr, 0);
     }
-    if (sampler->probe_event && sampler->attr.inherit && target_is_tasks(target))
-        open_anchors(sampler, threads);
+
+    const char *file = probe_event_file(sampler->probe_event);
+    if (file && sampler->attr.inherit && target_is_tasks(target)) {
+        anchors_open(&sampler->anchors, sampler->attr.config, file, target, threads);
+        if (second.config)
+            anchors_open(&sampler->anchors, second.config, file, target, threads);
+    }
     return sampler->program_fd ? attach_program(sampler) : 0;
 }
 

@@ -30,7 +30,7 @@ struct sampler {
     ARRAY(struct perf_event_attr) encodings; /* of a hardware event, for each of those CPUs */
     const struct sampler *leader;            /* NULL unless it follows one in a group */
     ARRAY(struct descriptor) descriptors;
-    int_list anchors; /* events that keep a probe's descriptors with their own tasks */
+    int_list anchors; /* see capture/anchors.h */
     unsigned users;
     enum call_graph call_graph;
     bool chooses_stack_size; /* the user has left that to hookperf */

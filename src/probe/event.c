@@ -29,7 +29,7 @@ struct probe_event {
     uint32_t number; /* in the group's name */
     char group[32];
     char name[48];
-    char *text;
+    char *text, *file;
     bool exists;
     /* The kernel takes no event with sites of both kinds, so those with a trampoline have this. */
     bool has_second;
@@ -185,6 +185,7 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
 
     event->lock_fd = -1;
     event->users = 1;
+    event->file = probe->spec.kind == PROBE_KERNEL ? NULL : xstrdup(probe->where);
     event->text = xformat("%s %s", probe->spec.name, probe->text);
     if (tracefs)
         sweep(tracefs);
@@ -211,6 +212,11 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
 uint64_t probe_event_second_id(const struct probe_event *event)
 {
     return event ? event->second_id : 0;
+}
+
+const char *probe_event_file(const struct probe_event *event)
+{
+    return event ? event->file : NULL;
 }
 
 static void remove_named(const struct probe_event *event, const char *name)
@@ -243,6 +249,7 @@ void probe_event_remove(struct probe_event *event)
         remove_named(event, SECOND_NAME);
     close_indirect(&event->lock_fd);
     free(event->text);
+    free(event->file);
     free(event);
 }
 

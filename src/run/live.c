@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/privileges.h"
 #include "bpf/session.h"
+#include "capture/anchors.h"
 #include "capture/existing.h"
 #include "capture/left_out.h"
 #include "capture/mending.h"
@@ -424,6 +425,7 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     if (is_malformed)
         return fail_within("the kernel's records cannot be read");
     left_out_explain_execs(&live->privileged_execs, &live->target, source->run->tasks);
+    anchors_explain(&live->target, source->run->tasks);
     array_each (cpu, &live->target.online_cpus)
         pipeline_lose(source->run, samplers_take_lost(live->samplers, *cpu, UINT64_MAX, 0), *cpu,
                       *end_time);
