@@ -8,8 +8,9 @@
 
 /* A zeroed one is closed. */
 struct call_ring {
-    struct ring_buffer *_Atomic reader;
-    int fd;
+    _Atomic int fd;
+    struct ring_buffer *reader; /* the capture thread's, from the first record on */
+    bool has_failed;
     size_t size;
     int epoll_fd; /* the capture thread's; zero until that runs */
     struct buffer records;
