@@ -178,9 +178,22 @@ describe("debuginfod", function()
     expect.contains(recorder:wait().stdout, "nil\tnil\n")
   end)
 
-  it("is not believed when it sends another build", function()
+  it("is not believed when it sends another build, a page or half a file, and is asked again", function()
     record_stripped()
+    local port, whole = mock "wrong", box:read "served/app"
     names.build(box, "impostor", "-g", "-DSPIN=impostor")
-    names.never("impostor", box:run(using((mock "wrong")), "replay", names.LEAVES))
+    for _, answer in ipairs { box:read "impostor", "<html>log in</html>", whole:sub(1, 4096) } do
+      box:write("impostor", answer)
+      local result = names.never("impostor", box:run(using(port), "replay", names.LEAVES))
+      expect.contains(result.stderr, "is another file or is cut short", "it was not kept")
+    end
+    box:write("impostor", whole)
+    names.mostly("spin (", box:run(using(port), "replay", names.LEAVES))
+  end)
+
+  it("gives a probe its function and its parameters", function()
+    record_stripped()
+    local listed = box:run(using((serve())), "list", "events", "-v", "uprobe:./app:main")
+    expect.contains(expect.status(0, listed).stdout, "    int argc\n")
   end)
 end)

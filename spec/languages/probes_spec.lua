@@ -174,7 +174,8 @@ describe("a probe", function()
 
   local SOLD, SOLD_FIELDS = "-1 -5000000000 3 4000000000 -7 30", "arg1 arg2 arg3 arg4 arg5 arg6"
 
-  for _, compiler in ipairs { "gcc -O0", "gcc -O2", "gcc -O2 -no-pie -fno-pie", "clang -O2" } do
+  for _, compiler in ipairs { "gcc -O0", "gcc -O2", "gcc -O2 -no-pie -fno-pie", "clang -O2",
+    "gcc -O0 -masm=intel", "gcc -O2 -masm=intel", "gcc -O2 -masm=intel -no-pie -fno-pie" } do
     it("reads the static arguments of " .. compiler, function()
       install(compiler, "static.c")
       assert.equal(SOLD, values("usdt", "shop:sold", SOLD_FIELDS))

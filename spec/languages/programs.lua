@@ -16,7 +16,7 @@ local versions = {}
 local function version_of(compiler)
   if not versions[compiler] then
     needs.program(compiler)
-    versions[compiler] = shell.output { compiler, compiler == "go" and "version" or "--version" }
+    versions[compiler] = shell.output { compiler, compiler:find "%f[^/%z]go$" and "version" or "--version" }
   end
   return versions[compiler]
 end

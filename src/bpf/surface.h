@@ -4,12 +4,11 @@
  */
 #pragma once
 
-#include "base/ctypes.h"
+#include "types/surface.h"
 
 struct hp_bpf;
 struct hp_poller;
 struct hp_object;
-struct btf;
 
 enum hp_map_kind {
     HP_MAP_HASH,
@@ -28,9 +27,8 @@ enum hp_map_kind {
 struct hp_map {
     const char *name;
     const char *type_name;
-    int32_t kind;                  /* enum hp_map_kind */
-    const struct btf *btf;         /* NULL when there is none */
-    uint32_t key_type, value_type; /* BTF ids; zero when unknown */
+    int32_t kind;                                /* enum hp_map_kind */
+    const struct hp_type *key_type, *value_type; /* NULL when unknown */
     uint32_t key_size, value_size;
     uint32_t max_entries;
     bool per_cpu;
@@ -42,32 +40,6 @@ enum hp_map_flag {
     HP_MAP_ANY,
     HP_MAP_CREATE,
     HP_MAP_REPLACE,
-};
-
-enum hp_type_kind {
-    HP_TYPE_INTEGER, /* also enums and pointers */
-    HP_TYPE_CHAR,
-    HP_TYPE_BOOL,
-    HP_TYPE_FLOAT,
-    HP_TYPE_ARRAY,
-    HP_TYPE_STRUCT, /* also unions and sections of variables */
-    HP_TYPE_OPAQUE,
-};
-
-/* A BTF type, less its typedefs and qualifiers. */
-struct hp_type {
-    int32_t kind; /* enum hp_type_kind */
-    uint32_t size;
-    uint32_t count;   /* of elements or members */
-    uint32_t element; /* an array's element type */
-    bool is_signed;
-};
-
-struct hp_member {
-    const char *name; /* empty when anonymous */
-    uint32_t type;
-    uint32_t offset;
-    uint32_t shift, bits; /* a bit-field's first bit in that byte, and its width; else zeros */
 };
 
 /*
@@ -96,9 +68,6 @@ void hp_object_choose_program(struct hp_object *object, uint32_t index, bool wan
                               const char *target);
 void hp_object_keep_to_target(struct hp_object *object);
 int hp_map_resize(struct hp_map *map, uint32_t max_entries);
-
-void hp_btf_type(const struct btf *btf, uint32_t id, struct hp_type *type);
-void hp_btf_member(const struct btf *btf, uint32_t id, uint32_t index, struct hp_member *member);
 
 /* For maps with keys, once loaded. hp_map_get returns how many it found, or -1. */
 int hp_map_get(struct hp_map *map, const void *key, void *values);
@@ -143,8 +112,8 @@ struct hp_bpf_records {
 
 /* Has the poller empty a buffer from now on. Returns the id that its records will carry, or -1. */
 int32_t hp_map_listen(struct hp_map *map, struct hp_poller *poller);
-/* Finds a type of the map's object by name. The result is valid until the next call. */
-const struct btf *hp_map_find_type(struct hp_map *map, const char *name, uint32_t *id);
+/* Finds a type of the map's object by name. */
+const struct hp_type *hp_map_find_type(struct hp_map *map, const char *name);
 
 /* The `value_size` bytes of a section of variables or constants. Loading moves them. */
 uint8_t *hp_map_memory(const struct hp_map *map);

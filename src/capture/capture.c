@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -9,6 +10,8 @@
 #include "base/thread.h"
 #include "capture/backlog.h"
 #include "capture/jit_clocks.h"
+#include "capture/stamps.h"
+#include "elf/stamp.h"
 
 /* Rare events never reach the watermark, so the rings are also emptied this often. */
 #define IDLE_ROUND (50 * MILLISECOND)
@@ -23,6 +26,7 @@ struct capture {
     struct capture_options options;
     struct backlog backlog;
     struct table trimmed; /* see ring.h; a copy, since the main thread may add events */
+    struct stamps stamps;
     int epoll_fd;
     int wake_fd;
     size_t live_descriptors;
@@ -48,6 +52,26 @@ static uint64_t time_of_last(const char *records, const char *end)
         last = record_after(last);
     return last->type == PERF_RECORD_SAMPLE ? ((const loose_u64 *)last)[WORDS_BEFORE]
                                             : ((const loose_u64 *)end)[-WORDS_FROM_END];
+}
+
+/* Adds what the kernel leaves out. That is best done at once, while process and file are there. */
+static void complete_mappings(struct capture *capture, char *records, const char *end)
+{
+    for (struct mmap2_record *record; records < end; records += record->header.size) {
+        record = (void *)records;
+        if (record->header.type != PERF_RECORD_MMAP2)
+            continue;
+        record->offset = jit_clocks_offset(record->pid, record->path, record->offset);
+        if ((record->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) ||
+            !(record->protection & PROT_EXEC))
+            continue;
+
+        uint64_t time = time_of_last(records, records + record->header.size);
+        uint32_t stamp =
+            stamps_find(&capture->stamps, record->pid, record->path, record->inode, time);
+
+        record->inode_generation = stamp_added(record->inode_generation, stamp);
+    }
 }
 
 static void empty_rings(struct capture *capture, uint64_t horizon)
@@ -76,7 +100,7 @@ static void empty_rings(struct capture *capture, uint64_t horizon)
             chunk->gap.until = clock_now();
         }
     }
-    jit_clocks_note(chunk->bytes, out);
+    complete_mappings(capture, chunk->bytes, out);
     memcpy(out, buffer_text(calls), calls->size);
     chunk->horizon = horizon;
     backlog_put(&capture->backlog, chunk);
@@ -195,6 +219,7 @@ void capture_free(struct capture *capture)
         pthread_join(capture->thread, NULL);
     }
     table_free(&capture->trimmed);
+    stamps_free(&capture->stamps);
     backlog_destroy(&capture->backlog);
     close_indirect(&capture->epoll_fd);
     close_indirect(&capture->wake_fd);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/arch.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/privileges.h"
@@ -14,8 +15,10 @@
 #include "base/text.h"
 #include "capture/jit_clocks.h"
 #include "capture/proc.h"
+#include "capture/stamps.h"
 #include "elf/file.h"
 #include "elf/kallsyms.h"
+#include "elf/stamp.h"
 
 /* Generous: the true end, _etext, is far down /proc/kallsyms, which takes 50 ms to read. */
 #define KERNEL_TEXT_SPAN (256ULL << 20)
@@ -138,6 +141,7 @@ static void attribute_to_file(struct mapping *anonymous, struct loaded_file *loa
 static void encode_mappings(const struct encoder *encoder, int pid, char *maps, struct table *seen)
 {
     struct loaded_file loaded = {0};
+    struct stamps stamps = {0};
 
     for (struct maps_line line; maps_next(&maps, &line);) {
         struct dso dso = {.path = *line.path ? line.path : "//anon", .inode = line.inode};
@@ -150,12 +154,16 @@ static void encode_mappings(const struct encoder *encoder, int pid, char *maps, 
             continue;
         if (line.inode)
             dso.build_id = identify(seen, pid, &mapping, line.device);
+        if (line.is_executable && !dso.build_id.size)
+            dso.generation =
+                stamp_added(0, stamps_find(&stamps, pid, dso.path, dso.inode, clock_now()));
         if (line.is_executable && line.start - loaded.start < LARGEST_BINARY && loaded.start &&
             line.inode != loaded.dso.inode)
             attribute_to_file(&mapping, &loaded, pid);
         if (line.is_executable || dso.build_id.size)
             encode_mapping(encoder, pid, &mapping);
     }
+    stamps_free(&stamps);
 }
 
 static void encode_name(const struct encoder *encoder, int pid, int tid)

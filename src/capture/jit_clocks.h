@@ -8,6 +8,3 @@
 
 /* The offset to record for a mapping of that process. */
 uint64_t jit_clocks_offset(int pid, const char *path, uint64_t file_offset);
-
-/* Puts it into the kernel's records, which is best done at once, while the process is there. */
-void jit_clocks_note(char *records, const char *end);

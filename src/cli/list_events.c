@@ -12,8 +12,8 @@
 #include "probe/kernel.h"
 #include "probe/lookup.h"
 #include "probe/probe.h"
-#include "probe/spelling.h"
 #include "probe/usdt.h"
+#include "types/spelling.h"
 
 struct listing {
     const char *pattern;
@@ -82,13 +82,13 @@ static void print_variables(const char *text)
         printf("    (%s)\n", failure_message());
     array_each (probe, &probes) {
         const variable_list *variables = probe_variables(*probe, (*probe)->sites.items);
-        bool has_types = variables->count && variables->items[0].type.reader;
+        bool has_types = variables->count && variables->items[0].type;
 
         array_each (variable, variables) {
             AUTO_FREE char *plain = xformat("%c%u %s", variable->is_signed ? 's' : 'u',
                                             8 * variable->size, variable->name);
             AUTO_FREE char *line =
-                variable->type.reader ? spell_declaration(variable->type, variable->name) : NULL;
+                variable->type ? spell_declaration(variable->type, variable->name) : NULL;
             AUTO_FREE char *shown = printable_copy(line ?: plain);
 
             if (line || !has_types)

@@ -45,26 +45,64 @@ static string_list list_debug_files(const char *path, const string_list *roots,
     return paths;
 }
 
-char *debug_file_find(const struct elf_file *binary, const char *path, const string_list *roots,
-                      const char *section, struct elf_file *found)
+static bool find_under(const struct elf_file *binary, const char *path, const string_list *roots,
+                       const char *section, struct elf_file *found)
 {
     const struct build_id *id = &binary->build_id;
     GElf_Word checksum = 0;
     const char *link = binary->elf ? dwelf_elf_gnu_debuglink(binary->elf, &checksum) : NULL;
     AUTO_STRINGS string_list paths = list_debug_files(path, roots, id, link);
-    char *chosen = NULL;
 
     *found = (struct elf_file){0};
     array_each (candidate, &paths) {
         if (elf_file_open(found, *candidate) && section_exists(found, section) &&
-            (id->size ? build_id_equal(id, &found->build_id)
-                      : checksum_of(found->fd) == checksum)) {
-            chosen = xstrdup(*candidate);
-            break;
-        }
+            (id->size ? build_id_equal(id, &found->build_id) : checksum_of(found->fd) == checksum))
+            return true;
         elf_file_close(found);
     }
-    return chosen;
+    return false;
+}
+
+bool debug_file_open(const struct elf_file *binary, const struct debug_places *places,
+                     const char *section, struct elf_file *found)
+{
+    char *folder = (char *)store_folder(places->store);
+
+    if (find_under(binary, places->path, &places->roots, section, found) || !folder)
+        return found->elf;
+    if (binary->build_id.size)
+        return store_open_copy(places->store, &binary->build_id, section, found);
+    /* As if the binary lay directly in that folder, for its debug link. */
+    return find_under(binary, "/", &(string_list){&folder, 1, 1}, section, found);
+}
+
+const struct elf_file *debug_file_with(const struct elf_file *binary,
+                                       const struct debug_places *places, const char *section,
+                                       struct elf_file *debug)
+{
+    if (section_exists(binary, section))
+        return binary;
+    return debug_file_open(binary, places, section, debug) ? debug : NULL;
+}
+
+struct debug_places debug_places_new(const char *path, string_list roots, struct store *store)
+{
+    struct debug_places places = {xstrdup(path), roots, .store = store};
+
+    array_each (root, &roots)
+        array_push(&places.paths, xformat("%s%s", *root, path));
+    if (store_folder(store))
+        array_push(&places.paths, xformat("%s/%s", store_folder(store), basename(path)));
+    return places;
+}
+
+struct debug_places debug_places_copy(const struct debug_places *places)
+{
+    string_list roots = {0};
+
+    array_each (root, &places->roots)
+        array_push(&roots, xstrdup(*root));
+    return debug_places_new(places->path, roots, places->store);
 }
 
 void debug_places_resolve(const struct debug_places *places, const char *name, string_list *found)
@@ -80,6 +118,7 @@ void debug_places_resolve(const struct debug_places *places, const char *name, s
 
 void debug_places_free(struct debug_places *places)
 {
+    free(places->path);
     string_list_free(&places->roots);
     string_list_free(&places->paths);
 }

@@ -1,12 +1,8 @@
 #include "elf/debug_info.h"
 
 #include "base/table.h"
-#include "elf/die.h"
 #include "elf/split_dwarf.h"
 
-/* Bounds for damaged files: how deeply entries nest, and how many refer to one another in turn. */
-#define DEEPEST_NESTING 1024
-#define MOST_REFERENCES 16
 #define NO_CALL UINT32_MAX
 
 /* Some addresses of a unit, a function or an inlined call. */
@@ -30,6 +26,7 @@ struct function {
 struct unit {
     Dwarf_Die root;
     struct split_unit *split;
+    bool split_was_sought;
     enum {
         UNREAD,
         OUTER_FUNCTIONS,
@@ -48,6 +45,7 @@ struct debug_info {
     uint64_t code_start;
     ARRAY(struct unit) units;
     span_list spans;
+    die_list roots;
     struct table functions; /* by the address of their entry */
 };
 
@@ -110,28 +108,29 @@ static void index_units(struct debug_info *info)
          dwarf_get_units(info->view.dwarf, cu, &cu, NULL, &type, &root, NULL) == 0;) {
         struct unit unit = {.root = root};
 
-        if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
-            add_spans(info, &unit, &root, info->units.count, &info->spans))
-            array_push(&info->units, unit);
+        if (type == DW_UT_compile || type == DW_UT_skeleton)
+            add_spans(info, &unit, &root, info->units.count, &info->spans);
+        array_push(&info->units, unit);
     }
     sort_spans(&info->spans);
 }
 
 struct debug_info *debug_info_new(const struct elf_file *file, const struct elf_file *shared,
-                                  struct debug_places places)
+                                  struct debug_places places, unsigned parts)
 {
     struct debug_info *info = xzalloc(sizeof(*info));
 
     info->places = places;
     info->code_start = elf_file_code_start(file);
-    info->sections = dwarf_sections_read(file, DWARF_INFO, DWARF_LINE_STR, false);
+    info->sections = dwarf_sections_read(file, parts, false);
     info->view = dwarf_view_open(&info->sections);
     if (!info->view.dwarf) {
         debug_info_free(info);
         return NULL;
     }
-    if (shared->elf) {
-        info->shared_sections = dwarf_sections_read(shared, DWARF_INFO, DWARF_STR, false);
+    if (shared && shared->elf) {
+        info->shared_sections = dwarf_sections_read(
+            shared, DWARF_PART(INFO) | DWARF_PART(ABBREV) | DWARF_PART(STR), false);
         /* A file with nothing but strings does not pass for DWARF. */
         info->shared_sections.parts[DWARF_FRAME] = (struct section){xzalloc(1), 1};
         info->shared = dwarf_view_open(&info->shared_sections);
@@ -139,6 +138,24 @@ struct debug_info *debug_info_new(const struct elf_file *file, const struct elf_
     }
     index_units(info);
     return info;
+}
+
+bool debug_info_open(const struct elf_file *file, const struct debug_places *places, unsigned parts,
+                     struct debug_info **info)
+{
+    AUTO_ELF_FILE struct elf_file shared = {0};
+    struct debug_places own = debug_places_copy(places);
+    /* A name under .build-id is often a link, and relative names start from its target. */
+    char *target = file->path ? realpath(file->path, NULL) : NULL;
+
+    if (target)
+        array_push(&own.paths, target);
+    if (debug_file_open_shared(file, &own, &shared)) {
+        debug_places_free(&own);
+        return true;
+    }
+    *info = debug_info_new(file, &shared, own, parts);
+    return false;
 }
 
 size_t debug_info_size(const struct debug_info *info)
@@ -167,6 +184,7 @@ void debug_info_free(struct debug_info *info)
     }
     array_free(&info->units);
     array_free(&info->spans);
+    array_free(&info->roots);
     dwarf_view_close(&info->view);
     dwarf_view_close(&info->shared);
     dwarf_sections_free(&info->sections);
@@ -181,12 +199,19 @@ static Dwarf_Die *root_of(struct unit *unit)
     return unit->split ? &unit->split->root : &unit->root;
 }
 
+static void open_split(struct debug_info *info, struct unit *unit)
+{
+    if (!unit->split_was_sought)
+        unit->split = split_unit_new(&unit->root, &info->sections, &info->package, &info->places);
+    unit->split_was_sought = true;
+}
+
 static Dwarf_Die entry_at(struct unit *unit, void *address)
 {
     return (Dwarf_Die){.addr = address, .cu = root_of(unit)->cu};
 }
 
-/* NOLINTBEGIN(misc-no-recursion): entries nest, as far as DEEPEST_NESTING. */
+/* NOLINTBEGIN(misc-no-recursion): entries nest, as far as DEEPEST_ENTRY. */
 static void index_functions(const struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
                             int depth)
 {
@@ -196,7 +221,7 @@ static void index_functions(const struct debug_info *info, struct unit *unit, Dw
         if (tag == DW_TAG_subprogram &&
             add_spans(info, unit, &entry, unit->functions.count, &unit->spans))
             array_push(&unit->functions, entry.addr);
-        if (depth < DEEPEST_NESTING && (tag == DW_TAG_namespace || unit->indexed == ALL_FUNCTIONS))
+        if (depth < DEEPEST_ENTRY && (tag == DW_TAG_namespace || unit->indexed == ALL_FUNCTIONS))
             index_functions(info, unit, &entry, depth + 1);
     }
 }
@@ -213,30 +238,39 @@ static void index_calls(const struct debug_info *info, struct unit *unit, struct
             add_spans(info, unit, &entry, inner, &function->spans);
             array_push(&function->calls, (struct call){entry.addr, caller});
         }
-        if (depth < DEEPEST_NESTING && tag != DW_TAG_subprogram)
+        if (depth < DEEPEST_ENTRY && tag != DW_TAG_subprogram)
             index_calls(info, unit, function, &entry, inner, depth + 1);
     }
 }
 /* NOLINTEND(misc-no-recursion) */
 
 /* Few functions are described inside types or other functions, so those are searched last. */
-static const struct function *find_function(struct debug_info *info, struct unit *unit,
-                                            uint64_t address)
+static bool find_entry(struct debug_info *info, struct unit *unit, uint64_t address,
+                       Dwarf_Die *entry)
 {
     const struct span *span;
 
-    if (unit->indexed == UNREAD)
-        unit->split = split_unit_new(&unit->root, &info->sections, &info->package, &info->places);
+    open_split(info, unit);
     while (!(span = find_span(&unit->spans, address))) {
         if (unit->indexed == ALL_FUNCTIONS)
-            return NULL;
+            return false;
         unit->indexed++;
         unit->functions.count = unit->spans.count = 0;
         index_functions(info, unit, root_of(unit), 0);
         sort_spans(&unit->spans);
     }
+    *entry = entry_at(unit, unit->functions.items[span->owner]);
+    return true;
+}
 
-    Dwarf_Die entry = entry_at(unit, unit->functions.items[span->owner]);
+static const struct function *find_function(struct debug_info *info, struct unit *unit,
+                                            uint64_t address)
+{
+    Dwarf_Die entry;
+
+    if (!find_entry(info, unit, address, &entry))
+        return NULL;
+
     struct function *function = table_get(&info->functions, (uintptr_t)entry.addr);
 
     if (!function) {
@@ -258,33 +292,15 @@ static uint32_t innermost_call(const struct function *function, uint64_t address
     return NO_CALL;
 }
 
-static bool follow(const struct debug_info *info, Dwarf_Attribute *reference, Dwarf_Die *target)
-{
-    /* libdw looks for the target of this form, from `dwz --dwarf-5`, in the wrong file. */
-    if (dwarf_whatform(reference) == DW_FORM_ref_sup4)
-        return dwarf_offdie(info->shared.dwarf,
-                            section_number((struct section){(char *)reference->valp, 4}, 0, 4),
-                            target);
-    return dwarf_formref_die(reference, target);
-}
-
 /* The linker's name has the namespace and the class too, but not every function has one. */
-static const char *name_of(const struct debug_info *info, Dwarf_Die entry)
+static const char *name_of(Dwarf_Die *entry)
 {
-    const char *plain = NULL;
     Dwarf_Attribute found;
 
-    for (int i = 0; i < MOST_REFERENCES; i++) {
-        if (dwarf_attr(&entry, DW_AT_linkage_name, &found) ||
-            dwarf_attr(&entry, DW_AT_MIPS_linkage_name, &found))
-            return dwarf_formstring(&found);
-        plain = plain ?: dwarf_formstring(dwarf_attr(&entry, DW_AT_name, &found));
-        if ((!dwarf_attr(&entry, DW_AT_abstract_origin, &found) &&
-             !dwarf_attr(&entry, DW_AT_specification, &found)) ||
-            !follow(info, &found, &entry))
-            break;
-    }
-    return plain;
+    if (die_attribute(entry, DW_AT_linkage_name, &found) ||
+        die_attribute(entry, DW_AT_MIPS_linkage_name, &found))
+        return dwarf_formstring(&found);
+    return die_name(entry);
 }
 
 static void locate_address(struct unit *unit, uint64_t address, struct source_frame *frame)
@@ -310,15 +326,21 @@ static void locate_call(struct unit *unit, Dwarf_Die *call, struct source_frame 
     frame->line = line;
 }
 
-void debug_info_find(struct debug_info *info, uint64_t address, source_frames *frames)
+static struct unit *unit_at(const struct debug_info *info, uint64_t address)
 {
     const struct span *span = find_span(&info->spans, address);
+
+    return span ? &info->units.items[span->owner] : NULL;
+}
+
+void debug_info_find(struct debug_info *info, uint64_t address, source_frames *frames)
+{
+    struct unit *unit = unit_at(info, address);
     Dwarf_Attribute attribute;
 
-    if (!span)
+    if (!unit)
         return;
 
-    struct unit *unit = &info->units.items[span->owner];
     const struct function *function = find_function(info, unit, address);
     struct source_frame frame = {
         .directory = dwarf_formstring(dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute))};
@@ -328,7 +350,7 @@ void debug_info_find(struct debug_info *info, uint64_t address, source_frames *f
         const struct call *call = &function->calls.items[at];
         Dwarf_Die entry = entry_at(unit, call->entry);
 
-        frame.function = name_of(info, entry);
+        frame.function = name_of(&entry);
         if (frame.function)
             array_push(frames, frame);
         locate_call(unit, &entry, &frame);
@@ -336,4 +358,88 @@ void debug_info_find(struct debug_info *info, uint64_t address, source_frames *f
     }
     frame.function = NULL;
     array_push(frames, frame);
+}
+
+static void add_roots(Dwarf *dwarf, die_list *roots)
+{
+    Dwarf_Die root;
+
+    for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &root, NULL) == 0;)
+        array_push(roots, root);
+}
+
+const die_list *debug_info_units(struct debug_info *info)
+{
+    if (info->roots.count)
+        return &info->roots;
+    array_each (unit, &info->units) {
+        open_split(info, unit);
+        if (unit->split)
+            add_roots(unit->split->view.dwarf, &info->roots);
+        else
+            array_push(&info->roots, unit->root);
+    }
+    add_roots(info->shared.dwarf, &info->roots);
+    return &info->roots;
+}
+
+bool debug_info_function(struct debug_info *info, uint64_t address, Dwarf_Die *function)
+{
+    struct unit *unit = info ? unit_at(info, address) : NULL;
+
+    /* An assembler describes its functions too, but says nothing of them. */
+    return unit && dwarf_srclang(&unit->root) != DW_LANG_Mips_Assembler &&
+           find_entry(info, unit, address, function);
+}
+
+/* gcc marks no end, and there the body starts with the second row. */
+uint64_t debug_info_prologue_end(struct debug_info *info, uint64_t entry)
+{
+    struct unit *unit = unit_at(info, entry);
+    const struct span *function = unit ? find_span(&unit->spans, entry) : NULL;
+    Dwarf_Lines *rows;
+    uint64_t second = 0;
+    size_t count;
+
+    if (!function || dwarf_getsrclines(&unit->root, &rows, &count))
+        return 0;
+    for (size_t i = 0; i < count; i++) {
+        Dwarf_Addr address = 0;
+        bool is_end = false;
+
+        dwarf_lineaddr(dwarf_onesrcline(rows, i), &address);
+        dwarf_lineprologueend(dwarf_onesrcline(rows, i), &is_end);
+        if (address < entry || address >= function->end)
+            continue;
+        if (is_end)
+            return address;
+        if (!second && address > entry)
+            second = address;
+    }
+    return second;
+}
+
+/* gcc lists what holds before each statement, so the first range at an address may be empty. */
+size_t debug_info_location(struct debug_info *info, Dwarf_Attribute *attribute, uint64_t address,
+                           Dwarf_Op **steps)
+{
+    struct unit *unit = unit_at(info, address);
+    Dwarf_Addr base = 0, start, end;
+    ptrdiff_t at = 0;
+    size_t count;
+
+    if (!attribute || !unit)
+        return 0;
+    /* Go writes an older form, which libdw refuses. A short expression has the same bytes. */
+    if (attribute->form == DW_FORM_block1 && *attribute->valp <= INT8_MAX)
+        attribute->form = DW_FORM_exprloc;
+    if (unit->split) {
+        at = split_unit_locations(unit->split, attribute);
+        base = unit->split->base_address;
+    }
+    while ((at = dwarf_getlocations(attribute, at, &base, &start, &end, steps, &count)) > 0) {
+        if (start == address || (start < address && address < end))
+            return count;
+    }
+    return 0;
 }

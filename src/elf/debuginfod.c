@@ -269,13 +269,18 @@ static void await(struct debuginfod *client, const struct request *request)
     }
 }
 
+static uint64_t key_of(enum download_kind kind, const struct build_id *id)
+{
+    return hash_bytes(kind, id->bytes, BUILD_ID_MAX);
+}
+
 struct download debuginfod_get(struct debuginfod *client, enum download_kind kind,
                                const struct build_id *id, const char *name)
 {
     if (!client || !id || !id->size)
         return (struct download){0};
 
-    uint64_t key = hash_bytes(kind, id->bytes, BUILD_ID_MAX);
+    uint64_t key = key_of(kind, id);
     struct request *request = table_get(&client->requests, key);
 
     if (!request)
@@ -286,4 +291,21 @@ struct download debuginfod_get(struct debuginfod *client, enum download_kind kin
     if (request->error && request->error != ENOENT && !client->has_complained)
         complain(client, request);
     return (struct download){.path = request->error ? NULL : request->path};
+}
+
+void debuginfod_reject(struct debuginfod *client, enum download_kind kind,
+                       const struct build_id *id)
+{
+    struct request *request = table_get(&client->requests, key_of(kind, id));
+    struct stat status;
+
+    /* An empty one is the library's note that no server has the file. */
+    if (stat(request->path, &status) == 0 && status.st_size) {
+        unlink(request->path);
+        log_notice("what debuginfod sent as %s is another file or is cut short, so some names or "
+                   "lines may be missing; it was not kept, so check DEBUGINFOD_URLS and any "
+                   "proxy, and try again",
+                   request->name);
+    }
+    request->error = ENOENT;
 }

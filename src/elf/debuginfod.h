@@ -28,3 +28,6 @@ void debuginfod_free(struct debuginfod *client);
 /* Each file is requested once, so asking again is cheap. Messages call the file `name`. */
 struct download debuginfod_get(struct debuginfod *client, enum download_kind kind,
                                const struct build_id *id, const char *name);
+/* For a download that is not the file: says so, and takes it out of the cache. */
+void debuginfod_reject(struct debuginfod *client, enum download_kind kind,
+                       const struct build_id *id);

@@ -4,35 +4,34 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include "base/memory.h"
+
+/* A bound for damaged files: how deeply entries nest. */
+#define DEEPEST_ENTRY 1024
+
+typedef ARRAY(Dwarf_Die) die_list;
+
 #define each_child(child, parent)                                                      \
     for (Dwarf_Die child, *more_ = dwarf_child(parent, &child) ? NULL : &child; more_; \
          more_ = dwarf_siblingof(&child, &child) ? NULL : &child)
 
-/* This and the next also look at the entry that `die` is an instance of. */
-static inline uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t fallback)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word value;
+/* `reference` may be NULL. */
+bool die_follow(Dwarf_Attribute *reference, Dwarf_Die *target);
 
-    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value) ? fallback : value;
-}
+/* These three also look at the entry that `die` is an instance or the definition of. */
+Dwarf_Attribute *die_attribute(Dwarf_Die *die, unsigned name, Dwarf_Attribute *result);
+uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t fallback);
+const char *die_name(Dwarf_Die *die);
 
-/* Without a type, which means void, the result's `addr` is NULL. */
-static inline Dwarf_Die die_of_type(Dwarf_Die *die)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Die type;
+/* With the namespaces and classes around it, of which an anonymous one is left out. To be freed. */
+char *die_full_name(Dwarf_Die *die);
 
-    return dwarf_formref_die(dwarf_attr_integrate(die, DW_AT_type, &attribute), &type)
-               ? type
-               : (Dwarf_Die){0};
-}
+/* The DW_LANG_ constant of its unit; negative if that has none, as a unit from dwz. */
+int die_language(Dwarf_Die *die);
+bool die_is_in_c(Dwarf_Die *die);
+bool die_is_in_cxx(Dwarf_Die *die);
 
-static inline bool die_defines_type(Dwarf_Die *die)
-{
-    int tag = dwarf_tag(die);
+bool die_defines_type(Dwarf_Die *die);
 
-    return (tag == DW_TAG_structure_type || tag == DW_TAG_union_type || tag == DW_TAG_class_type ||
-            tag == DW_TAG_typedef || tag == DW_TAG_base_type || tag == DW_TAG_enumeration_type) &&
-           dwarf_diename(die) && !dwarf_hasattr(die, DW_AT_declaration);
-}
+/* Whether a step of an expression pushes a constant. */
+bool step_is_constant(const Dwarf_Op *step, int64_t *constant);

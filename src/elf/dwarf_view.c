@@ -11,6 +11,8 @@ static const char *const part_names[DWARF_PARTS] = {
     [DWARF_RNGLISTS] = "rnglists", [DWARF_RANGES] = "ranges",
     [DWARF_ADDR] = "addr",         [DWARF_LINE] = "line",
     [DWARF_LINE_STR] = "line_str", [DWARF_FRAME] = "frame",
+    [DWARF_TYPES] = "types",       [DWARF_LOC] = "loc",
+    [DWARF_LOCLISTS] = "loclists",
 };
 
 static void write_name(char name[NAME_SIZE], enum dwarf_part part, bool is_split)
@@ -18,15 +20,17 @@ static void write_name(char name[NAME_SIZE], enum dwarf_part part, bool is_split
     snprintf(name, NAME_SIZE, ".debug_%s%s", part_names[part], is_split ? ".dwo" : "");
 }
 
-struct dwarf_sections dwarf_sections_read(const struct elf_file *file, enum dwarf_part first,
-                                          enum dwarf_part last, bool is_split)
+struct dwarf_sections dwarf_sections_read(const struct elf_file *file, unsigned parts,
+                                          bool is_split)
 {
-    struct dwarf_sections sections = {.is_split = is_split, .machine = file->machine};
+    struct dwarf_sections sections = {
+        .wanted = parts, .is_split = is_split, .machine = file->machine};
     char name[NAME_SIZE];
 
-    for (enum dwarf_part part = first; part <= last; part++) {
+    for (int part = 0; part < DWARF_PARTS; part++) {
         write_name(name, part, is_split);
-        sections.parts[part] = section_read(file, name);
+        if (parts >> part & 1)
+            sections.parts[part] = section_read(file, name);
     }
     return sections;
 }

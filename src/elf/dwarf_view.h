@@ -19,18 +19,28 @@ enum dwarf_part {
     DWARF_LINE,
     DWARF_LINE_STR,
     DWARF_FRAME,
+    DWARF_TYPES,
+    DWARF_LOC,
+    DWARF_LOCLISTS,
     DWARF_PARTS,
 };
 
+/* Sets of parts. */
+#define DWARF_PART(name) (1U << DWARF_##name)
+#define DWARF_FOR_LINES (DWARF_PART(FRAME) - 1)
+#define DWARF_FOR_VALUES \
+    (DWARF_FOR_LINES | DWARF_PART(TYPES) | DWARF_PART(LOC) | DWARF_PART(LOCLISTS))
+
 struct dwarf_sections {
     struct section parts[DWARF_PARTS];
-    bool is_split; /* they are those of a .dwo or .dwp file */
+    unsigned wanted; /* the set that was looked for */
+    bool is_split;   /* they are those of a .dwo or .dwp file */
     unsigned machine;
 };
 
-/* Reads the parts from `first` to `last` that the file has. */
-struct dwarf_sections dwarf_sections_read(const struct elf_file *file, enum dwarf_part first,
-                                          enum dwarf_part last, bool is_split);
+/* Reads those of the set that the file has. */
+struct dwarf_sections dwarf_sections_read(const struct elf_file *file, unsigned parts,
+                                          bool is_split);
 size_t dwarf_sections_size(const struct dwarf_sections *sections);
 void dwarf_sections_free(struct dwarf_sections *sections);
 

@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 
 #include "base/files.h"
 
@@ -26,11 +27,16 @@ static bool identify(struct elf_file *file)
 
 bool elf_file_open(struct elf_file *file, const char *path)
 {
+    struct stat status;
+
     *file = (struct elf_file){0};
     file->fd = open_regular_file(path, &file->inode);
     elf_version(EV_CURRENT);
-    if (file->fd >= 0)
+    if (file->fd >= 0 && fstat(file->fd, &status) == 0) {
+        file->size = status.st_size;
+        file->modified = status.st_mtim;
         file->elf = elf_begin(file->fd, ELF_C_READ, NULL);
+    }
     if (identify(file))
         file->path = xstrdup(path);
     return file->elf;
@@ -47,7 +53,7 @@ bool elf_file_open_image(struct elf_file *file, const void *image, size_t size)
 {
     /* A copy, because libelf may write to its image. */
     *file = (struct elf_file){.fd = -1, .image = memcpy(xzalloc(size), image ?: "", size)};
-    file->image_size = size;
+    file->size = size;
     elf_version(EV_CURRENT);
     file->elf = elf_memory(file->image, size);
     return identify(file);
@@ -77,6 +83,24 @@ void elf_file_close(struct elf_file *file)
     free(file->path);
     free(file->image);
     *file = (struct elf_file){0};
+}
+
+bool elf_file_has_changed(const struct elf_file *file)
+{
+    struct stat status;
+
+    return file->fd >= 0 && fstat(file->fd, &status) == 0 &&
+           ((uint64_t)status.st_size != file->size ||
+            memcmp(&status.st_mtim, &file->modified, sizeof(file->modified)) != 0);
+}
+
+/* The section headers come last. */
+bool elf_file_is_whole(const struct elf_file *file)
+{
+    GElf_Ehdr header;
+
+    return gelf_getehdr(file->elf, &header) &&
+           header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize <= file->size;
 }
 
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header)

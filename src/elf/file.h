@@ -2,6 +2,7 @@
 #pragma once
 
 #include <gelf.h>
+#include <time.h>
 
 #include "elf/build_id.h"
 
@@ -11,8 +12,8 @@ struct elf_file {
     int fd;      /* negative when there is none */
     char *path;  /* likewise NULL */
     void *image; /* what `elf` reads instead */
-    size_t image_size;
-    uint64_t inode;
+    uint64_t inode, size;
+    struct timespec modified; /* these two as they were when it was opened */
     struct build_id build_id;
     unsigned machine;
 };
@@ -27,6 +28,11 @@ void elf_file_detach(struct elf_file *file);
 void elf_file_close(struct elf_file *file);
 
 #define AUTO_ELF_FILE __attribute__((cleanup(elf_file_close)))
+
+/* Whether it was written since it was opened. What has been read of it may then be of either. */
+bool elf_file_has_changed(const struct elf_file *file);
+/* Whether it is as long as its headers say. */
+bool elf_file_is_whole(const struct elf_file *file);
 
 /* NULL if the file has no such section, or has left out its contents. */
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);

@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 
+#include "base/log.h"
 #include "elf/section.h"
 
 /* The layouts are those of Go's runtime/symtab.go, for 64-bit machines. */
@@ -11,6 +12,7 @@
 #define MODULE_TEXT 22
 #define PCDATA_INLINE_INDEX 2
 #define FUNCDATA_INLINE_TREE 3
+#define CALLS_TO_TRY 32
 
 struct header {
     uint32_t magic;
@@ -28,11 +30,12 @@ struct function {
 /* What differs between the versions. */
 struct layout {
     uint64_t function_size;
-    uint64_t module_funcdata; /* an index of words */
+    uint64_t module_funcdata[2]; /* an index of words. Go 1.27 moved it, with the same magic */
     uint64_t call_size, call_name, call_site;
 };
 
-static const struct layout before_1_20 = {40, 38, 20, 12, 16}, since_1_20 = {44, 40, 16, 4, 8};
+static const struct layout before_1_20 = {40, {38, 38}, 20, 12, 16};
+static const struct layout since_1_20 = {44, {40, 43}, 16, 4, 8};
 
 struct go_table {
     struct section section, other_section; /* what the next two borrow */
@@ -40,7 +43,10 @@ struct go_table {
     struct header header;
     const struct layout *layout;
     uint64_t text;
+    char *strange_file; /* until the user is told: its name, if its inlined calls make no sense */
 };
+
+static bool calls_make_sense(const struct go_table *table);
 
 bool go_built(const struct elf_file *file)
 {
@@ -114,6 +120,21 @@ static void read_funcdata(struct go_table *table, const struct elf_file *file, u
     }
 }
 
+static void find_funcdata(struct go_table *table, const struct elf_file *file,
+                          struct section module, uint64_t table_address)
+{
+    const struct layout *layout = table->layout;
+
+    for (size_t i = 0; i < COUNT_OF(layout->module_funcdata); i++) {
+        read_funcdata(table, file, section_number(module, layout->module_funcdata[i] * WORD, WORD),
+                      table_address);
+        if (calls_make_sense(table))
+            return;
+    }
+    table->funcdata = (struct section){0};
+    table->strange_file = xstrdup(file->path ?: "");
+}
+
 /* The runtime's moduledata says where the code and the inlined calls are. It points at the table.
  */
 static bool read_module(struct go_table *table, const struct elf_file *file, uint64_t address)
@@ -128,11 +149,8 @@ static bool read_module(struct go_table *table, const struct elf_file *file, uin
     for (size_t at = 0; at < data.size; at += WORD) {
         if (section_number(data, at, WORD) == address &&
             section_number(data, at + WORD, WORD) == address + table->header.names) {
-            uint64_t funcdata =
-                section_number(data, at + table->layout->module_funcdata * WORD, WORD);
-
             table->text = section_number(data, at + MODULE_TEXT * WORD, WORD);
-            read_funcdata(table, file, funcdata, address);
+            find_funcdata(table, file, rest_of(data, at), address);
             return true;
         }
     }
@@ -165,6 +183,7 @@ void go_table_free(struct go_table *table)
         return;
     free(table->section.bytes);
     free(table->other_section.bytes);
+    free(table->strange_file);
     free(table);
 }
 
@@ -254,22 +273,54 @@ static struct source_frame position_at(const struct go_table *table, uint64_t fu
     };
 }
 
+struct inlined_calls {
+    uint32_t indexes; /* the list that says which of them each instruction is in; zero for none */
+    uint64_t tree;    /* where the first is in the funcdata */
+};
+
 /* After a description come the offsets of its lists of values, and then those of its other data. */
+static struct inlined_calls calls_in(const struct go_table *table, uint64_t function)
+{
+    uint64_t lists = function + table->layout->function_size;
+    uint64_t list_count = MEMBER(table, function, pcdata_count);
+
+    if (list_count <= PCDATA_INLINE_INDEX ||
+        section_number(table->bytes, lists - 1, 1) <= FUNCDATA_INLINE_TREE)
+        return (struct inlined_calls){0};
+    return (struct inlined_calls){
+        number_at(table, lists + 4UL * PCDATA_INLINE_INDEX),
+        number_at(table, lists + 4 * (list_count + FUNCDATA_INLINE_TREE))};
+}
+
+/* Whether the funcdata is the true one: a call there has a name, and a place in its function. */
+static bool calls_make_sense(const struct go_table *table)
+{
+    int tried = 0, sensible = 0;
+
+    for (uint64_t i = 0; i < table->header.function_count && tried < CALLS_TO_TRY; i++) {
+        struct inlined_calls calls = calls_in(table, description_of(table, i));
+        uint32_t name = section_number(table->funcdata, calls.tree + table->layout->call_name, 4);
+        uint32_t site = section_number(table->funcdata, calls.tree + table->layout->call_site, 4);
+
+        if (!calls.indexes)
+            continue;
+        tried++;
+        sensible += name && string_at(table, table->header.names, name) &&
+                    site < start_of(table, i + 1) - start_of(table, i);
+    }
+    return 8 * sensible >= 7 * tried;
+}
+
 static void add_frames(const struct go_table *table, uint64_t function, uint64_t pc,
                        source_frames *frames)
 {
     const struct layout *layout = table->layout;
-    uint64_t lists = function + layout->function_size;
-    uint64_t list_count = MEMBER(table, function, pcdata_count);
-    bool has_calls = list_count > PCDATA_INLINE_INDEX &&
-                     section_number(table->bytes, lists - 1, 1) > FUNCDATA_INLINE_TREE;
-    uint32_t indexes = has_calls ? number_at(table, lists + 4UL * PCDATA_INLINE_INDEX) : 0;
-    uint64_t tree = number_at(table, lists + 4 * (list_count + FUNCDATA_INLINE_TREE));
+    struct inlined_calls calls = calls_in(table, function);
     size_t before = frames->count;
 
-    for (int32_t inner = INT32_MAX, index; (index = value_at(table, indexes, pc)) >= 0;
+    for (int32_t inner = INT32_MAX, index; (index = value_at(table, calls.indexes, pc)) >= 0;
          inner = index) {
-        uint64_t call = tree + index * layout->call_size;
+        uint64_t call = calls.tree + index * layout->call_size;
         struct source_frame frame = position_at(table, function, pc);
 
         frame.function = string_at(table, table->header.names,
@@ -285,10 +336,16 @@ static void add_frames(const struct go_table *table, uint64_t function, uint64_t
     array_push(frames, position_at(table, function, pc));
 }
 
-void go_table_find(const struct go_table *table, uint64_t address, source_frames *frames)
+void go_table_find(struct go_table *table, uint64_t address, source_frames *frames)
 {
     uint64_t low = 0, high = table->header.function_count;
 
+    if (table->strange_file)
+        log_notice("%s is from a version of Go whose tables hookperf does not know, so its inlined "
+                   "code has no lines; build it without -ldflags=-s or -w",
+                   table->strange_file);
+    free(table->strange_file);
+    table->strange_file = NULL;
     if (address < start_of(table, low) || address >= start_of(table, high))
         return;
     while (high - low > 1) {

@@ -20,4 +20,4 @@ size_t go_table_size(const struct go_table *table); /* in bytes; zero for NULL *
 /* Adds each function, at the address that it was linked for. */
 void go_table_add_symbols(const struct go_table *table, struct symtab *symtab);
 /* Appends nothing for an address that is not Go's. The strings last as long as the table. */
-void go_table_find(const struct go_table *table, uint64_t address, source_frames *frames);
+void go_table_find(struct go_table *table, uint64_t address, source_frames *frames);

@@ -43,13 +43,13 @@ static struct section discard(struct section section)
     return (struct section){0};
 }
 
-static struct section read_stored(const struct elf_file *file, const GElf_Shdr *header)
+struct section section_read_range(const struct elf_file *file, uint64_t offset, uint64_t size)
 {
-    struct section stored = allocate(header->sh_size);
+    struct section stored = allocate(size);
 
     if (file->image) {
-        struct section image = {file->image, file->image_size};
-        struct section part = section_slice(image, header->sh_offset, stored.size);
+        struct section image = {file->image, file->size};
+        struct section part = section_slice(image, offset, stored.size);
 
         if (!part.bytes || !stored.bytes)
             return discard(stored);
@@ -57,14 +57,18 @@ static struct section read_stored(const struct elf_file *file, const GElf_Shdr *
         return stored;
     }
     for (size_t at = 0; at < stored.size;) {
-        ssize_t got =
-            pread(file->fd, stored.bytes + at, stored.size - at, (off_t)(header->sh_offset + at));
+        ssize_t got = pread(file->fd, stored.bytes + at, stored.size - at, (off_t)(offset + at));
 
         if (got <= 0)
             return discard(stored);
         at += got;
     }
-    return stored;
+    return elf_file_has_changed(file) ? discard(stored) : stored;
+}
+
+static struct section read_stored(const struct elf_file *file, const GElf_Shdr *header)
+{
+    return section_read_range(file, header->sh_offset, header->sh_size);
 }
 
 /* Returns the size that it made. libdeflate takes a third of zlib's time. */

@@ -12,9 +12,11 @@ struct section {
 
 #define AUTO_SECTION AUTO_FREE /* the bytes are the first member */
 
-/* For ".debug_NAME", these also find ".zdebug_NAME". A damaged section reads as empty. */
+/* For ".debug_NAME", these also find ".zdebug_NAME". A damaged or changed one reads as empty. */
 bool section_exists(const struct elf_file *file, const char *name);
 struct section section_read(const struct elf_file *file, const char *name);
+/* Any bytes of the file, as they are stored. */
+struct section section_read_range(const struct elf_file *file, uint64_t offset, uint64_t size);
 
 /* Borrows a part. It is empty unless it lies wholly inside. */
 struct section section_slice(struct section whole, uint64_t offset, uint64_t size);

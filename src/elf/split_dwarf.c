@@ -5,7 +5,7 @@
 #include "base/log.h"
 
 #define INDEX_HEADER_SIZE 16
-#define RANGE_LISTS_HEADER_SIZE 12
+#define LISTS_HEADER_SIZE 12
 
 void dwarf_package_free(struct dwarf_package *package)
 {
@@ -13,7 +13,8 @@ void dwarf_package_free(struct dwarf_package *package)
     free(package->index.bytes);
 }
 
-static void load_package(struct dwarf_package *package, const struct debug_places *places)
+static void load_package(struct dwarf_package *package, const struct debug_places *places,
+                         unsigned parts)
 {
     package->was_sought = true;
     array_each (path, &places->paths) {
@@ -22,7 +23,7 @@ static void load_package(struct dwarf_package *package, const struct debug_place
 
         if (elf_file_open(&file, name) && section_exists(&file, ".debug_cu_index")) {
             package->index = section_read(&file, ".debug_cu_index");
-            package->sections = dwarf_sections_read(&file, DWARF_INFO, DWARF_RNGLISTS, true);
+            package->sections = dwarf_sections_read(&file, parts, true);
             return;
         }
     }
@@ -52,6 +53,8 @@ static struct dwarf_sections unpack(const struct dwarf_package *package, uint64_
         [DWARF_ABBREV] = DW_SECT_ABBREV,
         [DWARF_STR_OFFSETS] = DW_SECT_STR_OFFSETS,
         [DWARF_RNGLISTS] = DW_SECT_RNGLISTS,
+        [DWARF_LOC] = DW_SECT_LOCLISTS,
+        [DWARF_LOCLISTS] = DW_SECT_LOCLISTS,
     };
     struct section index = package->index;
     uint64_t columns = MIN(section_number(index, 4, 4), index.size);
@@ -100,6 +103,7 @@ static bool open_unit(struct split_unit *unit, struct dwarf_sections sections, D
     sections.parts[DWARF_RANGES] =
         rest_from(binary->parts[DWARF_RANGES], dwarf_attr(skeleton, DW_AT_GNU_ranges_base, &base));
     unit->range_lists = sections.parts[DWARF_RNGLISTS];
+    unit->location_lists = sections.parts[DWARF_LOCLISTS];
     unit->view = dwarf_view_open(&sections);
     for (Dwarf_CU *cu = NULL;
          dwarf_get_units(unit->view.dwarf, cu, &cu, NULL, NULL, &unit->root, NULL) == 0;) {
@@ -130,6 +134,7 @@ struct split_unit *split_unit_new(Dwarf_Die *skeleton, const struct dwarf_sectio
     Dwarf_Attribute attribute;
     const char *name =
         dwarf_formstring(either(skeleton, DW_AT_dwo_name, DW_AT_GNU_dwo_name, &attribute));
+    unsigned parts = binary->wanted & ~DWARF_PART(LINE); /* the skeleton has the lines */
     uint64_t id;
 
     if (!name || dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, NULL, &id, NULL, NULL))
@@ -138,7 +143,7 @@ struct split_unit *split_unit_new(Dwarf_Die *skeleton, const struct dwarf_sectio
     struct split_unit *unit = xzalloc(sizeof(*unit));
     dwarf_lowpc(skeleton, &unit->base_address);
     if (!package->was_sought)
-        load_package(package, places);
+        load_package(package, places, parts);
     if (open_unit(unit, unpack(package, id), skeleton, binary, id))
         return unit;
 
@@ -148,7 +153,7 @@ struct split_unit *split_unit_new(Dwarf_Die *skeleton, const struct dwarf_sectio
 
         if (!elf_file_open(&file, *path))
             continue;
-        unit->sections = dwarf_sections_read(&file, DWARF_INFO, DWARF_RNGLISTS, true);
+        unit->sections = dwarf_sections_read(&file, parts, true);
         if (open_unit(unit, unit->sections, skeleton, binary, id))
             return unit;
         dwarf_sections_free(&unit->sections);
@@ -167,6 +172,20 @@ void split_unit_free(struct split_unit *unit)
     free(unit);
 }
 
+static uint64_t place_of_list(struct section lists, uint64_t index)
+{
+    return LISTS_HEADER_SIZE + section_number(lists, LISTS_HEADER_SIZE + 4 * index, 4);
+}
+
+ptrdiff_t split_unit_locations(const struct split_unit *unit, Dwarf_Attribute *list)
+{
+    Dwarf_Word place;
+
+    if (dwarf_whatform(list) != DW_FORM_loclistx || dwarf_formudata(list, &place))
+        return 0;
+    return (ptrdiff_t)place_of_list(unit->location_lists, place);
+}
+
 /* libdw would start a list at the skeleton's base address, but does not know the skeleton. */
 ptrdiff_t split_unit_ranges(const struct split_unit *unit, Dwarf_Die *entry, ptrdiff_t offset,
                             Dwarf_Addr *base, Dwarf_Addr *start, Dwarf_Addr *end)
@@ -177,8 +196,7 @@ ptrdiff_t split_unit_ranges(const struct split_unit *unit, Dwarf_Die *entry, ptr
     if (offset || dwarf_formudata(dwarf_attr(entry, DW_AT_ranges, &list), &place))
         return dwarf_ranges(entry, offset, base, start, end);
     if (dwarf_whatform(&list) == DW_FORM_rnglistx)
-        place = RANGE_LISTS_HEADER_SIZE +
-                section_number(unit->range_lists, RANGE_LISTS_HEADER_SIZE + 4 * place, 4);
+        place = place_of_list(unit->range_lists, place);
 
     /* Any place but zero can be given as that of a list which is under way. */
     *base = unit->base_address;

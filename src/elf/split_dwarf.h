@@ -17,7 +17,7 @@ struct split_unit {
     Dwarf_Die root;
     struct dwarf_sections sections; /* empty if they are borrowed from the package */
     struct dwarf_view view;
-    struct section range_lists;
+    struct section range_lists, location_lists;
     uint64_t base_address; /* the skeleton's */
 };
 
@@ -29,3 +29,5 @@ void split_unit_free(struct split_unit *unit);
 /* As dwarf_ranges(), for an entry of the unit. */
 ptrdiff_t split_unit_ranges(const struct split_unit *unit, Dwarf_Die *entry, ptrdiff_t offset,
                             Dwarf_Addr *base, Dwarf_Addr *start, Dwarf_Addr *end);
+/* Where dwarf_getlocations() goes on with the list of that attribute, as if it were under way. */
+ptrdiff_t split_unit_locations(const struct split_unit *unit, Dwarf_Attribute *list);

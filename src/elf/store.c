@@ -9,7 +9,8 @@ struct copy {
 };
 
 struct store {
-    const char *unread_folder;
+    const char *folder;
+    bool has_read_folder;
     ARRAY(struct copy) copies;
     struct debuginfod *debuginfod;
 };
@@ -18,7 +19,7 @@ struct store *store_new(const char *folder, const bool *must_not_wait)
 {
     struct store *store = xzalloc(sizeof(*store));
 
-    *store = (struct store){.unread_folder = folder, .debuginfod = debuginfod_new(must_not_wait)};
+    *store = (struct store){.folder = folder, .debuginfod = debuginfod_new(must_not_wait)};
     return store;
 }
 
@@ -29,6 +30,11 @@ void store_free(struct store *store)
     array_free(&store->copies);
     debuginfod_free(store->debuginfod);
     free(store);
+}
+
+const char *store_folder(const struct store *store)
+{
+    return store->folder;
 }
 
 static void read_folder(struct store *store, const char *folder)
@@ -54,9 +60,9 @@ static bool open_checked(const char *path, const struct build_id *id, struct elf
 bool store_open_copy(struct store *store, const struct build_id *id, const char *section,
                      struct elf_file *file)
 {
-    if (store->unread_folder)
-        read_folder(store, store->unread_folder);
-    store->unread_folder = NULL;
+    if (store->folder && !store->has_read_folder)
+        read_folder(store, store->folder);
+    store->has_read_folder = true;
     *file = (struct elf_file){0};
     array_each (copy, &store->copies) {
         if (build_id_equal(id, &copy->id) && open_checked(copy->path, id, file) &&
@@ -73,7 +79,9 @@ bool store_download(struct store *store, enum download_kind kind, const struct b
     struct download download = debuginfod_get(store->debuginfod, kind, id, name);
 
     *file = (struct elf_file){0};
-    if (download.path)
-        open_checked(download.path, id, file);
+    if (download.path && !(open_checked(download.path, id, file) && elf_file_is_whole(file))) {
+        elf_file_close(file);
+        debuginfod_reject(store->debuginfod, kind, id);
+    }
     return download.is_pending;
 }

@@ -2,6 +2,7 @@
 
 #include "base/arch.h"
 #include "base/table.h"
+#include "elf/mini_debug.h"
 #include "elf/unwind_ranges.h"
 
 /* PLT entries are 8, 16 or 24 bytes long, and the section does not always say which. */
@@ -14,7 +15,7 @@ static bool is_code(Elf *elf, const GElf_Sym *symbol, const char *name)
     unsigned visibility = GELF_ST_VISIBILITY(symbol->st_other);
     GElf_Shdr section;
 
-    if (!name || !*name || symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS)
+    if (!*name || symbol->st_shndx == SHN_ABS)
         return false;
     if (type == STT_FUNC || type == STT_GNU_IFUNC)
         return true;
@@ -37,40 +38,65 @@ static enum binding binding_of(const GElf_Sym *symbol)
     return binding == STB_WEAK ? BINDING_WEAK : BINDING_LOCAL;
 }
 
-static void add_table(struct symtab *symtab, const struct elf_file *file, const char *table)
+struct symbol_files symbol_files_open(const struct elf_file *binary,
+                                      const struct debug_places *places)
+{
+    struct symbol_files files = {0};
+
+    files.lacks_symtab = !debug_file_with(binary, places, ".symtab", &files.debug);
+    if (files.lacks_symtab)
+        mini_debug_open(binary, &files.mini);
+    return files;
+}
+
+void symbol_files_close(struct symbol_files *files)
+{
+    elf_file_close(&files->debug);
+    elf_file_close(&files->mini);
+}
+
+void elf_symbols_read(const struct elf_file *file, const char *table, elf_symbol_list *symbols)
 {
     GElf_Shdr header = {0};
     Elf_Data *data = elf_getdata(elf_file_section(file, table, &header), NULL);
-    GElf_Sym symbol;
+    size_t before = symbols->count;
+    GElf_Sym entry;
 
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
+    for (int i = 0; data && gelf_getsym(data, i, &entry); i++) {
+        const char *name = elf_strptr(file->elf, header.sh_link, entry.st_name);
 
-        if (is_code(file->elf, &symbol, name))
-            symtab_add(symtab, name,
-                       (struct symbol){
-                           .start = arch_function_start(file->machine, symbol.st_value),
-                           .size = symbol.st_size,
-                           .binding = binding_of(&symbol),
-                       });
+        if (name && entry.st_shndx != SHN_UNDEF)
+            array_push(symbols, (struct elf_symbol){name, entry, is_code(file->elf, &entry, name)});
     }
+    if (data && elf_file_has_changed(file))
+        symbols->count = before;
 }
 
 void elf_symbols_add(struct symtab *symtab, const struct elf_file *file)
 {
-    add_table(symtab, file, ".symtab");
-    add_table(symtab, file, ".dynsym");
+    AUTO_ARRAY elf_symbol_list symbols = {0};
+
+    elf_symbols_read(file, ".symtab", &symbols);
+    elf_symbols_read(file, ".dynsym", &symbols);
+    array_each (symbol, &symbols) {
+        if (symbol->is_code)
+            symtab_add(symtab, symbol->name,
+                       (struct symbol){
+                           .start = arch_function_start(file->machine, symbol->entry.st_value),
+                           .size = symbol->entry.st_size,
+                           .binding = binding_of(&symbol->entry),
+                       });
+    }
 }
 
 uint64_t elf_symbol_address(const struct elf_file *file, const char *name)
 {
-    GElf_Shdr header = {0};
-    Elf_Data *data = elf_getdata(elf_file_section(file, ".symtab", &header), NULL);
-    GElf_Sym symbol;
+    AUTO_ARRAY elf_symbol_list symbols = {0};
 
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        if (strcmp(elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "", name) == 0)
-            return symbol.st_value;
+    elf_symbols_read(file, ".symtab", &symbols);
+    array_each (symbol, &symbols) {
+        if (strcmp(symbol->name, name) == 0)
+            return symbol->entry.st_value;
     }
     return 0;
 }

@@ -1,8 +1,30 @@
 /* The names in an ELF file, at the addresses that it was linked for. */
 #pragma once
 
-#include "elf/file.h"
+#include "elf/debug_file.h"
 #include "elf/symtab.h"
+
+/* What has a binary's symbols besides the binary. Either may be closed. */
+struct symbol_files {
+    struct elf_file debug; /* with the .symtab that it has lost */
+    struct elf_file mini;  /* else its MiniDebugInfo */
+    bool lacks_symtab;     /* neither it nor a debug file has one */
+};
+
+struct symbol_files symbol_files_open(const struct elf_file *binary,
+                                      const struct debug_places *places);
+void symbol_files_close(struct symbol_files *files);
+
+struct elf_symbol {
+    const char *name; /* lasts while its file is open */
+    GElf_Sym entry;
+    bool is_code; /* a function, or a label or a table among the instructions */
+};
+
+typedef ARRAY(struct elf_symbol) elf_symbol_list;
+
+/* Appends those that the table, ".symtab" or ".dynsym", defines. They keep their order. */
+void elf_symbols_read(const struct elf_file *file, const char *table, elf_symbol_list *symbols);
 
 /* Adds the code in .symtab and .dynsym. */
 void elf_symbols_add(struct symtab *symtab, const struct elf_file *file);

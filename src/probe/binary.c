@@ -1,43 +1,19 @@
 #include "probe/binary.h"
 
-#include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
-#include "elf/build_id.h"
-#include "elf/debug_file.h"
 #include "elf/go_table.h"
 #include "elf/section.h"
-#include "elf/symbols.h"
 #include "probe/abi.h"
 
 #define LARGEST_FUNCTION (16 << 20)
 /* In .go.buildinfo. The flag dates from Go 1.18, as does the use of registers on arm64. */
 #define GO_FLAGS_OFFSET 15
 #define GO_FLAG_INLINE_VERSION 2
-
-/* For libdwfl, so that probes and names agree on the debug file. */
-static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
-                           const char *path, const char *link, GElf_Word checksum,
-                           char **found_path)
-{
-    AUTO_ELF_FILE struct elf_file file = {0};
-    AUTO_ELF_FILE struct elf_file debug = {0};
-    AUTO_FREE char *real_path = realpath(path, NULL);
-    const string_list roots = {(char *[]){""}, 1, 1};
-
-    (void)module, (void)context, (void)name, (void)base;
-    /* It also asks for the file that dwz shares between binaries, which libdw finds by itself. */
-    if (!real_path || !elf_file_open(&file, real_path) ||
-        strcmp(link ?: "", dwelf_elf_gnu_debuglink(file.elf, &checksum) ?: "") != 0)
-        return -1;
-    *found_path = debug_file_find(&file, real_path, &roots, ".debug_info", &debug)
-                      ?: debug_file_find(&file, real_path, &roots, ".symtab", &debug);
-    return *found_path ? open_regular_file(*found_path, &(uint64_t){0}) : -1;
-}
 
 /* Of aliases, that with the fewest underscores comes first. */
 static int compare_functions(const void *left, const void *right)
@@ -48,32 +24,37 @@ static int compare_functions(const void *left, const void *right)
                                            ?: strcmp(a->name, b->name);
 }
 
-/* Assembly often has mere labels. Those with a dollar sign mark Arm's kinds of code. */
-static bool is_label(const GElf_Sym *symbol, const char *name, Elf *elf)
+/* A probe cannot be set up without these, so it waits for them. */
+static bool download_debug_file(struct binary *binary, const char *section, struct elf_file *debug)
 {
-    GElf_Shdr section;
-
-    return GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE && *name && *name != '$' &&
-           gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &section) &&
-           (section.sh_flags & SHF_EXECINSTR) &&
-           symbol->st_value - section.sh_addr < section.sh_size;
+    store_download(binary->places.store, DOWNLOAD_DEBUG_FILE, &binary->file.build_id,
+                   basename(binary->path), debug);
+    if (!section_exists(debug, section))
+        elf_file_close(debug);
+    return debug->elf;
 }
 
 static void add_symbols(struct binary *binary)
 {
-    for (int i = 1, count = dwfl_module_getsymtab(binary->module); i < count; i++) {
-        GElf_Sym symbol = {0};
-        GElf_Addr address;
-        Elf *elf;
-        const char *name =
-            dwfl_module_getsym_info(binary->module, i, &symbol, &address, NULL, &elf, NULL);
-        unsigned type = GELF_ST_TYPE(symbol.st_info);
+    struct symbol_files *others = &binary->symbol_files;
 
-        if (name && symbol.st_shndx != SHN_UNDEF &&
-            (type == STT_FUNC || type == STT_GNU_IFUNC || is_label(&symbol, name, elf)))
+    *others = symbol_files_open(&binary->file, &binary->places);
+    if (others->lacks_symtab && !go_built(&binary->file))
+        download_debug_file(binary, ".symtab", &others->debug);
+    elf_symbols_read(others->debug.elf ? &others->debug : &binary->file, ".symtab",
+                     &binary->symbols);
+    if (!binary->symbols.count) {
+        elf_symbols_read(&binary->file, ".dynsym", &binary->symbols);
+        elf_symbols_read(&others->mini, ".symtab", &binary->symbols);
+    }
+    array_each (symbol, &binary->symbols) {
+        const GElf_Sym *entry = &symbol->entry;
+        unsigned type = GELF_ST_TYPE(entry->st_info);
+
+        if (symbol->is_code && type != STT_OBJECT)
             array_push(&binary->functions,
-                       (struct function){name, address, symbol.st_size,
-                                         .is_global = GELF_ST_BIND(symbol.st_info) != STB_LOCAL,
+                       (struct function){symbol->name, entry->st_value, entry->st_size,
+                                         .is_global = GELF_ST_BIND(entry->st_info) != STB_LOCAL,
                                          .is_chooser = type == STT_GNU_IFUNC});
     }
 }
@@ -111,37 +92,40 @@ static void mark_go(struct binary *binary)
     }
 }
 
-int binary_open(struct binary *binary, const char *name)
+static int open_file(struct binary *binary)
 {
-    static const Dwfl_Callbacks callbacks = {
-        .find_elf = dwfl_build_id_find_elf,
-        .find_debuginfo = find_debug_file,
-        .section_address = dwfl_offline_section_address,
-    };
-    uint64_t inode;
-    Dwarf_Addr bias;
     GElf_Ehdr header;
 
-    *binary = (struct binary){.path = binary_search_path(name)};
-    if (!binary->path)
-        return -1;
     errno = EISDIR; /* for all that is there but is no file */
 
-    AUTO_CLOSE int fd = open_regular_file(binary->path, &inode);
+    AUTO_CLOSE int fd = open_regular_file(binary->path, &(uint64_t){0});
     if (fd < 0)
         return fail("cannot open %s: %m; name an executable or a library", binary->path);
-    binary->session = dwfl_begin(&callbacks);
-    binary->module = dwfl_report_elf(binary->session, name, binary->path, -1, 0, true);
-    dwfl_report_end(binary->session, NULL, NULL);
-    binary->elf = binary->module ? dwfl_module_getelf(binary->module, &bias) : NULL;
-    if (!gelf_getehdr(binary->elf, &header) || header.e_type == ET_REL)
+    if (!elf_file_open(&binary->file, binary->path) || !gelf_getehdr(binary->file.elf, &header) ||
+        header.e_type == ET_REL)
         return fail("%s is not an executable or a library; for a script, probe its interpreter",
                     binary->path);
-    if (gelf_getclass(binary->elf) != ELFCLASS64)
+    if (gelf_getclass(binary->file.elf) != ELFCLASS64)
         return fail("%s is a 32-bit program; only 64-bit ones can be probed", binary->path);
-    if (header.e_machine != ABI_MACHINE || !elf_file_open(&binary->file, binary->path))
+    if (header.e_machine != ABI_MACHINE)
         return fail("%s is for another kind of processor; name a program that runs here",
                     binary->path);
+    return 0;
+}
+
+int binary_open(struct binary *binary, const char *name)
+{
+    static const bool must_not_wait = false;
+    string_list roots = {0};
+
+    *binary = (struct binary){.path = binary_search_path(name)};
+    if (!binary->path || open_file(binary))
+        return -1;
+
+    AUTO_FREE char *real_path = realpath(binary->path, NULL);
+    array_push(&roots, xstrdup(""));
+    binary->places =
+        debug_places_new(real_path ?: binary->path, roots, store_new(NULL, &must_not_wait));
     add_symbols(binary);
     add_others(binary);
     array_sort(&binary->functions, compare_functions);
@@ -152,7 +136,15 @@ int binary_open(struct binary *binary, const char *name)
 
 void binary_close(struct binary *binary)
 {
-    dwfl_end(binary->session);
+    dwarf_types_free(binary->types);
+    debug_info_free(binary->debug_info);
+    debug_frame_free(&binary->debug_frame);
+    dwarf_cfi_end(binary->eh_frame);
+    array_free(&binary->symbols);
+    symbol_files_close(&binary->symbol_files);
+    if (binary->places.store)
+        store_free(binary->places.store);
+    debug_places_free(&binary->places);
     elf_file_close(&binary->file);
     array_free(&binary->functions);
     symtab_free(&binary->others);
@@ -207,19 +199,17 @@ uint64_t binary_find_variable(const struct binary *binary, const char *name, uin
     bool file_has_user = false;
     int matches = 0;
 
-    for (int i = 1, count = dwfl_module_getsymtab(binary->module); i < count; i++) {
-        GElf_Sym symbol;
-        GElf_Addr address;
-        const char *known =
-            dwfl_module_getsym_info(binary->module, i, &symbol, &address, NULL, NULL, NULL);
+    array_each (known, &binary->symbols) {
+        GElf_Sym symbol = known->entry;
+        uint64_t address = symbol.st_value;
 
-        if (!known || symbol.st_shndx == SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_TLS)
+        if (GELF_ST_TYPE(symbol.st_info) == STT_TLS)
             continue;
         if (GELF_ST_TYPE(symbol.st_info) == STT_FILE || GELF_ST_BIND(symbol.st_info) != STB_LOCAL)
             in_file = 0, file_has_user = false;
         if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && user - address < symbol.st_size)
             file_has_user = true;
-        if (strcmp(known, name) == 0)
+        if (strcmp(known->name, name) == 0)
             any = in_file = address, matches++;
         if (file_has_user && in_file)
             beside_user = in_file;
@@ -231,7 +221,7 @@ int binary_file_offset(const struct binary *binary, uint64_t address, uint64_t *
 {
     GElf_Phdr segment;
 
-    for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++) {
+    for (int i = 0; gelf_getphdr(binary->file.elf, i, &segment); i++) {
         if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz) {
             *offset = address - segment.p_vaddr + segment.p_offset;
             return 0;
@@ -248,7 +238,7 @@ bool binary_maps_twice(const struct binary *binary, uint64_t address)
     GElf_Phdr segment;
 
     binary_file_offset(binary, address, &offset);
-    for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++) {
+    for (int i = 0; gelf_getphdr(binary->file.elf, i, &segment); i++) {
         if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) &&
             segment.p_vaddr + segment.p_memsz <= address &&
             offset < ALIGN_UP(segment.p_offset + segment.p_filesz, page_size))
@@ -263,11 +253,63 @@ bool binary_read(const struct binary *binary, struct address_range range, struct
     uint64_t offset = 0;
 
     return size <= LARGEST_FUNCTION && binary_file_offset(binary, range.start, &offset) == 0 &&
-           pread(binary->file.fd, buffer_extend(bytes, size), size, (off_t)offset) == (ssize_t)size;
+           pread(binary->file.fd, buffer_extend(bytes, size), size, (off_t)offset) ==
+               (ssize_t)size &&
+           !elf_file_has_changed(&binary->file);
 }
 
-Dwarf *binary_dwarf(const struct binary *binary, uint64_t *bias)
+Dwarf_Frame *binary_frame_rules(struct binary *binary, uint64_t address)
 {
-    *bias = 0;
-    return dwfl_module_getdwarf(binary->module, bias);
+    Dwarf_Frame *rules;
+
+    if (!binary->eh_frame)
+        binary->eh_frame = dwarf_getcfi_elf(binary->file.elf);
+    if (dwarf_cfi_addrframe(binary->eh_frame, address, &rules) == 0)
+        return rules;
+    if (!binary->has_read_debug_frame)
+        binary->debug_frame = debug_frame_read(&binary->file, &binary->places);
+    binary->has_read_debug_frame = true;
+    return dwarf_cfi_addrframe(debug_frame_rules(&binary->debug_frame), address, &rules) ? NULL
+                                                                                         : rules;
+}
+
+struct debug_info *binary_debug_info(struct binary *binary)
+{
+    if (binary->has_read_dwarf)
+        return binary->debug_info;
+    binary->has_read_dwarf = true;
+
+    AUTO_ELF_FILE struct elf_file debug = {0};
+    const struct elf_file *file =
+        debug_file_with(&binary->file, &binary->places, ".debug_info", &debug);
+
+    if (file || download_debug_file(binary, ".debug_info", &debug))
+        debug_info_open(file ?: &debug, &binary->places, DWARF_FOR_VALUES, &binary->debug_info);
+    if (binary->debug_info)
+        binary->types = dwarf_types_new(binary->debug_info);
+    return binary->debug_info;
+}
+
+const struct hp_type *binary_find_type(struct binary *binary, const char *text, uint64_t user,
+                                       bool *is_ambiguous)
+{
+    const char *name = type_without_keyword(text);
+    struct type_search search = {.wanted.typed = name, .is_tag = name != text};
+    Dwarf_Die function;
+
+    if (!binary_debug_info(binary)) {
+        fail("%s has no debugging information, so no type '%s'; build it with -g, or install its "
+             "debug file",
+             binary->path, text);
+        return NULL;
+    }
+    if (debug_info_function(binary->debug_info, user, &function))
+        dwarf_diecu(&function, &search.first_unit, NULL, NULL);
+
+    const struct hp_type *type = dwarf_types_find(binary->types, &search);
+    if (!type)
+        fail("%s: the debugging information has no type '%s'%s", binary->path, text,
+             search.wanted.hint);
+    *is_ambiguous = search.is_ambiguous;
+    return type;
 }

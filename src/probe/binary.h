@@ -1,11 +1,11 @@
 /* An executable or a library that is to be probed, with its separate debug file if it has one. */
 #pragma once
 
-#include <elfutils/libdwfl.h>
-
 #include "base/buffer.h"
-#include "elf/symtab.h"
+#include "elf/debug_frame.h"
+#include "elf/symbols.h"
 #include "elf/unwind_ranges.h"
+#include "types/dwarf.h"
 
 struct function {
     const char *name; /* of its symbol */
@@ -19,16 +19,23 @@ struct function {
 /* Addresses are those that the file was linked for. */
 struct binary {
     char *path;
-    Dwfl *session;
-    Dwfl_Module *module;
-    Elf *elf;
     struct elf_file file;
+    struct debug_places places;
+    struct symbol_files symbol_files;
+    elf_symbol_list symbols;
     ARRAY(struct function) functions; /* by address */
     struct symtab others;             /* holds the names that no table of symbols has */
     unwind_ranges ranges;             /* read when they are first needed */
     ARRAY(GElf_Rela) relocations;     /* likewise, by address */
     bool is_go;
     bool has_go_registers; /* Go passes arguments in registers, and keeps the goroutine in one */
+
+    /* These too are read when they are first needed. */
+    bool has_read_debug_frame, has_read_dwarf;
+    Dwarf_CFI *eh_frame;
+    struct debug_frame debug_frame;
+    struct debug_info *debug_info;
+    struct dwarf_types *types;
 };
 
 struct entry_point {
@@ -61,8 +68,17 @@ bool binary_maps_twice(const struct binary *binary, uint64_t address);
 /* Appends the file's bytes for those addresses. False if it does not have them all. */
 bool binary_read(const struct binary *binary, struct address_range range, struct buffer *bytes);
 
-/* NULL if there is none. `bias` is what its addresses lack. */
-Dwarf *binary_dwarf(const struct binary *binary, uint64_t *bias);
+/* The rules for the frame at that address, which the caller frees; NULL if there are none. */
+Dwarf_Frame *binary_frame_rules(struct binary *binary, uint64_t address);
+
+/* NULL if there is none. Otherwise `types` is there from now on. */
+struct debug_info *binary_debug_info(struct binary *binary);
+/*
+ * The type that `text` names, as in "struct order" or "shop::Till". Where source files differ about
+ * it, it is that of the function at `user`, which may be zero.
+ */
+const struct hp_type *binary_find_type(struct binary *binary, const char *text, uint64_t user,
+                                       bool *is_ambiguous);
 
 /*
  * A name with a slash is a path. "libc" and "libc.so.6" are looked up as the loader would, and

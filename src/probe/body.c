@@ -7,29 +7,20 @@
 
 #define MOST_PARTS 64
 
-struct frame frame_at(const struct binary *binary, uint64_t address)
+struct frame frame_at(struct binary *binary, uint64_t address)
 {
-    Dwarf_CFI *(*const tables[])(Dwfl_Module *, Dwarf_Addr *) = {dwfl_module_eh_cfi,
-                                                                 dwfl_module_dwarf_cfi};
+    AUTO_FREE Dwarf_Frame *rules = binary_frame_rules(binary, address);
+    Dwarf_Op *steps;
+    size_t count;
 
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        AUTO_FREE Dwarf_Frame *rules = NULL;
-        Dwarf_Addr bias = 0;
-        Dwarf_CFI *table = tables[i](binary->module, &bias);
-        Dwarf_Op *steps;
-        size_t count;
+    if (!rules || dwarf_frame_cfa(rules, &steps, &count))
+        return (struct frame){FRAME_UNKNOWN, .base = NO_REGISTER};
+    if (count != 1 || steps->atom != DW_OP_bregx)
+        return (struct frame){FRAME_IN_USE, .base = NO_REGISTER};
 
-        if (!table || dwarf_cfi_addrframe(table, address - bias, &rules) ||
-            dwarf_frame_cfa(rules, &steps, &count))
-            continue;
-        if (count != 1 || steps->atom != DW_OP_bregx)
-            return (struct frame){FRAME_IN_USE, .base = NO_REGISTER};
-
-        bool is_empty = steps->number == ABI_STACK_REGISTER && steps->number2 == ABI_CALL_PUSHES;
-        return (struct frame){is_empty ? FRAME_EMPTY : FRAME_IN_USE, (int)steps->number,
-                              (int64_t)steps->number2};
-    }
-    return (struct frame){FRAME_UNKNOWN, .base = NO_REGISTER};
+    bool is_empty = steps->number == ABI_STACK_REGISTER && steps->number2 == ABI_CALL_PUSHES;
+    return (struct frame){is_empty ? FRAME_EMPTY : FRAME_IN_USE, (int)steps->number,
+                          (int64_t)steps->number2};
 }
 
 bool body_has(const struct body *body, uint64_t address)
@@ -68,7 +59,7 @@ static void add_named_parts(struct body *body, const struct function *function)
     }
 }
 
-static bool is_part(const struct binary *binary, uint64_t target)
+static bool is_part(struct binary *binary, uint64_t target)
 {
     const struct function *function = binary_function_at(binary, target);
 

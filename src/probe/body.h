@@ -37,4 +37,4 @@ struct frame {
     int64_t offset;
 };
 
-struct frame frame_at(const struct binary *binary, uint64_t address);
+struct frame frame_at(struct binary *binary, uint64_t address);

@@ -4,45 +4,46 @@
 
 /* No architecture passes anything larger in registers. */
 #define LARGEST_IN_REGISTERS 64
-/* Debugging information that loops stops here. */
-#define DEEPEST_NESTING 32
+#define MOST_SCALARS 4096 /* ends the survey of debugging information that loops */
 
-/* NOLINTNEXTLINE(misc-no-recursion): types nest, and `depth` bounds it */
-static void survey(struct abi_value *value, struct type_ref ref, size_t offset, int depth)
+/* NOLINTNEXTLINE(misc-no-recursion): types nest, and `budget` bounds it */
+static void survey(struct abi_value *value, const struct hp_type *type, size_t offset, int *budget)
 {
-    struct c_type type =
-        depth < DEEPEST_NESTING ? type_describe(ref) : (struct c_type){.kind = C_VOID};
+    const struct hp_type_info *info = hp_type_describe(type);
 
-    if (type.kind == C_STRUCT) {
-        AUTO_ARRAY c_members members = type_members(&type);
+    if (--*budget < 0)
+        return;
+    if (info->kind == HP_TYPE_STRUCT) {
+        array_each (member, type_own_members(type))
+            survey(value, member->type, offset + member->bit_offset / 8, budget);
+    } else if (info->kind == HP_TYPE_ARRAY) {
+        size_t stride = hp_type_describe(info->target)->size;
 
-        array_each (member, &members)
-            survey(value, member->type, offset + member->bit_offset / 8, depth + 1);
-    } else if (type.kind == C_ARRAY) {
-        size_t stride = type_describe(type.target).size;
-
-        for (size_t at = 0; stride && at < MIN(type.size, LARGEST_IN_REGISTERS); at += stride)
-            survey(value, type.target, offset + at, depth + 1);
+        for (size_t at = 0; stride && at < MIN(info->size, LARGEST_IN_REGISTERS); at += stride)
+            survey(value, info->target, offset + at, budget);
     } else {
-        value->widest_scalar = MAX(value->widest_scalar, type.size);
-        if (type.kind == C_FLOAT)
-            value->widest_float = MAX(value->widest_float, type.size);
+        bool is_float = info->kind == HP_TYPE_FLOAT;
+        size_t width = info->kind == HP_TYPE_MEMBER_POINTER ? sizeof(void *) : info->size;
+
+        value->widest_scalar = MAX(value->widest_scalar, width);
+        if (is_float)
+            value->widest_float = MAX(value->widest_float, width);
         else if (offset < 16)
             value->word_has_integer[offset / 8] = true;
-        value->word_has_integer[1] |= type.kind != C_FLOAT && type.size > 8;
+        value->word_has_integer[1] |= !is_float && info->size > 8;
     }
 }
 
-static struct abi_value classify(struct type_ref type)
+static struct abi_value classify(const struct hp_type *type)
 {
-    struct abi_value value = {.size = type_describe(type).size};
+    struct abi_value value = {.size = hp_type_describe(type)->size};
 
-    survey(&value, type, 0, 0);
+    survey(&value, type, 0, &(int){MOST_SCALARS});
     return value;
 }
 
-void call_add_parameters(variable_list *variables, const c_members *parameters,
-                         struct type_ref result)
+void call_add_parameters(variable_list *variables, const struct hp_members *parameters,
+                         const struct hp_type *result)
 {
     struct abi_value returned = classify(result);
     struct abi_call call = abi_call_returning(&returned);
@@ -64,18 +65,18 @@ void call_add_parameters(variable_list *variables, const c_members *parameters,
     }
 }
 
-void call_add_result(variable_list *variables, struct type_ref result)
+void call_add_result(variable_list *variables, const struct hp_type *result)
 {
-    struct c_type type = type_describe(result);
+    int kind = hp_type_describe(result)->kind;
 
-    if (result.reader && type.kind == C_VOID)
+    if (kind == HP_TYPE_VOID)
         return;
 
     struct variable *variable =
         variable_add(variables, "retval", (struct place){.base = ABI_RESULT_REGISTER});
     variable->type = result;
     variable->is_signed = true;
-    if (type.kind == C_STRUCT || type.kind == C_FLOAT)
+    if (kind == HP_TYPE_STRUCT || kind == HP_TYPE_FLOAT)
         variable->absence = "is a struct or a floating-point number, which a probe cannot read "
                             "at the return";
 }

@@ -70,6 +70,8 @@ static void append_fetch(struct buffer *line, const struct fetch *fetch)
     append_place(line, fetch->name, &fetch->place);
     if (fetch->kind == FETCH_STRING)
         buffer_printf(line, ":string");
+    else if (fetch->size == NINE_BYTES)
+        buffer_printf(line, ":u8[%u]", fetch->size);
     else if (fetch->bits)
         buffer_printf(line, ":b%u@%u/%u", fetch->bits, fetch->shift, fetch->size * 8);
     else
@@ -291,6 +293,16 @@ static void declare_type(char **format, const struct fetch *fetch)
     replace_after(format, "format:", old, new);
 }
 
+/* The kernel's bit-fields end at 8 bytes, so it stores these whole, for the reader to cut. */
+static void declare_nine_bytes(char **format, const struct fetch *fetch)
+{
+    AUTO_FREE char *old = xformat("field:u8 %s[", fetch->name);
+    AUTO_FREE char *new = xformat("field:%c%u_from_%u %s[", fetch->is_signed ? 's' : 'u',
+                                  fetch->bits, fetch->shift, fetch->name);
+
+    replace_after(format, "format:", old, new);
+}
+
 struct tracepoint *definition_describe(const struct probe *probe, const struct tracepoint *defined)
 {
     AUTO_FREE char *format = xstrdup(defined->format);
@@ -301,6 +313,10 @@ struct tracepoint *definition_describe(const struct probe *probe, const struct t
         hide_own_fields(&format, probe);
     replace_after(&format, "print fmt:", "\n", ending);
     array_each (fetch, &probe->sites.items[0].fetches) {
+        if (fetch->size == NINE_BYTES) {
+            declare_nine_bytes(&format, fetch);
+            continue;
+        }
         if (fetch->is_signed && (fetch->bits || fetch->size < sizeof(int)))
             print_with_sign(&format, fetch->name, fetch->bits ?: fetch->size * 8);
         if ((fetch->is_signed && fetch->bits) || fetch->kind == FETCH_FLOAT)

@@ -8,7 +8,6 @@
 
 #define WORD_BITS 64
 #define LONGEST_LIST 2000
-#define MOST_ANONYMOUS_MEMBERS 1024 /* ends the search in debugging information that loops */
 
 /* A value on the way along an expression. */
 struct walk {
@@ -33,7 +32,7 @@ struct variable *variable_add(variable_list *variables, const char *name, struct
 void variable_add_piece(struct variable *variable, struct piece piece)
 {
     variable->absence = NULL;
-    if (!piece.offset && piece.size >= type_describe(variable->type).size)
+    if (!piece.offset && piece.size >= hp_type_describe(variable->type)->size)
         variable->place = piece.place;
     else if (variable->piece_count < MOST_PIECES)
         variable->pieces[variable->piece_count++] = piece;
@@ -93,47 +92,24 @@ static const struct variable *variable_require(const variable_list *variables, c
     return variable && !variable->absence ? variable : NULL;
 }
 
-c_members type_flat_members(const struct c_type *type)
+/* An empty `name` asks for the list. */
+static int fail_member(const struct walk *walk, const struct hp_type *type, const char *name)
 {
-    c_members members = type_members(type);
-
-    for (size_t i = 0, opened = 0; i < members.count; i++) {
-        struct c_member outer = members.items[i];
-        struct c_type inner =
-            *outer.name ? (struct c_type){.kind = C_VOID} : type_describe(outer.type);
-
-        if (inner.kind != C_STRUCT || opened++ > MOST_ANONYMOUS_MEMBERS)
-            continue;
-
-        AUTO_ARRAY c_members more = type_members(&inner);
-        array_each (member, &more) {
-            member->bit_offset += outer.bit_offset;
-            array_push(&members, *member);
-        }
-    }
-    return members;
-}
-
-/* An empty `name` is never found, and so asks for the list. */
-static int find_member(const struct walk *walk, const struct c_type *type, const char *name,
-                       struct c_member *found)
-{
+    const struct hp_type_info *info = hp_type_describe(type);
     AUTO_BUFFER struct buffer names = {0};
     struct suggestion suggestion = {.typed = name};
-    AUTO_ARRAY c_members members = type_flat_members(type);
 
-    *found = (struct c_member){0};
-    array_each (member, &members) {
+    array_each (member, hp_type_members(type))
         list_name(&names, &suggestion, member->name);
-        if (!found->name && *name && strcmp(member->name, name) == 0)
-            *found = *member;
-    }
-    if (found->name)
-        return 0;
+    if (info->is_ambiguous)
+        return fail("this source file only declares struct %s, and others define it in different "
+                    "ways, so the members of '%s' are not known; probe a function in the file "
+                    "that defines it",
+                    info->name, walk->text);
     if (!names.size)
         return fail("the debugging information has no members for '%s'; build the file that "
                     "defines struct %s with -g",
-                    walk->text, type->name ?: "");
+                    walk->text, info->name ?: "");
     if (!*name)
         return fail("'%s' is a struct; name one of its members: %s", walk->text, names.bytes);
     return fail("'%s' has no member '%s'%s; its members are: %s", walk->text, name, suggestion.hint,
@@ -143,7 +119,7 @@ static int find_member(const struct walk *walk, const struct c_type *type, const
 static int choose_piece(struct walk *walk)
 {
     struct variable *value = &walk->value;
-    uint64_t end = walk->bit_offset + (walk->bits ?: type_describe(value->type).size * 8);
+    uint64_t end = walk->bit_offset + (walk->bits ?: hp_type_describe(value->type)->size * 8UL);
 
     for (const struct piece *piece = value->pieces; piece < value->pieces + value->piece_count;
          piece++) {
@@ -189,28 +165,45 @@ static int follow_pointer(struct walk *walk)
 
 static int step(struct walk *walk, bool through_pointer, const char *name)
 {
-    struct c_type type = type_describe(walk->value.type);
-    bool is_pointer = type.kind == C_POINTER;
-    struct c_member member;
+    const struct hp_type *type = walk->value.type;
+    bool is_pointer = hp_type_describe(type)->kind == HP_TYPE_POINTER;
 
-    if (!walk->value.type.reader)
+    if (!type)
         return fail("the type of '%s' is not known, so it has no members; start from a "
                     "parameter's name, which needs debugging information (-g)",
                     walk->text);
     if (is_pointer)
-        type = type_describe(type.target);
-    if (type.kind != C_STRUCT)
+        type = hp_type_describe(type)->target;
+    if (hp_type_describe(type)->kind != HP_TYPE_STRUCT)
         return fail("'%s' is neither a struct nor a pointer to one, so it has no member '%s'",
                     walk->text, name);
     if (is_pointer != through_pointer)
         return fail("'%s' is %s; write %s%s%s", walk->text, is_pointer ? "a pointer" : "a struct",
                     walk->text, is_pointer ? "->" : ".", name);
-    if (find_member(walk, &type, name, &member) || (is_pointer && follow_pointer(walk)))
+
+    const struct hp_member *member = type_find_member(type, name);
+    if (!member)
+        return fail_member(walk, type, name);
+    if (member->within)
+        return fail("'%s' is in a virtual base of '%s', which only kernel code can find; read it "
+                    "in a kernel hook, or with `hookperf trace`",
+                    name, walk->text);
+    if (is_pointer && follow_pointer(walk))
         return -1;
-    walk->value.type = member.type;
-    walk->bit_offset += member.bit_offset;
-    walk->bits = member.bits;
+    walk->value.type = member->type;
+    walk->bit_offset += member->bit_offset;
+    walk->bits = member->bits;
     return 0;
+}
+
+/* That of a member may start with a class, as in Base::size. */
+static size_t name_length(const char *text)
+{
+    size_t length = identifier_length(text);
+
+    while (length && starts_with(text + length, "::") && identifier_length(text + length + 2))
+        length += 2 + identifier_length(text + length + 2);
+    return length;
 }
 
 static int walk_along(struct walk *walk, const char *expression, const variable_list *variables,
@@ -218,7 +211,7 @@ static int walk_along(struct walk *walk, const char *expression, const variable_
 {
     for (const char *at = expression; at == expression || *at;) {
         size_t separator = at == expression ? 0 : starts_with(at, "->") ? 2 : *at == '.';
-        size_t length = identifier_length(at + separator);
+        size_t length = name_length(at + separator);
         AUTO_FREE char *name = xstrndup(at + separator, length);
 
         if (!length)
@@ -236,31 +229,44 @@ static int walk_along(struct walk *walk, const char *expression, const variable_
         }
         at += separator + length;
         snprintf(walk->text, sizeof(walk->text), "%.*s", (int)(at - expression), expression);
-        snprintf(fetch->name, sizeof(fetch->name), "%s", name);
+        snprintf(fetch->name, sizeof(fetch->name), "%s",
+                 strrchr(name, ':') ? strrchr(name, ':') + 1 : name);
     }
     return 0;
 }
 
-static int choose_type(struct fetch *fetch, const struct walk *walk, const struct c_type *type)
+/* The kernel keeps file names in unsigned char, and calls other bytes u8. */
+static bool is_text(const struct hp_type *element, bool is_in_kernel)
 {
-    if (!walk->value.type.reader) {
+    const struct hp_type_info *declared = type_unqualified(element);
+
+    return hp_type_describe(element)->is_char ||
+           (is_in_kernel && strcmp(declared->name ?: "", "unsigned char") == 0);
+}
+
+static int choose_type(struct fetch *fetch, const struct walk *walk)
+{
+    const struct hp_type_info *type = hp_type_describe(walk->value.type);
+    bool is_pointer = type->kind == HP_TYPE_POINTER;
+
+    if (!walk->value.type) {
         fetch->kind = walk->value.is_float ? FETCH_FLOAT : FETCH_NUMBER;
         fetch->size = walk->value.size;
         fetch->is_signed = walk->value.is_signed;
-    } else if ((type->kind == C_POINTER || type->kind == C_ARRAY) &&
-               type_describe(type->target).is_char) {
+    } else if ((is_pointer || type->kind == HP_TYPE_ARRAY) &&
+               is_text(type->target, walk->value.is_in_kernel)) {
         fetch->kind = FETCH_STRING;
-    } else if (type->kind == C_POINTER || (type->kind == C_INTEGER && type->size <= 8)) {
-        fetch->kind = type->kind == C_POINTER ? FETCH_ADDRESS : FETCH_NUMBER;
+    } else if (is_pointer || (type_is_integer(type) && type->size <= 8)) {
+        fetch->kind = is_pointer ? FETCH_ADDRESS : FETCH_NUMBER;
         fetch->size = type->size;
         fetch->is_signed = type->is_signed;
-    } else if (type->kind == C_STRUCT) {
-        return find_member(walk, type, "", &(struct c_member){0});
+    } else if (type->kind == HP_TYPE_STRUCT) {
+        return fail_member(walk, walk->value.type, "");
     } else {
         return fail("'%s' is %s; only integers, pointers and strings can be fetched", walk->text,
-                    type->kind == C_FLOAT   ? "a floating-point number"
-                    : type->kind == C_ARRAY ? "an array"
-                                            : "of another type");
+                    type->kind == HP_TYPE_FLOAT   ? "a floating-point number"
+                    : type->kind == HP_TYPE_ARRAY ? "an array"
+                                                  : "of another type");
     }
     return 0;
 }
@@ -282,11 +288,11 @@ static int cast(struct fetch *fetch, const char *name)
     return 0;
 }
 
-static int locate_string(struct fetch *fetch, struct walk *walk, const struct c_type *type)
+static int locate_string(struct fetch *fetch, struct walk *walk)
 {
     fetch->size = 0;
     fetch->is_signed = false;
-    if (type->kind != C_ARRAY)
+    if (hp_type_describe(walk->value.type)->kind != HP_TYPE_ARRAY)
         return follow_pointer(walk);
     if (settle(walk))
         return -1;
@@ -304,11 +310,23 @@ static int locate_number(struct fetch *fetch, struct walk *walk)
         return 0;
     fetch->shift = walk->bit_offset;
     fetch->bits = walk->bits ?: fetch->size * 8;
-    if (fetch->shift + fetch->bits > WORD_BITS)
+    if (fetch->bits > WORD_BITS ||
+        (fetch->shift + fetch->bits > WORD_BITS && !walk->value.place.loads))
         return fail("'%s' lies across two words, and cannot be fetched", walk->text);
     for (fetch->size = 1; fetch->size * 8 < fetch->shift + fetch->bits;)
-        fetch->size *= 2;
+        fetch->size = MIN(2 * fetch->size, NINE_BYTES);
     return 0;
+}
+
+/* What follows a colon, unless that is one of two; else NULL. */
+static char *cut_off_type(char *expression)
+{
+    char *colon = strrchr(expression, ':');
+
+    if (!colon || (colon > expression && colon[-1] == ':'))
+        return NULL;
+    *colon = '\0';
+    return colon + 1;
 }
 
 int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *variables,
@@ -317,9 +335,10 @@ int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *v
     AUTO_FREE char *copy = xstrdup(argument);
     char *type_name = copy;
     const char *name = strchr(copy, '=') ? strsep(&type_name, "=") : NULL;
-    const char *expression = strsep(&type_name, ":");
+    const char *expression = type_name;
     struct walk walk = {0};
 
+    type_name = cut_off_type(type_name);
     *fetch = (struct fetch){0};
     if (name && (!*name || name[identifier_length(name)] || strlen(name) >= sizeof(fetch->name)))
         return fail("'%s' cannot name a field; use up to 31 letters, digits and _", name);
@@ -327,11 +346,8 @@ int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *v
         return -1;
     if (name)
         snprintf(fetch->name, sizeof(fetch->name), "%s", name);
-
-    struct c_type type = type_describe(walk.value.type);
-    if ((type_name ? cast(fetch, type_name) : choose_type(fetch, &walk, &type)) ||
-        (fetch->kind == FETCH_STRING ? locate_string(fetch, &walk, &type)
-                                     : locate_number(fetch, &walk)))
+    if ((type_name ? cast(fetch, type_name) : choose_type(fetch, &walk)) ||
+        (fetch->kind == FETCH_STRING ? locate_string(fetch, &walk) : locate_number(fetch, &walk)))
         return -1;
     fetch->place = walk.value.place;
     return 0;

@@ -1,11 +1,14 @@
 /* From an expression such as `file->f_path.dentry` to the loads that get its value. */
 #pragma once
 
+#include "base/memory.h"
 #include "probe/abi.h"
-#include "probe/types.h"
+#include "types/type.h"
 
 /* The kernel's probes take a few more steps than this, and need them for storing the value. */
 #define MOST_LOADS 12
+
+#define NINE_BYTES 9 /* that a packed bit-field can reach over */
 
 #define BASE_CONSTANT (-2)
 
@@ -32,7 +35,7 @@ struct fetch {
     char name[32];
     struct place place;
     enum fetch_kind kind;
-    unsigned size; /* of the last load; the others are of pointers */
+    unsigned size; /* of the last load; the others are of pointers. It may be NINE_BYTES */
     bool is_signed;
     unsigned shift, bits; /* the part of those bytes that is the value; zeros for all */
 };
@@ -50,7 +53,8 @@ struct piece {
 /* What an expression can start with. */
 struct variable {
     char name[64];
-    struct type_ref type;
+    const struct hp_type *type; /* NULL when it is not known */
+    bool is_in_kernel;
     unsigned size; /* with the next two, stands in for a type that is not known */
     bool is_signed, is_float;
     struct place place;
@@ -72,9 +76,6 @@ struct variable *variable_find(const variable_list *variables, const char *name)
 /* `argument` is [NAME=]EXPRESSION[:TYPE]. `note` is added to the message for an unknown name. */
 int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *variables,
                const char *note);
-
-/* The members of an anonymous member count as the struct's own. */
-c_members type_flat_members(const struct c_type *type);
 
 bool fetch_same_type(const struct fetch *a, const struct fetch *b);
 bool fetch_equal(const struct fetch *a, const struct fetch *b);

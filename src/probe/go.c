@@ -7,7 +7,6 @@
 #define WORD 8U
 #define FIRST_STACK_ARGUMENT 8 /* from the stack pointer: past the room for a return address */
 #define STACK_TOP_OFFSET 8     /* of `stack.hi` in the runtime's struct g */
-#define DEEPEST_NESTING 32
 
 /* What the values so far have used up. */
 struct go_call {
@@ -37,32 +36,31 @@ bool go_uses_registers(const struct binary *binary, const struct function *funct
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): types nest, and `depth` bounds it */
-static void assign(struct assignment *to, struct type_ref ref, size_t offset, int depth)
+static void assign(struct assignment *to, const struct hp_type *given, size_t offset, int depth)
 {
-    struct c_type type = type_describe(ref);
+    const struct hp_type_info *type = hp_type_describe(given);
 
-    if (depth > DEEPEST_NESTING) {
+    if (depth > DEEPEST_TYPE) {
         to->fits = false;
-    } else if (type.kind == C_STRUCT) {
-        AUTO_ARRAY c_members members = type_members(&type);
-
-        array_each (member, &members)
+    } else if (type->kind == HP_TYPE_STRUCT) {
+        array_each (member, type_own_members(given))
             assign(to, member->type, offset + member->bit_offset / 8, depth + 1);
-    } else if (type.kind == C_ARRAY) {
+    } else if (type->kind == HP_TYPE_ARRAY) {
         struct assignment before = *to;
 
-        assign(to, type.target, offset, depth + 1);
-        if (!type.size)
+        assign(to, type->target, offset, depth + 1);
+        if (!type->size)
             to->call = before.call, to->fits = before.fits;
-        to->fits &= type.size <= type_describe(type.target).size;
+        to->fits &= type->size <= hp_type_describe(type->target)->size;
     } else {
-        int scalars = type.kind == C_FLOAT && starts_with(type.name ?: "", "complex") ? 2 : 1;
-        int base = type.kind == C_FLOAT ? NO_REGISTER : abi_go_register(to->call.integers++);
+        int scalars =
+            type->kind == HP_TYPE_FLOAT && starts_with(type->name ?: "", "complex") ? 2 : 1;
+        int base = type->kind == HP_TYPE_FLOAT ? NO_REGISTER : abi_go_register(to->call.integers++);
 
-        to->call.floats += type.kind == C_FLOAT ? scalars : 0;
-        to->fits &=
-            type.kind == C_FLOAT ? to->call.floats <= ABI_GO_FLOAT_REGISTERS : base != NO_REGISTER;
-        variable_add_piece(to->variable, (struct piece){offset, type.size, {.base = base}});
+        to->call.floats += type->kind == HP_TYPE_FLOAT ? scalars : 0;
+        to->fits &= type->kind == HP_TYPE_FLOAT ? to->call.floats <= ABI_GO_FLOAT_REGISTERS
+                                                : base != NO_REGISTER;
+        variable_add_piece(to->variable, (struct piece){offset, type->size, {.base = base}});
     }
 }
 

@@ -156,9 +156,10 @@ static void add_syscall_registers(variable_list *variables)
 bool kernel_add_variables(struct kernel_types *types, const char *symbol, bool at_return,
                           variable_list *variables)
 {
-    AUTO_ARRAY c_members parameters = {0};
-    struct type_ref result = {0};
-    bool is_described = kernel_types_function(types, symbol, &parameters, &result);
+    const struct hp_type *function = kernel_types_find(types, symbol, BTF_KINDS(FUNC)).type;
+    const struct hp_type *result = hp_type_describe(function)->target;
+    const struct hp_members *parameters = type_own_members(function);
+    bool is_described = function;
 
     if (at_return) {
         call_add_result(variables, result);
@@ -166,11 +167,13 @@ bool kernel_add_variables(struct kernel_types *types, const char *symbol, bool a
         add_syscall_parameters(types, symbol + strlen(WRAPPER_PREFIX), variables);
         is_described |= variables->count > 0;
         add_syscall_registers(variables);
-        call_add_parameters(variables, &parameters, result);
+        call_add_parameters(variables, parameters, result);
     } else {
-        call_add_parameters(variables, &parameters, result);
+        call_add_parameters(variables, parameters, result);
         call_add_registers(variables, false);
     }
+    array_each (variable, variables)
+        variable->is_in_kernel = true;
     return is_described;
 }
 

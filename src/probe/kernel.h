@@ -1,8 +1,8 @@
 /* The kernel's functions, as places for probes. */
 #pragma once
 
-#include "probe/btf.h"
 #include "probe/fetch.h"
+#include "types/kernel.h"
 
 /* sys_NAME becomes the architecture's wrapper for that system call. The caller frees the result. */
 char *kernel_symbol_for(const char *function);

@@ -11,11 +11,11 @@ static const char *section_at(const struct binary *binary, uint64_t address)
     size_t names = 0;
     GElf_Shdr header;
 
-    elf_getshdrstrndx(binary->elf, &names);
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+    elf_getshdrstrndx(binary->file.elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->file.elf, section));) {
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
             (header.sh_flags & SHF_ALLOC) && address - header.sh_addr < header.sh_size)
-            return elf_strptr(binary->elf, names, header.sh_name) ?: "";
+            return elf_strptr(binary->file.elf, names, header.sh_name) ?: "";
     }
     return "";
 }
@@ -56,7 +56,7 @@ static void read_relocations(struct binary *binary)
     GElf_Shdr header;
     GElf_Rela relocation;
 
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->file.elf, section));) {
         if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA ||
             !(header.sh_flags & SHF_ALLOC))
             continue;

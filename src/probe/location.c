@@ -1,11 +1,8 @@
 #include "probe/location.h"
 
-#include <dwarf.h>
-
-#include "probe/dwarf.h"
-
 /* One piece of a location, or all of it. */
 struct part {
+    Dwarf_Attribute *attribute;
     const Dwarf_Op *steps;
     size_t count;
     unsigned offset, size;
@@ -17,15 +14,8 @@ static const Dwarf_Op *steps_at_entry(const struct locator *locator, Dwarf_Attri
 {
     Dwarf_Op *steps;
 
-    /* Go writes an older form, which libdw refuses. For a short expression the bytes are the same.
-     */
-    if (attribute && attribute->form == DW_FORM_block1 && *attribute->valp <= INT8_MAX)
-        attribute->form = DW_FORM_exprloc;
-    return dwarf_getlocation_addr(attribute, locator->entry - locator->bias, &steps, count, 1) ==
-                       1 &&
-                   *count
-               ? steps
-               : NULL;
+    *count = debug_info_location(locator->binary->debug_info, attribute, locator->entry, &steps);
+    return *count ? steps : NULL;
 }
 
 static int register_of(const Dwarf_Op *step)
@@ -35,23 +25,26 @@ static int register_of(const Dwarf_Op *step)
     return step->atom == DW_OP_regx ? (int)step->number : NO_REGISTER;
 }
 
-static bool constant_of(const Dwarf_Op *step, int64_t *constant)
+/* For the step that means a register's value at the entry. */
+static int register_at_entry(Dwarf_Attribute *attribute, const Dwarf_Op *step)
 {
-    bool is_literal = step->atom >= DW_OP_lit0 && step->atom <= DW_OP_lit31;
+    Dwarf_Attribute inner;
+    Dwarf_Op *steps;
+    size_t count;
 
-    *constant = is_literal ? step->atom - DW_OP_lit0 : (int64_t)step->number;
-    return is_literal || (step->atom >= DW_OP_const1u && step->atom <= DW_OP_consts);
+    if (dwarf_getlocation_attr(attribute, step, &inner) ||
+        dwarf_getlocation(&inner, &steps, &count))
+        return NO_REGISTER;
+    return count == 1 ? register_of(steps) : NO_REGISTER;
 }
 
 static const struct prologue *prologue_of(struct locator *locator)
 {
-    if (!locator->prologue) {
-        AUTO_FREE Dwarf_Addr *ends = NULL;
-        int count = dwarf_entry_breakpoints(&locator->function, &ends);
+    struct binary *binary = locator->binary;
 
-        locator->prologue =
-            prologue_read(locator->binary, locator->entry, count > 0 ? *ends + locator->bias : 0);
-    }
+    if (!locator->prologue)
+        locator->prologue = prologue_read(
+            binary, locator->entry, debug_info_prologue_end(binary->debug_info, locator->entry));
     return locator->prologue;
 }
 
@@ -74,8 +67,8 @@ static void add_from_stack(struct locator *locator, int64_t position, unsigned o
 {
     struct place in_caller = {ABI_STACK_REGISTER, .loads = 1, .offsets = {position}};
 
-    /* The caller has filled such a slot, so it is right from the first instruction. */
-    if (position >= ABI_CALL_PUSHES)
+    /* The caller fills such a slot, except where the convention has it only make room there. */
+    if (position >= ABI_CALL_PUSHES && !prologue_fills(prologue_of(locator), position))
         variable_add_piece(variable, (struct piece){offset, size, in_caller});
     else
         prologue_add_pieces(prologue_of(locator), position, offset, size, variable);
@@ -114,6 +107,25 @@ static void add_from_memory(struct locator *locator, const struct part *part,
     }
 }
 
+/* LLVM computes a bool from the register that holds it, by steps that leave its value as it is. */
+static bool is_register_unchanged(const struct part *part)
+{
+    const Dwarf_Op *step = part->steps, *last = part->steps + part->count - 1;
+    uint64_t all_bits = part->size < sizeof(uint64_t) ? (1ULL << 8 * part->size) - 1 : UINT64_MAX;
+    int64_t mask;
+
+    if (step->atom < DW_OP_breg0 || step->atom >= DW_OP_breg0 + ABI_PC_REGISTER || step->number ||
+        last->atom != DW_OP_stack_value)
+        return false;
+    for (step++; step < last; step++) {
+        if (step_is_constant(step, &mask) && step[1].atom == DW_OP_and && !(all_bits & ~mask))
+            step++;
+        else if (step->atom != DW_OP_convert || part->size != 1)
+            return false;
+    }
+    return true;
+}
+
 static void add_part(struct locator *locator, const struct part *part, struct variable *variable)
 {
     const Dwarf_Op *step = part->steps;
@@ -126,11 +138,20 @@ static void add_part(struct locator *locator, const struct part *part, struct va
         piece.place.base = NO_REGISTER;
         variable_add_piece(variable, piece);
     } else if (part->count == 1 && piece.place.base != NO_REGISTER) {
+        if (holds_at_entry(part, piece.place.base) ||
+            prologue_origin(prologue_of(locator), piece.place.base, &piece.place))
+            variable_add_piece(variable, piece);
+    } else if (is_register_unchanged(part)) {
+        piece.place.base = step->atom - DW_OP_breg0;
         if (holds_at_entry(part, piece.place.base))
+            variable_add_piece(variable, piece);
+    } else if (part->count == 2 && last == DW_OP_stack_value && step->atom == DW_OP_entry_value) {
+        piece.place.base = register_at_entry(part->attribute, step);
+        if (piece.place.base != NO_REGISTER && piece.place.base < ABI_PC_REGISTER)
             variable_add_piece(variable, piece);
     } else if (part->count == 2 && last == DW_OP_stack_value) {
         piece.place.base = BASE_CONSTANT;
-        if (constant_of(step, &piece.place.constant))
+        if (step_is_constant(step, &piece.place.constant))
             variable_add_piece(variable, piece);
     } else if (part->count == 1 && step->atom == DW_OP_call_frame_cfa) {
         add_from_stack(locator, ABI_CALL_PUSHES, part->offset, part->size, variable);
@@ -163,7 +184,8 @@ void location_find(struct locator *locator, Dwarf_Die *parameter, struct variabl
     if (add_constant(parameter, variable) || !steps)
         return;
 
-    struct part part = {steps, .is_listed = dwarf_formblock(&attribute, &(Dwarf_Block){0}) != 0};
+    struct part part = {&attribute, steps,
+                        .is_listed = dwarf_formblock(&attribute, &(Dwarf_Block){0}) != 0};
     for (const Dwarf_Op *step = steps; step < steps + count; step++) {
         if (step->atom == DW_OP_bit_piece)
             return;
@@ -178,7 +200,7 @@ void location_find(struct locator *locator, Dwarf_Die *parameter, struct variabl
     }
     if (part.steps == steps) {
         part.count = count;
-        part.size = type_describe(variable->type).size;
+        part.size = hp_type_describe(variable->type)->size;
         add_part(locator, &part, variable);
     }
 }

@@ -6,7 +6,7 @@
 struct locator {
     struct binary *binary;
     Dwarf_Die function;
-    uint64_t entry, bias;
+    uint64_t entry;
     struct prologue *prologue; /* read when it is first needed; the caller frees it */
 };
 

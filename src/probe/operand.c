@@ -27,34 +27,39 @@ static int take_register(const char **at)
     return number;
 }
 
-/* Numbers and at most one symbol, with signs between them: -8, total+8 or 8+total. */
+/* A number with its sign, or the one symbol. */
+static bool take_term(const char **at, struct asm_operand *operand)
+{
+    bool is_negative = take(at, "-");
+    size_t length = strspn(*at += strspn(*at, " +"), WORD_CHARACTERS);
+
+    if (isdigit((unsigned char)**at)) {
+        uint64_t number = strtoull(*at, NULL, 0);
+
+        operand->number = (int64_t)(operand->number + (is_negative ? -number : number));
+    } else if (!length || is_negative || *operand->symbol || length >= sizeof(operand->symbol)) {
+        return false;
+    } else {
+        memcpy(operand->symbol, *at, length);
+    }
+    *at += length;
+    return true;
+}
+
+/* -8, total+8, 8+total or nothing. */
 static bool take_sum(const char **at, struct asm_operand *operand)
 {
-    for (;;) {
-        bool is_negative = take(at, "-");
-
-        take(at, "+");
-
-        size_t length = strspn(*at, WORD_CHARACTERS);
-        if (!length)
-            return !is_negative;
-        if (isdigit((unsigned char)**at)) {
-            uint64_t number = strtoull(*at, NULL, 0);
-
-            operand->number = (int64_t)(operand->number + (is_negative ? -number : number));
-        } else if (is_negative || *operand->symbol || length >= sizeof(operand->symbol)) {
+    while (strspn(*at += strspn(*at, " "), WORD_CHARACTERS "+-")) {
+        if (!take_term(at, operand))
             return false;
-        } else {
-            memcpy(operand->symbol, *at, length);
-        }
-        *at += length;
     }
+    return true;
 }
 
 #if defined(__x86_64__)
 
 /* $5, $total, %edi, %ah, -8(%rbp), 8+total(%rip), total, table(,%rax,8) and 16(%rdi,%rax,4). */
-static bool take_operand(const char **at, struct asm_operand *operand)
+static bool take_att_operand(const char **at, struct asm_operand *operand)
 {
     if (take(at, "$"))
         return take_sum(at, operand);
@@ -75,6 +80,55 @@ static bool take_operand(const char **at, struct asm_operand *operand)
         operand->scale = take(at, ",") ? (int)strtol(*at, (char **)at, 10) : 1;
     }
     return take(at, ")");
+}
+
+/* A register, perhaps with its scale, or a sum. */
+static bool take_intel_term(const char **at, struct asm_operand *operand)
+{
+    char *after_scale;
+    long scale = strtol(*at += strspn(*at, " +"), &after_scale, 10);
+
+    if (*after_scale == '*')
+        *at = after_scale + 1;
+
+    int number = take_register(at);
+    if (number == NO_REGISTER)
+        return *after_scale != '*' && take_term(at, operand);
+    if (*after_scale != '*')
+        scale = take(at, "*") ? strtol(*at, (char **)at, 10) : 0;
+    if (!scale && operand->base == NO_REGISTER) {
+        operand->base = number;
+        return true;
+    }
+    if (operand->scale)
+        return false;
+    operand->index = number;
+    operand->scale = scale ? (int)scale : 1;
+    return true;
+}
+
+/* 5, edi, OFFSET FLAT:total, DWORD PTR -8[rbp], dword ptr [rip + total] and [rdi+rax*4+16]. */
+static bool take_intel_operand(const char **at, struct asm_operand *operand)
+{
+    const char *after_width = strcasestr(*at, " PTR ");
+    bool is_address = take(at, "OFFSET FLAT:") || take(at, "offset ");
+
+    operand->shift = strlen(*at) == 2 && (*at)[1] == 'h' ? 8 : 0;
+    operand->in_memory = after_width || strchr(*at, '[');
+    if (after_width)
+        *at = after_width + strlen(" PTR ");
+    while (**at) {
+        if (!take(at, "[") && !take(at, "]") && !take_intel_term(at, operand))
+            return false;
+    }
+    /* A symbol by itself is a variable in both syntaxes. */
+    operand->in_memory |= *operand->symbol && !is_address;
+    return true;
+}
+
+static bool take_operand(const char **at, struct asm_operand *operand)
+{
+    return strpbrk(*at, "%$") ? take_att_operand(at, operand) : take_intel_operand(at, operand);
 }
 
 #elif defined(__aarch64__)

@@ -1,10 +1,7 @@
 #include "probe/parameters.h"
 
-#include <dwarf.h>
-
 #include "base/text.h"
 #include "probe/call.h"
-#include "probe/dwarf.h"
 #include "probe/go.h"
 #include "probe/location.h"
 #include "probe/lookup.h"
@@ -16,9 +13,12 @@ static const char optimized_away[] =
 static bool start(struct locator *locator, struct binary *binary, const struct entry_point *entry)
 {
     *locator = (struct locator){binary, .entry = entry->address};
+    return debug_info_function(binary_debug_info(binary), entry->address, &locator->function);
+}
 
-    Dwarf *dwarf = binary_dwarf(binary, &locator->bias);
-    return die_find_function(dwarf, entry->address - locator->bias, &locator->function);
+static const struct hp_type *type_of(const struct locator *locator, Dwarf_Die *entry)
+{
+    return dwarf_type_of(locator->binary->types, entry);
 }
 
 /* A function that was also inlined or cloned has its full list of parameters only here. */
@@ -29,7 +29,7 @@ static Dwarf_Die origin_of(Dwarf_Die *function)
 
     /* With link-time optimization, it takes two steps. */
     for (int steps = 0; steps < 2; steps++) {
-        if (dwarf_formref_die(dwarf_attr(&origin, DW_AT_abstract_origin, &attribute), &next))
+        if (die_follow(dwarf_attr(&origin, DW_AT_abstract_origin, &attribute), &next))
             origin = next;
     }
     return origin;
@@ -40,15 +40,10 @@ static bool is_parameter(Dwarf_Die *die)
     return dwarf_tag(die) == DW_TAG_formal_parameter;
 }
 
-static struct c_member member_of(Dwarf_Die *parameter)
-{
-    return (struct c_member){.name = dwarf_diename(parameter) ?: "", .type = die_type(parameter)};
-}
-
 static bool find_instance(Dwarf_Die *function, const char *name, Dwarf_Die *instance)
 {
     each_child (child, function) {
-        if (is_parameter(&child) && *name && strcmp(dwarf_diename(&child) ?: "", name) == 0) {
+        if (is_parameter(&child) && *name && strcmp(die_name(&child) ?: "", name) == 0) {
             *instance = child;
             return true;
         }
@@ -64,8 +59,8 @@ static bool is_marked_as_changed(Dwarf_Die *function)
 
 struct convention {
     bool is_by_gcc, is_by_clang;
-    bool holds;             /* the function is called as the platform's ABI says */
-    bool is_for_plain_data; /* and no class can be passed by a hidden reference */
+    bool holds;             /* nothing says that it is not called as the platform's C ABI has it */
+    bool is_for_plain_data; /* no class can be passed by a hidden reference */
 };
 
 static struct convention convention_of(struct locator *locator, const struct entry_point *entry)
@@ -73,36 +68,37 @@ static struct convention convention_of(struct locator *locator, const struct ent
     Dwarf_Die origin = origin_of(&locator->function), unit = {0};
     Dwarf_Attribute attribute;
 
-    dwarf_diecu(&origin, &unit, NULL, NULL);
+    dwarf_diecu(die_language(&origin) > 0 ? &origin : &locator->function, &unit, NULL, NULL);
 
-    int language = dwarf_srclang(&unit);
     const char *producer =
         dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute)) ?: "";
-    bool is_c = language == DW_LANG_C || language == DW_LANG_C89 || language == DW_LANG_C99 ||
-                language == DW_LANG_C11;
     bool is_by_gcc = starts_with(producer, "GNU ");
     bool is_by_clang = strstr(producer, "clang") && !strstr(producer, "rustc");
     /* Where gcc changes a function, the name says so. LLVM leaves alone only what is exported. */
-    bool holds = entry->function && !function_is_clone(entry->function) &&
-                 !is_marked_as_changed(&locator->function) &&
-                 (is_by_gcc || (entry->function->is_global && is_by_clang));
+    bool is_unchanged = entry->function && !function_is_clone(entry->function) &&
+                        (is_by_gcc || (entry->function->is_global && is_by_clang));
+    bool holds =
+        is_unchanged && (die_is_in_c(&unit) || die_is_in_cxx(&unit)) &&
+        die_number(&locator->function, DW_AT_calling_convention, DW_CC_normal) == DW_CC_normal;
 
-    return (struct convention){is_by_gcc, is_by_clang, holds, holds && is_c};
+    return (struct convention){is_by_gcc, is_by_clang, holds, die_is_in_c(&unit)};
 }
 
-static bool is_scalar(struct type_ref ref)
+static bool is_scalar(const struct hp_type *type)
 {
-    struct c_type type = type_describe(ref);
+    const struct hp_type_info *info = hp_type_describe(type);
 
-    return type.kind != C_STRUCT && type.kind != C_ARRAY && type.size <= sizeof(uint64_t);
+    return info->size <= sizeof(uint64_t) &&
+           (type_is_integer(info) || info->kind == HP_TYPE_POINTER || info->kind == HP_TYPE_FLOAT ||
+            info->kind == HP_TYPE_MEMBER_POINTER || info->kind == HP_TYPE_VOID);
 }
 
 /* `certain` is how many come before the first that the convention may misplace. */
-static c_members list_parameters(Dwarf_Die *function, size_t *certain)
+static struct hp_members list_parameters(struct locator *locator, size_t *certain)
 {
-    Dwarf_Die origin = origin_of(function);
-    c_members parameters = {0};
-    bool is_certain = is_scalar(die_type(function));
+    Dwarf_Die origin = origin_of(&locator->function);
+    struct hp_members parameters = {0};
+    bool is_certain = is_scalar(type_of(locator, &locator->function));
 
     each_child (child, &origin) {
         Dwarf_Attribute attribute;
@@ -110,43 +106,86 @@ static c_members list_parameters(Dwarf_Die *function, size_t *certain)
         /* Of a constructor's hidden parameters, each of its variants has only some. */
         is_certain &= dwarf_tag(&child) != DW_TAG_GNU_formal_parameter_pack &&
                       !(is_parameter(&child) && parameters.count &&
-                        dwarf_attr_integrate(&child, DW_AT_artificial, &attribute));
+                        die_attribute(&child, DW_AT_artificial, &attribute));
         if (!is_parameter(&child))
             continue;
-        array_push(&parameters, member_of(&child));
-        is_certain &= is_scalar(die_type(&child));
+        array_push(&parameters, (struct hp_member){.name = die_name(&child) ?: "",
+                                                   .type = type_of(locator, &child)});
+        is_certain &= is_scalar(type_of(locator, &child));
         *certain += is_certain;
     }
     return parameters;
 }
 
+/* Returns whether the debugging information gives it any location, here or later. */
+static bool locate(struct locator *locator, struct variable *variable)
+{
+    Dwarf_Die instance;
+
+    variable->piece_count = 0;
+    variable->absence = optimized_away;
+    if (!find_instance(&locator->function, variable->name, &instance))
+        return false;
+    location_find(locator, &instance, variable);
+    return dwarf_hasattr(&instance, DW_AT_location);
+}
+
+static bool is_in_one_place(const struct variable *variable)
+{
+    return !variable->absence && !variable->piece_count && variable->place.base != BASE_CONSTANT;
+}
+
 /*
- * The convention is the surest guide for simple parameters, because DWARF may already show the
- * effect of the function's first statement. For the others it is the last resort.
+ * gcc does not mark a function that has another convention, and clang may leave an unused object
+ * out of the parameters. Then one is where the convention has none. One that is merely in another's
+ * place has been assigned to by the first statement.
+ */
+static bool is_contradicted(const variable_list *assumed, const variable_list *located,
+                            size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct variable *variable = &located->items[i];
+        bool is_explained = !is_in_one_place(variable) || assumed->items[i].piece_count;
+
+        for (size_t other = 0; other < count; other++)
+            is_explained |=
+                !located->items[other].absence &&
+                memcmp(&variable->place, &assumed->items[other].place, sizeof(struct place)) == 0;
+        if (!is_explained)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A parameter is where the debugging information says. Where the convention is certain, it fills
+ * the gaps, and corrects LLVM, which may already show the effect of the first statement.
  */
 static void add_c_parameters(struct locator *locator, struct convention convention,
                              variable_list *variables)
 {
     size_t certain = 0;
-    AUTO_ARRAY c_members parameters = list_parameters(&locator->function, &certain);
+    AUTO_ARRAY struct hp_members parameters = list_parameters(locator, &certain);
+    AUTO_ARRAY variable_list assumed = {0};
 
-    call_add_parameters(variables, &parameters, die_type(&locator->function));
-    for (size_t i = 0; i < variables->count; i++) {
-        struct variable *variable = &variables->items[i], located = *variable;
-        Dwarf_Die instance;
-        bool has_instance = find_instance(&locator->function, variable->name, &instance);
+    call_add_parameters(&assumed, &parameters, type_of(locator, &locator->function));
+    array_each (parameter, &assumed) {
+        struct variable located = *parameter;
+
         /* LLVM's callers do not bother to pass a parameter that it has found unused. */
-        bool is_passed =
-            convention.is_by_gcc || (has_instance && dwarf_hasattr(&instance, DW_AT_location));
+        if (!locate(locator, &located) && !convention.is_by_gcc)
+            parameter->absence = optimized_away;
+        array_push(variables, located);
+    }
+    if (!convention.holds ||
+        is_contradicted(&assumed, variables,
+                        convention.is_for_plain_data ? assumed.count : certain))
+        return;
+    for (size_t i = 0; i < assumed.count; i++) {
+        bool is_gap = variables->items[i].absence && convention.is_for_plain_data;
 
-        if (convention.holds && is_passed && i < certain)
-            continue;
-        located.piece_count = 0;
-        located.absence = optimized_away;
-        if (has_instance)
-            location_find(locator, &instance, &located);
-        if (!located.absence || !convention.is_for_plain_data || !is_passed)
-            *variable = located;
+        if (!assumed.items[i].absence && (i < certain || is_gap))
+            variables->items[i] = assumed.items[i];
     }
 }
 
@@ -160,14 +199,13 @@ static void add_go_values(struct locator *locator, bool uses_registers, bool wan
         Dwarf_Attribute attribute;
         bool is_result = false;
 
-        dwarf_formflag(dwarf_attr_integrate(&child, DW_AT_variable_parameter, &attribute),
-                       &is_result);
+        dwarf_formflag(die_attribute(&child, DW_AT_variable_parameter, &attribute), &is_result);
         if (!is_parameter(&child) || is_result != wants_results)
             continue;
 
         struct variable *variable =
-            variable_add(&listed, dwarf_diename(&child) ?: "", (struct place){0});
-        variable->type = die_type(&child);
+            variable_add(&listed, die_name(&child) ?: "", (struct place){0});
+        variable->type = type_of(locator, &child);
         variable->absence = optimized_away;
         location_find(locator, &child, variable);
         if (!wants_results)
@@ -198,8 +236,10 @@ bool parameters_add(struct binary *binary, const struct entry_point *entry,
 }
 
 /* Unoptimized code keeps its parameters in its frame, and clang does not list its calls. */
-static bool is_unoptimized(Dwarf_Die *function, bool is_by_clang)
+static bool is_unoptimized(struct locator *locator, bool is_by_clang)
 {
+    Dwarf_Die *function = &locator->function;
+
     if (is_by_clang)
         return !dwarf_hasattr(function, DW_AT_call_all_calls) &&
                !dwarf_hasattr(function, DW_AT_GNU_all_call_sites);
@@ -208,7 +248,7 @@ static bool is_unoptimized(Dwarf_Die *function, bool is_by_clang)
         Dwarf_Op *steps;
         size_t count;
 
-        if (is_parameter(&child) && is_scalar(die_type(&child)))
+        if (is_parameter(&child) && is_scalar(type_of(locator, &child)))
             return dwarf_getlocation(dwarf_attr(&child, DW_AT_location, &attribute), &steps,
                                      &count) == 0 &&
                    count == 1 && steps->atom == DW_OP_fbreg;
@@ -223,7 +263,7 @@ static bool has_its_result(struct locator *locator, const struct entry_point *en
     if (convention.is_by_gcc || (entry->function && entry->function->is_global &&
                                  !is_marked_as_changed(&locator->function)))
         return true;
-    return is_unoptimized(&locator->function, convention.is_by_clang) ||
+    return is_unoptimized(locator, convention.is_by_clang) ||
            result_is_needed(locator->binary, entry->address);
 }
 
@@ -240,7 +280,7 @@ void parameters_add_results(struct binary *binary, const struct entry_point *ent
         prologue_free(locator.prologue);
         return;
     }
-    call_add_result(variables, is_described ? die_type(&locator.function) : (struct type_ref){0});
+    call_add_result(variables, is_described ? type_of(&locator, &locator.function) : NULL);
     if (!variables->count || variables->items[0].absence)
         return;
 

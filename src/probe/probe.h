@@ -57,5 +57,6 @@ void probe_tell_caveat(const struct probe *probe);
 
 /* All that has a name at the site: parameters and arg1 to arg6, or the results at a return. */
 const variable_list *probe_variables(const struct probe *probe, const struct probe_site *site);
-/* A type of the binary or the kernel: "struct order", "shop::Till" or a typedef's name. */
-int probe_find_type(const struct probe *probe, const char *name, struct type_ref *type);
+/* A type of the binary: "struct order", "shop::Till" or a typedef's name. */
+const struct hp_type *probe_find_type(const struct probe *probe, const struct probe_site *site,
+                                      const char *text);

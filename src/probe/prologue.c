@@ -16,12 +16,14 @@ struct store {
     int64_t position;
     unsigned size;
     struct value value;
+    bool is_padding; /* a push of any register is a short way to make room */
 };
 
 struct prologue {
     struct value registers[ABI_PC_REGISTER];
     struct value framed[ABI_PC_REGISTER]; /* the same, once the frame is complete */
     ARRAY(struct store) stores;
+    size_t framing_stores; /* how many of those come before that */
 };
 
 static bool is_position(const struct value *value)
@@ -71,7 +73,11 @@ static void execute(struct prologue *prologue, const struct instruction *instruc
             value = load(prologue, value, move->size);
         value.size = MIN(value.size, move->size);
         if (move->to.in_memory && is_position(&address)) {
-            array_push(&prologue->stores, (struct store){address.addend, move->size, value});
+            bool is_padding = (instruction->written >> ABI_STACK_REGISTER & 1) &&
+                              !value.place.loads && !abi_is_argument_register(value.place.base);
+
+            array_push(&prologue->stores,
+                       (struct store){address.addend, move->size, value, is_padding});
         } else if (!move->to.in_memory && move->to.base >= 0 && move->to.base < ABI_PC_REGISTER) {
             prologue->registers[move->to.base] = value;
             unexplained &= ~(1ULL << move->to.base);
@@ -94,8 +100,10 @@ struct prologue *prologue_read(struct binary *binary, uint64_t entry, uint64_t e
     if (instructions_prepare() == 0)
         instructions_decode(binary, (struct address_range){entry, limit}, &code);
     array_each (instruction, &code) {
-        if (instruction->address == end)
+        if (instruction->address == end) {
             memcpy(prologue->framed, prologue->registers, sizeof(prologue->framed));
+            prologue->framing_stores = prologue->stores.count;
+        }
         if (instruction->flow > FLOW_PADDING)
             break;
         execute(prologue, instruction);
@@ -118,11 +126,30 @@ bool prologue_position(const struct prologue *prologue, int base, int64_t *posit
     return true;
 }
 
+bool prologue_origin(const struct prologue *prologue, int number, struct place *origin)
+{
+    const struct value *value = &prologue->framed[number];
+
+    if (!value->size || value->addend || is_position(value) || value->place.base == number)
+        return false;
+    *origin = value->place;
+    return true;
+}
+
+bool prologue_fills(const struct prologue *prologue, int64_t position)
+{
+    for (size_t i = 0; i < prologue->framing_stores; i++) {
+        if (prologue->stores.items[i].position == position)
+            return true;
+    }
+    return false;
+}
+
 /* A later store to the same bytes is an assignment to the parameter. */
 static bool is_first(const struct prologue *prologue, const struct store *store)
 {
     for (const struct store *other = prologue->stores.items; other < store; other++) {
-        if (overlaps(other, store->position, store->size))
+        if (!other->is_padding && overlaps(other, store->position, store->size))
             return false;
     }
     return true;
@@ -134,9 +161,7 @@ void prologue_add_pieces(const struct prologue *prologue, int64_t position, unsi
     array_each (store, &prologue->stores) {
         const struct value *value = &store->value;
         int64_t start = store->position - position;
-        bool is_argument = value->place.base == ABI_STACK_REGISTER
-                               ? value->place.loads > 0
-                               : abi_is_argument_register(value->place.base);
+        bool is_argument = !store->is_padding && !is_position(value);
 
         if (start >= 0 && start < size && value->size && !value->addend && is_argument &&
             is_first(prologue, store))

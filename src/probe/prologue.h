@@ -16,6 +16,11 @@ void prologue_free(struct prologue *prologue);
 /* Positions are relative to the stack pointer at the entry. This gives where a register points. */
 bool prologue_position(const struct prologue *prologue, int base, int64_t *position);
 
+/* Where the value was that the prologue has moved into the register; false if it has moved none. */
+bool prologue_origin(const struct prologue *prologue, int number, struct place *origin);
+/* Whether it stores a register there before the frame is complete. */
+bool prologue_fills(const struct prologue *prologue, int64_t position);
+
 /* Adds pieces for what is known of the `size` bytes at a position, which are those at `offset`. */
 void prologue_add_pieces(const struct prologue *prologue, int64_t position, unsigned offset,
                          unsigned size, struct variable *variable);

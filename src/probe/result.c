@@ -1,6 +1,5 @@
 #include "probe/result.h"
 
-#include "probe/dwarf.h"
 #include "probe/instructions.h"
 
 #define MOST_CALLERS 64
@@ -15,16 +14,16 @@ static address_list find_calls(const struct binary *binary, uint64_t entry)
 {
     address_list calls = {0};
     GElf_Phdr segment;
-    size_t file_size = 0;
-    const uint8_t *file = (const uint8_t *)elf_rawfile(binary->elf, &file_size);
 
-    for (int i = 0; file && gelf_getphdr(binary->elf, i, &segment); i++) {
-        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X) ||
-            segment.p_offset > file_size || segment.p_filesz > file_size - segment.p_offset)
+    for (int i = 0; gelf_getphdr(binary->file.elf, i, &segment); i++) {
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X))
             continue;
-        for (size_t at = 0; at < segment.p_filesz && calls.count < MOST_CALLERS;
+
+        AUTO_SECTION struct section code =
+            section_read_range(&binary->file, segment.p_offset, segment.p_filesz);
+        for (size_t at = 0; at < code.size && calls.count < MOST_CALLERS;
              at += ABI_INSTRUCTION_SIZE ?: 1) {
-            if (instruction_seems_to_reach(file + segment.p_offset + at, segment.p_filesz - at,
+            if (instruction_seems_to_reach((uint8_t *)code.bytes + at, code.size - at,
                                            segment.p_vaddr + at, entry))
                 array_push(&calls, segment.p_vaddr + at);
         }
@@ -57,12 +56,10 @@ static bool reads_result(const instruction_list *code, const struct instruction 
 
 static bool is_declared_with_result(struct binary *binary, uint64_t entry)
 {
-    uint64_t bias;
-    Dwarf *dwarf = binary_dwarf(binary, &bias);
     Dwarf_Die function;
 
-    return die_find_function(dwarf, entry - bias, &function) &&
-           type_describe(die_type(&function)).kind != C_VOID;
+    return debug_info_function(binary_debug_info(binary), entry, &function) &&
+           hp_type_describe(dwarf_type_of(binary->types, &function))->kind != HP_TYPE_VOID;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */

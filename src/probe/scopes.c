@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "probe/dwarf.h"
 #include "probe/kernel.h"
 #include "probe/parameters.h"
 
@@ -37,16 +36,8 @@ void scopes_free(struct probe_scopes *scopes)
     array_each (scope, &scopes->list)
         array_free(&scope->variables);
     array_free(&scopes->list);
-    scopes->kernel.base = NULL;
-    kernel_types_free(&scopes->kernel);
     probe_target_release(scopes->target);
     free(scopes);
-}
-
-static struct kernel_types *kernel_types_of(struct probe_scopes *scopes)
-{
-    scopes->kernel.base = kernel_types_base(&scopes->target->kernel);
-    return &scopes->kernel;
 }
 
 const struct scope *scopes_read(const struct probe *probe, size_t index)
@@ -59,7 +50,7 @@ const struct scope *scopes_read(const struct probe *probe, size_t index)
         return scope;
     scope->is_read = scope->is_described = true;
     if (spec->kind == PROBE_KERNEL)
-        scope->is_described = kernel_add_variables(kernel_types_of(probe->scopes), probe->where,
+        scope->is_described = kernel_add_variables(&probe->scopes->target->kernel, probe->where,
                                                    spec->at_return, &scope->variables);
     else if (spec->kind == PROBE_USDT)
         usdt_add_arguments(binary, &scope->usdt, &scope->variables);
@@ -87,19 +78,21 @@ const variable_list *probe_variables(const struct probe *probe, const struct pro
     return &scopes_read(probe, site->scope)->variables;
 }
 
-int probe_find_type(const struct probe *probe, const char *name, struct type_ref *type)
+const struct hp_type *probe_find_type(const struct probe *probe, const struct probe_site *site,
+                                      const char *text)
 {
-    if (probe->spec.kind == PROBE_KERNEL) {
-        *type = kernel_types_parse(kernel_types_of(probe->scopes), name);
-        return type->reader ? 0 : fail("the kernel's BTF has no type '%s'", name);
-    }
+    const struct scope *scope = &probe->scopes->list.items[site->scope];
+    bool is_ambiguous = false;
+    const struct hp_type *type =
+        binary_find_type(&probe->scopes->target->binary, text,
+                         scope->entry.address ?: scope->usdt.address, &is_ambiguous);
 
-    Dwarf *dwarf = binary_dwarf(&probe->scopes->target->binary, &(uint64_t){0});
-    if (!dwarf)
-        return fail("%s has no debugging information, so no type '%s'; build it with -g, or "
-                    "install its debug file",
-                    probe->where, name);
-    return die_find_type(dwarf, name, type) ? fail_within("%s", probe->where) : 0;
+    if (!is_ambiguous)
+        return type;
+    fail("the source files of %s define '%s' in different ways, and this one does not; probe a "
+         "function in the file that you mean",
+         probe->where, text);
+    return NULL;
 }
 
 static bool has_field(const struct probe *probe, const char *name)

@@ -1,9 +1,9 @@
 /* What can be fetched at each site of a probe, and the binary or the BTF that says so. */
 #pragma once
 
-#include "probe/btf.h"
 #include "probe/probe.h"
 #include "probe/usdt.h"
+#include "types/kernel.h"
 
 /* The probes of one glob share it. */
 struct probe_target {
@@ -24,7 +24,6 @@ struct scope {
 
 struct probe_scopes {
     struct probe_target *target;
-    struct kernel_types kernel; /* its base is the target's */
     ARRAY(struct scope) list;
 };
 

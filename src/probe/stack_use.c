@@ -23,7 +23,7 @@ static bool reads_link_register(const struct instruction *instruction)
     return false;
 }
 
-bool reads_return_address(const struct binary *binary, const struct instruction *instruction)
+bool reads_return_address(struct binary *binary, const struct instruction *instruction)
 {
     if (!ABI_CALL_PUSHES)
         return reads_link_register(instruction);
@@ -42,7 +42,7 @@ bool reads_return_address(const struct binary *binary, const struct instruction 
                    : from->base == frame.base && from->offset == frame.offset - ABI_CALL_PUSHES;
 }
 
-bool switches_stacks(const struct binary *binary, const struct instruction *instruction)
+bool switches_stacks(struct binary *binary, const struct instruction *instruction)
 {
     for (int i = 0; i < instruction->move_count; i++) {
         const struct move *move = &instruction->moves[i];

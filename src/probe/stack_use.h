@@ -4,7 +4,7 @@
 #include "probe/instructions.h"
 
 /* As setjmp, vfork and dlsym do. Without an unwind table, any use of the stack may. */
-bool reads_return_address(const struct binary *binary, const struct instruction *instruction);
+bool reads_return_address(struct binary *binary, const struct instruction *instruction);
 
 /* As a coroutine does. The kernel expects a thread's calls to return in order. */
-bool switches_stacks(const struct binary *binary, const struct instruction *instruction);
+bool switches_stacks(struct binary *binary, const struct instruction *instruction);

@@ -29,7 +29,7 @@ bool survey_may_cancel(const struct libraries *libraries)
     return may_import(libraries, import_may_cancel);
 }
 
-static bool may_switch_in(const struct binary *binary, struct address_range range)
+static bool may_switch_in(struct binary *binary, struct address_range range)
 {
     AUTO_ARRAY instruction_list code = {0};
 
@@ -43,7 +43,7 @@ static bool may_switch_in(const struct binary *binary, struct address_range rang
 }
 
 /* Assembly may have no unwind table, so the gaps between functions are read too. */
-static bool may_switch(const struct binary *binary, size_t *budget)
+static bool may_switch(struct binary *binary, size_t *budget)
 {
     AUTO_ARRAY unwind_ranges ranges = unwind_ranges_read(&binary->file);
     GElf_Shdr text;
@@ -73,7 +73,7 @@ bool survey_may_unwind(struct libraries *libraries)
         if (library_is_system(library))
             continue;
 
-        const struct binary *binary = library_binary(library);
+        struct binary *binary = library_binary(library);
         if (!binary || binary->is_go || section_exists(&binary->file, ".gcc_except_table") ||
             may_switch(binary, &budget))
             return true;

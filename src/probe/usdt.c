@@ -84,7 +84,7 @@ int usdt_find(const struct binary *binary, const char *provider, const char *nam
     AUTO_ARRAY usdt_notes all = {0};
     GElf_Shdr header;
 
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->file.elf, section));) {
         if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE)
             read_notes(elf_getdata(section, NULL), &all);
     }
@@ -139,17 +139,32 @@ static bool parse_argument(const struct binary *binary, const struct usdt_note *
     return true;
 }
 
+static bool starts_with_size(const char *text)
+{
+    size_t length = strspn(text, "-0123456789f");
+
+    return length && text[length] == '@';
+}
+
+/* An operand may have spaces, so it ends at the next size. Those without sizes have none. */
+static size_t argument_length(const char *text)
+{
+    size_t length = strcspn(text, " ");
+
+    while (starts_with_size(text) && text[length] && !starts_with_size(text + length + 1))
+        length += 1 + strcspn(text + length + 1, " ");
+    while (text[length - 1] == ' ')
+        length--;
+    return length;
+}
+
 void usdt_add_arguments(const struct binary *binary, const struct usdt_note *note,
                         variable_list *variables)
 {
     for (const char *at = note->operands; *(at += strspn(at, " "));) {
-        size_t length = 0;
+        size_t length = argument_length(at);
         char name[32];
 
-        /* A space after a comma or between brackets is inside an operand. */
-        for (bool in_brackets = false;
-             at[length] && (at[length] != ' ' || in_brackets || at[length - 1] == ','); length++)
-            in_brackets = at[length] == '[' || (in_brackets && at[length] != ']');
         snprintf(name, sizeof(name), "arg%zu", variables->count + 1);
 
         AUTO_FREE char *text = xstrndup(at, length);

@@ -11,7 +11,7 @@ struct dso {
     char *path;
     struct build_id build_id;
     uint64_t inode;      /* zero when unknown */
-    uint64_t generation; /* tells apart the files that have had that inode; likewise */
+    uint64_t generation; /* tells apart the files that have had that inode; see elf/stamp.h */
     /* In the kernel's image: a symbol and where it was, which differs from boot to boot. */
     const char *anchor;
     uint64_t anchor_address;

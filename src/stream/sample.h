@@ -54,6 +54,7 @@ struct hp_field {
     int32_t kind;     /* enum hp_field_kind */
     int32_t offset, size;
     int32_t width; /* of one integer: 1, 2, 4 or 8 */
-    int32_t bits;  /* unless zero, only so many are used, and the highest of them is the sign */
+    int32_t bits;  /* unless zero, only so many are used */
+    int32_t shift; /* unless zero, they start so far into nine bytes */
     bool is_signed;
 };

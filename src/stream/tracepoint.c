@@ -72,6 +72,16 @@ static int32_t signed_bits(const char *type, const struct hp_field *field)
     return field->kind == HP_FIELD_INTEGER && !field->is_signed && bits < 64 ? (int32_t)bits : 0;
 }
 
+/* One that reaches over nine bytes has a type such as u60_from_7. */
+static void describe_nine_bytes(const char *type, struct hp_field *field)
+{
+    field->kind = HP_FIELD_INTEGER;
+    field->width = sizeof(uint64_t);
+    field->is_signed = *type == 's';
+    field->bits = (int32_t)MIN(strtoul(type + 1, NULL, 10), 64);
+    field->shift = (int32_t)(number_after(type, "_from_") % 8);
+}
+
 /* `text` is like "char comm[16];\toffset:8;\tsize:16;\tsigned:0;", and is cut up. */
 static void add_field(struct tracepoint *tracepoint, char *text)
 {
@@ -108,6 +118,8 @@ static void add_field(struct tracepoint *tracepoint, char *text)
     field.width = (int32_t)width;
     field.bits = signed_bits(type, &field);
     field.is_signed |= field.bits > 0;
+    if (strstr(type, "_from_") && size == 9)
+        describe_nine_bytes(type, &field);
     array_push(&tracepoint->fields, field);
 }
 

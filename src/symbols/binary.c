@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "base/files.h"
+#include "base/log.h"
+#include "elf/debug_frame.h"
 #include "elf/debug_info.h"
-#include "elf/dwarf_view.h"
 #include "elf/go_table.h"
-#include "elf/mini_debug.h"
 #include "elf/symbols.h"
 #include "elf/unwind_ranges.h"
 
@@ -41,8 +41,7 @@ struct binary {
     Dwarf_CFI *eh_frame;
 
     struct part debug_frames;
-    struct dwarf_sections debug_frame;
-    struct dwarf_view debug_frame_view;
+    struct debug_frame debug_frame;
 
     struct part outline;
     unwind_ranges ranges;
@@ -103,8 +102,8 @@ size_t binary_size(const void *object)
     const struct binary *binary = object;
 
     return symtab_size(&binary->functions) + symtab_size(&binary->downloaded) +
-           dwarf_sections_size(&binary->debug_frame) + debug_info_size(binary->debug_info) +
-           go_table_size(binary->go_table) +
+           dwarf_sections_size(&binary->debug_frame.sections) +
+           debug_info_size(binary->debug_info) + go_table_size(binary->go_table) +
            (binary->places.count + binary->rules.count) * TYPICAL_ENTRY_SIZE;
 }
 
@@ -122,8 +121,7 @@ void binary_free(void *object)
     go_table_free(binary->go_table);
     debug_info_free(binary->debug_info);
     array_free(&binary->ranges);
-    dwarf_view_close(&binary->debug_frame_view);
-    dwarf_sections_free(&binary->debug_frame);
+    debug_frame_free(&binary->debug_frame);
     dwarf_cfi_end(binary->eh_frame);
     elf_file_close(&binary->file);
     symtab_free(&binary->downloaded);
@@ -209,33 +207,36 @@ static bool linked_address(const struct binary *binary, uint64_t offset, uint64_
     return false;
 }
 
-/* What a stripped file may still have besides .dynsym. */
-static void add_remaining_names(struct symtab *functions, const struct elf_file *file)
+static void add_go_names(struct symtab *functions, const struct elf_file *file)
 {
-    AUTO_ELF_FILE struct elf_file mini = {0};
     struct go_table *go_table = go_table_new(file);
 
-    if (mini_debug_open(file, &mini))
-        elf_symbols_add(functions, &mini);
     if (go_table)
         go_table_add_symbols(go_table, functions);
+    else if (go_built(file) && section_exists(file, ".text"))
+        log_notice("%s is stripped, and from a version of Go whose tables hookperf does not know, "
+                   "so its functions have no names; build it without -ldflags=-s",
+                   file->path);
     go_table_free(go_table);
 }
 
 static void load_names(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
-    AUTO_ELF_FILE struct elf_file debug = {0};
 
     if (!begin_part(binary, &binary->names, search, &file))
         return;
-    binary->lacks_symbols =
-        !section_exists(&file, ".symtab") && !search_debug_file(search, &file, ".symtab", &debug);
-    if (debug.elf)
-        elf_symbols_add(&binary->functions, &debug);
+
+    AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
+    struct symbol_files others = symbol_files_open(&file, &places);
+
+    binary->lacks_symbols = others.lacks_symtab;
+    elf_symbols_add(&binary->functions, &others.debug);
     elf_symbols_add(&binary->functions, &file);
+    elf_symbols_add(&binary->functions, &others.mini);
+    symbol_files_close(&others);
     if (binary->lacks_symbols)
-        add_remaining_names(&binary->functions, &file);
+        add_go_names(&binary->functions, &file);
     symtab_sort(&binary->functions, UINT64_MAX);
     if (binary->lacks_symbols)
         elf_symbols_limit(&binary->functions, &file);
@@ -282,19 +283,6 @@ struct name binary_name(struct binary *binary, const struct search *search, uint
     return symtab_find(table_with(binary, search, address), address);
 }
 
-/* Unless the open binary has the section, this opens a debug file that does in its place. */
-static bool turn_to(const struct search *search, struct elf_file *file, const char *section)
-{
-    struct elf_file debug;
-
-    if (section_exists(file, section))
-        return true;
-    search_debug_file(search, file, section, &debug);
-    elf_file_close(file);
-    *file = debug;
-    return file->elf;
-}
-
 static void load_outline(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
@@ -310,9 +298,13 @@ static void load_source(struct binary *binary, const struct search *search)
     if (!begin_part(binary, &binary->source, search, file))
         return;
     let_go(&binary->held);
-    if (!section_exists(file, ".debug_info"))
-        binary->go_table = go_table_new(file);
-    turn_to(search, file, ".debug_info");
+    if (!section_exists(file, ".debug_info")) {
+        AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
+        AUTO_ELF_FILE struct elf_file stripped = *file;
+
+        binary->go_table = go_table_new(&stripped);
+        debug_file_open(&stripped, &places, ".debug_info", file);
+    }
     binary->awaits_dwarf = file->elf || !binary->go_table;
 }
 
@@ -320,19 +312,12 @@ static void load_source(struct binary *binary, const struct search *search)
 static void load_dwarf(struct binary *binary, const struct search *search)
 {
     struct elf_file *file = &binary->dwarf_file;
-    AUTO_ELF_FILE struct elf_file shared = {0};
+    AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
 
     if (!file->elf && search_download(search, DOWNLOAD_DEBUG_FILE, &binary->build_id, file))
         return;
-    if (file->elf) {
-        struct debug_places places = search_debug_places(search, file);
-
-        if (debug_file_open_shared(file, &places, &shared)) {
-            debug_places_free(&places);
-            return;
-        }
-        binary->debug_info = debug_info_new(file, &shared, places);
-    }
+    if (file->elf && debug_info_open(file, &places, DWARF_FOR_LINES, &binary->debug_info))
+        return;
     elf_file_close(file);
     binary->awaits_dwarf = false;
     table_free_values(&binary->places);
@@ -381,17 +366,16 @@ const struct place *binary_place(struct binary *binary, const struct search *sea
     return place;
 }
 
-/* Go, and C built without unwind tables, have only .debug_frame. */
 static Dwarf_CFI *debug_frame(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
 
-    if (begin_part(binary, &binary->debug_frames, search, &file) &&
-        turn_to(search, &file, ".debug_frame")) {
-        binary->debug_frame = dwarf_sections_read(&file, DWARF_FRAME, DWARF_FRAME, false);
-        binary->debug_frame_view = dwarf_view_open(&binary->debug_frame);
+    if (begin_part(binary, &binary->debug_frames, search, &file)) {
+        AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
+
+        binary->debug_frame = debug_frame_read(&file, &places);
     }
-    return dwarf_getcfi(binary->debug_frame_view.dwarf);
+    return debug_frame_rules(&binary->debug_frame);
 }
 
 const struct cfi_rule *binary_rule(struct binary *binary, const struct search *search,

@@ -17,6 +17,7 @@ struct followed {
     char *path; /* in the process's own namespaces */
     struct stat seen;
     uint64_t next_check;
+    bool was_checked_while_recording;
 };
 
 struct jit_map {
@@ -113,8 +114,12 @@ static int open_trusted(const struct jit_map *map, int directory, const char *pa
 
 static bool is_due(const struct jit_map *map, struct followed *file)
 {
-    if (file->next_check == TIME_NEVER || clock_now() < file->next_check)
+    /* A runtime may write its map as it exits, just after the last check of the recording. */
+    bool has_just_ended = file->was_checked_while_recording && !map->sources->is_recording;
+
+    if (!has_just_ended && (file->next_check == TIME_NEVER || clock_now() < file->next_check))
         return false;
+    file->was_checked_while_recording = map->sources->is_recording;
     file->next_check = map->sources->live ? clock_now() + RECHECK_INTERVAL : TIME_NEVER;
     return true;
 }

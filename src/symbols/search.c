@@ -4,7 +4,6 @@
 #include <linux/fs.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include "base/text.h"
 #include "elf/debug_file.h"
 #include "elf/section.h"
+#include "elf/stamp.h"
 #include "stream/records.h"
 
 #define DELETED " (deleted)"
@@ -76,7 +76,7 @@ static void add_mapped_files(const struct search *search, const char *path, stri
     }
 }
 
-static bool has_generation(const struct elf_file *file, uint64_t generation)
+static bool has_generation(const struct elf_file *file, uint32_t generation)
 {
     long found = 0;
 
@@ -88,11 +88,8 @@ static bool has_generation(const struct elf_file *file, uint64_t generation)
 /* cp and many build tools keep the inode of a file that they write over. */
 static bool is_newer(const struct elf_file *file, struct timespec time)
 {
-    struct stat status;
-
-    return time.tv_sec && fstat(file->fd, &status) == 0 &&
-           (COMPARE(status.st_mtim.tv_sec, time.tv_sec)
-                ?: COMPARE(status.st_mtim.tv_nsec, time.tv_nsec)) > 0;
+    return time.tv_sec && (COMPARE(file->modified.tv_sec, time.tv_sec)
+                               ?: COMPARE(file->modified.tv_nsec, time.tv_nsec)) > 0;
 }
 
 static bool is_recorded_file(const struct search *search, const struct elf_file *file,
@@ -101,14 +98,17 @@ static bool is_recorded_file(const struct search *search, const struct elf_file 
     const struct symbol_sources *sources = search->sources;
     const struct dso *dso = search->dso;
     const struct build_id *id = sources_build_id(sources, dso);
+    uint32_t stamp = stamp_in(dso->generation);
 
     if (id)
         return build_id_equal(id, &file->build_id);
+    if (stamp_is_portable(stamp))
+        return stamp == stamp_of(file);
     /* A copy cannot be checked, so the user's word counts. */
     if (sources->symfs && starts_with(path, sources->symfs) && !starts_with(path, "/proc/"))
         return true;
     return dso->inode == file->inode && has_generation(file, dso->generation) &&
-           !is_newer(file, sources->saved_at);
+           (stamp ? stamp == stamp_of(file) : !is_newer(file, sources->saved_at));
 }
 
 /* Takes the first of the paths that leads to the recorded file, and empties the list. */
@@ -152,9 +152,10 @@ static bool search_by_id(const struct search *search, const struct build_id *id,
                          struct elf_file *file)
 {
     struct elf_file absent = {.build_id = *id};
+    AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
 
     return (!search->dso->kernel && store_open_copy(search->store, id, ".text", file)) ||
-           search_debug_file(search, &absent, ".symtab", file);
+           debug_file_open(&absent, &places, ".symtab", file);
 }
 
 /* Where a debug package, a build tree or a user may have put it. */
@@ -204,7 +205,8 @@ static bool search_flat_copy(const struct search *search, const char *path, stru
     AUTO_FREE char *copy = xformat("%s/%s", search->sources->symfs, basename(path));
     GElf_Phdr segment;
 
-    elf_file_open(file, copy);
+    if (elf_file_open(file, copy) && !is_recorded_file(search, file, copy))
+        elf_file_close(file);
     for (int i = 0; file->elf && gelf_getphdr(file->elf, i, &segment); i++) {
         uint64_t page = search_fit(search, &segment);
 
@@ -248,23 +250,6 @@ bool search_binary(const struct search *search, struct elf_file *file)
     return false;
 }
 
-bool search_debug_file(const struct search *search, const struct elf_file *binary,
-                       const char *section, struct elf_file *file)
-{
-    AUTO_FREE char *path = path_of(search->dso);
-    AUTO_STRINGS string_list roots = list_roots(search);
-    char *symfs = (char *)search->sources->symfs;
-
-    free(debug_file_find(binary, path, &roots, section, file));
-    if (file->elf || !symfs)
-        return file->elf;
-    if (binary->build_id.size)
-        return store_open_copy(search->store, &binary->build_id, section, file);
-    /* As if the binary lay directly in that folder, for its debug link. */
-    free(debug_file_find(binary, "/", &(string_list){&symfs, 1, 1}, section, file));
-    return file->elf;
-}
-
 bool search_download(const struct search *search, enum download_kind kind,
                      const struct build_id *id, struct elf_file *file)
 {
@@ -273,18 +258,9 @@ bool search_download(const struct search *search, enum download_kind kind,
            store_download(search->store, kind, id, basename(search->dso->path), file);
 }
 
-struct debug_places search_debug_places(const struct search *search, const struct elf_file *debug)
+struct debug_places search_debug_places(const struct search *search)
 {
-    struct debug_places places = {.roots = list_roots(search), .store = search->store};
     AUTO_FREE char *path = path_of(search->dso);
-    /* A name under .build-id is often a link, and relative names start from its target. */
-    char *target = debug->path ? realpath(debug->path, NULL) : NULL;
 
-    if (target)
-        array_push(&places.paths, target);
-    array_each (root, &places.roots)
-        array_push(&places.paths, xformat("%s%s", *root, path));
-    if (search->sources->symfs)
-        array_push(&places.paths, xformat("%s/%s", search->sources->symfs, basename(path)));
-    return places;
+    return debug_places_new(path, list_roots(search), search->store);
 }

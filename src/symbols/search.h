@@ -17,11 +17,7 @@ struct search {
 
 /* For the kernel's image, this finds vmlinux. A debug file may stand in for a missing binary. */
 bool search_binary(const struct search *search, struct elf_file *file);
-/* Only a file that has the section will do. */
-bool search_debug_file(const struct search *search, const struct elf_file *binary,
-                       const char *section, struct elf_file *file);
-/* `debug` is the file with the binary's DWARF, which may be the binary itself. */
-struct debug_places search_debug_places(const struct search *search, const struct elf_file *debug);
+struct debug_places search_debug_places(const struct search *search);
 
 /* Opens the file, if debuginfod has given it. Returns whether it is worth asking again later. */
 bool search_download(const struct search *search, enum download_kind kind,

@@ -4,7 +4,7 @@ local check = require "hookperf.base.check"
 local composites = require "hookperf.bpf.composites"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
-local types = require "hookperf.bpf.types"
+local codecs = require "hookperf.bpf.codecs"
 
 local C = native.C
 
@@ -103,7 +103,7 @@ end
 function globals.list(owner, sections)
   local variables = {}
   for _, section in ipairs(sections) do
-    local members = types.variables(section.btf, section.value_type, section.value_size)
+    local members = codecs.variables(section.value_type, section.value_size)
     for _, member in ipairs(members) do
       variables[member.name] = {
         name = member.name,

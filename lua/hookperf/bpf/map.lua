@@ -6,7 +6,7 @@ local native = require "hookperf.runtime.native"
 local records = require "hookperf.bpf.records"
 local buffers = require "hookperf.bpf.buffers"
 local traces = require "hookperf.bpf.traces"
-local types = require "hookperf.bpf.types"
+local codecs = require "hookperf.bpf.codecs"
 
 local C = native.C
 local Bytes = ffi.typeof "uint8_t[?]"
@@ -329,8 +329,8 @@ local function add_codecs(map)
     map.key, map.value = traces.codecs(shape.value_size, key, value)
     map.given_traces = {}
   else
-    map.key = types.codec(shape.btf, shape.key_type, shape.key_size, key)
-    map.value = types.codec(shape.btf, shape.value_type, shape.value_size, value)
+    map.key = codecs.sized(shape.key_type, shape.key_size, key)
+    map.value = codecs.sized(shape.value_type, shape.value_size, value)
   end
   map.entry = map.value
   if shape.per_cpu then

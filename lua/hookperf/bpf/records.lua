@@ -3,7 +3,7 @@ local check = require "hookperf.base.check"
 local composites = require "hookperf.bpf.composites"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
-local types = require "hookperf.bpf.types"
+local codecs = require "hookperf.bpf.codecs"
 
 local C = native.C
 
@@ -72,13 +72,11 @@ function records.type(handle, name, label)
   if not name then
     return UNTYPED
   end
-  ---@type any
-  local id = ffi.new "uint32_t[1]"
-  local btf = C.hp_map_find_type(handle, name, id)
-  if btf == nil then
+  local found = C.hp_map_find_type(handle, name)
+  if found == nil then
     check.fail("%s: %s", label, native.failure())
   end
-  return typed(types.whole(btf, id[0], name), handle.kind == C.HP_MAP_PERF_BUFFER)
+  return typed(codecs.whole(found, name), handle.kind == C.HP_MAP_PERF_BUFFER)
 end
 
 return records

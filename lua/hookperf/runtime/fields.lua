@@ -11,6 +11,8 @@ local C, cast = native.C, ffi.cast
 ---@field size integer
 ---@field width integer
 ---@field bits integer
+---@field shift integer
+---@field is_signed boolean
 ---@field place integer
 ---@field integer fun(at: any): hookperf.Int
 ---@field read fun(field: hookperf.Field, sample: any): any
@@ -105,10 +107,21 @@ local readers = {
 ---@param field hookperf.Field
 ---@param sample any
 ---@return hookperf.Int?
-local function read_signed_bits(field, sample)
-  local value, unused = readers[C.HP_FIELD_INTEGER](field, sample), 64 - field.bits
-  local wide = value and cast("int64_t", value) --[[@as integer?]]
-  return wide and int.signed(bit.arshift(bit.lshift(wide, unused), unused))
+local function read_bits(field, sample)
+  local start = locate(field, sample)
+  if not start then
+    return nil
+  end
+  local word, unused = cast("uint64_t", field.integer(start)), 64 - field.bits ---@type any, integer
+  if field.shift > 0 then
+    local top = cast("uint64_t", start[8]) ---@type any
+    word = bit.bor(bit.rshift(word, field.shift), bit.lshift(top, 64 - field.shift))
+  end
+  word = bit.lshift(word, unused)
+  if field.is_signed then
+    return int.signed(cast("int64_t", bit.arshift(word, unused)))
+  end
+  return int.unsigned(bit.rshift(word, unused))
 end
 
 ---@param list any a `const struct hp_field *`
@@ -125,9 +138,11 @@ function fields.describe(list, count)
       size = field.size,
       width = field.width,
       bits = field.bits,
+      shift = field.shift,
+      is_signed = field.is_signed,
       place = field.place,
       integer = integer_readers[field.is_signed][field.width],
-      read = field.bits > 0 and read_signed_bits or readers[field.kind],
+      read = field.bits > 0 and read_bits or readers[field.kind],
     }
     names[#names + 1] = not name:find "^common_" and name ~= "__probe_call" and name or nil
   end

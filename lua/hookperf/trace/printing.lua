@@ -51,12 +51,12 @@ local function is_shown(name) return not (name:find "^common_" or name:find "^__
 ---@param index integer
 ---@return hookperf.ShownField[]
 local function variables_of(sites, index)
-  local ctypes = require "hookperf.kernel.live.ctypes"
-  local site, machine, named, plain = sites.items[index], C.hp_machine(native.run), {}, {}
+  local types = require "hookperf.types"
+  local site, named, plain = sites.items[index], {}, {}
   for i = 0, site.variable_count - 1 do
     local variable = site.variables[i]
     local field = { name = ffi.string(variable.name) }
-    local ctype = variable.has_type and ctypes.of(machine, variable.type)
+    local ctype = variable.type ~= nil and types.of(variable.type)
     field.is_address = ctype and ctype.kind == "pointer"
     field.is_text = ctype and field.is_address and ctype.target.is_char
     if

@@ -10,7 +10,7 @@
 #include "base/files.h"
 #include "base/table.h"
 #include "bpf/diagnose.h"
-#include "probe/btf.h"
+#include "types/kernel.h"
 
 /* libbpf's headers look for this guard, and programs for this switch. */
 static const char opening[] =

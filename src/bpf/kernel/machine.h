@@ -6,7 +6,7 @@
 #include "bpf/load/wrapper.h"
 #include "capture/call_ring.h"
 #include "capture/sampler.h"
-#include "probe/btf.h"
+#include "types/kernel.h"
 
 struct machine {
     struct hp_machine shared;
@@ -17,13 +17,9 @@ struct machine {
     ARRAY(struct hp_sites *) sites;
     ARRAY(struct chain_of_gates *) chains;
     struct kernel_types types;
-    ARRAY(struct btf *) modules; /* in which types were found */
 
     /* Where the functions of surface.h put what they return. */
     struct hp_duties duties;
-    struct hp_type_ref found_type;
-    struct hp_c_type description;
-    ARRAY(struct hp_c_member) members;
 };
 
 static inline struct machine *machine_of(struct hp_machine *shared)

@@ -31,7 +31,6 @@ struct sites {
 
     /* Where the functions of surface.h put what they return. */
     struct hp_fetch fetch;
-    struct hp_type_ref type;
 };
 
 static inline struct sites *sites_of(struct hp_sites *shared)

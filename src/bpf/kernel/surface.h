@@ -68,32 +68,8 @@ void hp_programs_quiesce(void);
 bool hp_task_exists(int32_t tid);
 bool hp_glob_matches(const char *glob, const char *text);
 
-/* A type in BTF or DWARF. It lasts as long as the machine or the sites that it came from. */
-struct hp_type_ref {
-    uint64_t opaque[5];
-};
-
-struct hp_c_member {
-    const char *name;
-    struct hp_type_ref type;
-    uint32_t bit_offset, bits;
-};
-
-struct hp_c_type {
-    const char *kind; /* void, integer, float, pointer, array or struct */
-    const char *name; /* may be NULL */
-    uint32_t size;
-    bool is_signed, is_char;
-    struct hp_type_ref target;
-    /* Those of anonymous members are among them. */
-    const struct hp_c_member *members;
-    int32_t member_count;
-};
-
-/* What these two return is valid until the next call of either. `text` is as in C. */
-const struct hp_type_ref *hp_kernel_type(struct hp_machine *machine, const char *text);
-const struct hp_c_type *hp_type_describe(struct hp_machine *machine,
-                                         const struct hp_type_ref *type);
+/* `text` is as in C. The type lasts as long as the machine. */
+const struct hp_type *hp_kernel_type(struct hp_machine *machine, const char *text);
 
 enum hp_site_kind {
     HP_SITE_TRACEPOINT,
@@ -114,9 +90,8 @@ struct hp_fetch {
 /* Something that a probe can read by its name. */
 struct hp_variable {
     const char *name;
-    struct hp_type_ref type;
-    bool has_type;
-    bool is_declared; /* by the spec, as an expression */
+    const struct hp_type *type; /* NULL when it is not known */
+    bool is_declared;           /* by the spec, as an expression */
 };
 
 /* What a site is to the calls that a span follows. It may be several of these. */
@@ -168,7 +143,7 @@ void hp_sites_free(struct hp_machine *machine, struct hp_sites *sites);
 /* These results are valid until the next call. */
 const struct hp_fetch *hp_site_fetch(struct hp_sites *sites, int32_t site, const char *expression,
                                      bool is_declared);
-const struct hp_type_ref *hp_site_type(struct hp_sites *sites, int32_t site, const char *text);
+const struct hp_type *hp_site_type(struct hp_sites *sites, int32_t site, const char *text);
 
 /* The number of the system call whose tracepoint the site is; else -1. */
 int32_t hp_site_syscall(struct hp_sites *sites, int32_t site);

@@ -1,7 +1,6 @@
 /* What a kernel hook can read at a probe, and where that is. */
 #include "base/own_code.h"
 #include "bpf/kernel/sites.h"
-#include "bpf/kernel/types.h"
 #include "probe/scopes.h"
 
 _Static_assert(HP_MOST_LOADS == MOST_LOADS, "a place is copied whole");
@@ -28,8 +27,7 @@ static void list_variables(struct site *site)
     array_each (variable, probe_variables(site->probe, trap)) {
         if (*variable->name)
             array_push(&site->variables,
-                       (struct hp_variable){variable->name, type_export(variable->type),
-                                            .has_type = variable->type.reader});
+                       (struct hp_variable){variable->name, .type = variable->type});
     }
     /* Those that the spec declares come last, and so take the place of any of their names. */
     for (size_t i = 0; i < site->probe->spec.arguments.count; i++)
@@ -100,14 +98,10 @@ const struct hp_fetch *hp_site_fetch(struct hp_sites *shared, int32_t index, con
     return &sites->fetch;
 }
 
-const struct hp_type_ref *hp_site_type(struct hp_sites *shared, int32_t index, const char *text)
+const struct hp_type *hp_site_type(struct hp_sites *shared, int32_t index, const char *text)
 {
     OWN_CODE;
-    struct sites *sites = sites_of(shared);
-    struct type_ref type;
+    const struct site *site = &sites_of(shared)->list.items[index];
 
-    if (probe_find_type(sites->list.items[index].probe, text, &type))
-        return NULL;
-    sites->type = type_export(type);
-    return &sites->type;
+    return probe_find_type(site->probe, site->traps.items[0], text);
 }

@@ -17,14 +17,14 @@ bool object_map_is_shared(const struct bpf_map *map)
 
 static int list_maps(struct hp_object *object, size_t size)
 {
-    const struct type_sources types = {bpf_object__btf(object->bpf), object->image, size};
     struct bpf_map *definition;
 
+    object->types = object_types_new(bpf_object__btf(object->bpf), object->image, size);
     bpf_object__for_each_map (definition, object->bpf) {
         if (object_map_is_shared(definition)) {
             bpf_map__set_autocreate(definition, object->asks_for_target);
         } else if (map_is_for_scripts(definition)) {
-            struct hp_map *map = map_new(definition, &types);
+            struct hp_map *map = map_new(definition, object->types);
 
             if (!map)
                 return -1;
@@ -80,6 +80,7 @@ void object_free(struct hp_object *object)
         map_free(*map);
     array_free(&object->maps);
     programs_free(&object->programs);
+    object_types_free(object->types);
     bpf_object__close(object->bpf);
     free(object->image);
     free(object->name);

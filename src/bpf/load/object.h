@@ -11,6 +11,7 @@ struct hp_object {
     char *name;
     void *image; /* libbpf reads it until the object is loaded */
     struct bpf_object *bpf;
+    struct object_types *types;
     ARRAY(struct hp_map *) maps; /* those that scripts may see */
     program_list programs;
     struct attachments attachments;

@@ -115,12 +115,10 @@ static int retarget_by_btf(struct program *program)
 
     enum bpf_attach_type kind = bpf_program__expected_attach_type(program->bpf);
     AUTO_FREE char *handler_type = xformat("btf_trace_%s", name);
-    struct kernel_types types = {0};
-    bool exists = kind == BPF_TRACE_RAW_TP ? kernel_types_find_typedef(&types, handler_type) > 0
-                                           : kernel_types_find_function(&types, name) > 0;
+    AUTO_KERNEL_TYPES struct kernel_types types = {0};
 
-    kernel_types_free(&types);
-    if (exists)
+    if (kind == BPF_TRACE_RAW_TP ? kernel_types_find(&types, handler_type, BTF_KINDS(TYPEDEF)).type
+                                 : kernel_types_find(&types, name, BTF_KINDS(FUNC)).type)
         return 0;
     if (kind == BPF_TRACE_RAW_TP)
         return fail("the kernel's BTF has no tracepoint '%s'; see `hookperf list events`", name);

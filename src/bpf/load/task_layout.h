@@ -3,10 +3,6 @@
 
 #include "bpf/kernel/surface.h"
 
-/*
- * libbpf would index all of the kernel's BTF to find these, which takes longer than the rest of a
- * short run.
- */
 const struct hp_task_layout *task_layout(void);
 
 static inline bool task_layout_is_whole(const struct hp_task_layout *layout)

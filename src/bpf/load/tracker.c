@@ -9,7 +9,7 @@
 #include "bpf/diagnose.h"
 #include "bpf/load/task_layout.h"
 #include "bpf/load/tracker_state.h"
-#include "probe/btf.h"
+#include "types/kernel.h"
 
 /* Allocated up front, since older kernels allow nothing else in a sampling program. */
 #define MAX_TASKS 65536

@@ -29,18 +29,17 @@ static int open_module_btf(const char *module)
 /* `module_fd` is set if the function is in a module. */
 static int find_function(const char *name, int *module_fd)
 {
-    struct kernel_types types = {0};
-    int id = kernel_types_find_function(&types, name);
+    AUTO_KERNEL_TYPES struct kernel_types types = {0};
+    struct kernel_entry function = kernel_types_find(&types, name, BTF_KINDS(FUNC));
 
-    if (id <= 0)
-        fail("the kernel's BTF has no function '%s'", name);
-    else if (types.module && !privileges_include(CAPABILITY(SYS_ADMIN)))
-        id = fail("no permission to attach to a module's function; %s",
-                  privileges_remedy(CAPABILITY(SYS_ADMIN)).text);
-    else if (types.module)
-        *module_fd = open_module_btf(types.module_name);
-    kernel_types_free(&types);
-    return id;
+    if (!function.type)
+        return fail("the kernel's BTF has no function '%s'", name);
+    if (function.module && !privileges_include(CAPABILITY(SYS_ADMIN)))
+        return fail("no permission to attach to a module's function; %s",
+                    privileges_remedy(CAPABILITY(SYS_ADMIN)).text);
+    if (function.module)
+        *module_fd = open_module_btf(function.module);
+    return (int)function.id;
 }
 
 /* Whether trampolines work depends on the kernel's build and policy, so only trying tells. */

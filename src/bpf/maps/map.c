@@ -51,14 +51,13 @@ bool map_is_for_scripts(const struct bpf_map *definition)
                                                  !ends_with(bpf_map__name(definition), ".kconfig"));
 }
 
-static struct map *map_from(const struct bpf_map_info *info, const struct type_sources *types)
+static struct map *map_from(const struct bpf_map_info *info, struct object_types *types)
 {
     struct hp_map shape = {
         .type_name = libbpf_bpf_map_type_str(info->type) ?: "unknown",
         .kind = HP_MAP_OTHER,
-        .btf = types->btf,
-        .key_type = info->btf_key_type_id,
-        .value_type = info->btf_value_type_id,
+        .key_type = object_types_get(types, info->btf_key_type_id),
+        .value_type = object_types_get(types, info->btf_value_type_id),
         .key_size = info->key_size,
         .value_size = info->value_size,
         .max_entries = info->max_entries,
@@ -81,7 +80,7 @@ static struct map *map_from(const struct bpf_map_info *info, const struct type_s
     shape.stride = shape.per_cpu ? ALIGN_UP(shape.value_size, 8) : shape.value_size;
 
     struct map *self = xzalloc(sizeof(*self));
-    *self = (struct map){.shape = shape, .fd = -1, .types = *types};
+    *self = (struct map){.shape = shape, .fd = -1, .types = types};
     return self;
 }
 
@@ -95,7 +94,7 @@ static void choose_stack_depth(struct bpf_map *definition)
     bpf_map__set_value_size(definition, MIN(most, USUAL_STACK_DEPTH) * frame_size);
 }
 
-struct hp_map *map_new(struct bpf_map *definition, const struct type_sources *types)
+struct hp_map *map_new(struct bpf_map *definition, struct object_types *types)
 {
     if (bpf_map__type(definition) == BPF_MAP_TYPE_STACK_TRACE && !bpf_map__value_size(definition))
         choose_stack_depth(definition);
@@ -129,7 +128,6 @@ void map_free(struct hp_map *map)
 
     if (self->reader)
         poller_remove(self->poller, self->reader);
-    btf__free(self->found_type);
     if (self->store)
         self->store->free(self->store);
     if (self->mapping)
@@ -230,13 +228,10 @@ int32_t hp_map_listen(struct hp_map *map, struct hp_poller *poller)
     return (int32_t)self->reader->buffer_id;
 }
 
-const struct btf *hp_map_find_type(struct hp_map *map, const char *name, uint32_t *id)
+const struct hp_type *hp_map_find_type(struct hp_map *map, const char *name)
 {
     OWN_CODE;
-    struct map *self = self_of(map);
-
-    btf__free(self->found_type);
-    return types_find(&self->types, name, id, &self->found_type);
+    return object_types_find(self_of(map)->types, name);
 }
 
 int hp_map_pin(struct hp_map *map, const char *path)
@@ -249,13 +244,16 @@ int hp_map_pin(struct hp_map *map, const char *path)
 static struct hp_map *adopt(int fd, const struct bpf_map_info *info, const char *name,
                             struct btf *btf)
 {
-    struct map *self = map_from(info, &(struct type_sources){.btf = btf});
+    struct object_types *types = object_types_new(btf, NULL, 0);
+    struct map *self = map_from(info, types);
 
     if (!self) {
+        object_types_free(types);
         btf__free(btf);
         close(fd);
         return NULL;
     }
+    self->own_btf = btf;
     self->fd = fd;
     self->shape.name = xstrdup(name);
     if (has_entries(&self->shape))
@@ -311,7 +309,8 @@ void hp_map_close(struct hp_map *map)
     OWN_CODE;
     int fd = self_of(map)->fd;
 
-    btf__free((struct btf *)map->btf);
+    object_types_free(self_of(map)->types);
+    btf__free(self_of(map)->own_btf);
     free((char *)map->name);
     map_free(map);
     close(fd);

@@ -3,14 +3,14 @@
 
 #include <bpf/libbpf.h>
 
-#include "bpf/maps/types.h"
 #include "bpf/surface.h"
+#include "types/object.h"
 
 /* False for the sections that hold only string literals or the kernel's configuration. */
 bool map_is_for_scripts(const struct bpf_map *definition);
 
-/* What `types` points to outlives the map. */
-struct hp_map *map_new(struct bpf_map *definition, const struct type_sources *types);
+/* `types` outlive the map. */
+struct hp_map *map_new(struct bpf_map *definition, struct object_types *types);
 void map_free(struct hp_map *map);
 
 /* Says what the kernel would refuse with a bare EINVAL. */

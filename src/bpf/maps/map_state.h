@@ -2,14 +2,14 @@
 #pragma once
 
 #include "bpf/maps/store.h"
-#include "bpf/maps/types.h"
+#include "types/object.h"
 
 struct map {
     struct hp_map shape;
-    struct bpf_map *definition; /* NULL for a map of no object: it owns its name, fd and BTF */
+    struct bpf_map *definition; /* NULL for a map of no object: it owns its name, fd and types */
     int fd;                     /* -1 without a kernel */
-    struct type_sources types;
-    struct btf *found_type;   /* what hp_map_find_type last made */
+    struct object_types *types;
+    struct btf *own_btf;
     struct store *store;      /* of a map with entries */
     struct entries collected; /* between hp_map_collect and hp_map_take */
     void *mapping;            /* of variables that are in the kernel */

@@ -4,6 +4,7 @@ local complaints = require "hookperf.kernel.complaints"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local scalars = require "hookperf.kernel.scalars"
 local strings = require "hookperf.kernel.compiler.strings"
+local types = require "hookperf.types"
 local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags
@@ -31,24 +32,31 @@ end
 ---@param word hookperf.Word
 ---@param ctype hookperf.CType
 ---@param bits integer? of a bit-field
----@param shift integer?
 ---@return hookperf.Value
-function pointers.scalar(code, word, ctype, bits, shift)
+local function scalar(code, word, ctype, bits)
   if ctype.kind == "pointer" then
     return pointers.new(code, word, ctype.target)
   end
   bits = bits or ctype.size * 8
-  return value.of_bits(code, code:narrow(word, bits, ctype.is_signed, shift), bits, ctype.is_signed)
+  return value.of_bits(code, code:narrow(word, bits, ctype.is_signed), bits, ctype.is_signed)
 end
 
 ---@param code hookperf.Code
 ---@param address hookperf.Word
----@param size integer up to 8
+---@param size integer up to 8, or 9 for a packed bit-field
+---@param shift integer? how many low bits to drop
 ---@return hookperf.Word word zero if it cannot be read
 ---@return hookperf.Word failure zero if it could
-function pointers.peek(code, address, size)
-  local cell, words = code:gather { 0 }
-  return words[1], code:ask("probe_read", cell, { address = cell }, size, address)
+function pointers.peek(code, address, size, shift)
+  local cell, words = code:gather(size > 8 and { 0, 0 } or { 0 })
+  local word, failure = words[1], code:ask("probe_read", cell, { address = cell }, size, address)
+  if shift and shift > 0 then
+    word = code:narrow(word, 64 - shift, false, shift)
+  end
+  if size > 8 then
+    word = code:compute(word, "|", code:compute(words[2], "<<", 64 - shift))
+  end
+  return word, failure
 end
 
 ---@param code hookperf.Code
@@ -74,29 +82,46 @@ function pointers.read(code, address, ctype, bits, shift)
     return inner_pointer(code, address, ctype)
   elseif kind == "array" then
     local array = inner_pointer(code, address, ctype.target)
-    if ctype.target.size ~= 1 or size == 0 or size > LONGEST_ARRAY then
+    local holds_bytes = ctype.target.size == 1 and types.is_word(ctype.target)
+    if not holds_bytes or size == 0 or size > LONGEST_ARRAY then
       return array
     end
     local string = ctype.target.is_char and strings.read_text(code, address, size)
       or strings.read_bytes(code, address, size, size)
     return value.with(string, { array = array })
-  elseif (kind ~= "integer" and kind ~= "pointer") or size > 8 then
+  elseif not types.is_word(ctype) then
     code:refuse(
       "kernel code cannot read %s; it reads integers, pointers, structs and arrays, so "
         .. "give the address such a type with hp.cast",
-      ctype:describe()
+      types.describe(ctype)
     )
   end
-  local word, failure = pointers.peek(code, address, size)
-  return value.if_so(code, pointers.scalar(code, word, ctype, bits, shift), failure, "==", 0)
+  local word, failure = pointers.peek(code, address, size, shift)
+  return value.if_so(code, scalar(code, word, ctype, bits), failure, "==", 0)
 end
 
 ---@param code hookperf.Code
----@param pointer hookperf.Value
+---@param address hookperf.Word 0 for a pointer that is nil or null
 ---@param offset hookperf.Word
----@return hookperf.Word address 0 if the pointer is nil or null
-local function displace(code, pointer, offset)
-  return code:choose(pointer.bits, "~=", 0, code:compute(pointer.bits, "+", offset), 0)
+---@return hookperf.Word address likewise
+local function displace(code, address, offset)
+  return code:choose(address, "~=", 0, code:compute(address, "+", offset), 0)
+end
+
+--- Only the object's vtable says where a virtual base is.
+---@param code hookperf.Code
+---@param object hookperf.Word its address
+---@param member hookperf.CMember
+---@return hookperf.Word address 0 behind a bad pointer
+local function address_of(code, object, member)
+  local start = member.within and address_of(code, object, member.within) or object
+  local address = displace(code, start, math.floor(member.bit_offset / 8))
+  if not member.vtable_offset then
+    return address
+  end
+  local vtable = pointers.peek(code, address, 8)
+  local distance, failure = pointers.peek(code, code:compute(vtable, "+", member.vtable_offset), 8)
+  return code:choose(failure, "==", 0, code:compute(address, "+", distance), 0)
 end
 
 ---@param code hookperf.Code
@@ -109,21 +134,27 @@ function pointers.member(code, pointer, name)
     code:refuse(
       "this points to %s, which has no member '%s'; read an element with [0], or give "
         .. 'it another type, as in hp.cast("struct sock", p)',
-      struct:describe(),
+      types.describe(struct),
       name
     )
   end
   local member = struct.members[name]
-  if not member then
+  if struct.is_ambiguous then
+    code:refuse(
+      "this source file only declares %s, and others define it in different ways; probe a "
+        .. "function in the file that defines it",
+      types.describe(struct)
+    )
+  elseif not member then
     code:refuse(
       "%s has no member '%s'%s; its members are: %s",
-      struct:describe(),
+      types.describe(struct),
       name,
       check.suggest(name, struct.members),
       check.names(struct.members)
     )
   end
-  local address = displace(code, pointer, math.floor(member.bit_offset / 8))
+  local address = address_of(code, pointer.bits, member)
   return pointers.read(
     code,
     address,
@@ -155,7 +186,7 @@ function pointers.index(code, pointer, key)
       key.text or code:refuse "the name of a struct's member must be constant in kernel code"
     )
   end
-  local address = displace(code, pointer, bytes_in(code, pointer, key, complaints.POSITION))
+  local address = displace(code, pointer.bits, bytes_in(code, pointer, key, complaints.POSITION))
   return pointers.read(code, address, pointer.pointee)
 end
 

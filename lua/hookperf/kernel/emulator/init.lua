@@ -34,7 +34,7 @@ local machine = {
   STACK_RECORD = C.HP_RECORD_STACK,
   STACK_DEPTH = C.HP_STACK_DEPTH,
 }
-for name in ("ring sent_stacks running zeros origin verdict"):gmatch "%S+" do
+for _, name in ipairs { "ring", "sent_stacks", "running", "zeros", "origin", "verdict" } do
   machine[name] = { name = name }
 end
 

@@ -1,6 +1,6 @@
 --- What all of a run's programs share in the kernel, and the linker that points them to it.
 local check = require "hookperf.base.check"
-local ctypes = require "hookperf.kernel.live.ctypes"
+local named_types = require "hookperf.kernel.live.named_types"
 local ffi = require "ffi"
 local losses = require "hookperf.kernel.losses"
 local native = require "hookperf.runtime.native"
@@ -291,7 +291,7 @@ function machine.constants(unit, constants, key, value)
 end
 
 function machine.find_type(name)
-  return ctypes.find(shared, name, function(text) return C.hp_kernel_type(shared, text) end)
+  return named_types.find(name, function(text) return C.hp_kernel_type(shared, text) end)
 end
 
 local Instruction = ffi.typeof "struct { uint8_t code, registers; int16_t off; int32_t imm; }"

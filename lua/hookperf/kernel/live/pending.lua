@@ -79,7 +79,7 @@ function pending.hand_over(sites)
   for _, site in ipairs(sites) do
     local span = site.span
     local old = span and span.in_use
-    if old and old.pending ~= span.pending and not is_counted[old.pending] then
+    if span and old and old.pending ~= span.pending and not is_counted[old.pending] then
       is_counted[old.pending] = true
       local why = "they were under way when a reload had their span save more at the entry"
       C.hp_lose(native.run, count_calls(old), "call", why)

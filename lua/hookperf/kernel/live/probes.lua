@@ -1,6 +1,7 @@
 --- Kernel probes, user probes and static probes, as the compiler sees them.
 local check = require "hookperf.base.check"
-local ctypes = require "hookperf.kernel.live.ctypes"
+local named_types = require "hookperf.kernel.live.named_types"
+local types = require "hookperf.types"
 local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
@@ -29,11 +30,13 @@ local function follow(code, fetch)
   end
   for i = 1, fetch.loads do
     word = code:compute(word, "+", fetch.offsets[i - 1])
-    if i < fetch.loads or not fetch.is_text then
-      local failed
-      word, failed = pointers.peek(code, word, i < fetch.loads and 8 or fetch.size)
-      failure = code:compute(failure, "|", failed)
+    local failed = 0 ---@type hookperf.Word
+    if i < fetch.loads then
+      word, failed = pointers.peek(code, word, 8)
+    elseif not fetch.is_text then
+      word, failed = pointers.peek(code, word, fetch.size, fetch.shift)
     end
+    failure = code:compute(failure, "|", failed)
   end
   return word, failure
 end
@@ -76,7 +79,7 @@ local function read(code, plan, expression, ctype)
     return strings.read_text(code, code:choose(failure, "==", 0, word, 0), LONGEST_TEXT)
   end
   local bits = fetch.bits > 0 and fetch.bits or 8 * fetch.size
-  word = code:narrow(word, bits, fetch.is_signed, fetch.shift)
+  word = code:narrow(word, bits, fetch.is_signed, fetch.loads == 0 and fetch.shift or 0)
   local found = ctype and is_pointer and pointers.new(code, word, ctype.target)
     or value.of_bits(code, word, bits, fetch.is_signed)
   return value.if_so(code, found, failure, "==", 0)
@@ -122,7 +125,7 @@ function probes.describe(sites, index, verdict)
   for i = 0, site.variable_count - 1 do
     local variable = site.variables[i]
     local name = ffi.string(variable.name)
-    local ctype = variable.has_type and ctypes.of(machine.shared, variable.type) or nil
+    local ctype = variable.type ~= nil and types.of(variable.type) or nil
     local function plan(expression)
       return C.hp_site_fetch(sites, index, expression, variable.is_declared)
     end
@@ -138,8 +141,7 @@ function probes.describe(sites, index, verdict)
     pairing = function(code) return pairing(site, code) end,
     caller = site.has_caller and function(code) return (follow(code, site.caller)) end,
     find_type = not is_in_kernel and function(name)
-      local own, problem = ctypes.find(
-        machine.shared,
+      local own, problem = named_types.find(
         name,
         function(text) return C.hp_site_type(sites, index, text) end
       )

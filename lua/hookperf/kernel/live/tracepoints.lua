@@ -1,5 +1,5 @@
 --- Tracepoints and sampling events, as the compiler sees them.
-local ctypes = require "hookperf.kernel.live.ctypes"
+local types = require "hookperf.types"
 local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
@@ -27,7 +27,10 @@ function tracepoints.as_pointer(code, word, text)
   if not pointee then
     return nil
   end
-  pointees[pointee] = pointees[pointee] or ctypes.deferred(pointee, machine.find_type)
+  pointees[pointee] = pointees[pointee]
+    or types.deferred(function()
+      return machine.find_type(pointee) or types.VOID
+    end)
   return pointers.new(code, word, pointees[pointee])
 end
 
