@@ -4,6 +4,7 @@ local needs = require "spec.support.needs"
 local recipes = require "spec.support.recipes"
 local sandbox = require "spec.support.sandbox"
 local session = require "spec.repl.session"
+local shell = require "spec.support.shell"
 local support = require "spec.kernel.support"
 
 local printed, steps = support.printed, recipes.steps
@@ -62,6 +63,107 @@ describe("hooks run in the order of registration", function()
     box:write("go", "")
     run.process:wait_for "done"
     assert.equal("234", run:ask "order[1]")
+  end)
+
+  it("on an event with a period", function()
+    local script = [[
+      local order = hp.map()
+      for i = 1, 3 do
+        hp.kernel("page-faults/period=2/", function()
+          if (order[1] or 0) < 100 then order[1] = (order[1] or 0) * 10 + i end
+        end)
+      end
+      hp.on("record_end", function() print(order[1]) end)
+    ]]
+    assert.equal("123\n", printed(box, script, "--", "true"))
+  end)
+
+  it("on a tracepoint that has 60 of them #guest #oldest", function()
+    local script = [[
+      local count = hp.map()
+      for _ = 1, 60 do
+        hp.kernel("sched:sched_process_exit", function() count[1] = (count[1] or 0) + 1 end)
+      end
+      hp.on("record_end", function() print(count[1]) end)
+    ]]
+    assert.equal("60\n", printed(box, script, "--", "true"))
+  end)
+end)
+
+describe("a hook that is added later", function()
+  local box = sandbox.each(before_each, after_each)
+
+  it("probes the file that is there now", function()
+    support.needs_kernel()
+    local script = [[
+      count = hp.map()
+      function add(key) hp.kernel("uprobe:./app:step", function() count[key] = (count[key] or 0) + 1 end) end
+    ]]
+    expect.status(0, box:run("cp", THRONG, "app"))
+    box:write("script.lua", 'local hp = require "hookperf"' .. script .. "add(1)")
+    local command = "echo ready; until [ -e go ]; do sleep 0.01; done; ./app 1 7 call; echo done; exec sleep 600"
+    local process = box:spawn(sandbox.binary, "record", "--listen", "socket", "-s", "script.lua", "--", "sh", "-c", command)
+    process:wait_for "ready"
+    expect.status(0, box:run("cp", "--remove-destination", THRONG, "app"))
+    expect.status(0, box:hookperf("attach", "socket", "-e", "add(2)"))
+    box:write("go", "")
+    process:wait_for "done"
+    expect.output("7\n", box:hookperf("attach", "socket", "-e", "count[2]"))
+    process:signal "TERM"
+  end)
+
+  it("leaves no descriptor behind once its script is unloaded", function()
+    support.needs_kernel()
+    local run = session.start(box, "", "sleep 600000")
+    box:write("late.lua", [[
+      local hp = require "hookperf"
+      local counts, seen = hp.sum "counts", hp.map()
+      hp.kernel("page-faults", function(s) counts:add(); seen[s.tid] = 1 end)
+      hp.span("syscalls:sys_enter_*", function() counts:add() end)
+    ]])
+    local function descriptors_after(cycles)
+      for _ = 1, cycles do
+        run:ask ".load late.lua"
+        run:ask ".unload late.lua"
+      end
+      shell.output { "sleep", "0.5" }
+      run:ask "collectgarbage(); collectgarbage()"
+      return select(2, shell.output({ "ls", "/proc/" .. run.process.pid .. "/fd" }):gsub("\n", ""))
+    end
+    local before = descriptors_after(2)
+    assert.near(before, descriptors_after(6), 4)
+  end)
+
+  it("as a filter lets nothing through before it is compiled", function()
+    support.needs_kernel()
+    local run = session.start(box, "", "getppid 2000000000")
+    box:write("none.lua", [[
+      local hp, count = require "hookperf", 0
+      hp.event("syscalls:sys_enter_getppid", { filter = function() return false end })
+      for _ = 1, 3e7 do count = count * 1 end
+      hp.on("sample", function() count = count + 1 end)
+      hp.on("record_end", function() print("passed", count) end)
+    ]])
+    run:ask ".load none.lua"
+    run.process:signal "INT"
+    expect.contains(run.process:wait().stdout, "passed\t0\n")
+  end)
+end)
+
+describe("context-switches", function()
+  local box = sandbox.each(before_each, after_each)
+
+  it("has a thread's last switches too, as sched_switch does #guest", function()
+    local script = [[
+      local counts = hp.sum()
+      hp.kernel("context-switches", function() counts:by(1):add() end)
+      hp.kernel("sched:sched_switch", function() counts:by(2):add() end)
+      hp.on("record_end", function()
+        local rows = counts:rows()
+        print(rows[1].value > 50 and rows[1].value - rows[2].value <= 2)
+      end)
+    ]]
+    assert.equal("true\n", printed(box, script, "--", THRONG, 50, 1, "call"))
   end)
 end)
 

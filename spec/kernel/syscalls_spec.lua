@@ -69,6 +69,12 @@ describe("a 32-bit system call", function()
     expect.output(wanted, box:hookperf("replay", "-s", "script.lua"))
   end)
 
+  it("cannot be recorded, which a notice says", function()
+    build(32)
+    local result = box:record("-e", "syscalls:sys_enter_openat", "--", "./old")
+    expect.contains(expect.status(0, result).stderr, "is a 32-bit program", "raw_syscalls")
+  end)
+
   it("is named by the tool `syscalls`, also when that records", function()
     build(32)
     for _, flags in ipairs { {}, { "--save", "old.data" } } do
@@ -108,6 +114,8 @@ describe("a span over an exec", function()
     local both = "syscalls:sys_enter_exec*"
     assert.equal("0 ./next zero one A=b\n", span(both, "thread", "./next"))
     assert.equal("0 zero one A=b\n", span(both, "descriptor", "next"))
+    local absolute = "/dev/fd/../cwd/next"
+    assert.equal("0 " .. absolute .. " zero one A=b\n", span(both, "at", absolute))
     assert.equal("-2 ./absent zero one A=b\n", span(both, "plain", "./absent"))
   end)
 

@@ -46,3 +46,9 @@ int_list target_descendants(const struct target *target);
 
 /* The processes that already exist and whose names and mappings are needed. */
 int_list target_processes(const struct target *target);
+
+/* Every task on every CPU. It borrows from `target`. */
+static inline struct target target_everyone(const struct target *target)
+{
+    return (struct target){.cpus = target->online_cpus, .online_cpus = target->online_cpus};
+}

@@ -251,6 +251,12 @@ int probes_resolve(const char *text, enum probe_use use, probe_list *probes)
     return result;
 }
 
+bool probes_share_file(const struct probe *a, const struct probe *b)
+{
+    return strcmp(a->where, b->where) == 0 &&
+           a->scopes->target->binary.file.inode == b->scopes->target->binary.file.inode;
+}
+
 bool probe_pairs_hits(const struct probe *probe)
 {
     array_each (site, &probe->sites) {

@@ -44,6 +44,9 @@ enum probe_use {
 int probes_resolve(const char *text, enum probe_use use, probe_list *probes);
 void probe_free(struct probe *probe);
 
+/* Whether both are in the same kernel function, or the same file: a path may lead to a new one. */
+bool probes_share_file(const struct probe *a, const struct probe *b);
+
 /* Whether its hits make sense only together: see stream/tail_calls.h and stream/turns.h. */
 bool probe_pairs_hits(const struct probe *probe);
 

@@ -294,6 +294,22 @@ static void notify_switch(struct hp_run *run, const struct record *record,
         pipeline_fire(run, HP_POINT_SWITCH, &event);
 }
 
+/* The kernel's tracepoints for single calls pass over 32-bit ones. A low vDSO shows such a program. */
+static void tell_of_32_bit_calls(struct hp_run *run, const struct mmap2_record *mapping)
+{
+    if (run->has_told_of_32_bit_calls || mapping->start > UINT32_MAX || strcmp(mapping->path, "[vdso]") != 0)
+        return;
+    array_each (event, &run->events.list) {
+        const struct tracepoint *tracepoint = (*event)->tracepoint;
+
+        run->has_told_of_32_bit_calls |= tracepoint && strcmp(tracepoint->system, "syscalls") == 0;
+    }
+    if (run->has_told_of_32_bit_calls)
+        log_notice("process %d is a 32-bit program, whose calls the kernel leaves out of recorded "
+                   "syscalls: events; use a kernel hook without a file, or record raw_syscalls:*",
+                   (int)mapping->pid);
+}
+
 /* tasks_apply() has checked the record's size. */
 static void notify_record(struct hp_run *run, const struct record *record,
                           const struct stamp *stamp)
@@ -313,6 +329,9 @@ static void notify_record(struct hp_run *run, const struct record *record,
     case PERF_RECORD_COMM:
         if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
             notify_task(run, HP_POINT_EXEC, comm->pid, comm->tid, stamp->time);
+        break;
+    case PERF_RECORD_MMAP2:
+        tell_of_32_bit_calls(run, (const void *)record);
         break;
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:

@@ -37,6 +37,7 @@ struct hp_run {
     uint64_t unreported_skips;  /* samples that went past the hooks since `lost` last said so */
     uint64_t unreported_in_bpf; /* likewise, what hooks and BPF programs have lost */
     loss_list losses;
+    bool has_told_of_32_bit_calls;
 
     /* For names.c. */
     char *symfs; /* absolute, since names are looked up in the directory of whichever script asks */

@@ -50,7 +50,7 @@ function listings.maps()
   end
   for _, store in ipairs(stores.all()) do
     local size = store.size or store.backing and store.backing.size
-    rows[#rows + 1] = { store.name or store.label, "hp." .. store.kind, size, store.script.path }
+    rows[#rows + 1] = { store.name or store.label, "hp." .. store.kind, size, store.owner.script.path }
   end
   print(
     #rows > 0 and report.table(rows, { "map", "type", "size", "object" }) or "there are no maps"

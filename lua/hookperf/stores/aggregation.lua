@@ -359,7 +359,7 @@ function aggregation.print_all()
     local store = stores.by_handle[handle]
     if store.kind ~= "map" then
       local hook = { point = END_POINT, fn = print_one, label = store.label, place = store.label }
-      hook.script = scripts.latest(store.script)
+      hook.script = scripts.latest(store.owner.script or scripts.current())
       calls.call(hook, store)
     end
   end

@@ -9,7 +9,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field name string?
 ---@field label string for messages
 ---@field id integer in the order of creation
----@field script hookperf.Script
+---@field owner { script: hookperf.Script? } weakly, or `by_handle` would keep the script for ever
 ---@field size integer? as the script gave it
 ---@field count integer of the keys that are kept in Lua
 ---@field backing hookperf.Backing?
@@ -63,7 +63,7 @@ function stores.add(kind, name, identity, make)
       function() return true end,
       function(closed) named[closed] = nil end
     )
-  stores.by_handle[handle].script = scripts.current()
+  stores.by_handle[handle].owner = setmetatable({ script = scripts.current() }, { __mode = "v" })
   return handle
 end
 
@@ -83,7 +83,10 @@ end
 function stores.all()
   local list = {}
   for _, store in pairs(stores.by_handle) do
-    list[#list + 1] = not (store.script.successor or store.script.is_unloaded) and store or nil
+    local script = store.owner.script
+    if script and not script.successor and not script.is_unloaded then
+      list[#list + 1] = store
+    end
   end
   table.sort(list, function(a, b) return a.id < b.id end)
   return list

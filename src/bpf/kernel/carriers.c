@@ -22,7 +22,7 @@ static int attach_to_tracepoint(struct machine *machine, struct sites *sites,
 
 static bool are_same_traps(const struct site *a, const struct site *b)
 {
-    if (strcmp(a->probe->where, b->probe->where) != 0 || a->traps.count != b->traps.count)
+    if (!probes_share_file(a->probe, b->probe) || a->traps.count != b->traps.count)
         return false;
     for (size_t i = 0; i < a->traps.count; i++) {
         const struct probe_site *ours = a->traps.items[i], *theirs = b->traps.items[i];
@@ -159,8 +159,7 @@ int hp_site_attach(struct hp_machine *shared, struct hp_sites *attached, int32_t
     struct sites *sites = sites_of(attached);
     struct site *site = &sites->list.items[index];
     const struct tracepoint *tracepoint = site->event->tracepoint;
-    const int_list *online = &machine->target->online_cpus;
-    const struct target everyone = {.cpus = *online, .online_cpus = *online};
+    const struct target everyone = target_everyone(machine->target);
     const struct target *target = site->is_for_everyone ? &everyone : machine->target;
 
     if (machine->has_ended)
@@ -168,7 +167,7 @@ int hp_site_attach(struct hp_machine *shared, struct hp_sites *attached, int32_t
     if (site->probe)
         return attach_to_probe(machine, sites, site, target, program);
     if (site->chain)
-        return chain_attach(machine, site, target, program);
+        return chain_attach(machine, site, program);
     if (!tracepoint)
         return attach_to_samples(&sites->carriers, program, site->event, target,
                                  machine->has_started);

@@ -10,16 +10,36 @@
 
 struct chain_of_gates {
     struct perf_event_attr attr; /* as the spec gave it */
+    uint64_t period, frequency;
     bool is_for_everyone;
     struct attachments carrier;
     int gates_fd, runs_fd;
-    uint32_t length, users;
+    uint32_t length, users, most_users;
 };
 
 bool chain_suits(const struct event_spec *event)
 {
-    return (event->attr.type == PERF_TYPE_BREAKPOINT || event_counts_occurrences(&event->attr)) &&
-           !event->sampling.frequency && event->sampling.period <= 1;
+    return event->attr.type == PERF_TYPE_BREAKPOINT || event_counts_occurrences(&event->attr);
+}
+
+static bool is_same_event(const struct chain_of_gates *chain, const struct event_spec *event)
+{
+    return memcmp((const char *)&chain->attr, (const char *)&event->attr, sizeof(event->attr)) == 0 &&
+           chain->period == MAX(event->sampling.period, 1) && chain->frequency == event->sampling.frequency;
+}
+
+/*
+ * A task's own events end before its last switches. And where the target is not some tasks, two
+ * chains would both be on the CPUs, where the later one runs first.
+ */
+static bool must_be_for_everyone(const struct machine *machine, const struct site *site)
+{
+    const struct event_spec *event = site->event;
+
+    if (event->sampling.frequency || event->sampling.period > 1)
+        return site->is_for_everyone;
+    return site->is_for_everyone || !target_is_tasks(machine->target) ||
+           (event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES);
 }
 
 /*
@@ -31,8 +51,7 @@ static struct chain_of_gates *find_chain(const struct machine *machine, const st
     struct chain_of_gates *last = NULL;
 
     array_each (chain, &machine->chains) {
-        if (memcmp((const char *)&(*chain)->attr, (const char *)&site->event->attr,
-                   sizeof(site->event->attr)) == 0)
+        if (is_same_event(*chain, site->event))
             last = *chain;
     }
     return last && last->length < LONGEST_CHAIN && last->is_for_everyone >= site->is_for_everyone
@@ -45,7 +64,9 @@ static struct chain_of_gates *add_chain(struct machine *machine, const struct si
     struct chain_of_gates *chain = xzalloc(sizeof(*chain));
 
     chain->attr = site->event->attr;
-    chain->is_for_everyone = site->is_for_everyone;
+    chain->period = MAX(site->event->sampling.period, 1);
+    chain->frequency = site->event->sampling.frequency;
+    chain->is_for_everyone = must_be_for_everyone(machine, site);
     chain->gates_fd =
         bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "hp_chain", 4, 4, LONGEST_CHAIN + 1, NULL);
     chain->runs_fd = runs_create();
@@ -59,6 +80,7 @@ int chain_join(struct machine *machine, struct site *site, struct hp_duties *dut
 
     site->chain = chain;
     chain->users++;
+    chain->most_users = MAX(chain->most_users, chain->users);
     if (chain->gates_fd < 0 || chain->runs_fd < 0)
         return fail_errno("cannot make the maps for %s", site->event->name);
     duties->runs_fd = chain->length ? -1 : chain->runs_fd;
@@ -67,10 +89,11 @@ int chain_join(struct machine *machine, struct site *site, struct hp_duties *dut
     return 0;
 }
 
-int chain_attach(struct machine *machine, struct site *site, const struct target *target,
-                 int program)
+int chain_attach(struct machine *machine, struct site *site, int program)
 {
     struct chain_of_gates *chain = site->chain;
+    const struct target everyone = target_everyone(machine->target);
+    const struct target *target = chain->is_for_everyone ? &everyone : machine->target;
     uint32_t place = chain->length++;
 
     if (place)
@@ -93,7 +116,8 @@ void chain_leave(struct machine *machine, struct site *site)
         sampler_enable(sampler, false);
 
         uint64_t occurrences = sampler_count(sampler), runs = runs_read(chain->runs_fd);
-        machine->skips->settled += (occurrences - MIN(runs, occurrences)) * chain->length;
+        if (chain->period == 1 && !chain->frequency)
+            machine->skips->settled += (occurrences - MIN(runs, occurrences)) * chain->most_users;
     }
     attachments_clear(&chain->carrier);
     close(chain->gates_fd);

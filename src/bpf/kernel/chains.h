@@ -12,6 +12,5 @@ bool chain_suits(const struct event_spec *event);
 /* Finds the site a place at the end of a chain, and fills in its duties. */
 int chain_join(struct machine *machine, struct site *site, struct hp_duties *duties);
 /* Puts the program in that place. */
-int chain_attach(struct machine *machine, struct site *site, const struct target *target,
-                 int program);
+int chain_attach(struct machine *machine, struct site *site, int program);
 void chain_leave(struct machine *machine, struct site *site);

@@ -9,14 +9,22 @@
 #include "bpf/features.h"
 #include "bpf/maps/unpreempted.h"
 
+/* It takes one of the tracepoint's 64 places for programs, so the hooks there share it. */
+struct witness {
+    struct hp_object *object;
+    uint64_t tracepoint_id;
+    bool is_for_everyone;
+    unsigned users;
+};
+
 struct watch {
     const void *owner;
     uint64_t count;
     int fd; /* the program, or the runs of that on `kprobe` */
-    struct hp_object *witness;
+    struct witness *witness;
     const struct probe_event *kprobe;
     bool has_baseline;
-    uint64_t runs, baseline; /* the hits before the program was attached */
+    uint64_t runs, baseline; /* the hits or skips before the program was attached */
 };
 
 int runs_create(void)
@@ -72,6 +80,22 @@ static int attach_witness(const struct skips *skips, struct hp_object *witness,
     return 0;
 }
 
+static struct witness *find_witness(const struct skips *skips, uint64_t id, bool is_for_everyone)
+{
+    array_each (watch, &skips->watches) {
+        struct witness *witness = watch->witness;
+
+        if (witness && witness->tracepoint_id == id && witness->is_for_everyone == is_for_everyone)
+            return witness;
+    }
+    return NULL;
+}
+
+static uint64_t skips_witnessed(const struct witness *witness)
+{
+    return runs_read(bpf_object__find_map_fd_by_name(witness->object->bpf, "skipped"));
+}
+
 int skips_watch_tracepoint(struct skips *skips, const void *owner,
                            const struct tracepoint *tracepoint, int program, bool is_for_everyone)
 {
@@ -81,11 +105,20 @@ int skips_watch_tracepoint(struct skips *skips, const void *owner,
         return 0;
     }
 
-    struct hp_object *witness = object_open_embedded("src/bpf/load/witness.bpf.o");
-    if (!witness)
-        return -1;
-    array_push(&skips->watches, (struct watch){owner, .fd = -1, .witness = witness});
-    return attach_witness(skips, witness, tracepoint, is_for_everyone);
+    struct witness *witness = find_witness(skips, tracepoint->id, is_for_everyone);
+    if (!witness) {
+        struct hp_object *object = object_open_embedded("src/bpf/load/witness.bpf.o");
+
+        if (!object || attach_witness(skips, object, tracepoint, is_for_everyone)) {
+            object_free(object);
+            return -1;
+        }
+        witness = xzalloc(sizeof(*witness));
+        *witness = (struct witness){object, tracepoint->id, is_for_everyone, 0};
+    }
+    witness->users++;
+    array_push(&skips->watches, (struct watch){owner, .fd = -1, .witness = witness, .baseline = skips_witnessed(witness)});
+    return 0;
 }
 
 static uint64_t misses_of(int program)
@@ -113,7 +146,7 @@ static uint64_t hits_without_run(struct watch *watch)
 static uint64_t read_watch(struct watch *watch)
 {
     if (watch->witness)
-        return runs_read(bpf_object__find_map_fd_by_name(watch->witness->bpf, "skipped"));
+        return skips_witnessed(watch->witness) - watch->baseline;
     return watch->kprobe ? hits_without_run(watch) : misses_of(watch->fd);
 }
 
@@ -149,7 +182,10 @@ void skips_forget(struct skips *skips, const void *owner)
         }
         skips->settled += watch->count;
         close_indirect(&watch->fd);
-        object_free(watch->witness);
+        if (watch->witness && --watch->witness->users == 0) {
+            object_free(watch->witness->object);
+            free(watch->witness);
+        }
     }
     skips->watches.count = kept;
     if (!kept)

@@ -16,6 +16,22 @@ function gate.leave(code, verdict)
   code:add { op = "exit", inputs = { verdict } }
 end
 
+local RELAY_IDLE, RELAY_DROPS = 0, 1
+
+--- Where a relay has asked, it takes the verdict, and the sample goes on to other events. See
+--- src/bpf/load/relay.h.
+---@param code hookperf.Code
+---@param verdict hookperf.Word
+function gate.tell_relay(code, verdict)
+  local done = code.label()
+  code:jump_if(verdict, "~=", 0, done)
+  code:look_up(code.batch.machine.verdict, code:gather { 0 }, done)
+  code:jump_if(code:load { base = "entry" }, "==", RELAY_IDLE, done)
+  code:store({ base = "entry" }, RELAY_DROPS)
+  code:move(verdict, 1)
+  code:add(done)
+end
+
 --- A function may start with a loop, which passes its entry at each turn. So each jump back marks
 --- the call, and the entry takes such a mark for a turn.
 ---@param code hookperf.Code
@@ -72,6 +88,13 @@ function gate.write(code)
     tell_turns_from_calls(code, skip)
   end
   code:tail_call(event.slot, 0)
+  if event.has_started then
+    -- A filter's event opens before its script has been compiled. Until then nothing passes.
+    code:jump_if(code:load { global = event.has_started }, "~=", 0, skip)
+    local verdict = code:word(0)
+    gate.tell_relay(code, verdict)
+    gate.leave(code, verdict)
+  end
   code:add(skip)
   gate.leave(code, event.verdict)
 end

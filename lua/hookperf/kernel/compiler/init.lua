@@ -56,22 +56,6 @@ local function finish(code, frames)
   return { instructions = instructions }
 end
 
-local RELAY_IDLE, RELAY_DROPS = 0, 1
-
---- Where a relay has asked, it takes the verdict, and the sample goes on to other events. See
---- src/bpf/load/relay.h.
----@param code hookperf.Code
----@param verdict hookperf.Word
-local function tell_relay(code, verdict)
-  local done = code.label()
-  code:jump_if(verdict, "~=", 0, done)
-  code:look_up(code.batch.machine.verdict, code:gather { 0 }, done)
-  code:jump_if(code:load { base = "entry" }, "==", RELAY_IDLE, done)
-  code:store({ base = "entry" }, RELAY_DROPS)
-  code:move(verdict, 1)
-  code:add(done)
-end
-
 --- A program that runs `body` in a frame, while the run goes on and the hook is enabled.
 ---@param code hookperf.Code
 ---@param body fun(done: hookperf.Operation): hookperf.Value? gives the hook's result
@@ -114,7 +98,7 @@ local function framed(code, body, before)
   claims.give_back(code, frames)
   code:add(out)
   if unit.is_filter then
-    tell_relay(code, verdict)
+    gate.tell_relay(code, verdict)
   end
   gate.leave(code, verdict)
   return finish(code, frames)

@@ -33,6 +33,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field confirm_entry (fun(code: hookperf.Code, identity: any, skip: hookperf.Operation))?
 ---@field restate hookperf.Restater? gives a saved field as the return is to have it
 ---@field pairing (fun(code: hookperf.Code): hookperf.Word[])? equal at a call's entry and return
+---@field has_started hookperf.Global? of a filter: its program has been in the slot
 ---@field verdict integer what a program returns so as to change nothing for others
 
 ---@alias hookperf.Restater fun(code: hookperf.Code, name: string, saved: hookperf.Value, ...): any

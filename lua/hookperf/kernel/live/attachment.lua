@@ -49,7 +49,9 @@ end
 ---@param site hookperf.Site
 local function attach_gate(self, site)
   local request = self.request
-  if site.index and not request.is_filter then
+  if request.is_filter then
+    site.event.has_started = { name = "has_started" }
+  elseif site.index then
     assign_duties(self, site)
   end
   site.event.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1)
@@ -170,6 +172,9 @@ function Attachment:start(unit)
       check.fail("%s", native.failure())
     end
     C.hp_program_close(ffi.gc(unit.descriptors[i], nil)[0])
+    if self.request.is_filter then
+      machine.words(self.sites[i].event.has_started)[0] = 1
+    end
   end
   unit.descriptors = nil
   pending.hand_over(self.sites)

@@ -64,7 +64,7 @@ end
 ---@type table<string, fun(code: hookperf.Code, exec: hookperf.Exec): hookperf.Word>
 local PLACES = {}
 
---- Relative to a descriptor, the kernel makes it /dev/fd/NUMBER/PATH.
+--- Where it is relative to a descriptor, the kernel makes it /dev/fd/NUMBER/PATH.
 function PLACES.filename(code, exec)
   local text = place_of(code, "env_end")
   local fd = exec.recall("descriptor", function(at_entry)
@@ -76,6 +76,10 @@ function PLACES.filename(code, exec)
   end
   path = code:choose(pointers.peek(code, path, 1), "==", SLASH, code:compute(path, "+", 1), path)
   path = code:choose(pointers.peek(code, text, WORD), "==", DEV_FD, path, text)
+  local first_byte = exec.recall("first byte", function(at_entry)
+    return value.integer((pointers.peek(at_entry, sample.field(at_entry, "filename").bits, 1)))
+  end).bits --[[@as hookperf.Word]]
+  path = code:choose(first_byte, "==", SLASH, text, path)
   path = code:choose(fd, "==", AT_FDCWD, text, path)
   return code:choose(is_among(code, exec.key, EXECS_AT), "==", 0, text, path)
 end
