@@ -6,7 +6,7 @@
 -- The time is from a request's issue to the driver until its completion. With a target, only the
 -- requests that it makes itself count: buffered writes are mostly made later by the kernel's own
 -- threads, which -a includes. Cache flushes carry no data, and are left out.
-local block = require "shelf.block"
+local block = require "hookperf.block"
 local hp = require "hookperf"
 
 local latency = hp.hist("disk latency", { unit = "ns", keys = { block.disk_name } })

@@ -7,8 +7,7 @@
 -- R read, W write or D discard, then S synchronous, M metadata, A read-ahead, F forced to the
 -- medium. With a target, only the requests that it makes itself are shown: buffered writes are
 -- mostly made later by the kernel's own threads, which -a includes. Cache flushes are left out.
-local block = require "shelf.block"
-local feed = require "shelf.feed"
+local block = require "hookperf.block"
 local hp = require "hookperf"
 local report = require "hookperf.report"
 
@@ -16,8 +15,15 @@ local SECTOR_BYTES = 512
 
 local least = hp.option("ms", 0, "show only requests that take at least this long") * 1e6
 
-local LAYOUT = "%-7s %-16s %-8s %-4s %12s %8s %9s"
-local row = feed.new(LAYOUT, "PID", "COMM", "DISK", "TYPE", "SECTOR", "BYTES", "LATENCY")
+local row = hp.columns({
+  { "PID", width = 7 },
+  { "COMM", width = 16 },
+  { "DISK", width = 8 },
+  { "TYPE", width = 4 },
+  { "SECTOR", width = 12, right = true },
+  { "BYTES", width = 8, right = true },
+  { "LATENCY", width = 9, right = true },
+}, { time = true })
 local tell = hp.user(
   function(pid, comm, dev, kind, sector, bytes, ns)
     row(pid, comm, block.disk_name(dev), kind, sector, bytes, report.duration(ns))

@@ -5,7 +5,6 @@
 --
 -- An argument is in quotes unless it is a plain word. A command line of over 4096 bytes is cut,
 -- and ends in "...". An exec that fails is not shown, nor is a fork without an exec.
-local feed = require "shelf.feed"
 local hp = require "hookperf"
 
 local MOST_BYTES = 4096
@@ -14,13 +13,20 @@ local function quote(word)
   return word:match "^[%w_@%%+=:,./-]+$" or ("'" .. word:gsub("'", [['\'']]) .. "'")
 end
 
-local row = feed.new("%-7s %-7s %-5s %s", "PID", "PPID", "UID", "COMMAND")
+local row = hp.columns({
+  { "PID", width = 7 },
+  { "PPID", width = 7 },
+  { "UID", width = 5 },
+  "COMMAND",
+}, { time = true })
 local tell = hp.user(function(pid, ppid, uid, arguments, length)
   local words = {}
   for word in (arguments or ""):gsub("%Z$", "%0\0"):gmatch "(%Z*)%z" do
     words[#words + 1] = quote(word)
   end
-  words[#words + 1] = length > MOST_BYTES and "..." or nil
+  if length > MOST_BYTES then
+    words[#words + 1] = "..."
+  end
   row(pid, ppid, uid, arguments and table.concat(words, " "))
 end)
 

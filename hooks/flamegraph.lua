@@ -7,21 +7,18 @@
 --
 -- It takes the events and the rate that you choose with -e and -F. SIGUSR1 draws what has been
 -- recorded so far.
-local flame = require "shelf.flame"
 local hp = require "hookperf"
-local output = require "shelf.output"
-local profile = require "shelf.profile"
-local setting = require "shelf.setting"
+local profile = require "hookperf.profile"
 
 local path = hp.option("output", "flamegraph.html", "the file to write; - is stdout")
 local title = hp.option("title", "Flame graph", "the heading of the page")
-local most = assert(setting.positive("most_stacks", flame.MOST_STACKS, "merge rarer ones"))
+local most = hp.option("most_stacks", 100000, "merge rarer ones", { min = 1, max = 1e9 })
 
 -- Threads past these go by their name alone, so that a run which keeps starting them stays small.
 local MOST_THREADS = 256
 local threads, thread_count = {}, 0
 
----@param who shelf.Who
+---@param who profile.Who
 ---@return integer?
 local function identify(who)
   local tid = who.tid or 0
@@ -31,16 +28,16 @@ local function identify(who)
   return threads[tid]
 end
 
-local file = assert(output.file(path))
+local file = assert(hp.output(path, { required = true }))
 local profiles = profile.collect { identify = identify }
 
 if path:find "%.svg$" then
-  output.say "the flame graph is an HTML page, not SVG; a browser needs its name to end in .html"
+  hp.notice "the flame graph is an HTML page, not SVG; a browser needs its name to end in .html"
 end
 
 profile.on_report(function()
   local about = { title = title, counted = "sample" }
-  if #profiles > 0 and not flame.write(file, about, profiles, most) then
-    output.say("the rarest stacks are merged; to draw them, raise --most-stacks above %d", most)
+  if #profiles > 0 and not profile.flame_graph(file, about, profiles, most) then
+    hp.notice("the rarest stacks are merged; to draw them, raise --most-stacks above %d", most)
   end
 end, file)

@@ -7,14 +7,13 @@
 -- Each line is `thread;main;callee WEIGHT`. The weight is the sum of the samples' periods, which
 -- for cpu-clock is nanoseconds. With --wall, a wait ends in [waiting] or [preempted].
 local hp = require "hookperf"
-local output = require "shelf.output"
-local profile = require "shelf.profile"
+local profile = require "hookperf.profile"
 
 local path = hp.option("output", "-", "the file to write; - is stdout")
 local event = hp.option("event", nil, "which event, of several (default: the first with a sample)")
 local marks_kernel = hp.option("mark_kernel", false, "end the name of a kernel frame with _[k]")
 
-local file = assert(output.file(path))
+local file = assert(hp.output(path, { required = true }))
 local profiles = profile.collect { has_no_lines = true }
 
 profile.on_report(function()

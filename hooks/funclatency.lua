@@ -5,14 +5,14 @@
 --
 -- A call lasts from its entry to its return in the same thread, sleep included. The probes add a
 -- few microseconds to each. Replay needs a recording of both probes, such as --save leaves.
-local calls = require "shelf.calls"
 local hp = require "hookperf"
-local output = require "shelf.output"
 local report = require "hookperf.report"
 
-local target = hp.option("function", nil, calls.HELP)
+local target = hp.option("function", nil, "FILE:NAME, as in libc:malloc; or NAME, in the kernel")
 
-local entry, name = assert(calls.entry_of(target))
+assert(target and target ~= "", "say which function, with --function or --set function=FILE:NAME")
+local in_file = target:match "^[^:]+:(.+)$"
+local entry, name = (in_file and "uprobe:" or "kprobe:") .. target, in_file or target
 
 local histogram, summary = hp.hist(), hp.summary()
 
@@ -24,7 +24,7 @@ end, { record = true }))
 hp.on("record_end", function()
   local times = summary:get()
   if times.count == 0 then
-    output.say("no call of %s returned; if it is inlined, name its caller", name)
+    hp.notice("no call of %s returned; if it is inlined, name its caller", name)
     return
   end
   local row = { name, times.count }

@@ -6,15 +6,13 @@
 -- What was not recorded is left out; -g adds `stack`, leaf first. Addresses are hexadecimal
 -- strings, because most readers round a number beyond 2^53.
 local hp = require "hookperf"
+local profile = require "hookperf.profile"
 local report = require "hookperf.report"
-local memo = require "shelf.memo"
-local output = require "shelf.output"
-local profile = require "shelf.profile"
 
 local path = hp.option("output", "-", "the file to write; - is stdout")
 local has_stacks = hp.option("stacks", true, "include the stacks that were recorded")
 
-local file = assert(output.file(path))
+local file = assert(hp.output(path, { required = true }))
 
 ---@param address hookperf.Int?
 ---@return string? json
@@ -29,14 +27,14 @@ local function member(name, value)
   return type(value) == "nil" and "" or name .. report.json(value)
 end
 
-local stack_of = memo.recent(function(id)
+local stack_of = report.memo(function(id)
   local frames = {}
   for i, frame in ipairs(hp.stack(id) or {}) do
     frames[i] = '{"addr":' .. hex(frame.addr) .. member(',"symbol":', frame.symbol)
       .. member(',"dso":', frame.dso) .. member(',"kernel":', frame.kernel) .. "}"
   end
   return ',"stack":[' .. table.concat(frames, ",") .. "]"
-end)
+end, { most = 10000 })
 
 hp.event "default"
 
@@ -49,7 +47,7 @@ hp.on("sample", function(s)
     ip and ',"ip":' .. ip or "", addr and ',"addr":' .. addr or "",
     member(',"symbol":', s.symbol), member(',"dso":', s.dso), member(',"kernel":', s.kernel),
     member(',"fields":', profile.fields_of(s)), member(',"truncated":', s.truncated or nil),
-    id and stack_of(id) or "", "}\n"
+    id and stack_of[id] or "", "}\n"
   )
 end)
 

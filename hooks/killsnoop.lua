@@ -6,11 +6,9 @@
 -- TARGET is as the sender gave it: a process, a thread, a negated process group, or a pidfd.
 -- Signal 0 only asks whether the target exists. The kernel's own signals, such as SIGSEGV, are not
 -- shown. A command or -p chooses the senders; to learn who signals a process, give neither.
-local feed = require "shelf.feed"
 local hp = require "hookperf"
-local syscall = require "shelf.syscall"
 
-local CALLS = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"
+local CALLS = "kill,tkill,tgkill,rt_sigqueueinfo,rt_tgsigqueueinfo,pidfd_send_signal"
 
 local SIGNALS = {
   "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE",
@@ -18,15 +16,22 @@ local SIGNALS = {
   "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
 }
 
-local row = feed.new("%-7s %-16s %-7s %-8s %s", "PID", "COMM", "SIGNAL", "TARGET", "RESULT")
+local row = hp.columns({
+  { "PID", width = 7 },
+  { "COMM", width = 16 },
+  { "SIGNAL", width = 7 },
+  { "TARGET", width = 8 },
+  "RESULT",
+}, { time = true })
 local tell = hp.user(
   function(pid, comm, signal, target, pidfd, result)
-    row(pid, comm, SIGNALS[signal] or signal, target or ("fd:" .. pidfd), syscall.outcome(result))
+    local outcome = result < 0 and hp.errno_name(result) or result
+    row(pid, comm, SIGNALS[signal] or signal, target or ("fd:" .. pidfd), outcome)
   end
 )
 
 -- A field that only some of the calls have is nil in the others.
-hp.span(syscall.entries(CALLS), function(s)
+hp.span((CALLS:gsub("[^,]+", "syscalls:sys_enter_%0")), function(s)
   local call = s.fields
   tell(s.pid, s.comm, call.sig, call.pid, call.pidfd, call.retval)
 end)

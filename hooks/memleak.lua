@@ -8,11 +8,10 @@
 -- exit to free, is listed too. Stacks follow frame pointers.
 local hp = require "hookperf"
 local report = require "hookperf.report"
-local setting = require "shelf.setting"
 
 local probe = "uprobe:" .. hp.option("library", "libc", "the file that has the allocator") .. ":"
 local older = hp.option("older", 0, "leave out blocks younger than this many seconds") * 1e9
-local rows = math.ceil(assert(setting.positive("rows", 10, "how many stacks to show")))
+local rows = math.ceil(hp.option("rows", 10, "how many stacks to show", { min = 1, max = 1e9 }))
 local blocks = hp.map { size = hp.option("blocks", 262144, "how many blocks to make room for") }
 
 local function keep(s, address, size)

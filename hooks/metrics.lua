@@ -5,17 +5,17 @@
 --
 -- hookperf_events_total adds up periods, so for cpu-clock it is nanoseconds on the CPU.
 local hp = require "hookperf"
-local memo = require "shelf.memo"
-local output = require "shelf.output"
 local report = require "hookperf.report"
-local setting = require "shelf.setting"
 
 local path = hp.option("output", "hookperf.prom", "the file to write; - is stdout")
-local interval = assert(setting.positive("interval", 10, "seconds between writes"))
-local by = assert(setting.choice("by", { "comm", "symbol", "dso" }, "the label beside `event`"))
-local most = assert(setting.positive("series", 1000, "past this many, new names count as [other]"))
+local interval = hp.option("interval", 10, "seconds between writes", { min = 0.0001, max = 1e9 })
+local by = hp.option("by", "comm", "the label beside `event`", {
+  choices = { "comm", "symbol", "dso" },
+})
+local most =
+  hp.option("series", 1000, "past this many, new names count as [other]", { min = 1, max = 1e9 })
 
-local file = assert(output.file(path))
+local file = assert(hp.output(path, { required = true }))
 
 ---@param text string
 ---@return string
@@ -25,11 +25,11 @@ end
 
 local all = {}
 -- By the labels as they are written, since two names can be escaped alike.
-local labelled = memo.table(function(labels)
+local labelled = report.memo(function(labels)
   all[#all + 1] = { labels = labels, samples = 0, events = 0 }
   return all[#all]
 end)
-local known = memo.table(function() return {} end)
+local known = report.memo(function() return {} end)
 
 ---@param event string
 ---@param name string
@@ -65,7 +65,7 @@ hp.event("default", { freq = 99 })
 
 hp.on("record_start", function(rec)
   if rec.live and rec.output and not hp.target.pid then
-    output.say("%s will grow for as long as this runs; --no-output leaves it out", rec.output)
+    hp.notice("%s will grow for as long as this runs; --no-output leaves it out", rec.output)
   end
 end)
 

@@ -7,25 +7,24 @@
 -- began before the recording is not seen. Sleeps are added up in the kernel, so there is no
 -- perf.data, and user stacks follow frame pointers. With --call-graph auto or dwarf, each context
 -- switch is recorded and unwound instead.
-local flame = require "shelf.flame"
 local hp = require "hookperf"
-local output = require "shelf.output"
-local profile = require "shelf.profile"
+local profile = require "hookperf.profile"
 local report = require "hookperf.report"
-local scheduler = require "shelf.scheduler"
-local setting = require "shelf.setting"
-local sleeps = require "shelf.sleeps"
 
-local format = assert(setting.choice("format", { "table", "flamegraph", "folded" }, "the report"))
+local format = hp.option("format", "table", "the report", {
+  choices = { "table", "flamegraph", "folded" },
+})
 local path = hp.option("output", nil, "the file to write (default: stdout, or offcpu.html)")
-local rows = assert(setting.positive("rows", 20, "how many stacks the table shows"))
-local shortest = assert(setting.positive("us", 1, "ignore sleeps of fewer microseconds")) * 1e3
-local room = math.ceil((assert(setting.positive("stacks", 16384, "room for this many stacks"))))
+local rows = hp.option("rows", 20, "how many stacks the table shows", { min = 1, max = 1e9 })
+local shortest =
+  hp.option("us", 1, "ignore sleeps of fewer microseconds", { min = 0.0001, max = 1e9 }) * 1e3
+local room =
+  math.ceil(hp.option("stacks", 16384, "room for this many stacks", { min = 1, max = 1e9 }))
 local call_graph = (hp.call_graph or ""):match "^%l*"
 local unwinds = hp.option("unwind", call_graph == "auto" or call_graph == "dwarf",
   "record context switches and unwind them, instead of adding up in BPF")
 
-local file = assert(output.file(path or format == "flamegraph" and "offcpu.html" or "-"))
+local file = assert(hp.output(path or format == "flamegraph" and "offcpu.html" or "-", { required = true }))
 
 local TRACING = { "^bpf_prog_", "^perf_trace_", "^__traceiter_" }
 local SCHEDULER = { "schedule", "^__cond_resched" }
@@ -43,14 +42,16 @@ local function skip(frames, patterns)
   return first
 end
 
----@param entries shelf.Entry[]
+---@param entries profile.Entry[]
 local function write_table(entries)
   local times, counts, cells = report.counter(), report.counter(), {}
   for _, entry in ipairs(entries) do
     local frames, callers = profile.frames_of(entry), {}
     local wait = frames[skip(frames, SCHEDULER)]
     for _, frame in ipairs(frames) do
-      callers[#callers + 1] = not frame.kernel and profile.name_of(frame) or nil
+      if not frame.kernel then
+        callers[#callers + 1] = profile.name_of(frame)
+      end
     end
     local place = wait and wait.kernel and profile.name_of(wait) or ""
     local key = table.concat({ entry.comm, place, table.concat(callers, " < ") }, "\0")
@@ -63,15 +64,15 @@ local function write_table(entries)
   file:write(report.table(cells, { "blocked", "sleeps", "thread", "in", "user stack" }), "\n")
 end
 
----@param entries shelf.Entry[]
+---@param entries profile.Entry[]
 ---@param rec hookperf.Result
 local function write_report(entries, rec)
   if #entries == 0 then
-    output.say(rec.live and "no thread blocked; record for longer"
+    hp.notice(rec.live and "no thread blocked; record for longer"
       or "a file holds no sleeps; run hookperf record -s offcpu, or add --unwind")
   elseif format == "flamegraph" then
     local blocked = { name = "blocked", is_time = true, entries = entries }
-    flame.write(file, { title = "Off-CPU time", counted = "sleep" }, { blocked })
+    profile.flame_graph(file, { title = "Off-CPU time", counted = "sleep" }, { blocked })
   elseif format == "folded" then
     profile.fold(entries, "", file)
     file:commit()
@@ -82,17 +83,18 @@ local function write_report(entries, rec)
 end
 
 if unwinds then
-  local list_recorded = sleeps.collect(shortest)
+  local list_recorded = profile.sleeps(shortest)
   hp.on("record_end", function(rec) write_report(list_recorded(), rec) end)
   return
 end
 
 local NO_STACK = 0
+local STATES, ENDED = 0xff, 0x30 -- of `prev_state`; a preemption sets only the bit above them
 local sleeping, totals = hp.map { size = 65536 }, hp.summary { size = 4 * room }
 
 hp.kernel("sched:sched_switch", function(s)
   local leaving, coming, state = s.fields.prev_pid, s.fields.next_pid, s.fields.prev_state
-  local blocks = not scheduler.could_run(state) and not scheduler.has_ended(state)
+  local blocks = bit.band(state, STATES) ~= 0 and bit.band(state, ENDED) == 0
   if blocks and leaving ~= 0 and hp.is_target() then
     sleeping[leaving] = { comm = s.comm, stack = s.stack_id or NO_STACK, since = s.time }
   end
@@ -125,6 +127,6 @@ hp.on("record_end", function(rec)
   end
   write_report(entries, rec)
   if lacks_room then
-    output.say "some stacks could not be kept, though their time counts; add --call-graph auto"
+    hp.notice "some stacks could not be kept, though their time counts; add --call-graph auto"
   end
 end)

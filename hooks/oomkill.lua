@@ -5,12 +5,16 @@
 --
 -- It sees the limits of cgroups as well as the machine's. With a command or -p, a kill is shown if
 -- either process is a target. KILLED is the id outside any container, as in the kernel's log.
-local feed = require "shelf.feed"
 local hp = require "hookperf"
 
 local SIGKILL = 9
 
-local tell = hp.user(feed.new("%-7s %-16s %-7s %s", "KILLED", "COMM", "FOR", "COMM"))
+local tell = hp.user(hp.columns({
+  { "KILLED", width = 7 },
+  { "COMM", width = 16 },
+  { "FOR", width = 7 },
+  { "COMM", key = "FOR_COMM" },
+}, { time = true }))
 
 -- Before Linux 6.9, mark_victim gives only an id. The name comes from the signal that goes out just
 -- before, on the same CPU. A task that is marked without a signal was exiting anyway.

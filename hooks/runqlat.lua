@@ -6,15 +6,14 @@
 -- A wait lasts from a wake-up or a preemption until the thread runs. It is counted in the kernel,
 -- so there is no perf.data.
 local hp = require "hookperf"
-local output = require "shelf.output"
 local report = require "hookperf.report"
-local scheduler = require "shelf.scheduler"
 
 local interval = hp.option("interval", 0, "print a histogram every so many seconds; 0 for one")
 
 -- Only of the running thread is it known whether it is in a cgroup. So a thread is followed once
 -- it has run or been forked, and a wait counts when the turn that it led to is over.
 local NONE = -1
+local STATES, ENDED = 0xff, 0x30 -- of `prev_state`; a preemption sets only the bit above them
 local queued_at, waited = hp.map { size = 65536 }, hp.map { size = 65536 }
 local waits, total = hp.hist(), hp.sum()
 
@@ -34,8 +33,8 @@ hp.kernel("sched:sched_switch", function(s)
     total:add(wait)
   end
   waited[leaving] = nil
-  if is_target and not scheduler.has_ended(state) then
-    queued_at[leaving] = scheduler.could_run(state) and s.time or NONE
+  if is_target and bit.band(state, ENDED) == 0 then
+    queued_at[leaving] = bit.band(state, STATES) == 0 and s.time or NONE
   else
     queued_at[leaving] = nil
   end
@@ -66,7 +65,7 @@ end
 hp.on("record_end", function(rec)
   print_new_waits()
   if not has_printed then
-    output.say(rec.live and "no thread waited for a CPU; record for longer"
+    hp.notice(rec.live and "no thread waited for a CPU; record for longer"
       or "the file holds no waits; run hookperf record -s runqlat")
   end
 end)

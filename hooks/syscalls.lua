@@ -7,13 +7,12 @@
 -- One that began before the recording, such as the command's execve, is counted but not timed.
 -- Times are elapsed, as with `strace -w`. Replay needs raw_syscalls:sys_enter and sys_exit.
 local hp = require "hookperf"
-local memo = require "shelf.memo"
-local output = require "shelf.output"
 local report = require "hookperf.report"
-local setting = require "shelf.setting"
 
-local order = assert(setting.choice("sort", { "total", "calls", "errors", "max" }, "the order"))
-local rows = assert(setting.positive("rows", 500, "how many system calls to show"))
+local order = hp.option("sort", "total", "the order", {
+  choices = { "total", "calls", "errors", "max" },
+})
+local rows = hp.option("rows", 500, "how many system calls to show", { min = 1, max = 1e9 })
 
 local FORK_NAMES = { clone = true, clone3 = true, fork = true, vfork = true }
 local EXEC_NAMES = { execve = true, execveat = true } -- which return as the new program's execve
@@ -63,12 +62,12 @@ end)
 
 local function list_calls()
   local all = {}
-  local by_name = memo.table(function(name)
+  local by_name = report.memo(function(name)
     all[#all + 1] = { name = name, calls = 0, timed = 0, errors = 0, total = 0, max = 0 }
     return all[#all]
   end)
   -- A 32-bit program has another number for a call of the same name.
-  local by_number = memo.table(function(number)
+  local by_number = report.memo(function(number)
     return by_name[hp.syscall_name(number) or ("syscall_%d"):format(number)]
   end)
   for _, row in ipairs(untimed:rows()) do
@@ -105,10 +104,12 @@ hp.on("record_end", function()
   end)
   local cells = {}
   for _, call in ipairs(all) do
-    cells[#cells + 1] = #cells < rows and row_of(call) or nil
+    if #cells < rows then
+      cells[#cells + 1] = row_of(call)
+    end
   end
   if #cells == 0 then
-    output.say "no system call returned; record for longer"
+    hp.notice "no system call returned; record for longer"
   else
     print(report.table(cells, { "syscall", "calls", "errors", "total", "mean", "max", "mostly" }))
   end

@@ -4,11 +4,15 @@
 --   hookperf tcpaccept -- ./server
 --
 -- Connections that are accepted through io_uring are not seen.
-local feed = require "shelf.feed"
 local hp = require "hookperf"
-local tcp = require "shelf.tcp"
+local tcp = require "hookperf.tcp"
 
-local row = feed.new("%-7s %-16s %-22s %s", "PID", "COMM", "LOCAL", "REMOTE")
+local row = hp.columns({
+  { "PID", width = 7 },
+  { "COMM", width = 16 },
+  { "LOCAL", width = 22 },
+  "REMOTE",
+}, { time = true })
 local tell = hp.user(function(pid, comm, ...) row(pid, comm, tcp.format(...)) end)
 
 hp.kernel(tcp.ACCEPTS, function(s)

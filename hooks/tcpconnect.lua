@@ -5,13 +5,17 @@
 --
 -- An attempt is shown at once, whether or not it will succeed. The kernel has not chosen the
 -- local port by then, so it is there only if the program has bound one.
-local feed = require "shelf.feed"
 local hp = require "hookperf"
-local tcp = require "shelf.tcp"
+local tcp = require "hookperf.tcp"
 
 local IPPROTO_TCP, SYN_SENT = 6, 2
 
-local row = feed.new("%-7s %-16s %-22s %s", "PID", "COMM", "LOCAL", "REMOTE")
+local row = hp.columns({
+  { "PID", width = 7 },
+  { "COMM", width = 16 },
+  { "LOCAL", width = 22 },
+  "REMOTE",
+}, { time = true })
 local tell = hp.user(function(pid, comm, ...) row(pid, comm, tcp.format(...)) end)
 
 -- Unlike the later changes of state, this one happens in the task that connects.

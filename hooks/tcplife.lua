@@ -6,15 +6,21 @@
 -- It shows the connections that the target makes or accepts during the run, timed from that
 -- call. SENT and RECEIVED are bytes of data, each counted once however often it was transmitted.
 local bit = require "bit"
-local feed = require "shelf.feed"
 local hp = require "hookperf"
 local report = require "hookperf.report"
-local tcp = require "shelf.tcp"
+local tcp = require "hookperf.tcp"
 
 local SYN_SENT, SOCK_DONE = 2, 0x2
 
-local LAYOUT = "%-7s %-16s %-22s %-22s %10s %10s %9s"
-local row = feed.new(LAYOUT, "PID", "COMM", "LOCAL", "REMOTE", "SENT", "RECEIVED", "DURATION")
+local row = hp.columns({
+  { "PID", width = 7 },
+  { "COMM", width = 16 },
+  { "LOCAL", width = 22 },
+  { "REMOTE", width = 22 },
+  { "SENT", width = 10, right = true },
+  { "RECEIVED", width = 10, right = true },
+  { "DURATION", width = 9, right = true },
+}, { time = true })
 local tell = hp.user(function(pid, comm, sent, received, ns, ...)
   local here, there = tcp.format(...)
   row(pid, comm, here, there, sent, received, report.duration(ns))

@@ -6,9 +6,8 @@
 -- A socket belongs to the process that connected or accepted it, or else to the first that writes
 -- to it during the run. With a target only its sockets are shown; with -a all are, and an owner
 -- that is not known is "?". A listener's repeated SYN-ACKs are not shown.
-local feed = require "shelf.feed"
 local hp = require "hookperf"
-local tcp = require "shelf.tcp"
+local tcp = require "hookperf.tcp"
 
 local WRITES = "syscalls:sys_enter_write,syscalls:sys_enter_writev,"
   .. "syscalls:sys_enter_sendto,syscalls:sys_enter_sendmsg"
@@ -19,7 +18,13 @@ local STATES = {
   "CLOSE_WAIT", "LAST_ACK", "LISTEN", "CLOSING",
 }
 
-local row = feed.new("%-7s %-16s %-22s %-22s %s", "PID", "COMM", "LOCAL", "REMOTE", "STATE")
+local row = hp.columns({
+  { "PID", width = 7 },
+  { "COMM", width = 16 },
+  { "LOCAL", width = 22 },
+  { "REMOTE", width = 22 },
+  "STATE",
+}, { time = true })
 local tell = hp.user(function(pid, comm, state, ...)
   local here, there = tcp.format(...)
   row(pid, comm, here, there, STATES[state] or state)

@@ -7,14 +7,13 @@
 -- Each thread is a track of slices: running, runnable (preempted, or new) and sleeping, which
 -- lasts until it runs again. Samples are marks on the track.
 local hp = require "hookperf"
+local profile = require "hookperf.profile"
 local report = require "hookperf.report"
-local output = require "shelf.output"
-local profile = require "shelf.profile"
 
 local path = hp.option("output", "timeline.json", "the file to write; - is stdout")
 local has_marks = hp.option("samples", true, "mark each sample")
 
-local file = assert(output.file(path))
+local file = assert(hp.output(path, { required = true }))
 
 ---@class timeline.Thread
 ---@field ids string the members that place an event on its track
@@ -137,8 +136,10 @@ hp.on("record_end", function(rec)
     enter(thread, ENDED, rec.duration)
   end
   if not has_switches then
-    output.say "the file has no context switches to make slices of; record with --switch-events"
+    hp.notice "the file has no context switches to make slices of; record with --switch-events"
   end
   file:write(has_events and "" or separator, "\n]}\n")
-  file:deliver "open it in Perfetto"
+  if file:commit() and path ~= "-" then
+    hp.notice("wrote %s; open it in Perfetto", path)
+  end
 end)

@@ -48,14 +48,24 @@ describe("the manual", function()
   end)
 
   it("shows the folders in the order that lint holds them to", function()
-    local order = shell.read("tools/check-includes"):match "folders='(.-)'"
+    local order = shell.read("tools/check-imports"):match "\nfolders='(.-)'"
     local shown = shell.read("docs/development.md"):match "\nsrc/(.-)\nlua/"
     assert.equal(order .. " ", (shown:gsub("^[^\n]*", ""):gsub("\n  (%l+)/[^\n]*", "%1 ")))
 
     box:write("src/stream/a.c", '#include "base/b.h"\n#include "symbols/c.h"\n')
-    local result = expect.status(1, box:run(sandbox.root .. "/tools/check-includes"))
-    assert.matches("^src/stream/a.c:2: stream/ may not include symbols/c.h.*", result.stdout)
+    local result = expect.status(1, box:run(sandbox.root .. "/tools/check-imports"))
+    assert.matches("^src/stream/a.c:2: stream/ may not import symbols/;.*", result.stdout)
     assert.equal(1, #shell.lines(result.stdout))
+  end)
+
+  it("is right that lint finds a cycle among the folders of src/bpf and lua/hookperf", function()
+    box:write("src/bpf/load/a.c", '#include "bpf/maps/b.h"\n')
+    box:write("src/bpf/maps/b.h", '#include "bpf/load/a.h"\n')
+    box:write("lua/hookperf/kernel/live/init.lua", 'require "hookperf.stores.map"\n')
+    box:write("lua/hookperf/stores/map.lua", 'return function() require("hookperf.kernel.live") end')
+    local found = expect.status(1, box:run(sandbox.root .. "/tools/check-imports")).stdout
+    expect.contains(found, "bpf/maps/ may not import bpf/load/", "stores/ may not import kernel/live/")
+    assert.equal(2, #shell.lines(found))
   end)
 
   it("has a guide to kernel hooks that works as written", function()

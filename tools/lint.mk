@@ -11,7 +11,7 @@ shell_scripts = $(shell grep -rlIE '^\#!.*[/ ](ba)?sh$$' $(project_dirs) --exclu
 tidy_stamps := $(patsubst %,$(BUILD)/tidy/%.ok,$(filter-out %.h %.bpf.c,$(c_files)))
 tidy_inputs := $(filter %.h,$(c_files)) .clang-tidy
 
-linters := lint-includes lint-types lint-editor lint-format lint-lua lint-page lint-shell lint-tidy
+linters := lint-imports lint-types lint-editor lint-format lint-lua lint-page lint-shell lint-tidy
 
 .PHONY: lint format $(linters)
 
@@ -25,8 +25,8 @@ format: format-page
 lint-format:
 	$(call announce,FORMAT) clang-format --dry-run --Werror $(c_files)
 
-lint-includes:
-	$(call announce,LAYERS) tools/check-includes
+lint-imports:
+	$(call announce,LAYERS) tools/check-imports
 
 lint-lua:
 	$(call announce,LUA) luacheck --quiet --no-color .

@@ -1,7 +1,8 @@
-# The flame graph's page: its files become the one module that the tools require.
+# The flame graph's page: its files become the one module that hookperf.profile requires.
 
-page_directory := hooks/shelf/page
-page_module := $(GENERATED)/hooks/shelf/flame_page.lua
+page_directory := lua/hookperf/profile/page
+# A copy of a released tool asks for it by this name.
+page_module := $(GENERATED)/lua/shelf/flame_page.lua
 embedded += $(page_module)
 biome = biome=$$(tools/conda-program biome=2.4 biome) && cd $(page_directory) && "$$biome"
 

@@ -21,14 +21,11 @@ local FIRST_HOOK_STACK = 2 ^ 52 -- kernel hooks number their stacks by a hash
 ---@class hookperf
 ---@field state table the running script's own table
 ---@field bpf hookperf.Bpf
+---@field call_graph string? what -g or --call-graph chose, as `hp.event` takes it
 local hp = {}
 
 ---@type { pid: integer? }
 hp.target = { pid = native.target_pid }
-
---- What -g or --call-graph chose, as `hp.event` takes it.
----@type string?
-hp.call_graph = native.string(info.call_graph)
 
 --- No value has this type, so an editor objects to any option that is not declared.
 ---@class hookperf.NoSuchOption
@@ -174,6 +171,7 @@ end
 ---@param opts hookperf.EventOptions?
 ---@return hookperf.Event
 function hp.event(spec, opts)
+  options.need_event_flags()
   local script = scripts.current()
   local given, filter = check.options(opts, EVENT_OPTIONS, "hp.event"), nil
   if type(given.filter) == "function" and spec ~= "default" then
@@ -190,8 +188,10 @@ function hp.event(spec, opts)
   end, close_events)
 
   script.events = script.events or (script.is_loading and {}) or nil
-  for _, index in ipairs(script.events and added.indexes or {}) do
-    script.events[index] = true
+  if script.events then
+    for _, index in ipairs(added.indexes) do
+      script.events[index] = true
+    end
   end
   events.all()
   hooks.revise()
@@ -239,7 +239,7 @@ end
 ---@param opts hookperf.KernelOptions?
 ---@return hookperf.HookHandle
 function hp.kernel(spec, fn, opts)
-  return require("hookperf.kernel").add("hp.kernel", spec, fn, opts)
+  return require("hookperf.kernel").add("hp.kernel", spec, fn, opts, hp.event)
 end
 
 --- Runs a function in the kernel when a call returns, with its entry's fields and `retval`.
@@ -248,7 +248,7 @@ end
 ---@param opts hookperf.SpanOptions?
 ---@return hookperf.HookHandle
 function hp.span(spec, fn, opts)
-  return require("hookperf.kernel").add("hp.span", spec, fn, opts)
+  return require("hookperf.kernel").add("hp.span", spec, fn, opts, hp.event)
 end
 
 --- Gives a function that kernel code can call. Its arguments travel to `fn`, in user space.
@@ -256,7 +256,7 @@ end
 ---@param fn F
 ---@return F
 function hp.user(fn)
-  return require("hookperf.kernel.users").add(fn)
+  return require("hookperf.kernel.common.users").add(fn)
 end
 
 --- A table that kernel code and user space both index.
@@ -333,15 +333,54 @@ end
 ---@param name string
 ---@param default T
 ---@param help string?
+---@param limits hookperf.OptionLimits? a value outside them is a usage error
 ---@return T
-function hp.option(name, default, help)
+function hp.option(name, default, help, limits)
   local kind = type(default)
   if check.text(name, "hp.option: the name"):find "=" then
     check.fail "hp.option: a name cannot hold '='"
   elseif not (kind == "nil" or kind == "boolean" or kind == "string" or tonumber(default)) then
     check.fail("hp.option: the default must be a string, number, boolean or nil, not a %s", kind)
   end
-  return options.declare(name, default, help and check.type(help, "string", "hp.option: the help"))
+  limits = check.options(limits, { choices = "table", min = "number", max = "number" }, "hp.option")
+  local has_range = limits.min or limits.max
+  if has_range and (limits.choices or kind == "string") or kind == "boolean" and next(limits) then
+    check.fail "hp.option: 'min' and 'max' are for a number, and 'choices' for a string or a number"
+  end
+  help = help and check.type(help, "string", "hp.option: the help")
+  return options.declare(name, default, help, limits)
+end
+
+--- Says something on stderr, as hookperf does: escaped, and not under -q.
+---@param format string for `string.format`; without more arguments, the text itself
+---@param ... any
+function hp.notice(format, ...)
+  check.type(format, "string", "hp.notice: the format")
+  io.stdout:flush()
+  native.notice("%s", select("#", ...) > 0 and format:format(...) or format)
+end
+
+---@class hookperf.ColumnOptions: hookperf.Options
+---@field time boolean? puts the time of day before each row
+
+--- Gives a function that prints one row: aligned and escaped, or under --json as a JSON line.
+---@param names (string|hookperf.Column)[]
+---@param opts hookperf.ColumnOptions?
+---@return fun(...: any)
+function hp.columns(names, opts)
+  local has_time = check.options(opts, { time = "boolean" }, "hp.columns").time
+  if has_time then
+    names = { { "TIME", width = 12 }, unpack(check.type(names, "table", "hp.columns: the names")) }
+  end
+  local print_row, print_headings = require("hookperf.runtime.columns").new(names)
+  hp.on("record_start", print_headings)
+  if not has_time then
+    return print_row
+  end
+  local date = require("hookperf.report").date
+  return function(...)
+    print_row(date(clock.now()):match "%S+$", ...)
+  end
 end
 
 --- Ends the recording. No later sample is delivered or written.
@@ -354,11 +393,13 @@ end
 
 --- Disables the events, from now on; what has been captured still arrives.
 function hp.pause()
+  options.need_event_flags()
   C.hp_pause(run, true)
   scripts.observe("pause", {})
 end
 
 function hp.resume()
+  options.need_event_flags()
   C.hp_pause(run, false)
   scripts.observe("resume", {})
 end
@@ -402,7 +443,18 @@ function hp.snapshot(path)
   return written
 end
 
-hp.output = output.open
+--- A file that appears whole at each `commit`, and is safe to write as root in a shared directory.
+--- Finds out at once whether the path can be written, and leaves nothing there. "-" is stdout.
+---@param path string
+---@param opts hookperf.OutputOptions?
+---@return hookperf.Output? file
+---@return string? reason
+function hp.output(path, opts)
+  if check.options(opts, { required = "boolean" }, "hp.output").required then
+    return output.require(path)
+  end
+  return output.open(path)
+end
 
 hp.now = clock.now
 
@@ -428,9 +480,7 @@ end
 ---@param time number
 ---@return number?
 function hp.unix_time(time)
-  check.type(time, "number", "hp.unix_time: the time")
-  local origin = C.hp_unix_origin(run)
-  return origin > 0 and (origin + time) / 1e9 or nil
+  return clock.unix_time(check.type(time, "number", "hp.unix_time: the time"))
 end
 
 --- Brings the result of cdata arithmetic back to the form in which hookperf gives integers.
@@ -475,9 +525,9 @@ function hp.symbolize(addr, pid, opts)
   pid = check.integer(pid or info.target_pid, -1, INT32_MAX, "hp.symbolize: the pid")
   local kernel = C.hp_is_kernel_address(run, address)
   if not frames.wants_source(opts, "hp.symbolize") then
-    return frames.one(C.hp_locate(run, address, pid, kernel))
+    return frames.one(C.hp_locate(run, address, pid, kernel, C.HP_NAMES).items)
   end
-  local list = assert(frames.list(C.hp_locate_source(run, address, pid, kernel), nil, true))
+  local list = assert(frames.list(C.hp_locate(run, address, pid, kernel, C.HP_SOURCE), nil, true))
   return list[#list], list
 end
 
@@ -498,15 +548,21 @@ function hp.stack(id, list, opts)
     return fill(C.hp_hook_stack(run, unsigned(id, "hp.stack: the id"), detail), list, opts.source)
   end
   id = math.max(small(id, "hp.stack: the id") or 0, 0)
-  return fill(C.hp_stack(run, id, detail), list, opts.source)
+  return fill(C.hp_stack(run, nil, id, detail), list, opts.source)
 end
+
+frames.of_id = hp.stack
 
 -- Returned apart from this call, or an editor would take any name for a member of `hp`.
 setmetatable(hp, {
   __index = function(_, name)
     if name == "state" then
       return scripts.current().state
+    elseif name == "call_graph" then
+      options.need_event_flags()
+      return native.string(info.call_graph)
     elseif name == "bpf" then
+      options.need_event_flags()
       -- Loaded on demand, to keep the start of other scripts short.
       rawset(hp, "bpf", require "hookperf.bpf")
       return hp.bpf

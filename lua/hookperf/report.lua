@@ -5,6 +5,9 @@ local ffi = require "ffi"
 local format = require "hookperf.base.format"
 local int = require "hookperf.base.int"
 local json = require "hookperf.base.json"
+local clear_table = require "table.clear"
+
+local GZIP_TRAILER, MOST_EXPANSION = 8, 1032 -- it ends with the size; deflate's own limit
 
 local add = int.add
 
@@ -108,6 +111,84 @@ function report.json(value)
   return (json.encode(value))
 end
 
+--- Words as a shell splits them, though without its escapes and expansions.
+---@param text string
+---@return string[]? words
+---@return string? problem
+function report.words(text)
+  local words, word, quote = {}, nil, nil
+  for character in (check.type(text, "string", "report.words: the text") .. " "):gmatch "." do
+    if character == quote then
+      quote = nil
+    elseif not quote and character:find "['\"]" then
+      quote, word = character, word or ""
+    elseif quote or not character:find "%s" then
+      word = (word or "") .. character
+    elseif word then
+      words[#words + 1], word = word, nil
+    end
+  end
+  if quote then
+    return nil, ("the quote %s is not closed"):format(quote)
+  end
+  return words
+end
+
+---@class hookperf.MemoOptions: hookperf.Options
+---@field weak boolean? a value goes when its key does
+---@field most integer? it is emptied when it has so many
+
+local MEMO_OPTIONS = { weak = "boolean", most = "number" }
+
+--- A table that makes each missing value, once.
+---@param make fun(key: any): any
+---@param opts hookperf.MemoOptions?
+---@return table
+function report.memo(make, opts)
+  check.type(make, "function", "report.memo: the first argument")
+  local given, count = opts and check.options(opts, MEMO_OPTIONS, "report.memo"), 0
+  local most = given and given.most
+  return setmetatable({}, {
+    __mode = given and given.weak and "k" or nil,
+    __index = function(values, key)
+      if count == most then
+        clear_table(values)
+        count = 0
+      end
+      local value = make(key)
+      values[key], count = value, count + 1
+      return value
+    end,
+  })
+end
+
+--- One member of a gzip file. Members that are joined are such a file too.
+---@param bytes string
+---@return string
+function report.gzip(bytes)
+  check.type(bytes, "string", "report.gzip: the bytes")
+  local native = require "hookperf.runtime.native"
+  local room = native.C.hp_gzip_bound(#bytes)
+  local packed = ffi.new("char[?]", room)
+  return (ffi.string(packed, native.C.hp_gzip(bytes, #bytes, packed, room)))
+end
+
+--- What `report.gzip` was given.
+---@param member string
+---@return string? bytes nil if it is no such member
+function report.gunzip(member)
+  if #check.type(member, "string", "report.gunzip: the member") < GZIP_TRAILER then
+    return nil
+  end
+  local native = require "hookperf.runtime.native"
+  local size = ffi.cast("const uint32_t *", ffi.cast("const char *", member) + #member - 4)[0]
+  local bytes = size <= #member * MOST_EXPANSION and ffi.new("char[?]", size)
+  if not bytes or not native.C.hp_gunzip(member, #member, bytes, size) then
+    return nil
+  end
+  return (ffi.string(bytes, size))
+end
+
 --- A port number, from a 16-bit field in network order.
 ---@param big_endian integer
 ---@return integer
@@ -140,7 +221,7 @@ end
 ---@return string
 function report.date(time, pattern)
   check.type(time, "number", "report.date: the time")
-  local seconds = require("hookperf").unix_time(time)
+  local seconds = require("hookperf.runtime.clock").unix_time(time)
   if not seconds then
     return ("%+.3f"):format(time / 1e9)
   end

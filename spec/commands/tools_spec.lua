@@ -98,6 +98,65 @@ describe("a tool as a command", function()
     expect.output("7\t14\n", script(source, flags, recipes.steps "getppid 14"))
   end)
 
+  it("runs its top level once, and takes a flag for an option that a module declares", function()
+    needs.perf_events()
+    box:write("options.lua", 'return require("hookperf").option("count", 5)')
+    local source = 'io.open("ran", "a"):write "x"; print((require "options"))'
+    expect.output("1000\n", script(source, "--count", "1000", "--", "true"))
+    assert.equal("x", box:read "ran")
+  end)
+
+  it("leaves record the flags that it does not declare, in their order", function()
+    needs.tracepoints()
+    local source = [[
+      local seen = 0
+      hp.event "default"
+      hp.on("sample", function() seen = seen + 1 end)
+      hp.on("record_end", function() print(seen, hp.call_graph, hp.option("duration", "own")) end)
+    ]]
+    local flags = { "--event", "syscalls:sys_enter_getppid", "--filter", "common_pid > 0", "--stacks",
+      "-e", "syscalls:sys_enter_getuid", "--count", "1" }
+    expect.output("14\tfp\town\n", script(source, flags, recipes.steps "getppid 14"))
+    assert.matches("^hookperf: %-%-count: ", script(source, "--count", "x", "--", "true").stderr)
+  end)
+
+  it("refuses by name a flag that hookperf needed before its option was declared", function()
+    needs.perf_events()
+    expect.refusal(script('hp.option("verbose", false)', "--verbose", "--", "true"),
+      "--verbose is both hookperf's flag and the script's option", "--set verbose=VALUE", "-v for")
+    local late = 'hp.event "task-clock"; print(hp.option("count", 1), hp.option("duration", 1))'
+    expect.refusal(script(late, "--count", "100000", "--", "true"), "before that is declared")
+    expect.output("2\t3\n", script(late, "--set", "count=2", "--duration", "3", "--", "true"))
+  end)
+
+  it("refuses a value outside an option's limits, and names the flag", function()
+    needs.perf_events()
+    local source = [[print(hp.option("rows", 5, "how many", { min = 1, max = 9 }),
+      hp.option("by", "comm", "the key", { choices = { "comm", "dso" } }))]]
+    expect.output("9\tdso\n", script(source, "--rows", "9", "--by", "dso", "--", "true"))
+    assert.equal("hookperf: --rows: 0 is out of range; give a number from 1 to 9\n",
+      expect.refusal(script(source, "--rows", "0", "--", "true")).stderr)
+    expect.refusal(script(source, "--by", "pid", "--", "true"), "--by: ", "among: comm, dso")
+    expect.contains(script(source, "--help").stdout, "the key: comm, dso")
+  end)
+
+  it("prints columns and notices escaped, and rows as JSON lines under --json", function()
+    needs.perf_events()
+    local source = [[
+      local row = hp.columns { { "N", width = 3, right = true }, "NAME", "REST" }
+      hp.on("record_end", function()
+        row(1, "a\27b", true)
+        row(22, nil)
+        hp.notice("%s!", "\27[2J")
+      end)
+    ]]
+    local result = script(source, "--", "true")
+    expect.output("  N NAME    REST\n  1 a\\x1bb  true\n 22 ?       ?\n", result)
+    expect.contains(result.stderr, "hookperf: \\x1b[2J!\n")
+    local lines = '{"N":1,"NAME":"a\\u001bb","REST":true}\n{"N":22,"NAME":null,"REST":null}\n'
+    assert.equal("", expect.output(lines, script(source, "--json", "-q", "--", "true")).stderr)
+  end)
+
   it("leaves record a flag whose name it only mentions", function()
     needs.perf_events()
     local source = 'print(hp.option("key", "duration"))'
@@ -172,6 +231,14 @@ describe("a tool as a command", function()
       assert.matches("Options of top:", hookperf("top", "--help").stdout)
       local _, count = hookperf("list", "hooks").stdout:gsub("\nmine[^\n]*Of mine", "")
       assert.equal(1, count)
+    end)
+
+    it("as a folder, with modules of its own", function()
+      needs.perf_events()
+      box:write("own/mine/init.lua", '-- Of a folder\nprint((require "part"))')
+      box:write("own/mine/part.lua", 'return "found"')
+      expect.output("found\n", hookperf("mine", "--", "true"))
+      assert.matches("\nmine +Of a folder", hookperf("list", "hooks").stdout)
     end)
 
     it("in a rock", function()

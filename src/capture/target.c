@@ -82,9 +82,6 @@ int target_init(struct target *target, const struct target_options *options, int
         (struct target){.cgroup_fd = -1, .inherit = !options->no_inherit && !options->tids.count};
     if (names_tasks && (options->all_cpus || options->cgroup))
         return fail("-p and -t record tasks, -a and -G record whole CPUs; choose one kind");
-    if (options->children && !options->pids.count)
-        return fail("--children adds to the processes of -p; name one");
-    target->children = options->children;
     /* Beside any other target, the command only decides how long the recording lasts. */
     if (!names_tasks && !options->all_cpus && !options->cpus && !options->cgroup)
         target->workload = workload;
@@ -92,6 +89,12 @@ int target_init(struct target *target, const struct target_options *options, int
         add_tasks(&target->tids, &options->tids, false))
         return -1;
     return options->cgroup ? open_cgroup(target, options->cgroup) : 0;
+}
+
+int target_add_children(struct target *target)
+{
+    target->children = true;
+    return target->pids.count ? 0 : fail("--children adds to the processes of -p; name one");
 }
 
 void target_free(struct target *target)

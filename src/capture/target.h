@@ -25,6 +25,8 @@ struct target_options {
 
 /* Checks the options against the machine. `workload` is zero when there is no command. */
 int target_init(struct target *target, const struct target_options *options, int workload);
+/* For `children` of the options, which may be known only later. */
+int target_add_children(struct target *target);
 void target_free(struct target *target);
 
 static inline bool target_is_tasks(const struct target *target)

@@ -8,8 +8,8 @@
 
 #include "base/files.h"
 #include "base/privileges.h"
+#include "bpf/base/diagnose.h"
 #include "bpf/compile/clang.h"
-#include "bpf/diagnose.h"
 #include "capture/perf_event.h"
 #include "elf/kallsyms.h"
 #include "events/names.h"

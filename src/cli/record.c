@@ -13,6 +13,7 @@
 struct record_options {
     struct common_options common;
     struct live_options live;
+    string_list words; /* of the command line, less the flags that are withheld */
 };
 
 static int store_event(void *field, const char *text)
@@ -140,9 +141,14 @@ const struct flag_group record_flag_groups[] = {
 
 static const char usage[] = "Usage: hookperf record [options] [-- COMMAND [ARGUMENT]...]\n";
 
-static int parse(struct record_options *options, int argc, char **argv)
+static int parse(struct record_options *options, struct shared_flags *shared)
 {
-    int first_operand = flags_parse(record_flag_groups, argc - 1, argv + 1, options);
+    options->common.run.shared_flags = shared;
+    options->words = shared_flags_filter(shared, options->live.argv);
+
+    char **argv = options->words.items;
+    int first_operand =
+        flags_parse(record_flag_groups, (int)options->words.count - 2, argv + 1, options);
 
     if (first_operand < 0)
         return -1;
@@ -158,20 +164,65 @@ static int parse(struct record_options *options, int argc, char **argv)
     return common_options_apply(&options->common);
 }
 
-int command_record(int argc, char **argv)
+enum flag_need record_flag_need(const char *name)
+{
+    static const struct flag_group events[] = {{NULL, event_flags, 0}, {0}};
+    static const struct flag_group others[] = {{NULL, perf_flags, 0}, {0}};
+
+    if (strcmp(name, "duration") == 0 || flags_find(others, 0, name))
+        return NEEDED_TO_START;
+    if (strcmp(name, "children") == 0 ||
+        (flags_find(events, 0, name) && strcmp(name, "backlog") != 0))
+        return NEEDED_FOR_EVENTS;
+    return NEEDED_FOR_SCRIPTS;
+}
+
+static void free_options(struct record_options *options)
+{
+    common_options_free(&options->common);
+    array_free(&options->live.events);
+    array_free(&options->live.target.pids);
+    array_free(&options->live.target.tids);
+    array_free(&options->words);
+}
+
+/* Those flags that may have been withheld are all among the options of the live source. */
+static int parse_again(void *context)
+{
+    struct record_options *options = context;
+    struct record_options again = {
+        .live = {.backlog = DEFAULT_BACKLOG, .argv = options->live.argv}};
+    struct live_options earlier = options->live;
+    int result = parse(&again, options->common.run.shared_flags);
+
+    if (result == 0) {
+        again.live.command = earlier.command;
+        options->live = again.live;
+        again.live = earlier;
+    }
+    free_options(&again);
+    return result;
+}
+
+int record_with_flags(char **argv, struct shared_flags *shared)
 {
     struct record_options options = {.live = {.backlog = DEFAULT_BACKLOG, .argv = argv}};
     int status;
 
-    if (parse(&options, argc, argv))
+    shared->parse_again = parse_again;
+    shared->context = &options;
+    if (parse(&options, shared))
         status = log_failure();
     else if (options.common.help)
         status = common_options_print_help(&options.common, usage, record_flag_groups);
     else
         status = run_to_end(&options.common.run, live_source_new(&options.live));
-    common_options_free(&options.common);
-    array_free(&options.live.events);
-    array_free(&options.live.target.pids);
-    array_free(&options.live.target.tids);
+    free_options(&options);
     return status;
+}
+
+int command_record(int argc, char **argv)
+{
+    (void)argc;
+    return record_with_flags(argv, &(struct shared_flags){0});
 }

@@ -94,12 +94,17 @@ static int replay(struct replay_options *options)
     return run_to_end(run, file_source_new(&options->file));
 }
 
-int command_replay(int argc, char **argv)
+int replay_with_flags(int argc, char **argv, struct shared_flags *shared)
 {
-    struct replay_options options = {0};
+    struct replay_options options = {.common.run.shared_flags = shared};
     int status = parse(&options, argc, argv) ? log_failure() : replay(&options);
 
     common_options_free(&options.common);
     narrowing_free(&options.file.narrowing);
     return status;
+}
+
+int command_replay(int argc, char **argv)
+{
+    return replay_with_flags(argc, argv, NULL);
 }

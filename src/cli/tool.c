@@ -3,19 +3,11 @@
  * `replay`, so this only writes that command line.
  */
 #include <ctype.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/run_flags.h"
-#include "script/surface.h"
-#include "script/tools.h"
 
 #define TRACE_SCRIPT "require('hookperf.trace')()"
 
@@ -25,87 +17,24 @@ struct translation {
     const struct flag_group *groups;
     string_list words;
     bool saves;
-    char *own_flags; /* the script's --help, once it has been needed */
+    struct shared_flags shared;
 };
-
-/* These say what is to run, and on what, so no script's option can take their place. */
-static bool is_reserved(const char *name)
-{
-    static const char *const reserved[] = {"help", "input", "script", "lua", "set", "save"};
-
-    for (size_t i = 0; i < COUNT_OF(reserved); i++) {
-        if (strcmp(name, reserved[i]) == 0)
-            return true;
-    }
-    return false;
-}
 
 static void add(struct translation *self, const char *word)
 {
     array_push(&self->words, xstrdup(word));
 }
 
-/* Only its top level knows a script's options. A child runs that, unseen and with no kernel. */
-static char *ask_for_flags(const char *name)
+/* A script cannot mean these, so an option of such a name is no clash. Only --set reaches it. */
+static bool says_what_runs(const char *name)
 {
-    AUTO_BUFFER struct buffer help = {0};
-    int ends[2];
+    static const char *const names[] = {"help", "input", "script", "lua", "set"};
 
-    if (pipe2(ends, O_CLOEXEC))
-        return xstrdup("");
-
-    pid_t child = fork();
-    if (child == 0) {
-        struct script_choice script = {name, false};
-
-        dup2(ends[1], STDOUT_FILENO);
-        dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
-        run_print_help(&(struct run_options){.scripts = {&script, 1, 1}, .tool = name});
-        fflush(stdout);
-        _exit(0);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcmp(name, names[i]) == 0)
+            return true;
     }
-    close(ends[1]);
-    buffer_printf(&help, "\n");
-    fd_read_all(ends[0], &help);
-    close(ends[0]);
-    waitpid(child, NULL, 0);
-
-    /* The paragraph after the script's options has the flags that every tool takes. */
-    const char *start = strstr(buffer_text(&help), "\nOptions of ") ?: "";
-    return xstrndup(start, (strstr(start, "\n\n") ?: start) - start);
-}
-
-/* A top level may have effects, so it is run twice only if the script has the word in quotes. */
-static bool may_have_option(const char *tool, const char *name)
-{
-    AUTO_FREE char *option = xstrdup(name);
-    struct stat status;
-    /* A script from a pipe can be read only once. */
-    bool is_pipe = !tools_is_name(tool) && stat(tool, &status) == 0 && !S_ISREG(status.st_mode);
-    struct hp_script *script = is_pipe ? NULL : hp_script_read(tool, false);
-    bool is_possible = script && !script->file;
-
-    for (char *dash = option; (dash = strchr(dash, '-'));)
-        *dash = '_';
-    for (const char *quote = "\"'"; script && *quote; quote++) {
-        AUTO_FREE char *quoted = xformat("%c%s%c", *quote, option, *quote);
-
-        is_possible |= strstr(script->source, quoted) != NULL;
-    }
-    if (script)
-        hp_script_free(script);
-    return is_possible;
-}
-
-static bool script_takes(struct translation *self, const char *name)
-{
-    if (self->is_trace || is_reserved(name) || !may_have_option(self->name, name))
-        return false;
-    self->own_flags = self->own_flags ?: ask_for_flags(self->name);
-
-    AUTO_FREE char *with_value = xformat("\n  --%s ", name);
-    AUTO_FREE char *boolean = xformat("\n  --[no-]%s ", name + (starts_with(name, "no-") ? 3 : 0));
-    return strstr(self->own_flags, with_value) || strstr(self->own_flags, boolean);
+    return false;
 }
 
 static bool is_value(const char *word)
@@ -133,18 +62,26 @@ static int take_long(struct translation *self, char **at)
 
     if (strcmp(name, "save") == 0)
         return add_save(self, joined ? joined + 1 : at[1]) ?: joined ? 1 : 2;
-    if (!flag || strcmp(name, "output") == 0 || script_takes(self, name)) {
+    if (!flag || strcmp(name, "output") == 0) {
         bool takes_next = !joined && is_value(at[1]);
 
         array_push(&self->words,
                    xformat("--set=%s%s%s", *at, takes_next ? "=" : "", takes_next ? at[1] : ""));
         return 1 + takes_next;
     }
-    add(self, *at);
-    if (joined || !at[1] || !flags_take_next(flag, at[1]))
-        return 1;
-    add(self, at[1]);
-    return 2;
+
+    bool is_replay = self->groups == replay_flag_groups;
+    enum flag_need need = is_replay || self->is_trace ? NEEDED_FOR_SCRIPTS : record_flag_need(name);
+    /* As a script's option, it may have a value where hookperf's flag has none. */
+    bool takes_next =
+        !joined && at[1] &&
+        (flags_take_next(flag, at[1]) || (need != NEEDED_FOR_SCRIPTS && is_value(at[1])));
+    char *word = xformat("%s%s%s", *at, takes_next ? "=" : "", takes_next ? at[1] : "");
+
+    array_push(&self->words, word);
+    if (!says_what_runs(name))
+        array_push(&self->shared.list, (struct shared_flag){word, flag->letter, need, false});
+    return 1 + takes_next;
 }
 
 static int take_letters(struct translation *self, char **at)
@@ -230,8 +167,9 @@ int command_tool(int argc, char **argv)
     argc = (int)self.words.count;
     array_push(&self.words, NULL);
     if (status == 0)
-        status = (is_replay ? command_replay : command_record)(argc, self.words.items);
+        status = is_replay ? replay_with_flags(argc, self.words.items, &self.shared)
+                           : record_with_flags(self.words.items, &self.shared);
     string_list_free(&self.words);
-    free(self.own_flags);
+    array_free(&self.shared.list);
     return status;
 }

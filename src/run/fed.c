@@ -20,7 +20,6 @@ struct fed {
     int channel;
     int target_pid;
     bool has_loaded;
-    struct name_table names;
     struct buffer records;
 };
 
@@ -105,7 +104,6 @@ static int open_source(struct source *source)
 
     source->run->info.bpf = bpf_session_new(NULL);
     source->run->info.target_pid = fed->target_pid;
-    source->run->name_table = &fed->names;
     return fed->channel < 0 ? 0 : engine_prepare_spec(source->run->engine);
 }
 
@@ -186,7 +184,6 @@ static void free_source(struct source *source)
 
     close_indirect(&fed->channel);
     buffer_free(&fed->records);
-    name_table_free(&fed->names);
     free(fed);
 }
 
@@ -273,14 +270,14 @@ void hp_fed_hide_events(struct hp_run *run)
 void hp_fed_add_frames(struct hp_run *run, const struct hp_frames *frames, uint32_t stack_id)
 {
     OWN_CODE;
-    name_table_add_frames(&((struct fed *)run->source)->names, frames, stack_id);
+    name_table_add_frames(&run->naming->given, frames, stack_id);
 }
 
 int hp_fed_add_sample(struct hp_run *run, const struct hp_sample *sample,
                       const struct hp_frame *leaf, const char *comm, uint32_t stack_id)
 {
     OWN_CODE;
-    struct name_table *names = &((struct fed *)run->source)->names;
+    struct name_table *names = &run->naming->given;
 
     name_table_add_leaf(names, sample->pid, *leaf);
     names->comm = string_pool_intern(&names->strings, comm);

@@ -77,8 +77,8 @@ static int open_source(struct source *source)
     if (!file->reader)
         return -1;
     run->info.bpf = bpf_session_new(NULL);
-    describe_machine(&run->symbol_sources, file->reader);
-    take_names(&run->symbol_sources, file->reader);
+    describe_machine(&run->naming->sources, file->reader);
+    take_names(&run->naming->sources, file->reader);
     selection_name_events(&run->events);
     file->selection = (struct selection){
         .events = &run->events,

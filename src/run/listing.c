@@ -202,7 +202,7 @@ void listing_append(struct buffer *out, struct hp_run *run, const struct hp_samp
         put(out, sample->truncated ? "\n\t               0 [truncated] ([unknown])\n" : "\n");
     } else if (event->layout.fixed.ip && !event->tracepoint) {
         put(out, " ");
-        put_frame(out, hp_locate(run, sample->ip, sample->pid, sample->kernel));
+        put_frame(out, hp_locate(run, sample->ip, sample->pid, sample->kernel, HP_NAMES)->items);
     }
     put(out, "\n");
 }

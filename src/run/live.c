@@ -243,13 +243,24 @@ static int open_source(struct source *source)
     probe_events_sweep();
     run->info.bpf = bpf_session_new(&live->target);
     run->info.poller = bpf_session_poller(run->info.bpf);
-    run->info.call_graph = options->sampling.call_graph_text;
     run->info.target_pid = target_main_pid(&live->target);
     poller_configure(run->info.poller,
                      &(struct poller_options){options->backlog, interrupt, &run->stream});
     live->delivery.run = run;
     live->samplers = samplers_new(&run->events, &live->target, &options->sampling,
                                   bpf_session_filter_loader(run->info.bpf));
+    return 0;
+}
+
+static int add_given_events(struct source *source)
+{
+    struct live *live = live_of(source);
+    const struct live_options *options = live->options;
+    struct hp_run *run = source->run;
+
+    run->info.call_graph = options->sampling.call_graph_text;
+    if (options->target.children && target_add_children(&live->target))
+        return -1;
     if (options->delay)
         samplers_delay(live->samplers);
     array_each (request, &options->events) {
@@ -490,6 +501,7 @@ struct source *live_source_new(const struct live_options *options)
         .has_kernel = true,
         .default_output = DEFAULT_OUTPUT,
         .open = open_source,
+        .add_given_events = add_given_events,
         .prepare = prepare,
         .begin = begin,
         .start = start,

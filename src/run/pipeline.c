@@ -214,7 +214,7 @@ static void deliver_batch(struct hp_run *run)
     }
     if (run->source->ops->inspect)
         run->source->ops->inspect(run->source, stream->samples, run->committed);
-    quality_examine(run, stream->samples, run->committed);
+    quality_examine(run->naming, stream->samples, run->committed);
     stream->cursor = stream->count = run->committed = 0;
 }
 
@@ -239,7 +239,7 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
         relayed_sample_restore(event, sample);
     if (run->events.has_probes)
         copies = probe_samples_take(&run->probe_samples, run->tasks, event, sample);
-    if (copies && event->unwound_registers && stacks_unwind_in_place(run->stacks, sample))
+    if (copies && event->unwound_registers && stacks_unwind_in_place(run->naming->stacks, sample))
         return -1;
     while (copies-- && !stream->stopped) {
         if (++stream->count == HP_BATCH_SIZE)
@@ -255,14 +255,7 @@ static void take_from_hook(struct hp_run *run, const struct record *record)
     struct hp_stream *stream = &run->stream;
 
     if (record->type == HP_RECORD_STACK) {
-        const struct hp_stack_record *stack = (const void *)record;
-        AUTO_BUFFER struct buffer chain = {0};
-
-        stack_record_chain(stack, &chain);
-
-        uintptr_t number =
-            stacks_intern_chain(run->stacks, chain_in(&chain), (int)stack->pid, stack->time);
-        table_put(&run->hook_stacks, stack->id, (void *)number);
+        naming_add_hook_stack(run->naming, (const void *)record);
         return;
     }
     if (stream->count || stream->call_count == HP_BATCH_SIZE)
@@ -294,10 +287,12 @@ static void notify_switch(struct hp_run *run, const struct record *record,
         pipeline_fire(run, HP_POINT_SWITCH, &event);
 }
 
-/* The kernel's tracepoints for single calls pass over 32-bit ones. A low vDSO shows such a program. */
+/* The kernel's tracepoints for single calls pass over 32-bit ones. A low vDSO shows such a program.
+ */
 static void tell_of_32_bit_calls(struct hp_run *run, const struct mmap2_record *mapping)
 {
-    if (run->has_told_of_32_bit_calls || mapping->start > UINT32_MAX || strcmp(mapping->path, "[vdso]") != 0)
+    if (run->has_told_of_32_bit_calls || mapping->start > UINT32_MAX ||
+        strcmp(mapping->path, "[vdso]") != 0)
         return;
     array_each (event, &run->events.list) {
         const struct tracepoint *tracepoint = (*event)->tracepoint;

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "capture/existing.h"
 #include "elf/kallsyms.h"
-#include "run/state.h"
+#include "run/naming.h"
 
 /* So many samples are all examined, then every second of as many more, and so on. */
 #define EXAMINED_IN_FULL 1024
@@ -27,35 +27,30 @@ enum runtime {
     RUNTIME_NODE,
 };
 
-static enum runtime runtime_of(struct hp_run *run, int pid)
+static enum runtime runtime_of(struct naming *naming, int pid)
 {
-    const char *comm = hp_comm(run, pid) ?: "";
+    const char *comm = naming->ops->comm(naming, pid) ?: "";
 
     return starts_with(comm, "java")   ? RUNTIME_JAVA
            : starts_with(comm, "node") ? RUNTIME_NODE
                                        : RUNTIME_UNKNOWN;
 }
 
-static bool is_generated(const struct location *location)
-{
-    return location->dso && location->dso->anonymous;
-}
-
 /* The innermost frame that lacks a name. Stray words of a partial stack lie in no mapping. */
-static void examine_names(struct hp_run *run, const location_list *stack, struct flaw flaw)
+static void examine_names(struct naming *naming, const location_list *stack, struct flaw flaw)
 {
     const struct location *interpreter = NULL, *unnamed = NULL, *postponed = NULL;
     bool has_generated_code = false;
 
     array_each (location, stack) {
-        if (symbolizer_postpone(run->symbolizer, location)) {
+        if (symbolizer_postpone(naming->symbolizer, location)) {
             postponed = postponed ?: location;
             continue;
         }
 
-        const char *symbol = symbolizer_name(run->symbolizer, location).symbol;
+        const char *symbol = symbolizer_name(naming->symbolizer, location).symbol;
 
-        has_generated_code |= is_generated(location);
+        has_generated_code |= location_kind(location) == HP_FRAME_GENERATED;
         if (symbol && starts_with(symbol, "_PyEval_EvalFrameDefault"))
             interpreter = location;
         if (!symbol && !unnamed && (location->dso || location->kernel) &&
@@ -63,27 +58,27 @@ static void examine_names(struct hp_run *run, const location_list *stack, struct
             unnamed = location;
     }
     /* One name of a Python function tells more than all those of the interpreter. */
-    if (interpreter && !has_generated_code && run->quality.uses_stacks) {
+    if (interpreter && !has_generated_code && naming->quality.uses_stacks) {
         flaw.cause = NAME_INTERPRETED;
         unnamed = interpreter;
     }
     /* The report looks each name up again, and by then the kernel's symbols have been read. */
     if (unnamed || postponed) {
         flaw.location = *(unnamed ?: postponed);
-        array_push(&run->quality.unnamed, flaw);
+        array_push(&naming->quality.unnamed, flaw);
     }
 }
 
-static void examine(struct hp_run *run, const struct hp_sample *sample, uint64_t weight)
+static void examine(struct naming *naming, const struct hp_sample *sample, uint64_t weight)
 {
-    struct quality *quality = &run->quality;
-    struct flaw flaw = {.weight = weight, .runtime = runtime_of(run, sample->pid)};
-    bool is_unwound = run->events.list.items[sample->event]->unwound_registers;
+    struct quality *quality = &naming->quality;
+    struct flaw flaw = {.weight = weight, .runtime = runtime_of(naming, sample->pid)};
+    bool is_unwound = naming->events->list.items[sample->event]->unwound_registers;
     const location_list *stack = NULL;
     enum stack_end end = STACK_WHOLE;
 
     if (quality->uses_stacks || is_unwound)
-        stack = stacks_examine(run->stacks, sample, &end);
+        stack = stacks_examine(naming->stacks, sample, &end);
     quality->examined += weight;
     if (end != STACK_WHOLE) {
         struct flaw partial = flaw;
@@ -94,26 +89,26 @@ static void examine(struct hp_run *run, const struct hp_sample *sample, uint64_t
         array_push(&quality->partial, partial);
     }
     if (quality->uses_stacks && stack->count) {
-        examine_names(run, stack, flaw);
+        examine_names(naming, stack, flaw);
     } else if (quality->uses_leaves && sample->ip) {
-        struct location leaf = stacks_leaf(run->stacks, sample);
+        struct location leaf = stacks_leaf(naming->stacks, sample);
 
-        examine_names(run, &(location_list){&leaf, 1, 1}, flaw);
+        examine_names(naming, &(location_list){&leaf, 1, 1}, flaw);
     }
 }
 
-void quality_examine(struct hp_run *run, const struct hp_sample *samples, int count)
+void quality_examine(struct naming *naming, const struct hp_sample *samples, int count)
 {
-    struct quality *quality = &run->quality;
+    struct quality *quality = &naming->quality;
 
-    if (run->name_table || !(quality->uses_stacks || quality->uses_leaves || run->events.unwinds))
+    if (!(quality->uses_stacks || quality->uses_leaves || naming->events->unwinds))
         return;
     while (quality->next < quality->seen + count) {
         const struct hp_sample *sample = &samples[quality->next - quality->seen];
         uint64_t stride = 1 + quality->next / EXAMINED_IN_FULL;
 
         if (sample->verdict != HP_DROPPED)
-            examine(run, sample, stride);
+            examine(naming, sample, stride);
         quality->next += stride;
     }
     quality->seen += count;
@@ -123,7 +118,9 @@ static uint64_t kind_of(const struct flaw *flaw)
 {
     const struct location *at = &flaw->location;
 
-    return hash_mix(flaw->cause, at->kernel ? 1 : is_generated(at) ? 2 : (uintptr_t)at->dso);
+    return hash_mix(flaw->cause, at->kernel                                ? 1
+                                 : location_kind(at) == HP_FRAME_GENERATED ? 2
+                                                                           : (uintptr_t)at->dso);
 }
 
 /* One of the commonest kind, or NULL if there are too few to tell of. */
@@ -151,12 +148,12 @@ static const struct flaw *commonest(const flaw_list *flaws, uint64_t examined, i
 }
 
 /* False if the file is there. */
-static bool explain_missing_file(const struct hp_run *run, const struct location *location,
+static bool explain_missing_file(const struct naming *naming, const struct location *location,
                                  struct buffer *line)
 {
     const char *path = location->dso->path;
 
-    if (symbolizer_has_file(run->symbolizer, location))
+    if (symbolizer_has_file(naming->symbolizer, location))
         return false;
     buffer_printf(line, "%s %s; give the recorded file with --symfs, or record with --names", path,
                   !file_allows(path, F_OK) ? "cannot be found"
@@ -164,7 +161,8 @@ static bool explain_missing_file(const struct hp_run *run, const struct location
     return true;
 }
 
-static void explain_partial(const struct hp_run *run, const struct flaw *flaw, struct buffer *line)
+static void explain_partial(const struct naming *naming, const struct flaw *flaw,
+                            struct buffer *line)
 {
     const struct location *at = &flaw->location;
 
@@ -173,13 +171,14 @@ static void explain_partial(const struct hp_run *run, const struct flaw *flaw, s
     else if (flaw->cause == STACK_AT_WALK_LIMIT)
         buffer_printf(line, "they are deeper than kernel.perf_event_max_stack; raise that, or "
                             "record with --call-graph auto");
-    else if (is_generated(at) && flaw->runtime == RUNTIME_JAVA && flaw->cause != STACK_TOO_DEEP)
+    else if (location_kind(at) == HP_FRAME_GENERATED && flaw->runtime == RUNTIME_JAVA &&
+             flaw->cause != STACK_TOO_DEEP)
         buffer_printf(line, "Java's code has no frame pointers; run java with "
                             "-XX:+PreserveFramePointer");
     else if (flaw->cause == STACK_TOO_DEEP)
         buffer_printf(line, "they are deeper than the copy of the stack; record with --call-graph "
                             "auto,64K, and beyond that build with frame pointers");
-    else if (is_generated(at))
+    else if (location_kind(at) == HP_FRAME_GENERATED)
         buffer_printf(line, "generated code has no frame pointers; have its runtime keep them");
     else if (!at->dso)
         buffer_printf(line, "the processes' mappings were not recorded; %s",
@@ -189,19 +188,20 @@ static void explain_partial(const struct hp_run *run, const struct flaw *flaw, s
     else if (flaw->cause == STACK_NO_FRAME_POINTER)
         buffer_printf(line, "%s has no frame pointers; record with --call-graph auto",
                       at->dso->path);
-    else if (symbolizer_rule(run->symbolizer, at))
+    else if (symbolizer_rule(naming->symbolizer, at))
         buffer_printf(line,
                       "the copy of the stack ends at an untouched page of a large buffer in %s; "
                       "build that with -fno-omit-frame-pointer",
                       at->dso->path);
-    else if (!explain_missing_file(run, at, line))
+    else if (!explain_missing_file(naming, at, line))
         buffer_printf(line,
                       "code in %s has no unwind tables; build it with "
                       "-fasynchronous-unwind-tables or -fno-omit-frame-pointer",
                       at->dso->path);
 }
 
-static void explain_unnamed(const struct hp_run *run, const struct flaw *flaw, struct buffer *line)
+static void explain_unnamed(const struct naming *naming, const struct flaw *flaw,
+                            struct buffer *line)
 {
     static const char *const map_remedies[] = {
         [RUNTIME_UNKNOWN] = "have its runtime write /tmp/perf-PID.map, as node --perf-basic-prof "
@@ -215,21 +215,21 @@ static void explain_unnamed(const struct hp_run *run, const struct flaw *flaw, s
     if (flaw->cause == NAME_INTERPRETED)
         buffer_printf(line, "Python's functions show only as its interpreter; run Python 3.12 or "
                             "later with -X perf");
-    else if (at->kernel && sources_share_kernel(&run->symbol_sources))
+    else if (at->kernel && sources_share_kernel(&naming->sources))
         buffer_printf(line, "%s", kallsyms_why_hidden());
     else if (at->kernel)
         buffer_printf(line, "another kernel was recorded; give its vmlinux with --symfs, or record "
                             "with --names");
-    else if (is_generated(at))
+    else if (location_kind(at) == HP_FRAME_GENERATED)
         buffer_printf(line, "generated code has no map; %s", map_remedies[flaw->runtime]);
-    else if (!explain_missing_file(run, at, line))
+    else if (!explain_missing_file(naming, at, line))
         buffer_printf(line, "%s is stripped; install its debug package, or set DEBUGINFOD_URLS",
                       at->dso->path);
 }
 
-void quality_report(const struct hp_run *run)
+void quality_report(const struct naming *naming)
 {
-    const struct quality *quality = &run->quality;
+    const struct quality *quality = &naming->quality;
     AUTO_BUFFER struct buffer line = {0};
     AUTO_BUFFER struct buffer first_cause = {0};
     AUTO_BUFFER struct buffer last_cause = {0};
@@ -239,15 +239,16 @@ void quality_report(const struct hp_run *run)
 
     /* Names may have come since: from a download, or from a map that was written at exit. */
     array_each (one, &quality->unnamed) {
-        if (one->cause != NAME_UNKNOWN || !symbolizer_name(run->symbolizer, &one->location).symbol)
+        if (one->cause != NAME_UNKNOWN ||
+            !symbolizer_name(naming->symbolizer, &one->location).symbol)
             array_push(&unnamed, *one);
     }
     if ((flaw = commonest(&quality->partial, quality->examined, &percent))) {
         buffer_printf(&line, "%d%% of the stacks stop short of their root", percent);
-        explain_partial(run, flaw, &first_cause);
+        explain_partial(naming, flaw, &first_cause);
     }
     if ((flaw = commonest(&unnamed, quality->examined, &percent))) {
-        explain_unnamed(run, flaw, &last_cause);
+        explain_unnamed(naming, flaw, &last_cause);
         /* A missing file causes both. */
         if (line.size && strcmp(first_cause.bytes, last_cause.bytes) == 0)
             buffer_printf(&line, ", and ");

@@ -4,7 +4,7 @@
 #include "stream/sample.h"
 #include "symbols/roots.h"
 
-struct hp_run;
+struct naming;
 
 /* What one examined sample lacks. */
 struct flaw {
@@ -25,6 +25,6 @@ struct quality {
 };
 
 /* While names and mappings are as they were at the samples' time. */
-void quality_examine(struct hp_run *run, const struct hp_sample *samples, int count);
-void quality_report(const struct hp_run *run);
+void quality_examine(struct naming *naming, const struct hp_sample *samples, int count);
+void quality_report(const struct naming *naming);
 void quality_free(struct quality *quality);

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/arch.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -12,7 +11,6 @@
 #include "run/pipeline.h"
 #include "run/signals.h"
 #include "script/stdio.h"
-#include "symbols/saved_names.h"
 
 #define SMALLEST_HEAP (1 << 20)
 
@@ -34,12 +32,7 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
     run->tasks = tasks_new(&run->dsos);
     run->order = order_new(&run->events);
     run->stitch = stitch_new(&run->events, run->order);
-    run->symfs = options->symfs ? path_from_root(options->symfs) : NULL;
-    run->symbol_sources = (struct symbol_sources){
-        .dsos = &run->dsos, .symfs = run->symfs, .arch = ARCH_NAME, .live = live};
-    run->symbol_sources.is_recording = live;
-    run->symbolizer = symbolizer_new(&run->symbol_sources);
-    run->stacks = stacks_new(&run->events, run->tasks, run->symbolizer);
+    run->naming = naming_new(&run->events, run->tasks, &run->stream, source, options->symfs);
     run->sink = sink_new(&options->sink, &run->events, run->tasks, source->ops->is_simulated);
     run->engine = engine_new(run, &run->stream, options->hook_timeout, options->hook_memory);
     run->prompt = (struct prompt){.engine = run->engine, .stream = &run->stream};
@@ -54,13 +47,9 @@ static void run_free(struct hp_run *run)
         run->source->ops->close(run->source);
     engine_free(run->engine);
     bpf_session_free(run->info.bpf);
-    quality_free(&run->quality);
     losses_free(&run->losses);
-    stacks_free(run->stacks);
-    table_free(&run->hook_stacks);
     sink_free(run->sink);
-    symbolizer_free(run->symbolizer);
-    saved_names_free(run->symbol_sources.saved);
+    naming_free(run->naming);
     run->source->ops->free(run->source);
     readings_free(&run->readings);
     probe_samples_free(&run->probe_samples);
@@ -74,9 +63,19 @@ static void run_free(struct hp_run *run)
     array_each (tracepoint, &run->results.tracepoints)
         tracepoint_free(*tracepoint);
     array_free(&run->results.tracepoints);
-    array_free(&run->results.frame_list);
-    free(run->symfs);
     free(run);
+}
+
+int run_release_flags(struct hp_run *run, enum flag_need need)
+{
+    struct source *source = run->source;
+
+    if (run->options->shared_flags && shared_flags_release(run->options->shared_flags, need))
+        return -1;
+    if (run->has_given_events || !source->ops->add_given_events)
+        return 0;
+    run->has_given_events = true;
+    return source->ops->add_given_events(source);
 }
 
 /* Opens the source, and runs the scripts' top levels. */
@@ -90,6 +89,12 @@ static int load(struct hp_run *run)
         return fail("--hook-memory: Lua needs at least 1M");
     if (run->source->ops->open(run->source))
         return -1;
+
+    const struct shared_flags *shared = options->shared_flags;
+    bool waits_for_options = shared && shared_flags_withhold(shared, NEEDED_FOR_EVENTS);
+
+    if (!waits_for_options && run_release_flags(run, NEEDED_FOR_EVENTS))
+        return -1;
     array_each (setting, &options->settings) {
         if (engine_set(run->engine, *setting))
             return -1;
@@ -98,7 +103,9 @@ static int load(struct hp_run *run)
         if (!run->stream.stopped && engine_load(run->engine, script->text, script->is_inline))
             return -1;
     }
-    return run->stream.stopped || run->info.describing ? 0 : engine_finish_loading(run->engine);
+    if (run->stream.stopped || run->info.describing)
+        return 0;
+    return run_release_flags(run, NEEDED_TO_START) ?: engine_finish_loading(run->engine);
 }
 
 /* A run that keeps a window from the start writes only snapshots, and -o is the stem of their
@@ -123,8 +130,8 @@ static int open_sink(struct hp_run *run, int stdout_fd)
     /* A copy of the stack is of no use without the binaries. */
     for (size_t i = 0; options->names && i < run->events.list.count; i++)
         event_set_unwind_on_arrival(&run->events, run->events.list.items[i]);
-    if (options->names || run->symbol_sources.saved)
-        sink_save_names(run->sink, run->symbolizer);
+    if (options->names || run->naming->sources.saved)
+        sink_save_names(run->sink, run->naming->symbolizer);
     return sink_open(run->sink, run->info.output, stdout_fd);
 }
 
@@ -224,7 +231,7 @@ static bool feed_to_end(struct hp_run *run)
     }
 
     bool failed = source->ops->end(source, is_malformed, &end_time) && log_failure();
-    run->symbol_sources.is_recording = false;
+    run->naming->sources.is_recording = false;
     failed |= pipeline_finish(run, end_time) && log_failure();
     return !failed;
 }
@@ -281,7 +288,7 @@ static void summarize(struct hp_run *run)
         log_notice("hooks were too slow to see %" PRIu64
                    " samples; make them faster, or raise --backlog",
                    counts->skipped);
-    quality_report(run);
+    quality_report(run->naming);
 }
 
 static int life_cycle(struct hp_run *run)

@@ -4,6 +4,7 @@
 #include "capture/target.h"
 #include "events/syntax.h"
 #include "run/narrowing.h"
+#include "run/shared_flags.h"
 #include "run/sink.h"
 
 #define EXIT_HOOK_FAULTED 123
@@ -17,6 +18,7 @@ struct run_options {
     ARRAY(struct script_choice) scripts;
     ARRAY(const char *) settings; /* each NAME=VALUE, or a tool's flag: --NAME or --NAME=VALUE */
     const char *tool; /* the name or the path by which the script is run as a command; or NULL */
+    struct shared_flags *shared_flags; /* likewise */
     bool json;
     /* For a spec. */
     bool is_strict;

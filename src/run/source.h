@@ -28,7 +28,9 @@ struct source_ops {
     const char *default_output;
 
     /* The life cycle, in order. */
-    int (*open)(struct source *source);    /* before the scripts load */
+    int (*open)(struct source *source); /* before the scripts load */
+    /* Optional. Before a script first needs them, or else after they have loaded. */
+    int (*add_given_events)(struct source *source);
     int (*prepare)(struct source *source); /* after that */
     int (*begin)(struct source *source);   /* sets the clock's origin, before `record_start` */
     /* Starts the events, and gives what a file's header is to say. NULL on failure. */

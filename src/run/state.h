@@ -3,24 +3,24 @@
 
 #include "events/tracepoints.h"
 #include "run/losses.h"
+#include "run/naming.h"
 #include "run/prompt.h"
-#include "run/quality.h"
 #include "run/run.h"
 #include "run/source.h"
 #include "script/engine.h"
 #include "stream/probe_samples.h"
 #include "stream/readings.h"
 #include "stream/stitch.h"
-#include "symbols/name_table.h"
-#include "symbols/stacks.h"
 
 struct hp_run {
     const struct run_options *options;
     struct source *source;
     struct hp_engine *engine;
     struct sink *sink;
+    struct naming *naming;
     struct prompt prompt;
     struct hp_run_info info;
+    bool has_given_events;
     int stop_status; /* the first that a script gave to hp.stop */
 
     /* The pipeline's. */
@@ -39,15 +39,6 @@ struct hp_run {
     loss_list losses;
     bool has_told_of_32_bit_calls;
 
-    /* For names.c. */
-    char *symfs; /* absolute, since names are looked up in the directory of whichever script asks */
-    struct symbol_sources symbol_sources;
-    struct symbolizer *symbolizer;
-    struct stacks *stacks;
-    struct quality quality;
-    struct table hook_stacks; /* their numbers there, by the ids that kernel hooks gave them */
-    const struct name_table *name_table; /* unless NULL, all names come from there instead */
-
     /* Where the functions of surface.h put what they return. */
     struct {
         int_list index_list;
@@ -55,10 +46,10 @@ struct hp_run {
         struct hp_event_info event;
         struct buffer text;
         tracepoint_list tracepoints;
-        struct hp_frame frame;
-        frame_list frame_list;
-        struct hp_frames frames;
     } results;
 
     struct hp_stream stream;
 };
+
+/* As shared_flags_release(). The first call also adds the events of the command line. */
+int run_release_flags(struct hp_run *run, enum flag_need need);

@@ -176,7 +176,23 @@ int hp_keep_last(struct hp_run *run, const char *window)
     if (extent_parse(window, &extent))
         return -1;
     sink_keep_last(run->sink, extent);
+    run->info.wants_file = true;
     return 0;
+}
+
+const char *hp_claim_flag(struct hp_run *run, const char *flag)
+{
+    OWN_CODE;
+    struct shared_flags *flags = run->options->shared_flags;
+    const char *word = NULL;
+
+    return flags && shared_flags_claim(flags, flag, &word) ? NULL : word ?: "";
+}
+
+int hp_need_event_flags(struct hp_run *run)
+{
+    OWN_CODE;
+    return run_release_flags(run, NEEDED_FOR_EVENTS);
 }
 
 bool hp_keeps_window(struct hp_run *run)

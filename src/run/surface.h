@@ -76,16 +76,19 @@ double hp_unix_origin(struct hp_run *run);
 /* What these return is valid until the next call of any of them. */
 const struct hp_indexes *hp_event_add(struct hp_run *run, const struct hp_event_request *request);
 const struct hp_event_info *hp_event_info(struct hp_run *run, int32_t index);
-const struct hp_frame *hp_locate(struct hp_run *run, uint64_t address, int32_t pid, bool kernel);
+const struct hp_frames *hp_locate(struct hp_run *run, uint64_t address, int32_t pid, bool kernel,
+                                  enum hp_detail detail);
 /* `addresses` are a leaf and the return addresses above it. */
 const struct hp_frames *hp_locate_stack(struct hp_run *run, const uint64_t *addresses,
                                         int32_t count, int32_t pid);
-/* With the source, there are frames for inlined calls too. */
-const struct hp_frames *hp_locate_source(struct hp_run *run, uint64_t address, int32_t pid,
-                                         bool kernel);
 const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample,
                                         bool source);
-const struct hp_frames *hp_stack(struct hp_run *run, uint32_t id, enum hp_detail detail);
+/* A table of stacks, for those that are not to last as long as the run. NULL means the run's own.
+ */
+struct stacks *hp_stacks_new(struct hp_run *run);
+void hp_stacks_free(struct stacks *stacks);
+const struct hp_frames *hp_stack(struct hp_run *run, struct stacks *stacks, uint32_t id,
+                                 enum hp_detail detail);
 const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_detail detail);
 /* The names that a recording would give the events of the spec, with a newline after each. */
 const char *hp_event_names(struct hp_run *run, const char *spec);
@@ -100,7 +103,13 @@ const struct hp_event_info *hp_real_event(struct hp_run *run, const char *name);
 struct hp_machine *hp_machine(struct hp_run *run);
 
 bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample);
-uint32_t hp_sample_stack_id(struct hp_run *run, const struct hp_sample *sample, bool by_path);
+uint32_t hp_sample_stack_id(struct hp_run *run, struct stacks *stacks,
+                            const struct hp_sample *sample, enum hp_stack_identity identity);
+
+/* See shared_flags.h. This gives the word as it was typed, "" if there is none, or NULL. */
+const char *hp_claim_flag(struct hp_run *run, const char *flag);
+/* Comes before whatever depends on the flags for events. */
+int hp_need_event_flags(struct hp_run *run);
 bool hp_is_kernel_address(struct hp_run *run, uint64_t address);
 const char *hp_comm(struct hp_run *run, int32_t tid);
 const char *hp_syscall_name(struct hp_run *run, int32_t number);

@@ -1,7 +1,7 @@
 /* Scripts, from the side of the run. Raw times are those of the records. */
 #pragma once
 
-#include "bpf/surface.h"
+#include "bpf/base/surface.h"
 #include "script/surface.h"
 #include "stream/state.h"
 

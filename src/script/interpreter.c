@@ -15,7 +15,7 @@
 #include "script/stdio.h"
 #include "script/watchdog.h"
 
-#define RUNTIME_KEY "hookperf.runtime"
+#define RUNTIME_KEY "hookperf.entry"
 #define MODULE_DIRECTORY "lua/"
 
 struct interpreter {
@@ -39,7 +39,7 @@ static bool load_bytecode(lua_State *state, const struct embedded_file *source)
     AUTO_FREE char *name = xformat("bytecode/%sc", source->name);
     const struct embedded_file *file = embedded_find(name);
 
-    if (!embedded_size(file))
+    if (!file || !embedded_size(file))
         return false;
     if (luaL_loadbufferx(state, file->bytes, embedded_size(file), name, "b") == 0)
         return true;

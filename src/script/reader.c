@@ -1,4 +1,6 @@
 /* Finds and reads a script, for -s, --lua, .load and .reload alike. */
+#include <unistd.h>
+
 #include "base/embedded.h"
 #include "base/files.h"
 #include "base/own_code.h"
@@ -34,8 +36,12 @@ static int read_object(struct hp_script *script, struct buffer *source)
     return 0;
 }
 
-static int read_file(struct hp_script *script, const char *path, struct buffer *source)
+static int read_file(struct hp_script *script, const char *given, struct buffer *source)
 {
+    AUTO_FREE char *in_folder =
+        xformat("%.*s" FOLDER_SCRIPT, (int)strlen(given) - ends_with(given, "/"), given);
+    const char *path = file_allows(in_folder, F_OK) ? in_folder : given;
+
     if (file_read(path, source))
         return fail("cannot read the script %s: %m; give the path of a Lua file or a BPF object",
                     path);
@@ -63,8 +69,9 @@ static int read_tool(struct hp_script *script, const char *name, struct buffer *
     AUTO_FREE char *path = tool.path;
     if (path)
         return read_file(script, path, source);
-    script->path = xstrdup(basename(tool.shipped->name));
-    script->directory = xstrdup(EMBEDDED_HOOKS);
+    script->path = xstrdup(tool.shipped->name + strlen(EMBEDDED_HOOKS "/"));
+    script->directory =
+        xstrndup(tool.shipped->name, basename(tool.shipped->name) - 1 - tool.shipped->name);
     buffer_append(source, tool.shipped->bytes, embedded_size(tool.shipped));
     return 0;
 }

@@ -117,5 +117,8 @@ void hp_log(bool is_error, const char *message);
 const char *hp_escape(const char *message);
 int32_t hp_text_length(const void *text, int32_t size); /* up to the first NUL */
 double hp_parse_time(const char *text);                 /* in seconds; -1 if it is none */
+size_t hp_gzip_bound(size_t size);
+size_t hp_gzip(const void *bytes, size_t size, void *packed, size_t room); /* gives the size */
+bool hp_gunzip(const void *packed, size_t packed_size, void *bytes, size_t size);
 const char *hp_errno_name(int32_t number);
 const char *hp_embedded_text(const char *name); /* NULL if there is no such file */

@@ -1,6 +1,5 @@
 #include "script/tools.h"
 
-#include <fnmatch.h>
 #include <luaconf.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -47,30 +46,43 @@ static string_list list_directories(void)
     return directories;
 }
 
+/* A tool with private modules is a folder. */
+static const char *const tool_forms[] = {".lua", FOLDER_SCRIPT};
+
 static bool find(const char *name, struct tool *tool)
 {
-    AUTO_FREE char *embedded = xformat(EMBEDDED_HOOKS "/%s.lua", name);
     AUTO_STRINGS string_list directories = list_directories();
 
-    *tool = (struct tool){.shipped = embedded_find(embedded)};
-    for (size_t i = 0; i < directories.count && !tool->shipped && !tool->path; i++) {
-        AUTO_FREE char *path = xformat("%s/%s.lua", directories.items[i], name);
+    *tool = (struct tool){0};
+    for (size_t form = 0; form < COUNT_OF(tool_forms) && !tool->shipped; form++) {
+        AUTO_FREE char *embedded = xformat(EMBEDDED_HOOKS "/%s%s", name, tool_forms[form]);
 
-        tool->path = file_allows(path, F_OK) ? xstrdup(path) : NULL;
+        tool->shipped = embedded_find(embedded);
+    }
+    array_each (directory, &directories) {
+        for (size_t form = 0; form < COUNT_OF(tool_forms) && !tool->shipped && !tool->path;
+             form++) {
+            AUTO_FREE char *path = xformat("%s/%s%s", *directory, name, tool_forms[form]);
+
+            tool->path = file_allows(path, F_OK) ? xstrdup(path) : NULL;
+        }
     }
     return tool->shipped || tool->path;
 }
 
+/* `file` is a path from a directory of tools. */
 static void add_name(string_list *names, const char *file)
 {
-    AUTO_FREE char *name = xstrndup(file, strcspn(file, "."));
+    AUTO_FREE char *name = xstrndup(file, strcspn(file, "./"));
 
     array_each (known, names) {
         if (strcmp(*known, name) == 0)
             return;
     }
-    if (strcmp(file + strlen(name), ".lua") == 0 && !ends_with(name, "_spec"))
-        array_push(names, xstrdup(name));
+    for (size_t form = 0; form < COUNT_OF(tool_forms); form++) {
+        if (strcmp(file + strlen(name), tool_forms[form]) == 0 && !ends_with(name, "_spec"))
+            array_push(names, xstrdup(name));
+    }
 }
 
 string_list tools_names(void)
@@ -79,14 +91,17 @@ string_list tools_names(void)
     string_list names = {0};
 
     for (const struct embedded_file *file = embedded_files; file->name; file++) {
-        if (fnmatch(EMBEDDED_HOOKS "/*.lua", file->name, FNM_PATHNAME) == 0)
-            add_name(&names, basename(file->name));
+        if (starts_with(file->name, EMBEDDED_HOOKS "/"))
+            add_name(&names, file->name + strlen(EMBEDDED_HOOKS "/"));
     }
     array_each (directory, &directories) {
         AUTO_STRINGS string_list files = directory_list("%s", *directory);
 
-        array_each (file, &files)
-            add_name(&names, *file);
+        array_each (file, &files) {
+            AUTO_FREE char *script = xformat("%s/%s" FOLDER_SCRIPT, *directory, *file);
+
+            add_name(&names, file_allows(script, F_OK) ? script + strlen(*directory) + 1 : *file);
+        }
     }
     return names;
 }

@@ -7,6 +7,8 @@
 #include "base/embedded.h"
 #include "base/memory.h"
 
+#define FOLDER_SCRIPT "/init.lua" /* of a tool that is a folder */
+
 struct tool {
     const struct embedded_file *shipped; /* NULL for one that is installed */
     char *path;                          /* of that one; the caller frees it */

@@ -10,18 +10,30 @@ enum hp_detail {
     HP_FUNCTIONS, /* the same less lines and inlined calls, which take reading DWARF */
 };
 
+enum hp_frame_kind {
+    HP_FRAME_NATIVE,
+    HP_FRAME_KERNEL,
+    HP_FRAME_GENERATED, /* by a JIT compiler */
+};
+
+/* What makes the stacks of two samples one. */
+enum hp_stack_identity {
+    HP_BY_ADDRESSES,
+    HP_BY_PATH, /* the same offsets of the same files, wherever those are mapped */
+    HP_BY_LEAF, /* the same, of a stack that has only the sample's own address */
+};
+
 /* The strings last as long as the run. */
 struct hp_frame {
     uint64_t addr;
     uint64_t offset;    /* in the symbol; without one, in the dso's file */
     const char *symbol; /* NULL when unknown */
     const char *dso;    /* likewise */
-    uint32_t key; /* equal in frames that are sure to be equal; zero where that is not known */
-    bool kernel;
+    uint32_t key; /* equal in equal frames of one table of stacks; zero where that is not known */
+    uint8_t kind; /* enum hp_frame_kind */
 
     /* Only in frames that were asked for with their source. What is unknown is zero. */
-    bool inlined;   /* into the next frame, whose address and offsets it has */
-    bool generated; /* by a JIT compiler */
+    bool inlined; /* into the next frame, whose address and offsets it has */
     bool has_function_start;
     uint32_t line;
     const char *file;

@@ -210,7 +210,7 @@ void name_saver_encode(struct name_saver *saver, struct buffer *section)
     buffer_append_zeros(&tables.strings, 1);
     array_each (seen, &saver->seen) {
         frames.count = 0;
-        symbolizer_source(saver->symbolizer, &(*seen)->location, true, &frames);
+        symbolizer_add_frames(saver->symbolizer, &(*seen)->location, HP_SOURCE, &frames);
         add_place(&tables, &(*seen)->location, &frames);
     }
     array_sort(&tables.places, compare_places);

@@ -6,20 +6,23 @@
 #include "symbols/leaf.h"
 #include "symbols/roots.h"
 #include "symbols/unwind.h"
+#include "symbols/walk.h"
 
 #define CACHE_LINE 64
 #define USUALLY_UNWOUND 768 /* bytes */
 #define FITS_THE_CACHE 2048 /* stacks */
 
-/* A location that some kept stack has. It is named at once, while its process may still exist. */
-struct site {
+/* A spot is a location that some kept stack has. It is named at once, while its process may still
+ * exist. */
+struct spot {
     struct location location;
     struct hp_frame frame;
-    struct site *same_hash;
+    frame_list sources[2]; /* without and with lines; empty until they are known for good */
+    struct spot *same_hash;
 };
 
 /* What a call chain's meaning depends on. */
-struct setting {
+struct circumstances {
     uint64_t user_version, kernel_version;
     uint32_t process; /* the serial, if generated code makes it matter */
     bool starts_in_kernel;
@@ -27,12 +30,12 @@ struct setting {
 
 struct stack {
     struct stack *same_hash, *same_path_hash;
-    struct setting setting; /* the last in which the chain stood for these sites */
+    struct circumstances circumstances; /* the last in which the chain stood for these spots */
     uint32_t id;
-    uint32_t site_count;
+    uint32_t spot_count;
     uint32_t chain_length;
-    bool has_foreign_sites; /* with the addresses that another process had */
-    struct site **sites;
+    bool has_foreign_spots; /* with the addresses that another process had */
+    struct spot **spots;
     uint64_t chain[];
 };
 
@@ -45,9 +48,9 @@ struct stacks {
     ARRAY(struct stack *) by_id;
     struct table by_hash;
     struct table by_path; /* by hash_path() */
-    struct table sites;   /* by hash */
-    struct table sites_by_place;
-    uint32_t named_sites;
+    struct table spots;   /* by hash */
+    struct table spots_by_place;
+    uint32_t named_spots, source_keys;
 };
 
 struct stacks *stacks_new(const struct event_set *events, const struct tasks *tasks,
@@ -65,14 +68,16 @@ void stacks_free(struct stacks *stacks)
 {
     array_each (stack, &stacks->by_id)
         free(*stack);
-    table_each (slot, &stacks->sites) {
-        for (struct site *site = slot->value, *next; site; site = next) {
-            next = site->same_hash;
-            free(site);
+    table_each (slot, &stacks->spots) {
+        for (struct spot *spot = slot->value, *next; spot; spot = next) {
+            next = spot->same_hash;
+            array_free(&spot->sources[0]);
+            array_free(&spot->sources[1]);
+            free(spot);
         }
     }
-    table_free(&stacks->sites);
-    table_free(&stacks->sites_by_place);
+    table_free(&stacks->spots);
+    table_free(&stacks->spots_by_place);
     table_free(&stacks->by_hash);
     table_free(&stacks->by_path);
     array_free(&stacks->by_id);
@@ -109,42 +114,27 @@ int stacks_unwind_in_place(struct stacks *stacks, struct hp_sample *sample)
     return sample_decode(event, sample->record, sample);
 }
 
+static struct walk walk_of(const struct stacks *stacks, const struct space *user,
+                           const struct hp_sample *sample)
+{
+    return (struct walk){stacks->symbolizer, stacks->tasks->kernel, user, sample->time,
+                         .starts_in_kernel = sample->kernel};
+}
+
 static const location_list *locate(struct stacks *stacks, struct chain chain,
                                    const struct space *user, const struct hp_sample *sample)
 {
-    bool kernel = sample->kernel;
-    const struct space *space = kernel ? stacks->tasks->kernel : user;
-    bool first_in_context = true;
+    struct walk walk = walk_of(stacks, user, sample);
 
-    stacks->result.count = 0;
-    for (size_t i = 0; i < chain.length; i++) {
-        uint64_t word = chain.words[i];
-
-        if (word >= PERF_CONTEXT_MAX) {
-            kernel = word == PERF_CONTEXT_KERNEL;
-            /* Nothing is known of the addresses of a hypervisor or a guest. */
-            space = kernel ? stacks->tasks->kernel : word == PERF_CONTEXT_USER ? user : NULL;
-            first_in_context = true;
-            continue;
-        }
-
-        struct location location = location_in(space, word, kernel);
-        location.is_return_address = !first_in_context;
-        first_in_context = false;
-        symbolizer_date(stacks->symbolizer, &location, sample->time);
-        array_push(&stacks->result, location);
-    }
+    walk_chain(&walk, chain, &stacks->result);
     return &stacks->result;
 }
 
 struct location stacks_leaf(struct stacks *stacks, const struct hp_sample *sample)
 {
-    const struct space *space =
-        sample->kernel ? stacks->tasks->kernel : tasks_space(stacks->tasks, sample->pid);
-    struct location leaf = location_in(space, sample->ip, sample->kernel);
+    struct walk walk = walk_of(stacks, tasks_space(stacks->tasks, sample->pid), sample);
 
-    symbolizer_date(stacks->symbolizer, &leaf, sample->time);
-    return leaf;
+    return walk_address(&walk, sample->ip);
 }
 
 const location_list *stacks_walk(struct stacks *stacks, const struct hp_sample *sample)
@@ -188,35 +178,35 @@ static bool same_location(const struct location *a, const struct location *b)
 }
 
 /* One without a name is tried again when asked for: some runtimes write their map last. */
-static void name_site(struct stacks *stacks, struct site *site)
+static void name_spot(struct stacks *stacks, struct spot *spot)
 {
-    struct hp_frame frame = symbolizer_name(stacks->symbolizer, &site->location);
+    struct hp_frame frame = symbolizer_name(stacks->symbolizer, &spot->location);
 
-    if (!frame.symbol && symbolizer_may_learn_more(stacks->symbolizer, &site->location))
+    if (!frame.symbol && symbolizer_may_learn_more(stacks->symbolizer, &spot->location))
         return;
-    site->frame = frame;
-    site->frame.key = ++stacks->named_sites;
-    site->location.known = &site->frame;
+    spot->frame = frame;
+    spot->frame.key = ++stacks->named_spots;
+    spot->location.known = &spot->frame;
 }
 
-static struct site *intern_site(struct stacks *stacks, const struct location *location)
+static struct spot *intern_spot(struct stacks *stacks, const struct location *location)
 {
     uint64_t hash =
         hash_mix(hash_mix(code_of(location), location->address), (uintptr_t)location->dso);
-    struct site *first = table_get(&stacks->sites, hash);
+    struct spot *first = table_get(&stacks->spots, hash);
 
-    for (struct site *known = first; known; known = known->same_hash) {
+    for (struct spot *known = first; known; known = known->same_hash) {
         if (same_location(&known->location, location))
             return known;
     }
 
-    struct site *site = xzalloc(sizeof(*site));
+    struct spot *spot = xzalloc(sizeof(*spot));
 
-    *site = (struct site){.location = *location, .same_hash = first};
+    *spot = (struct spot){.location = *location, .same_hash = first};
     if (!symbolizer_postpone(stacks->symbolizer, location))
-        name_site(stacks, site);
-    table_put(&stacks->sites, hash, site);
-    return site;
+        name_spot(stacks, spot);
+    table_put(&stacks->spots, hash, spot);
+    return spot;
 }
 
 /* What is left of an address when it does not matter where its file was mapped. */
@@ -230,47 +220,47 @@ static bool same_place(const struct location *a, const struct location *b)
     return a->dso == b->dso && place_of(a) == place_of(b) && code_of(a) == code_of(b);
 }
 
-/* The first site at that offset of that file, whichever process had it. */
-static struct site *share_site(struct stacks *stacks, const struct location *location)
+/* The first spot at that offset of that file, whichever process had it. */
+static struct spot *share_spot(struct stacks *stacks, const struct location *location)
 {
     uint64_t key = hash_mix(hash_mix(code_of(location), (uintptr_t)location->dso),
                             2 * place_of(location) + location->is_return_address);
-    struct site *site = table_get(&stacks->sites_by_place, key);
+    struct spot *spot = table_get(&stacks->spots_by_place, key);
 
-    if (!site || !same_place(&site->location, location) ||
-        site->location.is_return_address != location->is_return_address) {
-        site = intern_site(stacks, location);
-        table_put(&stacks->sites_by_place, key, site);
+    if (!spot || !same_place(&spot->location, location) ||
+        spot->location.is_return_address != location->is_return_address) {
+        spot = intern_spot(stacks, location);
+        table_put(&stacks->spots_by_place, key, spot);
     }
-    return site;
+    return spot;
 }
 
 static bool has_locations(const struct stack *stack, const location_list *locations)
 {
-    if (stack->site_count != locations->count)
+    if (stack->spot_count != locations->count)
         return false;
     for (size_t i = 0; i < locations->count; i++) {
-        if (!same_location(&stack->sites[i]->location, &locations->items[i]))
+        if (!same_location(&stack->spots[i]->location, &locations->items[i]))
             return false;
     }
     return true;
 }
 
 static struct stack *add_stack(struct stacks *stacks, uint64_t hash, struct chain chain,
-                               const location_list *locations, bool shares_sites)
+                               const location_list *locations, bool shares_spots)
 {
     size_t chain_size = chain.length * sizeof(uint64_t);
     struct stack *stack = xzalloc(sizeof(*stack) + chain_size + locations->count * sizeof(void *));
 
     memcpy(stack->chain, chain.words, chain_size);
     stack->chain_length = chain.length;
-    stack->sites = (void *)(stack->chain + chain.length);
+    stack->spots = (void *)(stack->chain + chain.length);
     array_each (location, locations) {
-        struct site *site = shares_sites && !location->kernel ? share_site(stacks, location)
-                                                              : intern_site(stacks, location);
+        struct spot *spot = shares_spots && !location->kernel ? share_spot(stacks, location)
+                                                              : intern_spot(stacks, location);
 
-        stack->has_foreign_sites |= !same_location(&site->location, location);
-        stack->sites[stack->site_count++] = site;
+        stack->has_foreign_spots |= !same_location(&spot->location, location);
+        stack->spots[stack->spot_count++] = spot;
     }
     array_push(&stacks->by_id, stack);
     stack->id = stacks->by_id.count;
@@ -291,10 +281,10 @@ static uint64_t hash_path(const location_list *locations)
 
 static bool has_path(const struct stack *stack, const location_list *locations)
 {
-    if (stack->site_count != locations->count)
+    if (stack->spot_count != locations->count)
         return false;
     for (size_t i = 0; i < locations->count; i++) {
-        if (!same_place(&stack->sites[i]->location, &locations->items[i]))
+        if (!same_place(&stack->spots[i]->location, &locations->items[i]))
             return false;
     }
     return true;
@@ -306,9 +296,10 @@ static bool has_chain(const struct stack *stack, struct chain chain)
            memcmp(stack->chain, chain.words, chain.length * sizeof(uint64_t)) == 0;
 }
 
-static bool was_seen_as(const struct stack *stack, struct chain chain, const struct setting *now)
+static bool was_seen_as(const struct stack *stack, struct chain chain,
+                        const struct circumstances *now)
 {
-    const struct setting *then = &stack->setting;
+    const struct circumstances *then = &stack->circumstances;
 
     return then->user_version == now->user_version && then->kernel_version == now->kernel_version &&
            (!then->process || then->process == now->process) &&
@@ -358,13 +349,13 @@ void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int
 enum likeness {
     SAME_ADDRESSES,
     SAME_PATH,
-    SAME_PATH_AND_SITES, /* the same, and a new one takes its frames from earlier ones */
+    SAME_PATH_AND_SPOTS, /* the same, and a new one takes its frames from earlier ones */
 };
 
 static uint32_t intern(struct stacks *stacks, struct chain chain, const struct space *user,
                        const struct hp_sample *sample, enum likeness likeness)
 {
-    struct setting setting = {
+    struct circumstances circumstances = {
         .user_version = user ? user->version : 0,
         .kernel_version = stacks->tasks->kernel->version,
         .process = user ? user->process.serial : 0,
@@ -376,8 +367,8 @@ static uint32_t intern(struct stacks *stacks, struct chain chain, const struct s
 
     /* The usual case, which looks at no mapping. */
     for (const struct stack *known = stack; known && !has_versions; known = known->same_hash) {
-        if (was_seen_as(known, chain, &setting) &&
-            (!known->has_foreign_sites || likeness == SAME_PATH_AND_SITES))
+        if (was_seen_as(known, chain, &circumstances) &&
+            (!known->has_foreign_spots || likeness == SAME_PATH_AND_SPOTS))
             return known->id;
     }
 
@@ -390,20 +381,20 @@ static uint32_t intern(struct stacks *stacks, struct chain chain, const struct s
 
         for (stack = first; stack && !has_path(stack, locations);)
             stack = stack->same_path_hash;
-        /* Only a stack with foreign sites gets here with its own chain. */
-        if (stack && !(stack->has_foreign_sites && has_chain(stack, chain)))
+        /* Only a stack with foreign spots gets here with its own chain. */
+        if (stack && !(stack->has_foreign_spots && has_chain(stack, chain)))
             return stack->id;
         if (!stack) {
-            stack = add_stack(stacks, hash, chain, locations, likeness == SAME_PATH_AND_SITES);
+            stack = add_stack(stacks, hash, chain, locations, likeness == SAME_PATH_AND_SPOTS);
             stack->same_path_hash = first;
             table_put(&stacks->by_path, path_hash, stack);
         }
     }
     stack = stack ?: add_stack(stacks, hash, chain, locations, false);
-    setting.process = 0;
+    circumstances.process = 0;
     array_each (location, locations)
-        setting.process |= owner_of(location);
-    stack->setting = setting;
+        circumstances.process |= owner_of(location);
+    stack->circumstances = circumstances;
     return stack->id;
 }
 
@@ -413,7 +404,7 @@ uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bo
     struct chain chain = chain_of(stacks, sample, user);
 
     return chain.words
-               ? intern(stacks, chain, user, sample, by_path ? SAME_PATH_AND_SITES : SAME_ADDRESSES)
+               ? intern(stacks, chain, user, sample, by_path ? SAME_PATH_AND_SPOTS : SAME_ADDRESSES)
                : 0;
 }
 
@@ -423,19 +414,46 @@ uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, int pid,
                   SAME_PATH);
 }
 
-const location_list *stacks_get(struct stacks *stacks, uint32_t id)
+uint32_t stacks_intern_leaf(struct stacks *stacks, const struct hp_sample *sample)
+{
+    return intern(stacks, (struct chain){&sample->ip, 1}, tasks_space(stacks->tasks, sample->pid),
+                  sample, SAME_PATH_AND_SPOTS);
+}
+
+/* A spot is in many stacks, so its source is kept too, under keys of its own. */
+static void add_frames(struct stacks *stacks, struct spot *spot, enum hp_detail detail,
+                       frame_list *frames)
+{
+    frame_list *kept = &spot->sources[detail == HP_SOURCE];
+    size_t first = frames->count;
+
+    if (!spot->location.known)
+        name_spot(stacks, spot);
+    if (detail != HP_NAMES && kept->count) {
+        array_each (frame, kept)
+            array_push(frames, *frame);
+        return;
+    }
+
+    bool is_final = symbolizer_add_frames(stacks->symbolizer, &spot->location, detail, frames);
+    if (detail == HP_NAMES || !is_final || !spot->location.known)
+        return;
+    kept->count = kept->capacity = frames->count - first;
+    kept->items = xzalloc(kept->count * sizeof(*kept->items));
+    for (size_t i = 0; i < kept->count; i++) {
+        frames->items[first + i].key = ++stacks->source_keys;
+        kept->items[i] = frames->items[first + i];
+    }
+}
+
+bool stacks_add_frames(struct stacks *stacks, uint32_t id, enum hp_detail detail,
+                       frame_list *frames)
 {
     if (id < 1 || id > stacks->by_id.count)
-        return NULL;
+        return false;
 
     const struct stack *stack = stacks->by_id.items[id - 1];
-    stacks->result.count = 0;
-    for (uint32_t i = 0; i < stack->site_count; i++) {
-        struct site *site = stack->sites[i];
-
-        if (!site->location.known)
-            name_site(stacks, site);
-        array_push(&stacks->result, site->location);
-    }
-    return &stacks->result;
+    for (uint32_t i = 0; i < stack->spot_count; i++)
+        add_frames(stacks, stack->spots[i], detail, frames);
+    return true;
 }

@@ -35,7 +35,10 @@ const location_list *stacks_examine(struct stacks *stacks, const struct hp_sampl
 uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bool by_path);
 /* The same, by its path, for a chain that belongs to no sample. */
 uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, int pid, uint64_t time);
+/* The same for a stack of only the sample's own address. */
+uint32_t stacks_intern_leaf(struct stacks *stacks, const struct hp_sample *sample);
 /* Has the processor fetch what interning will need for up to STACKS_PREFETCHED samples. */
 void stacks_prefetch(struct stacks *stacks, const struct hp_sample *samples, int count);
-/* NULL for a number that stacks_intern() has not given out. Valid as for stacks_walk(). */
-const location_list *stacks_get(struct stacks *stacks, uint32_t id);
+/* Appends those of a stack. False for a number that has not been given out. */
+bool stacks_add_frames(struct stacks *stacks, uint32_t id, enum hp_detail detail,
+                       frame_list *frames);

@@ -28,8 +28,6 @@ struct symbolizer {
     struct kernel *kernel;
     struct store *store;
     size_t held_files;
-    struct table sources_by_key; /* of frame_list: those of a frame that has a key */
-    uint32_t source_keys;
     struct wording names; /* because the tables that they come from may move or go */
 };
 
@@ -69,9 +67,6 @@ void symbolizer_free(struct symbolizer *symbolizer)
     free(symbolizer->recent_rules);
     kernel_free(symbolizer->kernel);
     store_free(symbolizer->store);
-    table_each (slot, &symbolizer->sources_by_key)
-        array_free((frame_list *)slot->value);
-    table_free_values(&symbolizer->sources_by_key);
     wording_free(&symbolizer->names);
     free(symbolizer);
 }
@@ -217,7 +212,7 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
     if (location->known)
         return *location->known;
 
-    struct hp_frame frame = {.addr = location->address, .kernel = location->kernel};
+    struct hp_frame frame = {.addr = location->address, .kind = location_kind(location)};
     struct saved_names *saved_names = symbolizer->sources->saved;
     const struct saved_place *saved = saved_names_find(saved_names, location);
 
@@ -273,8 +268,7 @@ static bool describe(struct symbolizer *symbolizer, const struct location *locat
                                     : place_of(symbolizer, location, with_lines);
 
     own.key = 0;
-    own.generated = location->dso && location->dso->anonymous;
-    if (location->dso && !own.generated)
+    if (location->dso && !location->dso->anonymous)
         add_mapping(symbolizer, location, &own);
     if (saved && (!place || (place->count == 1 && !place->frames[0].file))) {
         saved_names_source(saved_names, saved, own, with_lines, frames);
@@ -303,33 +297,13 @@ static bool describe(struct symbolizer *symbolizer, const struct location *locat
     return !place->is_provisional;
 }
 
-static void keep_source(struct symbolizer *symbolizer, uint64_t key, struct hp_frame *frames,
-                        size_t count)
+bool symbolizer_add_frames(struct symbolizer *symbolizer, const struct location *location,
+                           enum hp_detail detail, frame_list *frames)
 {
-    frame_list *kept = xzalloc(sizeof(*kept));
-
-    for (size_t i = 0; i < count; i++)
-        frames[i].key = ++symbolizer->source_keys;
-    *kept = (frame_list){xzalloc(count * sizeof(*frames)), count, count};
-    memcpy(kept->items, frames, count * sizeof(*frames));
-    table_put(&symbolizer->sources_by_key, key, kept);
-}
-
-/* A frame with a key is in many kept stacks. Its source is kept too, under keys of its own. */
-void symbolizer_source(struct symbolizer *symbolizer, const struct location *location,
-                       bool with_lines, frame_list *frames)
-{
-    bool has_key = location->known && location->known->key;
-    uint64_t key = has_key ? 2ULL * location->known->key + with_lines : 0;
-    const frame_list *kept = table_get(&symbolizer->sources_by_key, key);
-    size_t first = frames->count;
-
-    if (kept) {
-        array_each (frame, kept)
-            array_push(frames, *frame);
-    } else if (describe(symbolizer, location, with_lines, frames) && has_key) {
-        keep_source(symbolizer, key, frames->items + first, frames->count - first);
-    }
+    if (detail != HP_NAMES)
+        return describe(symbolizer, location, detail == HP_SOURCE, frames);
+    array_push(frames, symbolizer_name(symbolizer, location));
+    return true;
 }
 
 bool symbolizer_has_file(struct symbolizer *symbolizer, const struct location *location)

@@ -22,6 +22,13 @@ struct location {
 /* `space` may be NULL. */
 struct location location_in(const struct space *space, uint64_t address, bool kernel);
 
+static inline enum hp_frame_kind location_kind(const struct location *location)
+{
+    if (location->kernel)
+        return HP_FRAME_KERNEL;
+    return location->dso && location->dso->anonymous ? HP_FRAME_GENERATED : HP_FRAME_NATIVE;
+}
+
 typedef ARRAY(struct hp_frame) frame_list;
 
 struct symbolizer;
@@ -30,10 +37,12 @@ struct cfi_rule;
 struct symbolizer *symbolizer_new(const struct symbol_sources *sources);
 void symbolizer_free(struct symbolizer *symbolizer);
 struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct location *location);
-/* Appends its own frame. `with_lines`, each call that was inlined there comes first, innermost out.
+/*
+ * Appends its own frame. With HP_SOURCE, each call that was inlined there comes first, innermost
+ * out. Returns whether their source will always be the same.
  */
-void symbolizer_source(struct symbolizer *symbolizer, const struct location *location,
-                       bool with_lines, frame_list *frames);
+bool symbolizer_add_frames(struct symbolizer *symbolizer, const struct location *location,
+                           enum hp_detail detail, frame_list *frames);
 /* Ties generated code to what was there at that raw time. Other locations need none. */
 void symbolizer_date(struct symbolizer *symbolizer, struct location *location, uint64_t time);
 /* Whether the process's generated code is known to have different names at different times. */

@@ -76,7 +76,7 @@ end
 
 ---@param text string
 ---@return integer
-local function width_of(text)
+function format.width(text)
   return select(2, text:gsub("[^\128-\191]", ""))
 end
 
@@ -96,14 +96,14 @@ function format.table(rows, header)
       local cell = type(row[column]) == "nil" and "" or format.escape(row[column])
       local is_quantity = cell == "" or cell:find "^%-?[%d.]+ ?[%a%%]?%a?%a?$"
       is_text[column] = is_text[column] or (row ~= header and not is_quantity)
-      widths[column], cells[column] = math.max(widths[column] or 0, width_of(cell)), cell
+      widths[column], cells[column] = math.max(widths[column] or 0, format.width(cell)), cell
     end
     lines[i] = cells
   end
   local texts = {}
   for i, cells in ipairs(lines) do
     for column, cell in ipairs(cells) do
-      local padding = (" "):rep(widths[column] - width_of(cell))
+      local padding = (" "):rep(widths[column] - format.width(cell))
       cells[column] = is_text[column] and cell .. padding or padding .. cell
     end
     texts[i] = table.concat(cells, "  "):match "^(.-) *$"

@@ -134,8 +134,10 @@ local function finish_loading(state, options)
     C.hp_object_keep_to_target(state.handle)
   end
   resize_maps(state, handles, options.max_entries or {})
-  for _, handle in pairs(native.info.cpu_count > 0 and handles or {}) do
-    handle.slots = handle.per_cpu and native.info.cpu_count or 1
+  if native.info.cpu_count > 0 then
+    for _, handle in pairs(handles) do
+      handle.slots = handle.per_cpu and native.info.cpu_count or 1
+    end
   end
   set_constants(state, variables, options.rodata or {})
   if C.hp_bpf_load(native.bpf, state.handle) < 0 then

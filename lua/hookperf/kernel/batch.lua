@@ -1,6 +1,6 @@
 --- Compiles hooks that may share maps. A map's types come from all its uses, so they are compiled
 --- again and again, until nothing new is learnt.
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 
 local T = shapes.tags
 
@@ -69,9 +69,13 @@ local function compile(self, unit, stale)
     error(result, 0)
   end
   stale[unit] = self.has_changed or nil
-  for _, use in pairs(self.has_changed and self.uses or {}) do
-    for other in pairs(use.units[unit] and use.units or {}) do
-      stale[other] = true
+  if self.has_changed then
+    for _, use in pairs(self.uses) do
+      if use.units[unit] then
+        for other in pairs(use.units) do
+          stale[other] = true
+        end
+      end
     end
   end
   return not ok and unit:thrown(result.message, result.place) or nil

@@ -3,12 +3,14 @@
 --- A hook has two lasting parts. Its *attachment* is its place on the events, which a reload hands
 --- on to the next version. Its *unit* is its function, compiled. With a kernel these come from
 --- live/, and otherwise from emulator/.
-local Unit = require "hookperf.kernel.unit"
+local Unit = require "hookperf.kernel.common.unit"
 local check = require "hookperf.base.check"
 local compile = require "hookperf.kernel.batch"
-local event_names = require "hookperf.kernel.event_names"
+local event_names = require "hookperf.kernel.common.event_names"
 local hooks = require "hookperf.runtime.hooks"
 local native = require "hookperf.runtime.native"
+local options = require "hookperf.runtime.options"
+local origins = require "hookperf.kernel.common.origins"
 local scripts = require "hookperf.runtime.scripts"
 
 ---@class hookperf.AttachmentRequest
@@ -150,13 +152,14 @@ local function attach(request)
 end
 
 ---@param request hookperf.AttachmentRequest
-local function record_events(request)
+---@param add_event function
+local function record_events(request, add_event)
   local exits = request.is_span and event_names.exit_of(request.spec)
   -- Where two probes are at one instruction, the kernel serves the later one first.
   local is_probe = exits and exits:find "retprobe:"
   for _, spec in ipairs(is_probe and { exits, request.spec } or { request.spec, exits or nil }) do
     local opts = native.C.hp_event_needs_period(spec) and { period = 1 } or nil
-    require("hookperf").event(spec --[[@as string]], opts)
+    add_event(spec, opts)
   end
 end
 
@@ -167,8 +170,9 @@ end
 ---@return hookperf.Attachment
 local function add(request, fn, given)
   check.text(request.spec, request.call .. ": the event")
+  options.need_event_flags()
   local info = debug.getinfo(check.type(fn, "function", request.call .. ": the hook"), "S")
-  if info.what == "C" or info.linedefined < 0 or info.source:find "^=%[hookperf" then
+  if not origins.can_compile(info) then
     check.fail(
       "%s: the hook must be a Lua function of your own; call this one from it",
       request.call
@@ -182,7 +186,7 @@ local function add(request, fn, given)
   )
 
   if request.is_recorded and attachment.role_of then
-    record_events(request)
+    record_events(request, given.add_event)
   end
 
   local unit = Unit.new(fn, { attachment = attachment, ctx = given.ctx })
@@ -198,8 +202,9 @@ end
 ---@param spec string
 ---@param fn function
 ---@param opts hookperf.SpanOptions|hookperf.KernelOptions?
+---@param add_event function `hp.event`, for a hook that runs on samples
 ---@return hookperf.HookHandle
-function kernel.add(call, spec, fn, opts)
+function kernel.add(call, spec, fn, opts, add_event)
   local is_span = call == "hp.span" or nil
   local known =
     { everyone = "boolean", name = "string", ctx = "any", stack = is_span and "boolean" }
@@ -208,6 +213,7 @@ function kernel.add(call, spec, fn, opts)
   if given.record and (given.everyone or given.stack) then
     check.fail("%s: 'record' goes with neither 'everyone' nor 'stack'", call)
   end
+  given.add_event = add_event
   return (
     add({
       call = call,

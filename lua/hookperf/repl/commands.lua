@@ -2,7 +2,7 @@
 local check = require "hookperf.base.check"
 local hooks = require "hookperf.runtime.hooks"
 local listings = require "hookperf.repl.listings"
-local loader = require "hookperf.runtime.loader"
+local loader = require "hookperf.loader"
 local options = require "hookperf.runtime.options"
 local report = require "hookperf.report"
 local scripts = require "hookperf.runtime.scripts"
@@ -96,22 +96,6 @@ local function reload(client, name)
   return problem and script and problem .. "\nthe old version keeps running" or problem
 end
 
---- Words as a shell splits them, though without its escapes and expansions.
----@param text string
----@return string[]
-local function words_of(text)
-  local words, quote = {}, nil
-  for before, character in text:gmatch "(%s*)(%S)" do
-    words[#words + 1] = (#words == 0 or before ~= "" and not quote) and "" or nil
-    local is_quote = character == quote or not quote and character:find "['\"]"
-    words[#words] = words[#words] .. (quote and before or "") .. (is_quote and "" or character)
-    if is_quote then
-      quote = not quote and character or nil
-    end
-  end
-  return quote and check.fail("the quote %s is not closed", quote) or words
-end
-
 --- Splits "tool --ms 5 rows=3". A path may have spaces, so the options start at the first of them.
 ---@param argument string
 ---@return string path
@@ -122,7 +106,9 @@ local function parse_load(argument)
   if start == math.huge then
     return argument, nil
   end
-  local words, settings, i = words_of(argument:sub(start)), {}, 1
+  local words, problem = require("hookperf.report").words(argument:sub(start))
+  local settings, i = {}, 1
+  words = words or check.fail("%s", problem)
   while words[i] do
     local word, following = words[i], words[i + 1]
     local takes_next = word:find "^%-%-[^=]*$" and following and not following:find "^%-%-"

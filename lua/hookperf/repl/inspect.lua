@@ -140,7 +140,9 @@ local function container_text(value, path, depth)
     end
   end
   path[value] = nil
-  items[#items + 1] = total > #items and ("... (%d more)"):format(total - #items) or nil
+  if total > #items then
+    items[#items + 1] = ("... (%d more)"):format(total - #items)
+  end
 
   local separator = entries[1] and is_frame(entries[1].value) and "\n" or ",\n"
   if width + #title < LINE_WIDTH - 2 * depth then

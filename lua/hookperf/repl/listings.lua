@@ -24,7 +24,9 @@ function listings.events()
       and { event.name, "sampled", table.concat(event.field_names, " ") } or nil
   end
   for _, hook in ipairs(hooks.all()) do
-    rows[#rows + 1] = hook.unit and { hook.unit.attachment.request.spec, "hook " .. hook.id } or nil
+    if hook.unit then
+      rows[#rows + 1] = { hook.unit.attachment.request.spec, "hook " .. hook.id }
+    end
   end
   print(#rows > 0 and report.table(rows, { "event", "use", "fields" }) or "there are no events")
 end
@@ -50,7 +52,8 @@ function listings.maps()
   end
   for _, store in ipairs(stores.all()) do
     local size = store.size or store.backing and store.backing.size
-    rows[#rows + 1] = { store.name or store.label, "hp." .. store.kind, size, store.owner.script.path }
+    local path = store.owner.script.path
+    rows[#rows + 1] = { store.name or store.label, "hp." .. store.kind, size, path }
   end
   print(
     #rows > 0 and report.table(rows, { "map", "type", "size", "object" }) or "there are no maps"

@@ -20,7 +20,9 @@ local function find_locals(script)
   local function consider(value, within_table)
     if type(value) == "function" and not queued[value] then
       queued[value] = true
-      queue[#queue + 1] = debug.getinfo(value, "S").source == own_source and value or nil
+      if debug.getinfo(value, "S").source == own_source then
+        queue[#queue + 1] = value
+      end
     elseif type(value) == "table" and not within_table then
       local key, member = next(value)
       for _ = 1, ENTRIES_SEARCHED do

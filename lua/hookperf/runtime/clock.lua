@@ -21,4 +21,12 @@ function clock.now()
   return stream.now
 end
 
+--- Seconds since 1970, with a fraction; nil for a recording that has no date.
+---@param time number of the recording
+---@return number?
+function clock.unix_time(time)
+  local origin = native.C.hp_unix_origin(native.run)
+  return origin > 0 and (origin + time) / 1e9 or nil
+end
+
 return clock

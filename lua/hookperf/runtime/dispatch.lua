@@ -60,8 +60,10 @@ local function plan()
       legs[#legs + 1] = { hook = hook, wants = wants, wants_all = wants_all }
     end
   end
-  for index, wanted in pairs(first_step and legs[1].wants or {}) do
-    verdicts_unseen[index] = verdicts_unseen[index] or wanted and C.HP_SKIPPED or nil
+  if first_step then
+    for index, wanted in pairs(legs[1].wants or {}) do
+      verdicts_unseen[index] = verdicts_unseen[index] or wanted and C.HP_SKIPPED or nil
+    end
   end
   deliver, planned_revision = relay.new(legs), hooks.revision
 end
@@ -111,15 +113,19 @@ local function warn_of_missed_events(script)
   local has_general_hook, seen, missed = false, {}, {}
   for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
     for _, hook in ipairs(point.hooks) do
-      for _, event in ipairs(hook.script == script and events.all() or {}) do
-        has_general_hook = has_general_hook or not hook.pattern
-        seen[event] = seen[event] or sees(hook, event)
+      if hook.script == script then
+        for _, event in ipairs(events.all()) do
+          has_general_hook = has_general_hook or not hook.pattern
+          seen[event] = seen[event] or sees(hook, event)
+        end
       end
     end
   end
-  for _, event in ipairs(has_general_hook and events.all() or {}) do
-    if event.index < native.info.given_events and not seen[event] then
-      missed[#missed + 1] = event.name
+  if has_general_hook then
+    for _, event in ipairs(events.all()) do
+      if event.index < native.info.given_events and not seen[event] then
+        missed[#missed + 1] = event.name
+      end
     end
   end
   if #missed > 0 then

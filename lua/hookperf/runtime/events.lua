@@ -54,7 +54,9 @@ function events.all()
       is_tracking = info.is_tracking,
     }
     events.by_index[index] = event
-    known[#known + 1] = not event.is_tracking and event or nil
+    if not event.is_tracking then
+      known[#known + 1] = event
+    end
     index = index + 1
   end
 end
@@ -70,7 +72,9 @@ end
 function events.names()
   local names = {}
   for _, event in ipairs(events.all()) do
-    names[#names + 1] = not event.is_hidden and event.name or nil
+    if not event.is_hidden then
+      names[#names + 1] = event.name
+    end
   end
   return names
 end

@@ -144,7 +144,9 @@ function fields.describe(list, count)
       integer = integer_readers[field.is_signed][field.width],
       read = field.bits > 0 and read_bits or readers[field.kind],
     }
-    names[#names + 1] = not name:find "^common_" and name ~= "__probe_call" and name or nil
+    if not name:find "^common_" and name ~= "__probe_call" then
+      names[#names + 1] = name
+    end
   end
   return by_name, names
 end

@@ -31,6 +31,11 @@ local new_table = require "table.new"
 
 local frames = {}
 
+--- `hp.stack`. An aggregation that has it for the text of a key shows that key as a stack.
+---@type function?
+frames.of_id = nil
+
+local KERNEL, GENERATED = native.C.HP_FRAME_KERNEL, native.C.HP_FRAME_GENERATED
 local OPTIONS = { source = "boolean" }
 local PLAIN_SIZE, SOURCE_SIZE = 5, 16 -- members, since a table is slow to grow
 
@@ -48,7 +53,7 @@ function frames.one(item, frame)
   local dso = native.string(item.dso)
   frame = frame or new_table(0, PLAIN_SIZE)
   frame.addr, frame.offset = int.unsigned(item.addr), dso and int.unsigned(item.offset)
-  frame.symbol, frame.dso, frame.kernel = native.string(item.symbol), dso, item.kernel
+  frame.symbol, frame.dso, frame.kernel = native.string(item.symbol), dso, item.kind == KERNEL
   return frame
 end
 
@@ -58,7 +63,7 @@ end
 local function with_source(item, frame)
   local is_mapped = item.map_end > 0
   frame = frames.one(item, frame or new_table(0, SOURCE_SIZE))
-  frame.inlined, frame.generated = item.inlined or nil, item.generated or nil
+  frame.inlined, frame.generated = item.inlined or nil, item.kind == GENERATED or nil
   frame.file, frame.line = native.string(item.file), item.line > 0 and item.line or nil
   frame.signature, frame.build_id = native.string(item.signature), native.string(item.build_id)
   frame.function_start = item.has_function_start and int.unsigned(item.function_start) or nil

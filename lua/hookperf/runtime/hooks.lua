@@ -48,7 +48,9 @@ registry.earlier, registry.later = registry, registry
 local function list_of(point)
   local list, hook = {}, registry.later
   while hook ~= registry do
-    list[#list + 1] = (not point or hook.point == point and hook.live) and hook or nil
+    if not point or hook.point == point and hook.live then
+      list[#list + 1] = hook
+    end
     hook = hook.later
   end
   return list

@@ -74,7 +74,13 @@ local function own_interface(module)
   return copy
 end
 
-local INTERFACES = { hookperf = true, ["hookperf.report"] = true }
+local INTERFACES = {
+  hookperf = true,
+  ["hookperf.block"] = true,
+  ["hookperf.profile"] = true,
+  ["hookperf.report"] = true,
+  ["hookperf.tcp"] = true,
+}
 
 --- The script's own copy of a module; nil for a module that is not copied.
 ---@param script hookperf.Script

@@ -9,10 +9,33 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field default any
 ---@field help string?
 
+---@class hookperf.OptionLimits: hookperf.Options
+---@field choices (string|number)[]?
+---@field min number?
+---@field max number?
+
 --- By NAME for `--set`, and by --NAME for a flag. A flag that came without a value is `true`.
 ---@alias hookperf.Settings table<string, string|true>
 
 local options = {}
+
+--- What is wrong with the command line, once a script has come upon it.
+---@type string?
+options.usage_error = nil
+
+---@param format string
+---@param ... any
+local function refuse(format, ...)
+  options.usage_error = format:format(...)
+  error(options.usage_error, 0)
+end
+
+--- See src/run/shared_flags.h.
+function options.need_event_flags()
+  if native.C.hp_need_event_flags(native.run) < 0 then
+    refuse("%s", native.failure())
+  end
+end
 
 ---@type hookperf.Settings
 local settings = {}
@@ -45,7 +68,9 @@ function options.set(setting, into)
   end
   -- Of NAME, --NAME and --no-NAME, the last one counts.
   for other in pairs(into) do
-    into[other] = option_of(other) ~= option_of(name) and into[other] or nil
+    if option_of(other) == option_of(name) then
+      into[other] = nil
+    end
   end
   into[name] = value or true
 end
@@ -65,7 +90,7 @@ end
 local function convert(label, text, default)
   local value, expected = text, nil ---@type any, string?
   if text == true then
-    return type(default) == "boolean" or check.fail("%s needs a value", label)
+    return type(default) == "boolean" or refuse("%s needs a value", label)
   elseif type(default) == "boolean" then
     value, expected = BOOLEANS[text:lower()], "true or false"
   elseif type(default) == "number" or int.is_wide(default) then
@@ -74,21 +99,69 @@ local function convert(label, text, default)
   if type(value) == "nil" then
     local may_be_command = type(default) == "boolean" and not label:find "^%-%-set "
     local advice = may_be_command and "; a command comes after --" or ""
-    check.fail("%s: %s is not %s%s", label, check.describe(text), expected, advice)
+    refuse("%s: %s is not %s%s", label, check.describe(text), expected, advice)
   end
   return value
+end
+
+---@param label string
+---@param value any
+---@param limits hookperf.OptionLimits
+---@return any value
+local function within(label, value, limits)
+  local min, max = limits.min, limits.max
+  if limits.choices then
+    for _, choice in ipairs(limits.choices) do
+      if value == choice then
+        return value
+      end
+    end
+    refuse("%s: %s is unknown; choose among: %s", label, check.describe(value),
+      table.concat(limits.choices, ", "))
+  elseif (min and not (value >= min)) or (max and not (value <= max)) then -- luacheck: ignore 581
+    local range = min and max and ("from %g to %g"):format(min, max)
+      or min and ("of at least %g"):format(min) or ("of at most %g"):format(max)
+    refuse("%s: %s is out of range; give a number %s", label, int.tostring(value), range)
+  end
+  return value
+end
+
+--- Takes a flag that hookperf has too.
+---@param flag string
+local function claim(flag)
+  local word = native.string(native.C.hp_claim_flag(native.run, flag))
+  if not word then
+    refuse("%s", native.failure())
+  elseif word ~= "" then
+    options.set(word)
+  end
 end
 
 ---@param name string
 ---@param default any
 ---@param help string?
+---@param limits hookperf.OptionLimits
 ---@return any
-function options.declare(name, default, help)
+function options.declare(name, default, help, limits)
   local script, flag, negation = scripts.current(), options.flags_of(name)
+  if limits.choices then
+    help = (help and help .. ": " or "") .. table.concat(limits.choices, ", ")
+  end
   table.insert(script.options, { name = name, default = default, help = help })
+  if not scripts.loaded then
+    claim(flag)
+    if type(default) == "boolean" then
+      claim(negation)
+    end
+  end
+  local like = default
+  if like == nil then
+    like = limits.min or limits.max or limits.choices and limits.choices[1]
+  end
   for _, given in ipairs { script.origin.settings or {}, settings } do
     if given[flag] or given[name] then
-      return convert(given[flag] and flag or "--set " .. name, given[flag] or given[name], default)
+      local label = given[flag] and flag or "--set " .. name
+      return within(label, convert(label, given[flag] or given[name], like), limits)
     elseif given[negation] and type(default) == "boolean" then
       return not convert(negation, given[negation], default)
     end
@@ -110,7 +183,9 @@ function options.find_unknown(among, given)
     end
   end
   for name in pairs(given or settings) do
-    unknown[name] = not (names[name] or flags[name]) or nil
+    if not (names[name] or flags[name]) then
+      unknown[name] = true
+    end
   end
   local first, tool = check.names(unknown):match "^%-%-[^,]*", native.string(native.info.tool)
   if first == "--output" and tool and not given then

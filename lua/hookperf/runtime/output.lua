@@ -3,10 +3,16 @@ local check = require "hookperf.base.check"
 local ffi = require "ffi"
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
+local scripts = require "hookperf.runtime.scripts"
 
 local C, stdout, concat = native.C, io.stdout, table.concat
 
 local output = {}
+
+local CANNOT_RUN, REMEDY = 125, " with --set output=PATH" -- a reason ends "choose another path"
+
+---@class hookperf.OutputOptions: hookperf.Options
+---@field required boolean? a failure is reported, and ends the run
 
 ---@class hookperf.Output
 ---@field path string
@@ -75,8 +81,6 @@ local function for_handle(path, handle)
   return file
 end
 
---- A file that appears whole at each `commit`, and is safe to write as root in a shared directory.
---- Finds out at once whether the path can be written, and leaves nothing there. "-" is stdout.
 ---@param path string
 ---@return hookperf.Output? file
 ---@return string? reason
@@ -89,6 +93,45 @@ function output.open(path)
     return nil, native.failure()
   end
   return for_handle(path, ffi.gc(handle, C.hp_output_free))
+end
+
+---@param reason string?
+local function give_up(reason)
+  stdout:flush()
+  C.hp_log(true, reason .. REMEDY)
+  C.hp_stop(native.run, CANNOT_RUN)
+  scripts.observe("stop", { status = CANNOT_RUN })
+end
+
+--- A file that the run is for.
+---@param path string
+---@return hookperf.Output? file
+function output.require(path)
+  local file, reason = nil, "the name of the output is empty; choose a path" ---@type any, string?
+  if path ~= "" then
+    file, reason = output.open(path)
+  end
+  if not file and scripts.current().is_loading then
+    error(reason .. REMEDY, 0)
+  elseif not file then
+    return give_up(reason)
+  end
+  local write, commit = file.write, file.commit
+  function file.write(...)
+    local written, problem = write(...)
+    if not written then
+      C.hp_stop(native.run, CANNOT_RUN) -- `commit` reports it
+    end
+    return written, problem
+  end
+  function file.commit(...)
+    local committed, problem = commit(...)
+    if not committed then
+      give_up(problem)
+    end
+    return committed, problem
+  end
+  return file
 end
 
 return output

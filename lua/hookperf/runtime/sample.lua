@@ -54,7 +54,7 @@ local function current(view)
 end
 
 local function leaf(sample)
-  return (C.hp_locate(run, sample.ip, sample.pid, sample.kernel))
+  return C.hp_locate(run, sample.ip, sample.pid, sample.kernel, C.HP_NAMES).items
 end
 
 ---@type table<string, fun(sample: any): any>
@@ -100,7 +100,7 @@ function members.addr(sample)
 end
 
 function members.stack_id(sample)
-  local id = C.hp_sample_stack_id(run, sample, false)
+  local id = C.hp_sample_stack_id(run, nil, sample, C.HP_BY_ADDRESSES)
   return id > 0 and id or nil
 end
 
@@ -146,7 +146,10 @@ function methods.stack(self, opts, list)
   frames.check_list(list, "s:stack")
   if is_copy(self, "stack") then
     local id = self.stack_id
-    return type(id) == "number" and frames.list(C.hp_stack(run, id, source), list, source) or nil
+    if type(id) ~= "number" then
+      return nil
+    end
+    return frames.list(C.hp_stack(run, nil, id, source and C.HP_SOURCE or C.HP_NAMES), list, source)
   end
   return frames.list(C.hp_sample_stack(run, current(self), source), list, source)
 end
@@ -155,7 +158,7 @@ function methods.path_id(self)
   if is_copy(self, "path_id") then
     return self.stack_id
   end
-  local id = C.hp_sample_stack_id(run, current(self), true)
+  local id = C.hp_sample_stack_id(run, nil, current(self), C.HP_BY_PATH)
   return id > 0 and id or nil
 end
 

@@ -73,7 +73,9 @@ function traceback.at(message, places)
     local frame = ("%s:%d: in the function at line %d"):format(path_of(info), place.line,
       info.linedefined)
     -- In a one-liner, every frame reads the same.
-    frames[#frames + 1] = frame ~= frames[#frames] and frame or nil
+    if frame ~= frames[#frames] then
+      frames[#frames + 1] = frame
+    end
   end
   local place = place_of(places[1].info, places[1].line)
   return setmetatable({ message = message, place = place, frames = frames }, Located)

@@ -1,6 +1,6 @@
 --- Aggregations as text: a table or bars, or with --json a line for each row.
 local format = require "hookperf.base.format"
-local hp = require "hookperf"
+local frames = require "hookperf.runtime.frames"
 local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
 local native = require "hookperf.runtime.native"
@@ -38,7 +38,7 @@ local function shown_keys(store, row)
   for i, key in ipairs(row.keys) do
     local text_of = key ~= display.UNKNOWN and store.key_texts[i]
     local text = text_of and text_of(key)
-    is_stack[i] = store.key_texts[i] == hp.stack
+    is_stack[i] = store.key_texts[i] == frames.of_id
       or type(text) == "table" and type(text[1]) == "table"
       or nil
     shown[i] = text or is_stack[i] and {} or key
@@ -120,10 +120,12 @@ local function columns(store, rows)
   local header = store.kind == "summary" and {} or nil
   for i, row in ipairs(rows) do
     lines[i][width + 1] = not header and store.unit(row.value) or nil
-    for column, name in ipairs(header and SUMMARY_COLUMNS or {}) do
-      local value = row.value[name]
-      header[width + column] = name
-      lines[i][width + column] = name == "count" and value or value and store.unit(value)
+    if header then
+      for column, name in ipairs(SUMMARY_COLUMNS) do
+        local value = row.value[name]
+        header[width + column] = name
+        lines[i][width + column] = name == "count" and value or value and store.unit(value)
+      end
     end
   end
   local index = header and -1 or 0

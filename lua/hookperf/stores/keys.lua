@@ -1,6 +1,6 @@
 --- Keys in a form that is equal when they are, so that a Lua table can be indexed by them.
 local int = require "hookperf.base.int"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 
 local keys = {}
 

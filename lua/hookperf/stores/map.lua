@@ -3,7 +3,7 @@ local check = require "hookperf.base.check"
 local ffi = require "ffi"
 local format = require "hookperf.base.format"
 local keys = require "hookperf.stores.keys"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local stores = require "hookperf.stores"
 
 ---@class hookperf.MapOptions: hookperf.Options

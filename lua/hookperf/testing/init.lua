@@ -285,7 +285,9 @@ function testing.load(script, opts)
     local count = check.integer(given.cpus or 2, 1, 4096, "testing.load: option 'cpus'")
     table.insert(arguments, "--cpus=" .. count)
   end
-  arguments[#arguments + 1] = given.strict and "--strict" or nil
+  if given.strict then
+    arguments[#arguments + 1] = "--strict"
+  end
 
   local stage = process.start(arguments)
   ask(stage, "testing.load", "faults")

@@ -1,10 +1,10 @@
 --- `hookperf trace`: makes a kernel hook of each piece of code. docs/one-liners.md is its manual.
 local check = require "hookperf.base.check"
 local hp = require "hookperf"
-local names = require "hookperf.kernel.event_names"
+local names = require "hookperf.kernel.common.event_names"
 local native = require "hookperf.runtime.native"
 local options = require "hookperf.runtime.options"
-local registry = require "hookperf.kernel.registry"
+local registry = require "hookperf.kernel.common.registry"
 local rewrite = require "hookperf.trace.rewrite"
 local scripts = require "hookperf.runtime.scripts"
 

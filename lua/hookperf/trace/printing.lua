@@ -8,7 +8,7 @@ local keys = require "hookperf.stores.keys"
 local native = require "hookperf.runtime.native"
 local occasions = require "hookperf.kernel.emulator.occasions"
 local pointer = require "hookperf.kernel.emulator.pointer"
-local scalars = require "hookperf.kernel.scalars"
+local scalars = require "hookperf.kernel.common.scalars"
 
 local C = native.C
 
@@ -128,8 +128,10 @@ local function print_from_kernel(spec)
       { sites.count == 1 and spec or ffi.string(site.name), fields_of(sites, index) }
   end
   C.hp_sites_free(machine, sites)
-  for _, hook in ipairs(is_simple and hooks or {}) do
-    add_hook(unpack(hook))
+  if is_simple then
+    for _, hook in ipairs(hooks) do
+      add_hook(unpack(hook))
+    end
   end
   return is_simple
 end

@@ -43,6 +43,8 @@ local KINDS = {
   [C.HP_TYPE_STRUCT] = "struct",
 }
 
+local WHOLE_NUMBERS = { integer = true, bool = true, enum = true, pointer = true }
+
 local KIND_TEXTS = {
   void = "void",
   float = "a floating-point number",
@@ -125,16 +127,16 @@ end
 ---@param is_signed boolean?
 ---@return hookperf.CType
 function types.integer(name, size, is_signed)
+  local is_char = name == "char"
   ---@diagnostic disable-next-line: missing-fields
-  return { kind = "integer", name = name, size = size, is_signed = is_signed, is_char = name == "char" }
+  return { kind = "integer", name = name, size = size, is_signed = is_signed, is_char = is_char }
 end
 
 --- Whether a word can hold it as a whole number.
 ---@param type hookperf.CType
 ---@return boolean
 function types.is_word(type)
-  local kind = type.kind
-  return (kind == "integer" or kind == "bool" or kind == "enum" or kind == "pointer") and type.size <= 8
+  return WHOLE_NUMBERS[type.kind] == true and type.size <= 8
 end
 
 --- For messages.

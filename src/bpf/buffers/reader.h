@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/memory.h"
-#include "bpf/surface.h"
+#include "bpf/base/surface.h"
 
 /* The buffer_id of the records that hold a struct buffer_loss. */
 #define LOSS_BUFFER_ID 0

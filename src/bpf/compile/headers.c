@@ -9,7 +9,7 @@
 #include "base/embedded.h"
 #include "base/files.h"
 #include "base/table.h"
-#include "bpf/diagnose.h"
+#include "bpf/base/diagnose.h"
 #include "types/kernel.h"
 
 /* libbpf's headers look for this guard, and programs for this switch. */

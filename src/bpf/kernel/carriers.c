@@ -5,19 +5,23 @@
 
 #include "base/files.h"
 #include "base/own_code.h"
-#include "bpf/features.h"
+#include "bpf/base/features.h"
 #include "bpf/kernel/chains.h"
 #include "bpf/load/carrier.h"
 #include "capture/closer.h"
 
-static int attach_to_tracepoint(struct machine *machine, struct sites *sites,
-                                const struct tracepoint *tracepoint, int program)
+static int attach_to_tracepoint(struct machine *machine, struct sites *sites, struct site *site,
+                                const struct target *target, int program)
 {
+    const struct tracepoint *tracepoint = site->event->tracepoint;
     int fd = carrier_open(tracepoint, machine->target, program);
 
-    if (fd >= 0)
-        array_push(&sites->tracepoints, fd);
-    return fd < 0 ? -1 : 0;
+    (void)target; /* its programs run for every task */
+    if (fd < 0)
+        return -1;
+    array_push(&sites->tracepoints, fd);
+    return skips_watch_tracepoint(machine->skips, sites, tracepoint, program,
+                                  site->is_for_everyone);
 }
 
 static bool are_same_traps(const struct site *a, const struct site *b)
@@ -99,10 +103,6 @@ static int attach_to_probe(struct machine *machine, struct sites *sites, struct 
                      ? 0
                      : sampler_open(&carrier, is_for_tasks ? target : &everyone, &threads);
     array_push(&sites->carriers.samplers, carrier);
-    if (site->runs_fd)
-        skips_watch_kprobe(machine->skips, sites, site->probe_event, site->runs_fd);
-    else if (probe->spec.kind == PROBE_KERNEL)
-        skips_watch_program(machine->skips, sites, program);
     return result;
 }
 
@@ -127,53 +127,89 @@ int32_t hp_site_syscall(struct hp_sites *sites, int32_t index)
     return tracepoint ? syscall_of_tracepoint(tracepoint->system, tracepoint->name) : -1;
 }
 
+static int prepare_kernel_probe(struct machine *machine, struct sites *sites, struct site *site)
+{
+    if (bpf_features()->counts_skips)
+        return 0;
+    machine->duties.runs_fd = site->runs_fd = runs_create();
+    if (site->runs_fd < 0)
+        return fail_errno("cannot make a map for %s", site->event->name);
+    array_push(&sites->links, site->runs_fd);
+    return 0;
+}
+
+static int attach_to_kernel_probe(struct machine *machine, struct sites *sites, struct site *site,
+                                  const struct target *target, int program)
+{
+    if (attach_to_probe(machine, sites, site, target, program))
+        return -1;
+    if (site->runs_fd)
+        skips_watch_kprobe(machine->skips, sites, site->probe_event, site->runs_fd);
+    else
+        skips_watch_program(machine->skips, sites, program);
+    return 0;
+}
+
+static int join_chain(struct machine *machine, struct sites *sites, struct site *site)
+{
+    (void)sites;
+    return chain_join(machine, site, &machine->duties);
+}
+
+static int attach_to_chain(struct machine *machine, struct sites *sites, struct site *site,
+                           const struct target *target, int program)
+{
+    (void)sites, (void)target;
+    return chain_attach(machine, site, program);
+}
+
+static int attach_to_sampler(struct machine *machine, struct sites *sites, struct site *site,
+                             const struct target *target, int program)
+{
+    return attach_to_samples(&sites->carriers, program, site->event, target, machine->has_started);
+}
+
+static const struct site_ops {
+    /* Optional. Fills in the machine's `duties`. */
+    int (*prepare)(struct machine *machine, struct sites *sites, struct site *site);
+    int (*attach)(struct machine *machine, struct sites *sites, struct site *site,
+                  const struct target *target, int program);
+} ops_by_kind[] = {
+    [HP_SITE_TRACEPOINT] = {NULL, attach_to_tracepoint},
+    [HP_SITE_KERNEL_PROBE] = {prepare_kernel_probe, attach_to_kernel_probe},
+    [HP_SITE_USER_PROBE] = {NULL, attach_to_probe},
+    [HP_SITE_OCCURRENCES] = {join_chain, attach_to_chain},
+    [HP_SITE_SAMPLES] = {NULL, attach_to_sampler},
+};
+
 const struct hp_duties *hp_site_prepare(struct hp_machine *shared, struct hp_sites *sites,
                                         int32_t index, bool is_for_everyone)
 {
     OWN_CODE;
     struct machine *machine = machine_of(shared);
     struct site *site = &sites_of(sites)->list.items[index];
+    const struct site_ops *ops = &ops_by_kind[sites->items[index].kind];
 
     site->is_for_everyone = is_for_everyone;
     machine->duties = (struct hp_duties){.runs_fd = -1, .chain_fd = -1};
-    if (machine->has_ended)
-        return &machine->duties;
-    if (chain_suits(site->event))
-        return chain_join(machine, site, &machine->duties) ? NULL : &machine->duties;
-    if (site->probe && site->probe->spec.kind == PROBE_KERNEL && !bpf_features()->counts_skips) {
-        machine->duties.runs_fd = site->runs_fd = runs_create();
-        if (site->runs_fd < 0) {
-            fail_errno("cannot make a map for %s", site->event->name);
-            return NULL;
-        }
-        array_push(&sites_of(sites)->links, site->runs_fd);
-    }
+    if (!machine->has_ended && ops->prepare && ops->prepare(machine, sites_of(sites), site))
+        return NULL;
     return &machine->duties;
 }
 
-int hp_site_attach(struct hp_machine *shared, struct hp_sites *attached, int32_t index,
+int hp_site_attach(struct hp_machine *shared, struct hp_sites *sites, int32_t index,
                    int32_t program)
 {
     OWN_CODE;
     struct machine *machine = machine_of(shared);
-    struct sites *sites = sites_of(attached);
-    struct site *site = &sites->list.items[index];
-    const struct tracepoint *tracepoint = site->event->tracepoint;
+    struct site *site = &sites_of(sites)->list.items[index];
+    const struct site_ops *ops = &ops_by_kind[sites->items[index].kind];
     const struct target everyone = target_everyone(machine->target);
-    const struct target *target = site->is_for_everyone ? &everyone : machine->target;
 
     if (machine->has_ended)
         return 0;
-    if (site->probe)
-        return attach_to_probe(machine, sites, site, target, program);
-    if (site->chain)
-        return chain_attach(machine, site, program);
-    if (!tracepoint)
-        return attach_to_samples(&sites->carriers, program, site->event, target,
-                                 machine->has_started);
-    return attach_to_tracepoint(machine, sites, tracepoint, program)
-               ?: skips_watch_tracepoint(machine->skips, sites, tracepoint, program,
-                                         site->is_for_everyone);
+    return ops->attach(machine, sites_of(sites), site,
+                       site->is_for_everyone ? &everyone : machine->target, program);
 }
 
 void hp_sites_watch(struct hp_machine *machine, struct hp_sites *sites, int32_t program)

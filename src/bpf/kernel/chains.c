@@ -24,8 +24,10 @@ bool chain_suits(const struct event_spec *event)
 
 static bool is_same_event(const struct chain_of_gates *chain, const struct event_spec *event)
 {
-    return memcmp((const char *)&chain->attr, (const char *)&event->attr, sizeof(event->attr)) == 0 &&
-           chain->period == MAX(event->sampling.period, 1) && chain->frequency == event->sampling.frequency;
+    return memcmp((const char *)&chain->attr, (const char *)&event->attr, sizeof(event->attr)) ==
+               0 &&
+           chain->period == MAX(event->sampling.period, 1) &&
+           chain->frequency == event->sampling.frequency;
 }
 
 /*
@@ -39,7 +41,8 @@ static bool must_be_for_everyone(const struct machine *machine, const struct sit
     if (event->sampling.frequency || event->sampling.period > 1)
         return site->is_for_everyone;
     return site->is_for_everyone || !target_is_tasks(machine->target) ||
-           (event->attr.type == PERF_TYPE_SOFTWARE && event->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES);
+           (event->attr.type == PERF_TYPE_SOFTWARE &&
+            event->attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES);
 }
 
 /*

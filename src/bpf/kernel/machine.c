@@ -12,7 +12,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/own_code.h"
-#include "bpf/features.h"
+#include "bpf/base/features.h"
 #include "bpf/kernel/sites.h"
 #include "bpf/load/task_layout.h"
 #include "bpf/maps/unpreempted.h"
@@ -74,7 +74,7 @@ struct machine *machine_new(const struct target *target, struct target_maps maps
         .task = task_layout(),
         .compat_flag = ABI_COMPAT_FLAG,
         /* Each helper that this spares costs a return, which mitigations make slow. */
-        .reads_task = features->reads_task && task_layout_is_whole(task_layout()),
+        .reads_task = features->reads_task && task_layout()->is_whole,
         .allocates = features->allocates,
         .exchanges = features->exchanges,
         .preempts_syscalls = features->preempts_syscalls,

@@ -3,6 +3,7 @@
 
 #include "base/own_code.h"
 #include "base/text.h"
+#include "bpf/kernel/chains.h"
 #include "bpf/kernel/machine.h"
 
 static struct site *add_site(struct sites *sites, struct event_spec *event, enum hp_site_kind kind,
@@ -189,7 +190,10 @@ static int add_event(struct sites *sites, struct event_spec *event, enum hp_site
 {
     if (event->probe)
         return add_probe(sites, event, use);
-    add_site(sites, event, event->tracepoint ? HP_SITE_TRACEPOINT : HP_SITE_SAMPLES, 0);
+    if (event->tracepoint)
+        add_site(sites, event, HP_SITE_TRACEPOINT, 0);
+    else
+        add_site(sites, event, chain_suits(event) ? HP_SITE_OCCURRENCES : HP_SITE_SAMPLES, 0);
     return 0;
 }
 

@@ -5,7 +5,8 @@
 #pragma once
 
 #include "base/syscalls.h"
-#include "bpf/surface.h"
+#include "bpf/base/surface.h"
+#include "bpf/load/task_layout.h"
 #include "stream/sample.h"
 
 enum {
@@ -27,12 +28,6 @@ struct hp_registers {
     int32_t pair_alignment;      /* there 64 bits take two, from an index that this divides */
 };
 
-/* Offsets in `struct task_struct`. Zero for a member that was not found. */
-struct hp_task_layout {
-    int32_t pid, tgid, comm;
-    int32_t compat; /* of 32 bits that have `compat_flag` in a 32-bit call */
-};
-
 /* What all of a run's kernel hooks share. */
 struct hp_machine {
     struct hp_map *globals;
@@ -44,7 +39,7 @@ struct hp_machine {
     struct hp_registers registers;
     const struct hp_task_layout *task;
     uint32_t compat_flag;
-    bool reads_task, allocates, exchanges, preempts_syscalls; /* see bpf/features.h */
+    bool reads_task, allocates, exchanges, preempts_syscalls; /* see bpf/base/features.h */
     uint32_t pid_namespace; /* its inode; zero for the first one */
 };
 
@@ -75,6 +70,7 @@ enum hp_site_kind {
     HP_SITE_TRACEPOINT,
     HP_SITE_KERNEL_PROBE,
     HP_SITE_USER_PROBE,
+    HP_SITE_OCCURRENCES, /* a software event or a watchpoint; see chains.h */
     HP_SITE_SAMPLES,
 };
 

@@ -1,6 +1,6 @@
 #include "bpf/load/attach.h"
 
-#include "bpf/diagnose.h"
+#include "bpf/base/diagnose.h"
 #include "capture/hardware.h"
 #include "capture/tracking.h"
 #include "events/names.h"

@@ -5,7 +5,7 @@
 #include "base/embedded.h"
 #include "base/own_code.h"
 #include "base/text.h"
-#include "bpf/diagnose.h"
+#include "bpf/base/diagnose.h"
 #include "bpf/load/image.h"
 #include "bpf/load/perfhooks.h"
 #include "bpf/maps/map.h"

@@ -4,8 +4,8 @@
 #include <bpf/libbpf.h>
 
 #include "base/memory.h"
+#include "bpf/base/surface.h"
 #include "bpf/load/attach.h"
-#include "bpf/surface.h"
 
 struct hp_object {
     char *name;

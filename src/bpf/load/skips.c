@@ -5,8 +5,8 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "bpf/diagnose.h"
-#include "bpf/features.h"
+#include "bpf/base/diagnose.h"
+#include "bpf/base/features.h"
 #include "bpf/maps/unpreempted.h"
 
 /* It takes one of the tracepoint's 64 places for programs, so the hooks there share it. */
@@ -117,7 +117,8 @@ int skips_watch_tracepoint(struct skips *skips, const void *owner,
         *witness = (struct witness){object, tracepoint->id, is_for_everyone, 0};
     }
     witness->users++;
-    array_push(&skips->watches, (struct watch){owner, .fd = -1, .witness = witness, .baseline = skips_witnessed(witness)});
+    array_push(&skips->watches, (struct watch){owner, .fd = -1, .witness = witness,
+                                               .baseline = skips_witnessed(witness)});
     return 0;
 }
 

@@ -27,5 +27,6 @@ const struct hp_task_layout *task_layout(void)
         .comm = offset_of(task, "comm", 0),
         .compat = offset_of(info ? info->type : NULL, ABI_COMPAT_MEMBER, ABI_COMPAT_OFFSET),
     };
+    layout.is_whole = layout.pid && layout.tgid && layout.comm;
     return &layout;
 }

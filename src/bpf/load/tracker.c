@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "bpf/diagnose.h"
+#include "bpf/base/diagnose.h"
 #include "bpf/load/task_layout.h"
 #include "bpf/load/tracker_state.h"
 #include "types/kernel.h"

@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "base/privileges.h"
 #include "base/text.h"
-#include "bpf/diagnose.h"
+#include "bpf/base/diagnose.h"
 #include "bpf/load/program.h"
 #include "capture/hardware.h"
 #include "capture/perf_event.h"

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/table.h"
-#include "bpf/diagnose.h"
+#include "bpf/base/diagnose.h"
 #include "bpf/maps/store.h"
 #include "bpf/maps/unpreempted.h"
 

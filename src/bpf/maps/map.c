@@ -8,8 +8,8 @@
 #include "base/file_limit.h"
 #include "base/files.h"
 #include "base/own_code.h"
+#include "bpf/base/diagnose.h"
 #include "bpf/buffers/poller.h"
-#include "bpf/diagnose.h"
 #include "bpf/maps/map_state.h"
 #include "bpf/maps/pin.h"
 

@@ -3,7 +3,7 @@
 
 #include <bpf/libbpf.h>
 
-#include "bpf/surface.h"
+#include "bpf/base/surface.h"
 #include "types/object.h"
 
 /* False for the sections that hold only string literals or the kernel's configuration. */

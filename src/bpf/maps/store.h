@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "bpf/surface.h"
+#include "bpf/base/surface.h"
 
 struct entries {
     struct buffer keys, values;

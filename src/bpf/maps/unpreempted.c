@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sched.h>
 
-#include "bpf/features.h"
+#include "bpf/base/features.h"
 
 bool cpu_hold(void)
 {

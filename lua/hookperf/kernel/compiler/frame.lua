@@ -12,12 +12,16 @@ local prune = require "hookperf.kernel.compiler.prune"
 local function lifetimes(operations)
   local first, last, order, loop_ends, loop_start = {}, {}, {}, {}, nil
   for i, operation in ipairs(operations) do
-    loop_ends[operation.start or false] = i
+    if operation.start then
+      loop_ends[operation.start] = i
+    end
   end
   for i, operation in ipairs(operations) do
     loop_start = operation.op == "loop" and operation or operation.op ~= "repeat" and loop_start
     prune.each_cell(operation, function(cell)
-      order[#order + 1] = not first[cell] and cell or nil
+      if not first[cell] then
+        order[#order + 1] = cell
+      end
       -- The next turn of a loop needs all that this one did.
       first[cell], last[cell] = first[cell] or i, loop_start and loop_ends[loop_start] or i
     end)

@@ -2,18 +2,19 @@
 --- each instruction by its operands' types. Calls are inlined and loops unrolled, so the code only
 --- ever jumps forward.
 local Code = require "hookperf.kernel.compiler.code"
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local graph_of = require "hookperf.kernel.compiler.graph"
 local merge = require "hookperf.kernel.compiler.merge"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local operators = require "hookperf.kernel.compiler.operators"
 local packing = require "hookperf.kernel.compiler.packing"
 local pointers = require "hookperf.kernel.compiler.pointers"
-local registry = require "hookperf.kernel.registry"
+local registry = require "hookperf.kernel.common.registry"
 local sample = require "hookperf.kernel.compiler.sample"
 local sending = require "hookperf.kernel.compiler.sending"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local strings = require "hookperf.kernel.compiler.strings"
+local origins = require "hookperf.kernel.common.origins"
 local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags
@@ -64,7 +65,7 @@ local function call(code, callee, arguments)
     return {}
   end
   local info = type(fn) == "function" and debug.getinfo(fn, "S")
-  if not info or info.linedefined < 0 or info.source:find "^=%[hookperf" or info.what == "C" then
+  if not origins.can_compile(info) then
     code:refuse(CANNOT_CALL, callee.name or "this")
   end
   return inline(code, fn, arguments)
@@ -279,8 +280,10 @@ local function inputs_of(self, at)
     inputs[i] = input.slot and (self.slots[input.slot] or value.NIL)
       or value.constant(input.constant)
   end
-  for _, result in ipairs(at.has_rest and self.rest or {}) do
-    inputs[#inputs + 1] = result
+  if at.has_rest then
+    for _, result in ipairs(self.rest or {}) do
+      inputs[#inputs + 1] = result
+    end
   end
   return unpack(inputs)
 end

@@ -30,8 +30,9 @@ local function finish(code, frames)
   local instructions, branches = emit.run(operations)
   local maps, map_count = {}, 0
   for _, instruction in ipairs(instructions) do
-    map_count = map_count + (instruction.map and not maps[instruction.map] and 1 or 0)
-    maps[instruction.map or false] = true
+    if instruction.map and not maps[instruction.map] then
+      maps[instruction.map], map_count = true, map_count + 1
+    end
   end
   code.place = code.unit.place
   if #instructions > Code.MOST_INSTRUCTIONS or branches > Code.MOST_BRANCHES then

@@ -1,6 +1,6 @@
 --- Where paths meet: one value from those that a variable has on each of them.
 local bit = require "bit"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local value = require "hookperf.kernel.compiler.value"
 
 local T, allows = value.tags, shapes.allows
@@ -39,7 +39,9 @@ end
 local function update_of(values)
   local reads = {}
   for _, one in ipairs(values) do
-    reads[#reads + 1] = one and value.key(one) ~= 0 and one or nil
+    if one and value.key(one) ~= 0 then
+      reads[#reads + 1] = one
+    end
   end
   return agreed(reads, T.NUMBER, "update")
 end

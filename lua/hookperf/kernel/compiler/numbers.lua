@@ -1,6 +1,6 @@
 --- Lua's arithmetic and order, `math` and `bit`, from instructions that have no sign.
 local Code = require "hookperf.kernel.compiler.code"
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local value = require "hookperf.kernel.compiler.value"
 
 local T, PLAIN, ULL = value.tags, value.PLAIN, value.ULL

@@ -1,10 +1,10 @@
 --- The operators that mean something for several types: indexing, length and equality.
 local bit = require "bit"
 local check = require "hookperf.base.check"
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local pointers = require "hookperf.kernel.compiler.pointers"
-local registry = require "hookperf.kernel.registry"
-local shapes = require "hookperf.kernel.shape"
+local registry = require "hookperf.kernel.common.registry"
+local shapes = require "hookperf.stores.shape"
 local stores = require "hookperf.kernel.compiler.stores"
 local strings = require "hookperf.kernel.compiler.strings"
 local tables = require "hookperf.kernel.compiler.tables"
@@ -157,8 +157,10 @@ function operators.equality(code, a, b)
     code:refuse "kernel code cannot compare tables; compare their members"
   end
   local difference = code:compute(a.tag, "^", b.tag)
-  for _, part in ipairs(allows(common, T.INTEGER) and { "bits", "fraction" } or {}) do
-    difference = code:compute(difference, "|", code:compute(a[part], "^", b[part]))
+  if allows(common, T.INTEGER) then
+    for _, part in ipairs({ "bits", "fraction" }) do
+      difference = code:compute(difference, "|", code:compute(a[part], "^", b[part]))
+    end
   end
   if allows(common, T.STRING) then
     difference = code:compute(difference, "|", strings.difference(code, a, b))

@@ -1,7 +1,7 @@
 --- Between a value and the words of a shape: the kernel's side of shapes.write and shapes.read.
 local bit = require "bit"
 local numbers = require "hookperf.kernel.compiler.numbers"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local strings = require "hookperf.kernel.compiler.strings"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -102,10 +102,12 @@ function packing.pack(code, plain, shape)
     words[layout.bytes + i] = word
   end
   local a, test, b = value.is(plain, T.TABLE)
-  for _, member in ipairs(plain.members and layout.members or {}) do
-    for i, word in ipairs(packing.pack(code, plain.members[member.name] or value.NIL,
-      member.shape)) do
-      words[member.at + i] = code:choose(a, test, b, word, 0)
+  if plain.members then
+    for _, member in ipairs(layout.members or {}) do
+      for i, word in ipairs(packing.pack(code, plain.members[member.name] or value.NIL,
+        member.shape)) do
+        words[member.at + i] = code:choose(a, test, b, word, 0)
+      end
     end
   end
   return words

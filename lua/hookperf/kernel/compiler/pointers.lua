@@ -1,8 +1,8 @@
 --- Typed pointers: their members, their elements and their arithmetic.
 local check = require "hookperf.base.check"
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local numbers = require "hookperf.kernel.compiler.numbers"
-local scalars = require "hookperf.kernel.scalars"
+local scalars = require "hookperf.kernel.common.scalars"
 local strings = require "hookperf.kernel.compiler.strings"
 local types = require "hookperf.types"
 local value = require "hookperf.kernel.compiler.value"

@@ -28,7 +28,10 @@ local function drop_unreachable(operations)
   for _, operation in ipairs(operations) do
     is_reached = is_reached or targets[operation]
     if is_reached and (operation.op ~= "label" or targets[operation]) then
-      kept[#kept + 1], targets[operation.target or false] = operation, true
+      kept[#kept + 1] = operation
+      if operation.target then
+        targets[operation.target] = true
+      end
       is_reached = operation.op ~= "jump" and operation.op ~= "exit"
     end
   end

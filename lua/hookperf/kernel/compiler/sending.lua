@@ -1,7 +1,7 @@
 --- What a program sends to user space: calls of `hp.user` functions, and stacks. The records are
 --- those of src/stream/records.h.
 local packing = require "hookperf.kernel.compiler.packing"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags

@@ -3,7 +3,7 @@ local Code = require "hookperf.kernel.compiler.code"
 local packing = require "hookperf.kernel.compiler.packing"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local sample = require "hookperf.kernel.compiler.sample"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local tiers = require "hookperf.kernel.compiler.tiers"
 local value = require "hookperf.kernel.compiler.value"
 

@@ -1,9 +1,9 @@
 --- Reads and updates of maps and aggregations.
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local packing = require "hookperf.kernel.compiler.packing"
 local sending = require "hookperf.kernel.compiler.sending"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local tables = require "hookperf.kernel.compiler.tables"
 local tiers = require "hookperf.kernel.compiler.tiers"
 local value = require "hookperf.kernel.compiler.value"

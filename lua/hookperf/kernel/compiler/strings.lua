@@ -1,7 +1,7 @@
 --- Strings: reading them from memory, and the few things that kernel code can do with them.
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local numbers = require "hookperf.kernel.compiler.numbers"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags

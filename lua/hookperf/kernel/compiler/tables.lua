@@ -1,7 +1,7 @@
 --- Tables: the flat ones that kernel code makes, and the script's own, which are constants.
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local packing = require "hookperf.kernel.compiler.packing"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local tiers = require "hookperf.kernel.compiler.tiers"
 local value = require "hookperf.kernel.compiler.value"
 

@@ -5,7 +5,7 @@ local bit = require "bit"
 local ffi = require "ffi"
 local Code = require "hookperf.kernel.compiler.code"
 local int = require "hookperf.base.int"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 
 local band, allows = bit.band, shapes.allows
 

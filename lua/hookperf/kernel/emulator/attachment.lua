@@ -1,7 +1,7 @@
 --- A kernel hook's events where there is no kernel, and the check of its language.
 local check = require "hookperf.base.check"
 local compiler = require "hookperf.kernel.compiler"
-local event_names = require "hookperf.kernel.event_names"
+local event_names = require "hookperf.kernel.common.event_names"
 local events = require "hookperf.runtime.events"
 local native = require "hookperf.runtime.native"
 local value = require "hookperf.kernel.compiler.value"
@@ -36,7 +36,10 @@ end
 local function tell_if_idle(self)
   local found, request = {}, self.request
   for _, event in ipairs(events.all()) do
-    found[self:role_of(event) or false] = true
+    local role = self:role_of(event)
+    if role then
+      found[role] = true
+    end
   end
   local lacking = not (found.hook or found.entry) and request.spec
     or request.is_span and not found.exit and exit_of(self.patterns[1])
@@ -81,24 +84,30 @@ end
 ---@return table<string, function>?
 local function known_fields(self)
   local fields = nil
-  for _, pattern in ipairs(native.info.is_strict and self.patterns or {}) do
-    local real = C.hp_real_event(native.run, pattern)
-    if real == nil then
-      return nil
-    end
-    fields = fields or { retval = self.request.is_span and value.unknown or nil }
-    for i = 0, real.field_count - 1 do
-      fields[native.string(real.fields[i].name)] = value.unknown
+  if native.info.is_strict then
+    for _, pattern in ipairs(self.patterns or {}) do
+      local real = C.hp_real_event(native.run, pattern)
+      if real == nil then
+        return nil
+      end
+      fields = fields or { retval = self.request.is_span and value.unknown or nil }
+      for i = 0, real.field_count - 1 do
+        fields[native.string(real.fields[i].name)] = value.unknown
+      end
     end
   end
-  for _, event in ipairs(native.info.is_replay and events.all() or {}) do
-    local role = self:role_of(event)
-    if role and role ~= "exit" and (event.name:find "^%a*probe:" or event.name:find "^usdt:") then
-      return nil
-    end
-    for _, name in ipairs(role and role ~= "exit" and event.field_names or {}) do
-      fields = fields or { retval = self.request.is_span and value.unknown or nil }
-      fields[name] = value.unknown
+  if native.info.is_replay then
+    for _, event in ipairs(events.all()) do
+      local role = self:role_of(event)
+      if role and role ~= "exit" and (event.name:find "^%a*probe:" or event.name:find "^usdt:") then
+        return nil
+      end
+      if role and role ~= "exit" then
+        for _, name in ipairs(event.field_names or {}) do
+          fields = fields or { retval = self.request.is_span and value.unknown or nil }
+          fields[name] = value.unknown
+        end
+      end
     end
   end
   if fields and self.request.spec:find "raw_syscalls:" then

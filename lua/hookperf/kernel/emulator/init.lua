@@ -5,13 +5,13 @@ local dispatch = require "hookperf.runtime.dispatch"
 local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
 local int = require "hookperf.base.int"
-local losses = require "hookperf.kernel.losses"
+local losses = require "hookperf.kernel.common.losses"
 local native = require "hookperf.runtime.native"
 local numbers = require "hookperf.kernel.emulator.numbers"
 local occasions = require "hookperf.kernel.emulator.occasions"
 local operations = require "hookperf.kernel.emulator.operations"
 local translate = require "hookperf.kernel.emulator.translate"
-local users = require "hookperf.kernel.users"
+local users = require "hookperf.kernel.common.users"
 
 local C, stream = native.C, native.stream
 
@@ -167,11 +167,13 @@ function emulator.take(occasion, with_filters)
   local is_kept, has_lost = true, counts.lost + counts.skipped ~= lost
   lost = counts.lost + counts.skipped
   -- An entry whose return was lost must not be paired with a later one.
-  for _, hook in ipairs(has_lost and hooks.kernel_point.hooks or {}) do
-    hook.unit.attachment.under_way = {}
+  if has_lost then
+    for _, hook in ipairs(hooks.kernel_point.hooks) do
+      hook.unit.attachment.under_way = {}
+    end
   end
-  if native.target_pid and occasion.member "pid" == native.target_pid then
-    target_threads[occasion.member "tid" or false] = true
+  if native.target_pid and occasion.member "pid" == native.target_pid and occasion.member "tid" then
+    target_threads[occasion.member "tid"] = true
   end
   for _, step in ipairs(emulator.route(occasion.event)) do
     local unit = step.unit

@@ -1,7 +1,7 @@
 --- Kernel code's arithmetic, in Lua. Numbers below 2^53 take the short way. The rest is worked
 --- out on 64 bits and a *form*, which says whether LuaJIT would have a number, an LL or a ULL.
 local bit = require "bit"
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local ffi = require "ffi"
 local int = require "hookperf.base.int"
 local pointer = require "hookperf.kernel.emulator.pointer"

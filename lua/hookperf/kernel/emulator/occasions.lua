@@ -7,7 +7,7 @@ local native = require "hookperf.runtime.native"
 local operations = require "hookperf.kernel.emulator.operations"
 local pointer = require "hookperf.kernel.emulator.pointer"
 local sample = require "hookperf.runtime.sample"
-local scalars = require "hookperf.kernel.scalars"
+local scalars = require "hookperf.kernel.common.scalars"
 
 local C, stream = native.C, native.stream
 

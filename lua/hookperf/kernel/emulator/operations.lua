@@ -1,12 +1,12 @@
 --- What the operators and the functions of kernel code do where there is no kernel. The compiler
 --- has checked the code, so only its faults are left to find.
-local complaints = require "hookperf.kernel.complaints"
+local complaints = require "hookperf.kernel.common.complaints"
 local map = require "hookperf.stores.map"
 local numbers = require "hookperf.kernel.emulator.numbers"
 local pointer = require "hookperf.kernel.emulator.pointer"
-local registry = require "hookperf.kernel.registry"
-local scalars = require "hookperf.kernel.scalars"
-local shapes = require "hookperf.kernel.shape"
+local registry = require "hookperf.kernel.common.registry"
+local scalars = require "hookperf.kernel.common.scalars"
+local shapes = require "hookperf.stores.shape"
 
 local fault, Pointer, getmetatable, type = numbers.fault, pointer.Pointer, getmetatable, type
 

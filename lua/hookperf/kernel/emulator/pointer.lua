@@ -4,7 +4,7 @@ local bit = require "bit"
 local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
 local native = require "hookperf.runtime.native"
-local scalars = require "hookperf.kernel.scalars"
+local scalars = require "hookperf.kernel.common.scalars"
 
 ---@class hookperf.EmulatedPointer
 ---@field address hookperf.Int? nil if it cannot be known

@@ -1,11 +1,11 @@
 --- Writes a kernel function anew, as Lua in which every operator is a call of operations.lua. So it
 --- runs in LuaJIT under the kernel's rules, and all other Lua keeps its own.
-local Unit = require "hookperf.kernel.unit"
-local complaints = require "hookperf.kernel.complaints"
+local Unit = require "hookperf.kernel.common.unit"
+local complaints = require "hookperf.kernel.common.complaints"
 local graph_of = require "hookperf.kernel.compiler.graph"
 local numbers = require "hookperf.kernel.emulator.numbers"
 local operations = require "hookperf.kernel.emulator.operations"
-local registry = require "hookperf.kernel.registry"
+local registry = require "hookperf.kernel.common.registry"
 
 --- One function, while it is being written.
 ---@class hookperf.Translation
@@ -58,7 +58,9 @@ local function inputs_of(self, at)
   for i, input in ipairs(at.inputs) do
     texts[i + 1] = input.slot and slot(input.slot) or constant(self, input.constant)
   end
-  texts[#texts + 1] = at.has_rest and self.rest or nil
+  if at.has_rest then
+    texts[#texts + 1] = self.rest
+  end
   return unpack(texts)
 end
 
@@ -182,7 +184,9 @@ local function translate(unit, fn, callable)
     lines[#lines + 1] = ("::block%d::"):format(block.index)
     for _, at in ipairs(block.instructions) do
       local text = fill_in(STEPS[at.op](self, at, inputs_of(self, at)), at, block)
-      lines[#lines + 1] = text ~= "" and text .. ";" or nil
+      if text ~= "" then
+        lines[#lines + 1] = text .. ";"
+      end
     end
     lines[#lines + 1] =
       fill_in(EXITS[block.exit.op](block.exit, inputs_of(self, block.exit)), block.exit, block)

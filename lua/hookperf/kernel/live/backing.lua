@@ -4,7 +4,7 @@ local display = require "hookperf.stores.display"
 local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
-local shapes = require "hookperf.kernel.shape"
+local shapes = require "hookperf.stores.shape"
 local stores = require "hookperf.stores"
 
 local C = native.C
@@ -159,8 +159,10 @@ end
 function Backing:set(key, value)
   local encoded, use = encode_key(self, key), self.use
   if type(value) == "nil" then
-    for _, map in ipairs(encoded and tiers_in_use(self) or {}) do
-      C.hp_map_delete(map, encoded)
+    if encoded then
+      for _, map in ipairs(tiers_in_use(self)) do
+        C.hp_map_delete(map, encoded)
+      end
     end
   elseif not encoded or not shapes.fits(use.value, value) then
     check.fail(
@@ -203,11 +205,13 @@ end
 ---@param visit fun(words: any)
 function Backing:read_row(path, visit)
   local key = encode_path(self, path)
-  for _, map in ipairs(key and self.maps or {}) do
-    local values = look_up(map, key)
-    if values then
-      each_copy(map, values, visit)
-      ffi.fill(values, 0)
+  if key then
+    for _, map in ipairs(self.maps or {}) do
+      local values = look_up(map, key)
+      if values then
+        each_copy(map, values, visit)
+        ffi.fill(values, 0)
+      end
     end
   end
 end
@@ -215,8 +219,10 @@ end
 ---@param path any[]
 function Backing:delete_row(path)
   local key = encode_path(self, path)
-  for _, map in ipairs(key and self.maps or {}) do
-    C.hp_map_delete(map, key)
+  if key then
+    for _, map in ipairs(self.maps or {}) do
+      C.hp_map_delete(map, key)
+    end
   end
 end
 

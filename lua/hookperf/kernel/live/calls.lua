@@ -1,10 +1,10 @@
 --- Takes the calls that kernel hooks have sent to their functions in user space.
-local Unit = require "hookperf.kernel.unit"
+local Unit = require "hookperf.kernel.common.unit"
 local clock = require "hookperf.runtime.clock"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
-local shapes = require "hookperf.kernel.shape"
-local users = require "hookperf.kernel.users"
+local shapes = require "hookperf.stores.shape"
+local users = require "hookperf.kernel.common.users"
 
 local shared, stream = native.shared, native.stream
 local cast, Words = ffi.cast, ffi.typeof "const int64_t *"

@@ -1,11 +1,11 @@
 --- Runs compiled hooks in the kernel, and keeps them in step with their scripts.
-local Unit = require "hookperf.kernel.unit"
+local Unit = require "hookperf.kernel.common.unit"
 local check = require "hookperf.base.check"
 local ffi = require "ffi"
 local hook_calls = require "hookperf.runtime.calls"
 local hooks = require "hookperf.runtime.hooks"
 local kernel_calls = require "hookperf.kernel.live.calls"
-local losses = require "hookperf.kernel.losses"
+local losses = require "hookperf.kernel.common.losses"
 local native = require "hookperf.runtime.native"
 local stores = require "hookperf.stores"
 local value = require "hookperf.kernel.compiler.value"

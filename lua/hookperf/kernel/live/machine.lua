@@ -2,10 +2,10 @@
 local check = require "hookperf.base.check"
 local named_types = require "hookperf.kernel.live.named_types"
 local ffi = require "ffi"
-local losses = require "hookperf.kernel.losses"
+local losses = require "hookperf.kernel.common.losses"
 local native = require "hookperf.runtime.native"
-local shapes = require "hookperf.kernel.shape"
-local users = require "hookperf.kernel.users"
+local shapes = require "hookperf.stores.shape"
+local users = require "hookperf.kernel.common.users"
 
 local C = native.C
 
@@ -28,7 +28,7 @@ local C = native.C
 ---@field target { kind: string, scope: table, tasks: table, group: table }
 ---@field frames fun(is_preemptible: boolean?): hookperf.Frames
 ---@field losses table<string, hookperf.Global> counts, by cause
----@field allocates boolean? see src/bpf/features.h, for this and the next
+---@field allocates boolean? see src/bpf/base/features.h, for this and the next
 ---@field exchanges boolean?
 ---@field spill_taker fun(unit: hookperf.Unit, store: hookperf.Store): hookperf.UserHook?
 ---@field constants fun(unit: hookperf.Unit, table: table, key: any, value: hookperf.Shape): table
@@ -249,13 +249,13 @@ local function fill_constants(constants, key, value)
       entries[ffi.new("uint32_t[1]", index)] = { constants[index] }
     end
   end
-  for name, member in pairs(type(key) == "table" and constants or {}) do
-    entries[
-      shapes.of(name, true) and machine.encode(key --[[@as table]], name) or false
-    ] =
-      { member }
+  if type(key) == "table" then
+    for name, member in pairs(constants) do
+      if shapes.of(name, true) then
+        entries[machine.encode(key, name)] = { member }
+      end
+    end
   end
-  entries[false] = nil
   local is_array, count = type(key) == "number", 0
   for _ in pairs(entries) do
     count = count + 1

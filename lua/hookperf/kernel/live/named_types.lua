@@ -1,6 +1,6 @@
 --- From a type as C writes it to the type. C's own integers need no BTF or DWARF.
 local native = require "hookperf.runtime.native"
-local scalars = require "hookperf.kernel.scalars"
+local scalars = require "hookperf.kernel.common.scalars"
 local types = require "hookperf.types"
 
 local named_types = {}

@@ -1,7 +1,7 @@
 --- The places in the kernel that a hook's spec stands for. Each gets a program of its own.
 local bit = require "bit"
 local check = require "hookperf.base.check"
-local event_names = require "hookperf.kernel.event_names"
+local event_names = require "hookperf.kernel.common.event_names"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
 local probes = require "hookperf.kernel.live.probes"
@@ -19,6 +19,23 @@ local C = native.C
 ---@field only_marks boolean? it tells of a loop's turns, and never runs the hook
 
 local KPROBE, TRACEPOINT, PERF_EVENT, RAW_TRACEPOINT = 2, 5, 7, 17
+
+---@type fun(sites: any, index: integer): hookperf.KernelEvent
+local function describe_tracepoint(sites, index) return tracepoints.describe(sites.items[index]) end
+
+---@type fun(sites: any, index: integer, verdict: integer): hookperf.KernelEvent
+local function describe_samples(sites, index, verdict)
+  return tracepoints.event(sites.items[index], { verdict = verdict })
+end
+
+--- src/bpf/kernel/carriers.c has how each is attached to.
+local KINDS = {
+  [C.HP_SITE_TRACEPOINT] = { program_type = TRACEPOINT, describe = describe_tracepoint },
+  [C.HP_SITE_KERNEL_PROBE] = { program_type = KPROBE, describe = probes.describe },
+  [C.HP_SITE_USER_PROBE] = { program_type = KPROBE, describe = probes.describe },
+  [C.HP_SITE_OCCURRENCES] = { program_type = PERF_EVENT, describe = describe_samples },
+  [C.HP_SITE_SAMPLES] = { program_type = PERF_EVENT, describe = describe_samples },
+}
 
 local ROLES = { "begins", "arrives", "jumps", "ends", "heads_loop", "loops_back", "leaves_loop" }
 local SPAN_ROLES = C.HP_ROLE_BEGINS + C.HP_ROLE_ARRIVES + C.HP_ROLE_JUMPS + C.HP_ROLE_ENDS
@@ -62,14 +79,9 @@ end
 ---@return hookperf.Site
 local function describe(request, sites, index, spans)
   local found, verdict = sites.items[index], request.is_filter and 1 or 0
-  local site = { index = index, program_type = KPROBE }
-  if found.kind == C.HP_SITE_TRACEPOINT then
-    site.event, site.program_type = tracepoints.describe(found), TRACEPOINT
-  elseif found.kind == C.HP_SITE_SAMPLES then
-    site.event, site.program_type = tracepoints.event(found, { verdict = verdict }), PERF_EVENT
-  else
-    site.event = probes.describe(sites, index, verdict)
-  end
+  local kind = KINDS[found.kind]
+  local site =
+    { index = index, program_type = kind.program_type, event = kind.describe(sites, index, verdict) }
   if found.roles == 0 then
     return site
   end

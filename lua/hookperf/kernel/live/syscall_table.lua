@@ -3,7 +3,7 @@
 local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
-local scalars = require "hookperf.kernel.scalars"
+local scalars = require "hookperf.kernel.common.scalars"
 
 local C = native.C
 

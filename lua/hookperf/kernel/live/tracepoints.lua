@@ -4,7 +4,7 @@ local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
 local pointers = require "hookperf.kernel.compiler.pointers"
-local scalars = require "hookperf.kernel.scalars"
+local scalars = require "hookperf.kernel.common.scalars"
 local strings = require "hookperf.kernel.compiler.strings"
 local value = require "hookperf.kernel.compiler.value"
 

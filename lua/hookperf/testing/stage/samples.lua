@@ -79,12 +79,20 @@ function samples.adopt(names, selected, only)
   end
 end
 
+---@param frame { kernel: boolean?, generated: boolean? }
+---@return integer
+local function kind_of(frame)
+  return frame.kernel and C.HP_FRAME_KERNEL or frame.generated and C.HP_FRAME_GENERATED
+    or C.HP_FRAME_NATIVE
+end
+
 ---@param frames hookperf.Frame[]
 ---@param id integer zero if they are no stack
 function samples.add_frames(frames, id)
   local items = ffi.new("struct hp_frame[?]", #frames, frames) ---@type any
   for i, frame in ipairs(frames) do
     items[i - 1].has_function_start = frame.function_start ~= nil
+    items[i - 1].kind = kind_of(frame)
   end
   C.hp_fed_add_frames(run, ffi.new("struct hp_frames", items, #frames), id)
 end
@@ -189,7 +197,7 @@ function samples.queue(event, sample)
     raw = data, raw_size = #data,
   })
   local leaf = ffi.new("struct hp_frame", {
-    addr = sample.ip, offset = sample.offset, kernel = sample.kernel,
+    addr = sample.ip, offset = sample.offset, kind = kind_of(sample),
     symbol = sample.symbol, dso = sample.dso,
   })
   if C.hp_fed_add_sample(run, record, leaf, sample.comm, sample.stack_id or 0) < 0 then

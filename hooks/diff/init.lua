@@ -1,0 +1,218 @@
+-- What has changed since an earlier profile, as a table and a differential flame graph
+--
+--   hookperf folded -o before.txt -- ./old
+--   hookperf diff --base before.txt -- ./new
+--   hookperf diff --base before.txt -i perf.data
+--   hookperf record -s diff --set base=before.txt -- COMMAND    # keeps perf.data too
+--
+-- Functions are matched by name, so the two may be different builds. Each is compared by its share
+-- of its own profile, and the one that has grown the most comes first.
+local hp = require "hookperf"
+local profile = require "hookperf.profile"
+local read_folded = require "read_folded"
+local report = require "hookperf.report"
+
+local base_path = hp.option("base", nil, "the earlier profile, as folded stacks")
+local path = hp.option("output", "diff.html", "the flame graph to write; - is stdout, and no table")
+local event = hp.option("event", nil, "which event, of several (default: the first with a sample)")
+local most = math.ceil(hp.option("rows", 20, "how many functions to show", { min = 1, max = 1e9 }))
+local is_absolute = hp.option("absolute", false, "compare weights, for two runs of the same work")
+
+local file = assert(hp.output(path, { required = true }))
+local profiles = profile.collect()
+
+-- What the compiler adds to the name of a copy or a piece of a function changes with each build.
+local COPIES = { "cold", "constprop", "isra", "llvm", "lto_priv", "part", "__uniq" }
+
+---@param name string as folded stacks have it
+---@return string name as any build and any folding tool would have it
+local function lasting(name)
+  name = name:gsub("_%[[kijw]%]$", ""):gsub("^(%[.*)%+0x%x+%]$", "%1]")
+  for _, copy in ipairs(COPIES) do
+    name = name:gsub("^(.+)%." .. copy .. "%.%d+", "%1")
+  end
+  return profile.name_of { symbol = name:gsub("%.cold$", "") }
+end
+
+-- One frame stands for all that have its name.
+local frames_named = report.memo(function(name) return { symbol = name } end)
+local base_frames = report.memo(function(name) return frames_named[lasting(name)] end)
+
+---@param entry { stack: string }
+---@return hookperf.Frame[]
+local function unfold(entry)
+  local frames = {}
+  for name in entry.stack:gmatch "[^;]+" do
+    frames[#frames + 1] = base_frames[name]
+  end
+  for i = 1, #frames / 2 do
+    frames[i], frames[#frames + 1 - i] = frames[#frames + 1 - i], frames[i]
+  end
+  return frames
+end
+
+local base_lines, base_names = {}, {}
+
+-- Not at the top level, which also runs for --help.
+hp.on("record_start", function()
+  if not base_path then
+    io.stderr:write "hookperf: say what to compare with: --base FILE, from the tool folded\n"
+    return false
+  end
+  local lines, problem = read_folded(base_path)
+  if not lines then
+    io.stderr:write("hookperf: ", report.escape(problem), "\n")
+    return false
+  end
+  base_lines = lines
+  for _, line in ipairs(lines) do
+    for name in line.stack:gmatch "[^;]+" do
+      base_names[base_frames[name].symbol] = true
+    end
+  end
+end)
+
+--- The run's profile, with frames that are named as the base names them.
+---@param one profile.Profile
+---@return flame.Profile
+local function rename(one)
+  local function_of = profile.functions()
+  for _, entry in ipairs(one.entries) do -- finds the overloads
+    for _, frame in ipairs(profile.frames_of(entry)) do
+      function_of(frame)
+    end
+  end
+  local renamed = report.memo(function(found)
+    local long, short = profile.folded_name(found.signature or ""), lasting(profile.folded_name(found.plain))
+    return frames_named[base_names[long] and long or base_names[short] and short
+      or lasting(profile.folded_name(found.name))]
+  end)
+  local entries = {}
+  for i, entry in ipairs(one.entries) do
+    local comm = profile.folded_name(entry.comm)
+    entries[i] = { comm = comm, weight = entry.weight, samples = entry.samples, of = entry }
+  end
+  local function frames_of(entry)
+    local frames = { entry.of.wait and frames_named["[" .. entry.of.wait .. "]"] }
+    for _, frame in ipairs(profile.frames_of(entry.of)) do
+      frames[#frames + 1] = renamed[function_of(frame)]
+    end
+    return frames
+  end
+  local copy = setmetatable({ entries = entries, frames_of = frames_of }, { __index = one })
+  return copy --[[@as flame.Profile]]
+end
+
+--- A line of the base starts with its thread, unless that is a function of this run, as in the
+--- files of some other profilers. If no thread has kept its name, threads are not told apart.
+---@param after flame.Profile
+---@param after_rows table<string, profile.Row>
+---@return flame.Profile
+local function align_base(after, after_rows)
+  local threads, entries, shares_a_thread = {}, {}, false
+  for _, entry in ipairs(after.entries) do
+    threads[entry.comm] = true
+  end
+  for i, line in ipairs(base_lines) do
+    local root, rest = line.stack:match "^([^;]*);?(.*)"
+    local is_thread = threads[root] or rest ~= "" and not after_rows[lasting(root)]
+    local stack = is_thread and rest or line.stack
+    entries[i] = { comm = root, stack = stack, weight = line.weight, samples = 0 }
+    shares_a_thread = shares_a_thread or threads[root]
+  end
+  for _, list in ipairs(shares_a_thread and {} or { entries, after.entries }) do
+    for _, entry in ipairs(list) do
+      entry.comm = "[all threads]"
+    end
+  end
+  return { name = "base", entries = entries, frames_of = unfold }
+end
+
+---@param one flame.Profile
+---@return table<string, profile.Row> rows
+---@return number weight
+local function rows_of(one)
+  local by_name = {}
+  local rows, sums = profile.rank(one.entries, one.frames_of, profile.name_of)
+  for _, row in ipairs(rows) do
+    by_name[row.key] = row
+  end
+  return by_name, sums.weight
+end
+
+local HEADINGS = { "self was", "is", "change", "total was", "is", "change", "function" }
+local ABSENT = { self = 0, total = 0 }
+
+--- A slower function gains in self, or in total if the time is in what it calls, so both count.
+---@param before table<string, profile.Row>
+---@param after table<string, profile.Row>
+---@param before_unit number the weight that is 100%
+---@param after_unit number
+---@return string
+local function format_changes(before, after, before_unit, after_unit)
+  local changes = {}
+  local function add(name)
+    local change = { name = name, score = 0, cells = {} }
+    for _, member in ipairs { "self", "total" } do
+      local old = 100 * (before[name] or ABSENT)[member] / before_unit
+      local new = 100 * (after[name] or ABSENT)[member] / after_unit
+      change.score = change.score + new - old
+      table.insert(change.cells, ("%.2f%%"):format(old))
+      table.insert(change.cells, ("%.2f%%"):format(new))
+      table.insert(change.cells, ("%+7.2f"):format(new - old))
+    end
+    changes[#changes + 1], change.cells[7] = change, name
+  end
+  for name in pairs(after) do
+    add(name)
+  end
+  for name in pairs(before) do
+    if not after[name] then
+      add(name)
+    end
+  end
+
+  local function sort(list, size_of)
+    table.sort(list, function(a, b)
+      local first, second = size_of(a.score), size_of(b.score)
+      return first > second or first == second and a.name < b.name
+    end)
+  end
+  sort(changes, math.abs)
+  local lines = {}
+  for i = 1, math.min(most, #changes) do
+    lines[i] = changes[i]
+  end
+  sort(lines, tonumber)
+  for i, change in ipairs(lines) do
+    lines[i] = change.cells
+  end
+  return report.table(lines, HEADINGS)
+end
+
+profile.on_report(function()
+  local chosen = #base_lines > 0 and profile.choose(profiles, event)
+  if not chosen then
+    return
+  end
+  local after = rename(chosen)
+  local after_rows, after_weight = rows_of(after)
+  local base = align_base(after, after_rows)
+  local base_rows, base_weight = rows_of(base)
+  if base_weight == 0 or after_weight == 0 then
+    hp.notice("%s weighs nothing", base_weight == 0 and base_path or "this run")
+    return
+  end
+
+  if path ~= "-" then
+    local now, was = profile.amount(chosen, after_weight), profile.amount(chosen, base_weight)
+    local unit = is_absolute and base_weight or after_weight
+    print(report.escape(("%s: %s, against %s in %s"):format(chosen.name, now, was, base_path)))
+    print(format_changes(base_rows, after_rows, base_weight, unit))
+  end
+  for _, entry in ipairs(is_absolute and {} or base.entries) do
+    entry.weight = entry.weight * after_weight / base_weight
+  end
+  after.base = base
+  profile.flame_graph(file, { title = "Change from " .. base_path, counted = "sample" }, { after })
+end, file)

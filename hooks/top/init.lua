@@ -1,0 +1,240 @@
+-- The hottest functions or lines: a refreshing view on a terminal, and a table at the end
+--
+--   hookperf top -- COMMAND
+--   hookperf top --by line -p PID
+--   hookperf top --callers malloc -i perf.data
+--   hookperf record -s top -- COMMAND    # keeps perf.data too
+--
+-- The view covers the last interval, and the table the whole run. `self` is the share of the event
+-- that fell in a function's own code, and `total` includes what it called.
+local callers = require "callers"
+local hp = require "hookperf"
+local panel = require "panel"
+local profile = require "hookperf.profile"
+local report = require "hookperf.report"
+
+local KINDS = { "function", "line", "file", "process", "dso", "comm", "symbol" }
+
+local most = math.ceil(hp.option("rows", 20, "how many rows to show", { min = 1, max = 1e9 }))
+local interval =
+  hp.option("interval", 1, "seconds between refreshes of the view", { min = 0.0001, max = 1e9 })
+local by = hp.option("by", "function", "what a row is", { choices = KINDS })
+local children = hp.option("children", false, "sort by total, as with wall, and not by self")
+local callee = hp.option("callers", nil, "show who calls the function of this name")
+
+---@param path string?
+---@return string
+local function base_name(path)
+  return (path or "?"):match "[^/]*$"
+end
+
+---@param frame hookperf.Frame
+---@return string
+local function line_of(frame)
+  return frame.file and frame.line and ("%s:%d"):format(base_name(frame.file), frame.line) or "?"
+end
+
+--- For each kind of row: its headings, and what makes the cells of a frame's row. Frames of one row
+--- have the same list of cells, in which a function stands for its name.
+---@type table<string, { headings: string[], new: fun(): function }>
+local kinds = {}
+
+kinds["function"] = {
+  headings = { "file", "function" },
+  new = function()
+    local function_of = profile.functions()
+    local cells = report.memo(function(found) return { base_name(found.dso), found } end)
+    return function(frame) return cells[function_of(frame)] end
+  end,
+}
+kinds.symbol = kinds["function"]
+
+kinds.line = {
+  headings = { "line", "function" },
+  new = function()
+    local function_of = profile.functions()
+    local files = report.memo(function() return report.memo(function() return {} end) end)
+    return function(frame)
+      local found, line = function_of(frame), frame.line or 0
+      local lines = files[found][frame.file or ""]
+      lines[line] = lines[line] or { line_of(frame), found }
+      return lines[line]
+    end
+  end,
+}
+
+---@param heading string
+---@param cell_of fun(frame: hookperf.Frame, entry: profile.Entry): string
+local function of_one_cell(heading, cell_of)
+  return {
+    headings = { heading },
+    new = function()
+      local cells = report.memo(function(text) return { text } end)
+      return function(frame, entry) return cells[cell_of(frame, entry)] end
+    end,
+  }
+end
+
+kinds.file = of_one_cell("file", function(frame) return frame.file or frame.dso or "?" end)
+kinds.dso = of_one_cell("file", function(frame) return frame.dso or "?" end)
+kinds.comm = of_one_cell("thread", function(_, entry) return entry.comm end)
+
+kinds.process = {
+  headings = { "pid", "process" },
+  new = function()
+    local cells = report.memo(function(pid) return { pid } end)
+    return function(_, entry)
+      local row = cells[entry.pid or "?"]
+      -- Entries come in the order of their first sample, so the last program gives the name.
+      row[2] = entry.tid == entry.pid and entry.comm or row[2] or entry.comm
+      return row
+    end
+  end,
+}
+
+local kind = kinds[by]
+local is_of_task = by == "process" or by == "comm"
+
+---@param row profile.Row
+---@return string
+local function text_of(row)
+  local first, last = row.key[1], row.key[#row.key]
+  return ("%s %s"):format(type(last) == "table" and last.name or last, first)
+end
+
+---@param rows profile.Row[]
+---@param order "self"|"total"
+local function sort(rows, order)
+  table.sort(rows, function(a, b)
+    if a[order] ~= b[order] then
+      return a[order] > b[order]
+    elseif a.total + a.self ~= b.total + b.self then
+      return a.total + a.self > b.total + b.self
+    end
+    return text_of(a) < text_of(b)
+  end)
+end
+
+---@param one profile.Profile
+---@param sums profile.Sums
+---@return string
+local function heading_of(one, sums)
+  local text = ("%s: %d samples"):format(report.escape(one.name), sums.samples)
+  if one.is_wall then
+    local waiting = profile.share(sums.waiting, sums.weight)
+    return ("%s, %s, %s of it waiting"):format(text, report.duration(sums.weight), waiting)
+  elseif one.field then
+    return ("%s, %s of %s"):format(text, profile.amount(one, sums.weight), report.escape(one.field))
+  end
+  return text
+end
+
+---@param frame hookperf.Frame
+---@param found profile.Function
+---@return string
+local function describe_caller(frame, found)
+  return by == "line" and ("%s (%s)"):format(found.name, line_of(frame)) or found.name
+end
+
+-- For each profile, the rows of the entries that a long run has let go.
+local absorbed = {}
+
+---@param one profile.Profile
+---@param entries profile.Entry[]
+---@return { rows: profile.Row[], sums: profile.Sums, has_totals: boolean, key_of: function }
+local function rank(one, entries)
+  local earlier = absorbed[one]
+  local has_totals = earlier and earlier.has_totals or false
+  local key_of = earlier and earlier.key_of or kind.new()
+  local rows, sums = profile.rank(entries, function(entry)
+    local frames = is_of_task and {} or profile.frames_of(entry)
+    for i = 1, has_totals and 0 or #frames - 1 do
+      has_totals = has_totals or not frames[i].inlined
+    end
+    return frames
+  end, key_of, earlier)
+  return { rows = rows, sums = sums, has_totals = has_totals, key_of = key_of }
+end
+
+---@param one profile.Profile
+---@return string
+local function format_rows(one)
+  local ranked = rank(one, one.entries)
+  local rows, sums, has_totals = ranked.rows, ranked.sums, ranked.has_totals
+  -- Waits all end in the same few system calls, so it is their callers that tell them apart.
+  sort(rows, has_totals and (children or one.is_wall) and "total" or "self")
+  -- So do the calls of a probed function, such as malloc.
+  local probed = one.field and has_totals and not children and rows[1].self == sums.weight
+    and rows[1].key[2]
+  if type(probed) == "table" then
+    return heading_of(one, sums) .. "\n" .. callers.format(one, probed.name, describe_caller, most)
+  end
+
+  local function arrange(self, samples, total, waiting, cells)
+    local line = { self, samples }
+    if has_totals then
+      line[#line + 1] = total
+    end
+    if one.is_wall then
+      line[#line + 1] = waiting
+    end
+    for _, cell in ipairs(cells) do
+      line[#line + 1] = type(cell) == "table" and cell.name or cell
+    end
+    return line
+  end
+  local lines = {}
+  for i = 1, math.min(most, #rows) do
+    local row, whole = rows[i], sums.weight
+    local total, waiting = profile.share(row.total, whole), profile.share(row.waiting, whole)
+    if has_totals or row.samples > 0 or row.self > 0 then
+      local self = profile.share(row.self, whole)
+      lines[#lines + 1] = arrange(self, row.samples, total, waiting, row.key)
+    end
+  end
+  local own = has_totals and "self" or "share"
+  local header = arrange(own, "samples", "total", "waiting", kind.headings)
+  return heading_of(one, sums) .. "\n" .. report.table(lines, header)
+end
+
+---@param profiles profile.Profile[]
+---@return string
+local function format(profiles)
+  local texts = {}
+  for i, one in ipairs(profiles) do
+    texts[i] = callee and callers.format(one, callee, describe_caller, most) or format_rows(one)
+  end
+  return table.concat(texts, "\n\n")
+end
+
+local identify = by == "process" and function(who) return who.pid end or nil
+local recent, has_panel = profile.tally(identify), false
+
+local profiles, settle = profile.collect {
+  identify = identify,
+  is_flat = not callee,
+  absorb = not callee and function(one, entries) absorbed[one] = rank(one, entries) end or nil,
+  also = function(...)
+    if has_panel then
+      recent.add(...)
+    end
+  end,
+}
+
+hp.on("record_start", function(rec)
+  has_panel = rec.live and panel.is_possible()
+  if has_panel then
+    hp.every(interval, function()
+      settle()
+      panel.show(#recent.profiles > 0 and format(recent.profiles) or "no samples", most + 2)
+      recent.clear()
+    end)
+  end
+end)
+
+profile.on_report(function()
+  panel.hide()
+  if #profiles > 0 then
+    print(format(profiles))
+  end
+end)

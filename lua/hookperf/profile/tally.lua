@@ -1,0 +1,132 @@
+--- Weights added up by event, thread and stack.
+local ffi = require "ffi"
+local report = require "hookperf.report"
+
+---@alias profile.Stack integer|hookperf.Frame[] a `stack_id`, or frames with the leaf first
+---@alias profile.Wait "waiting"|"preempted"
+---@alias profile.Who { comm: string?, pid: integer?, tid: integer? }|hookperf.Sample
+
+---@class profile.Entry
+---@field comm string
+---@field pid integer? only where threads or processes are kept apart
+---@field tid integer? likewise
+---@field wait profile.Wait? nil for time on a CPU
+---@field stack profile.Stack
+---@field weight number
+---@field samples number
+
+---@class profile.Measure what is being added up
+---@field name string
+---@field is_time boolean? whether the weights are nanoseconds
+---@field is_bytes boolean?
+---@field is_wall boolean? whether they include waiting
+---@field field string? that the samples are weighed by
+---@field rank number? its place among the others
+
+---@class profile.Profile: profile.Measure
+---@field entries profile.Entry[]
+
+---@alias profile.Add fun(measure: profile.Measure, who: profile.Who, stack: profile.Stack, weight: number,
+---  samples: integer, wait: profile.Wait?)
+
+local tally = {}
+
+-- A group is what the entries of one thread have in common.
+local groups, last_group = setmetatable({}, { __mode = "v" }), 0
+
+-- A quarter of the size of a table, and a profile may have a million.
+local NumberedEntry = ffi.metatype(
+  ffi.typeof "struct { double weight, samples; uint32_t stack, group; }",
+  { __index = function(entry, name) return groups[entry.group][name] end }
+) --[[@as function]]
+
+local function new_table()
+  return {}
+end
+
+---@param comm string
+---@param who profile.Who
+---@param wait profile.Wait?
+local function new_group(comm, who, wait)
+  local group = { comm = comm, pid = who.pid, tid = who.tid, wait = wait, by_stack = {} }
+  last_group = last_group % 2 ^ 31 + 1
+  group.number, group.__index, groups[last_group] = last_group, group, group
+  return group
+end
+
+---@class profile.Tally
+---@field profiles profile.Profile[] one for each measure that has come up, by rank
+---@field add profile.Add
+---@field clear fun() empties the profiles, and keeps them in the list
+
+local MOST_COPIED = 1000
+
+--- Takes out the entries that hold their own frames.
+---@param one profile.Profile
+---@return profile.Entry[]
+local function take_copied(one)
+  local taken, left = {}, {}
+  for _, entry in ipairs(one.entries) do
+    if type(entry) == "table" then
+      taken[#taken + 1], getmetatable(entry).by_stack[entry.stack] = entry, nil
+    else
+      left[#left + 1] = entry
+    end
+  end
+  one.entries = left
+  return taken
+end
+
+---@alias profile.Absorb fun(one: profile.Profile, entries: profile.Entry[])
+
+--- Threads of one name are added together, unless `identify` gives them different numbers.
+---@param identify (fun(who: profile.Who): integer?)?
+---@param absorb profile.Absorb? takes over the entries that hold their own frames, once they are many
+---@return profile.Tally
+function tally.new(identify, absorb)
+  local profiles, copied = {}, 0
+  local function new_index()
+    return report.memo(function() return report.memo(new_table) end)
+  end
+  local by_measure = report.memo(function(measure)
+    local one = setmetatable({ entries = {}, index = new_index() }, { __index = measure })
+    profiles[#profiles + 1] = one
+    table.sort(profiles, function(a, b) return a.rank < b.rank end)
+    return one
+  end)
+
+  local function add(measure, who, stack, weight, samples, wait)
+    local one, comm = by_measure[measure], who.comm or "[unknown]"
+    local namesakes, identity = one.index[wait or ""][comm], identify and identify(who) or -1
+    local group = namesakes[identity]
+    if not group then
+      group = new_group(comm, identity ~= -1 and who or {}, wait)
+      namesakes[identity] = group
+    end
+    local entry = group.by_stack[stack]
+    if not entry then
+      entry = type(stack) == "number" and NumberedEntry(0, 0, stack, group.number)
+        or setmetatable({ stack = stack, weight = 0, samples = 0 }, group)
+      group.by_stack[stack], one.entries[#one.entries + 1] = entry, entry
+      copied = copied + (type(entry) == "table" and 1 or 0)
+    end
+    entry.weight, entry.samples = entry.weight + weight, entry.samples + samples
+    if absorb and copied >= MOST_COPIED then
+      copied = 0
+      for _, each in ipairs(profiles) do
+        absorb(each, take_copied(each))
+      end
+    end
+  end
+
+  local function clear()
+    copied = 0
+    for _, one in ipairs(profiles) do
+      one.entries, one.index = {}, new_index()
+    end
+  end
+
+  return { profiles = profiles, add = add, clear = clear }
+end
+
+return tally

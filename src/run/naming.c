@@ -1,0 +1,56 @@
+#include "run/naming.h"
+
+#include "base/arch.h"
+#include "base/files.h"
+#include "symbols/saved_names.h"
+
+struct naming *naming_new(const struct event_set *events, const struct tasks *tasks,
+                          const struct hp_stream *stream, struct source *source, const char *symfs)
+{
+    struct naming *naming = xzalloc(sizeof(*naming));
+
+    *naming = (struct naming){
+        .ops = source->ops->is_simulated ? &given_names : &recorded_names,
+        .events = events,
+        .tasks = tasks,
+        .stream = stream,
+        .source = source,
+        .symfs = symfs ? path_from_root(symfs) : NULL,
+    };
+    naming->sources = (struct symbol_sources){
+        .dsos = tasks->dsos,
+        .symfs = naming->symfs,
+        .arch = ARCH_NAME,
+        .live = source->ops->has_kernel,
+        .is_recording = source->ops->has_kernel,
+    };
+    naming->symbolizer = symbolizer_new(&naming->sources);
+    naming->stacks = stacks_new(events, tasks, naming->symbolizer);
+    return naming;
+}
+
+void naming_free(struct naming *naming)
+{
+    quality_free(&naming->quality);
+    stacks_free(naming->stacks);
+    table_free(&naming->hook_stacks);
+    symbolizer_free(naming->symbolizer);
+    saved_names_free(naming->sources.saved);
+    name_table_free(&naming->given);
+    array_free(&naming->locations);
+    array_free(&naming->frames);
+    free(naming->symfs);
+    free(naming);
+}
+
+void naming_add_hook_stack(struct naming *naming, const struct hp_stack_record *stack)
+{
+    AUTO_BUFFER struct buffer chain = {0};
+
+    stack_record_chain(stack, &chain);
+
+    uintptr_t number =
+        stacks_intern_chain(naming->stacks, chain_in(&chain), (int)stack->pid, stack->time);
+    table_put(&naming->hook_stacks, stack->id,
+              (void *)number); /* NOLINT(performance-no-int-to-ptr) */
+}

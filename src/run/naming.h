@@ -1,0 +1,69 @@
+/*
+ * Where a run's names come from: the recorded tasks and their binaries (recorded_names.c), or what
+ * a spec has said (given_names.c).
+ */
+#pragma once
+
+#include "run/quality.h"
+#include "run/source.h"
+#include "symbols/name_table.h"
+#include "symbols/stacks.h"
+
+struct naming;
+
+/* What these return is valid until the next call of any. */
+struct naming_ops {
+    /* An address from BPF may be ahead of the stream, in a mapping that is still to come. */
+    const struct hp_frames *(*address)(struct naming *naming, uint64_t address, int pid,
+                                       bool in_kernel, enum hp_detail detail);
+    /* The chain starts with its context. */
+    const struct hp_frames *(*chain)(struct naming *naming, struct chain chain, int pid,
+                                     enum hp_detail detail);
+    const struct hp_frames *(*sample_stack)(struct naming *naming, const struct hp_sample *sample,
+                                            enum hp_detail detail);
+    /* Zero if it has none. `stacks` is the naming's own, or one from hp_stacks_new(). */
+    uint32_t (*intern)(struct naming *naming, struct stacks *stacks, const struct hp_sample *sample,
+                       enum hp_stack_identity identity);
+    const struct hp_frames *(*stack)(struct naming *naming, struct stacks *stacks, uint32_t id,
+                                     enum hp_detail detail);
+    bool (*is_partial)(struct naming *naming, const struct hp_sample *sample);
+    const char *(*comm)(struct naming *naming, int tid);
+};
+
+struct naming {
+    const struct naming_ops *ops;
+    const struct event_set *events;
+    const struct tasks *tasks;
+    const struct hp_stream *stream;
+    struct source *source;
+
+    char *symfs; /* absolute, since names are looked up in the directory of whichever script asks */
+    struct symbol_sources sources;
+    struct symbolizer *symbolizer;
+    struct stacks *stacks;
+    struct table hook_stacks; /* their numbers there, by the ids that kernel hooks gave them */
+    struct quality quality;
+    struct name_table given;
+
+    /* Where the operations put what they return. */
+    location_list locations;
+    frame_list frames;
+    struct hp_frames result;
+};
+
+extern const struct naming_ops recorded_names, given_names;
+
+/* The pointers outlive the result. `symfs` may be NULL. */
+struct naming *naming_new(const struct event_set *events, const struct tasks *tasks,
+                          const struct hp_stream *stream, struct source *source, const char *symfs);
+void naming_free(struct naming *naming);
+
+/* Keeps the stack that a kernel hook has sent. */
+void naming_add_hook_stack(struct naming *naming, const struct hp_stack_record *stack);
+
+/* `frames`, as a result. */
+static inline const struct hp_frames *naming_result(struct naming *naming)
+{
+    naming->result = (struct hp_frames){naming->frames.items, (int32_t)naming->frames.count};
+    return &naming->result;
+}
