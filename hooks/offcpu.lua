@@ -24,7 +24,8 @@ local call_graph = (hp.call_graph or ""):match "^%l*"
 local unwinds = hp.option("unwind", call_graph == "auto" or call_graph == "dwarf",
   "record context switches and unwind them, instead of adding up in BPF")
 
-local file = assert(hp.output(path or format == "flamegraph" and "offcpu.html" or "-", { required = true }))
+local usual_path = format == "flamegraph" and "offcpu.html" or "-"
+local file = assert(hp.output(path or usual_path, { required = true }))
 
 local TRACING = { "^bpf_prog_", "^perf_trace_", "^__traceiter_" }
 local SCHEDULER = { "schedule", "^__cond_resched" }

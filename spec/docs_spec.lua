@@ -62,9 +62,11 @@ describe("the manual", function()
     box:write("src/bpf/load/a.c", '#include "bpf/maps/b.h"\n')
     box:write("src/bpf/maps/b.h", '#include "bpf/load/a.h"\n')
     box:write("lua/hookperf/kernel/live/init.lua", 'require "hookperf.stores.map"\n')
-    box:write("lua/hookperf/stores/map.lua", 'return function() require("hookperf.kernel.live") end')
+    box:write("lua/hookperf/stores/map.lua",
+      'return function() require("hookperf.kernel.live") end')
     local found = expect.status(1, box:run(sandbox.root .. "/tools/check-imports")).stdout
-    expect.contains(found, "bpf/maps/ may not import bpf/load/", "stores/ may not import kernel/live/")
+    expect.contains(found, "bpf/maps/ may not import bpf/load/",
+      "stores/ may not import kernel/live/")
     assert.equal(2, #shell.lines(found))
   end)
 

@@ -83,7 +83,8 @@ local function rename(one)
     end
   end
   local renamed = report.memo(function(found)
-    local long, short = profile.folded_name(found.signature or ""), lasting(profile.folded_name(found.plain))
+    local long, short =
+      profile.folded_name(found.signature or ""), lasting(profile.folded_name(found.plain))
     return frames_named[base_names[long] and long or base_names[short] and short
       or lasting(profile.folded_name(found.name))]
   end)

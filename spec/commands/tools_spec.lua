@@ -114,7 +114,8 @@ describe("a tool as a command", function()
       hp.on("sample", function() seen = seen + 1 end)
       hp.on("record_end", function() print(seen, hp.call_graph, hp.option("duration", "own")) end)
     ]]
-    local flags = { "--event", "syscalls:sys_enter_getppid", "--filter", "common_pid > 0", "--stacks",
+    local flags =
+      { "--event", "syscalls:sys_enter_getppid", "--filter", "common_pid > 0", "--stacks",
       "-e", "syscalls:sys_enter_getuid", "--count", "1" }
     expect.output("14\tfp\town\n", script(source, flags, recipes.steps "getppid 14"))
     assert.matches("^hookperf: %-%-count: ", script(source, "--count", "x", "--", "true").stderr)

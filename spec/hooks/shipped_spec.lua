@@ -62,8 +62,9 @@ describe("the shipped tools", function()
     -- Such a tool's hooks run for tasks outside the target too.
     local source = shell.output { "grep", "-rh", "", path }
     local sees_everyone = source:find "everyone" or source:find "%.follow%("
+    local tag = sees_everyone and " #guest" or ""
 
-    it(("have %s, which runs when it is copied alone%s"):format(name, sees_everyone and " #guest" or ""), function()
+    it(("have %s, which runs when it is copied alone%s"):format(name, tag), function()
       needs.bpf()
       if sees_everyone then
         needs.guest()

@@ -97,12 +97,15 @@ describe("a hook that is added later", function()
     support.needs_kernel()
     local script = [[
       count = hp.map()
-      function add(key) hp.kernel("uprobe:./app:step", function() count[key] = (count[key] or 0) + 1 end) end
+      function add(key) hp.kernel("uprobe:./app:step",
+        function() count[key] = (count[key] or 0) + 1 end) end
     ]]
     expect.status(0, box:run("cp", THRONG, "app"))
     box:write("script.lua", 'local hp = require "hookperf"' .. script .. "add(1)")
-    local command = "echo ready; until [ -e go ]; do sleep 0.01; done; ./app 1 7 call; echo done; exec sleep 600"
-    local process = box:spawn(sandbox.binary, "record", "--listen", "socket", "-s", "script.lua", "--", "sh", "-c", command)
+    local command =
+      "echo ready; until [ -e go ]; do sleep 0.01; done; ./app 1 7 call; echo done; exec sleep 600"
+    local process = box:spawn(sandbox.binary, "record", "--listen", "socket", "-s", "script.lua",
+      "--", "sh", "-c", command)
     process:wait_for "ready"
     expect.status(0, box:run("cp", "--remove-destination", THRONG, "app"))
     expect.status(0, box:hookperf("attach", "socket", "-e", "add(2)"))

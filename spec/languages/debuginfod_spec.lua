@@ -178,7 +178,8 @@ describe("debuginfod", function()
     expect.contains(recorder:wait().stdout, "nil\tnil\n")
   end)
 
-  it("is not believed when it sends another build, a page or half a file, and is asked again", function()
+  it("is not believed when it sends another build, a page or half a file, and is asked again",
+    function()
     record_stripped()
     local port, whole = mock "wrong", box:read "served/app"
     names.build(box, "impostor", "-g", "-DSPIN=impostor")

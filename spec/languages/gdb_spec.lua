@@ -42,7 +42,8 @@ describe("hookperf agrees with gdb", function()
     needs.program "gdb"
     box:write("commands", PRELUDE .. table.concat(commands, "\n") .. "\n")
     local lines = {}
-    local stdout = expect.status(0, box:run("gdb", "-nx", "-batch", "-x", "commands", program)).stdout
+    local stdout =
+      expect.status(0, box:run("gdb", "-nx", "-batch", "-x", "commands", program)).stdout
     for line in ("\n" .. stdout):gmatch "\n= ([^\n]*)" do
       lines[#lines + 1] = line
     end
@@ -118,7 +119,8 @@ describe("hookperf agrees with gdb", function()
   for seed = tonumber(FIRST), tonumber(LAST) do
     for _, compiler in ipairs { "gcc", "clang", "g++", "clang++" } do
       for _, level in ipairs { "-O0", "-O2" } do
-        it(("on the types and parameters of %s %s, seed %d"):format(compiler, level, seed), function()
+        it(("on the types and parameters of %s %s, seed %d"):format(compiler, level, seed),
+          function()
           needs.bpf()
           local generated = generator.program(seed, compiler:find "+" ~= nil)
           local program = programs.install(box, { compiler, "-g", "-w", level },

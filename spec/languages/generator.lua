@@ -57,7 +57,10 @@ end
 function Program:value(bits, is_signed)
   local half = 2 ^ (math.min(bits, 52) - 1)
   local value = half + self:below(math.min(half, 2 ^ 30))
-  return ("%d"):format(is_signed and self:one_in(2) and value - 2 * half or value % (is_signed and half or 2 * half))
+  if is_signed then
+    value = self:one_in(2) and value - 2 * half or value % half
+  end
+  return ("%d"):format(value)
 end
 
 function Program:other()
@@ -113,7 +116,8 @@ function Program:struct()
     members[#members + 1] = self:member(struct.leaves, self:name "m")
   end
   local packing = not base and self:one_in(3) and "__attribute__((packed)) " or ""
-  local text = ("struct %s%s%s { %s };"):format(packing, struct.name, head, table.concat(members, " "))
+  local text =
+    ("struct %s%s%s { %s };"):format(packing, struct.name, head, table.concat(members, " "))
   if self.is_cxx and self:one_in(2) then
     struct.name = "shop::" .. struct.name
     text = ("namespace shop { %s }"):format(text)
@@ -149,8 +153,9 @@ end
 function Program:fn()
   local fn, parameters, arguments, uses = { name = self:name "f", reads = {} }, {}, {}, {}
   for i = 1, 1 + self:below(9) do
-    local before, access = #fn.reads, nil
-    parameters[i], arguments[i], access = self:parameter(fn.reads)
+    local before = #fn.reads
+    local declaration, argument, access = self:parameter(fn.reads)
+    parameters[i], arguments[i] = declaration, argument
     if #fn.reads > before then
       uses[#uses + 1] = ("sink = %s;"):format((fn.reads[#fn.reads]:gsub("^%w+%.", access or "", 1)))
     end
@@ -158,7 +163,8 @@ function Program:fn()
   local result = self:pick { "void", "long", "double", "struct " .. self:pick(self.structs).name }
   local body = result == "void" and "" or ("static %s result; return result;"):format(result)
   local convention = jit.arch == "x64" and self:one_in(5) and "__attribute__((ms_abi)) " or ""
-  self:line("%s__attribute__((noinline)) %s%s %s(%s)\n{\n%s\nsink++;\n%s\n}", self.is_cxx and 'extern "C" ' or "",
+  self:line("%s__attribute__((noinline)) %s%s %s(%s)\n{\n%s\nsink++;\n%s\n}",
+    self.is_cxx and 'extern "C" ' or "",
     convention, result, fn.name, table.concat(parameters, ", "), table.concat(uses, "\n"), body)
   fn.call = ("%s(%s);"):format(fn.name, table.concat(arguments, ", "))
   self.functions[#self.functions + 1] = fn

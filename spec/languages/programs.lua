@@ -16,7 +16,8 @@ local versions = {}
 local function version_of(compiler)
   if not versions[compiler] then
     needs.program(compiler)
-    versions[compiler] = shell.output { compiler, compiler:find "%f[^/%z]go$" and "version" or "--version" }
+    local is_go = compiler:match "[^/]*$" == "go"
+    versions[compiler] = shell.output { compiler, is_go and "version" or "--version" }
   end
   return versions[compiler]
 end

@@ -40,7 +40,8 @@ describe("a parameter", function()
     local program = programs.install(box, "rustc -g", "weigh.rs", [[
       fn small(grams: i32) -> i32 { std::convert::identity(grams) }
       fn wide(grams: i64) -> i64 { std::convert::identity(grams) }
-      fn mixed(name: &str, pair: (u8, i64), last: u16) -> usize { name.len() + pair.0 as usize + last as usize }
+      fn mixed(name: &str, pair: (u8, i64),
+        last: u16) -> usize { name.len() + pair.0 as usize + last as usize }
       fn main() { small(250); wide(-5); mixed("flour", (3, 4), 9); }
     ]])
     expect.output("250\n", traced(program, "weigh::small", "grams"))
@@ -83,7 +84,8 @@ describe("a Go program", function()
 
   -- Debian 12's Go is from before the layout that Go 1.27 changed.
   local function build_with_newer_go()
-    local found = shell.run { sandbox.root .. "/tools/conda-program", "go-nocgo=1.26", "go", "--fetch" }
+    local found =
+      shell.run { sandbox.root .. "/tools/conda-program", "go-nocgo=1.26", "go", "--fetch" }
     if found.status ~= 0 then
       needs.skip("there is no Go 1.26: " .. found.stderr)
     end
@@ -93,7 +95,8 @@ describe("a Go program", function()
   -- Strips the program, and moves `gofunc` from word 40 of the runtime's moduledata to another.
   local function install_with_gofunc_at(whole, word)
     local address = shell.output({ "nm", whole }):match "(%x+) %a runtime%.firstmoduledata"
-    local start, offset = shell.output({ "objdump", "-h", whole }):match "%.go%.module +%x+ +(%x+) +%x+ +(%x+)"
+    local start, offset =
+      shell.output({ "objdump", "-h", whole }):match "%.go%.module +%x+ +(%x+) +%x+ +(%x+)"
     local at = tonumber(address, 16) - tonumber(start, 16) + tonumber(offset, 16)
     local bytes = shell.read(whole)
     local function copy(from, to)
@@ -105,7 +108,8 @@ describe("a Go program", function()
     shell.output { "objcopy", "--strip-all", box:write("changed", bytes), box:path "inventory" }
   end
 
-  it("has lines for inlined code in the layout of Go 1.27, and in an unknown one a notice", function()
+  it("has lines for inlined code in the layout of Go 1.27, and in an unknown one a notice",
+    function()
     needs.perf_events()
     local whole = build_with_newer_go()
     shell.output { "objcopy", "--strip-all", whole, box:path "inventory" }

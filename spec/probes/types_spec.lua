@@ -46,7 +46,8 @@ describe("a program's types", function()
     local function list(name)
       return box:hookperf("list", "types", name, "./app")
     end
-    expect.output("struct all {\n    " .. table.concat(members, "\n    ") .. "\n}\n", list "struct all")
+    expect.output("struct all {\n    " .. table.concat(members, "\n    ") .. "\n}\n",
+      list "struct all")
     expect.output("enum mood {\n    GLUM = -4,\n    GLAD = -3,\n}\n", list "enum mood")
     expect.output("typedef int count_t;\n", list "count_t")
   end)
@@ -94,7 +95,8 @@ describe("a program's types", function()
 
   it("that a file only declares are those of the same namespace", function()
     build({ "g++", "-O2" },
-      "namespace net { struct Config; } volatile long sink; void use(net::Config *c) { sink = (long)c; }",
+      [[namespace net { struct Config; } volatile long sink;
+        void use(net::Config *c) { sink = (long)c; }]],
       "struct Config { int timeout; } unrelated;",
       [[namespace net { struct Config { int retries, timeout; } config{3, 42}; }
         void use(net::Config *); int main() { use(&net::config); }]])
@@ -139,7 +141,8 @@ describe("a program's types", function()
   } do
     for _, level in ipairs { "-O0", "-O2" } do
       it("are read from split DWARF: " .. table.concat(case, " ") .. " " .. level, function()
-        local source = PAIR:gsub("__attribute__", "static %0"):gsub("sink = k;", "sink = rand(); %0")
+        local source =
+          PAIR:gsub("__attribute__", "static %0"):gsub("sink = k;", "sink = rand(); %0")
         build({ case[1], case[2], level, "-gsplit-dwarf", "-c" }, "int rand(void);" .. source)
         expect.status(0, box:run("sh", "-c", "mv app part1.o && cc part1.o -o app"))
         if case[3] then

@@ -59,16 +59,16 @@ static struct hp_type_info read_type(const struct hp_type *type)
         bool has_target; /* in place of a size */
         const char *keyword;
     } meanings[32] = {
-        [BTF_KIND_INT] = {HP_TYPE_INTEGER},
-        [BTF_KIND_FLOAT] = {HP_TYPE_FLOAT},
+        [BTF_KIND_INT] = {.kind = HP_TYPE_INTEGER},
+        [BTF_KIND_FLOAT] = {.kind = HP_TYPE_FLOAT},
         [BTF_KIND_ENUM] = {HP_TYPE_ENUM, .keyword = "enum"},
         [BTF_KIND_ENUM64] = {HP_TYPE_ENUM, .keyword = "enum"},
         [BTF_KIND_PTR] = {HP_TYPE_POINTER, .has_target = true},
-        [BTF_KIND_ARRAY] = {HP_TYPE_ARRAY},
+        [BTF_KIND_ARRAY] = {.kind = HP_TYPE_ARRAY},
         [BTF_KIND_STRUCT] = {HP_TYPE_STRUCT, .keyword = "struct"},
         [BTF_KIND_UNION] = {HP_TYPE_STRUCT, .keyword = "union"},
         [BTF_KIND_FWD] = {HP_TYPE_STRUCT, .keyword = "struct"},
-        [BTF_KIND_DATASEC] = {HP_TYPE_STRUCT},
+        [BTF_KIND_DATASEC] = {.kind = HP_TYPE_STRUCT},
         [BTF_KIND_FUNC_PROTO] = {HP_TYPE_FUNCTION, .has_target = true},
         [BTF_KIND_TYPEDEF] = {HP_TYPE_TYPEDEF, .has_target = true},
         [BTF_KIND_FUNC] = {HP_TYPE_QUALIFIED, .has_target = true},

@@ -75,7 +75,8 @@ function folding.write(entries, frames_of, kernel_suffix, file)
     parts[#parts + 1] = type(part) == "string" and { name = part } or part
     return #parts
   end)
-  local index_of_frame = report.memo(function(frame) return indexes[function_of(frame)] end, { weak = true })
+  local index_of_frame =
+    report.memo(function(frame) return indexes[function_of(frame)] end, { weak = true })
   local weights, size, numbers = {}, 0, {}
 
   local function flush()

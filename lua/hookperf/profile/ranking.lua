@@ -31,7 +31,7 @@ local NO_FRAMES = { {} }
 ---@param entries profile.Entry[]
 ---@param frames_of fun(entry: profile.Entry): hookperf.Frame[]
 ---@param key_of fun(frame: hookperf.Frame, entry: profile.Entry): any
----@param earlier { rows: profile.Row[], sums: profile.Sums }? a result to add to, which stays as it is
+---@param earlier { rows: profile.Row[], sums: profile.Sums }? to add to; it stays as it is
 ---@return profile.Row[] rows in no order
 ---@return profile.Sums sums
 function ranking.of(entries, frames_of, key_of, earlier)

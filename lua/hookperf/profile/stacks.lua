@@ -66,8 +66,8 @@ function stacks.copied(s)
   elseif list then
     return list, has_stack
   end
-  local found = frames.shared(C.hp_stack(run, recent.table, id, C.HP_SOURCE), recent.shared, true)
-  list = table.move(found, 1, #found, 1, {})
+  frames.shared(C.hp_stack(run, recent.table, id, C.HP_SOURCE), recent.shared, true)
+  list = table.move(recent.shared, 1, #recent.shared, 1, {})
   if not awaits_a_map(list) then
     recent.lists[id] = list
   end

@@ -26,8 +26,8 @@ local report = require "hookperf.report"
 ---@class profile.Profile: profile.Measure
 ---@field entries profile.Entry[]
 
----@alias profile.Add fun(measure: profile.Measure, who: profile.Who, stack: profile.Stack, weight: number,
----  samples: integer, wait: profile.Wait?)
+---@alias profile.Add fun(measure: profile.Measure, who: profile.Who, stack: profile.Stack,
+---  weight: number, samples: integer, wait: profile.Wait?)
 
 local tally = {}
 
@@ -81,7 +81,7 @@ end
 
 --- Threads of one name are added together, unless `identify` gives them different numbers.
 ---@param identify (fun(who: profile.Who): integer?)?
----@param absorb profile.Absorb? takes over the entries that hold their own frames, once they are many
+---@param absorb profile.Absorb? takes over the entries that hold their own frames, if many
 ---@return profile.Tally
 function tally.new(identify, absorb)
   local profiles, copied = {}, 0

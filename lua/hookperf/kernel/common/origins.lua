@@ -4,7 +4,7 @@ local origins = {}
 --- Of hookperf's own modules, only these are written in the language of kernel code.
 local KERNEL_MODULES = { ["=[hookperf.block]"] = true, ["=[hookperf.tcp]"] = true }
 
----@param info debuginfo?
+---@param info debuginfo|false|nil
 ---@return boolean
 function origins.can_compile(info)
   if not info or info.what == "C" or info.linedefined < 0 then

@@ -35,7 +35,7 @@ local machine = {
   STACK_DEPTH = C.HP_STACK_DEPTH,
 }
 for _, name in ipairs { "ring", "sent_stacks", "running", "zeros", "origin", "verdict" } do
-  machine[name] = { name = name }
+  rawset(machine, name, { name = name })
 end
 
 function emulator.machine() return machine end

@@ -25,7 +25,7 @@ function named_types.find(text, look_up)
   if handle == nil then
     return nil, native.failure()
   end
-  return types.of(handle)
+  return (types.of(handle))
 end
 
 return named_types

@@ -80,8 +80,8 @@ end
 local function describe(request, sites, index, spans)
   local found, verdict = sites.items[index], request.is_filter and 1 or 0
   local kind = KINDS[found.kind]
-  local site =
-    { index = index, program_type = kind.program_type, event = kind.describe(sites, index, verdict) }
+  local site = { index = index, program_type = kind.program_type }
+  site.event = kind.describe(sites, index, verdict)
   if found.roles == 0 then
     return site
   end
