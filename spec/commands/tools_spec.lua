@@ -106,6 +106,14 @@ describe("a tool as a command", function()
     assert.equal("x", box:read "ran")
   end)
 
+  it("may have a boolean option where record's flag has a value", function()
+    needs.perf_events()
+    local source = 'print(hp.option("count", false), hp.option("style", "a"))'
+    expect.output("true\ta\n", script(source, "--count", "--", "true"))
+    expect.output("true\tb\n", script(source, "--count", "--style", "b", "-q", "--", "true"))
+    expect.refusal(script(source, "--freq", "--", "true"), "--freq needs a value")
+  end)
+
   it("leaves record the flags that it does not declare, in their order", function()
     needs.tracepoints()
     local source = [[

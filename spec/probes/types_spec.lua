@@ -98,6 +98,7 @@ describe("a program's types", function()
       [[namespace net { struct Config; } volatile long sink;
         void use(net::Config *c) { sink = (long)c; }]],
       "struct Config { int timeout; } unrelated;",
+      "namespace net { namespace { struct Config { int timeout; } own; } void *kept = &own; }",
       [[namespace net { struct Config { int retries, timeout; } config{3, 42}; }
         void use(net::Config *); int main() { use(&net::config); }]])
     expect.output("42\n", recorded("c->timeout", "timeout"))
@@ -109,6 +110,13 @@ describe("a program's types", function()
       "struct node { int size; } node = {5}; int main(void) { use(&node); }")
     expect.refusal(recorded("n->size", "size"), "define it in different ways")
     expect.refusal(traced "n.size", "define it in different ways")
+  end)
+
+  it("are found by their tag, though an earlier file has such a typedef", function()
+    build({ "gcc" }, "typedef long node; node other; void use(void *n) {}",
+      "struct node { int key, size; } node = {4, 5}; int main(void) { use(&node); }")
+    expect.output("5\n", traced "hp.cast('struct node', n).size")
+    expect.output("typedef long int node;\n", box:hookperf("list", "types", "node", "./app"))
   end)
 
   it("that are pointers to members take their registers", function()

@@ -72,15 +72,19 @@ static int take_long(struct translation *self, char **at)
 
     bool is_replay = self->groups == replay_flag_groups;
     enum flag_need need = is_replay || self->is_trace ? NEEDED_FOR_SCRIPTS : record_flag_need(name);
-    /* As a script's option, it may have a value where hookperf's flag has none. */
-    bool takes_next =
-        !joined && at[1] &&
-        (flags_take_next(flag, at[1]) || (need != NEEDED_FOR_SCRIPTS && is_value(at[1])));
+    /* As a script's option, it may have a value where hookperf's flag has none, or the reverse. */
+    bool takes_next = !joined && at[1] &&
+                      (need == NEEDED_FOR_SCRIPTS ? flags_take_next(flag, at[1]) : is_value(at[1]));
+    /* Then hookperf's flag would take the word after it. */
+    bool lacks_value = !joined && !takes_next && flags_take_next(flag, "");
     char *word = xformat("%s%s%s", *at, takes_next ? "=" : "", takes_next ? at[1] : "");
 
     array_push(&self->words, word);
+    if (lacks_value && need == NEEDED_FOR_SCRIPTS)
+        return fail("%s needs a value", word);
     if (!says_what_runs(name))
-        array_push(&self->shared.list, (struct shared_flag){word, flag->letter, need, false});
+        array_push(&self->shared.list,
+                   (struct shared_flag){word, flag->letter, need, .lacks_value = lacks_value});
     return 1 + takes_next;
 }
 

@@ -48,6 +48,7 @@ struct naming {
     /* Where the operations put what they return. */
     location_list locations;
     frame_list frames;
+    struct hp_frame leaf;
     struct hp_frames result;
 };
 

@@ -50,6 +50,11 @@ static const struct hp_frames *name_address(struct naming *naming, uint64_t addr
     }
 
     struct location location = walk_address(&walk, address);
+    if (detail == HP_NAMES) { /* the short way, for `s.symbol` */
+        naming->leaf = symbolizer_name(naming->symbolizer, &location);
+        naming->result = (struct hp_frames){&naming->leaf, 1};
+        return &naming->result;
+    }
     return name_all(naming, &(location_list){&location, 1, 1}, detail);
 }
 

@@ -32,6 +32,10 @@ int shared_flags_release(struct shared_flags *flags, enum flag_need need)
     bool has_more = shared_flags_withhold(flags, need);
 
     flags->reached = MAX(flags->reached, need);
+    array_each (flag, &flags->list) {
+        if (flag->lacks_value && !flag->is_claimed && flag->need <= need)
+            return fail("%s needs a value", flag->word);
+    }
     return has_more ? flags->parse_again(flags->context) : 0;
 }
 

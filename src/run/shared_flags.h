@@ -18,6 +18,7 @@ struct shared_flag {
     const char *word; /* --NAME or --NAME=VALUE, which is also one of the command line's words */
     char letter;      /* of hookperf's flag; zero for none */
     enum flag_need need;
+    bool lacks_value; /* that it needs as hookperf's */
     bool is_claimed;
 };
 

@@ -259,63 +259,84 @@ static bool is_wanted(Dwarf_Die *entry, const char *rest, struct type_search *se
     return strcmp(name, search->wanted.typed) == 0;
 }
 
+/* What a search accepts at first, and what it falls back on. */
+enum strictness {
+    EXACT, /* a tag for a tag, else a typedef; and nothing that is private to a source file */
+    LENIENT,
+};
+
 /* `rest` is what the scopes so far have left of the name. */
 /* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
 static const struct hp_type *find_within(struct dwarf_types *types, Dwarf_Die *scope,
-                                         const char *rest, struct type_search *search, int depth)
+                                         const char *rest, struct type_search *search,
+                                         enum strictness strictness, int depth)
 {
-    const struct hp_type *found = NULL;
-
     each_child (child, scope) {
         int tag = dwarf_tag(&child);
         bool is_scope = tag == DW_TAG_namespace || meaning_of(tag).kind == HP_TYPE_STRUCT;
         const char *name = is_scope ? die_name(&child) : NULL;
+        bool is_private =
+            (tag == DW_TAG_namespace && !name) ||
+            (search->in_functions && (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block));
+        const char *inner = is_private && strictness == LENIENT ? rest : NULL;
 
-        if (is_wanted(&child, rest, search)) {
-            found = type_at(types, &child);
-            if (search->is_tag != (tag == DW_TAG_typedef))
-                return found;
-        } else if (found || depth == DEEPEST_TYPE) {
-            continue;
-        } else if (name && starts_with(rest, name) && starts_with(rest + strlen(name), "::")) {
-            found = find_within(types, &child, rest + strlen(name) + 2, search, depth + 1);
-        } else if ((tag == DW_TAG_namespace && !name) ||
-                   (search->in_functions &&
-                    (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block))) {
-            found = find_within(types, &child, rest, search, depth + 1);
-        }
+        /* Only C keeps tags apart from other names. */
+        if (is_wanted(&child, rest, search) &&
+            (strictness == LENIENT || search->is_tag != (tag == DW_TAG_typedef) ||
+             (!search->is_tag && !die_is_in_c(&child))))
+            return type_at(types, &child);
+        if (name && starts_with(rest, name) && starts_with(rest + strlen(name), "::"))
+            inner = rest + strlen(name) + strlen("::");
+
+        const struct hp_type *found =
+            inner && depth < DEEPEST_TYPE
+                ? find_within(types, &child, inner, search, strictness, depth + 1)
+                : NULL;
+        if (found)
+            return found;
     }
-    return found;
+    return NULL;
 }
 
 static const struct hp_type *find_everywhere(struct dwarf_types *types, struct type_search *search,
-                                             bool wants_struct)
+                                             enum strictness strictness)
 {
     const struct hp_type *first = NULL;
+    bool has_the_one_definition = false;
 
     array_each (unit, debug_info_units(types->info)) {
-        const struct hp_type *found = find_within(types, unit, search->wanted.typed, search, 0);
+        /* Only C lets two files mean different things by one public name. */
+        bool has_one_definition =
+            strictness == EXACT && die_language(unit) > 0 && !die_is_in_c(unit);
 
-        if (!found || (wants_struct && type_as_declared(found)->kind != HP_TYPE_STRUCT))
+        if (search->is_ambiguous || (has_one_definition && has_the_one_definition))
             continue;
+
+        const struct hp_type *found =
+            find_within(types, unit, search->wanted.typed, search, strictness, 0);
+        if (!found)
+            continue;
+        has_the_one_definition |= has_one_definition;
         if (!first || hp_type_describe(first)->is_incomplete)
             first = found;
         else if (!hp_type_describe(found)->is_incomplete)
-            search->is_ambiguous |= !types_agree(first, found);
-        /* Only C lets two files mean different things by one name. */
-        if (search->is_ambiguous || (!die_is_in_c(unit) && die_language(unit) > 0))
-            break;
+            search->is_ambiguous = !types_agree(first, found);
     }
     return first;
 }
 
 const struct hp_type *dwarf_types_find(struct dwarf_types *types, struct type_search *search)
 {
-    const struct hp_type *found = NULL;
+    Dwarf_Die *unit = search->first_unit.addr ? &search->first_unit : NULL;
+    const char *name = search->wanted.typed;
+    const struct hp_type *found = unit ? find_within(types, unit, name, search, EXACT, 0) : NULL;
+    const struct hp_type *nearest =
+        unit && !found ? find_within(types, unit, name, search, LENIENT, 0) : NULL;
 
-    if (search->first_unit.addr)
-        found = find_within(types, &search->first_unit, search->wanted.typed, search, 0);
-    return found ?: find_everywhere(types, search, false);
+    /* A unit's private class hides a public one, but its typedef hides no tag. */
+    if (nearest && !(search->is_tag && type_as_declared(nearest)->kind == HP_TYPE_TYPEDEF))
+        return nearest;
+    return found ?: find_everywhere(types, search, EXACT) ?: nearest ?: find_everywhere(types, search, LENIENT);
 }
 
 /* A struct that one source file only points to is defined in another. */
@@ -328,7 +349,7 @@ static const struct hp_type *find_definition(const struct hp_type *type, bool *i
 
     if (!found) {
         table_put(&types->definitions, key, found = xzalloc(sizeof(*found)));
-        found->type = find_everywhere(types, &search, true);
+        found->type = find_everywhere(types, &search, EXACT);
         found->is_ambiguous = search.is_ambiguous;
     }
     *is_ambiguous = found->is_ambiguous;

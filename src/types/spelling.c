@@ -54,7 +54,8 @@ static char *spell(const struct hp_type *type, const char *qualifiers, const cha
 
         return spell(info->target, more, declarator, depth + 1);
     }
-    if (is_pointer && !info->name) {
+    /* Go names a pointer as it writes it, which C does not. */
+    if (is_pointer && (!info->name || *info->name == '*')) {
         AUTO_FREE char *inner = joined(qualifiers, declarator);
         AUTO_FREE char *outer = info->owner
                                     ? xformat("%s::*%s", type_full_name(info->owner) ?: "?", inner)
