@@ -107,14 +107,14 @@ describe("a program's types", function()
   it("that a file only declares are refused where C files differ about them", function()
     build({ "gcc" }, "struct node; void use(struct node *n) {}",
       "struct node { int key, size; } other;",
-      "struct node { int size; } node = {5}; int main(void) { use(&node); }")
+      "struct node { int size; } node = {5}; void use(struct node *); int main() { use(&node); }")
     expect.refusal(recorded("n->size", "size"), "define it in different ways")
     expect.refusal(traced "n.size", "define it in different ways")
   end)
 
   it("are found by their tag, though an earlier file has such a typedef", function()
     build({ "gcc" }, "typedef long node; node other; void use(void *n) {}",
-      "struct node { int key, size; } node = {4, 5}; int main(void) { use(&node); }")
+      "struct node { int key, size; } node = {4, 5}; void use(void *); int main() { use(&node); }")
     expect.output("5\n", traced "hp.cast('struct node', n).size")
     expect.output("typedef long int node;\n", box:hookperf("list", "types", "node", "./app"))
   end)
@@ -154,6 +154,7 @@ describe("a program's types", function()
         build({ case[1], case[2], level, "-gsplit-dwarf", "-c" }, "int rand(void);" .. source)
         expect.status(0, box:run("sh", "-c", "mv app part1.o && cc part1.o -o app"))
         if case[3] then
+          needs.program(case[3])
           expect.status(0, box:run("sh", "-c", case[3] .. " -o app.dwp *.dwo && rm *.dwo"))
         end
         expect.output("42\n", traced "k")
