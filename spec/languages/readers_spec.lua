@@ -115,7 +115,8 @@ describe("a Go program", function()
     shell.output { "objcopy", "--strip-all", whole, box:path "inventory" }
     expect.status(0, box:record(names.USER_CLOCK, "-g", "--", "./inventory"))
     local wanted = expect.status(0, box:hookperf("replay", INLINED)).stdout
-    assert.matches("main%.%S+\t%d+\n", wanted)
+    assert.matches("runtime%.%S+\t%d+\n", wanted)
+    assert.not_matches("\tnil\n", wanted)
 
     install_with_gofunc_at(whole, 43)
     assert.equal("", expect.output(wanted, box:hookperf("replay", INLINED)).stderr)
