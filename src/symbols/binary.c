@@ -1,7 +1,6 @@
 #include "symbols/binary.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include "base/files.h"
 #include "base/log.h"
@@ -69,26 +68,24 @@ struct binary *binary_new(size_t *held_files)
 
 static void hold(struct held_file *held, const struct elf_file *file)
 {
-    struct stat status;
-
-    if (held->fd >= 0 || *held->count >= MOST_HELD_FILES || fstat(file->fd, &status) ||
+    if (held->fd >= 0 || *held->count >= MOST_HELD_FILES || file->fd < 0 ||
         !(section_exists(file, ".debug_info") || go_built(file)))
         return;
     held->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-    held->modified = status.st_mtim;
+    held->modified = file->modified;
     *held->count += held->fd >= 0;
 }
 
 static bool open_held(const struct held_file *held, struct elf_file *file)
 {
-    struct stat status;
-
-    if (held->fd < 0 || fstat(held->fd, &status) ||
-        memcmp(&status.st_mtim, &held->modified, sizeof(held->modified)) != 0)
+    if (held->fd < 0)
         return false;
 
     AUTO_FREE char *path = xformat("/proc/self/fd/%d", held->fd);
-    return elf_file_open(file, path);
+    if (elf_file_open(file, path) &&
+        memcmp(&file->modified, &held->modified, sizeof(held->modified)) != 0)
+        elf_file_close(file);
+    return file->elf;
 }
 
 static void let_go(struct held_file *held)
