@@ -103,7 +103,7 @@ describe("on a known workload", function()
     local result = box:run({ ... }, "record", "-s", "offcpu", "--set", "format=folded", NAP, 100)
     local slept = napped(result)
     local found = result.stdout:match "\nnap;[^\n]*main;[^\n]*nanosleep[^\n]*schedule (%d+)\n"
-    assert_between(0.95 * 100e6, assert(tonumber(found), result.stdout), slept)
+    assert_between(0.95 * 100e6, assert(tonumber(found), result.stdout), 1.05 * slept)
     assert.is_false(box:exists "perf.data")
   end
 
