@@ -65,6 +65,6 @@ const struct hp_type_info *hp_type_describe(const struct hp_type *type);
 
 /*
  * Those that have a name in it, with those of its anonymous members and its bases. One that is
- * hidden, or that two bases have, is named "Base::member".
+ * hidden, or that two bases have, is named "Base::member". Of an enum, its constants.
  */
 const struct hp_members *hp_type_members(const struct hp_type *type);

@@ -37,6 +37,8 @@ local function exit(status)
   error(calls.EXIT)
 end
 
+local function cdef(...) return require("hookperf.types.declared").cdef(...) end
+
 --- What a script has printed goes out before what its child prints.
 ---@param start_child function
 ---@return function
@@ -72,6 +74,7 @@ function environment.install()
   common.os.execute, common.io.popen = after_flush(os.execute), after_flush(io.popen)
   default_files.install(common.io)
   finalizers.install(common, library.common_modules.ffi)
+  library.common_modules.ffi.cdef = cdef
   int.allow_concatenation()
   for _, name in ipairs { "path", "cpath" } do
     package[name] = without_relative_entries(package[name])

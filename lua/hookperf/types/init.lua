@@ -1,6 +1,8 @@
 --- C types, from BTF or DWARF. Each is looked into only when something asks about it, so a type
 --- must not be used after its source is closed.
+local bit = require "bit"
 local ffi = require "ffi"
+local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 
 local C = native.C
@@ -19,6 +21,8 @@ local C = native.C
 ---@field target hookperf.CType of a pointer or an array
 ---@field members table<string, hookperf.CMember> by their names
 ---@field member_list hookperf.CMember[] the same, in order
+---@field constants table<string, hookperf.Int> of an enum
+---@field names table<hookperf.Int, string> the first name of each of those
 
 ---@class hookperf.CMember
 ---@field name string
@@ -82,6 +86,26 @@ local function member_of(member)
   }
 end
 
+---@param enum hookperf.CType
+---@param name string
+---@param value hookperf.Int
+function types.add_constant(enum, name, value)
+  enum.constants[name], enum.names[value] = value, enum.names[value] or name
+end
+
+--- DWARF may give the bits of a constant without their sign, or with one that the enum lacks.
+---@param enum hookperf.CType
+---@param value any an int64_t
+---@return hookperf.Int
+local function constant_of(enum, value)
+  local spare = enum.size > 0 and math.max(64 - 8 * enum.size, 0) or 0
+  local raised = bit.lshift(value, spare)
+  if enum.is_signed then
+    return int.signed(bit.arshift(raised, spare))
+  end
+  return int.unsigned(bit.rshift(ffi.cast("uint64_t", raised) --[[@as integer]], spare))
+end
+
 ---@param handle any a `const struct hp_type *`
 ---@return hookperf.CType
 local function read(handle)
@@ -103,6 +127,13 @@ local function read(handle)
     for i = 1, tonumber(members.count) do
       local member = member_of(members.items + i - 1)
       type.member_list[i], type.members[member.name] = member, member
+    end
+  elseif type.kind == "enum" then
+    local constants = C.hp_type_members(handle)
+    type.constants, type.names = {}, {}
+    for i = 0, tonumber(constants.count) - 1 do
+      local constant = constants.items[i]
+      types.add_constant(type, ffi.string(constant.name), constant_of(type, constant.value))
     end
   end
   return type
