@@ -293,6 +293,15 @@ function hp.summary(name, opts)
   return require("hookperf.stores.aggregation").new("summary", name, opts)
 end
 
+--- Keeps the count and the maximum of values, and any percentile within 3%.
+---@param name string?
+---@param opts hookperf.AggregationOptions?
+---@return hookperf.Aggregation
+---@overload fun(opts: hookperf.AggregationOptions): hookperf.Aggregation
+function hp.percentiles(name, opts)
+  return require("hookperf.stores.aggregation").new("percentiles", name, opts)
+end
+
 ---@param name string
 ---@return function
 local function only_in_kernel(name)

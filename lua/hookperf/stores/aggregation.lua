@@ -1,4 +1,4 @@
---- `hp.sum`, `hp.hist` and `hp.summary`, from the side of user space.
+--- `hp.sum`, `hp.hist`, `hp.summary` and `hp.percentiles`, from the side of user space.
 local calls = require "hookperf.runtime.calls"
 local check = require "hookperf.base.check"
 local display = require "hookperf.stores.display"
@@ -246,7 +246,7 @@ function aggregation.take_spill(store, amount, ...)
   end
 end
 
---- One row's value: a number, a histogram, or `count`, `total`, `min`, `max` and `mean`.
+--- One row's value: a number, a histogram, percentiles, or a summary's table.
 ---@param ... any its keys
 ---@return any
 function Aggregation:get(...)
@@ -312,7 +312,7 @@ local OPTIONS = { unit = "string", size = "any", keys = "any" }
 local HIST_OPTIONS = { unit = "string", size = "any", keys = "any", step = "any", min = "any" }
 HIST_OPTIONS.max = "any"
 
----@param kind "sum"|"hist"|"summary"
+---@param kind "sum"|"hist"|"summary"|"percentiles"
 ---@param name string?
 ---@param opts hookperf.HistOptions|hookperf.AggregationOptions?
 ---@return hookperf.Aggregation

@@ -3,6 +3,7 @@ local format = require "hookperf.base.format"
 local frames = require "hookperf.runtime.frames"
 local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
+local kinds = require "hookperf.stores.kinds"
 local native = require "hookperf.runtime.native"
 local report = require "hookperf.report"
 
@@ -10,8 +11,6 @@ local display = {}
 
 --- What a key that is nil counts as.
 display.UNKNOWN = "[unknown]"
-
-local SUMMARY_COLUMNS = { "count", "total", "min", "mean", "max" }
 
 ---@param value any
 ---@return string
@@ -48,6 +47,14 @@ end
 
 ---@param store hookperf.Aggregate
 ---@param row hookperf.Row
+---@return any
+local function figures_of(store, row)
+  local figures = kinds[store.kind].figures
+  return figures and figures(row.value) or row.value
+end
+
+---@param store hookperf.Aggregate
+---@param row hookperf.Row
 ---@return string
 local function json_line(store, row)
   local shown, is_stack = shown_keys(store, row)
@@ -58,10 +65,6 @@ local function json_line(store, row)
     end
     shown[i] = lines
   end
-  local value = row.value
-  if store.kind == "hist" then
-    value = { count = value.count, buckets = value:buckets() }
-  end
   local items = {}
   for i, key in ipairs(shown) do
     items[i] = report.json(key)
@@ -70,7 +73,7 @@ local function json_line(store, row)
     report.json(store.name),
     store.kind,
     table.concat(items, ","),
-    report.json(value)
+    report.json(figures_of(store, row))
   )
 end
 
@@ -117,12 +120,14 @@ local function columns(store, rows)
     lines[i], stacks[i] = key_cells(store, row)
     width = math.max(width, #lines[i])
   end
-  local header = store.kind == "summary" and {} or nil
+  local names = kinds[store.kind].columns
+  local header = names and {}
   for i, row in ipairs(rows) do
     lines[i][width + 1] = not header and store.unit(row.value) or nil
-    if header then
-      for column, name in ipairs(SUMMARY_COLUMNS) do
-        local value = row.value[name]
+    if names then
+      local figures = figures_of(store, row)
+      for column, name in ipairs(names) do
+        local value = figures[name]
         header[width + column] = name
         lines[i][width + column] = name == "count" and value or value and store.unit(value)
       end

@@ -5,7 +5,7 @@ local scripts = require "hookperf.runtime.scripts"
 local traceback = require "hookperf.runtime.traceback"
 
 ---@class hookperf.Store
----@field kind "map"|"sum"|"hist"|"summary"
+---@field kind "map"|"sum"|"hist"|"summary"|"percentiles"
 ---@field name string?
 ---@field label string for messages
 ---@field id integer in the order of creation

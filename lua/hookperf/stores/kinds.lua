@@ -3,6 +3,7 @@ local bit = require "bit"
 local ffi = require "ffi"
 local histogram = require "hookperf.base.histogram"
 local int = require "hookperf.base.int"
+local percentiles = require "hookperf.stores.percentiles"
 
 ---@class hookperf.AggregationKind
 ---@field words fun(scale: hookperf.Scale?): integer how many a row has in the kernel
@@ -10,6 +11,9 @@ local int = require "hookperf.base.int"
 ---@field add_words fun(state: table, words: any, store: hookperf.Store) a row of the kernel's
 ---@field value fun(state: table, store: hookperf.Aggregate): any as scripts get it
 ---@field rank fun(value: any): any rows with the largest come first
+---@field figures (fun(value: any): table)? what is printed of a value, if not its own members
+---@field columns string[]? those of the figures that a table shows
+---@field is_large boolean? a row is too large to have a copy for each CPU
 
 local int64 = ffi.typeof "int64_t"
 
@@ -69,6 +73,8 @@ return {
     end,
     value = function(state, store) return histogram.new(store.scale, state, store.unit) end,
     rank = function(value) return value.count end,
+    figures = function(value) return { count = value.count, buckets = value:buckets() } end,
+    is_large = true,
   },
 
   summary = {
@@ -93,5 +99,17 @@ return {
       return state
     end,
     rank = function(value) return value.total end,
+    columns = { "count", "total", "min", "mean", "max" },
+  },
+
+  percentiles = {
+    words = function() return percentiles.layout.WORDS end,
+    add = percentiles.add,
+    add_words = percentiles.add_words,
+    value = function(state, store) return percentiles.new(state, store.unit) end,
+    rank = function(value) return value.count end,
+    figures = percentiles.figures,
+    columns = percentiles.COLUMNS,
+    is_large = true,
   },
 }

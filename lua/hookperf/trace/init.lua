@@ -23,7 +23,7 @@ local MANUAL = [[
 --   Names          event, time, pid, tid, ppid, uid, cpu, comm, ip, task, stack, and the event's
 --                  fields, which `hookperf list events -v EVENT` shows. fields.pid is the field
 --   On an entry    duration and retval, which make the code run at the call's return
---   Aggregations   count(key...), sum(value, key...), hist(value, key...), summary(value, key...)
+--   Aggregations   count(key...), sum(value, key...), and like sum: hist, summary, percentiles
 --   Functions      print, str(pointer), bytes(pointer, length), cast(type, pointer), math.*, bit.*
 ]]
 

@@ -13,8 +13,9 @@ local report = require "hookperf.report"
 ---@field words table<string, true> the names that the code has
 
 local KINDS = { count = hp.sum, sum = hp.sum, hist = hp.hist, summary = hp.summary }
+KINDS.percentiles = hp.percentiles
 
-local FUNCTIONS = "count sum hist summary print str bytes cast"
+local FUNCTIONS = "count sum hist summary percentiles print str bytes cast"
 local KEYWORDS = "and do else elseif function if in not or return then until while"
 
 --- The token at a position: a name, a string, a comment, white space or one other character.

@@ -2,6 +2,7 @@
 local complaints = require "hookperf.kernel.common.complaints"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local packing = require "hookperf.kernel.compiler.packing"
+local percentiles = require "hookperf.stores.percentiles"
 local sending = require "hookperf.kernel.compiler.sending"
 local shapes = require "hookperf.stores.shape"
 local tables = require "hookperf.kernel.compiler.tables"
@@ -236,6 +237,30 @@ function UPDATES.summary(code, _, amount)
     for i, rank in ipairs { code:compute(greatest, "^", -1), greatest } do
       code:raise({ base = "entry", offset = 8 + 8 * i }, rank)
     end
+  end
+end
+
+--- stores/percentiles.lua explains the slots and the row.
+function UPDATES.percentiles(code, store, amount)
+  local layout = percentiles.layout
+  local exact, one = 2 ^ layout.EXACT_BITS, 2 ^ layout.FRACTION_BITS
+  local magnitude, sign = numbers.magnitude(code, amount.bits, amount.form)
+  local length = bit_length(code, code:compute(magnitude, "|", exact))
+  local after_first_bit = code:compute(magnitude, "<<", code:compute(65, "-", length))
+  local fraction = code:compute(after_first_bit, ">>", 64 - layout.FRACTION_BITS)
+  local curve = code:compute(fraction, "*", code:compute(4 * one, "-", fraction))
+  local step = code:compute(code:compute(curve, "*", layout.STEPS), "/", 3 * one * one)
+  local doublings = code:compute(length, "-", layout.EXACT_BITS + 1)
+  local slot = code:compute(code:compute(doublings, "*", layout.STEPS), "+", step)
+  slot = code:choose(magnitude, "below", exact, magnitude, code:compute(slot, "+", exact))
+  slot = code:compute(code:compute(slot, "^", sign), "-", sign)
+  local index, inverted = code:compute(slot, "+", layout.MIDDLE), code:compute(amount.bits, "^", -1)
+  return function()
+    for half, mask in ipairs { code:compute(sign, "^", -1), sign } do
+      code:raise({ base = "entry", offset = 16 * half - 16 }, code:compute(amount.bits, "&", mask))
+      code:raise({ base = "entry", offset = 16 * half - 8 }, code:compute(inverted, "&", mask))
+    end
+    code:add_atomically({ base = "entry", index = index, at_most = store.words - 1 }, 1)
   end
 end
 

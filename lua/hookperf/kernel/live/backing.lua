@@ -2,6 +2,7 @@
 local check = require "hookperf.base.check"
 local display = require "hookperf.stores.display"
 local ffi = require "ffi"
+local kinds = require "hookperf.stores.kinds"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
 local shapes = require "hookperf.stores.shape"
@@ -39,8 +40,9 @@ local function plan(store, use)
   usual = math.min(usual, math.floor(USUAL_HIST_WORDS / store.words))
   request.value_size, request.max_entries =
     8 * store.words, use.arity == 0 and 1 or store.size or usual
-  -- With a copy for each CPU, updates do not fight over a cache line. Histograms are too large.
-  request.type = (store.kind ~= "hist" or use.arity == 0) and machine.HASH_PER_CPU or machine.HASH
+  -- With a copy for each CPU, updates do not fight over a cache line.
+  local is_shared = kinds[store.kind].is_large and use.arity ~= 0
+  request.type = is_shared and machine.HASH or machine.HASH_PER_CPU
   return request
 end
 

@@ -72,7 +72,7 @@ local function checked(result)
 end
 
 -- Each global has a cache line to itself. The first says whether hooks run, and zeros follow it.
-local WORDS_PER_GLOBAL, ZERO_WORDS = 8, 1024
+local WORDS_PER_GLOBAL, ZERO_WORDS = 8, 2048
 local words = ffi.cast("int64_t *", C.hp_map_memory(shared.globals)) --[[@as any]]
 local free_indexes, next_index = {}, WORDS_PER_GLOBAL + ZERO_WORDS
 
