@@ -214,6 +214,8 @@ end
 ---@field tid integer
 ---@field ppid integer
 ---@field uid integer
+---@field gid integer
+---@field cgroup hookperf.Int for `hp.cgroup_path`
 ---@field cpu integer
 ---@field comm string
 ---@field ip hookperf.Int
@@ -301,30 +303,6 @@ end
 function hp.percentiles(name, opts)
   return require("hookperf.stores.aggregation").new("percentiles", name, opts)
 end
-
----@param name string
----@return function
-local function only_in_kernel(name)
-  return function()
-    check.fail("hp.%s is for kernel code; call it in a hook of hp.kernel or hp.span", name)
-  end
-end
-
---- In kernel code: the string at an address, cut at `max` (256); nil if it cannot be read.
----@type fun(pointer: any, max: integer?): string?
-hp.str = only_in_kernel "str"
-
---- In kernel code: so many bytes at an address, but at most `max` (256).
----@type fun(pointer: any, length: integer, max: integer?): string?
-hp.bytes = only_in_kernel "bytes"
-
---- In kernel code: a pointer to that type, as in `hp.cast("struct tcp_sock", sk)`.
----@type fun(type: string, pointer: any): any
-hp.cast = only_in_kernel "cast"
-
---- In kernel code: whether the task with that kernel id, by default the running one, is recorded.
----@type fun(tid: integer?): boolean
-hp.is_target = only_in_kernel "is_target"
 
 --- Whether a probe, an event, or `fentry:NAME` works here. Without a kernel, everything does.
 ---@param spec string
@@ -576,7 +554,7 @@ setmetatable(hp, {
       rawset(hp, "bpf", require "hookperf.bpf")
       return hp.bpf
     end
-    return nil
+    return require("hookperf.kernel.compiler.builtins").stand_ins[name]
   end,
   __newindex = function(_, name, value)
     if name == "state" then

@@ -10,9 +10,8 @@ describe("kernel code", function()
     'local n, t, m, a = 1, {}, hp.map(), hp.sum(); hp.kernel("sched:sched_switch", function(s)\n'
 
   for body, advice in pairs {
-    ["while s.pid > 0 do end"] = "cannot loop with while, repeat or goto; write a numeric for",
+    ["goto b; ::a:: n:len(); ::b:: if s.pid > 0 then goto a end"] = "cannot jump into a loop",
     ["for _ in pairs(t) do end"] = "cannot loop with pairs",
-    ["for _ = 1, s.pid do end"] = "must be constant; write for i = 1, 16 do if i > n then break",
     ['print(s.comm .. "x")'] = "cannot join strings with ..; pass the pieces to print",
     ["n = n + 1"] =
       "cannot assign 'n', which it captures; declare a local, or keep state in an hp.map",
@@ -22,11 +21,10 @@ describe("kernel code", function()
     ["a:add(s.pid * 0.5)"] = "for x * 0.25, write math.floor(x / 4)",
     ["a:add(s.pid ^ 2)"] = "cannot raise to a power",
     ["print(tostring(s.pid))"] = "cannot call tostring.",
-    ["print(s.comm:upper())"] = "a string has :sub and :find, # and ==, and no 'upper'",
+    ["print(s.comm:upper())"] = "a string has :sub, :find and :byte, # and ==, and no 'upper'",
     ['print(s.comm:find "a+")'] =
       'no patterns, and finds only constant text; write s:find("text", 1, true)',
-    ['print(s.comm < "a")'] = "cannot order strings",
-    ["print(s.pdi)"] = "s has no member 'pdi' (did you mean 'pid'?); it has: comm, cpu,",
+    ["print(s.pdi)"] = "s has no member 'pdi' (did you mean 'pid'?); it has: cgroup, comm,",
     ["print(s.symbol)"] = "send s.ip to a function from hp.user",
     ["print(s.duration)"] = "it is for hp.span",
     ["print(a:get())"] = "has :add, :by(...):add and :delete, and no 'get'",
@@ -55,7 +53,7 @@ describe("kernel code", function()
       "too large for the kernel, where the limit is 32000 instructions",
       support.load,
       box,
-      PRELUDE .. "for i = 1, 5000 do a:by(i):add() end end)"
+      PRELUDE .. ("a:by(s.pid):add()"):rep(2000, " ") .. " end)"
     )
   end)
 

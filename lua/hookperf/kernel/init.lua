@@ -8,6 +8,7 @@ local check = require "hookperf.base.check"
 local compile = require "hookperf.kernel.batch"
 local event_names = require "hookperf.kernel.common.event_names"
 local hooks = require "hookperf.runtime.hooks"
+local interpreted = require "hookperf.kernel.common.interpreted"
 local native = require "hookperf.runtime.native"
 local options = require "hookperf.runtime.options"
 local origins = require "hookperf.kernel.common.origins"
@@ -80,24 +81,6 @@ local function load_all(units)
   for backend, own in pairs(by_backend) do
     backend.load(compile(backend.machine(), own), own)
   end
-end
-
---- The compiler is done before the JIT could repay its work, and on arm64 Debian 12's JIT gets it
---- wrong. It must never become hot, since traces go on running and branching with the JIT off.
----@param fn fun(argument: any): any
----@param argument any
----@return any
-local function interpreted(fn, argument)
-  local was_on = jit.status()
-  jit.off()
-  local ok, result = pcall(fn, argument)
-  if was_on then
-    jit.on()
-  end
-  if not ok then
-    error(result, 0)
-  end
-  return result
 end
 
 ---@param units hookperf.Unit[]

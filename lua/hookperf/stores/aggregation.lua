@@ -218,13 +218,25 @@ end
 
 --- Removes a row.
 ---@param ... any its keys
-function Aggregation:delete(...)
-  local store = store_of(self)
+function Aggregation:delete(...) aggregation.delete(store_of(self), ...) end
+
+---@param store hookperf.Aggregate
+---@param ... any keys
+function aggregation.delete(store, ...)
   local path = descend(new_root(store), ...).keys
   delete_own_row(store, path)
   if store.backing then
     store.backing:delete_row(path)
   end
+end
+
+--- Takes an update from kernel code that runs in user space.
+---@param store hookperf.Aggregate
+---@param amount hookperf.Int
+---@param ... any keys
+function aggregation.add(store, amount, ...)
+  local count = select("#", ...)
+  Node.add(count == 1 and child_of(store.root, (...)) or descend(store.root, ...), amount)
 end
 
 --- Takes an update for which the kernel had no room.
@@ -334,7 +346,7 @@ function aggregation.new(kind, name, opts)
   local handle = stores.add(kind, name, identity, function(store)
     ---@cast store hookperf.Aggregate
     store.scale, store.words = identity.scale, kinds[kind].words(identity.scale)
-    store.root, store.turn = new_root(store), { name = "turn" }
+    store.root, store.turn, store.key_enums = new_root(store), { name = "turn" }, {}
     return setmetatable({}, Aggregation)
   end)
   local store = store_of(handle)

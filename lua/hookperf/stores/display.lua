@@ -36,7 +36,7 @@ local function shown_keys(store, row)
   local shown, is_stack = {}, {}
   for i, key in ipairs(row.keys) do
     local text_of = key ~= display.UNKNOWN and store.key_texts[i]
-    local text = text_of and text_of(key)
+    local text = text_of and text_of(key) or store.key_enums[i] and store.key_enums[i].names[key]
     is_stack[i] = store.key_texts[i] == frames.of_id
       or type(text) == "table" and type(text[1]) == "table"
       or nil

@@ -18,8 +18,10 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field has_grown hookperf.Global it has keys that its first map in the kernel had no room for
 ---@field complaint string? once it has been full
 ---@field entries table<any, any>? of a map
+---@field on_set (fun(value: any))? is told of each value that a map without a backing gets
 ---@field turn hookperf.Global? of an aggregation: which of its two maps takes updates
 ---@field key_texts (function|false)[]?
+---@field key_enums table<integer, hookperf.CType>? of the keys that kernel code gives as enums
 ---@field words integer? in one of its rows
 ---@field scale hookperf.Scale?
 

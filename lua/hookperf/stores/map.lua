@@ -58,6 +58,9 @@ function map.set(store, key, value)
   if store.backing then
     return store.backing:set(key, value)
   end
+  if store.on_set then
+    store.on_set(value)
+  end
   key = keys.intern(key)
   local is_new, is_gone = type(store.entries[key]) == "nil", type(value) == "nil"
   if is_gone and not is_new then

@@ -1,7 +1,8 @@
 --- Shapes: how a value lies in a map or in a call to user space. A shape allows a set of types,
 --- and grows as the compiler meets more uses. In memory it is these words, each only if needed:
 --- the tag; an integer, and whether that is 2^63 or more; a string's length and its bytes; and a
---- table's members. Words that do not apply are zero, so equal values are equal keys.
+--- table's members, or a list's length and its items. Words that do not apply are zero, so equal
+--- values are equal keys.
 local bit = require "bit"
 local ffi = require "ffi"
 local int = require "hookperf.base.int"
@@ -11,9 +12,15 @@ local band, bor = bit.band, bit.bor
 ---@class hookperf.Shape
 ---@field tags integer
 ---@field is_wide boolean? an integer may be 2^63 or more
+---@field is_natural boolean? none is negative
+---@field form integer? of `shapes.forms`
+---@field enum hookperf.CType? that all its integers are of
+---@field is_bool boolean? it is a bool of C's, or nil
 ---@field capacity integer? the longest string
 ---@field is_binary boolean? a string may hold NULs, so its length is stored
 ---@field members table<any, hookperf.Shape>?
+---@field item hookperf.Shape? of a list, which is only ever sent
+---@field room integer? for so many of those
 ---@field is_unknown boolean? only a kernel could tell its type
 
 local shapes = {}
@@ -21,6 +28,9 @@ local shapes = {}
 local NIL, FALSE, TRUE, INTEGER, STRING, TABLE = 1, 2, 4, 8, 16, 32
 shapes.tags = { NIL = NIL, FALSE = FALSE, TRUE = TRUE, INTEGER = INTEGER, STRING = STRING }
 shapes.tags.TABLE = TABLE
+
+--- What kernel code knows of an integer's type.
+shapes.forms = { LONG = 1, UNSIGNED = 2, LITERAL = 4 }
 
 ---@type hookperf.Shape
 shapes.EMPTY = { tags = 0 }
@@ -37,6 +47,11 @@ shapes.allows = allows
 ---@param shape { tags: integer }
 ---@return boolean
 function shapes.has_tag(shape) return band(shape.tags, shape.tags - 1) ~= 0 end
+
+--- Whether a word follows the integer, to say how its top bit is meant.
+---@param shape hookperf.Shape
+---@return boolean
+function shapes.has_top(shape) return shape.is_wide and not shape.is_natural or false end
 
 --- The keys of a table in a fixed order, numbers first.
 ---@param members table?
@@ -61,8 +76,9 @@ function shapes.words(shape)
   local count = (shapes.has_tag(shape) and 1 or 0)
     + math.ceil((shape.capacity or 0) / 8)
     + (allows(shape, INTEGER) and 1 or 0)
-    + (shape.is_wide and 1 or 0)
+    + (shapes.has_top(shape) and 1 or 0)
     + (shape.is_binary and 1 or 0)
+    + (shape.item and 1 + shape.room * shapes.words(shape.item) or 0)
   for _, member in pairs(shape.members or {}) do
     count = count + shapes.words(member)
   end
@@ -71,12 +87,18 @@ end
 
 --- The same text for equal shapes.
 ---@param shape hookperf.Shape
+---@param only_layout boolean? leaves out the types that kernel code takes the words for
 ---@return string
-function shapes.spell(shape)
+function shapes.spell(shape, only_layout)
   local parts = { shape.tags, shape.capacity or 0, shape.is_wide and "w" or "" }
   parts[4] = (shape.is_binary and "b" or "") .. (shape.is_unknown and "?" or "")
+  parts[5] = shape.is_natural and "n" or ""
+  if not only_layout then
+    parts[6] = ("%s %s %s"):format(shape.form or 0, shape.is_bool, shape.enum and shape.enum.name)
+  end
   for _, name in ipairs(shapes.names(shape.members)) do
-    parts[#parts + 1] = ("%q(%s)"):format(type(name) .. name, shapes.spell(shape.members[name]))
+    local member = shapes.spell(shape.members[name], only_layout)
+    parts[#parts + 1] = ("%q(%s)"):format(type(name) .. name, member)
   end
   return table.concat(parts, " ")
 end
@@ -86,7 +108,12 @@ end
 ---@param b hookperf.Shape
 ---@return hookperf.Shape
 function shapes.join(a, b)
+  local one, other = allows(a, INTEGER) and a or b, allows(b, INTEGER) and b or a
   local joined = {
+    is_natural = one.is_natural and other.is_natural,
+    is_bool = (a.is_bool or b.is_bool) and (a.is_bool or a.tags <= NIL) and (b.is_bool or b.tags <= NIL) or nil,
+    form = bor(a.form or 0, b.form or 0),
+    enum = one.enum and other.enum and one.enum.name == other.enum.name and one.enum or nil,
     tags = bor(a.tags, b.tags),
     is_wide = a.is_wide or b.is_wide,
     is_binary = a.is_binary or b.is_binary,
@@ -138,6 +165,18 @@ function shapes.of(value, is_member)
   return { tags = TABLE, members = members }
 end
 
+--- The same with room for negative integers, which user space may store in a map.
+---@param shape hookperf.Shape
+---@return hookperf.Shape
+function shapes.signed(shape)
+  local signed = shapes.join(shape, shape)
+  signed.is_natural = nil
+  for name, member in pairs(signed.members or {}) do
+    signed.members[name] = shapes.signed(member)
+  end
+  return signed
+end
+
 --- Whether the shape holds a Lua value.
 ---@param shape hookperf.Shape
 ---@param value any
@@ -163,17 +202,6 @@ function shapes.fits(shape, value)
     end
   end
   return true
-end
-
---- `string.sub`. Where LuaJIT 2.1 of 2022 compiles that, it takes an end before the start of the
---- string for one past its end.
----@param text string
----@param first integer
----@param last integer?
----@return string
-function shapes.sub(text, first, last)
-  last = last or -1
-  return text:sub(first, last < 0 and math.max(#text + last + 1, 0) or last)
 end
 
 --- What a shape holds, for a message.
@@ -226,7 +254,7 @@ function shapes.layout(shape)
     layout.integer = layout.tag and 1 or 0
     layout.length = layout.integer
       + (allows(shape, INTEGER) and 1 or 0)
-      + (shape.is_wide and 1 or 0)
+      + (shapes.has_top(shape) and 1 or 0)
     layout.bytes = layout.length + (shape.is_binary and 1 or 0)
     local at = layout.bytes + math.ceil((shape.capacity or 0) / 8)
     for i, name in ipairs(shapes.names(shape.members)) do
@@ -238,28 +266,33 @@ function shapes.layout(shape)
   return layouts[shape]
 end
 
---- Writes a value that the shape holds over zeros.
+local TAGS = { number = INTEGER, cdata = INTEGER, string = STRING, table = TABLE }
+
+--- Writes a value over zeros. A string that is too long for the shape is cut.
 ---@param shape hookperf.Shape
 ---@param value any
 ---@param words any an `int64_t *`
 function shapes.write(shape, value, words)
-  local layout, own = shapes.layout(shape), shapes.of(value) --[[@as hookperf.Shape]]
+  local layout = shapes.layout(shape)
+  local tag = TAGS[type(value)] or value and TRUE or value == false and FALSE or NIL
+  tag = allows(shape, tag) and tag or NIL
   if layout.tag then
-    words[0] = own.tags
+    words[0] = tag
   end
-  if own.tags == INTEGER then
-    words[layout.integer] = int.normalize(value)
-    if own.is_wide then
+  if tag == INTEGER then
+    local is_large = value > 0 and value >= 2 ^ 63
+    words[layout.integer] = is_large and 0ULL + value or value
+    if is_large and shapes.has_top(shape) then
       words[layout.integer + 1] = 1
     end
-  elseif own.tags == STRING then
+  elseif tag == STRING then
+    local length = math.min(#value, shape.capacity)
     if shape.is_binary then
-      words[layout.length] = #value
+      words[layout.length] = length
     end
-    ffi.copy(words + layout.bytes, value, #value)
-  end
-  if own.members then
-    for _, member in ipairs(layout.members or {}) do
+    ffi.copy(words + layout.bytes, value, length)
+  elseif tag == TABLE then
+    for _, member in ipairs(layout.members) do
       shapes.write(member.shape, value[member.name], words + member.at)
     end
   end
@@ -278,7 +311,7 @@ function shapes.read(shape, words)
   local tag = layout.tag and words[0] or shape.tags
   if tag == INTEGER then
     local bits = words[layout.integer]
-    local is_large = shape.is_wide and words[layout.integer + 1] ~= 0
+    local is_large = shape.is_wide and (shape.is_natural or words[layout.integer + 1] ~= 0)
     return is_large and int.unsigned(cast(Unsigned, bits)) or int.signed(bits)
   elseif tag == STRING then
     local bytes = cast(Bytes, words + layout.bytes)
@@ -290,6 +323,10 @@ function shapes.read(shape, words)
     local result = {}
     for _, member in ipairs(layout.members) do
       result[member.name] = shapes.read(member.shape, words + member.at)
+    end
+    local stride = shape.item and shapes.words(shape.item)
+    for i = 1, stride and tonumber(words[0]) or 0 do
+      result[i] = shapes.read(shape.item, words + 1 + (i - 1) * stride)
     end
     return result
   elseif tag == NIL then

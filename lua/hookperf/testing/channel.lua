@@ -12,14 +12,15 @@ local SIZE_DIGITS = 10
 
 --- Gives 64-bit integers their one form again, which copying has cost them.
 ---@param value any
+---@param except table<any, true>? the members that stay as they are
 ---@return any
-local function intern(value)
+local function intern(value, except)
   if type(value) ~= "table" then
     return int.is_wide(value) and int.normalize(value) or value
   end
   local copy = {}
   for key, item in pairs(value) do
-    copy[intern(key)] = intern(item)
+    copy[intern(key)] = except and except[key] and item or intern(item, except)
   end
   return copy
 end
@@ -32,11 +33,12 @@ function Channel:send(value)
   return libc.send(self.fd, ("%0" .. SIZE_DIGITS .. "d"):format(#body) .. body)
 end
 
+---@param except table<any, true>? the members in which an LL or a ULL is to keep its type
 ---@return any value nil if the other side is gone
-function Channel:receive()
+function Channel:receive(except)
   local size = libc.read(self.fd, SIZE_DIGITS)
   local body = size and libc.read(self.fd, tonumber(size) --[[@as integer]])
-  return body and intern(buffer.decode(body))
+  return body and intern(buffer.decode(body), except)
 end
 
 local channel = {}

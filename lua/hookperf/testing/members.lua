@@ -232,6 +232,7 @@ end
 members.START, members.FINISH = { live = boolean, output = text }, { exit_status = id }
 members.KERNEL = {
   uid = unsigned,
+  gid = unsigned,
   ppid = id,
   task = function(value, what) return check.type(value, "table", what) end,
 }

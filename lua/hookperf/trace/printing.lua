@@ -1,4 +1,5 @@
 --- `hookperf trace` with no code: prints each event with its fields.
+local bit = require "bit"
 local events = require "hookperf.runtime.events"
 local ffi = require "ffi"
 local format = require "hookperf.base.format"
@@ -6,8 +7,6 @@ local hp = require "hookperf"
 local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
 local native = require "hookperf.runtime.native"
-local occasions = require "hookperf.kernel.emulator.occasions"
-local pointer = require "hookperf.kernel.emulator.pointer"
 local scalars = require "hookperf.kernel.common.scalars"
 
 local C = native.C
@@ -16,6 +15,7 @@ local C = native.C
 ---@field name string
 ---@field is_address boolean?
 ---@field is_text boolean? it points to a string
+---@field narrow (fun(value: any): any)? gives a recorded argument of a system call its type
 
 -- Each event that gets a kernel hook has a program of its own. More than this many are recorded.
 local MOST_HOOKS = 16
@@ -148,6 +148,31 @@ local function is_among(spec, event)
   return false
 end
 
+---@param size integer
+---@param is_signed boolean?
+---@return fun(value: any): hookperf.Int
+local function narrower(size, is_signed)
+  return function(value)
+    local raised = bit.lshift(0LL + value, 64 - 8 * size)
+    return is_signed and int.signed(bit.arshift(ffi.cast("int64_t", raised), 64 - 8 * size))
+      or int.unsigned(bit.rshift(ffi.cast("uint64_t", raised), 64 - 8 * size))
+  end
+end
+
+---@param event hookperf.EventInfo
+---@return hookperf.ShownField[]
+local function recorded_fields(event)
+  local info, fields = C.hp_event_info(native.run, event.index), {}
+  for i = 0, info.field_count - 1 do
+    local field = { name = ffi.string(info.fields[i].name) }
+    local text = info.fields[i].kind == C.HP_FIELD_INTEGER and native.string(info.fields[i].type) or ""
+    field.is_address = scalars.pointee(text) ~= nil
+    field.narrow = text ~= "" and event.name:find "^syscalls:" and narrower(scalars.of_argument(text)) or nil
+    fields[#fields + 1] = is_shown(field.name) and field or nil
+  end
+  return fields
+end
+
 ---@param spec string
 local function print_samples(spec)
   local by_index = {}
@@ -157,18 +182,17 @@ local function print_samples(spec)
     -- The samples of the command line's other events come here too.
     if by_index[index] == nil then
       local event = events.by_index[index]
-      by_index[index] = is_among(spec, event) and occasions.recorded(event)
+      by_index[index] = is_among(spec, event) and recorded_fields(event)
     end
     if not by_index[index] then
       return
     end
-    local occasion, fields, values = by_index[index], {}, {}
-    for _, name in ipairs(occasion.field_names) do
-      local value = is_shown(name) and occasion.field(name)
+    local fields, values = {}, {}
+    for _, field in ipairs(by_index[index]) do
+      local value = s.fields[field.name]
       if value then
-        local is_address = getmetatable(value) == pointer.Pointer
-        fields[#fields + 1] = { name = name, is_address = is_address }
-        values[#fields] = is_address and value.address or keys.copy(value)
+        fields[#fields + 1] = field
+        values[#fields] = field.narrow and field.narrow(value) or value
       end
     end
     print_event(fields, s.time or hp.now(), s.comm, s.tid, s.event, values)

@@ -60,6 +60,9 @@ local KIND_TEXTS = {
 ---@type hookperf.CType
 types.VOID = { kind = "void", size = 0 } ---@diagnostic disable-line: missing-fields
 
+---@type hookperf.CType
+types.BOOL = { kind = "bool", name = "bool", size = 1 } ---@diagnostic disable-line: missing-fields
+
 --- A type that stands for the one that `find` gives when it is first asked about.
 ---@param find fun(): hookperf.CType
 ---@return hookperf.CType
@@ -163,11 +166,41 @@ function types.integer(name, size, is_signed)
   return { kind = "integer", name = name, size = size, is_signed = is_signed, is_char = is_char }
 end
 
+--- An enum of which only the name is known.
+---@param name string
+---@return hookperf.CType
+function types.nameless_enum(name)
+  ---@diagnostic disable-next-line: missing-fields
+  return { kind = "enum", name = name, size = 4, constants = {}, names = {} }
+end
+
 --- Whether a word can hold it as a whole number.
 ---@param type hookperf.CType
 ---@return boolean
 function types.is_word(type)
   return WHOLE_NUMBERS[type.kind] == true and type.size <= 8
+end
+
+--- Whether two are alike as far as their layouts show. Typedefs and qualifiers give a type many
+--- handles.
+---@param a hookperf.CType
+---@param b hookperf.CType
+---@return boolean
+function types.are_same(a, b)
+  if a == b then
+    return true
+  elseif a.kind ~= b.kind or a.name ~= b.name or a.size ~= b.size then
+    return false
+  elseif a.kind == "pointer" or a.kind == "array" then
+    return types.are_same(a.target, b.target)
+  end
+  for i, member in ipairs(a.member_list or {}) do
+    local other = b.member_list[i]
+    if not other or other.name ~= member.name or other.bit_offset ~= member.bit_offset then
+      return false
+    end
+  end
+  return not a.is_signed == not b.is_signed
 end
 
 --- For messages.

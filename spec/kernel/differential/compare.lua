@@ -1,5 +1,7 @@
 -- Runs the hooks of a seed in the kernel, in the harness and, if it is tame, in plain LuaJIT.
+local ffi = require "ffi"
 local generate = require "spec.kernel.differential.generate"
+local inputs = require "spec.kernel.differential.inputs"
 local plain = require "spec.kernel.differential.plain"
 local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
@@ -45,9 +47,19 @@ local function select_lines(lines, keep)
   return kept
 end
 
+local function feed(run, seed)
+  local calls, memory = inputs.make(seed, inputs.ADDRESS)
+  local bytes = ffi.string(memory, ffi.sizeof(memory))
+  for _, call in ipairs(calls) do
+    local address = tonumber(ffi.cast("uintptr_t", call.buf))
+    call.buf = { ["&"] = address, ["*"] = address > 0 and bytes:sub(address - inputs.ADDRESS + 1) or nil }
+    run:sample { fields = call }
+  end
+end
+
 -- Returns what differs, or nil; and how many hooks faulted and how many lines they printed.
 function compare.seed(dir, seed, count)
-  local source, inputs = generate.script(seed, count), generate.inputs(seed)
+  local source = generate.script(seed, count)
   local path = shell.write(dir .. "/script.lua", source)
   for _, name in ipairs { "spec", "spec/kernel", "spec/kernel/differential" } do
     require("lfs").mkdir(dir .. "/" .. name)
@@ -71,16 +83,14 @@ function compare.seed(dir, seed, count)
     return loaded and live.stderr or run
   end
   run:start()
-  for _, input in ipairs(inputs) do
-    run:sample { fields = input }
-  end
+  feed(run, seed)
   run:finish()
 
   local printed, faults = by_hook(shell.lines(live.stdout)), faults_in(live.stderr)
   local problem = first_difference("the harness", faults, faults_in(run:output "stderr"))
     or first_difference("the harness", printed, by_hook(shell.lines(run:output())))
   if not problem and generate.is_tame(seed) then
-    local plain_printed, plain_faults = plain(source, inputs)
+    local plain_printed, plain_faults = plain(source, inputs.make(seed))
     problem = first_difference(
       "LuaJIT",
       select_lines(faults, function(line) return tonumber(line:match "^%d+") end),

@@ -1,4 +1,6 @@
 -- Runs a generated script in plain LuaJIT, with nothing of hookperf's. It keeps no aggregations.
+local ffi = require "ffi"
+
 local function new_map()
   local keys, values = {}, {}
   local function name_of(key)
@@ -27,8 +29,16 @@ local function new_aggregation()
   return self
 end
 
+local function low_bits(shift_right)
+  return function(x, bits)
+    return tonumber(shift_right(bit.lshift(ffi.cast("int64_t", x), 64 - bits), 64 - bits))
+  end
+end
+
+local function cast(type, pointer) return ffi.cast(type .. " *", pointer) end
+
 -- Returns the lines that the script prints, and the lines of the source at which hooks failed.
-return function(source, inputs)
+return function(source, calls, memory)
   local printed, faults, hooks, at_end = {}, {}, {}, {}
   local hp = {
     map = new_map,
@@ -40,7 +50,13 @@ return function(source, inputs)
     user = function(fn) return fn end,
     on = function(_, fn) at_end[#at_end + 1] = fn end,
     kernel = function(_, fn) hooks[#hooks + 1] = fn end,
-    str = function(text, most) return text ~= 0 and text:sub(1, most) or nil end,
+    str = function(text, most) return text ~= nil and ffi.string(text):sub(1, most) or nil end,
+    signed = low_bits(bit.arshift),
+    unsigned = low_bits(bit.rshift),
+    cast = cast,
+    container_of = function(member, type, name)
+      return cast(type, cast("char", member) - ffi.offsetof(type, name))
+    end,
   }
   local globals = setmetatable({
     require = function(name) return name == "hookperf" and hp or require(name) end,
@@ -61,9 +77,7 @@ return function(source, inputs)
     end
   end
   for _, hook in ipairs(hooks) do
-    for _, input in ipairs(inputs) do
-      local fields =
-        { fd = input.fd, pos = tonumber(input.pos), count = input.count, buf = input.buf }
+    for _, fields in ipairs(calls) do
       local ok, line = xpcall(hook, line_in_script, { fields = fields })
       if not ok then
         faults[#faults + 1] = line
@@ -74,5 +88,6 @@ return function(source, inputs)
   for _, fn in ipairs(at_end) do
     fn()
   end
+  ffi.fill(memory, 0) -- until here, it must not be collected
   return printed, faults
 end

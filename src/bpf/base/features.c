@@ -23,6 +23,23 @@ static bool can_allocate(void)
     return program >= 0;
 }
 
+static bool has_may_goto(void)
+{
+    enum {
+        MAY_GOTO = BPF_JMP | 0xe0
+    };
+    const struct bpf_insn code[] = {
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_0},
+        {.code = MAY_GOTO, .off = 1},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_0},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    AUTO_CLOSE int program =
+        bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", code, COUNT_OF(code), NULL);
+
+    return program >= 0;
+}
+
 /* The mode can be changed in debugfs, so the command line only stands in for that. */
 static bool preempts_kernel_code(const struct utsname *system)
 {
@@ -49,6 +66,9 @@ const struct bpf_features *bpf_features(void)
         libbpf_probe_bpf_helper(BPF_PROG_TYPE_RAW_TRACEPOINT, BPF_FUNC_task_pt_regs, NULL) > 0;
     features.allocates = can_allocate();
     features.exchanges = features.allocates; /* which came later, on both architectures */
+    features.has_loops = has_may_goto();
+    features.mixes_calls =
+        strcmp(system.machine, "aarch64") != 0 || strverscmp(system.release, "6.0") >= 0;
     /* The rest change nothing that a program could probe for. */
     features.counts_skips = strverscmp(system.release, "6.7") >= 0;
     features.preempts = preempts_kernel_code(&system);

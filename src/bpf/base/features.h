@@ -7,6 +7,8 @@ struct bpf_features {
     bool reads_task;   /* programs can use the running task and its registers as plain memory */
     bool allocates;    /* a tracing program may use a hash map that is not allocated up front */
     bool exchanges;    /* there is an atomic compare-and-exchange */
+    bool has_loops;    /* the verifier takes a loop with `may_goto` for as short */
+    bool mixes_calls;  /* a program may both call functions and make tail calls */
     bool counts_skips; /* `recursion_misses` has the skipped runs of tracepoints and kprobes */
     bool preempts;     /* a task can be preempted almost anywhere in the kernel */
     /*

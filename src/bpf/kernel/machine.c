@@ -19,8 +19,6 @@
 
 #define USUAL_RING_SIZE (4 << 20)
 #define FIRST_PID_NAMESPACE 0xeffffffcU /* the kernel's fixed inode number */
-#define VERIFIER_LOG_SIZE (64 << 20)
-#define VERIFIER_LOG_SHOWN 2000
 
 static struct hp_registers describe_registers(void)
 {
@@ -77,6 +75,8 @@ struct machine *machine_new(const struct target *target, struct target_maps maps
         .reads_task = features->reads_task && task_layout()->is_whole,
         .allocates = features->allocates,
         .exchanges = features->exchanges,
+        .has_loops = features->has_loops,
+        .mixes_calls = features->mixes_calls,
         .preempts_syscalls = features->preempts_syscalls,
     };
     return machine;
@@ -117,37 +117,6 @@ int hp_machine_ring(struct hp_machine *machine)
 {
     OWN_CODE;
     return call_ring_open(machine_of(machine)->ring, machine->ring_size);
-}
-
-int hp_program_load(int32_t type, const char *name, const void *instructions, int32_t count)
-{
-    OWN_CODE;
-    /* The helpers that read memory are only for programs under a licence that the GPL admits. */
-    static const char licence[] = "Dual MIT/GPL";
-    int fd = bpf_prog_load(type, name, licence, instructions, count, NULL);
-
-    if (fd >= 0)
-        return fd;
-    if (errno == EPERM || errno == ENOMEM || errno == EMFILE)
-        return fail_errno("the kernel takes no more programs");
-
-    AUTO_FREE char *log = xzalloc(VERIFIER_LOG_SIZE);
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .log_buf = log, .log_size = VERIFIER_LOG_SIZE,
-                .log_level = 1);
-
-    hp_program_close(bpf_prog_load(type, name, licence, instructions, count, &options));
-    fail("the kernel refuses what this compiles to (%m), which is a bug in hookperf; please report "
-         "it, with what -v prints");
-    log_detail("the verifier's log ends:\n%s",
-               log + strlen(log) - MIN(strlen(log), VERIFIER_LOG_SHOWN));
-    return -1;
-}
-
-void hp_program_close(int32_t fd)
-{
-    OWN_CODE;
-    if (fd >= 0)
-        close(fd);
 }
 
 int hp_slot_set(const struct hp_map *slot, int32_t program)

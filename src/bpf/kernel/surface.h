@@ -39,15 +39,20 @@ struct hp_machine {
     struct hp_registers registers;
     const struct hp_task_layout *task;
     uint32_t compat_flag;
-    bool reads_task, allocates, exchanges, preempts_syscalls; /* see bpf/base/features.h */
+    /* See bpf/base/features.h. */
+    bool reads_task, allocates, exchanges, has_loops, mixes_calls, preempts_syscalls;
     uint32_t pid_namespace; /* its inode; zero for the first one */
 };
 
 /* The descriptor of the ring buffer for records, which is made on the first call. */
 int hp_machine_ring(struct hp_machine *machine);
 
-/* `instructions` are `struct bpf_insn`, and `type` an `enum bpf_prog_type`. Gives a descriptor. */
-int hp_program_load(int32_t type, const char *name, const void *instructions, int32_t count);
+/*
+ * `instructions` are `struct bpf_insn`, and `type` an `enum bpf_prog_type`. Global functions, from
+ * one integer to another, start at the indexes in `functions`. Gives a descriptor.
+ */
+int hp_program_load(int32_t type, const char *name, const void *instructions, int32_t count,
+                    const int32_t *functions, int32_t function_count);
 void hp_program_close(int32_t fd);
 
 /* Puts a program into an array of one, or with -1 empties that. */

@@ -11,20 +11,4 @@ registry.users = setmetatable({}, { __mode = "k" })
 ---@type table<function, true>
 registry.accessors = setmetatable({}, { __mode = "k" })
 
---- The names of the functions that kernel code may call without their being inlined.
----@type table<function, string>
-registry.builtins = { [print] = "print" }
-
-for library, names in pairs {
-  math = "floor abs min max",
-  string = "sub find",
-  bit = "band bor bxor bnot tobit bswap lshift rshift arshift rol ror",
-  hookperf = "str bytes cast is_target",
-} do
-  local prefix = library == "hookperf" and "hp" or library
-  for name in names:gmatch "%S+" do
-    registry.builtins[require(library)[name]] = prefix .. "." .. name
-  end
-end
-
 return registry

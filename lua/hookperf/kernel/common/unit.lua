@@ -10,6 +10,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field value any what kernel code has for it
 ---@field is_global boolean
 ---@field is_fixed boolean? else it is a setting
+---@field sources hookperf.Capture[]? the settings that it is worked out from, if it is no variable
 ---@field global hookperf.Global
 ---@field written any the setting as the kernel last got it
 ---@field noticed any the last value that a warning was for
@@ -17,6 +18,7 @@ local traceback = require "hookperf.runtime.traceback"
 --- A table of the script's, as it was when the hook was compiled.
 ---@class hookperf.Snapshot
 ---@field values table
+---@field entries table? see `Unit:entries`
 ---@field keys table<any, true>? those that were asked for, unless all were
 
 ---@class hookperf.Unit
@@ -34,8 +36,6 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field faults { message: string, place: hookperf.Place }[]
 ---@field calls { user: hookperf.UserHook?, arguments: hookperf.Argument[] }[]
 ---@field own_texts table<string, true> the constant strings that it sends
----@field lenient table<hookperf.Instruction, boolean?> those that may be given what is a
----  fault elsewhere: a bad pointer, or math.huge to negate
 ---@field state hookperf.Global zero, or else the number of its fault
 ---@field runs hookperf.MapReference
 ---@field printer hookperf.UserHook?
@@ -54,7 +54,7 @@ function Unit.new(fn, members)
   local info = debug.getinfo(fn, "S")
   last_id = last_id + 1
   members.id, members.fn, members.place = last_id, fn, { info = info, line = info.linedefined }
-  members.captures, members.snapshots, members.own_texts, members.lenient = {}, {}, {}, {}
+  members.captures, members.snapshots, members.own_texts = {}, {}, {}
   members.state = { name = "state" }
   return setmetatable(members, Unit)
 end
@@ -102,8 +102,48 @@ function Unit:snapshot(constants, key)
     for name, member in next, constants do
       snapshot.values[int.normalize(name) or name] = member
     end
+  elseif key and type(rawget(constants, key)) == "nil" and not snapshot.keys then
+    return { [key] = constants[key] }
   end
   return snapshot.values
+end
+
+--- A copy that has what `__index` would give too, also in the tables that it holds.
+---@param original any
+---@param depth integer
+---@return any copy
+---@return boolean is_whole false if a function would have to be asked
+local function flatten(original, depth)
+  if type(original) ~= "table" or depth == 0 then
+    return original, true
+  end
+  local copy, is_whole, is_seen = {}, true, {}
+  while type(original) == "table" and not is_seen[original] do
+    is_seen[original] = true
+    for key, member in next, original do
+      key = int.normalize(key) or key
+      if type(copy[key]) == "nil" then
+        local has_all
+        copy[key], has_all = flatten(member, depth - 1)
+        is_whole = is_whole and has_all
+      end
+    end
+    original = rawget(debug.getmetatable(original) or {}, "__index")
+  end
+  return copy, is_whole and type(original) ~= "function"
+end
+
+--- All that indexing the table can give; nil if that cannot be listed.
+---@param constants table
+---@return table?
+function Unit:entries(constants)
+  self:snapshot(constants)
+  local snapshot = self.snapshots[constants]
+  if not snapshot.entries then
+    local entries, is_whole = flatten(constants, 2)
+    snapshot.entries = is_whole and entries or nil
+  end
+  return snapshot.entries
 end
 
 --- A function that reads an upvalue of another. It has an assignment, or the JIT would take the
@@ -120,17 +160,10 @@ end
 
 ---@param fn function
 ---@param which integer|string the index of an upvalue, or the name of a global
----@return any
-function Unit.key_of(fn, which)
-  return type(which) == "number" and debug.upvalueid(fn, which)
-    or ("%p %s"):format(getfenv(fn), which)
-end
-
----@param fn function
----@param which integer|string
 ---@return hookperf.Capture
 function Unit:capture(fn, which)
-  local key = Unit.key_of(fn, which)
+  local key = type(which) == "number" and debug.upvalueid(fn, which)
+    or ("%p %s"):format(getfenv(fn), which)
   if not self.captures[key] then
     local capture, globals = { name = which, is_global = type(which) == "string" }, getfenv(fn)
     capture.read = function() return globals[which] end
@@ -146,13 +179,23 @@ function Unit:capture(fn, which)
   return self.captures[key]
 end
 
+--- A setting that is worked out from others.
+---@param text string the same for the same calculation
+---@param read fun(): number
+---@return hookperf.Capture
+function Unit:formula(text, read)
+  self.captures[text] = self.captures[text]
+    or { name = "formula", read = read, value = read(), global = { name = "formula" }, sources = {} }
+  return self.captures[text]
+end
+
 --- What kernel code is to have for a variable. A setting keeps its type.
 ---@param capture hookperf.Capture
 ---@return any
 function Unit.current(capture)
   if not capture.is_fixed then
     local value = capture.read()
-    if type(value) == type(capture.value) and Unit.is_setting(value) then
+    if type(value) == type(capture.value) and (Unit.is_setting(value) or capture.sources) then
       capture.value = value
     end
   end

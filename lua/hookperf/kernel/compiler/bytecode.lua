@@ -21,24 +21,31 @@ local band, rshift = bit.band, bit.rshift
 ---@field target integer? the instruction that it jumps to
 ---@field refusal string? why kernel code cannot have it
 
-local LOOP_ADVICE = "write a numeric for with a constant limit, and leave it with break"
 local ASSIGNMENT = "kernel code cannot assign %s; declare a local, or keep state in an hp.map or "
   .. "an hp.sum"
-local GENERIC_FOR = "kernel code cannot loop with pairs, ipairs or another iterator; "
-  .. LOOP_ADVICE
+local GENERIC_FOR = "kernel code cannot loop with pairs, ipairs or another iterator; write "
+  .. "for i = 1, #list, or a while"
 
 local REFUSALS = {
   CAT = "kernel code cannot join strings with ..; pass the pieces to print, or to a function "
     .. "from hp.user",
-  POW = "kernel code cannot raise to a power with ^; multiply, or use bit.lshift",
   FNEW = "kernel code cannot make a function; define it outside the hook, and call it here",
   VARG = "kernel code cannot use ...; name each parameter",
-  LOOP = "kernel code cannot loop with while, repeat or goto; " .. LOOP_ADVICE,
   ISNEXT = GENERIC_FOR,
   ITERC = GENERIC_FOR,
 }
 
-local OPERATORS = { ADD = "+", SUB = "-", MUL = "*", DIV = "/", MOD = "%" }
+local OPERATORS = { ADD = "+", SUB = "-", MUL = "*", DIV = "/", MOD = "%", POW = "^" }
+-- What LuaJIT has made of `a & b` and the like since 2026.
+local BIT_OPERATORS = {
+  BAND = "band",
+  BOR = "bor",
+  BXOR = "bxor",
+  BSHL = "lshift",
+  BSHR = "rshift",
+  BSAR = "arshift",
+  BNOT = "bnot",
+}
 local ORDERS = { ISLT = "<", ISGE = "<", ISLE = "<=", ISGT = "<=" }
 
 -- A call's arguments start this many slots after the function.
@@ -119,6 +126,11 @@ local function decode_other(name, a, b, d, last)
   if operator then
     local inputs = name:find "NV$" and { last, other } or { other, last }
     return { op = "arithmetic", how = operator, to = a, inputs = inputs }
+  elseif BIT_OPERATORS[name] then
+    local inputs = name == "BNOT" and { last } or { other, last }
+    return { op = "builtin", how = "bit." .. BIT_OPERATORS[name], to = a, inputs = inputs }
+  elseif name == "LOOP" then
+    return { op = "clear", to = a, count = 0 }
   elseif name == "KNIL" then
     return { op = "clear", to = a, count = d - a + 1 }
   elseif name == "MOV" or name:find "^K" then
@@ -174,7 +186,7 @@ local function decode(fn, pc)
     or { op = "refused", refusal = refusal or ("kernel code cannot use the operation " .. name) }
   instruction.inputs = instruction.inputs or {}
   instruction.line = util.funcinfo(fn, pc).currentline
-  instruction.target = mode == 13 and pc + d - 0x7fff or nil
+  instruction.target = mode == 13 and name ~= "LOOP" and pc + d - 0x7fff or nil
   return instruction
 end
 

@@ -1,4 +1,7 @@
 --- How a run of a program gets a frame to itself, though it may be interrupted or preempted.
+local Code = require "hookperf.kernel.compiler.code"
+local allocate = require "hookperf.kernel.backend.allocate"
+local steps = require "hookperf.kernel.backend.steps"
 
 ---@class hookperf.Frames: hookperf.MapReference
 ---@field size integer? of the frame that the program needs
@@ -6,7 +9,16 @@
 
 local claims = {}
 
-local COUNT = { base = "frame" }
+local COUNT, KEY, IN_CROWD = { base = "frame" }, { base = "frame", offset = allocate.KEY }, -1
+
+--- Notes where the frame is, if a loop's steps may have to find it again.
+---@param code hookperf.Code
+---@param key hookperf.Word
+local function note_key(code, key)
+  if not code.batch.machine.has_loops then
+    code:store(KEY, key)
+  end
+end
 
 ---@param code hookperf.Code
 ---@return table input
@@ -21,6 +33,7 @@ local function join_crowd(code, crowd, claimed)
   code:add_atomically({ global = machine.crowd_size }, 1)
   code:call("map_update_elem", { map = crowd }, key, { global = machine.zeros }, 0)
   code:look_up(crowd, key.address, failed, "frame")
+  note_key(code, IN_CROWD)
   code:jump(claimed)
   code:add(failed)
   code:add_atomically({ global = machine.crowd_size }, -1)
@@ -39,7 +52,9 @@ function claims.take(code, frames, otherwise)
   local cpu = code:narrow(code:ask "get_smp_processor_id", 32)
   local first = code:compute(cpu, "*", machine.FRAMES_PER_CPU)
   for depth = 0, machine.FRAMES_PER_CPU - 1 do
-    code:look_up(frames, code:gather { code:compute(first, "+", depth) }, otherwise, "frame")
+    local key, words = code:gather { code:compute(first, "+", depth) }
+    code:look_up(frames, key, otherwise, "frame")
+    note_key(code, words[1])
     code:add_atomically(COUNT, 1)
     code:jump_if(code:load(COUNT), "==", 1, claimed)
     code:add_atomically(COUNT, -1)
@@ -50,6 +65,28 @@ function claims.take(code, frames, otherwise)
   code:lose(machine.losses.crowded_runs)
   code:jump(otherwise)
   code:add(claimed)
+end
+
+--- What a step starts with: see backend/steps.lua.
+---@param program hookperf.Code
+---@param frames hookperf.Frames
+---@return hookperf.Operation[] operations that leave the frame in its place, and fall off their end
+function claims.find_again(program, frames)
+  local code = Code.new { batch = program.batch, on_stack = true }
+  local key, missing, found = code.context, code.label(), code.label()
+  if frames.crowd then
+    local is_of_cpu = code.label()
+    code:jump_if(key, "~=", IN_CROWD, is_of_cpu)
+    code:look_up(frames.crowd, own_key(code).address, missing, "frame")
+    code:jump(found)
+    code:add(is_of_cpu)
+  end
+  code:look_up(frames, code:gather { key }, missing, "frame")
+  code:jump(found)
+  code:add(missing)
+  code:add { op = "exit", inputs = { steps.GOES_ON + 1 } }
+  code:add(found)
+  return code.operations
 end
 
 ---@param code hookperf.Code

@@ -1,36 +1,9 @@
---- A program between Lua and BPF: operations on 64-bit words, which live in cells and not yet in
---- registers. Its methods append operations, and work out at once what is constant.
-local bit = require "bit"
+--- A program between Lua and a back end. Its methods append operations on words, which
+--- backend/operations.lua lists, and work out at once what is constant.
 local ffi = require "ffi"
+local operations = require "hookperf.kernel.backend.operations"
 
-local int64, uint64 = ffi.typeof "int64_t", ffi.typeof "uint64_t"
-
---- Words that lie side by side. frame.lua gives each cell its place.
----@class hookperf.Cell
----@field count integer
----@field on_stack boolean? for use while the program has no frame
----@field at integer?
-
----@alias hookperf.Word { cell: hookperf.Cell, index: integer }|integer|ffi.cdata*
----@alias hookperf.Test "=="|"~="|"<"|"<="|">"|">="|"below"|"not below"|"any"|"none"
-
---- A line of Lua, and the calls that were inlined to get there.
----@class hookperf.Place
----@field info debuginfo
----@field line integer
----@field caller hookperf.Place?
-
---- `inputs` are words, and for a helper also "context", { map }, { address }, { global } and
---- { word, at_most }.
----@class hookperf.Operation
----@field op string
----@field inputs any[]
----@field place hookperf.Place?
----@field result any? the word that it sets
----@field fills hookperf.Cell?
----@field is_pure boolean? it can go if nothing reads what it sets
----@field target hookperf.Operation? a label
----@field [string] any
+local int64, operators, tests = ffi.typeof "int64_t", operations.operators, operations.tests
 
 ---@class hookperf.Code
 ---@field operations hookperf.Operation[]
@@ -40,7 +13,10 @@ local int64, uint64 = ffi.typeof "int64_t", ffi.typeof "uint64_t"
 ---@field event hookperf.KernelEvent
 ---@field unit hookperf.Unit
 ---@field batch hookperf.Batch
+---@field context hookperf.Variable
 ---@field time hookperf.Word
+---@field turns hookperf.Variable that the run's loops may still make
+---@field unrolled integer? how many copies there are of the code that is being written
 ---@field on_stack boolean? new cells are on the BPF stack
 local Code = {}
 Code.__index = Code
@@ -48,11 +24,16 @@ Code.__index = Code
 -- Stops a loop from being unrolled for minutes, only to be refused as too large.
 local MOST_OPERATIONS = 200000
 
+Code.MOST_INSTRUCTIONS, Code.MOST_BRANCHES, Code.MOST_TURNS = 32000, 8000, 65536
+
 ---@param members table
 ---@return hookperf.Code
 function Code.new(members)
   members.operations, members.known, members.faults = {}, {}, {}
-  return setmetatable(members, Code)
+  members.context = { cell = { count = 1, on_stack = true }, index = 0 }
+  members.turns = { cell = { count = 1, is_opaque = true }, index = 0 }
+  setmetatable(members, Code):add { op = "parameter", result = members.context }
+  return members
 end
 
 ---@param word any
@@ -68,15 +49,19 @@ function Code:refuse(format, ...)
   error({ is_refusal = true, message = format:format(...), place = self.place }, 0)
 end
 
-Code.MOST_INSTRUCTIONS, Code.MOST_BRANCHES = 32000, 8000
+--- Ends the compilation too, which starts over with what the unit has learnt.
+---@return any never
+function Code:restart()
+  self.batch.has_changed = true
+  error({ is_refusal = true, is_restart = true, message = "", place = self.place }, 0)
+end
+
+local TOO_LARGE = "this function is too large for the kernel, where the limit is %d instructions "
+  .. "with %d branches, and calls are inlined; shorten its strings, or split the hook"
 
 function Code:refuse_as_too_large()
-  self:refuse(
-    "this function is too large for the kernel, where the limit is %d instructions with %d "
-      .. "branches, and loops are unrolled; shorten its loops and strings, or split the hook",
-    Code.MOST_INSTRUCTIONS,
-    Code.MOST_BRANCHES
-  )
+  local message = TOO_LARGE:format(Code.MOST_INSTRUCTIONS, Code.MOST_BRANCHES)
+  error({ is_refusal = true, is_too_large = true, message = message, place = self.place }, 0)
 end
 
 ---@param operation table
@@ -88,6 +73,14 @@ function Code:add(operation)
   operation.place, operation.inputs = self.place, operation.inputs or {}
   self.operations[#self.operations + 1] = operation
   return operation.result
+end
+
+--- Takes back all operations but the first so many.
+---@param count integer
+function Code:truncate(count)
+  for i = #self.operations, count + 1, -1 do
+    self.operations[i] = nil
+  end
 end
 
 ---@param count integer
@@ -102,17 +95,33 @@ function Code:cell(count)
 end
 
 ---@param initial hookperf.Word?
----@return hookperf.Word word a new one
+---@return hookperf.Variable word a new one
 function Code:word(initial)
   local word = { cell = { count = 1, on_stack = self.on_stack }, index = 0 }
   return initial and self:move(word, initial) or word
 end
 
+--- Appends an operation with a new word for its result, which nothing else will set.
+---@param self hookperf.Code
+---@param operation table
+---@return hookperf.Variable
+local function define(self, operation)
+  operation.result = self:word()
+  operation.result.source = operation
+  return self:add(operation)
+end
+
 ---@param word hookperf.Word
----@param source hookperf.Word|{ address: hookperf.Cell }|"context"
----@return hookperf.Word word
-function Code:move(word, source)
-  return self:add { op = "move", result = word, inputs = { source }, is_pure = true }
+---@param source hookperf.Word
+---@return hookperf.Variable word
+function Code:move(word, source) return self:add { op = "move", result = word, inputs = { source } } end
+
+--- The address of a cell, or else of the context, as a mere number.
+---@param cell hookperf.Cell?
+---@return hookperf.Word
+function Code:address(cell)
+  local word = { cell = { count = 1, is_opaque = true }, index = 0 }
+  return self:add { op = "move", result = word, inputs = { cell and { address = cell } or self.context } }
 end
 
 --- Lays words side by side, for a helper to read or overwrite.
@@ -128,54 +137,35 @@ function Code:gather(sources, count)
   return cell, words
 end
 
----@type table<string, fun(a: any, b: any): any>
-local FOLDS = {
-  ["+"] = function(a, b) return a + b end,
-  ["-"] = function(a, b) return a - b end,
-  ["*"] = function(a, b) return a * b end,
-  ["/"] = function(a, b) return b == 0 and 0 or uint64(a) / uint64(b) end,
-  ["&"] = bit.band,
-  ["|"] = bit.bor,
-  ["^"] = bit.bxor,
-  ["<<"] = bit.lshift,
-  [">>"] = bit.rshift,
-  ["signed >>"] = bit.arshift,
-  swap = bit.bswap,
-}
+--- The same only to read them, which takes no copy if they lie so already.
+---@param words hookperf.Word[]
+---@param count integer at least as many as there are. What follows them may be anything
+---@return hookperf.Cell
+function Code:view(words, count)
+  local cell = not is_constant(words[1] or 0) and words[1].cell or nil
+  for i, word in ipairs(words) do
+    cell = not is_constant(word) and word.cell == cell and word.index == i - 1 and cell or nil
+  end
+  return cell and cell.count >= count and cell or (self:gather(words, count))
+end
 
-local IDENTITIES = {
-  ["+"] = 0,
-  ["-"] = 0,
-  ["*"] = 1,
-  ["/"] = 1,
-  ["&"] = -1,
-  ["|"] = 0,
-  ["^"] = 0,
-  ["<<"] = 0,
-  [">>"] = 0,
-  ["signed >>"] = 0,
-}
-local COMMUTES = { ["+"] = true, ["*"] = true, ["&"] = true, ["|"] = true, ["^"] = true }
-
---- "/" has no sign, and a shift is by 0 to 63.
 ---@param a hookperf.Word
----@param how string
+---@param how string a key of `operations.operators`
 ---@param b hookperf.Word
 ---@return hookperf.Word
 function Code:compute(a, how, b)
+  local operator = operators[how]
   if is_constant(a) and is_constant(b) then
-    return int64(FOLDS[how](int64(a), int64(b)))
-  elseif is_constant(a) and COMMUTES[how] then
+    return int64(operations.fold(operator, a, b))
+  elseif is_constant(a) and operator.commutes then
     a, b = b, a
   end
-  if IDENTITIES[how] and b == IDENTITIES[how] then
+  if operator.identity and b == operator.identity then
     return a
   elseif b == 0 and (how == "*" or how == "&" or how == "/") then
     return 0
   end
-  local operation = { op = "compute", how = how, inputs = { a, b }, is_pure = true }
-  operation.result = self:word()
-  return self:add(operation)
+  return define(self, { op = "compute", how = how, inputs = { a, b } })
 end
 
 --- The `bits` bits from `shift` up, as a whole word.
@@ -185,41 +175,45 @@ end
 ---@param shift integer?
 ---@return hookperf.Word
 function Code:narrow(word, bits, is_signed, shift)
+  local width = not is_constant(word) and (shift or 0) == 0 and word.width or 64
+  if width < bits or width == bits and not is_signed then
+    return word
+  end
   local raised = self:compute(word, "<<", 64 - bits - (shift or 0))
   return self:compute(raised, is_signed and "signed >>" or ">>", 64 - bits)
 end
-
-Code.OPPOSITES = {}
-for test, opposite in pairs {
-  ["=="] = "~=",
-  ["<"] = ">=",
-  ["<="] = ">",
-  below = "not below",
-  any = "none",
-} do
-  Code.OPPOSITES[test], Code.OPPOSITES[opposite] = opposite, test
-end
-
----@type table<string, fun(a: any, b: any): boolean>
-local TESTS = {
-  ["=="] = function(a, b) return a == b end,
-  ["<"] = function(a, b) return a < b end,
-  ["<="] = function(a, b) return a <= b end,
-  below = function(a, b) return uint64(a) < uint64(b) end,
-  any = function(a, b) return bit.band(a, b) ~= 0 end,
-}
 
 ---@param a hookperf.Word
 ---@param test hookperf.Test
 ---@param b hookperf.Word
 ---@return boolean? holds nil if only the running program can tell
 function Code.decide(a, test, b)
-  if not (is_constant(a) and is_constant(b)) then
-    return nil
-  elseif TESTS[test] then
-    return TESTS[test](int64(a), int64(b))
+  if is_constant(a) and is_constant(b) then
+    return operations.fold(tests[test], a, b)
   end
-  return not TESTS[Code.OPPOSITES[test]](int64(a), int64(b))
+  return nil
+end
+
+--- The same test on what `a` was made from, which often leaves `a` unused.
+---@param a hookperf.Word
+---@param test hookperf.Test
+---@param b hookperf.Word
+---@return hookperf.Word
+---@return hookperf.Test
+---@return hookperf.Word
+local function simplify(a, test, b)
+  local source = not is_constant(a) and is_constant(b) and a.source or { inputs = {} }
+  local left, right, yes, no = unpack(source.inputs)
+  if source.how == "^" and b == 0 and (test == "==" or test == "~=") then
+    return simplify(left, test, right)
+  elseif source.op == "choose" and is_constant(yes) and is_constant(no) then
+    local if_so, if_not = Code.decide(yes, test, b), Code.decide(no, test, b)
+    if if_so == if_not then
+      return yes, test, b
+    end
+    return left, if_so and source.test or tests[source.test].opposite, right
+  end
+  return a, test, b
 end
 
 ---@param a hookperf.Word
@@ -229,13 +223,12 @@ end
 ---@param no hookperf.Word
 ---@return hookperf.Word
 function Code:choose(a, test, b, yes, no)
+  a, test, b = simplify(a, test, b)
   local holds = Code.decide(a, test, b)
   if holds ~= nil or yes == no then
     return holds and yes or no
   end
-  local operation = { op = "choose", test = test, inputs = { a, b, yes, no }, is_pure = true }
-  operation.result = self:word()
-  return self:add(operation)
+  return define(self, { op = "choose", test = test, inputs = { a, b, yes, no } })
 end
 
 --- A label to jump forward to. `add` puts it in its place.
@@ -250,12 +243,22 @@ function Code:jump(target) self:add { op = "jump", target = target } end
 ---@param b hookperf.Word
 ---@param target hookperf.Operation
 function Code:jump_if(a, test, b, target)
+  a, test, b = simplify(a, test, b)
   local holds = Code.decide(a, test, b)
   if holds then
     self:jump(target)
   elseif holds == nil then
     self:add { op = "branch", test = test, inputs = { a, b }, target = target }
   end
+end
+
+---@param self hookperf.Code
+---@param message string
+---@return hookperf.Operation label
+local function fault_label(self, message)
+  local number = self.unit:number_fault(message, self.place)
+  self.faults[number] = self.faults[number] or Code.label()
+  return self.faults[number]
 end
 
 --- Ends this run of the hook with a fault, if the test holds.
@@ -265,30 +268,18 @@ end
 ---@param message string
 function Code:fault_if(a, test, b, message)
   if Code.decide(a, test, b) ~= false then
-    local number = self.unit:number_fault(message, self.place)
-    self.faults[number] = self.faults[number] or Code.label()
-    self:jump_if(a, test, b, self.faults[number])
+    self:jump_if(a, test, b, fault_label(self, message))
   end
 end
-
---- Memory that a program may touch by itself: its "context", the "entry" that it looked up last,
---- its "frame", one of the run's `global` words, or a `cell` at the loop's counter.
----@class hookperf.Memory
----@field base "context"|"entry"|"frame"|nil
----@field global { index: integer }?
----@field cell hookperf.Cell?
----@field offset integer? in bytes
----@field size integer? 8 by default
----@field index hookperf.Word? so many words further,
----@field at_most integer? but no more than this
 
 ---@param memory hookperf.Memory
 ---@param result hookperf.Word?
 ---@return hookperf.Word
 function Code:load(memory, result)
-  local operation = { op = "load", memory = memory, inputs = { memory.index }, is_pure = true }
-  operation.result = result or self:word()
-  return self:add(operation)
+  local inputs = { memory.base == "context" and self.context or memory.index and { word = memory.index } }
+  result = result or self:word()
+  result.width = memory.size and 8 * memory.size
+  return self:add { op = "load", memory = memory, inputs = inputs, result = result }
 end
 
 --- Reads from the running task, or from its saved registers. Only newer kernels allow that.
@@ -297,21 +288,21 @@ end
 ---@param size integer
 ---@return hookperf.Word
 function Code:load_own(part, offset, size)
-  local operation = { op = "load own", part = part, offset = offset, size = size, is_pure = true }
-  operation.result = self:word()
-  return self:add(operation)
+  local word = define(self, { op = "load own", part = part, offset = offset, size = size })
+  word.width = 8 * size
+  return word
 end
 
 ---@param memory hookperf.Memory
 ---@param word hookperf.Word
 function Code:store(memory, word)
-  self:add { op = "store", memory = memory, inputs = { word, memory.index } }
+  self:add { op = "store", memory = memory, inputs = { word, memory.index and { word = memory.index } } }
 end
 
 ---@param memory hookperf.Memory
 ---@param word hookperf.Word
 function Code:add_atomically(memory, word)
-  self:add { op = "add", memory = memory, inputs = { word, memory.index } }
+  self:add { op = "add", memory = memory, inputs = { word, memory.index and { word = memory.index } } }
 end
 
 --- Makes the memory the greater of itself and the word, both without a sign.
@@ -322,6 +313,14 @@ function Code:raise(memory, word)
   self:add { op = "raise", memory = memory, inputs = { word }, is_atomic = is_atomic }
 end
 
+--- Makes a place in a cell the "entry".
+---@param cell hookperf.Cell
+---@param offset hookperf.Word in bytes
+---@param at_most integer? needless for the counter of `Code:count`
+function Code:point(cell, offset, at_most)
+  self:add { op = "point", reads = cell, inputs = { { word = offset, at_most = at_most } } }
+end
+
 --- Counts one loss.
 ---@param counter hookperf.Global
 function Code:lose(counter) self:add_atomically({ global = counter }, 1) end
@@ -330,9 +329,7 @@ function Code:lose(counter) self:add_atomically({ global = counter }, 1) end
 ---@param helper string
 ---@param ... any
 ---@return hookperf.Word
-function Code:call(helper, ...)
-  return self:add { op = "call", helper = helper, inputs = { ... }, result = self:word() }
-end
+function Code:call(helper, ...) return define(self, { op = "call", helper = helper, inputs = { ... } }) end
 
 --- Calls a helper that only returns something, or also fills a cell.
 ---@param helper string
@@ -340,16 +337,27 @@ end
 ---@param ... any
 ---@return hookperf.Word
 function Code:ask(helper, fills, ...)
-  local operation = { op = "call", helper = helper, inputs = { ... }, is_pure = true }
-  operation.result, operation.fills = self:word(), fills
-  return self:add(operation)
+  return define(self, { op = "call", helper = helper, inputs = { ... }, fills = fills, is_pure = true })
+end
+
+--- Copies bytes from one cell to another.
+---@param to { address: hookperf.Cell, index: integer? }
+---@param size hookperf.Word
+---@param at_most integer
+---@param from hookperf.Cell
+---@param offset hookperf.Word
+function Code:copy(to, size, at_most, from, offset)
+  local address = self:compute(self:address(from), "+", offset)
+  self:ask("copy", to.address, to, { word = size, at_most = at_most }, address)
+  self.operations[#self.operations].reads = from
 end
 
 --- Goes on in the program at that index of the array, if there is one.
 ---@param programs hookperf.MapReference
 ---@param index integer
 function Code:tail_call(programs, index)
-  self:add { op = "call", helper = "tail_call", inputs = { "context", { map = programs }, index } }
+  local inputs = { self.context, { map = programs }, index }
+  self:add { op = "call", helper = "tail_call", inputs = inputs }
 end
 
 --- Makes the map's value for that key the "entry", or the "frame".
@@ -362,16 +370,50 @@ function Code:look_up(map, key, if_absent, base)
   self:add { op = "look up", inputs = inputs, target = if_absent, base = base or "entry" }
 end
 
---- The one real loop, for long strings and stacks. `body` may only jump out of it.
+--- A small loop, which the verifier follows turn by turn. `body` may only jump out of it.
 ---@param first integer
 ---@param last integer
 ---@param step integer
 ---@param body fun(counter: hookperf.Word)
-function Code:loop(first, last, step, body)
-  local start = { op = "loop", first = first, turns = math.floor((last - first) / step) + 1 }
-  self:add(start)
-  body(self:add { op = "counter", result = self:word(), is_pure = true })
-  self:add { op = "repeat", start = start, last = last, step = step }
+function Code:count(first, last, step, body)
+  local counter = { cell = { count = 1, on_stack = true }, index = 0 }
+  local head, done = Code.label(), Code.label()
+  head.is_head, head.turns = true, math.floor((last - first) / step) + 1
+  self:move(counter, first)
+  self:add(head)
+  body(counter)
+  self:add { op = "compute", how = "+", inputs = { counter, step }, result = counter }
+  self:jump_if(counter, "above", last, done)
+  self:add { op = "again", target = head }
+  self:add(done)
+end
+
+local TOO_MANY_TURNS = ("its loops have made %d turns in one run, which is the limit"):format(
+  Code.MOST_TURNS
+)
+
+--- Starts a loop with any number of turns.
+---@param carried hookperf.Word[] those that one turn sets for the next
+---@return hookperf.Operation head
+function Code:begin_loop(carried)
+  -- When the verifier knows nothing of them, its first turn stands for all.
+  for _, word in ipairs(carried) do
+    self:add { op = "forget", result = word }
+  end
+  local head = Code.label()
+  head.is_head = true
+  head.target = self.batch.machine.has_loops and fault_label(self, TOO_MANY_TURNS) or nil
+  self:add(head)
+  return head
+end
+
+--- Ends a turn.
+---@param head hookperf.Operation
+function Code:again(head)
+  local left = self:compute(self.turns, "-", 1)
+  self:move(self.turns, left)
+  self:fault_if(left, "<", 0, TOO_MANY_TURNS)
+  self:add { op = "again", target = head }
 end
 
 return Code

@@ -1,21 +1,23 @@
---- The third pass: follows the graph with what is known of each slot, and writes the code for
---- each instruction by its operands' types. Calls are inlined and loops unrolled, so the code only
---- ever jumps forward.
+--- The third pass: follows a function's blocks with the type of each live slot, and writes the
+--- operations for each instruction by its operands' types. Calls are inlined.
 local Code = require "hookperf.kernel.compiler.code"
+local builtins = require "hookperf.kernel.compiler.builtins"
 local complaints = require "hookperf.kernel.common.complaints"
 local graph_of = require "hookperf.kernel.compiler.graph"
+local lists = require "hookperf.kernel.compiler.lists"
 local merge = require "hookperf.kernel.compiler.merge"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local operators = require "hookperf.kernel.compiler.operators"
+local origins = require "hookperf.kernel.common.origins"
 local packing = require "hookperf.kernel.compiler.packing"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local registry = require "hookperf.kernel.common.registry"
 local sample = require "hookperf.kernel.compiler.sample"
 local sending = require "hookperf.kernel.compiler.sending"
+local settings = require "hookperf.kernel.compiler.settings"
 local shapes = require "hookperf.stores.shape"
-local strings = require "hookperf.kernel.compiler.strings"
-local origins = require "hookperf.kernel.common.origins"
 local value = require "hookperf.kernel.compiler.value"
+local write_loop = require "hookperf.kernel.compiler.loops"
 
 local T = value.tags
 
@@ -23,22 +25,14 @@ local T = value.tags
 ---@class hookperf.Activation
 ---@field code hookperf.Code
 ---@field fn function
+---@field graph hookperf.Graph
+---@field caller hookperf.Place?
 ---@field slots table<integer, hookperf.Value>
 ---@field rest hookperf.Value[] all the results of the last call, if it left them open
----@field waiting table<hookperf.Block, hookperf.Edge[]>
----@field returns hookperf.Edge[]
----@field cursor integer the block to look at next
+---@field waiting table<hookperf.Block|"return", hookperf.Edge[]>
 
----@type table<string, hookperf.Builtin>
-local BUILTINS = { print = function(code, ...) sending.call(code, nil, ...) end }
-for _, module in ipairs { numbers, strings, pointers, sample } do
-  BUILTINS = value.with(module.builtins, BUILTINS)
-end
-
-local CANNOT_CALL =
-  "kernel code cannot call %s. It has math.floor, min, max and abs, bit.*, print, "
-  .. "hp.str, hp.bytes, hp.cast, hp.is_target and your own Lua functions; do the rest in a "
-  .. "function from hp.user"
+local CANNOT_CALL = "kernel code cannot call %s. It has %s and your own Lua functions; do the rest "
+  .. "in a function from hp.user"
 
 local inline
 
@@ -58,44 +52,20 @@ local function call(code, callee, arguments)
   local fn = operators.object(code, callee, complaints.CALL).object
   if callee.special then
     return { (callee.special.call or code:refuse("%s", callee.misuse))(code, unpack(arguments)) }
-  elseif registry.builtins[fn] then
-    return { BUILTINS[registry.builtins[fn]](code, unpack(arguments)) }
+  elseif builtins.by_function[fn] then
+    return { builtins.by_function[fn](code, unpack(arguments)) }
   elseif registry.users[fn] then
     sending.call(code, registry.users[fn], unpack(arguments))
     return {}
   end
   local info = type(fn) == "function" and debug.getinfo(fn, "S")
   if not origins.can_compile(info) then
-    code:refuse(CANNOT_CALL, callee.name or "this")
+    code:refuse(CANNOT_CALL, callee.name or "this", builtins.list())
   end
   return inline(code, fn, arguments)
 end
 
---- A captured variable: a setting that the program reads as it runs, or else a constant.
----@param code hookperf.Code
----@param capture hookperf.Capture
----@return hookperf.Value
-local function captured(code, capture)
-  if registry.accessors[capture.value] then
-    return inline(code, capture.value, { sample.VALUE })[1]
-  elseif capture.is_fixed then
-    return value.with(value.constant(capture.value, capture.name),
-      { is_global = capture.is_global })
-  end
-  return sample.once(code, capture, function()
-    -- There are two copies, so that the kernel never sees half of a change.
-    local copy = code:load { global = capture.global }
-    local function part(offset)
-      return code:load { global = capture.global, offset = offset, index = copy, at_most = 2 }
-    end
-    if type(capture.value) == "boolean" then
-      return value.boolean(code, part(8), "~=", 0)
-    end
-    return value.with(value.integer(part(8), value.PLAIN, part(16)), { settings = { capture } })
-  end)
-end
-
---- A table that has a second name can no longer be filled in, since only one would see it.
+--- A table that has a second name can no longer be changed, since only one would see it.
 ---@param subject hookperf.Value
 ---@return hookperf.Value subject
 local function share(subject)
@@ -122,65 +92,55 @@ STEPS["not"] = function(this, _, x) return value.boolean(this.code, value.is(x, 
 
 function STEPS.length(this, _, x) return operators.length(this.code, x) end
 
-function STEPS.arithmetic(this, at, a, b)
-  local lenient = this.code.unit.lenient
-  local is_minus_huge = at.how == "-" and value.key(a) == 0 and b.fraction == value.ONE
-  lenient[at] = lenient[at] or a.is_unknown or b.is_unknown or is_minus_huge
-  if is_minus_huge then
-    return value.constant(-math.huge)
-  end
-  return pointers.arithmetic(this.code, a, at.how, b)
-end
+function STEPS.arithmetic(this, at, a, b) return pointers.arithmetic(this.code, a, at.how, b) end
 
+function STEPS.builtin(this, at, ...) return builtins.by_name[at.how](this.code, ...) end
+
+--- A captured variable is a setting, or else a constant.
 function STEPS.captured(this, at)
-  return captured(this.code, this.code.unit:capture(this.fn, at.inputs[1].constant))
+  local capture = this.code.unit:capture(this.fn, at.inputs[1].constant)
+  if registry.accessors[capture.value] then
+    return inline(this.code, capture.value, { sample.VALUE })[1]
+  elseif not capture.is_fixed then
+    return settings.read(this.code, capture)
+  end
+  return value.with(value.constant(capture.value, capture.name), { is_global = capture.is_global })
 end
 
-function STEPS.table(_, at)
-  return value.with(packing.table_of(at.inputs[1].constant), { owner = {} })
+function STEPS.table(this, at)
+  local table = value.with(packing.table_of(at.inputs[1].constant), { owner = { site = at } })
+  return lists.instead_of(this.code, table) or table
 end
 
-function STEPS.get(this, at, subject, key)
-  local result, is_lenient = operators.get(this.code, subject, key)
-  this.code.unit.lenient[at] = this.code.unit.lenient[at] or is_lenient
-  return result
-end
+function STEPS.get(this, _, subject, key) return operators.get(this.code, subject, key) end
 
 function STEPS.set(this, at, subject, key, member)
   local slot = at.inputs[1].slot --[[@as integer]]
-  this.slots[slot] = operators.set(this.code, subject, key, member) or subject
+  this.slots[slot] = operators.set(this.code, subject, key, share(member)) or subject
 end
 
 function STEPS.append(this, at, _, first, ...)
   for i, item in ipairs { ... } do
-    STEPS.set(
-      this,
-      at,
-      this.slots[at.inputs[1].slot],
-      value.integer(value.key(first) + i - 1),
-      item
-    )
+    STEPS.set(this, at, this.slots[at.inputs[1].slot], value.integer(value.key(first) + i - 1), item)
   end
 end
 
 function STEPS.call(this, at, callee, ...)
   this.rest = call(this.code, callee, { ... })
-  for slot in pairs(this.slots) do
-    this.slots[slot] = slot < at.to and this.slots[slot] or nil
-  end
   for i = 1, at.count or 0 do
     this.slots[at.to + i - 1] = this.rest[i] or value.NIL
   end
 end
 
 ---@param self hookperf.Activation
+---@param target hookperf.Block|"return"
 ---@param slots table<integer, hookperf.Value>
----@param edges hookperf.Edge[]
 ---@return hookperf.Operation label
-local function add_edge(self, slots, edges)
-  edges[#edges + 1] =
-    { label = Code.label(), slots = slots, known = value.with(self.code.known, {}) }
-  return edges[#edges].label
+local function add_edge(self, target, slots)
+  local edge = { label = Code.label(), slots = slots, known = value.with(self.code.known, {}) }
+  self.waiting[target] = self.waiting[target] or {}
+  table.insert(self.waiting[target], edge)
+  return edge.label
 end
 
 ---@param self hookperf.Activation
@@ -189,8 +149,25 @@ end
 ---@return hookperf.Operation label
 local function edge_to(self, block, changes)
   ---@cast block hookperf.Block
-  self.waiting[block] = self.waiting[block] or {}
-  return add_edge(self, value.with(self.slots, changes or {}), self.waiting[block])
+  local slots = {}
+  for slot in pairs(block.live) do
+    slots[slot] = changes and changes[slot] or self.slots[slot] or value.NIL
+  end
+  return add_edge(self, block, slots)
+end
+
+--- Goes one way or the other. `edge` gives the label for where the test holds, or does not.
+---@param code hookperf.Code
+---@param edge fun(holds: boolean): hookperf.Operation
+---@param a hookperf.Word
+---@param test hookperf.Test
+---@param b hookperf.Word
+local function branch(code, edge, a, test, b)
+  local known = Code.decide(a, test, b)
+  if known == nil then
+    code:jump_if(a, test, b, edge(true))
+  end
+  code:jump(edge(known or false))
 end
 
 --- Each ends a block.
@@ -199,7 +176,7 @@ local EXITS = {}
 
 function EXITS.jump(this, block) this.code:jump(edge_to(this, block.taken)) end
 
-EXITS["return"] = function(this, _, ...) this.code:jump(add_edge(this, { ... }, this.returns)) end
+EXITS["return"] = function(this, _, ...) this.code:jump(add_edge(this, "return", { ... })) end
 
 EXITS["tail call"] = function(this, block, callee, ...)
   EXITS["return"](this, block, unpack(call(this.code, callee, { ... })))
@@ -215,11 +192,10 @@ function EXITS.test(this, block, x, y)
     tags = y.tags == T.NIL and T.NIL + T.NULL or nil
     a, test, b = operators.equality(code, x, y)
   else
-    a, test, b = numbers.order(code, x, at.how, y)
+    a, test, b = operators.order(code, x, at.how, y)
   end
 
-  local known = Code.decide(a, test, b)
-  for _, holds in ipairs(known == nil and { true, false } or { known }) do
+  branch(code, function(holds)
     local narrowed, changes = tags and value.narrow(x, holds and tags or -1 - tags) or x, {}
     for slot, held in pairs(this.slots) do
       changes[slot] = held == x and narrowed or nil
@@ -227,48 +203,42 @@ function EXITS.test(this, block, x, y)
     if at.to and holds == at.holds then
       changes[at.to] = share(narrowed)
     end
-    local label = edge_to(this, holds == at.holds and block.taken or block.next, changes)
-    if holds and known == nil then
-      code:jump_if(a, test, b, label)
-    else
-      code:jump(label)
-    end
-  end
+    return edge_to(this, holds == at.holds and block.taken or block.next, changes)
+  end, a, test, b)
 end
 
---- Enters the loop's body with this value of its variable, or else leaves the loop.
+--- Enters the body of a `for` with this value of its variable, or else leaves it.
 ---@param self hookperf.Activation
 ---@param base integer
----@param bounds integer[] the value, the limit and the step
+---@param bounds hookperf.Value[] the value, the limit and the step
 ---@param body hookperf.Block?
 ---@param after hookperf.Block?
 local function turn(self, base, bounds, body, after)
-  local at, limit, step = unpack(bounds)
-  if step >= 0 and at > limit or step < 0 and at < limit then
-    return self.code:jump(edge_to(self, after))
+  local code, at, limit, step = self.code, unpack(bounds)
+  local function holds(a, b)
+    local left, test, right = numbers.order(code, a, "<=", b)
+    return code:choose(left, test, right, 1, 0)
   end
-  local variable = value.integer(at)
-  self.code:jump(edge_to(self, body, { [base] = variable, [base + 3] = variable }))
-  ---@cast body -?
-  self.cursor = body.index
+  local goes_on = code:choose(numbers.sign(code, step), "==", 0, holds(at, limit), holds(limit, at))
+  local changes = { [base] = at, [base + 1] = limit, [base + 2] = step, [base + 3] = at }
+  branch(code, function(does) return edge_to(self, does and body or after, changes) end, goes_on, "~=", 0)
 end
 
-EXITS["for"] = function(this, block, ...)
-  local bounds = {}
-  for i, bound in ipairs { ... } do
-    bounds[i] = value.fixed(
-      this.code,
-      bound,
-      "in kernel code the start, limit and step of a for "
-        .. "must be constant; write for i = 1, 16 do if i > n then break end ... end"
-    )
-  end
+EXITS["for"] = function(this, block, first, limit, step)
+  local code = this.code
+  local bounds = {
+    numbers.whole(code, first, complaints.FOR),
+    numbers.any(code, limit, complaints.FOR),
+    numbers.whole(code, step, complaints.FOR),
+  }
   turn(this, block.exit.to, bounds, block.next, block.taken)
 end
 
 function EXITS.next(this, block, at, limit, step)
-  local bounds = { value.key(at) + value.key(step), value.key(limit), value.key(step) }
-  turn(this, block.exit.to, bounds, block.taken, block.next)
+  local bits = this.code:compute(at.bits, "+", step.bits)
+  local number = { form = at.form, forms = at.forms, unsigned = at.unsigned }
+  number.most = Code.is_constant(bits) and bits >= 0 and tonumber(bits) or nil
+  turn(this, block.exit.to, { value.integer(bits, number), limit, step }, block.taken, block.next)
 end
 
 ---@param self hookperf.Activation
@@ -280,12 +250,100 @@ local function inputs_of(self, at)
     inputs[i] = input.slot and (self.slots[input.slot] or value.NIL)
       or value.constant(input.constant)
   end
-  if at.has_rest then
-    for _, result in ipairs(self.rest or {}) do
-      inputs[#inputs + 1] = result
-    end
+  for _, result in ipairs(at.has_rest and self.rest or {}) do
+    inputs[#inputs + 1] = result
   end
   return unpack(inputs)
+end
+
+---@param self hookperf.Activation
+---@param line integer
+local function move_to(self, line)
+  local place = self.code.place
+  if place == self.caller or place.line ~= line or place.caller ~= self.caller then
+    self.code.place = { info = self.graph.info, line = line, caller = self.caller }
+  end
+end
+
+---@param self hookperf.Activation
+---@param block hookperf.Block
+local function follow_instructions(self, block)
+  for _, at in ipairs(block.instructions) do
+    move_to(self, at.line)
+    local result = STEPS[at.op](self, at, inputs_of(self, at))
+    if result then
+      self.slots[at.to] = result
+    end
+  end
+  move_to(self, block.exit.line)
+  EXITS[block.exit.op](self, block, inputs_of(self, block.exit))
+end
+
+---@param self hookperf.Activation
+---@param block hookperf.Block
+---@param slots table<integer, hookperf.Value>
+local function follow_block(self, block, slots)
+  self.slots = slots
+  local ok, problem = pcall(follow_instructions, self, block)
+  if not ok and problem ~= value.DEAD_END then
+    error(problem, 0)
+  end
+end
+
+---@param self hookperf.Activation
+---@param target hookperf.Block|"return"
+---@return hookperf.Edge[]
+local function take_edges(self, target)
+  local edges = self.waiting[target] or {}
+  self.waiting[target] = nil
+  return edges
+end
+
+---@param waiting table<any, hookperf.Edge[]>
+---@return table<any, hookperf.Edge[]>
+local function copy_edges(waiting)
+  local copy = {}
+  for target, edges in pairs(waiting) do
+    copy[target] = value.with(edges, {})
+  end
+  return copy
+end
+
+local follow_blocks
+
+---@param self hookperf.Activation
+---@param head hookperf.Block
+---@param slots table<integer, hookperf.Value>
+local function follow_loop(self, head, slots)
+  move_to(self, (head.instructions[1] or head.exit).line)
+  write_loop {
+    code = self.code,
+    slots = slots,
+    counter = head.counter,
+    follow = function(at_head)
+      follow_block(self, head, at_head)
+      follow_blocks(self, head.index + 1, head.last)
+      return take_edges(self, head)
+    end,
+    checkpoint = function()
+      local waiting = copy_edges(self.waiting)
+      return function() self.waiting = copy_edges(waiting) end
+    end,
+  }
+end
+
+---@param self hookperf.Activation
+---@param first integer
+---@param last integer
+function follow_blocks(self, first, last)
+  while first <= last do
+    local block = self.graph.blocks[first]
+    local edges = take_edges(self, block)
+    if edges[1] then
+      (block.last and follow_loop or follow_block)(self, block, merge.edges(self.code, edges))
+    end
+    first = (block.last or first) + 1
+  end
 end
 
 ---@param code hookperf.Code
@@ -301,7 +359,7 @@ local function merge_results(code, returns)
       edge.slots[i] = edge.slots[i] or value.NIL
     end
   end
-  return merge(code, returns)
+  return merge.edges(code, returns)
 end
 
 --- Writes the code of a call.
@@ -310,54 +368,27 @@ end
 ---@param arguments hookperf.Value[]
 ---@return hookperf.Value[] results
 function inline(code, fn, arguments)
-  local graph, caller = graph_of(fn), code.place
-  local function move_to(line)
-    local is_there = code.place ~= caller
-      and code.place.line == line
-      and code.place.caller == caller
-    code.place = is_there and code.place or { info = graph.info, line = line, caller = caller }
-  end
-  local outer = caller
+  local graph, outer = graph_of(fn), code.place
+  local self = { code = code, fn = fn, graph = graph, caller = outer, slots = {}, waiting = {} }
   while outer do
     if outer.info == graph.info then
-      code:refuse "kernel code cannot call itself; write a numeric for with a constant limit"
+      code:refuse "kernel code cannot call itself; write a loop"
     end
     outer = outer.caller
   end
   if graph.refused then
-    move_to(graph.refused.line)
+    move_to(self, graph.refused.line)
     code:refuse("%s", graph.refused.refusal)
   end
 
-  local self =
-    { code = code, fn = fn, slots = {}, rest = {}, waiting = {}, returns = {}, cursor = 1 }
   for slot = 0, graph.info.nparams - 1 do
     self.slots[slot] = share(arguments[slot + 1] or value.NIL)
   end
-  local function follow(block)
-    for _, at in ipairs(block.instructions) do
-      move_to(at.line)
-      local result = STEPS[at.op](self, at, inputs_of(self, at))
-      self.slots[at.to or -1] = result or self.slots[at.to or -1]
-    end
-    move_to(block.exit.line)
-    EXITS[block.exit.op](self, block, inputs_of(self, block.exit))
-  end
   code:jump(edge_to(self, graph.blocks[1]))
-  while graph.blocks[self.cursor] do
-    local block = graph.blocks[self.cursor]
-    local edges = self.waiting[block]
-    self.cursor, self.waiting[block] = self.cursor + 1, nil
-    if edges then
-      self.slots = merge(code, edges)
-      local ok, problem = pcall(follow, block)
-      if not ok and problem ~= value.DEAD_END then
-        error(problem, 0)
-      end
-    end
-  end
-  code.place = caller
-  return self.returns[1] and merge_results(code, self.returns) or error(value.DEAD_END)
+  follow_blocks(self, 1, #graph.blocks)
+  code.place = self.caller
+  local returns = take_edges(self, "return")
+  return returns[1] and merge_results(code, returns) or error(value.DEAD_END)
 end
 
 return inline

@@ -1,48 +1,37 @@
---- The compiler of kernel hooks. Its passes are bytecode, graph, infer, prune, frame and emit;
+--- The compiler of kernel hooks. Its passes are bytecode, graph and infer, and then a back end's;
 --- this file puts a hook's function into whole programs. It needs no kernel.
 local Code = require "hookperf.kernel.compiler.code"
+local bpf = require "hookperf.kernel.backend.bpf"
 local claims = require "hookperf.kernel.compiler.claims"
-local emit = require "hookperf.kernel.compiler.emit"
 local gate = require "hookperf.kernel.compiler.gate"
 local inline = require "hookperf.kernel.compiler.infer"
-local lay_out = require "hookperf.kernel.compiler.frame"
-local prune = require "hookperf.kernel.compiler.prune"
+local prune = require "hookperf.kernel.backend.prune"
 local sample = require "hookperf.kernel.compiler.sample"
+local shapes = require "hookperf.stores.shape"
 local spans = require "hookperf.kernel.compiler.spans"
 local value = require "hookperf.kernel.compiler.value"
 
----@class hookperf.Program
----@field instructions hookperf.BpfInstruction[]
-
 local compiler = {}
 
-local LARGEST_FRAME, MOST_MAPS = 32760, 60
+local MOST_MAPS = 60
 
 ---@param code hookperf.Code
----@param frames hookperf.Frames?
----@return hookperf.Program
-local function finish(code, frames)
-  if code.batch.has_changed then
-    return { instructions = {} } -- it will be compiled again
-  end
-  local operations = prune.run(code.operations)
-  local frame_size = lay_out(operations)
-  local instructions, branches = emit.run(operations)
+---@param program hookperf.Program
+local function check_limits(code, program)
   local maps, map_count = {}, 0
-  for _, instruction in ipairs(instructions) do
+  for _, instruction in ipairs(program.instructions) do
     if instruction.map and not maps[instruction.map] then
       maps[instruction.map], map_count = true, map_count + 1
     end
   end
-  code.place = code.unit.place
-  if #instructions > Code.MOST_INSTRUCTIONS or branches > Code.MOST_BRANCHES then
+  if #program.instructions > Code.MOST_INSTRUCTIONS or program.branches > Code.MOST_BRANCHES then
     code:refuse_as_too_large()
-  elseif frame_size > LARGEST_FRAME then
+  elseif program.frame_size > bpf.LARGEST_FRAME then
     code:refuse(
-      "this function holds %d bytes at once, and the limit is %d; give hp.str and "
-        .. "hp.bytes a smaller max",
-      frame_size,
-      LARGEST_FRAME
+      "this function holds %d bytes at once, and the limit is %d; make fewer lists, or give hp.str "
+        .. "and hp.bytes a smaller max",
+      program.frame_size,
+      bpf.LARGEST_FRAME
     )
   elseif map_count > MOST_MAPS then
     code:refuse(
@@ -50,11 +39,62 @@ local function finish(code, frames)
         .. "without a size counts as two; split the hook",
       MOST_MAPS - 6
     )
+  elseif program.functions[1] and code.event.successor and not code.batch.machine.mixes_calls then
+    code:refuse "on this machine a hook on such an event can have loops only from Linux 6.0 on"
   end
-  if frames then
-    frames.size = frame_size
+end
+
+---@param operations hookperf.Operation[]
+---@return boolean
+local function has_real_loop(operations)
+  for _, operation in ipairs(operations) do
+    if operation.op == "again" and not operation.target.turns then
+      return true
+    end
   end
-  return { instructions = instructions }
+  return false
+end
+
+---@param code hookperf.Code
+---@param frames hookperf.Frames?
+---@return hookperf.Program
+local function finish(code, frames)
+  if code.batch.has_changed then
+    return { instructions = {}, functions = {}, branches = 0, frame_size = 0 } -- for now
+  end
+  local operations, options = prune(code.operations), { registers = "safe", context = code.context }
+  if frames and has_real_loop(operations) then
+    options.registers = code.batch.machine.has_loops and "in loops" or "local"
+    options.prologue = not code.batch.machine.has_loops and claims.find_again(code, frames) or nil
+  end
+  local function assemble()
+    local program = bpf.assemble(operations, options)
+    if frames then
+      frames.size = program.frame_size
+    end
+    return program
+  end
+  local program = assemble()
+  code.place = code.unit.place
+  check_limits(code, program)
+  if options.registers == "in loops" then
+    options.registers, program.plainer = "safe", assemble
+  end
+  return program
+end
+
+--- Writes where each of the faults leads: on from here, with its number in the result.
+---@param code hookperf.Code
+---@return hookperf.Word number
+function compiler.gather_faults(code)
+  local number, faulted = code:word(), code.label()
+  for _, i in ipairs(shapes.names(code.faults)) do
+    code:add(code.faults[i])
+    code:move(number, i)
+    code:jump(faulted)
+  end
+  code:add(faulted)
+  return number
 end
 
 --- A program that runs `body` in a frame, while the run goes on and the hook is enabled.
@@ -65,11 +105,12 @@ end
 local function framed(code, body, before)
   local unit, machine = code.unit, code.batch.machine
   local frames = machine.frames(code.event.is_preemptible)
-  local done, faulted, out = code.label(), code.label(), code.label()
+  local done, out = code.label(), code.label()
   code.on_stack = true
   local verdict = code:word(code.event.verdict)
   claims.take(code, frames, out)
   code.on_stack = false
+  code:move(code.turns, Code.MOST_TURNS)
 
   if before then
     before(done)
@@ -84,16 +125,7 @@ local function framed(code, body, before)
   end
   code:jump(done)
 
-  local number = code:word()
-  for i = 1, table.maxn(code.faults) do
-    if code.faults[i] then
-      code:add(code.faults[i])
-      code:move(number, i)
-      code:jump(faulted)
-    end
-  end
-  code:add(faulted)
-  code:store({ global = unit.state }, number)
+  code:store({ global = unit.state }, compiler.gather_faults(code))
   code:add(done)
   code.on_stack = true
   claims.give_back(code, frames)
@@ -105,6 +137,19 @@ local function framed(code, body, before)
   return finish(code, frames)
 end
 
+--- Writes a call of one of the unit's functions, with `s` and the hook's context.
+---@param code hookperf.Code
+---@param fn function
+---@return hookperf.Value? result nil if it has none, or always faults
+function compiler.call(code, fn)
+  local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
+  code.place = nil
+  if not ok and results ~= value.DEAD_END then
+    error(results, 0)
+  end
+  return ok and results[1] or nil
+end
+
 ---@param code hookperf.Code
 ---@param done hookperf.Operation
 ---@return hookperf.Value? result
@@ -112,12 +157,7 @@ local function call_hook(code, done)
   local unit = code.unit
   code:look_up(unit.runs, code:gather { 0 }, done)
   code:add_atomically({ base = "entry" }, 1)
-  local ok, results = pcall(inline, code, unit.fn, { sample.VALUE, value.constant(unit.ctx) })
-  code.place = nil
-  if not ok and results ~= value.DEAD_END then
-    error(results, 0)
-  end
-  return ok and results[1] or nil
+  return compiler.call(code, unit.fn)
 end
 
 --- The program for one event. It calls the hook's function, or does its part in a span.

@@ -11,32 +11,30 @@ local packing = {}
 
 local LONGEST_MEASURED = 64
 
+--- A table of the script's as a value; nil if it is no flat one.
+---@param code hookperf.Code
+---@param subject hookperf.Value
+---@return hookperf.Value?
+function packing.flat(code, subject)
+  local entries = subject.tags == T.OBJECT and type(subject.object) == "table" and code.unit:entries(subject.object)
+  return entries and shapes.of(entries) and packing.table_of(entries) or nil
+end
+
 --- The value as data: a pointer is its address, a number is whole, and a table is flat.
 ---@param code hookperf.Code
 ---@param subject hookperf.Value
 ---@param is_member boolean?
 ---@return hookperf.Value
 function packing.plain(code, subject, is_member)
-  if
-    subject.tags == T.OBJECT
-    and type(subject.object) == "table"
-    and not is_member
-    and shapes.of(subject.object)
-  then
-    subject = packing.table_of(code.unit:snapshot(subject.object))
-  elseif allows(subject, T.OBJECT) then
-    code:refuse("%s", subject.misuse)
+  subject = not is_member and packing.flat(code, subject) or subject
+  if allows(subject, T.OBJECT) or subject.misread then
+    code:refuse("%s", subject.misread or subject.misuse)
   end
-  local result = value.with(subject, {})
-  if allows(subject, T.NULL) then
-    result.tags = bit.bor(subject.tags - T.NULL, T.INTEGER)
-    result.tag =
-      value.new(result.tags, code:choose(subject.tag, "==", T.NULL, T.INTEGER, subject.tag)).tag
-  end
+  local result = value.without_null(code, subject)
   if subject.bits then
-    numbers.whole(code, value.integer(subject.bits, subject.form, subject.fraction))
+    numbers.whole(code, value.integer(subject.bits, { fraction = subject.fraction }))
   end
-  if subject.members and not subject.is_unknown then
+  if subject.members then
     if is_member then
       code:refuse "a table in kernel code is flat, and cannot hold another; give it the members"
     end
@@ -63,10 +61,16 @@ end
 ---@return hookperf.Shape
 function packing.shape_of(plain)
   local shape = { tags = plain.tags, is_binary = plain.is_binary, is_unknown = plain.is_unknown }
-  shape.capacity = plain.capacity and math.ceil(plain.capacity / 8) * 8
+  shape.is_bool, shape.capacity = plain.is_bool, plain.capacity and math.ceil(plain.capacity / 8) * 8
   -- Measuring a long string again would take more than storing its length does.
   shape.is_binary = shape.is_binary or (shape.capacity or 0) > LONGEST_MEASURED or nil
-  shape.is_wide = plain.bits and plain.form ~= value.PLAIN and plain.form ~= value.LL or nil
+  if plain.bits then
+    shape.is_wide, shape.is_natural = plain.unsigned ~= 0 or nil, plain.most and true
+    shape.enum = plain.enum
+    -- A form that varies is told by the integer's size again.
+    local form = type(plain.form) ~= "table" and plain.forms or 0
+    shape.form = bit.band(form, value.forms.LONG + value.forms.UNSIGNED)
+  end
   if plain.members then
     shape.members = {}
     for name, member in pairs(plain.members) do
@@ -90,9 +94,8 @@ function packing.pack(code, plain, shape)
   end
   if plain.bits then
     words[layout.integer + 1] = plain.bits
-    if shape.is_wide then
-      local top = code:compute(plain.bits, ">>", 63)
-      words[layout.integer + 2] = code:compute(top, "&", code:compute(plain.form, ">>", 1))
+    if shapes.has_top(shape) then
+      words[layout.integer + 2] = numbers.is_large(code, plain)
     end
   end
   if plain.words and shape.is_binary then
@@ -122,10 +125,10 @@ function packing.unpack(code, shape, words, at)
   at = at or 0
   local layout, result = shapes.layout(shape), value.new(shape.tags, words[at + 1])
   if allows(shape, T.INTEGER) then
-    local number = value.of_bits(code, words[at + layout.integer + 1], 64, true)
-    local is_large = shape.is_wide and words[at + layout.integer + 2] or 0
-    result.bits, result.fraction = number.bits, 0
-    result.form = code:choose(is_large, "~=", 0, value.ULL, number.form)
+    local number = { form = shape.form, enum = shape.enum }
+    number.most = shape.is_natural and (shape.is_wide and 2 ^ 64 or 2 ^ 63 - 1024) or nil
+    number.unsigned = shapes.has_top(shape) and words[at + layout.integer + 2] or 0
+    value.with(value.widen(code, value.integer(words[at + layout.integer + 1], number)), result)
   end
   if allows(shape, T.STRING) then
     local first = at + layout.bytes + 1
@@ -133,7 +136,7 @@ function packing.unpack(code, shape, words, at)
     result.capacity, result.is_binary = shape.capacity, shape.is_binary
     result.length = shape.is_binary and words[first - 1] or strings.measure(code, result.words)
   end
-  result.is_unknown = shape.is_unknown
+  result.is_unknown, result.is_loose, result.is_bool = shape.is_unknown, shape.is_unknown, shape.is_bool
   if shape.members then
     result.members = {}
     for _, member in ipairs(layout.members) do

@@ -16,30 +16,36 @@ local LONGEST_ARRAY = 1024
 --- A pointer that is null if its address is 0.
 ---@param code hookperf.Code
 ---@param address hookperf.Word
----@param pointee hookperf.CType
+---@param pointee hookperf.CType? nil if that is not known
 ---@return hookperf.Value
 function pointers.new(code, address, pointee)
-  local tag = code:choose(address, "==", 0, T.NULL, T.INTEGER)
-  return value.with(value.of_bits(code, address, 64), {
-    tags = T.NUMBER,
-    tag = tag,
-    pointee = pointee,
-  })
+  local pointer = value.of_width(address, 64)
+  pointer.tags, pointer.tag = T.NUMBER, code:choose(address, "==", 0, T.NULL, T.INTEGER)
+  pointer.pointee, pointer.is_loose = pointee, not pointee or nil
+  return pointer
 end
 
---- An integer or a pointer, from a word that holds it.
+--- An integer, a bool, an enum or a pointer, from a word whose low bits hold it.
 ---@param code hookperf.Code
 ---@param word hookperf.Word
----@param ctype hookperf.CType
+---@param ctype hookperf.CType|{ size: integer, is_signed: boolean? }
 ---@param bits integer? of a bit-field
 ---@return hookperf.Value
-local function scalar(code, word, ctype, bits)
+function pointers.scalar(code, word, ctype, bits)
   if ctype.kind == "pointer" then
     return pointers.new(code, word, ctype.target)
   end
   bits = bits or ctype.size * 8
-  return value.of_bits(code, code:narrow(word, bits, ctype.is_signed), bits, ctype.is_signed)
+  word = code:narrow(word, bits, ctype.is_signed)
+  if ctype.kind == "bool" then
+    return value.with(value.boolean(code, word, "~=", 0), { is_bool = true })
+  end
+  local number = value.of_width(word, bits, ctype.is_signed)
+  number.enum = ctype.kind == "enum" and ctype or nil
+  return number
 end
+
+local CAN_LOAD = { [1] = true, [2] = true, [4] = true, [8] = true }
 
 ---@param code hookperf.Code
 ---@param address hookperf.Word
@@ -48,8 +54,12 @@ end
 ---@return hookperf.Word word zero if it cannot be read
 ---@return hookperf.Word failure zero if it could
 function pointers.peek(code, address, size, shift)
-  local cell, words = code:gather(size > 8 and { 0, 0 } or { 0 })
-  local word, failure = words[1], code:ask("probe_read", cell, { address = cell }, size, address)
+  local cell, words = code:cell(math.ceil(size / 8))
+  if not CAN_LOAD[size] then
+    code:move(words[#words], 0)
+  end
+  local failure = code:ask("probe_read", cell, { address = cell }, size, address)
+  local word = CAN_LOAD[size] and size < 8 and code:load { cell = cell, size = size } or words[1]
   if shift and shift > 0 then
     word = code:narrow(word, 64 - shift, false, shift)
   end
@@ -64,7 +74,7 @@ end
 ---@param pointee hookperf.CType
 ---@return hookperf.Value pointer nil at the address 0
 local function inner_pointer(code, address, pointee)
-  local pointer = value.with(value.of_bits(code, address, 64), { pointee = pointee })
+  local pointer = value.with(value.of_width(address, 64), { pointee = pointee })
   return value.if_so(code, pointer, address, "~=", 0)
 end
 
@@ -97,16 +107,20 @@ function pointers.read(code, address, ctype, bits, shift)
     )
   end
   local word, failure = pointers.peek(code, address, size, shift)
-  return value.if_so(code, scalar(code, word, ctype, bits), failure, "==", 0)
+  return value.if_so(code, pointers.scalar(code, word, ctype, bits), failure, "==", 0)
 end
 
 ---@param code hookperf.Code
 ---@param address hookperf.Word 0 for a pointer that is nil or null
 ---@param offset hookperf.Word
 ---@return hookperf.Word address likewise
-local function displace(code, address, offset)
-  return code:choose(address, "~=", 0, code:compute(address, "+", offset), 0)
+function pointers.displace(code, address, offset)
+  return offset == 0 and address or code:choose(address, "~=", 0, code:compute(address, "+", offset), 0)
 end
+local displace = pointers.displace
+
+-- Nothing is mapped below this, so a read there fails as one at the address 0 does.
+local FIRST_PAGE = 4096
 
 --- Only the object's vtable says where a virtual base is.
 ---@param code hookperf.Code
@@ -114,8 +128,12 @@ end
 ---@param member hookperf.CMember
 ---@return hookperf.Word address 0 behind a bad pointer
 local function address_of(code, object, member)
+  local offset = math.floor(member.bit_offset / 8)
+  if types.is_word(member.type) and not member.within and offset < FIRST_PAGE then
+    return code:compute(object, "+", offset)
+  end
   local start = member.within and address_of(code, object, member.within) or object
-  local address = displace(code, start, math.floor(member.bit_offset / 8))
+  local address = displace(code, start, offset)
   if not member.vtable_offset then
     return address
   end
@@ -124,12 +142,12 @@ local function address_of(code, object, member)
   return code:choose(failure, "==", 0, code:compute(address, "+", distance), 0)
 end
 
+--- Refuses a name that the struct does not have.
 ---@param code hookperf.Code
----@param pointer hookperf.Value
+---@param struct hookperf.CType
 ---@param name string
----@return hookperf.Value
-function pointers.member(code, pointer, name)
-  local struct = pointer.pointee --[[@as hookperf.CType]]
+---@return hookperf.CMember
+function pointers.find_member(code, struct, name)
   if struct.kind ~= "struct" then
     code:refuse(
       "this points to %s, which has no member '%s'; read an element with [0], or give "
@@ -154,6 +172,31 @@ function pointers.member(code, pointer, name)
       check.names(struct.members)
     )
   end
+  return member
+end
+
+--- A member or an element of what has no C type, as a spec may have fed it.
+---@param code hookperf.Code
+---@param pointer hookperf.Value
+---@param key hookperf.Value
+---@return hookperf.Value
+function pointers.index_loosely(code, pointer, key)
+  if not (key.tags == T.STRING and key.text or key.is_unknown) then
+    key = numbers.whole(code, key, complaints.POSITION)
+  end
+  return code.batch.machine.index(code, (pointer.array or pointer).bits or 0, key)
+end
+
+---@param code hookperf.Code
+---@param pointer hookperf.Value
+---@param name string
+---@return hookperf.Value
+function pointers.member(code, pointer, name)
+  local was_fed = code.batch.machine.was_fed
+  if pointer.is_loose or was_fed and was_fed(name) then
+    return pointers.index_loosely(code, pointer, value.constant(name))
+  end
+  local member = pointers.find_member(code, pointer.pointee, name)
   local address = address_of(code, pointer.bits, member)
   return pointers.read(
     code,
@@ -201,36 +244,18 @@ function pointers.arithmetic(code, a, how, b)
   if how == "+" and b.pointee and not a.pointee then
     a, b = b, a
   end
-  if (a.is_unknown or b.is_unknown) and (how == "+" or how == "-") then
-    return numbers.arithmetic(code, a, how, b) and value.unknown(code)
-  elseif not a.pointee or (how ~= "+" and how ~= "-") then
+  if not a.pointee or (how ~= "+" and how ~= "-") then
     return numbers.arithmetic(code, a, how, b)
-  elseif b.pointee then
-    local distance = value.integer(numbers.arithmetic(code, a, how, b).bits)
-    local size = value.integer(math.max(a.pointee.size, 1))
-    return numbers.arithmetic(code, distance, "/", size).special.floor
   end
-  local address = numbers.whole(code, a).bits --[[@as hookperf.Word]]
-  return pointers.new(code, code:compute(address, how, bytes_in(code, a, b)), a.pointee)
-end
-
----@type table<string, hookperf.Builtin>
-pointers.builtins = {}
-
-pointers.builtins["hp.cast"] = function(code, name, pointer)
-  if not (name and name.tags == T.STRING and name.text) then
-    code:refuse 'hp.cast takes a constant type and an address, as in hp.cast("struct sock", p)'
+  local address = value.expect(code, a, T.NUMBER, complaints.ARITHMETIC).bits
+  if b.pointee then
+    local other = value.expect(code, b, T.NUMBER, complaints.ARITHMETIC).bits
+    local distance = value.of_width(code:compute(address, how, other), 64, true)
+    return numbers.arithmetic(code, distance, "/", value.integer(math.max(a.pointee.size, 1))).special.floor
   end
-  local address = strings.address_of(code, pointer)
-  local text = name.text --[[@as string]]
-  local pointee, problem = code.event.find_type(scalars.pointee(text) or text)
-  if problem then
-    return code:refuse("hp.cast: %s", problem)
-  elseif not pointee then
-    return value.unknown(code)
-  end
-  pointer = pointer.array or pointer
-  return value.if_so(code, pointers.new(code, address, pointee), value.is(pointer, T.NUMBER))
+  local moved = pointers.new(code, code:compute(address, how, bytes_in(code, a, b)), a.pointee)
+  moved.misread = a.misread
+  return moved
 end
 
 return pointers

@@ -2,7 +2,7 @@
 local check = require "hookperf.base.check"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local pointers = require "hookperf.kernel.compiler.pointers"
-local sending = require "hookperf.kernel.compiler.sending"
+local stacks = require "hookperf.kernel.compiler.stacks"
 local strings = require "hookperf.kernel.compiler.strings"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -37,6 +37,9 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field verdict integer what a program returns so as to change nothing for others
 
 ---@alias hookperf.Restater fun(code: hookperf.Code, name: string, saved: hookperf.Value, ...): any
+
+---@class hookperf
+---@field is_target fun(tid: integer?): boolean in kernel code: whether that task is recorded
 
 local sample = {}
 
@@ -73,7 +76,7 @@ function members.task(code)
   if problem then
     code:refuse("%s", problem)
   end
-  return struct and pointers.new(code, code:ask "get_current_task", struct) or value.unknown(code)
+  return pointers.new(code, code:ask "get_current_task", struct)
 end
 
 ---@param code hookperf.Code
@@ -82,7 +85,7 @@ end
 ---@return hookperf.Value
 local function walk(code, pointer, path)
   for name in path:gmatch "[^.]+" do
-    pointer = pointer.is_unknown and pointer or pointers.member(code, pointer, name)
+    pointer = pointers.member(code, pointer, name)
   end
   return pointer
 end
@@ -95,7 +98,7 @@ local function id_in_namespace(code, path)
   local pid = walk(code, once(code, "task", members.task), path)
   local deepest, list = walk(code, pid, "level"), walk(code, pid, "numbers")
   local id, done = code:word(0), code.label()
-  code:loop(1, DEEPEST_NAMESPACE, 1, function(level)
+  code:count(1, DEEPEST_NAMESPACE, 1, function(level)
     code:jump_if(level, ">", deepest.bits, done)
     local number = pointers.index(code, list, value.integer(level))
     local namespace = walk(code, number, "ns.ns.inum").bits --[[@as hookperf.Word]]
@@ -127,19 +130,22 @@ end
 
 function members.uid(code) return value.integer(code:narrow(code:ask "get_current_uid_gid", 32)) end
 
+function members.gid(code) return value.of_width(code:compute(code:ask "get_current_uid_gid", ">>", 32), 32) end
+
+function members.cgroup(code) return value.of_width(code:ask "get_current_cgroup_id", 64) end
+
 function members.cpu(code)
   return value.integer(code:narrow(code:ask "get_smp_processor_id", 32))
 end
 
 function members.time(code)
-  return value.integer(
-    code:compute(code.time, "-", code:load { global = code.batch.machine.origin })
-  )
+  local origin = code:load { global = code.batch.machine.origin }
+  return value.of_width(code:compute(code.time, "-", origin), 64, true)
 end
 
 function members.event(code) return code.event.name(code) end
 
-function members.ip(code) return value.of_bits(code, code.event.ip(code), 64) end
+function members.ip(code) return value.of_width(code.event.ip(code), 64) end
 
 function members.comm(code)
   local task, cell, words = code.batch.machine.task, code:gather({}, 2)
@@ -154,7 +160,7 @@ end
 
 function members.stack_id(code)
   local execs = walk(code, once(code, "task", members.task), "self_exec_id")
-  return sending.stack(code, once(code, "pid", members.pid).bits, execs.bits)
+  return stacks.send(code, once(code, "pid", members.pid).bits, execs.bits)
 end
 
 --- One of the event's fields.
@@ -254,12 +260,7 @@ end
 sample.builtins = {}
 
 sample.builtins["hp.is_target"] = function(code, tid)
-  local bits = tid and numbers.whole(code, tid).bits
-  local answer, done = code:word(0), code.label()
-  sample.unless_target(code, bits, done)
-  code:move(answer, 1)
-  code:add(done)
-  return value.boolean(code, answer, "~=", 0)
+  return code.batch.machine.effects.is_target(code, tid and numbers.whole(code, tid))
 end
 
 return sample

@@ -301,7 +301,7 @@ function spans.take(code, span, otherwise)
       name = entry.has_many_names and saved "event" or entry.name,
       members = {
         duration = function()
-          return value.integer(code:compute(code.time, "-", words[TIME + 1]))
+          return value.of_width(code:compute(code.time, "-", words[TIME + 1]), 64, true)
         end,
         stack_id = span.keeps_stack and saved "stack_id" or nil,
       },

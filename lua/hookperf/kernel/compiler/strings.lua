@@ -6,6 +6,10 @@ local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags
 
+---@class hookperf
+---@field str fun(pointer: any, max: integer?): string? in kernel code: the text at an address
+---@field bytes fun(pointer: any, length: integer, max: integer?): string? and so many bytes there
+
 local strings = {}
 
 local USUAL_CAPACITY = 256
@@ -85,6 +89,25 @@ function strings.difference(code, a, b)
   return difference
 end
 
+--- The test of a < b or a <= b, by their bytes.
+---@param code hookperf.Code
+---@param a hookperf.Value
+---@param how "<"|"<="
+---@param b hookperf.Value
+---@return hookperf.Word
+---@return hookperf.Test
+---@return hookperf.Word
+function strings.order(code, a, how, b)
+  -- The first words that differ decide, or else the lengths.
+  local left, right = code:compute(a.length, "swap", 0), code:compute(b.length, "swap", 0)
+  for i = math.min(#a.words, #b.words), 1, -1 do
+    left = code:choose(a.words[i], "==", b.words[i], left, a.words[i])
+    right = code:choose(a.words[i], "==", b.words[i], right, b.words[i])
+  end
+  local test = how == "<" and "below" or "not above"
+  return code:compute(left, "swap", 0), test, code:compute(right, "swap", 0)
+end
+
 ---@param code hookperf.Code
 ---@param word hookperf.Word
 ---@param least hookperf.Word
@@ -103,17 +126,9 @@ end
 ---@param capacity integer
 ---@return hookperf.Value
 local function part_of(code, whole, offset, length, capacity)
-  local source = code:gather(whole.words, #whole.words + 1)
-  local address = code:compute(code:move(code:word(), { address = source }), "+", offset)
+  local source = code:view(whole.words, #whole.words + 1)
   local cell, words = code:gather({}, math.floor(capacity / 8) + 1)
-  code:add {
-    op = "call",
-    helper = "probe_read",
-    is_pure = true,
-    fills = cell,
-    reads = source,
-    inputs = { { address = cell }, { word = length, at_most = capacity }, address },
-  }
+  code:copy({ address = cell }, length, capacity, source, offset)
   return value.string(words, length, capacity, whole.is_binary)
 end
 
@@ -121,21 +136,50 @@ end
 local builtins = {}
 strings.builtins = builtins
 
+--- A position in a string, counted from its start. One that lies far outside comes nearer.
+---@param code hookperf.Code
+---@param whole hookperf.Value
+---@param position hookperf.Value?
+---@param default integer
+---@return hookperf.Word
+---@return integer? constant as it was given
+local function position_in(code, whole, position, default)
+  position = position and position.tags ~= T.NIL and position or value.integer(default)
+  position = numbers.whole(code, position, complaints.POSITION)
+  local bits = code:choose(numbers.is_large(code, position), "==", 0, position.bits, 2 ^ 62)
+  local from_end = code:compute(code:compute(whole.length, "+", bits), "+", 1)
+  return code:choose(numbers.sign(code, position), "==", 0, bits, from_end), value.key(position)
+end
+
 builtins["string.sub"] = function(code, whole, from, to)
-  local complaint = "in kernel code, the positions of :sub must be constant whole numbers"
   whole = value.expect(code, whole or value.NIL, T.STRING, complaints.INDEX)
-  local i = value.fixed(code, from or value.NIL, complaint)
-  local j = to and to.tags ~= T.NIL and value.fixed(code, to, complaint) or -1
-  if whole.text then
-    return value.constant(shapes.sub(whole.text, i, j))
+  local first, i = position_in(code, whole, from, 1)
+  local last, j = position_in(code, whole, to, -1)
+  if whole.text and i and j then
+    return value.constant(whole.text:sub(math.max(tonumber(first), 1), math.max(tonumber(last), 0)))
   end
   local length, capacity = whole.length, whole.capacity --[[@as integer]]
   ---@cast length -?
-  local start = clamp(code, i < 0 and code:compute(length, "+", i) or i - 1, 0, length)
-  local stop = clamp(code, j < 0 and code:compute(length, "+", j + 1) or j, start, length)
-  capacity =
-    math.min(capacity, j >= 0 and j - math.max(i - 1, 0) or capacity, i < 0 and -i or capacity)
+  local start = clamp(code, code:compute(first, "-", 1), 0, length)
+  local stop = clamp(code, last, start, length)
+  if j and j >= 0 then
+    capacity = math.min(capacity, j - math.max((i or 1) - 1, 0))
+  end
+  capacity = i and i < 0 and math.min(capacity, -i) or capacity
   return part_of(code, whole, start, code:compute(stop, "-", start), math.max(capacity, 0))
+end
+
+builtins["string.byte"] = function(code, whole, position, last)
+  if last then
+    code:refuse "in kernel code :byte gives one byte; call it for each"
+  end
+  whole = value.expect(code, whole or value.NIL, T.STRING, complaints.INDEX)
+  local offset = code:compute(position_in(code, whole, position, 1), "-", 1)
+  local cell = code:view(whole.words, #whole.words + 1)
+  code:point(cell, offset, whole.capacity)
+  local byte = code:load { base = "entry", cell = cell, size = 1 }
+  byte = code:choose(offset, "below", whole.length, byte, 0)
+  return value.if_so(code, value.of_width(byte, 8), offset, "below", whole.length)
 end
 
 builtins["string.find"] = function(code, whole, needle, from, plain)
@@ -155,10 +199,11 @@ builtins["string.find"] = function(code, whole, needle, from, plain)
   local cell = code:gather(whole.words, #whole.words + 2)
   local last = code:compute(whole.length, "-", size)
   local position, done, absent = code:word(), code.label(), code.label()
-  code:loop(0, whole.capacity - size, 1, function(counter)
+  code:count(0, whole.capacity - size, 1, function(counter)
     local difference = code:compute(code:compute(last, "-", counter), "signed >>", 63)
+    code:point(cell, counter)
     for i, word in ipairs(needle.words) do
-      local bytes = code:load { cell = cell, offset = (i - 1) * 8 }
+      local bytes = code:load { base = "entry", cell = cell, offset = (i - 1) * 8 }
       local part = code:narrow(bytes, 8 * math.min(size - (i - 1) * 8, 8))
       difference = code:compute(difference, "|", code:compute(part, "^", word))
     end
@@ -170,17 +215,20 @@ builtins["string.find"] = function(code, whole, needle, from, plain)
   code:move(position, 0)
   code:add(done)
   local stop = code:choose(position, "~=", 0, code:compute(position, "+", size - 1), 0)
-  return value.if_so(code, value.integer(position), position, "~=", 0),
-    value.if_so(code, value.integer(stop), position, "~=", 0)
+  return value.if_so(code, value.of_width(position, 32), position, "~=", 0),
+    value.if_so(code, value.of_width(stop, 32), position, "~=", 0)
 end
 
 ---@param code hookperf.Code
 ---@param call string
 ---@param max hookperf.Value?
+---@param default integer?
 ---@return integer
-local function capacity_of(code, call, max)
+function strings.capacity(code, call, max, default)
   local complaint = ("%s: max must be a constant from 1 to %d"):format(call, shapes.LONGEST_STRING)
-  local capacity = max and max.tags ~= T.NIL and value.fixed(code, max, complaint) or USUAL_CAPACITY
+  local capacity = max and max.tags ~= T.NIL and value.fixed(code, max, complaint)
+    or default
+    or USUAL_CAPACITY
   if capacity < 1 or capacity > shapes.LONGEST_STRING then
     code:refuse("%s", complaint)
   end
@@ -197,7 +245,7 @@ function strings.address_of(code, pointer)
 end
 
 builtins["hp.str"] = function(code, pointer, max)
-  local capacity = capacity_of(code, "hp.str", max)
+  local capacity = strings.capacity(code, "hp.str", max)
   if pointer and pointer.words and not pointer.bits and not pointer.array then
     local first = builtins["string.sub"](
       code,
@@ -211,9 +259,9 @@ builtins["hp.str"] = function(code, pointer, max)
 end
 
 builtins["hp.bytes"] = function(code, pointer, length, max)
-  local capacity, address = capacity_of(code, "hp.bytes", max), strings.address_of(code, pointer)
-  length = numbers.whole(code, length or value.NIL)
-  local size, sign = numbers.magnitude(code, length.bits, length.form)
+  local capacity, address = strings.capacity(code, "hp.bytes", max), strings.address_of(code, pointer)
+  length = numbers.whole(code, length)
+  local size, sign = numbers.magnitude(code, length)
   size = code:choose(sign, "~=", 0, 0, code:choose(size, "below", capacity, size, capacity))
   return strings.read_bytes(code, address, size, capacity)
 end

@@ -1,62 +1,18 @@
 --- Tables: the flat ones that kernel code makes, and the script's own, which are constants.
 local complaints = require "hookperf.kernel.common.complaints"
+local lists = require "hookperf.kernel.compiler.lists"
 local packing = require "hookperf.kernel.compiler.packing"
 local shapes = require "hookperf.stores.shape"
-local tiers = require "hookperf.kernel.compiler.tiers"
+local strings = require "hookperf.kernel.compiler.strings"
 local value = require "hookperf.kernel.compiler.value"
 
 local T = value.tags
 
 local tables = {}
 
-local LONGEST_KEY = 512 -- bytes, up to Linux 5.10
-local LONGEST_ARRAY = 1024
 local ONLY_NIL = { tags = T.NIL } ---@type hookperf.Shape
 
----@param code hookperf.Code
----@param plain hookperf.Value
----@param shape hookperf.Shape
----@return hookperf.Cell
----@return hookperf.Word[]
-function tables.key(code, plain, shape)
-  local words = packing.pack(code, plain, shape)
-  if #words * 8 > LONGEST_KEY then
-    code:refuse(
-      "this key takes %d bytes, and the limit is %d; give hp.str a smaller max",
-      #words * 8,
-      LONGEST_KEY
-    )
-  end
-  return code:gather(words, math.max(#words, 1))
-end
-
---- The value that a map has for a key, or nil.
----@param code hookperf.Code
----@param map hookperf.Tiers
----@param key hookperf.Cell
----@param shape hookperf.Shape
----@param absent hookperf.Operation a label that nothing has jumped to yet
----@param skip fun()? may jump there
----@return hookperf.Value
-function tables.fetch(code, map, key, shape, absent, skip)
-  local words, tag = {}, code:word(T.NIL)
-  for i = 1, shapes.words(shape) do
-    words[i] = code:word(0)
-  end
-  if skip then
-    skip()
-  end
-  tiers.look_up(code, map, key, absent)
-  for i, word in ipairs(words) do
-    code:load({ base = "entry", offset = (i - 1) * 8 }, word)
-  end
-  code:move(tag, shapes.has_tag(shape) and words[1] or shape.tags)
-  code:add(absent)
-  local present = packing.unpack(code, shape, words)
-  return value.with(present, value.new(shapes.join(shape, ONLY_NIL).tags, tag))
-end
-
---- Looks in a table of the script's by a key that is not constant: the table becomes a map.
+--- Looks in constants by a key that is not constant.
 ---@param code hookperf.Code
 ---@param constants table
 ---@param key hookperf.Value
@@ -64,43 +20,61 @@ end
 ---@return hookperf.Value
 function tables.look_up(code, constants, key, name)
   key = packing.plain(code, key)
-  local key_shape, shape, last = packing.shape_of(key), ONLY_NIL, -1
+  local shape = ONLY_NIL
   for entry_key, entry in pairs(constants) do
-    local own = shapes.of(entry_key, true)
-    if own and not shapes.of(entry) then
-      value.fixed(
+    if shapes.of(entry_key, true) then
+      shape = shapes.join(shape, shapes.of(entry) or value.fixed(
         code,
         key,
         (
           "kernel code can look in %s by a key that varies only if its values "
           .. "are integers, strings, booleans or flat tables of those; choose with an if"
         ):format(name and "'" .. name .. "'" or "a table")
-      )
-    elseif own then
-      key_shape = shapes.join(key_shape, own)
-      shape = shapes.join(shape, shapes.of(entry) --[[@as hookperf.Shape]])
-      last =
-        math.max(last, type(entry_key) == "number" and entry_key >= 0 and entry_key or math.huge)
+      ))
     end
   end
-  if last < 0 then
-    return value.NIL
-  end
+  return shape == ONLY_NIL and value.NIL or code.batch.machine.effects.look_up(code, constants, key, shape)
+end
 
-  local absent, machine = code.label(), code.batch.machine
-  if last >= LONGEST_ARRAY or key.tags ~= T.INTEGER then
-    local map = machine.constants(code.unit, constants, key_shape, shape)
-    return tables.fetch(code, { first = map }, tables.key(code, key, key_shape), shape, absent)
+--- The key that a table of names has for a value: an enum is its name, and a `char *` its text.
+---@param code hookperf.Code
+---@param entries table
+---@param key hookperf.Value
+---@return table entries
+---@return hookperf.Value key
+local function by_names(code, entries, key)
+  local longest, by_number = 0, {}
+  for name, entry in pairs(entries) do
+    if type(name) ~= "string" then
+      return entries, key
+    end
+    longest = math.max(longest, #name)
+    if key.enum and key.enum.constants[name] then
+      by_number[key.enum.constants[name]] = entry
+    end
   end
-  local map = machine.constants(code.unit, constants, last + 1, shape)
-  return tables.fetch(
-    code,
-    { first = map },
-    code:gather { key.bits },
-    shape,
-    absent,
-    function() code:jump_if(last, "below", key.bits, absent) end
-  )
+  if key.pointee and key.pointee.is_char then
+    return entries, strings.read_text(code, key.bits, longest + 1)
+  end
+  return key.enum and by_number or entries, key
+end
+
+--- The same in a table of the script's.
+---@param code hookperf.Code
+---@param subject hookperf.Value
+---@param key hookperf.Value
+---@return hookperf.Value
+function tables.look_up_in_script(code, subject, key)
+  local entries = code.unit:entries(subject.object)
+    or value.fixed(
+      code,
+      key,
+      ("kernel code cannot call the __index of '%s' for a key that varies; fill in the table before"):format(
+        subject.name or "this table"
+      )
+    )
+  entries, key = by_names(code, entries, key)
+  return tables.look_up(code, entries, key, subject.name)
 end
 
 --- The item of a list at a position that is not constant.
@@ -148,12 +122,18 @@ end
 ---@param member hookperf.Value
 ---@return hookperf.Value
 function tables.set(code, subject, key, member)
-  if not subject.owner or subject.owner.is_shared or subject.tags ~= T.TABLE then
-    code:refuse "this table is a read-only copy in kernel code; make a new one with { ... }"
+  local owner, name = subject.owner or { is_shared = true }, value.key(key)
+  if owner.site and shapes.allows(key, T.NUMBER) and (owner.is_shared or not name) then
+    lists.convert(code, subject)
+  elseif owner.is_shared then
+    code:refuse(
+      "kernel code cannot change a table that has a second name or was passed to a function, "
+        .. "unless it is a list; make a new one with { ... }"
+    )
+  elseif not name then
+    code:refuse "the name of a table's member must be constant in kernel code; use an hp.map"
   end
-  local name = value.key(key)
-    or code:refuse "kernel code can set only constant keys of a table; use an hp.map"
-  if member.members and not member.is_unknown then
+  if member.members or member.special then
     packing.plain(code, member, true)
   end
   return value.with(subject, { members = value.with(subject.members, { [name] = member }) })

@@ -13,11 +13,19 @@ local band, allows = bit.band, shapes.allows
 ---@field tags integer
 ---@field tag hookperf.Word
 ---@field bits hookperf.Word? of an integer
----@field form hookperf.Word? whether LuaJIT would have it as a number, an LL or a ULL
+---@field unsigned hookperf.Word? 1 if those are to be read without a sign, else 0
+---@field most number? it is known to be from 0 to this
+---@field form hookperf.Word? what it is to `bit`: see `value.forms`
+---@field forms integer? all the flags that its form may have
 ---@field fraction hookperf.Word? what it has beyond `bits`, in units of 2^-62
+---@field number number? a constant, as the script has it
+---@field enum hookperf.CType? names an integer
+---@field is_bool boolean? of C's
 ---@field pointee hookperf.CType? makes an integer a pointer
+---@field misread string? why a pointer must not be taken for a number
 ---@field settings hookperf.Capture[]? all that it depends on, if those are settings
----@field update table? the read of a map that it is, give or take an amount
+---@field formula hookperf.Capture? that works it out from them in user space
+---@field update hookperf.Update? the read of a map that it is, give or take an amount
 ---@field words hookperf.Word[]? of a string, with zeros after it
 ---@field length hookperf.Word?
 ---@field capacity integer?
@@ -25,14 +33,19 @@ local band, allows = bit.band, shapes.allows
 ---@field text string? if the string is constant
 ---@field array hookperf.Value? the pointer to a string that was read from an array
 ---@field members table<any, hookperf.Value>? of a table
----@field owner { is_shared: boolean? }? of a table that may still be filled in
+---@field owner { is_shared: boolean?, site: hookperf.Instruction? }? while it may be changed
+---@field home hookperf.Home? the entry of a map that a table is a copy of,
+---@field is_home hookperf.Word? unless this is 0
 ---@field object any a function or table of the script's, known when compiling
----@field special table? one of the compiler's own objects, with `get`, `set` and `call`
+---@field choices hookperf.Store[]? the aggregations that it may be,
+---@field choice hookperf.Word? and the id of the one that it is
+---@field special table? one of the compiler's own objects, with `get`, `set`, `length` and `call`
 ---@field method hookperf.Value? what is called in its place
 ---@field misuse string? why the object is no value
 ---@field name string? how the script got at it
 ---@field is_global boolean? then nil is likely to be a misspelling
----@field is_unknown boolean? only a kernel could tell its type
+---@field is_loose boolean? there is no C type for it, so it may also be a pointer to anything
+---@field is_unknown boolean? only an event could tell its type
 
 local value = {}
 
@@ -44,8 +57,11 @@ local NULL, OBJECT = 64, 128
 value.tags = setmetatable({ NULL = NULL, OBJECT = OBJECT }, { __index = T })
 value.tags.NUMBER, value.tags.FALSY = INTEGER + NULL, NIL + FALSE + NULL
 
--- As in LuaJIT, the form of a result is the highest of its operands', so `|` gives it.
-value.PLAIN, value.LL, value.ULL = 0, 1, 3
+--- Flags. As in C, a result has those of all its operands. A number without any has 32 bits for
+--- `bit`, and one with all of them is a ULL, which makes the numbers beside it unsigned.
+value.forms = shapes.forms
+local LONG, UNSIGNED, LITERAL = shapes.forms.LONG, shapes.forms.UNSIGNED, shapes.forms.LITERAL
+
 value.ONE = 0x4000000000000000LL
 
 ---@param tags integer
@@ -71,28 +87,46 @@ function value.with(original, changes)
   return changes
 end
 
+--- By default it has a sign, and is no wider to `bit` than a Lua number.
 ---@param bits hookperf.Word
----@param form hookperf.Word?
----@param fraction hookperf.Word?
+---@param number table? some of `most`, `unsigned`, `form`, `forms` and `fraction`
 ---@return hookperf.Value
-function value.integer(bits, form, fraction)
-  return { tags = INTEGER, tag = INTEGER, bits = bits, form = form or 0, fraction = fraction or 0 }
+function value.integer(bits, number)
+  number = number or { most = Code.is_constant(bits) and bits >= 0 and tonumber(bits) or nil }
+  number.tags, number.tag, number.bits = INTEGER, INTEGER, bits
+  number.form, number.fraction = number.form or 0, number.fraction or 0
+  number.forms = Code.is_constant(number.form) and tonumber(number.form) or number.forms
+  if number.most or number.unsigned == 1 then
+    number.most = math.min(number.most or math.huge, 2 ^ 64)
+    number.unsigned = number.most >= 2 ^ 63 and 1 or 0
+  end
+  number.unsigned = number.unsigned or 0
+  return number
 end
 
---- An integer from outside, in the form in which hookperf gives integers to any hook.
----@param code hookperf.Code
+--- An integer of C's.
 ---@param bits hookperf.Word
 ---@param width integer how many of the bits are in use
 ---@param is_signed boolean?
 ---@return hookperf.Value
-function value.of_bits(code, bits, width, is_signed)
-  if width <= 53 then
-    return value.integer(bits)
-  elseif is_signed then
-    local negative = code:choose(bits, "<", -2 ^ 53, value.LL, value.PLAIN)
-    return value.integer(bits, code:choose(bits, ">", 2 ^ 53, value.ULL, negative))
+function value.of_width(bits, width, is_signed)
+  local form = width <= 32 and 0 or is_signed and LONG or LONG + UNSIGNED
+  return value.integer(bits, { form = form, most = not is_signed and 2 ^ width - 1 or nil })
+end
+
+--- Makes an integer from user space at least as wide as a constant of its size.
+---@param code hookperf.Code
+---@param number hookperf.Value
+---@return hookperf.Value number
+function value.widen(code, number)
+  local bits, form = number.bits --[[@as hookperf.Word]], number.form
+  if form == 0 then
+    form = code:choose(code:compute(bits, "+", 2 ^ 31), "below", 3 * 2 ^ 31, 0, LONG)
   end
-  return value.integer(bits, code:choose(2 ^ 53, "below", bits, value.ULL, value.PLAIN))
+  local is_large = code:compute(code:compute(bits, ">>", 63), "&", number.unsigned)
+  number.form = code:choose(is_large, "==", 0, form, LONG + UNSIGNED)
+  number.forms = bit.bor(number.forms, number.unsigned == 0 and LONG or LONG + UNSIGNED)
+  return number
 end
 
 --- Any number but NaN, as the words `bits` and `fraction`. Infinity is a fraction of one.
@@ -131,6 +165,22 @@ function value.special(special, misuse)
   return { tags = OBJECT, tag = OBJECT, special = special, misuse = misuse }
 end
 
+---@param number any not NaN
+---@return hookperf.Value
+local function of_number(number)
+  if ffi.istype("int64_t", number) then
+    return value.integer(number, { form = LITERAL + LONG })
+  elseif type(number) == "cdata" or number >= 2 ^ 63 and number < 2 ^ 64 then
+    local form = LONG + UNSIGNED + (type(number) == "cdata" and LITERAL or 0)
+    local bits = ffi.cast("int64_t", ffi.cast("uint64_t", number))
+    return value.integer(bits, { form = form, most = tonumber(number) })
+  end
+  local bits, fraction = value.split(number)
+  local form = (bits < -2 ^ 31 or bits >= 2 ^ 32) and LONG or 0
+  local most = number >= 0 and tonumber(bits) or nil
+  return value.integer(bits, { form = form, fraction = fraction, most = most, number = number })
+end
+
 ---@param constant any
 ---@param name string?
 ---@return hookperf.Value
@@ -139,14 +189,8 @@ function value.constant(constant, name)
   local result ---@type hookperf.Value
   if kind == "nil" or kind == "boolean" then
     result = value.new(shapes.of(constant).tags)
-  elseif int.is_wide(constant) then
-    local form = ffi.istype("uint64_t", constant) and value.ULL or value.LL
-    result = value.integer(ffi.cast("int64_t", constant), form)
-  elseif kind == "number" and constant >= 2 ^ 63 and constant < 2 ^ 64 then
-    return value.constant(int.normalize(constant))
-  elseif kind == "number" and constant == constant then
-    local bits, fraction = value.split(constant)
-    result = value.integer(bits, value.PLAIN, fraction)
+  elseif int.is_wide(constant) or kind == "number" and constant == constant then
+    result = of_number(constant)
   elseif kind == "string" and #constant <= shapes.LONGEST_STRING then
     local padded, words = ffi.new("int64_t[?]", #constant / 8 + 2), {} ---@type any, any[]
     ffi.copy(padded, constant)
@@ -172,15 +216,10 @@ end
 ---@return hookperf.Value
 function value.unknown(code)
   local word = code:word(0)
-  return value.with(value.string({ word }, word, 8), {
-    tags = NIL + INTEGER + STRING + TABLE,
-    tag = word,
-    bits = word,
-    form = 0,
-    fraction = 0,
-    members = {},
-    is_unknown = true,
-  })
+  local unknown = value.with(value.integer(word), value.string({ word }, word, 8))
+  unknown.tags, unknown.tag = NIL + FALSE + TRUE + INTEGER + STRING, word
+  unknown.is_loose, unknown.is_unknown = true, true
+  return unknown
 end
 
 --- What each result of `narrow` was made from, so that paths which split over it can rejoin.
@@ -198,13 +237,14 @@ function value.narrow(original, tags)
   end
   local result = value.with(original, value.new(tags, original.tag))
   if not allows(result, INTEGER + NULL) then
-    result.bits, result.form, result.fraction, result.pointee = nil, nil, nil, nil
+    result.bits, result.form, result.fraction, result.unsigned = nil, nil, nil, nil
+    result.most, result.forms, result.pointee, result.misread = nil, nil, nil, nil
   end
   if not allows(result, STRING) then
     result.words, result.length, result.capacity, result.is_binary = nil, nil, nil, nil
   end
   result.members = allows(result, TABLE) and result.members or nil
-  result.is_unknown = allows(result, INTEGER + STRING + TABLE) and result.is_unknown or nil
+  result.is_unknown = allows(result, INTEGER + STRING) and result.is_unknown or nil
   value.wider[result] = value.wider[original] or original
   return result
 end
@@ -225,6 +265,20 @@ function value.if_so(code, present, a, test, b)
   return value.with(present, { tags = bit.bor(present.tags, NIL), tag = tag })
 end
 
+--- The value with a null pointer as the integer that it also is, and no pointer any more.
+---@param code hookperf.Code
+---@param subject hookperf.Value
+---@return hookperf.Value copy
+function value.without_null(code, subject)
+  local copy = value.with(subject, {})
+  if allows(subject, NULL) then
+    local tag = code:choose(subject.tag, "==", NULL, INTEGER, subject.tag)
+    copy = value.with(subject, value.new(bit.bor(subject.tags - NULL, INTEGER), tag))
+  end
+  copy.pointee = nil
+  return copy
+end
+
 --- The test of whether it has one of these types.
 ---@param subject hookperf.Value
 ---@param tags integer
@@ -235,6 +289,11 @@ function value.is(subject, tags)
   local common = band(subject.tags, tags)
   if common == 0 or common == subject.tags then
     return common, "~=", 0
+  elseif subject.pointee and band(subject.tags, -1 - NULL - NIL) == INTEGER then
+    -- Only a true pointer has an address, so its tag is seldom needed.
+    if common == INTEGER or common == subject.tags - INTEGER then
+      return subject.bits, common == INTEGER and "~=" or "==", 0
+    end
   end
   return subject.tag, "any", common
 end
@@ -269,7 +328,7 @@ local TYPE_NAMES = {
 function value.fault_unless(code, subject, tags, complaint)
   for _, entry in ipairs(TYPE_NAMES) do
     local wrong = band(entry[1], subject.tags, bit.bnot(tags))
-    if wrong >= INTEGER and not allows(subject, tags) then
+    if wrong >= INTEGER and not (allows(subject, tags) or subject.is_loose) then
       code:refuse(complaint, entry[2])
     elseif wrong ~= 0 then
       local a, test, b = value.is(subject, wrong)
@@ -302,7 +361,8 @@ end
 ---@return string|integer?
 function value.key(subject)
   if subject.tags == INTEGER and Code.is_constant(subject.bits) and subject.fraction == 0 then
-    return subject.form == value.PLAIN and tonumber(subject.bits) or nil
+    local key = tonumber(subject.bits) --[[@as integer]]
+    return math.abs(key) <= 2 ^ 53 and (key >= 0 or subject.unsigned == 0) and key or nil
   end
   return subject.tags == STRING and subject.text or nil
 end
@@ -318,9 +378,9 @@ function value.fixed(code, subject, complaint)
     return key
   end
   for _, capture in ipairs(subject.settings or {}) do
-    capture.is_fixed, code.batch.has_changed = true, true
+    capture.is_fixed = true
   end
-  return code:refuse("%s", complaint) --[[@as integer]]
+  return subject.settings and code:restart() or code:refuse("%s", complaint)
 end
 
 return value

@@ -6,12 +6,13 @@ local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
 local int = require "hookperf.base.int"
 local losses = require "hookperf.kernel.common.losses"
+local named_types = require "hookperf.kernel.common.named_types"
 local native = require "hookperf.runtime.native"
-local numbers = require "hookperf.kernel.emulator.numbers"
 local occasions = require "hookperf.kernel.emulator.occasions"
-local operations = require "hookperf.kernel.emulator.operations"
-local translate = require "hookperf.kernel.emulator.translate"
+local programs = require "hookperf.kernel.emulator.programs"
+local sent = require("hookperf.kernel.emulator.effects").sent
 local users = require "hookperf.kernel.common.users"
+local value = require "hookperf.kernel.compiler.value"
 
 local C, stream = native.C, native.stream
 
@@ -23,11 +24,14 @@ local IS_SPEC = not native.has_kernel and not native.info.is_replay
 ---@type table
 local machine = {
   target = { kind = "all", scope = {} },
-  find_type = function() end,
+  effects = require "hookperf.kernel.compiler.effects",
+  index = value.unknown,
+  find_type = named_types.find,
   frames = function() return {} end,
   constants = function(_, constants) return constants end,
   spill_taker = function() end,
   losses = losses.counters,
+  has_loops = true,
   ring_size = 0,
   FRAMES_PER_CPU = 4,
   CALL_RECORD = C.HP_RECORD_CALL,
@@ -58,43 +62,38 @@ function emulator.route(event)
   return routes[event]
 end
 
---- The calls to user space that the running hook has made.
-local sent = {}
-
----@type hookperf.Occasion
-local present
---- The threads that a spec has shown to be the target's.
-local target_threads = {}
-
----@param at hookperf.Place
----@param ... any a thread's id, or nothing for the present one
----@return boolean
-local function is_target(at, ...)
-  local tid = select("#", ...) > 0 and numbers.plain(at, (...)) or present.member "tid"
-  return not IS_SPEC
-    or not native.target_pid
-    or tid == native.target_pid
-    or target_threads[tid] == true
-end
-
----@param user hookperf.UserHook
----@param at hookperf.Place
----@param ... any
-local function send(user, at, ...)
-  sent[#sent + 1] = { user = user, n = select("#", ...), operations.all_plain(at, ...) }
+--- Has the compiler see a file's types, so that what they rule out is refused as it is live.
+---@param unit hookperf.Unit
+local function check_types(unit)
+  for _, event in ipairs(not IS_SPEC and events.all() or {}) do
+    if unit.attachment:role_of(event) == "hook" then
+      return programs.of(unit, occasions.recorded(event))
+    end
+  end
 end
 
 function emulator.load(_, units)
   for _, unit in ipairs(units) do
-    local function print(...) send(users.printer(unit), ...) end
-    local translated = translate(unit, { print = print, send = send, ["hp.is_target"] = is_target })
+    local function run_program(occasion)
+      local result = programs.of(unit, occasion)()
+      if result > 0 then
+        error(unit:thrown(unit.faults[result].message, unit.faults[result].place), 0)
+      end
+      return result
+    end
     -- The hook keeps the script's own function, which leads the prompt to its variables.
-    unit.stand_in = setmetatable({
-      fn = function(occasion)
-        unit.view = occasions.view(occasion)
-        return translated(unit.place, unit.view, unit.ctx)
-      end,
-    }, { __index = unit.hook, __newindex = unit.hook })
+    unit.stand_in = setmetatable({ fn = run_program }, { __index = unit.hook, __newindex = unit.hook })
+    unit.sites = {}
+    check_types(unit)
+  end
+end
+
+local function deliver_sent()
+  for i, call in ipairs(sent) do
+    sent[i] = nil
+    if not stream.stopped then
+      users.deliver(call.user, unpack(call, 1, call.n))
+    end
   end
 end
 
@@ -102,18 +101,15 @@ end
 ---@param occasion hookperf.Occasion
 ---@return boolean is_kept
 local function run(unit, occasion)
-  present = occasion
+  occasions.present = occasion
   local ok, result = calls.protect(unit.stand_in, occasion)
-  for i, call in ipairs(sent) do
-    sent[i] = nil
-    if not stream.stopped then
-      users.deliver(call.user, unpack(call, 1, call.n))
-    end
+  if sent[1] then
+    deliver_sent()
   end
   if not ok then
     calls.fail(unit.hook, result)
   end
-  return not (ok and unit.is_filter and result == false)
+  return not (ok and unit.is_filter and result == programs.DROPS)
 end
 
 local DEEPEST_NESTING = 10000
@@ -151,7 +147,7 @@ local function leave(unit, exit)
   local saved = table.remove(entries)
   unit.attachment.under_way[key] = entries[1] and entries
   local call = exit.event.name:match "^syscalls:sys_exit_([%w_]+)"
-  if saved and call == saved.event:match "^syscalls:sys_enter_([%w_]+)" then
+  if saved and call == saved.event.name:match "^syscalls:sys_enter_([%w_]+)" then
     run(unit, occasions.span(saved, exit))
   end
 end
@@ -172,8 +168,8 @@ function emulator.take(occasion, with_filters)
       hook.unit.attachment.under_way = {}
     end
   end
-  if native.target_pid and occasion.member "pid" == native.target_pid and occasion.member "tid" then
-    target_threads[occasion.member "tid"] = true
+  if IS_SPEC then
+    occasions.note_thread(occasion)
   end
   for _, step in ipairs(emulator.route(occasion.event)) do
     local unit = step.unit

@@ -1,9 +1,9 @@
 --- Takes the calls that kernel hooks have sent to their functions in user space.
 local Unit = require "hookperf.kernel.common.unit"
+local bind = require "hookperf.kernel.common.bind"
 local clock = require "hookperf.runtime.clock"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
-local shapes = require "hookperf.stores.shape"
 local users = require "hookperf.kernel.common.users"
 
 local shared, stream = native.shared, native.stream
@@ -15,32 +15,13 @@ local calls = {}
 ---@type table<integer, fun(words: any)>
 local performers = {}
 
-local PERFORMER = "local deliver, read, user, parts = ...; return function(words) deliver(%s) end"
-
---- Written out for each call, so that the JIT compiles each with its own types.
----@param user hookperf.UserHook
----@param arguments hookperf.Argument[]
----@return fun(words: any)
-local function performer_of(user, arguments)
-  local texts, parts = { "user" }, {}
-  for i, argument in ipairs(arguments) do
-    parts[i] = argument.shape or argument.constant
-    texts[i + 1] = (argument.shape and "(read(parts[%d], words + %d))" or "parts[%d]"):format(
-      i,
-      argument.at
-    )
-  end
-  local source = PERFORMER:format(table.concat(texts, ", "))
-  return assert(loadstring(source, "=[hookperf.kernel]"))(users.deliver, shapes.read, user, parts)
-end
-
 ---@param unit hookperf.Unit
 function calls.expect(unit)
   for i, call in ipairs(unit.calls) do
     local number = unit.id * Unit.MOST_CALLS + i
     -- Most programs of a glob never make their calls.
     performers[number] = function(words)
-      performers[number] = performer_of(call.user or users.printer(unit), call.arguments)
+      performers[number] = bind(users.deliver, call.user or users.printer(unit), call.arguments)
       return performers[number](words)
     end
   end

@@ -48,7 +48,7 @@ local function count_arguments(code)
   local list = sample.field(code, "argv").bits --[[@as hookperf.Word]]
   local count, done = code:word(UNKNOWN), code.label()
   code:jump_if(list, "==", 0, done)
-  code:loop(0, MOST_ARGUMENTS, 1, function(index)
+  code:count(0, MOST_ARGUMENTS, 1, function(index)
     local address = code:compute(list, "+", code:compute(index, "*", WORD))
     local item, failure = pointers.peek(code, address, WORD)
     -- All ones, which is UNKNOWN, unless this is the NULL. A branch would cost the verifier more.

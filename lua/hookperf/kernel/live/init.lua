@@ -7,8 +7,8 @@ local hooks = require "hookperf.runtime.hooks"
 local kernel_calls = require "hookperf.kernel.live.calls"
 local losses = require "hookperf.kernel.common.losses"
 local native = require "hookperf.runtime.native"
+local settings = require "hookperf.kernel.compiler.settings"
 local stores = require "hookperf.stores"
-local value = require "hookperf.kernel.compiler.value"
 
 local C, shared = native.C, native.shared
 
@@ -45,7 +45,7 @@ local function write_settings(unit)
     if not capture.is_fixed and (capture.written ~= setting or not capture.global.index) then
       local words = machine.words(capture.global)
       local copy = 2 - tonumber(words[0])
-      words[copy + 1], words[copy + 2] = value.split(tonumber(setting) or setting and 1 or 0)
+      words[copy + 1], words[copy + 2] = settings.encode(setting)
       C.hp_publish(words, copy)
       capture.written = setting
     end

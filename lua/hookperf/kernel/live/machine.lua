@@ -1,8 +1,9 @@
 --- What all of a run's programs share in the kernel, and the linker that points them to it.
 local check = require "hookperf.base.check"
-local named_types = require "hookperf.kernel.live.named_types"
+local effects = require "hookperf.kernel.compiler.effects"
 local ffi = require "ffi"
 local losses = require "hookperf.kernel.common.losses"
+local named_types = require "hookperf.kernel.common.named_types"
 local native = require "hookperf.runtime.native"
 local shapes = require "hookperf.stores.shape"
 local users = require "hookperf.kernel.common.users"
@@ -28,8 +29,13 @@ local C = native.C
 ---@field target { kind: string, scope: table, tasks: table, group: table }
 ---@field frames fun(is_preemptible: boolean?): hookperf.Frames
 ---@field losses table<string, hookperf.Global> counts, by cause
----@field allocates boolean? see src/bpf/base/features.h, for this and the next
+---@field allocates boolean? see src/bpf/base/features.h, for this and the next three
 ---@field exchanges boolean?
+---@field has_loops boolean?
+---@field mixes_calls boolean?
+---@field effects hookperf.Effects
+---@field index fun(code: hookperf.Code, address: any, key: any): hookperf.Value of what has no type
+---@field was_fed (fun(name: string): boolean)? whether a spec has given a member of that name
 ---@field spill_taker fun(unit: hookperf.Unit, store: hookperf.Store): hookperf.UserHook?
 ---@field constants fun(unit: hookperf.Unit, table: table, key: any, value: hookperf.Shape): table
 ---@field [string] any
@@ -48,6 +54,9 @@ local machine = {
   compat_flag = shared.compat_flag,
   allocates = shared.allocates,
   exchanges = shared.exchanges,
+  has_loops = shared.has_loops,
+  mixes_calls = shared.mixes_calls,
+  effects = effects,
   preempts_syscalls = shared.preempts_syscalls,
   losses = losses.counters,
   spill_taker = users.spill_taker,
@@ -72,7 +81,7 @@ local function checked(result)
 end
 
 -- Each global has a cache line to itself. The first says whether hooks run, and zeros follow it.
-local WORDS_PER_GLOBAL, ZERO_WORDS = 8, 2048
+local WORDS_PER_GLOBAL, ZERO_WORDS = 8, 8192
 local words = ffi.cast("int64_t *", C.hp_map_memory(shared.globals)) --[[@as any]]
 local free_indexes, next_index = {}, WORDS_PER_GLOBAL + ZERO_WORDS
 
@@ -182,7 +191,7 @@ for _, name in ipairs { "scope", "tasks", "group" } do
   machine.target[name] = machine.borrow(name, shared[name .. "_fd"])
 end
 
-local FRAME_SIZES, LARGEST_CROWD = { 512, 4096, 32768 }, 16384
+local FRAME_SIZES, LARGEST_CROWD = { 512, 4096, 32768, 65536 }, 16384
 
 --- Each has a map for each size. Preempted programs have frames apart, or they could hold them all.
 ---@type table<"steady"|"preemptible"|"crowd", hookperf.MapReference[]>
@@ -316,7 +325,12 @@ function machine.load(program, type, name)
       list[i].imm = 8 * tonumber(machine.words(at.global) - words)
     end
   end
-  return checked(C.hp_program_load(type, name, list, #program.instructions))
+  local functions = ffi.new("int32_t[?]", #program.functions, program.functions)
+  local fd = C.hp_program_load(type, name, list, #program.instructions, functions, #program.functions)
+  if fd < 0 and program.plainer then
+    return machine.load(program.plainer(), type, name)
+  end
+  return checked(fd)
 end
 
 return machine

@@ -1,6 +1,6 @@
 --- Kernel probes, user probes and static probes, as the compiler sees them.
 local check = require "hookperf.base.check"
-local named_types = require "hookperf.kernel.live.named_types"
+local named_types = require "hookperf.kernel.common.named_types"
 local types = require "hookperf.types"
 local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
@@ -79,9 +79,9 @@ local function read(code, plan, expression, ctype)
     return strings.read_text(code, code:choose(failure, "==", 0, word, 0), LONGEST_TEXT)
   end
   local bits = fetch.bits > 0 and fetch.bits or 8 * fetch.size
-  word = code:narrow(word, bits, fetch.is_signed, fetch.loads == 0 and fetch.shift or 0)
-  local found = ctype and is_pointer and pointers.new(code, word, ctype.target)
-    or value.of_bits(code, word, bits, fetch.is_signed)
+  word = code:compute(word, ">>", fetch.loads == 0 and fetch.shift or 0)
+  local is_typed = ctype and types.is_word(ctype) and ctype.kind ~= "integer"
+  local found = pointers.scalar(code, word, is_typed and ctype or { is_signed = fetch.is_signed }, bits)
   return value.if_so(code, found, failure, "==", 0)
 end
 

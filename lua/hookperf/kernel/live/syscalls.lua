@@ -1,15 +1,15 @@
 --- System calls, as the compiler sees them. All those of a hook share one program on the tracepoint
 --- that every call passes, which takes the arguments from the registers.
-local bit = require "bit"
 local execs = require "hookperf.kernel.live.execs"
 local machine = require "hookperf.kernel.live.machine"
+local merge = require "hookperf.kernel.compiler.merge"
 local native = require "hookperf.runtime.native"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local sample = require "hookperf.kernel.compiler.sample"
 local scalars = require "hookperf.kernel.common.scalars"
 local syscall_table = require "hookperf.kernel.live.syscall_table"
 local tables = require "hookperf.kernel.compiler.tables"
-local tracepoints = require "hookperf.kernel.live.tracepoints"
+local typed_fields = require "hookperf.kernel.compiler.fields"
 local value = require "hookperf.kernel.compiler.value"
 
 local C, registers = native.C, machine.registers
@@ -92,10 +92,8 @@ end
 ---@param argument hookperf.SyscallArgument
 ---@return hookperf.Value
 local function read_argument(code, argument)
-  local size, is_signed = scalars.of_argument(argument.type)
-  local word = word_of(code, argument, is_signed)
-  local found = tracepoints.as_pointer(code, word, argument.type)
-    or tracepoints.as_integer(code, word, size, is_signed)
+  local word = word_of(code, argument, (select(2, scalars.of_argument(argument.type))))
+  local found = typed_fields.of_text(code, word, argument.type, scalars.of_argument(argument.type))
   return argument.index_32 and found or value.if_so(code, found, is_32_bit(code), "==", 0)
 end
 
@@ -121,16 +119,18 @@ local function argument_reader(calls, name)
       return read_argument(code, variants[1])
     end
     local which = tables.look_up(code, by_key, value.integer(key_of(code))).bits
-    local found = value.with(value.integer(0), { tags = value.tags.NIL, tag = value.tags.NIL })
+    local values = {}
     for i, variant in ipairs(variants) do
-      local own = read_argument(code, variant)
-      for _, part in ipairs { "tag", "bits", "form" } do
-        found[part] = code:choose(which --[[@as hookperf.Word]], "==", i, own[part], found[part])
-      end
-      found.tags = bit.bor(found.tags, own.tags)
-      found.pointee = (i == 1 or found.pointee == own.pointee) and own.pointee or nil
+      values[i] = read_argument(code, variant)
     end
-    return found
+    values[#values + 1] = value.NIL
+    return merge.values(code, function(sources)
+      local word = sources[#sources]
+      for i = 1, #variants do
+        word = code:choose(which --[[@as hookperf.Word]], "==", i, sources[i], word)
+      end
+      return word
+    end, values)
   end
 end
 
@@ -140,7 +140,7 @@ local function read_all_arguments(code)
   local items = {}
   for index = 0, 5 do
     local word = word_of(code, { index = index, index_32 = index, type = "unsigned long" })
-    items[index + 1] = value.of_bits(code, word, 64)
+    items[index + 1] = value.of_width(word, 64)
   end
   return value.table(items)
 end
@@ -148,7 +148,7 @@ end
 ---@param code hookperf.Code
 ---@return hookperf.Value
 local function read_result(code)
-  return value.of_bits(code, code:load { base = "context", offset = RESULT }, 64, true)
+  return value.of_width(code:load { base = "context", offset = RESULT }, 64, true)
 end
 
 --- The number as hp.syscall_name takes it.

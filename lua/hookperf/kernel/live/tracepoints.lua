@@ -1,10 +1,9 @@
 --- Tracepoints and sampling events, as the compiler sees them.
-local types = require "hookperf.types"
 local ffi = require "ffi"
+local fields = require "hookperf.kernel.compiler.fields"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
 local pointers = require "hookperf.kernel.compiler.pointers"
-local scalars = require "hookperf.kernel.common.scalars"
 local strings = require "hookperf.kernel.compiler.strings"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -14,40 +13,11 @@ local tracepoints = {}
 
 local LONGEST_TEXT, LONGEST_LIST = 256, 64
 
----@type table<string, hookperf.CType> by their text
-local pointees = {}
-
---- A word as a field of that C type, where that is a pointer; else nil.
----@param code hookperf.Code
----@param word hookperf.Word
----@param text string
----@return hookperf.Value?
-function tracepoints.as_pointer(code, word, text)
-  local pointee = scalars.pointee(text)
-  if not pointee then
-    return nil
-  end
-  pointees[pointee] = pointees[pointee]
-    or types.deferred(function()
-      return machine.find_type(pointee) or types.VOID
-    end)
-  return pointers.new(code, word, pointees[pointee])
-end
-
----@param code hookperf.Code
----@param word hookperf.Word
----@param size integer
----@param is_signed boolean?
----@return hookperf.Value
-function tracepoints.as_integer(code, word, size, is_signed)
-  return value.of_bits(code, code:narrow(word, 8 * size, is_signed), 8 * size, is_signed)
-end
-
 ---@param code hookperf.Code
 ---@param offset hookperf.Word
 ---@return hookperf.Word
 local function address_at(code, offset)
-  return code:compute(code:move(code:word(), "context"), "+", offset)
+  return code:compute(code:address(), "+", offset)
 end
 
 ---@param code hookperf.Code
@@ -85,7 +55,7 @@ local function read_list(code, field)
     local word = is_inline and word_at(code, field.offset + at, field.width)
       or pointers.peek(code, code:compute(address, "+", at), field.width)
     word = code:choose(at, "<", size or 0, word, 0)
-    local item = tracepoints.as_integer(code, word, field.width, field.is_signed)
+    local item = pointers.scalar(code, word, { size = field.width, is_signed = field.is_signed })
     items[i] = value.if_so(code, item, at, "<", size or 0)
   end
   return value.table(items)
@@ -97,13 +67,7 @@ end
 ---@return hookperf.Value
 local function read_field(code, field, is_argument)
   if field.kind == C.HP_FIELD_INTEGER then
-    local word, text = word_at(code, field.offset, field.width), ffi.string(field.type)
-    local size, is_signed = field.width, field.is_signed
-    if is_argument then
-      size, is_signed = scalars.of_argument(text)
-    end
-    return tracepoints.as_pointer(code, word, text)
-      or tracepoints.as_integer(code, word, size, is_signed)
+    return fields.typed(code, word_at(code, field.offset, field.width), field, is_argument)
   elseif field.kind == C.HP_FIELD_LIST then
     return read_list(code, field)
   end
@@ -134,17 +98,17 @@ end
 ---@param site any
 ---@return hookperf.KernelEvent
 function tracepoints.describe(site)
-  local fields, is_syscall = {}, ffi.string(site.name):find "^syscalls:" ~= nil
+  local readers, is_syscall = {}, ffi.string(site.name):find "^syscalls:" ~= nil
   for i = 0, site.field_count - 1 do
     local field = site.fields[i]
     local name = ffi.string(field.name)
     -- A program finds a pointer to the registers in place of the common fields.
     if not name:find "^common_" and not (is_syscall and field.place ~= C.HP_FIELD_INLINE) then
-      fields[name] = function(code) return read_field(code, field, is_syscall) end
+      readers[name] = function(code) return read_field(code, field, is_syscall) end
     end
   end
   return tracepoints.event(site, {
-    fields = fields,
+    fields = readers,
     -- Any other result would hide the event from all who record it.
     verdict = 1,
     lacks_kernel_stack = is_syscall,

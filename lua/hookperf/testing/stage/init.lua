@@ -301,7 +301,7 @@ end
 --- The entry that the fed source calls for each step. False once the spec has let go of the run.
 return coroutine.wrap(function()
   local spec = channel.new(C.hp_fed_wait(run))
-  for request in spec.receive, spec do
+  for request in function() return spec:receive { fields = true, task = true } end do
     local earlier_faults = #faults
     local ok, reply = pcall(perform, channel.unpack(request))
     stdout:flush()

@@ -1,10 +1,10 @@
 --- Takes a spec's samples and calls to the script's kernel hooks.
 local check = require "hookperf.base.check"
 local emulator = require "hookperf.kernel.emulator"
+local fed = require "hookperf.kernel.emulator.fed"
 local hooks = require "hookperf.runtime.hooks"
 local members = require "hookperf.testing.members"
 local occasions = require "hookperf.kernel.emulator.occasions"
-local pointer = require "hookperf.kernel.emulator.pointer"
 local scripts = require "hookperf.runtime.scripts"
 
 local kernel = {}
@@ -16,16 +16,18 @@ local kernel = {}
 function kernel.split(given)
   local recordable = members.copy(given == nil and {} or check.type(given, "table", "the sample"))
   local own = members.checked(
-    { uid = recordable.uid, ppid = recordable.ppid, task = recordable.task },
+    { uid = recordable.uid, gid = recordable.gid, ppid = recordable.ppid, task = recordable.task },
     members.KERNEL,
     "sample"
   )
-  recordable.uid, recordable.ppid, recordable.task = nil, nil, nil
+  recordable.uid, recordable.gid, recordable.ppid, recordable.task = nil, nil, nil, nil
   if type(recordable.fields) == "table" then
     own.fields, recordable.fields = recordable.fields, members.copy(recordable.fields)
     for name, value in pairs(own.fields) do
-      if getmetatable(pointer.of_given(value, true)) == pointer.Pointer then
-        recordable.fields[name] = pointer.address_of(value)
+      if type(value) == "boolean" then
+        recordable.fields[name] = value and 1 or 0
+      elseif type(value) == "table" and not fed.is_array(value) then
+        recordable.fields[name] = fed.address_of(value)
       end
     end
   end
@@ -47,7 +49,7 @@ function kernel.default_event(is_span)
 end
 
 --- The kernel always knows these.
-local DEFAULTS = { pid = 0, tid = 0, cpu = 0, uid = 0, ppid = 0, ip = 0, comm = "" }
+local DEFAULTS = { pid = 0, tid = 0, cpu = 0, uid = 0, gid = 0, cgroup = 0, ppid = 0, ip = 0, comm = "" }
 
 ---@param event hookperf.EventInfo
 ---@param sample table

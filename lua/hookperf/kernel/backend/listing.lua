@@ -1,21 +1,24 @@
 --- A program's instructions beside their lines of Lua, for -v.
 local bit = require "bit"
-local emit = require "hookperf.kernel.compiler.emit"
+local bpf = require "hookperf.kernel.backend.bpf"
+local operations = require "hookperf.kernel.backend.operations"
 
 local band = bit.band
 
----@param codes table<any, integer>
+---@param codes table<any, integer|{ bpf: integer? }>
 ---@return table<integer, any>
 local function names_of(codes)
   local names = {}
   for name, code in pairs(codes) do
-    names[code] = name
+    names[type(code) == "table" and (code.bpf or name) or code] = name
   end
   return names
 end
 
-local SIZES, OPERATORS = names_of(emit.SIZES), names_of(emit.OPERATORS)
-local TESTS, HELPERS = names_of(emit.TESTS), names_of(emit.HELPERS)
+local SIZES, OPERATORS = names_of(bpf.SIZES), names_of(operations.operators)
+local TESTS, HELPERS = names_of(operations.tests), names_of(operations.helpers)
+local MOVE, CALL, EXIT, MAY_JUMP = 0xb0, 0x80, 0x90, 0xe0
+OPERATORS[MOVE], HELPERS[operations.helpers.copy] = "", "probe_read"
 
 ---@param at hookperf.BpfInstruction
 ---@param index integer from 0
@@ -46,10 +49,14 @@ local function spell(at, index, following)
   elseif class ~= 5 then
     return OPERATORS[how] and ("r%d %s= %s"):format(at.dst, OPERATORS[how], source)
       or ("r%d = bswap r%d"):format(at.dst, at.dst)
-  elseif how == 0x80 or how == 0x90 then
-    return how == 0x80 and "call " .. HELPERS[at.imm] or "exit"
+  elseif how == CALL then
+    return "call " .. (at.src == 0 and HELPERS[at.imm] or index + 1 + at.imm)
+  elseif how == EXIT then
+    return "exit"
   end
-  local condition = TESTS[how] and ("if r%d %s %s "):format(at.dst, TESTS[how], source) or ""
+  local condition = TESTS[how] and ("if r%d %s %s "):format(at.dst, TESTS[how], source)
+    or how == MAY_JUMP and "may "
+    or ""
   return ("%sgoto %d"):format(condition, index + 1 + at.off)
 end
 
@@ -62,7 +69,7 @@ return function(instructions, line_of)
     local text = spell(instruction, i - 1, instructions[i + 1])
     local own = instruction.place and line_of(instruction.place) or "hookperf's own"
     lines[#lines + 1], heading = own ~= heading and "  ; " .. own or nil, own
-    lines[#lines + 1] = text and ("%5d  %s"):format(i - 1, text)
+    lines[#lines + 1] = text and ("  %5d  %s"):format(i - 1, text)
   end
   return table.concat(lines, "\n")
 end

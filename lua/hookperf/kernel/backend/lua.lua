@@ -1,0 +1,175 @@
+--- The back end for replays and specs: plain Lua. Every word is in one array of 64-bit integers,
+--- whose loads and stores the JIT forwards, so a run allocates nothing.
+local allocate = require "hookperf.kernel.backend.allocate"
+local ffi = require "ffi"
+local operations = require "hookperf.kernel.backend.operations"
+
+--- What stands in for the kernel's helpers.
+---@alias hookperf.Helpers table<string, fun(...: any): integer>
+
+---@class hookperf.LuaWriter
+---@field texts string[] of the part that is being written
+---@field constants any[]
+---@field helpers hookperf.Helpers
+---@field labels table<hookperf.Operation, { number: integer, part: integer }>
+---@field part integer
+---@field entries table<integer, table<integer, true>> by part, the labels that others jump to
+
+-- A jump in Lua's bytecode reaches only so far, so a long program has several functions.
+local OPERATIONS_IN_PART = 1000
+
+-- The entry is an offset in the frame, and lies where the kernel's frames have their count.
+local ENTRY = "words[0]"
+
+---@param input any
+---@return string
+local function text_of(input)
+  if input == "entry" then
+    return ("(bytes + %s)"):format(ENTRY)
+  elseif type(input) ~= "table" then
+    return ("(%s)"):format(tostring(ffi.cast("int64_t", input)))
+  elseif input.word and input.at_most then
+    local word = text_of(input.word)
+    return ("(cast(unsigned, %s) <= %d and %s or %dLL)"):format(word, input.at_most, word, input.at_most)
+  elseif input.word then
+    return text_of(input.word)
+  end
+  local index = (input.cell or input.address).at / 8 + (input.index or 0)
+  return (input.cell and "words[%d]" or "(words + %d)"):format(index)
+end
+
+---@param self hookperf.LuaWriter
+---@param constant any
+---@return string
+local function refer(self, constant)
+  self.constants[#self.constants + 1] = constant
+  return ("constants[%d]"):format(#self.constants)
+end
+
+---@param memory hookperf.Memory
+---@return string
+local function memory_text(memory)
+  local start = memory.base and ENTRY or memory.cell.at
+  return ("cast(pointers[%d], bytes + %s + %d)[0]"):format(
+    memory.size or 8,
+    start,
+    memory.offset or 0
+  )
+end
+
+---@param self hookperf.LuaWriter
+---@param target hookperf.Operation
+---@return string
+local function jump_text(self, target)
+  local label = self.labels[target]
+  if label.part == self.part then
+    return "goto label" .. label.number
+  end
+  self.entries[label.part][label.number] = true
+  return ("do return parts[%d](%d) end"):format(label.part, label.number)
+end
+
+--- Each gives a statement, from the texts of the operation's inputs and result.
+---@type table<string, fun(self: hookperf.LuaWriter, operation: any, to: string, ...): string>
+local WRITERS = {}
+
+function WRITERS.move(_, operation, to, source)
+  local input = operation.inputs[1]
+  local is_address = type(input) == "table" and input.address
+  return (is_address and "%s = cast(unsigned, %s)" or "%s = %s"):format(to, source)
+end
+
+function WRITERS.compute(_, operation, to, a, b)
+  return ("%s = %s"):format(to, operations.operators[operation.how].lua:format(a, b))
+end
+
+function WRITERS.choose(_, operation, to, a, b, yes, no)
+  local test = operations.tests[operation.test].lua:format(a, b)
+  return ("if %s then %s = %s else %s = %s end"):format(test, to, yes, to, no)
+end
+
+function WRITERS.load(_, operation, to) return ("%s = %s"):format(to, memory_text(operation.memory)) end
+
+function WRITERS.store(_, operation, _, word)
+  return ("%s = %s"):format(memory_text(operation.memory), word)
+end
+
+function WRITERS.point(_, operation, _, offset)
+  return ("%s = %d + %s"):format(ENTRY, operation.reads.at, offset)
+end
+
+function WRITERS.forget() return "" end
+
+function WRITERS.call(self, operation, to, ...)
+  local helper = refer(self, self.helpers[operation.helper])
+  return ("%s = %s(%s)"):format(to, helper, table.concat({ ... }, ", "))
+end
+
+function WRITERS.host(self, operation, _, ...)
+  return ("%s(%s)"):format(refer(self, operation.perform), table.concat({ ... }, ", "))
+end
+
+function WRITERS.label(self, operation) return ("::label%d::"):format(self.labels[operation].number) end
+
+function WRITERS.jump(self, operation) return jump_text(self, operation.target) end
+
+WRITERS.again = WRITERS.jump
+
+function WRITERS.branch(self, operation, _, a, b)
+  local test = operations.tests[operation.test].lua:format(a, b)
+  return ("if %s then %s end"):format(test, jump_text(self, operation.target))
+end
+
+function WRITERS.exit(_, _, _, result) return ("do return (tonumber(%s)) end"):format(result) end
+
+local POINTERS = {}
+for _, size in ipairs { 1, 2, 4 } do
+  POINTERS[size] = ffi.typeof(("uint%d_t *"):format(8 * size))
+end
+POINTERS[8] = ffi.typeof "int64_t *"
+
+-- All is on one line, since the time budget puts a test into a trace at each change of line.
+local HEAD = "local words, constants, pointers, parts = select(4, ...); "
+  .. "local bytes, tonumber = cast(pointers[1], words), tonumber; "
+
+---@param self hookperf.LuaWriter
+---@param bodies string[]
+---@return string
+local function link(self, bodies)
+  local texts = { HEAD }
+  for part, body in ipairs(bodies) do
+    texts[#texts + 1] = ("parts[%d] = function(entry) "):format(part)
+    for number in pairs(self.entries[part]) do
+      texts[#texts + 1] = ("if entry == %d then goto label%d end "):format(number, number)
+    end
+    texts[#texts + 1] = ("%s do return parts[%d]() end end "):format(body, part + 1)
+  end
+  return table.concat(texts) .. "return parts[1]"
+end
+
+---@param list hookperf.Operation[]
+---@param helpers hookperf.Helpers
+---@return fun(): integer program gives what its exit does
+return function(list, helpers)
+  local words = ffi.new("int64_t[?]", allocate.run(list, "none") / 8)
+  local self, bodies = { constants = {}, helpers = helpers, labels = {}, entries = {} }, {}
+  for i, operation in ipairs(list) do
+    local part = math.ceil(i / OPERATIONS_IN_PART)
+    self.labels[operation] = operation.op == "label" and { number = i, part = part } or nil
+    self.entries[part] = self.entries[part] or {}
+  end
+  for part = 1, #self.entries do
+    self.part, self.texts = part, {}
+    for i = (part - 1) * OPERATIONS_IN_PART + 1, math.min(part * OPERATIONS_IN_PART, #list) do
+      local operation, inputs = list[i], {}
+      for k, input in ipairs(operation.inputs) do
+        inputs[k] = text_of(input)
+      end
+      local to = operation.result and text_of(operation.result)
+      local text = WRITERS[operation.op](self, operation, to, unpack(inputs))
+      self.texts[#self.texts + 1] = text ~= "" and text .. ";" or nil
+    end
+    bodies[part] = table.concat(self.texts, " ")
+  end
+  return operations.load(link(self, bodies), words, self.constants, POINTERS, {})
+end

@@ -1,0 +1,45 @@
+--- What is learnt from compiling hooks that may share maps.
+local shapes = require "hookperf.stores.shape"
+
+--- What the hooks do with a map or an aggregation.
+---@class hookperf.Use
+---@field key hookperf.Shape
+---@field value hookperf.Shape
+---@field arity (integer|"any")? how many keys an aggregation's rows have
+---@field is_settled boolean? it is in the kernel already, so the shapes cannot change
+---@field units table<hookperf.Unit, true> that use it
+---@field main hookperf.MapReference
+---@field spare hookperf.MapReference
+
+---@class hookperf.Batch
+---@field machine hookperf.Machine
+---@field uses table<hookperf.Store, hookperf.Use>
+---@field lists table<hookperf.Instruction, hookperf.ListType> by the instruction that makes them
+---@field revision integer grows with those types, where hooks are compiled as their events come
+---@field unit hookperf.Unit the one that is being compiled
+---@field has_changed boolean? that unit has taught it something, and has to be compiled again
+local Batch = {}
+Batch.__index = Batch
+
+---@param machine hookperf.Machine
+---@return hookperf.Batch
+function Batch.new(machine) return setmetatable({ machine = machine, uses = {}, lists = {}, revision = 0 }, Batch) end
+
+---@param store hookperf.Store
+---@return hookperf.Use
+function Batch:use(store)
+  if not self.uses[store] then
+    local use = { key = shapes.EMPTY, value = shapes.EMPTY }
+    use.main, use.spare = { name = store.label }, { name = store.label .. " (spare)" }
+    for key, value in pairs(store.entries or {}) do
+      use.key = shapes.join(use.key, shapes.of(key) --[[@as hookperf.Shape]])
+      use.value = shapes.join(use.value, shapes.of(value) --[[@as hookperf.Shape]])
+    end
+    self.uses[store] = store.backing and setmetatable({}, { __index = store.backing.use }) or use
+    self.uses[store].units = {}
+  end
+  self.uses[store].units[self.unit] = true
+  return self.uses[store]
+end
+
+return Batch

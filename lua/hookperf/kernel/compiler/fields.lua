@@ -1,0 +1,43 @@
+--- The integer fields of tracepoints, with the C types that their formats name.
+local ffi = require "ffi"
+local pointers = require "hookperf.kernel.compiler.pointers"
+local scalars = require "hookperf.kernel.common.scalars"
+local types = require "hookperf.types"
+local value = require "hookperf.kernel.compiler.value"
+
+local fields = {}
+
+---@param code hookperf.Code
+---@param word hookperf.Word
+---@param text string of the type
+---@param size integer
+---@param is_signed boolean?
+---@return hookperf.Value
+function fields.of_text(code, word, text, size, is_signed)
+  local machine, pointee, name = code.batch.machine, scalars.pointee(text), select(3, scalars.find(text))
+  if pointee and machine.index then
+    return pointers.new(code, word, (machine.find_type(pointee)))
+  elseif pointee then
+    -- Most pointers are never followed, and the kernel's types take time to read.
+    return pointers.new(code, word, types.deferred(function() return machine.find_type(pointee) or types.VOID end))
+  end
+  local is_enum = name:find "^enum " ~= nil
+  local ctype = (is_enum or name == "bool" or name == "_Bool") and machine.find_type(name)
+  local found = pointers.scalar(code, word, ctype or { is_signed = is_signed }, 8 * size)
+  return is_enum and not ctype and value.with(found, { enum = types.nameless_enum(name) }) or found
+end
+
+---@param code hookperf.Code
+---@param word hookperf.Word
+---@param field any a `struct hp_field`
+---@param is_argument boolean? of a system call, which its tracepoint stores as an unsigned long
+---@return hookperf.Value
+function fields.typed(code, word, field, is_argument)
+  local text = field.type ~= nil and ffi.string(field.type) or ""
+  if is_argument then
+    return fields.of_text(code, word, text, scalars.of_argument(text))
+  end
+  return fields.of_text(code, word, text, field.width, field.is_signed)
+end
+
+return fields

@@ -1,0 +1,69 @@
+--- What a program sends through the ring buffer. The records are those of src/stream/records.h.
+local packing = require "hookperf.kernel.compiler.packing"
+local sending = require "hookperf.kernel.compiler.sending"
+local value = require "hookperf.kernel.compiler.value"
+
+local ring = {}
+
+local NO_WAKEUP, WAKEUP = 1, 2
+
+-- A call's record starts with its kind and size, its time and its number.
+local NUMBER, CALL_HEADER = 2, 3
+
+--- Sends a cell whose first two words are left for the header.
+---@param code hookperf.Code
+---@param kind integer
+---@param cell hookperf.Cell
+---@param size hookperf.Word
+---@param losses hookperf.Global counts it if there is no room
+---@return hookperf.Word failure
+function ring.send(code, kind, cell, size, losses)
+  local machine, sent = code.batch.machine, code.label()
+  code:move({ cell = cell, index = 0 }, code:compute(code:compute(size, "<<", 48), "|", kind))
+  code:move({ cell = cell, index = 1 }, code.time)
+  -- Waking the reader costs more than the record does, and it looks by itself now and then.
+  local waiting = code:ask("ringbuf_query", nil, { map = machine.ring }, 0)
+  local flags = code:choose(waiting, ">", machine.ring_size / 8, WAKEUP, NO_WAKEUP)
+  local failure = code:call(
+    "ringbuf_output",
+    { map = machine.ring },
+    { address = cell },
+    { word = size, at_most = cell.count * 8 },
+    flags
+  )
+  code:jump_if(failure, "==", 0, sent)
+  code:lose(losses)
+  code:add(sent)
+  return failure
+end
+
+---@param code hookperf.Code
+---@param user hookperf.UserHook? nil for `print`
+---@param given hookperf.Value[]
+function ring.call(code, user, given)
+  local machine, arguments, cell, size = code.batch.machine, sending.record(code, given, CALL_HEADER)
+  code:move({ cell = cell, index = NUMBER }, code.unit:number_call(user, arguments))
+  ring.send(code, machine.CALL_RECORD, cell, size, machine.losses.dropped_calls)
+end
+
+--- Sends an update of a row that the kernel's map has no room for, so that user space keeps it.
+---@param code hookperf.Code
+---@param store hookperf.Store
+---@param key hookperf.Word[] in the shape of the store's keys
+---@param amount hookperf.Value? nil to delete the row
+function ring.spill(code, store, key, amount)
+  local use, plain = code.batch:use(store), packing.plain(code, amount or value.NIL)
+  local arguments = { { shape = packing.shape_of(plain), at = CALL_HEADER }, { shape = use.key } }
+  local taker = code.batch.machine.spill_taker(code.unit, store)
+  local words = { 0, 0, code.unit:number_call(taker, arguments) } ---@type hookperf.Word[]
+  for _, word in ipairs(packing.pack(code, plain, arguments[1].shape)) do
+    words[#words + 1] = word
+  end
+  arguments[2].at = #words
+  for _, word in ipairs(key) do
+    words[#words + 1] = word
+  end
+  ring.send(code, code.batch.machine.CALL_RECORD, code:gather(words), 8 * #words, store.unspilled)
+end
+
+return ring

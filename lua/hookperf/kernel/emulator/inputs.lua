@@ -1,0 +1,233 @@
+--- Describes a recorded or a fed event to the compiler. A recorded field has the type of its
+--- format, as it has live. A fed one has whatever type holds all that has been fed for it.
+local fed = require "hookperf.kernel.emulator.fed"
+local ffi = require "ffi"
+local fields = require "hookperf.kernel.compiler.fields"
+local host = require "hookperf.kernel.emulator.host"
+local native = require "hookperf.runtime.native"
+local occasions = require "hookperf.kernel.emulator.occasions"
+local scalars = require "hookperf.kernel.common.scalars"
+local shapes = require "hookperf.stores.shape"
+local value = require "hookperf.kernel.compiler.value"
+
+local C, T, F = native.C, value.tags, shapes.forms
+
+--- A hook on one event, or a span on one entry.
+---@class hookperf.EmulatedSite
+---@field occasion hookperf.Occasion the first that it had
+---@field members table<string, hookperf.FedType> that its hook reads, and so for the next
+---@field fields table<string, hookperf.FedType>
+
+local inputs = {}
+
+local LONGEST_TEXT, LONGEST_LIST = 256, 64
+
+local ID = { tags = T.NIL + T.INTEGER }
+local TIME = { tags = T.NIL + T.INTEGER, form = F.LONG }
+local WORD = { tags = T.NIL + T.INTEGER, form = F.LONG + F.UNSIGNED, is_wide = true, is_natural = true }
+
+local MEMBERS = { pid = ID, tid = ID, ppid = ID, uid = ID, gid = ID, cpu = ID, stack_id = ID }
+MEMBERS.time, MEMBERS.ip, MEMBERS.cgroup, MEMBERS.task = TIME, WORD, WORD, WORD
+MEMBERS.comm = { tags = T.NIL + T.STRING, capacity = 16, is_binary = true }
+
+---@param name string
+---@return any
+local function member(name) return occasions.present.member(name) end
+
+---@param name string
+---@return any
+local function field(name) return occasions.present.field(name) end
+
+-- An address that no pointer has.
+local NULL = -1
+
+--- Where a fed string lies, or else the number.
+---@param given any
+---@return hookperf.Int?
+local function address_of(given)
+  if type(given) == "string" or type(given) == "table" then
+    return type(given) == "table" and fed.address_of(given) == 0 and NULL or fed.address_of(given)
+  end
+  return type(given) ~= "boolean" and fed.value_of(given) or nil
+end
+
+--- What a spec has fed. A string is also a pointer to its text, as an array of char is.
+---@param code hookperf.Code
+---@param type hookperf.FedType
+---@param get fun(first: any, ...: any): any
+---@param first any
+---@param given hookperf.Value[]?
+---@return hookperf.Value
+local function read_fed(code, type, get, first, given)
+  local function get_value(...)
+    local found = get(...)
+    return type.shape.members and fed.is_array(found) and found or fed.value_of(found)
+  end
+  local found = host.ask(code, type.shape, get_value, first, given)
+  local address = host.ask(code, shapes.signed(WORD), function(...) return address_of(get(...)) end, first, given)
+  found.is_loose, address.is_loose = true, true
+  if type.has_null then
+    local is_null = code:choose(found.bits, "==", 0, address.bits, 0)
+    found.tags, found.tag = found.tags + T.NULL, code:choose(is_null, "==", NULL, T.NULL, found.tag)
+  end
+  found.array = found.words and address
+  return found
+end
+
+local has_told = false
+
+--- Says once that a replay has no memory.
+function inputs.tell_of_memory()
+  if native.info.is_replay and not has_told then
+    has_told = true
+    native.notice "a file holds addresses but not what lies there, so kernel hooks read nil there"
+  end
+end
+
+---@param address hookperf.Int
+---@param key any
+---@return any
+local function index(_, address, key)
+  inputs.tell_of_memory()
+  return fed.index(address, key)
+end
+
+--- A member or an element of what has no C type.
+---@param code hookperf.Code
+---@param address hookperf.Word
+---@param key hookperf.Value
+---@return hookperf.Value
+function inputs.index(code, address, key)
+  local type = fed.types[key.text or fed.ITEM] or { shape = ID }
+  return read_fed(code, type, index, nil, { value.of_width(address, 64), key })
+end
+
+---@param format any a `struct hp_field`
+---@return hookperf.Shape
+local function recorded_shape(format)
+  local is_inline = format.place == C.HP_FIELD_INLINE
+  if format.kind == C.HP_FIELD_STRING or format.kind == C.HP_FIELD_BYTES then
+    local capacity = is_inline and math.min(format.size, shapes.LONGEST_STRING) or LONGEST_TEXT
+    return { tags = T.NIL + T.STRING, capacity = math.ceil(capacity / 8) * 8, is_binary = true }
+  end
+  local is_long = format.bits > 32 or format.bits == 0 and format.width == 8
+  local number = not is_long and ID or format.is_signed and TIME or WORD
+  if format.kind ~= C.HP_FIELD_LIST then
+    return format.kind == C.HP_FIELD_INTEGER and number or { tags = T.NIL }
+  end
+  local list = { tags = T.NIL + T.TABLE, members = {} }
+  for i = 1, is_inline and format.size / format.width or LONGEST_LIST do
+    list.members[i] = number
+  end
+  return list
+end
+
+---@param info any a `const struct hp_event_info *`, or NULL
+---@param name string
+---@return any? format
+local function format_in(info, name)
+  for i = 0, info ~= nil and info.field_count - 1 or -1 do
+    if ffi.string(info.fields[i].name) == name then
+      return info.fields[i]
+    end
+  end
+  return nil
+end
+
+---@param code hookperf.Code
+---@param occasion hookperf.Occasion
+---@param name string
+---@return hookperf.Value
+local function read_recorded(code, occasion, name)
+  local event = name == "retval" and occasion.exit or occasion.event
+  local info = C.hp_event_info(native.run, event.index)
+  local format = format_in(info, name) or event == occasion.exit and format_in(info, "ret")
+  local found = host.ask(code, format and recorded_shape(format) or ID, field, name)
+  if format and format.kind == C.HP_FIELD_INTEGER and format.bits == 0 then
+    local typed = fields.typed(code, found.bits, format, event.name:find "^syscalls:" ~= nil)
+    found = value.if_so(code, typed, value.is(found, T.INTEGER))
+  end
+  -- A probe's record does not say which of its words are pointers.
+  local may_point = not format or format.width == 8 and event.name:find "^%a*probe:" or event.name:find "^usdt:"
+  found.is_loose = found.is_loose or may_point and found.bits and not found.pointee and true or nil
+  return found
+end
+
+--- Under `strict`, a number is as wide as this machine's event has it.
+---@param occasion hookperf.Occasion
+---@param name string
+---@return hookperf.Shape
+local function real_shape(occasion, name)
+  local event = occasion.event.name
+  local format = native.info.is_strict and format_in(C.hp_real_event(native.run, event), name)
+  if not format or format.kind ~= C.HP_FIELD_INTEGER then
+    return shapes.EMPTY
+  end
+  local size, is_signed = format.width, format.is_signed
+  if event:find "^syscalls:" then
+    size, is_signed = scalars.of_argument(ffi.string(format.type))
+  end
+  return { tags = 0, form = size < 8 and 0 or is_signed and TIME.form or WORD.form }
+end
+
+---@param site hookperf.EmulatedSite
+---@param name string
+---@return fun(code: hookperf.Code): hookperf.Value
+local function field_reader(site, name)
+  return function(code)
+    if not site.occasion.is_fed then
+      return read_recorded(code, site.occasion, name)
+    elseif not site.fields[name] then
+      site.fields[name] = { shape = real_shape(site.occasion, name) }
+      fed.learn(site.fields[name], field(name), true)
+    end
+    return read_fed(code, site.fields[name], field, name)
+  end
+end
+
+---@param site hookperf.EmulatedSite
+---@param name string
+---@param shape hookperf.Shape
+---@return fun(code: hookperf.Code): hookperf.Value
+local function member_reader(site, name, shape)
+  return function(code)
+    if not site.occasion.is_fed then
+      return value.with(host.ask(code, shape, member, name), { is_loose = name == "task" or nil })
+    elseif not site.members[name] then
+      site.members[name] = { shape = shape }
+      fed.learn(site.members[name], member(name))
+    end
+    return read_fed(code, site.members[name], member, name)
+  end
+end
+
+--- Learns the types of what a spec has fed for the present occasion.
+---@param site hookperf.EmulatedSite
+function inputs.learn(site)
+  for name, type in pairs(site.members) do
+    fed.learn(type, member(name))
+  end
+  for name, type in pairs(site.fields) do
+    fed.learn(type, field(name), true)
+  end
+end
+
+---@param site hookperf.EmulatedSite
+---@param find_type fun(name: string): hookperf.CType?
+---@return hookperf.KernelEvent
+function inputs.describe(site, find_type)
+  local occasion, members = site.occasion, {}
+  for name, shape in pairs(MEMBERS) do
+    members[name] = member_reader(site, name, shape)
+  end
+  members.duration = occasion.exit and member_reader(site, "duration", TIME)
+  return { ---@diagnostic disable-line: missing-fields
+    label = occasion.event.name,
+    name = function() return value.constant(occasion.event.name) end,
+    members = members,
+    fields = setmetatable({}, { __index = function(_, name) return field_reader(site, name) end }),
+    find_type = find_type,
+  }
+end
+
+return inputs

@@ -1,0 +1,114 @@
+--- A hook's programs in Lua, one for each of its events. One is compiled when its event first
+--- comes, and again whenever a type that it took has grown.
+local Batch = require "hookperf.kernel.compiler.batch"
+local Code = require "hookperf.kernel.compiler.code"
+local compiler = require "hookperf.kernel.compiler"
+local effects = require "hookperf.kernel.emulator.effects"
+local fed = require "hookperf.kernel.emulator.fed"
+local ffi = require "ffi"
+local inputs = require "hookperf.kernel.emulator.inputs"
+local int = require "hookperf.base.int"
+local interpreted = require "hookperf.kernel.common.interpreted"
+local named_types = require "hookperf.kernel.common.named_types"
+local prune = require "hookperf.kernel.backend.prune"
+local value = require "hookperf.kernel.compiler.value"
+local write_lua = require "hookperf.kernel.backend.lua"
+
+local programs = {}
+
+--- What a program gives, unless that is the number of a fault.
+programs.KEEPS, programs.DROPS = 0, -1
+
+local EFAULT = -14
+
+---@type hookperf.Helpers
+local helpers = {}
+
+function helpers.copy(to, size, from)
+  ffi.copy(to, ffi.cast("const char *", from), size)
+  return 0
+end
+
+---@param address any
+---@param size integer?
+---@return string?
+local function bytes_at(address, size)
+  inputs.tell_of_memory()
+  return fed.bytes_at(int.unsigned(ffi.cast("uint64_t", address)), size)
+end
+
+function helpers.probe_read(to, size, address)
+  size = tonumber(size)
+  local bytes = size == 0 and "" or bytes_at(address, size)
+  ffi.fill(to, size)
+  ffi.copy(to, bytes or "", math.min(#(bytes or ""), size))
+  return bytes and 0 or EFAULT
+end
+
+function helpers.probe_read_str(to, size, address)
+  local bytes = bytes_at(address)
+  local text = bytes and bytes:match "^%Z*":sub(1, tonumber(size) - 1)
+  ffi.copy(to, text or "")
+  return text and #text + 1 or EFAULT
+end
+
+---@type hookperf.Machine
+---@diagnostic disable-next-line: missing-fields
+local machine = {
+  effects = effects,
+  index = inputs.index,
+  find_type = named_types.find,
+  was_fed = function(name) return fed.types[name] ~= nil end,
+}
+
+local batch = Batch.new(machine)
+
+---@param unit hookperf.Unit
+---@param site hookperf.EmulatedSite
+---@return hookperf.Code
+local function write_code(unit, site)
+  local code = Code.new { batch = batch, unit = unit, event = inputs.describe(site, machine.find_type) }
+  code:move(code.turns, Code.MOST_TURNS)
+  local a, test, b = value.is(compiler.call(code, unit.fn) or value.NIL, value.tags.FALSE)
+  code:add { op = "exit", inputs = { code:choose(a, test, b, programs.DROPS, programs.KEEPS) } }
+  code:add { op = "exit", inputs = { compiler.gather_faults(code) } }
+  return code
+end
+
+---@param unit hookperf.Unit
+---@param site hookperf.EmulatedSite
+---@return fun(): integer
+local function compile(unit, site)
+  local ok, code
+  repeat
+    local revision = fed.revision
+    batch.unit, batch.has_changed = unit, false
+    ok, code = pcall(write_code, unit, site)
+    batch.revision = batch.revision + (batch.has_changed and 1 or 0)
+  until not batch.has_changed and fed.revision == revision
+  if not ok then
+    error(type(code) == "table" and code.is_refusal and unit:thrown(code.message, code.place) or code, 0)
+  end
+  return write_lua(prune(code.operations), helpers)
+end
+
+--- The program for the present occasion. It raises what the types there make the compiler refuse.
+---@param unit hookperf.Unit
+---@param occasion hookperf.Occasion
+---@return fun(): integer
+function programs.of(unit, occasion)
+  local site = unit.sites[occasion.event]
+  if not site then
+    site = { occasion = occasion, members = {}, fields = {} }
+    unit.sites[occasion.event] = site
+  elseif occasion.is_fed then
+    inputs.learn(site)
+  end
+  if site.revision ~= batch.revision + fed.revision then
+    site.program = interpreted(compile, unit, site)
+    site.revision = batch.revision + fed.revision
+  end
+  return site.program
+end
+
+return programs
