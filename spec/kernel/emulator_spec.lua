@@ -34,6 +34,44 @@ describe("a kernel hook in a spec", function()
     support.printed(run, "80 nil 7 5 4096", "/etc et -l nil 4 2", "/e 3 nil kprobe:tcp_close")
   end)
 
+  it("is fed NULL, bools, lists of nodes and bytes to cast", function()
+    local run = support.start(
+      box,
+      [[
+      hp.span("uprobe:./server:find", function(s)
+        local f, count, node = s.fields, 0, s.fields.first
+        while node do count, node = count + node.size, node.next end
+        print(f.retval and "found" or "null", f.retval == nil, f.is_new, count, hp.path(f.file))
+        print(hp.cast("u16", f.bytes)[1], hp.str(hp.cast("char **", f.argv)[1]), f.state == "BUSY")
+        print(hp.has_member("struct node", "size"), hp.has_member("struct node", "length"))
+      end)
+    ]]
+    )
+    local last = { size = 4, next = { ["&"] = 0 } }
+    local fields = { first = { size = 1, next = { size = 2, next = last } }, is_new = false }
+    fields.retval, fields.file, fields.state = { ["&"] = 0 }, "/etc/passwd", "BUSY"
+    fields.bytes, fields.argv = "\1\2\3\4", { "ls", "-l" }
+    run:span { fields = fields }
+    support.printed(run, "null true false 7 /etc/passwd", "1027 -l true", "true false")
+  end)
+
+  it("takes other types from sample to sample, also in a map", function()
+    local run = support.start(
+      box,
+      [[
+      local last = hp.map()
+      hp.every(1, function() last[1] = { is = true } end)
+      hp.kernel("cpu-clock", function(s) print(last[1]); last[1] = s.fields.x end)
+    ]]
+    )
+    for _, x in ipairs { 1, "a", ("b"):rep(300), -2 ^ 60, 0 } do
+      run:sample { fields = { x = x } }
+    end
+    run:advance(1)
+    run:sample()
+    support.printed(run, "nil", "1", "a", ("b"):rep(300), "-1152921504606846976", "{ is = true }")
+  end)
+
   it("filters, and sample hooks see what it keeps", function()
     local run = support.start(
       box,

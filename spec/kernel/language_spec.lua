@@ -7,7 +7,8 @@ describe("kernel code", function()
   local box = sandbox.each(before_each, after_each)
 
   local PRELUDE =
-    'local n, t, m, a = 1, {}, hp.map(), hp.sum(); hp.kernel("sched:sched_switch", function(s)\n'
+    "local computed = setmetatable({}, { __index = print, __eq = print }); "
+    .. 'local n, t, m, a = 1, {}, hp.map(), hp.sum(); hp.kernel("sched:sched_switch", function(s)\n'
 
   for body, advice in pairs {
     ["goto b; ::a:: n:len(); ::b:: if s.pid > 0 then goto a end"] = "cannot jump into a loop",
@@ -29,9 +30,18 @@ describe("kernel code", function()
     ["print(s.duration)"] = "it is for hp.span",
     ["print(a:get())"] = "has :add, :by(...):add and :delete, and no 'get'",
     ["a.add(1)"] = "add is a method: call it with a colon",
-    ["m[1] = { {} }"] = "a table in kernel code is flat",
+    ["m[1] = { x = {} }"] = "a table in kernel code is flat",
     ["m[{ 1, 2, 3, 4, 5 }] = 1"] = "a list of up to 4",
     ["local function f() end"] = "cannot make a function; define it outside the hook",
+    ["print(computed[s.comm])"] = "cannot call the __index of 'computed'",
+    ["print(computed == t)"] = "cannot call __eq of 'computed'",
+    ["local u = { x = 1 }; local v = u; u.x = 2"] = "a table that has a second name",
+    ["local u = { x = 1 }; u[s.pid] = 2"] = "is a list, and has no named members",
+    ["local u = {}; u[s.pid] = 2; m[1] = u"] = "a list can be indexed, passed and sent, but not",
+    ["m[1] = {}; local e = m[1]; m[2] = e; e.x = 1"] = "read it again, as in m[k].x = v",
+    ["(s.pid > 0 and a or m):add()"] = "must know which table, list, function or map this is",
+    ["print(hp.signed(s.pid, 65))"] = "a constant from 1 to 64",
+    ["print(hp.path(1 + 1))"] = "hp.path takes a pointer to a struct file",
     ["print(hp.state.x)"] = "cannot reach hp.state",
     ["print(undefined + 1)"] = "'undefined' is nil",
     ["print(hp.str(s.ip, s.pid))"] = "hp.str: max must be a constant from 1 to 4096",

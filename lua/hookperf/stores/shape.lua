@@ -111,7 +111,7 @@ function shapes.join(a, b)
   local one, other = allows(a, INTEGER) and a or b, allows(b, INTEGER) and b or a
   local joined = {
     is_natural = one.is_natural and other.is_natural,
-    is_bool = (a.is_bool or b.is_bool) and (a.is_bool or a.tags <= NIL) and (b.is_bool or b.tags <= NIL) or nil,
+    is_bool = a.tags <= NIL and b.is_bool or (b.tags <= NIL or b.is_bool) and a.is_bool or nil,
     form = bor(a.form or 0, b.form or 0),
     enum = one.enum and other.enum and one.enum.name == other.enum.name and one.enum or nil,
     tags = bor(a.tags, b.tags),

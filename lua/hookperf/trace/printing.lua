@@ -165,9 +165,13 @@ local function recorded_fields(event)
   local info, fields = C.hp_event_info(native.run, event.index), {}
   for i = 0, info.field_count - 1 do
     local field = { name = ffi.string(info.fields[i].name) }
-    local text = info.fields[i].kind == C.HP_FIELD_INTEGER and native.string(info.fields[i].type) or ""
+    local text = info.fields[i].kind == C.HP_FIELD_INTEGER and native.string(info.fields[i].type)
+      or ""
     field.is_address = scalars.pointee(text) ~= nil
-    field.narrow = text ~= "" and event.name:find "^syscalls:" and narrower(scalars.of_argument(text)) or nil
+    field.narrow = text ~= ""
+        and event.name:find "^syscalls:"
+        and narrower(scalars.of_argument(text))
+      or nil
     fields[#fields + 1] = is_shown(field.name) and field or nil
   end
   return fields

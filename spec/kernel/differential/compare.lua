@@ -52,7 +52,8 @@ local function feed(run, seed)
   local bytes = ffi.string(memory, ffi.sizeof(memory))
   for _, call in ipairs(calls) do
     local address = tonumber(ffi.cast("uintptr_t", call.buf))
-    call.buf = { ["&"] = address, ["*"] = address > 0 and bytes:sub(address - inputs.ADDRESS + 1) or nil }
+    call.buf =
+      { ["&"] = address, ["*"] = address > 0 and bytes:sub(address - inputs.ADDRESS + 1) or nil }
     run:sample { fields = call }
   end
 end

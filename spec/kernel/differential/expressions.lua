@@ -94,12 +94,11 @@ for _, make in ipairs {
   end,
   function(self, depth)
     local a, bits = self:integer(depth)
-    return self
-      :pick { "(- %s)", "math.abs(%s)", "bit.tobit(%s)" }
-      :format(a),
-      math.max(bits, 32)
+    return self:pick { "(- %s)", "math.abs(%s)", "bit.tobit(%s)" }:format(a), math.max(bits, 32)
   end,
-  function(self, depth) return self:pick { "bit.bnot(%s)", "bit.bswap(%s)" }:format(self:bits(depth)), 32 end,
+  function(self, depth)
+    return self:pick { "bit.bnot(%s)", "bit.bswap(%s)" }:format(self:bits(depth)), 32
+  end,
   function(self, depth)
     local wide, name = self:wide(depth, self:one_in(2)), self:pick { "signed", "unsigned" }
     if not self.is_tame and self:one_in(2) then
@@ -132,7 +131,8 @@ for _, make in ipairs {
     return ("math.%s(%s, %s)"):format(name, self:integer(depth), (self:integer(depth))), TAME_BITS
   end,
   function(self, depth)
-    return ("bit.%s(%s, %s)"):format(self:pick(BIT_OPERATIONS), self:bits(depth), self:bits(depth)), 32
+    return ("bit.%s(%s, %s)"):format(self:pick(BIT_OPERATIONS), self:bits(depth), self:bits(depth)),
+      32
   end,
   function(self, depth)
     return ("(%s and %s or %s)"):format(
@@ -163,7 +163,10 @@ for _, make in ipairs {
       return self:integer(depth)
     end
     local a, b = self:integer(depth, VARIABLE_BITS), self:integer(depth, VARIABLE_BITS)
-    return self:or_default(("(helper(%s, %s, c, %s, list, items, pos, count))"):format(a, b, self:text(0)), "5"),
+    return self:or_default(
+      ("(helper(%s, %s, c, %s, list, items, pos, count))"):format(a, b, self:text(0)),
+      "5"
+    ),
       VARIABLE_BITS
   end,
 } do
@@ -177,7 +180,11 @@ end
 function Generator:text(depth)
   local kind = depth > 0 and self:random(7) or 0
   if kind == 5 then
-    return ("%s:sub(%s - 2, %s)"):format(self:text(depth - 1), self:key(0) .. " % 9", self:key(0) .. " % 9")
+    return ("%s:sub(%s - 2, %s)"):format(
+      self:text(depth - 1),
+      self:key(0) .. " % 9",
+      self:key(0) .. " % 9"
+    )
   elseif kind == 6 and self.nodes[1] then
     return ("hp.str(%s.name, 11)"):format(self:pick(self.nodes))
   elseif kind == 1 or kind == 2 then

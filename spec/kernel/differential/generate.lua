@@ -36,7 +36,9 @@ local STATEMENTS = {
     self:line("do local record = %s", record)
     self:line("if record then %s end end", change:format(self:one_in(2) and record or "record"))
   end,
-  function(self) self:line("do (%s and sum or other):by(%s):add(c) end", self:boolean(0), self:key(0)) end,
+  function(self)
+    self:line("do (%s and sum or other):by(%s):add(c) end", self:boolean(0), self:key(0))
+  end,
   function(self) self:line("emit({ %s, name = %s }, list)", self:stored(1), self:text(0)) end,
   function(self)
     self:line("counts[%s] = %s", self:key(1), self:one_in(4) and "nil" or self:stored(1))
@@ -172,7 +174,10 @@ function Generator:hook(id)
   self:line 'hp.kernel("syscalls:sys_enter_pread64", function(s)'
   self:line "if s.fields.fd < 1000 then return end"
   self:line "local pos, count, c = s.fields.pos, s.fields.count, s.fields.fd"
-  self:line("local a, b = %s", self.is_tame and "hp.signed(pos, 32), hp.unsigned(count, 32)" or "pos, count")
+  self:line(
+    "local a, b = %s",
+    self.is_tame and "hp.signed(pos, 32), hp.unsigned(count, 32)" or "pos, count"
+  )
   self:line 'local head = hp.cast("struct fuzz_head", s.fields.buf)'
   self:line(
     "local text = %s",

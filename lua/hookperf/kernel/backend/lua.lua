@@ -30,7 +30,12 @@ local function text_of(input)
     return ("(%s)"):format(tostring(ffi.cast("int64_t", input)))
   elseif input.word and input.at_most then
     local word = text_of(input.word)
-    return ("(cast(unsigned, %s) <= %d and %s or %dLL)"):format(word, input.at_most, word, input.at_most)
+    return ("(cast(unsigned, %s) <= %d and %s or %dLL)"):format(
+      word,
+      input.at_most,
+      word,
+      input.at_most
+    )
   elseif input.word then
     return text_of(input.word)
   end
@@ -88,7 +93,9 @@ function WRITERS.choose(_, operation, to, a, b, yes, no)
   return ("if %s then %s = %s else %s = %s end"):format(test, to, yes, to, no)
 end
 
-function WRITERS.load(_, operation, to) return ("%s = %s"):format(to, memory_text(operation.memory)) end
+function WRITERS.load(_, operation, to)
+  return ("%s = %s"):format(to, memory_text(operation.memory))
+end
 
 function WRITERS.store(_, operation, _, word)
   return ("%s = %s"):format(memory_text(operation.memory), word)
@@ -109,7 +116,9 @@ function WRITERS.host(self, operation, _, ...)
   return ("%s(%s)"):format(refer(self, operation.perform), table.concat({ ... }, ", "))
 end
 
-function WRITERS.label(self, operation) return ("::label%d::"):format(self.labels[operation].number) end
+function WRITERS.label(self, operation)
+  return ("::label%d::"):format(self.labels[operation].number)
+end
 
 function WRITERS.jump(self, operation) return jump_text(self, operation.target) end
 

@@ -185,7 +185,7 @@ end
 ---@return hookperf.Capture
 function Unit:formula(text, read)
   self.captures[text] = self.captures[text]
-    or { name = "formula", read = read, value = read(), global = { name = "formula" }, sources = {} }
+    or { name = text, read = read, value = read(), global = { name = "formula" }, sources = {} }
   return self.captures[text]
 end
 

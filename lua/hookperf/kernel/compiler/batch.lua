@@ -23,7 +23,9 @@ Batch.__index = Batch
 
 ---@param machine hookperf.Machine
 ---@return hookperf.Batch
-function Batch.new(machine) return setmetatable({ machine = machine, uses = {}, lists = {}, revision = 0 }, Batch) end
+function Batch.new(machine)
+  return setmetatable({ machine = machine, uses = {}, lists = {}, revision = 0 }, Batch)
+end
 
 ---@param store hookperf.Store
 ---@return hookperf.Use

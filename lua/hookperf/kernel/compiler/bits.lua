@@ -88,12 +88,19 @@ end
 
 for name, is_signed in pairs { ["hp.signed"] = true, ["hp.unsigned"] = false } do
   builtins[name] = function(code, x, bits)
-    local complaint = ("%s takes a number and a constant from 1 to 64, as in %s(x, 32)"):format(name, name)
+    local complaint = ("%s takes a number and a constant from 1 to 64, as in %s(x, 32)"):format(
+      name,
+      name
+    )
     local width = value.fixed(code, bits or value.NIL, complaint)
     if width < 1 or width > 64 then
       code:refuse("%s", complaint)
     end
-    return value.of_width(code:narrow(numbers.whole(code, x).bits, width, is_signed), width, is_signed)
+    return value.of_width(
+      code:narrow(numbers.whole(code, x).bits, width, is_signed),
+      width,
+      is_signed
+    )
   end
 end
 

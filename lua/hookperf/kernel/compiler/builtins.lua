@@ -25,8 +25,16 @@ local function stand_in(name)
   end
 end
 
-for subject in ("numbers bits strings casts paths sample sending"):gmatch "%S+" do
-  for name, builtin in pairs(require("hookperf.kernel.compiler." .. subject).builtins) do
+for _, subject in ipairs {
+  require "hookperf.kernel.compiler.bits",
+  require "hookperf.kernel.compiler.casts",
+  require "hookperf.kernel.compiler.numbers",
+  require "hookperf.kernel.compiler.paths",
+  require "hookperf.kernel.compiler.sample",
+  require "hookperf.kernel.compiler.sending",
+  require "hookperf.kernel.compiler.strings",
+} do
+  for name, builtin in pairs(subject.builtins) do
     local library, member = name:match "^(%a*)%.?([%a_]*)$"
     local fn = library == "hp" and stand_in(name)
       or member == "" and _G[library]

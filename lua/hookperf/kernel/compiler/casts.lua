@@ -49,7 +49,8 @@ end
 ---@return hookperf.Value
 local function pointer_like(code, source, address, pointee)
   source = source and source.array or source or value.NIL
-  local pointer = value.if_so(code, pointers.new(code, address, pointee), value.is(source, T.NUMBER))
+  local pointer =
+    value.if_so(code, pointers.new(code, address, pointee), value.is(source, T.NUMBER))
   return source.tags == T.NIL and value.with(pointer, { is_loose = true }) or pointer
 end
 
@@ -66,7 +67,8 @@ builtins["hp.cast"] = function(code, name, source)
   local pointer = pointer_like(code, source, strings.address_of(code, source), pointee)
   if pointer.bits and pointee and pointee.kind ~= "pointer" and types.is_word(pointee) then
     local remedy = pointee.is_signed and "signed" or "unsigned"
-    pointer.misread = not scalars.pointee(text) and MISREAD:format(text, remedy, 8 * pointee.size) or nil
+    pointer.misread = not scalars.pointee(text) and MISREAD:format(text, remedy, 8 * pointee.size)
+      or nil
   end
   return pointer
 end
@@ -91,7 +93,8 @@ builtins["hp.container_of"] = function(code, source, name, path)
 end
 
 builtins["hp.has_member"] = function(code, name, member)
-  local usage = 'hp.has_member takes two constants, as in hp.has_member("struct request", "rq_disk")'
+  local usage =
+    'hp.has_member takes two constants, as in hp.has_member("struct request", "rq_disk")'
   local struct, problem = find_type(code, text_of(code, name, usage))
   member = text_of(code, member, usage)
   if struct or problem then

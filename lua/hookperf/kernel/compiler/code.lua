@@ -114,14 +114,20 @@ end
 ---@param word hookperf.Word
 ---@param source hookperf.Word
 ---@return hookperf.Variable word
-function Code:move(word, source) return self:add { op = "move", result = word, inputs = { source } } end
+function Code:move(word, source)
+  return self:add { op = "move", result = word, inputs = { source } }
+end
 
 --- The address of a cell, or else of the context, as a mere number.
 ---@param cell hookperf.Cell?
 ---@return hookperf.Word
 function Code:address(cell)
   local word = { cell = { count = 1, is_opaque = true }, index = 0 }
-  return self:add { op = "move", result = word, inputs = { cell and { address = cell } or self.context } }
+  return self:add {
+    op = "move",
+    result = word,
+    inputs = { cell and { address = cell } or self.context },
+  }
 end
 
 --- Lays words side by side, for a helper to read or overwrite.
@@ -276,7 +282,8 @@ end
 ---@param result hookperf.Word?
 ---@return hookperf.Word
 function Code:load(memory, result)
-  local inputs = { memory.base == "context" and self.context or memory.index and { word = memory.index } }
+  local inputs =
+    { memory.base == "context" and self.context or memory.index and { word = memory.index } }
   result = result or self:word()
   result.width = memory.size and 8 * memory.size
   return self:add { op = "load", memory = memory, inputs = inputs, result = result }
@@ -296,13 +303,21 @@ end
 ---@param memory hookperf.Memory
 ---@param word hookperf.Word
 function Code:store(memory, word)
-  self:add { op = "store", memory = memory, inputs = { word, memory.index and { word = memory.index } } }
+  self:add {
+    op = "store",
+    memory = memory,
+    inputs = { word, memory.index and { word = memory.index } },
+  }
 end
 
 ---@param memory hookperf.Memory
 ---@param word hookperf.Word
 function Code:add_atomically(memory, word)
-  self:add { op = "add", memory = memory, inputs = { word, memory.index and { word = memory.index } } }
+  self:add {
+    op = "add",
+    memory = memory,
+    inputs = { word, memory.index and { word = memory.index } },
+  }
 end
 
 --- Makes the memory the greater of itself and the word, both without a sign.
@@ -329,7 +344,9 @@ function Code:lose(counter) self:add_atomically({ global = counter }, 1) end
 ---@param helper string
 ---@param ... any
 ---@return hookperf.Word
-function Code:call(helper, ...) return define(self, { op = "call", helper = helper, inputs = { ... } }) end
+function Code:call(helper, ...)
+  return define(self, { op = "call", helper = helper, inputs = { ... } })
+end
 
 --- Calls a helper that only returns something, or also fills a cell.
 ---@param helper string
@@ -337,7 +354,10 @@ function Code:call(helper, ...) return define(self, { op = "call", helper = help
 ---@param ... any
 ---@return hookperf.Word
 function Code:ask(helper, fills, ...)
-  return define(self, { op = "call", helper = helper, inputs = { ... }, fills = fills, is_pure = true })
+  return define(
+    self,
+    { op = "call", helper = helper, inputs = { ... }, fills = fills, is_pure = true }
+  )
 end
 
 --- Copies bytes from one cell to another.

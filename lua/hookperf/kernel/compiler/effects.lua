@@ -13,7 +13,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field send fun(code: hookperf.Code, user: hookperf.UserHook?, arguments: hookperf.Value[])
 ---@field look_up fun(code: hookperf.Code, constants: table, key: any, shape: any): hookperf.Value
 ---@field get fun(code: hookperf.Code, map: hookperf.Store, key: hookperf.Value): hookperf.Value
----@field set fun(code: hookperf.Code, map: hookperf.Store, key: hookperf.Value, new: hookperf.Value)
+---@field set fun(code: hookperf.Code, map: hookperf.Store, key: any, new: hookperf.Value)
 ---@field set_member fun(code: hookperf.Code, map: hookperf.Store, key: any, name: any, new: any)
 ---@field add fun(code: hookperf.Code, store: hookperf.Store, keys: hookperf.Value[], amount: any)
 ---@field delete fun(code: hookperf.Code, store: hookperf.Store, keys: hookperf.Value[])

@@ -14,12 +14,17 @@ local fields = {}
 ---@param is_signed boolean?
 ---@return hookperf.Value
 function fields.of_text(code, word, text, size, is_signed)
-  local machine, pointee, name = code.batch.machine, scalars.pointee(text), select(3, scalars.find(text))
+  local machine, pointee, name =
+    code.batch.machine, scalars.pointee(text), select(3, scalars.find(text))
   if pointee and machine.index then
     return pointers.new(code, word, (machine.find_type(pointee)))
   elseif pointee then
     -- Most pointers are never followed, and the kernel's types take time to read.
-    return pointers.new(code, word, types.deferred(function() return machine.find_type(pointee) or types.VOID end))
+    return pointers.new(
+      code,
+      word,
+      types.deferred(function() return machine.find_type(pointee) or types.VOID end)
+    )
   end
   local is_enum = name:find "^enum " ~= nil
   local ctype = (is_enum or name == "bool" or name == "_Bool") and machine.find_type(name)

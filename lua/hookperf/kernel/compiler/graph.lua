@@ -82,7 +82,9 @@ end
 
 ---@param block hookperf.Block
 ---@return hookperf.Block[]
-local function successors(block) return { block.taken or block.next, block.taken and block.next } end
+local function successors(block)
+  return { block.taken or block.next, block.taken and block.next }
+end
 
 --- Marks each loop's head, so that a loop ends within those around it.
 ---@param blocks hookperf.Block[]

@@ -121,7 +121,13 @@ end
 
 function STEPS.append(this, at, _, first, ...)
   for i, item in ipairs { ... } do
-    STEPS.set(this, at, this.slots[at.inputs[1].slot], value.integer(value.key(first) + i - 1), item)
+    STEPS.set(
+      this,
+      at,
+      this.slots[at.inputs[1].slot],
+      value.integer(value.key(first) + i - 1),
+      item
+    )
   end
 end
 
@@ -221,7 +227,13 @@ local function turn(self, base, bounds, body, after)
   end
   local goes_on = code:choose(numbers.sign(code, step), "==", 0, holds(at, limit), holds(limit, at))
   local changes = { [base] = at, [base + 1] = limit, [base + 2] = step, [base + 3] = at }
-  branch(code, function(does) return edge_to(self, does and body or after, changes) end, goes_on, "~=", 0)
+  branch(
+    code,
+    function(does) return edge_to(self, does and body or after, changes) end,
+    goes_on,
+    "~=",
+    0
+  )
 end
 
 EXITS["for"] = function(this, block, first, limit, step)

@@ -24,9 +24,10 @@ local lists = {}
 
 local MOST_WORDS = 1024
 
-local NO_VALUE = "a list can be indexed, passed and sent, but not stored or compared; store its items"
-local NO_NAMES = "a table that kernel code fills at positions that vary is a list, and has no named "
-  .. "members; keep those in an hp.map"
+local NO_VALUE =
+  "a list can be indexed, passed and sent, but not stored or compared; store its items"
+local NO_NAMES = "a table that kernel code fills at positions that vary is a list, and has no "
+  .. "named members; keep those in an hp.map"
 local GAP = "a list is filled from 1 on, and can have no gap"
 
 ---@param list hookperf.List
@@ -78,8 +79,11 @@ end
 ---@return hookperf.Word[] words
 local function admit(code, list, item)
   local plain, type = packing.plain(code, item), list.type
-  local shape, pointee = packing.shape_of(plain), shapes.allows(item, -1 - T.NUMBER) == false and item.pointee
-  if type.pointee ~= nil and not (type.pointee and pointee and types.are_same(type.pointee, pointee)) then
+  local shape, pointee =
+    packing.shape_of(plain), shapes.allows(item, -1 - T.NUMBER) == false and item.pointee
+  if
+    type.pointee ~= nil and not (type.pointee and pointee and types.are_same(type.pointee, pointee))
+  then
     pointee = false
   end
   if not shapes.holds(type.item, shape) or not type.pointee ~= not pointee then
@@ -87,7 +91,10 @@ local function admit(code, list, item)
     code.batch.has_changed = true
   end
   if shapes.words(type.item) > MOST_WORDS then
-    code:refuse("an item of a list takes at most %d bytes; give hp.str a smaller max", 8 * MOST_WORDS)
+    code:refuse(
+      "an item of a list takes at most %d bytes; give hp.str a smaller max",
+      8 * MOST_WORDS
+    )
   end
   return packing.pack(code, plain, type.item)
 end

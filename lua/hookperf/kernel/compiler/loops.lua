@@ -17,9 +17,34 @@ local value = require "hookperf.kernel.compiler.value"
 local MOST_COPIES = 8
 
 local DESCRIPTIONS = {
-  "tags", "tag", "bits", "unsigned", "most", "form", "forms", "fraction", "enum", "is_bool",
-  "pointee", "misread", "settings", "formula", "number", "update", "length", "capacity",
-  "is_binary", "text", "owner", "home", "is_home", "choice", "special", "method", "is_loose", "is_unknown",
+  "tags",
+  "tag",
+  "bits",
+  "unsigned",
+  "most",
+  "form",
+  "forms",
+  "fraction",
+  "enum",
+  "is_bool",
+  "pointee",
+  "misread",
+  "settings",
+  "formula",
+  "number",
+  "update",
+  "length",
+  "capacity",
+  "is_binary",
+  "text",
+  "owner",
+  "home",
+  "is_home",
+  "choice",
+  "special",
+  "method",
+  "is_loose",
+  "is_unknown",
 }
 
 --- Whether what was written for one value is right for the other.

@@ -117,7 +117,8 @@ local function member_key(map, name) return ("%p %s"):format(map, name) end
 ---@return hookperf.Value
 function maps.get(code, map, key)
   local cell, words = key_in(code, map, key)
-  local result = fetch(code, tiers_of(code, map), cell, code.batch:use(map).value, value.is(key, T.NIL))
+  local result =
+    fetch(code, tiers_of(code, map), cell, code.batch:use(map).value, value.is(key, T.NIL))
   local function update_of(old)
     return { token = code.known[map], read = cell, key = words, old = value.with(old, {}) }
   end
@@ -180,7 +181,10 @@ end
 ---@return boolean
 local function is_update(code, map, new, member_token)
   local update = new.tags == T.INTEGER and new.update or {}
-  return code.known[update.read] and update.token == code.known[map] and update.member_token == member_token or false
+  return code.known[update.read]
+      and update.token == code.known[map]
+      and update.member_token == member_token
+    or false
 end
 
 ---@param code hookperf.Code
@@ -188,7 +192,8 @@ end
 ---@param key hookperf.Value
 ---@param new hookperf.Value
 function maps.set(code, map, key, new)
-  local both, shape, delete, done = tiers_of(code, map), code.batch:use(map).value, code.label(), code.label()
+  local both, shape, delete, done =
+    tiers_of(code, map), code.batch:use(map).value, code.label(), code.label()
   local cell, words = key_in(code, map, key)
   local a, test, b = value.is(new, T.NIL)
   code:jump_if(a, test, b, delete)
@@ -226,7 +231,10 @@ function maps.set_member(code, map, key, name, new)
   end
   if is_update(code, map, new, code.known[member_key(map, name)] or {}) then
     local plainly, offset = code.label(), 8 * (member.at + shapes.layout(member.shape).integer)
-    code:add_atomically({ base = "entry", offset = offset }, difference_of(code, words, new, 0, plainly))
+    code:add_atomically(
+      { base = "entry", offset = offset },
+      difference_of(code, words, new, 0, plainly)
+    )
     code:jump(done)
     code:add(plainly)
   end

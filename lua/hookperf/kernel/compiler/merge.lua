@@ -36,7 +36,9 @@ local function agreed(values, tags, name, are_same)
   for _, one in ipairs(values) do
     if one and allows(one, tags) then
       local own = one[name]
-      if type(own) == "nil" or type(common) ~= "nil" and not (are_same or rawequal)(common, own) then
+      if
+        type(own) == "nil" or type(common) ~= "nil" and not (are_same or rawequal)(common, own)
+      then
         return nil
       end
       common = type(common) == "nil" and own or common
@@ -101,7 +103,10 @@ local function merge_owners(join, values, merged)
   for _, one in ipairs(values) do
     if one and one.members then
       local is_alone = one.owner and not one.owner.is_shared
-      if not (is_alone or agreed(values, T.TABLE, "owner")) or home and one.home and one.home ~= home then
+      if
+        not (is_alone or agreed(values, T.TABLE, "owner"))
+        or home and one.home and one.home ~= home
+      then
         return
       end
       owner, home = owner or one.owner, home or one.home

@@ -56,7 +56,9 @@ end
 ---@param code hookperf.Code
 ---@param x hookperf.Value
 ---@return hookperf.Word is_large 1 if it is 2^63 or more, else 0
-function numbers.is_large(code, x) return code:compute(code:compute(x.bits, ">>", 63), "&", x.unsigned) end
+function numbers.is_large(code, x)
+  return code:compute(code:compute(x.bits, ">>", 63), "&", x.unsigned)
+end
 
 ---@param code hookperf.Code
 ---@param word hookperf.Word
@@ -106,7 +108,13 @@ local function convert(code, x, type)
   if x.most or is_forced == 0 then
     return x
   end
-  return value.integer(x.bits, { unsigned = is_forced == 1 and 1 or code:compute(x.unsigned, "|", is_forced), fraction = x.fraction })
+  return value.integer(
+    x.bits,
+    {
+      unsigned = is_forced == 1 and 1 or code:compute(x.unsigned, "|", is_forced),
+      fraction = x.fraction,
+    }
+  )
 end
 
 ---@param code hookperf.Code
@@ -121,7 +129,10 @@ local function result_of(code, bits, type, sign, most)
   local is_forced = numbers.has_form(code, type, ULL)
   unsigned = is_forced == 1 and 1 or code:compute(unsigned, "|", is_forced)
   most = most and (most < 2 ^ 63 or unsigned == 1) and most or nil
-  return value.integer(bits, { form = type.form, forms = type.forms, unsigned = unsigned, most = most })
+  return value.integer(
+    bits,
+    { form = type.form, forms = type.forms, unsigned = unsigned, most = most }
+  )
 end
 
 ---@param code hookperf.Code
@@ -133,13 +144,25 @@ local function add_or_multiply(code, a, how, b)
   local type, bits = numbers.form_of(code, a, b), code:compute(a.bits, how, b.bits)
   local a_sign, b_sign = numbers.sign(code, a), numbers.sign(code, b)
   if how == "*" then
-    return result_of(code, bits, type, code:compute(a_sign, "^", b_sign), a.most and b.most and a.most * b.most)
+    return result_of(
+      code,
+      bits,
+      type,
+      code:compute(a_sign, "^", b_sign),
+      a.most and b.most and a.most * b.most
+    )
   end
   -- The word above the 64 bits, with their carry.
   local carry = how == "+" and code:choose(bits, "below", a.bits, 1, 0)
     or code:choose(a.bits, "below", b.bits, 1, 0)
   local high = code:compute(code:compute(a_sign, how, b_sign), how, carry)
-  return result_of(code, bits, type, high, how == "+" and a.most and b.most and a.most + b.most or nil)
+  return result_of(
+    code,
+    bits,
+    type,
+    high,
+    how == "+" and a.most and b.most and a.most + b.most or nil
+  )
 end
 
 ---@param code hookperf.Code

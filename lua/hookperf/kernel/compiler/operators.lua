@@ -46,7 +46,11 @@ local function get_from_object(code, subject, key)
   elseif store and store.kind == "map" then
     return stores.get(code, store, key)
   elseif store or subject.choices then
-    return stores.method(code, store and { choices = { store }, choice = store.id } or subject, name)
+    return stores.method(
+      code,
+      store and { choices = { store }, choice = store.id } or subject,
+      name
+    )
   elseif type(object) ~= "table" then
     code:refuse("%s", subject.misuse)
   elseif name == "state" and rawget(object, "on") and rawget(object, "every") then
@@ -130,7 +134,11 @@ end
 ---@param name string
 local function refuse_metamethod(code, subject, name)
   if type(subject.object) == "table" and rawget(debug.getmetatable(subject.object) or {}, name) then
-    code:refuse("kernel code cannot call %s of '%s'; work it out before", name, subject.name or "this")
+    code:refuse(
+      "kernel code cannot call %s of '%s'; work it out before",
+      name,
+      subject.name or "this"
+    )
   end
 end
 
@@ -147,13 +155,18 @@ function operators.length(code, subject)
   subject = value.expect(code, subject, T.STRING + T.TABLE, complaints.LENGTH)
   local items = subject.members and tables.length(code, subject) or 0
   local length = code:choose(subject.tag, "==", T.TABLE, items, subject.length or 0)
-  return value.integer(length, { most = math.max(subject.capacity or 0, table.maxn(subject.members or {})) })
+  return value.integer(
+    length,
+    { most = math.max(subject.capacity or 0, table.maxn(subject.members or {})) }
+  )
 end
 
 ---@param subject hookperf.Value
 ---@param tags integer
 ---@return boolean
-local function is_only(subject, tags) return allows(subject, tags) and not allows(subject, -1 - tags - T.NIL) end
+local function is_only(subject, tags)
+  return allows(subject, tags) and not allows(subject, -1 - tags - T.NIL)
+end
 
 --- A number as it compares with a string: an enum has a name, and a pointer to char its text.
 ---@param code hookperf.Code
@@ -167,7 +180,10 @@ local function beside_text(code, number, text)
     if not name then
       code:refuse "an enum can be compared only with a constant name; look it up in hp.enum's table"
     elseif not next(constants) then
-      code:refuse("the names of %s are not known here; compare it with a number from hp.enum", number.enum.name)
+      code:refuse(
+        "the names of %s are not known here; compare it with a number from hp.enum",
+        number.enum.name
+      )
     elseif not constants[name] then
       local hint = check.suggest(name, constants)
       code:refuse("this enum has no '%s'%s; it has: %s", name, hint, check.names(constants))
@@ -245,7 +261,11 @@ end
 ---@return hookperf.Test
 ---@return hookperf.Word
 function operators.order(code, a, how, b)
-  if not (is_only(a, T.STRING) and allows(b, T.STRING) or is_only(b, T.STRING) and allows(a, T.STRING)) then
+  if
+    not (
+      is_only(a, T.STRING) and allows(b, T.STRING) or is_only(b, T.STRING) and allows(a, T.STRING)
+    )
+  then
     return numbers.order(code, a, how, b)
   end
   a = value.expect(code, a, T.STRING, complaints.LEFT_OF_TEXT)

@@ -16,7 +16,9 @@ local LONGEST_MEASURED = 64
 ---@param subject hookperf.Value
 ---@return hookperf.Value?
 function packing.flat(code, subject)
-  local entries = subject.tags == T.OBJECT and type(subject.object) == "table" and code.unit:entries(subject.object)
+  local entries = subject.tags == T.OBJECT
+    and type(subject.object) == "table"
+    and code.unit:entries(subject.object)
   return entries and shapes.of(entries) and packing.table_of(entries) or nil
 end
 
@@ -61,7 +63,8 @@ end
 ---@return hookperf.Shape
 function packing.shape_of(plain)
   local shape = { tags = plain.tags, is_binary = plain.is_binary, is_unknown = plain.is_unknown }
-  shape.is_bool, shape.capacity = plain.is_bool, plain.capacity and math.ceil(plain.capacity / 8) * 8
+  shape.is_bool, shape.capacity =
+    plain.is_bool, plain.capacity and math.ceil(plain.capacity / 8) * 8
   -- Measuring a long string again would take more than storing its length does.
   shape.is_binary = shape.is_binary or (shape.capacity or 0) > LONGEST_MEASURED or nil
   if plain.bits then
@@ -107,8 +110,9 @@ function packing.pack(code, plain, shape)
   local a, test, b = value.is(plain, T.TABLE)
   if plain.members then
     for _, member in ipairs(layout.members or {}) do
-      for i, word in ipairs(packing.pack(code, plain.members[member.name] or value.NIL,
-        member.shape)) do
+      for i, word in
+        ipairs(packing.pack(code, plain.members[member.name] or value.NIL, member.shape))
+      do
         words[member.at + i] = code:choose(a, test, b, word, 0)
       end
     end
@@ -136,7 +140,8 @@ function packing.unpack(code, shape, words, at)
     result.capacity, result.is_binary = shape.capacity, shape.is_binary
     result.length = shape.is_binary and words[first - 1] or strings.measure(code, result.words)
   end
-  result.is_unknown, result.is_loose, result.is_bool = shape.is_unknown, shape.is_unknown, shape.is_bool
+  result.is_unknown, result.is_loose, result.is_bool =
+    shape.is_unknown, shape.is_unknown, shape.is_bool
   if shape.members then
     result.members = {}
     for _, member in ipairs(layout.members) do

@@ -31,7 +31,8 @@ end
 ---@param name hookperf.Value a pointer to a `struct qstr`
 ---@param if_full hookperf.Operation
 local function prepend_name(code, buffer, name, if_full)
-  local length, text = pointers.member(code, name, "len").bits, pointers.member(code, name, "name").bits
+  local length, text =
+    pointers.member(code, name, "len").bits, pointers.member(code, name, "name").bits
   local start = code:compute(buffer.start, "-", length)
   code:jump_if(start, "<=", CUT, if_full)
   code:move(buffer.start, start)
@@ -59,7 +60,8 @@ local function walk(code, buffer, path, labels)
   local dentry_at = code:word(first.bits)
   local mount_at = code:word(code:compute(pointers.member(code, path, "mnt").bits, "-", offset))
   local head, is_at_root = code:begin_loop { dentry_at, mount_at, buffer.start }, code.label()
-  local dentry, mount = pointers.new(code, dentry_at, first.pointee), pointers.new(code, mount_at, mount_type)
+  local dentry, mount =
+    pointers.new(code, dentry_at, first.pointee), pointers.new(code, mount_at, mount_type)
 
   code:jump_if(dentry_at, "==", 0, labels.failed)
   local root = pointers.member(code, pointers.member(code, mount, "mnt"), "mnt_root").bits
@@ -86,7 +88,8 @@ local function read_path(code, path, capacity)
   local buffer = { capacity = capacity, start = code:word(capacity) }
   buffer.cell = code:cell(math.ceil((capacity + LONGEST_NAME + 1) / 8))
   code:move({ cell = buffer.cell, index = 0 }, 0) -- so that it lives through the loop
-  local labels, ended = { done = code.label(), full = code.label(), failed = code.label() }, code.label()
+  local labels, ended =
+    { done = code.label(), full = code.label(), failed = code.label() }, code.label()
   walk(code, buffer, path, labels)
 
   code:add(labels.failed)
@@ -117,11 +120,16 @@ builtins["hp.path"] = function(code, file, max)
     return strings.read_text(code, strings.address_of(code, file), capacity)
   elseif not (struct and (struct.name == "file" or struct.name == "path")) then
     code:refuse(
-      "hp.path takes a pointer to a struct file or a struct path, not %s; give it that type with hp.cast",
+      "hp.path takes a pointer to a struct file or a struct path, not %s; give it that type "
+        .. "with hp.cast",
       struct and "one to " .. types.describe(struct) or "this"
     )
   end
-  return read_path(code, struct.name == "file" and pointers.member(code, file, "f_path") or file, capacity)
+  return read_path(
+    code,
+    struct.name == "file" and pointers.member(code, file, "f_path") or file,
+    capacity
+  )
 end
 
 return { builtins = builtins }

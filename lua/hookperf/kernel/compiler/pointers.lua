@@ -2,7 +2,6 @@
 local check = require "hookperf.base.check"
 local complaints = require "hookperf.kernel.common.complaints"
 local numbers = require "hookperf.kernel.compiler.numbers"
-local scalars = require "hookperf.kernel.common.scalars"
 local strings = require "hookperf.kernel.compiler.strings"
 local types = require "hookperf.types"
 local value = require "hookperf.kernel.compiler.value"
@@ -115,7 +114,8 @@ end
 ---@param offset hookperf.Word
 ---@return hookperf.Word address likewise
 function pointers.displace(code, address, offset)
-  return offset == 0 and address or code:choose(address, "~=", 0, code:compute(address, "+", offset), 0)
+  return offset == 0 and address
+    or code:choose(address, "~=", 0, code:compute(address, "+", offset), 0)
 end
 local displace = pointers.displace
 
@@ -251,7 +251,9 @@ function pointers.arithmetic(code, a, how, b)
   if b.pointee then
     local other = value.expect(code, b, T.NUMBER, complaints.ARITHMETIC).bits
     local distance = value.of_width(code:compute(address, how, other), 64, true)
-    return numbers.arithmetic(code, distance, "/", value.integer(math.max(a.pointee.size, 1))).special.floor
+    local size = value.integer(math.max(a.pointee.size, 1))
+    local quotient = numbers.arithmetic(code, distance, "/", size)
+    return numbers.builtins["math.floor"](code, quotient) --[[@as hookperf.Value]]
   end
   local moved = pointers.new(code, code:compute(address, how, bytes_in(code, a, b)), a.pointee)
   moved.misread = a.misread

@@ -41,7 +41,8 @@ end
 ---@param user hookperf.UserHook? nil for `print`
 ---@param given hookperf.Value[]
 function ring.call(code, user, given)
-  local machine, arguments, cell, size = code.batch.machine, sending.record(code, given, CALL_HEADER)
+  local machine, arguments, cell, size =
+    code.batch.machine, sending.record(code, given, CALL_HEADER)
   code:move({ cell = cell, index = NUMBER }, code.unit:number_call(user, arguments))
   ring.send(code, machine.CALL_RECORD, cell, size, machine.losses.dropped_calls)
 end

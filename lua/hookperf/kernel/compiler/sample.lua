@@ -130,7 +130,9 @@ end
 
 function members.uid(code) return value.integer(code:narrow(code:ask "get_current_uid_gid", 32)) end
 
-function members.gid(code) return value.of_width(code:compute(code:ask "get_current_uid_gid", ">>", 32), 32) end
+function members.gid(code)
+  return value.of_width(code:compute(code:ask "get_current_uid_gid", ">>", 32), 32)
+end
 
 function members.cgroup(code) return value.of_width(code:ask "get_current_cgroup_id", 64) end
 

@@ -47,7 +47,13 @@ local function write(code, cell, traveller)
   local shape, at, plain = traveller.argument.shape, traveller.argument.at, traveller.plain
   ---@cast shape -?
   if not plain then
-    code:copy({ address = cell, index = at }, traveller.size, 8 * shapes.words(shape), traveller.list.cell, 0)
+    code:copy(
+      { address = cell, index = at },
+      traveller.size,
+      8 * shapes.words(shape),
+      traveller.list.cell,
+      0
+    )
     return traveller.size
   end
   for i, word in ipairs(packing.pack(code, plain, shape)) do
@@ -86,7 +92,8 @@ function sending.record(code, given, header)
 
   local cell, size = { count = header }, 8 * header ---@type hookperf.Cell, hookperf.Word
   for _, traveller in ipairs(travellers) do
-    traveller.argument.at, cell.count = cell.count, cell.count + shapes.words(traveller.argument.shape)
+    traveller.argument.at, cell.count =
+      cell.count, cell.count + shapes.words(traveller.argument.shape)
     size = code:compute(write(code, cell, traveller), "+", 8 * traveller.argument.at)
   end
   return arguments, cell, size

@@ -30,7 +30,8 @@ function settings.read(code, capture)
     if type(capture.value) == "boolean" then
       code.known[capture] = value.boolean(code, bits, "~=", 0)
     else
-      local number = { fraction = fraction, settings = capture.sources or { capture }, formula = capture }
+      local number =
+        { fraction = fraction, settings = capture.sources or { capture }, formula = capture }
       code.known[capture] = value.widen(code, value.integer(bits, number))
     end
   end
@@ -84,9 +85,10 @@ local function work_out(code, name, fn, a, b)
   elseif not (a.formula or b.formula) then
     return value.constant(fn(left(), right()))
   end
-  local capture = code.unit:formula(("%s(%s, %s)"):format(name, left_text, right_text), function()
-    return fn(left(), right())
-  end)
+  local capture = code.unit:formula(
+    ("%s(%s, %s)"):format(name, left_text, right_text),
+    function() return fn(left(), right()) end
+  )
   capture.sources = settings.derived({}, a, b).settings
   local result = settings.read(code, capture)
   code:fault_if(result.fraction, "==", NOT_A_NUMBER, complaints.NOT_A_NUMBER)

@@ -97,11 +97,18 @@ end
 ---@param new hookperf.Value
 ---@return hookperf.Value? member for the copy; nil if the key cannot be one's name
 function stores.set_member(code, table, key, new)
-  local home, name, done = table.home --[[@as hookperf.Home]], value.key(key), code.label()
+  local home, name, done =
+    table.home, --[[@as hookperf.Home]]
+    value.key(key),
+    code.label()
   if not name then
     return nil
   elseif code.known[home.map] ~= home.token then
-    code:refuse("%s may have another table by now; read it again, as in m[k].%s = v", home.map.label, name)
+    code:refuse(
+      "%s may have another table by now; read it again, as in m[k].%s = v",
+      home.map.label,
+      name
+    )
   end
   local plain, members = packing.plain(code, new, true), code.batch:use(home.map).value.members
   members = value.with(members, { [name] = packing.shape_of(plain) })
@@ -175,9 +182,12 @@ function stores.method(code, chosen, name, keys)
         code:refuse(":add of %s needs a value", first.label)
       end
       amount = numbers.whole(code, amount or value.integer(1), complaints.AMOUNT)
-      with_each(code, chosen, keys or {}, function(aggregation, plains)
-        effects.add(code, aggregation, plains, amount)
-      end)
+      with_each(
+        code,
+        chosen,
+        keys or {},
+        function(aggregation, plains) effects.add(code, aggregation, plains, amount) end
+      )
     end)
   elseif name == "by" and not keys then
     return method(name, function(_, ...)

@@ -259,7 +259,8 @@ builtins["hp.str"] = function(code, pointer, max)
 end
 
 builtins["hp.bytes"] = function(code, pointer, length, max)
-  local capacity, address = strings.capacity(code, "hp.bytes", max), strings.address_of(code, pointer)
+  local capacity, address =
+    strings.capacity(code, "hp.bytes", max), strings.address_of(code, pointer)
   length = numbers.whole(code, length)
   local size, sign = numbers.magnitude(code, length)
   size = code:choose(sign, "~=", 0, 0, code:choose(size, "below", capacity, size, capacity))

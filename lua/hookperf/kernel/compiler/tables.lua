@@ -23,17 +23,22 @@ function tables.look_up(code, constants, key, name)
   local shape = ONLY_NIL
   for entry_key, entry in pairs(constants) do
     if shapes.of(entry_key, true) then
-      shape = shapes.join(shape, shapes.of(entry) or value.fixed(
-        code,
-        key,
-        (
-          "kernel code can look in %s by a key that varies only if its values "
-          .. "are integers, strings, booleans or flat tables of those; choose with an if"
-        ):format(name and "'" .. name .. "'" or "a table")
-      ))
+      shape = shapes.join(
+        shape,
+        shapes.of(entry)
+          or value.fixed(
+            code,
+            key,
+            (
+              "kernel code can look in %s by a key that varies only if its values "
+              .. "are integers, strings, booleans or flat tables of those; choose with an if"
+            ):format(name and "'" .. name .. "'" or "a table")
+          )
+      )
     end
   end
-  return shape == ONLY_NIL and value.NIL or code.batch.machine.effects.look_up(code, constants, key, shape)
+  return shape == ONLY_NIL and value.NIL
+    or code.batch.machine.effects.look_up(code, constants, key, shape)
 end
 
 --- The key that a table of names has for a value: an enum is its name, and a `char *` its text.
@@ -59,6 +64,9 @@ local function by_names(code, entries, key)
   return key.enum and by_number or entries, key
 end
 
+local COMPUTED = "kernel code cannot call the __index of '%s' for a key that varies; fill in the "
+  .. "table before"
+
 --- The same in a table of the script's.
 ---@param code hookperf.Code
 ---@param subject hookperf.Value
@@ -66,13 +74,7 @@ end
 ---@return hookperf.Value
 function tables.look_up_in_script(code, subject, key)
   local entries = code.unit:entries(subject.object)
-    or value.fixed(
-      code,
-      key,
-      ("kernel code cannot call the __index of '%s' for a key that varies; fill in the table before"):format(
-        subject.name or "this table"
-      )
-    )
+    or value.fixed(code, key, COMPUTED:format(subject.name or "this table"))
   entries, key = by_names(code, entries, key)
   return tables.look_up(code, entries, key, subject.name)
 end
@@ -123,7 +125,11 @@ end
 ---@return hookperf.Value
 function tables.set(code, subject, key, member)
   local owner, name = subject.owner or { is_shared = true }, value.key(key)
-  if owner.site and shapes.allows(key, T.NUMBER) and (owner.is_shared or not name) then
+  if
+    owner.site
+    and shapes.allows(key, T.NUMBER)
+    and (owner.is_shared or not name or member.members)
+  then
     lists.convert(code, subject)
   elseif owner.is_shared then
     code:refuse(

@@ -9,15 +9,18 @@ local shapes = require "hookperf.stores.shape"
 
 local band, allows = bit.band, shapes.allows
 
+--- A word, which is nil where the value cannot have the type that it belongs to.
+---@alias hookperf.Part any
+
 ---@class hookperf.Value
 ---@field tags integer
 ---@field tag hookperf.Word
----@field bits hookperf.Word? of an integer
----@field unsigned hookperf.Word? 1 if those are to be read without a sign, else 0
+---@field bits hookperf.Part of an integer
+---@field unsigned hookperf.Part 1 if those are to be read without a sign, else 0
 ---@field most number? it is known to be from 0 to this
----@field form hookperf.Word? what it is to `bit`: see `value.forms`
----@field forms integer? all the flags that its form may have
----@field fraction hookperf.Word? what it has beyond `bits`, in units of 2^-62
+---@field form hookperf.Part what it is to `bit`: see `value.forms`
+---@field forms any all the flags that its form may have
+---@field fraction hookperf.Part what it has beyond `bits`, in units of 2^-62
 ---@field number number? a constant, as the script has it
 ---@field enum hookperf.CType? names an integer
 ---@field is_bool boolean? of C's
@@ -27,7 +30,7 @@ local band, allows = bit.band, shapes.allows
 ---@field formula hookperf.Capture? that works it out from them in user space
 ---@field update hookperf.Update? the read of a map that it is, give or take an amount
 ---@field words hookperf.Word[]? of a string, with zeros after it
----@field length hookperf.Word?
+---@field length hookperf.Part
 ---@field capacity integer?
 ---@field is_binary boolean?
 ---@field text string? if the string is constant
@@ -35,10 +38,10 @@ local band, allows = bit.band, shapes.allows
 ---@field members table<any, hookperf.Value>? of a table
 ---@field owner { is_shared: boolean?, site: hookperf.Instruction? }? while it may be changed
 ---@field home hookperf.Home? the entry of a map that a table is a copy of,
----@field is_home hookperf.Word? unless this is 0
+---@field is_home hookperf.Part unless this is 0
 ---@field object any a function or table of the script's, known when compiling
 ---@field choices hookperf.Store[]? the aggregations that it may be,
----@field choice hookperf.Word? and the id of the one that it is
+---@field choice hookperf.Part and the id of the one that it is
 ---@field special table? one of the compiler's own objects, with `get`, `set`, `length` and `call`
 ---@field method hookperf.Value? what is called in its place
 ---@field misuse string? why the object is no value

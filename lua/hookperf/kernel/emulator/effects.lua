@@ -27,7 +27,13 @@ function effects.setting(code, capture)
     end
     result[0], result[1] = bits, fraction
   end
-  code:add { op = "host", perform = perform, inputs = { { address = cell } }, fills = cell, is_pure = true }
+  code:add {
+    op = "host",
+    perform = perform,
+    inputs = { { address = cell } },
+    fills = cell,
+    is_pure = true,
+  }
   return words[1], words[2]
 end
 
@@ -37,7 +43,9 @@ end
 
 ---@param user hookperf.UserHook
 ---@param ... any
-local function send(user, ...) table.insert(effects.sent, { user = user, n = select("#", ...), ... }) end
+local function send(user, ...)
+  table.insert(effects.sent, { user = user, n = select("#", ...), ... })
+end
 
 function effects.send(code, user, given)
   for _, one in ipairs(given) do

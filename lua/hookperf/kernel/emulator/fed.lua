@@ -93,7 +93,8 @@ end
 local function shape_of(given)
   local value = fed.value_of(given)
   if type(value) == "string" then
-    local capacity = math.min(2 ^ math.ceil(math.log(math.max(#value, 16), 2)), shapes.LONGEST_STRING)
+    local capacity =
+      math.min(2 ^ math.ceil(math.log(math.max(#value, 16), 2)), shapes.LONGEST_STRING)
     return { tags = T.STRING, capacity = capacity, is_binary = true }
   end
   local shape = shapes.of(value) or { tags = T.NIL }
@@ -151,7 +152,9 @@ local function find(address)
   for start, target in pairs(not nearest and by_address or {}) do
     local bytes, items = contents_of(target)
     local distance = tonumber(0ULL + address - start) --[[@as integer]]
-    if distance <= (bytes and #bytes or WIDEST_ITEM * #items) and (not nearest or distance < offset) then
+    if
+      distance <= (bytes and #bytes or WIDEST_ITEM * #items) and (not nearest or distance < offset)
+    then
       nearest, offset = target, distance
     end
   end

@@ -82,7 +82,10 @@ function emulator.load(_, units)
       return result
     end
     -- The hook keeps the script's own function, which leads the prompt to its variables.
-    unit.stand_in = setmetatable({ fn = run_program }, { __index = unit.hook, __newindex = unit.hook })
+    unit.stand_in = setmetatable(
+      { fn = run_program },
+      { __index = unit.hook, __newindex = unit.hook }
+    )
     unit.sites = {}
     check_types(unit)
   end

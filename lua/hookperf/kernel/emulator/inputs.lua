@@ -24,7 +24,8 @@ local LONGEST_TEXT, LONGEST_LIST = 256, 64
 
 local ID = { tags = T.NIL + T.INTEGER }
 local TIME = { tags = T.NIL + T.INTEGER, form = F.LONG }
-local WORD = { tags = T.NIL + T.INTEGER, form = F.LONG + F.UNSIGNED, is_wide = true, is_natural = true }
+local WORD =
+  { tags = T.NIL + T.INTEGER, form = F.LONG + F.UNSIGNED, is_wide = true, is_natural = true }
 
 local MEMBERS = { pid = ID, tid = ID, ppid = ID, uid = ID, gid = ID, cpu = ID, stack_id = ID }
 MEMBERS.time, MEMBERS.ip, MEMBERS.cgroup, MEMBERS.task = TIME, WORD, WORD, WORD
@@ -64,7 +65,13 @@ local function read_fed(code, type, get, first, given)
     return type.shape.members and fed.is_array(found) and found or fed.value_of(found)
   end
   local found = host.ask(code, type.shape, get_value, first, given)
-  local address = host.ask(code, shapes.signed(WORD), function(...) return address_of(get(...)) end, first, given)
+  local address = host.ask(
+    code,
+    shapes.signed(WORD),
+    function(...) return address_of(get(...)) end,
+    first,
+    given
+  )
   found.is_loose, address.is_loose = true, true
   if type.has_null then
     local is_null = code:choose(found.bits, "==", 0, address.bits, 0)
@@ -148,7 +155,9 @@ local function read_recorded(code, occasion, name)
     found = value.if_so(code, typed, value.is(found, T.INTEGER))
   end
   -- A probe's record does not say which of its words are pointers.
-  local may_point = not format or format.width == 8 and event.name:find "^%a*probe:" or event.name:find "^usdt:"
+  local may_point = not format
+    or format.width == 8 and event.name:find "^%a*probe:"
+    or event.name:find "^usdt:"
   found.is_loose = found.is_loose or may_point and found.bits and not found.pointee and true or nil
   return found
 end

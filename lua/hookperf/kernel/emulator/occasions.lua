@@ -58,7 +58,9 @@ function occasions.given(event, given)
     is_fed = true,
     field_names = names,
     member = function(name) return given[name] end,
-    field = function(name) return fields[name == "syscall" and not fields.syscall and "id" or name] end,
+    field = function(name)
+      return fields[name == "syscall" and not fields.syscall and "id" or name]
+    end,
   }
 end
 
@@ -96,7 +98,13 @@ function occasions.span(saved, exit)
     end
     return saved.fields[name]
   end
-  return { event = saved.event, exit = exit.event, is_fed = exit.is_fed, member = member, field = field }
+  return {
+    event = saved.event,
+    exit = exit.event,
+    is_fed = exit.is_fed,
+    member = member,
+    field = field,
+  }
 end
 
 --- The threads that a spec has shown to be the target's.

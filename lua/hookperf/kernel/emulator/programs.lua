@@ -67,7 +67,8 @@ local batch = Batch.new(machine)
 ---@param site hookperf.EmulatedSite
 ---@return hookperf.Code
 local function write_code(unit, site)
-  local code = Code.new { batch = batch, unit = unit, event = inputs.describe(site, machine.find_type) }
+  local code =
+    Code.new { batch = batch, unit = unit, event = inputs.describe(site, machine.find_type) }
   code:move(code.turns, Code.MOST_TURNS)
   local a, test, b = value.is(compiler.call(code, unit.fn) or value.NIL, value.tags.FALSE)
   code:add { op = "exit", inputs = { code:choose(a, test, b, programs.DROPS, programs.KEEPS) } }
@@ -87,7 +88,10 @@ local function compile(unit, site)
     batch.revision = batch.revision + (batch.has_changed and 1 or 0)
   until not batch.has_changed and fed.revision == revision
   if not ok then
-    error(type(code) == "table" and code.is_refusal and unit:thrown(code.message, code.place) or code, 0)
+    error(
+      type(code) == "table" and code.is_refusal and unit:thrown(code.message, code.place) or code,
+      0
+    )
   end
   return write_lua(prune(code.operations), helpers)
 end

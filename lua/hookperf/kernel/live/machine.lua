@@ -325,8 +325,8 @@ function machine.load(program, type, name)
       list[i].imm = 8 * tonumber(machine.words(at.global) - words)
     end
   end
-  local functions = ffi.new("int32_t[?]", #program.functions, program.functions)
-  local fd = C.hp_program_load(type, name, list, #program.instructions, functions, #program.functions)
+  local starts = ffi.new("int32_t[?]", #program.functions, program.functions)
+  local fd = C.hp_program_load(type, name, list, #program.instructions, starts, #program.functions)
   if fd < 0 and program.plainer then
     return machine.load(program.plainer(), type, name)
   end

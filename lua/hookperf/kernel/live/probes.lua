@@ -81,7 +81,8 @@ local function read(code, plan, expression, ctype)
   local bits = fetch.bits > 0 and fetch.bits or 8 * fetch.size
   word = code:compute(word, ">>", fetch.loads == 0 and fetch.shift or 0)
   local is_typed = ctype and types.is_word(ctype) and ctype.kind ~= "integer"
-  local found = pointers.scalar(code, word, is_typed and ctype or { is_signed = fetch.is_signed }, bits)
+  local found =
+    pointers.scalar(code, word, is_typed and ctype or { is_signed = fetch.is_signed }, bits)
   return value.if_so(code, found, failure, "==", 0)
 end
 

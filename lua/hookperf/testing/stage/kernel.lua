@@ -49,7 +49,8 @@ function kernel.default_event(is_span)
 end
 
 --- The kernel always knows these.
-local DEFAULTS = { pid = 0, tid = 0, cpu = 0, uid = 0, gid = 0, cgroup = 0, ppid = 0, ip = 0, comm = "" }
+local DEFAULTS =
+  { pid = 0, tid = 0, cpu = 0, uid = 0, gid = 0, cgroup = 0, ppid = 0, ip = 0, comm = "" }
 
 ---@param event hookperf.EventInfo
 ---@param sample table
