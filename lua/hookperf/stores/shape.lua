@@ -4,7 +4,6 @@
 --- table's members, or a list's length and its items. Words that do not apply are zero, so equal
 --- values are equal keys.
 local bit = require "bit"
-local ffi = require "ffi"
 local int = require "hookperf.base.int"
 
 local band, bor = bit.band, bit.bor
@@ -264,75 +263,6 @@ function shapes.layout(shape)
     layouts[shape] = layout
   end
   return layouts[shape]
-end
-
-local TAGS = { number = INTEGER, cdata = INTEGER, string = STRING, table = TABLE }
-
---- Writes a value over zeros. A string that is too long for the shape is cut.
----@param shape hookperf.Shape
----@param value any
----@param words any an `int64_t *`
-function shapes.write(shape, value, words)
-  local layout = shapes.layout(shape)
-  local tag = TAGS[type(value)] or value and TRUE or value == false and FALSE or NIL
-  tag = allows(shape, tag) and tag or NIL
-  if layout.tag then
-    words[0] = tag
-  end
-  if tag == INTEGER then
-    local is_large = value > 0 and value >= 2 ^ 63
-    words[layout.integer] = is_large and 0ULL + value or value
-    if is_large and shapes.has_top(shape) then
-      words[layout.integer + 1] = 1
-    end
-  elseif tag == STRING then
-    local length = math.min(#value, shape.capacity)
-    if shape.is_binary then
-      words[layout.length] = length
-    end
-    ffi.copy(words + layout.bytes, value, length)
-  elseif tag == TABLE then
-    for _, member in ipairs(layout.members) do
-      shapes.write(member.shape, value[member.name], words + member.at)
-    end
-  end
-end
-
-ffi.cdef 'size_t hp_strnlen(const char *, size_t) asm("strnlen");'
-
-local strnlen = (ffi.C --[[@as any]]).hp_strnlen
-local cast, Unsigned, Bytes = ffi.cast, ffi.typeof "uint64_t", ffi.typeof "const char *"
-
----@param shape hookperf.Shape
----@param words any a `const int64_t *`
----@return any
-function shapes.read(shape, words)
-  local layout = shapes.layout(shape)
-  local tag = layout.tag and words[0] or shape.tags
-  if tag == INTEGER then
-    local bits = words[layout.integer]
-    local is_large = shape.is_wide and (shape.is_natural or words[layout.integer + 1] ~= 0)
-    return is_large and int.unsigned(cast(Unsigned, bits)) or int.signed(bits)
-  elseif tag == STRING then
-    local bytes = cast(Bytes, words + layout.bytes)
-    return ffi.string(
-      bytes,
-      shape.is_binary and words[layout.length] or strnlen(bytes, shape.capacity)
-    )
-  elseif tag == TABLE then
-    local result = {}
-    for _, member in ipairs(layout.members) do
-      result[member.name] = shapes.read(member.shape, words + member.at)
-    end
-    local stride = shape.item and shapes.words(shape.item)
-    for i = 1, stride and tonumber(words[0]) or 0 do
-      result[i] = shapes.read(shape.item, words + 1 + (i - 1) * stride)
-    end
-    return result
-  elseif tag == NIL then
-    return nil
-  end
-  return tag == TRUE
 end
 
 return shapes

@@ -154,8 +154,9 @@ end
 local function narrower(size, is_signed)
   return function(value)
     local raised = bit.lshift(0LL + value, 64 - 8 * size)
-    return is_signed and int.signed(bit.arshift(ffi.cast("int64_t", raised), 64 - 8 * size))
-      or int.unsigned(bit.rshift(ffi.cast("uint64_t", raised), 64 - 8 * size))
+    local bits = ffi.cast(is_signed and "int64_t" or "uint64_t", raised) --[[@as integer]]
+    return is_signed and int.signed(bit.arshift(bits, 64 - 8 * size))
+      or int.unsigned(bit.rshift(bits, 64 - 8 * size))
   end
 end
 

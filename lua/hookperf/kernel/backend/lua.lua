@@ -174,7 +174,7 @@ return function(list, helpers)
       for k, input in ipairs(operation.inputs) do
         inputs[k] = text_of(input)
       end
-      local to = operation.result and text_of(operation.result)
+      local to = operation.result and text_of(operation.result) or ""
       local text = WRITERS[operation.op](self, operation, to, unpack(inputs))
       self.texts[#self.texts + 1] = text ~= "" and text .. ";" or nil
     end

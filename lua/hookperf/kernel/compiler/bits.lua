@@ -36,8 +36,10 @@ for name, how in pairs { band = "&", bor = "|", bxor = "^" } do
       type = numbers.form_of(code, type, other)
     end
     -- What a small mask leaves is the same in any width.
-    type.most = how == "&" and most < 2 ^ 31 and most or nil
-    local result = type.most and value.integer(bits, type) or by_width(code, type, bits, bits)
+    local result = how == "&"
+        and most < 2 ^ 31
+        and value.integer(bits, value.with(type, { most = most }))
+      or by_width(code, type, bits, bits)
     return settings.derived(result, first, ...)
   end
 end

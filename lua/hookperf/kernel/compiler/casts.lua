@@ -25,7 +25,7 @@ local function find_type(code, text)
   local pointee, elsewhere = scalars.pointee(text), code.event.find_type
   if pointee then
     local target, problem = find_type(code, pointee)
-    return not problem and types.pointer_to(target) or nil, problem
+    return not problem and types.pointer_to(target --[[@as any]]) or nil, problem
   end
   local own = declared.find(text, elsewhere)
   if own then
@@ -92,11 +92,11 @@ builtins["hp.container_of"] = function(code, source, name, path)
   return pointer_like(code, source, address, struct)
 end
 
-builtins["hp.has_member"] = function(code, name, member)
+builtins["hp.has_member"] = function(code, name, member_name)
   local usage =
     'hp.has_member takes two constants, as in hp.has_member("struct request", "rq_disk")'
   local struct, problem = find_type(code, text_of(code, name, usage))
-  member = text_of(code, member, usage)
+  local member = text_of(code, member_name, usage)
   if struct or problem then
     return value.constant(struct and struct.members and struct.members[member] ~= nil or false)
   end

@@ -56,6 +56,16 @@ function Code:restart()
   error({ is_refusal = true, is_restart = true, message = "", place = self.place }, 0)
 end
 
+--- The same, with these settings as constants.
+---@param settings hookperf.Capture[]
+---@return any never
+function Code:fix(settings)
+  for _, capture in ipairs(settings) do
+    capture.is_fixed = true
+  end
+  return self:restart()
+end
+
 local TOO_LARGE = "this function is too large for the kernel, where the limit is %d instructions "
   .. "with %d branches, and calls are inlined; shorten its strings, or split the hook"
 

@@ -16,36 +16,10 @@ local value = require "hookperf.kernel.compiler.value"
 -- So many copies of a body are written at most, unless it needs a constant variable.
 local MOST_COPIES = 8
 
-local DESCRIPTIONS = {
-  "tags",
-  "tag",
-  "bits",
-  "unsigned",
-  "most",
-  "form",
-  "forms",
-  "fraction",
-  "enum",
-  "is_bool",
-  "pointee",
-  "misread",
-  "settings",
-  "formula",
-  "number",
-  "update",
-  "length",
-  "capacity",
-  "is_binary",
-  "text",
-  "owner",
-  "home",
-  "is_home",
-  "choice",
-  "special",
-  "method",
-  "is_loose",
-  "is_unknown",
-}
+-- The members of a value that its code depends on, apart from those that hold more values.
+local DESCRIPTIONS = "tags tag bits unsigned most form forms fraction enum is_bool pointee misread "
+  .. "settings formula number update length capacity is_binary text owner home is_home choice "
+  .. "special method is_loose is_unknown"
 
 --- Whether what was written for one value is right for the other.
 ---@param a hookperf.Value?
@@ -55,7 +29,7 @@ local function are_alike(a, b)
   if a == b or not (a and b) then
     return a == b
   end
-  for _, name in ipairs(DESCRIPTIONS) do
+  for name in DESCRIPTIONS:gmatch "%S+" do
     if a[name] ~= b[name] then
       return false
     end
@@ -224,11 +198,10 @@ end
 ---@param loop hookperf.Loop
 ---@param refusal table why it cannot be a real loop
 local function unroll_instead(loop, refusal)
-  local turns, sources = count_turns(loop), { tags = 0 }
+  local turns = count_turns(loop)
   if not turns then
-    local first, limit, step = unpack(loop.slots, loop.counter, loop.counter + 2)
-    sources = settings.derived(sources, first, limit, step)
-    return sources.settings and value.fixed(loop.code, sources, "") or error(refusal, 0)
+    local sources = settings.sources(unpack(loop.slots, loop.counter, loop.counter + 2))
+    return sources and loop.code:fix(sources) or error(refusal, 0)
   end
   local ok, problem = pcall(unroll, loop, turns)
   if not ok then

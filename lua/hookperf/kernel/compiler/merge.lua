@@ -165,7 +165,7 @@ local function rejoin(values)
     end
     tags, is_same = bit.bor(tags, one.tags), is_same and one == values[1]
   end
-  return is_same and values[1] or value.narrow(widest, tags)
+  return is_same and values[1] or value.narrow(widest --[[@as hookperf.Value]], tags)
 end
 
 --- Where each string was read from an array, the pointers to those.
@@ -287,7 +287,7 @@ function merge.known(edges)
 end
 
 --- A word to be set on each path, and what to.
----@alias hookperf.Join { word: hookperf.Variable, sources: hookperf.Word[] }
+---@alias hookperf.Join { word: any, sources: hookperf.Word[] }
 
 ---@param code hookperf.Code
 ---@param joins hookperf.Join[] gets those that it makes

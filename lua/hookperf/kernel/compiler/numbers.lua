@@ -283,7 +283,7 @@ end
 local function better_of(code, best, other, wants_least)
   local a, test, b =
     numbers.order(code, wants_least and other or best, "<", wants_least and best or other)
-  local number = { forms = bit.bor(best.forms, other.forms) }
+  local number = { forms = bit.bor(best.forms, other.forms) } ---@type table
   for _, part in ipairs { "bits", "unsigned", "form", "fraction" } do
     number[part] = code:choose(a, test, b, other[part], best[part])
   end

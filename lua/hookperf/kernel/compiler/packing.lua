@@ -1,4 +1,4 @@
---- Between a value and the words of a shape: the kernel's side of shapes.write and shapes.read.
+--- Between a value and the words of a shape: the kernel's side of stores/codec.lua.
 local bit = require "bit"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local shapes = require "hookperf.stores.shape"

@@ -115,8 +115,9 @@ local builtins = {}
 
 builtins["hp.path"] = function(code, file, max)
   local capacity = math.max(strings.capacity(code, "hp.path", max, USUAL_CAPACITY), CUT)
-  local struct = file and file.pointee
-  if file and file.is_loose then
+  file = file or value.NIL
+  local struct = file.pointee
+  if file.is_loose then
     return strings.read_text(code, strings.address_of(code, file), capacity)
   elseif not (struct and (struct.name == "file" or struct.name == "path")) then
     code:refuse(
@@ -125,11 +126,8 @@ builtins["hp.path"] = function(code, file, max)
       struct and "one to " .. types.describe(struct) or "this"
     )
   end
-  return read_path(
-    code,
-    struct.name == "file" and pointers.member(code, file, "f_path") or file,
-    capacity
-  )
+  local is_file = file.pointee.name == "file"
+  return read_path(code, is_file and pointers.member(code, file, "f_path") or file, capacity)
 end
 
 return { builtins = builtins }

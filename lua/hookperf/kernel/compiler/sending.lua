@@ -76,8 +76,8 @@ end
 function sending.record(code, given, header)
   local arguments, travellers, last = {}, {}, nil
   for i, one in ipairs(given) do
-    if one.tags == T.OBJECT and type(one.object) ~= "nil" or one.tags == T.STRING and one.text then
-      arguments[i] = { constant = one.text or one.object }
+    if one.tags == T.OBJECT and type(one.object) ~= "nil" or value.key(one) and not one.misread then
+      arguments[i] = { constant = value.key(one) or one.object }
     else
       travellers[#travellers + 1] = traveller_of(code, one)
       arguments[i] = travellers[#travellers].argument

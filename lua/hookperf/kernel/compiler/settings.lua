@@ -38,21 +38,28 @@ function settings.read(code, capture)
   return code.known[capture]
 end
 
---- Notes that a result depends only on settings and constants, if its operands do.
----@param result hookperf.Value
+--- The settings that some operands are made of; nil unless they have only those and constants.
 ---@param ... hookperf.Value
----@return hookperf.Value result
-function settings.derived(result, ...)
+---@return hookperf.Capture[]?
+function settings.sources(...)
   local sources = {}
   for _, operand in ipairs { ... } do
     if not operand.settings and not Code.is_constant(operand.bits) then
-      return result
+      return nil
     end
     for _, capture in ipairs(operand.settings or {}) do
       sources[#sources + 1] = capture
     end
   end
-  result.settings = #sources > 0 and sources or nil
+  return sources[1] and sources or nil
+end
+
+--- Notes those for a result.
+---@param result hookperf.Value
+---@param ... hookperf.Value
+---@return hookperf.Value result
+function settings.derived(result, ...)
+  result.settings = settings.sources(...)
   return result
 end
 
@@ -62,7 +69,8 @@ end
 ---@return (fun(): number)?
 local function in_user_space(operand)
   local formula = operand.formula
-  local number = operand.tags == value.tags.INTEGER and (operand.number or value.key(operand))
+  local number = operand.tags == value.tags.INTEGER
+    and (operand.number or tonumber(value.key(operand)))
   if formula then
     return tostring(formula), function() return Unit.current(formula) end
   elseif number and operand.forms < value.forms.LITERAL then
@@ -89,7 +97,7 @@ local function work_out(code, name, fn, a, b)
     ("%s(%s, %s)"):format(name, left_text, right_text),
     function() return fn(left(), right()) end
   )
-  capture.sources = settings.derived({}, a, b).settings
+  capture.sources = settings.sources(a, b)
   local result = settings.read(code, capture)
   code:fault_if(result.fraction, "==", NOT_A_NUMBER, complaints.NOT_A_NUMBER)
   return result

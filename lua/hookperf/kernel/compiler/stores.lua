@@ -97,10 +97,7 @@ end
 ---@param new hookperf.Value
 ---@return hookperf.Value? member for the copy; nil if the key cannot be one's name
 function stores.set_member(code, table, key, new)
-  local home, name, done =
-    table.home, --[[@as hookperf.Home]]
-    value.key(key),
-    code.label()
+  local home, name, done = assert(table.home), value.key(key), code.label()
   if not name then
     return nil
   elseif code.known[home.map] ~= home.token then
@@ -111,7 +108,7 @@ function stores.set_member(code, table, key, new)
     )
   end
   local plain, members = packing.plain(code, new, true), code.batch:use(home.map).value.members
-  members = value.with(members, { [name] = packing.shape_of(plain) })
+  members = value.with(assert(members), { [name] = packing.shape_of(plain) })
   stores.widen(code, home.map, "value", { tags = T.TABLE, members = members })
   code:jump_if(table.is_home, "==", 0, done)
   code.batch.machine.effects.set_member(code, home.map, home.key, name, plain)

@@ -148,7 +148,8 @@ local function position_in(code, whole, position, default)
   position = numbers.whole(code, position, complaints.POSITION)
   local bits = code:choose(numbers.is_large(code, position), "==", 0, position.bits, 2 ^ 62)
   local from_end = code:compute(code:compute(whole.length, "+", bits), "+", 1)
-  return code:choose(numbers.sign(code, position), "==", 0, bits, from_end), value.key(position)
+  return code:choose(numbers.sign(code, position), "==", 0, bits, from_end),
+    tonumber(value.key(position))
 end
 
 builtins["string.sub"] = function(code, whole, from, to)
@@ -156,7 +157,7 @@ builtins["string.sub"] = function(code, whole, from, to)
   local first, i = position_in(code, whole, from, 1)
   local last, j = position_in(code, whole, to, -1)
   if whole.text and i and j then
-    return value.constant(whole.text:sub(math.max(tonumber(first), 1), math.max(tonumber(last), 0)))
+    return value.constant(whole.text:sub(i, j))
   end
   local length, capacity = whole.length, whole.capacity --[[@as integer]]
   ---@cast length -?

@@ -374,16 +374,13 @@ end
 ---@param code hookperf.Code
 ---@param subject hookperf.Value
 ---@param complaint string
----@return integer
+---@return any integer
 function value.fixed(code, subject, complaint)
   local key = value.key(subject)
   if type(key) == "number" then
     return key
   end
-  for _, capture in ipairs(subject.settings or {}) do
-    capture.is_fixed = true
-  end
-  return subject.settings and code:restart() or code:refuse("%s", complaint)
+  return subject.settings and code:fix(subject.settings) or code:refuse("%s", complaint)
 end
 
 return value

@@ -132,7 +132,7 @@ function fed.learn(type_of_role, given, may_be_array)
   end
 end
 
----@param target table|string
+---@param target (table|string)?
 ---@return string? bytes
 ---@return table? items
 local function contents_of(target)
@@ -196,7 +196,7 @@ end
 ---@return string?
 function fed.bytes_at(address, size)
   local target, offset = find(address)
-  local bytes, items = contents_of(target or false)
+  local bytes, items = contents_of(target)
   local item = size and size <= 8 and item_at(items, offset / size)
   if item then
     local value = type(item) == "string" and fed.address_of(item) or fed.value_of(item)

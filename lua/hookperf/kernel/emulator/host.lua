@@ -1,6 +1,6 @@
 --- How a program in Lua calls out of its frame.
 local bind = require "hookperf.kernel.common.bind"
-local ffi = require "ffi"
+local codec = require "hookperf.stores.codec"
 local packing = require "hookperf.kernel.compiler.packing"
 local sending = require "hookperf.kernel.compiler.sending"
 local shapes = require "hookperf.stores.shape"
@@ -17,8 +17,8 @@ function host.call(code, fn, first, given)
   code:add { op = "host", perform = bind(fn, first, arguments), inputs = { { address = record } } }
 end
 
-local ASKER = "local ask, shape, write, fill = ...; return function(record, result) "
-  .. "local answer = ask(record); fill(result, %d); write(shape, answer, result) end"
+local ASKER = "local _, ask = ...; return function(record, words) "
+  .. "local value = ask(record); ffi.fill(words, %d); %s end"
 
 --- Calls it for its result.
 ---@param code hookperf.Code
@@ -30,10 +30,10 @@ local ASKER = "local ask, shape, write, fill = ...; return function(record, resu
 function host.ask(code, shape, fn, first, given)
   local arguments, record = sending.record(code, given or {}, 1)
   local result, words = code:cell(math.max(shapes.words(shape), 1))
-  local make = assert(loadstring(ASKER:format(8 * result.count), "=[hookperf.kernel]"))
+  local source = ASKER:format(8 * result.count, codec.writing(shape, 0))
   code:add {
     op = "host",
-    perform = make(bind(fn, first, arguments), shape, shapes.write, ffi.fill),
+    perform = codec.load(source, bind(fn, first, arguments)),
     inputs = { { address = record }, { address = result } },
     fills = result,
     is_pure = true,

@@ -38,7 +38,7 @@ local function bytes_at(address, size)
 end
 
 function helpers.probe_read(to, size, address)
-  size = tonumber(size)
+  size = tonumber(size) --[[@as integer]]
   local bytes = size == 0 and "" or bytes_at(address, size)
   ffi.fill(to, size)
   ffi.copy(to, bytes or "", math.min(#(bytes or ""), size))
@@ -80,7 +80,7 @@ end
 ---@param site hookperf.EmulatedSite
 ---@return fun(): integer
 local function compile(unit, site)
-  local ok, code
+  local ok, code ---@type boolean, any
   repeat
     local revision = fed.revision
     batch.unit, batch.has_changed = unit, false

@@ -1,5 +1,6 @@
 --- A map or an aggregation in the kernel, from the side of user space.
 local check = require "hookperf.base.check"
+local codec = require "hookperf.stores.codec"
 local display = require "hookperf.stores.display"
 local ffi = require "ffi"
 local kinds = require "hookperf.stores.kinds"
@@ -133,7 +134,7 @@ function Backing:get(key)
   for _, map in ipairs(tiers_in_use(self)) do
     local values = look_up(map, encoded)
     if values then
-      return shapes.read(self.use.value, values)
+      return codec.read(self.use.value, values)
     end
   end
   return nil
@@ -184,7 +185,7 @@ function Backing:entries()
   local entries, use = {}, self.use
   for _, map in ipairs(tiers_in_use(self)) do
     each_entry(map, false, function(key, values)
-      entries[#entries + 1] = { shapes.read(use.key, key), shapes.read(use.value, values) }
+      entries[#entries + 1] = { codec.read(use.key, key), codec.read(use.value, values) }
     end)
   end
   return entries
@@ -248,7 +249,7 @@ end
 function Backing:each_row(removes, visit)
   for _, map in ipairs(removes and { turn_over(self) } or self.maps) do
     each_entry(map, removes, function(words, values)
-      local key = shapes.read(self.use.key, words)
+      local key = codec.read(self.use.key, words)
       each_copy(map, values, visit, unpack(key, 1, key.n or self.use.arity --[[@as integer]]))
     end)
   end

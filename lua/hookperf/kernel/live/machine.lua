@@ -1,5 +1,6 @@
 --- What all of a run's programs share in the kernel, and the linker that points them to it.
 local check = require "hookperf.base.check"
+local codec = require "hookperf.stores.codec"
 local effects = require "hookperf.kernel.compiler.effects"
 local ffi = require "ffi"
 local losses = require "hookperf.kernel.common.losses"
@@ -239,7 +240,7 @@ end
 ---@return any words
 function machine.encode(shape, value)
   local encoded = ffi.new("int64_t[?]", shapes.words(shape) + 1)
-  shapes.write(shape, value, encoded)
+  codec.write(shape, value, encoded)
   return encoded
 end
 
