@@ -15,7 +15,7 @@ describe("generated kernel hooks", function()
   end
 
   it(
-    "give the same in the kernel and in LuaJIT #guest #oldest #arm64",
+    "give the same in the kernel and in LuaJIT #guest #oldest #arm64 #preempt",
     function() agree({ 1 }, 20) end
   )
 
