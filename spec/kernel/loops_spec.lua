@@ -110,6 +110,16 @@ describe("a loop in kernel code", function()
     local body =
       "local total = 0; for i = 1, count do total = total + TESTS[i](x) end; print(total)"
     assert.equal("156\n", kernel.everywhere(box, head, body, 2))
+    body = [[
+      local t, total = {}, 0
+      for i = 1, 2000 do total = total + i end
+      for i = 1, count do t[i] = x * i end
+      m[1] = t; t[1] = 0; m[2] = t
+      print(total, m[1][1], m[2][1], m[2][12])]]
+    assert.equal(
+      "2001000 2 0 24\n",
+      kernel.everywhere(box, "local count, m = 12, hp.map()", body, 2)
+    )
   end)
 
   it("fills a list that a helper shares, and faults when that is full or has a gap", function()

@@ -36,6 +36,8 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field faults { message: string, place: hookperf.Place }[]
 ---@field calls { user: hookperf.UserHook?, arguments: hookperf.Argument[] }[]
 ---@field own_texts table<string, true> the constant strings that it sends
+---@field unrolls table<hookperf.Block, true> the loops that have to be unrolled,
+---@field unrolled_for table? and what was refused before the last of them was
 ---@field state hookperf.Global zero, or else the number of its fault
 ---@field runs hookperf.MapReference
 ---@field printer hookperf.UserHook?
@@ -54,7 +56,7 @@ function Unit.new(fn, members)
   local info = debug.getinfo(fn, "S")
   last_id = last_id + 1
   members.id, members.fn, members.place = last_id, fn, { info = info, line = info.linedefined }
-  members.captures, members.snapshots, members.own_texts = {}, {}, {}
+  members.captures, members.snapshots, members.own_texts, members.unrolls = {}, {}, {}, {}
   members.state = { name = "state" }
   return setmetatable(members, Unit)
 end

@@ -17,6 +17,7 @@ local int64, operators, tests = ffi.typeof "int64_t", operations.operators, oper
 ---@field time hookperf.Word
 ---@field turns hookperf.Variable that the run's loops may still make
 ---@field unrolled integer? how many copies there are of the code that is being written
+---@field could_unroll table? the shortest `for` so far that is a real loop, and need not be
 ---@field on_stack boolean? new cells are on the BPF stack
 local Code = {}
 Code.__index = Code
@@ -53,7 +54,7 @@ end
 ---@return any never
 function Code:restart()
   self.batch.has_changed = true
-  error({ is_refusal = true, is_restart = true, message = "", place = self.place }, 0)
+  return self:refuse ""
 end
 
 --- The same, with these settings as constants.
@@ -69,9 +70,13 @@ end
 local TOO_LARGE = "this function is too large for the kernel, where the limit is %d instructions "
   .. "with %d branches, and calls are inlined; shorten its strings, or split the hook"
 
+--- If that comes from unrolling, the refusal that led to it says more.
 function Code:refuse_as_too_large()
   local message = TOO_LARGE:format(Code.MOST_INSTRUCTIONS, Code.MOST_BRANCHES)
-  error({ is_refusal = true, is_too_large = true, message = message, place = self.place }, 0)
+  local refusal = self.unit.unrolled_for
+    or { is_refusal = true, message = message, place = self.place }
+  refusal.is_too_large = true
+  error(refusal, 0)
 end
 
 ---@param operation table

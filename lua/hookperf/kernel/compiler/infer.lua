@@ -5,6 +5,7 @@ local builtins = require "hookperf.kernel.compiler.builtins"
 local complaints = require "hookperf.kernel.common.complaints"
 local graph_of = require "hookperf.kernel.compiler.graph"
 local lists = require "hookperf.kernel.compiler.lists"
+local loops = require "hookperf.kernel.compiler.loops"
 local merge = require "hookperf.kernel.compiler.merge"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local operators = require "hookperf.kernel.compiler.operators"
@@ -17,7 +18,6 @@ local sending = require "hookperf.kernel.compiler.sending"
 local settings = require "hookperf.kernel.compiler.settings"
 local shapes = require "hookperf.stores.shape"
 local value = require "hookperf.kernel.compiler.value"
-local write_loop = require "hookperf.kernel.compiler.loops"
 
 local T = value.tags
 
@@ -116,7 +116,7 @@ function STEPS.get(this, _, subject, key) return operators.get(this.code, subjec
 
 function STEPS.set(this, at, subject, key, member)
   local slot = at.inputs[1].slot --[[@as integer]]
-  this.slots[slot] = operators.set(this.code, subject, key, share(member)) or subject
+  this.slots[slot] = operators.set(this.code, subject, key, member) or subject
 end
 
 function STEPS.append(this, at, _, first, ...)
@@ -328,8 +328,9 @@ local follow_blocks
 ---@param slots table<integer, hookperf.Value>
 local function follow_loop(self, head, slots)
   move_to(self, (head.instructions[1] or head.exit).line)
-  write_loop {
+  loops.write {
     code = self.code,
+    site = head,
     slots = slots,
     counter = head.counter,
     follow = function(at_head)

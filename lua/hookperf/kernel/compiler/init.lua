@@ -5,6 +5,7 @@ local bpf = require "hookperf.kernel.backend.bpf"
 local claims = require "hookperf.kernel.compiler.claims"
 local gate = require "hookperf.kernel.compiler.gate"
 local inline = require "hookperf.kernel.compiler.infer"
+local loops = require "hookperf.kernel.compiler.loops"
 local prune = require "hookperf.kernel.backend.prune"
 local sample = require "hookperf.kernel.compiler.sample"
 local shapes = require "hookperf.stores.shape"
@@ -145,6 +146,9 @@ function compiler.call(code, fn)
   local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
   code.place = nil
   if not ok and results ~= value.DEAD_END then
+    if type(results) == "table" and results.is_refusal then
+      loops.unroll_one(code, results)
+    end
     error(results, 0)
   end
   return ok and results[1] or nil

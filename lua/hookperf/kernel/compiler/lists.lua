@@ -79,6 +79,9 @@ end
 ---@return hookperf.Word[] words
 local function admit(code, list, item)
   local plain, type = packing.plain(code, item), list.type
+  if item.owner then
+    item.owner.is_shared = true
+  end
   local shape, pointee =
     packing.shape_of(plain), shapes.allows(item, -1 - T.NUMBER) == false and item.pointee
   if

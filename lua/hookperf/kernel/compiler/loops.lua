@@ -8,13 +8,16 @@ local value = require "hookperf.kernel.compiler.value"
 ---@class hookperf.Loop
 ---@field code hookperf.Code
 ---@field slots table<integer, hookperf.Value> at its entry
+---@field site hookperf.Block
 ---@field counter integer? the first slot of a `for`
 ---@field follow fun(slots: table<integer, hookperf.Value>): hookperf.Edge[] writes one turn, and
 ---  gives the edges that lead back
 ---@field checkpoint fun(): fun() gives what forgets the edges that have left it since
 
+local loops = {}
+
 -- So many copies of a body are written at most, unless it needs a constant variable.
-local MOST_COPIES = 8
+local MOST_COPIES, MOST_UNROLLED = 8, 4096
 
 -- The members of a value that its code depends on, apart from those that hold more values.
 local DESCRIPTIONS = "tags tag bits unsigned most form forms fraction enum is_bool pointee misread "
@@ -135,21 +138,10 @@ local function try(loop, head)
 end
 
 ---@param loop hookperf.Loop
----@return fun() undo takes back all that has been written since
-local function checkpoint(loop)
-  local code, forget_edges = loop.code, loop.checkpoint()
-  local count, known, place, unrolled = #code.operations, code.known, code.place, code.unrolled
-  return function()
-    code:truncate(count)
-    forget_edges()
-    code.known, code.place, code.unrolled = known, place, unrolled
-  end
-end
-
----@param loop hookperf.Loop
 local function write_real(loop)
-  local undo = checkpoint(loop)
-  local head = { slots = value.with(loop.slots, {}), known = value.with(loop.code.known, {}) }
+  local code, forget_edges = loop.code, loop.checkpoint()
+  local count, place = #code.operations, code.place
+  local head = { slots = value.with(loop.slots, {}), known = value.with(code.known, {}) }
   head.is_carried = {}
   -- No `for` turns often enough to leave the range of a signed integer.
   for _, slot in ipairs(loop.counter and { loop.counter, loop.counter + 3 } or {}) do
@@ -159,7 +151,9 @@ local function write_real(loop)
     end
   end
   while not try(loop, head) do
-    undo()
+    code:truncate(count)
+    forget_edges()
+    code.place = place
   end
 end
 
@@ -191,36 +185,36 @@ local function count_turns(loop)
     end
   end
   local turns = math.floor((bounds[2] - bounds[1]) / bounds[3]) + 1
-  return turns <= loop.code.MOST_TURNS and turns or nil
+  return turns <= MOST_UNROLLED and turns or nil
 end
 
---- A body may need its variable to be constant, as to choose among the script's functions.
+--- Writes a loop.
 ---@param loop hookperf.Loop
----@param refusal table why it cannot be a real loop
-local function unroll_instead(loop, refusal)
-  local turns = count_turns(loop)
-  if not turns then
-    local sources = settings.sources(unpack(loop.slots, loop.counter, loop.counter + 2))
-    return sources and loop.code:fix(sources) or error(refusal, 0)
-  end
-  local ok, problem = pcall(unroll, loop, turns)
-  if not ok then
-    error(type(problem) == "table" and problem.is_too_large and refusal or problem, 0)
-  end
-end
-
----@param loop hookperf.Loop
-return function(loop)
-  local turns = loop.counter and count_turns(loop)
-  if turns and turns * (loop.code.unrolled or 1) <= MOST_COPIES then
+function loops.write(loop)
+  local code, turns = loop.code, loop.counter and count_turns(loop)
+  local is_short = turns and turns * (code.unrolled or 1) <= MOST_COPIES
+  if turns and (is_short or code.unit.unrolls[loop.site]) then
     return unroll(loop, turns)
   end
-  local undo = checkpoint(loop)
-  local ok, problem = pcall(write_real, loop)
-  if not ok and loop.counter and type(problem) == "table" and problem.is_refusal then
-    undo()
-    return problem.is_restart and error(problem, 0) or unroll_instead(loop, problem)
-  elseif not ok then
-    error(problem, 0)
+  local sources = loop.counter
+    and settings.sources(unpack(loop.slots, loop.counter, loop.counter + 2))
+  local rival = code.could_unroll
+  if (turns or sources) and not (rival and rival.turns <= (turns or 0)) then
+    code.could_unroll = { site = loop.site, turns = turns or 0, sources = sources or {} }
+  end
+  write_real(loop)
+end
+
+--- What has been refused may need a loop's variable to be constant, as a choice among the script's
+--- functions does. So compiling starts over, with the shortest `for` unrolled that can be.
+---@param code hookperf.Code
+---@param refusal table
+function loops.unroll_one(code, refusal)
+  local loop = code.could_unroll
+  if loop and not (code.batch.has_changed or refusal.is_too_large) then
+    code.unit.unrolls[loop.site], code.unit.unrolled_for, code.batch.lists = true, refusal, {}
+    code:fix(loop.sources)
   end
 end
+
+return loops

@@ -154,6 +154,12 @@ end
 
 builtins["string.sub"] = function(code, whole, from, to)
   whole = value.expect(code, whole or value.NIL, T.STRING, complaints.INDEX)
+  -- Constant positions bound the room that the result takes.
+  for _, position in pairs { from, to } do
+    if position.settings then
+      code:fix(position.settings)
+    end
+  end
   local first, i = position_in(code, whole, from, 1)
   local last, j = position_in(code, whole, to, -1)
   if whole.text and i and j then

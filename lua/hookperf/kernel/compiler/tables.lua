@@ -124,12 +124,11 @@ end
 ---@param member hookperf.Value
 ---@return hookperf.Value
 function tables.set(code, subject, key, member)
-  local owner, name = subject.owner or { is_shared = true }, value.key(key)
-  if
-    owner.site
-    and shapes.allows(key, T.NUMBER)
-    and (owner.is_shared or not name or member.members)
-  then
+  local owner, name = subject.owner, value.key(key)
+  local needs_list = owner and owner.is_shared or not name or member.members
+  if not owner then
+    return code:refuse "this table is a read-only copy in kernel code; make a new one with { ... }"
+  elseif needs_list and owner.site and shapes.allows(key, T.NUMBER) then
     lists.convert(code, subject)
   elseif owner.is_shared then
     code:refuse(
