@@ -31,7 +31,7 @@ end
 
 local function low_bits(shift_right)
   return function(x, bits)
-    return tonumber(shift_right(bit.lshift(ffi.cast("int64_t", x), 64 - bits), 64 - bits))
+    return tonumber(shift_right(bit.lshift(ffi.cast("int64_t", x + 0), 64 - bits), 64 - bits))
   end
 end
 

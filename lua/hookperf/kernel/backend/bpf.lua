@@ -131,7 +131,8 @@ function Assembler:fetch(register, input)
     self:wide(register, bit.tobit(bits), bit.tobit(bit.rshift(bits, 32)))
   elseif input.word then
     self:fetch(register, input.word)
-    if input.at_most and not immediate(input.word) then
+    local constant = immediate(input.word)
+    if input.at_most and not (constant and constant >= 0 and constant <= input.at_most) then
       self:clamp(register, input.at_most)
     end
   elseif register_of(input) then
