@@ -501,6 +501,14 @@ function hp.errno_name(number)
   return native.string(C.hp_errno_name(math.abs(small(number, "hp.errno_name: the number") or 0)))
 end
 
+--- An enum's numbers by their names, and its names by their numbers.
+---@param type string such as "enum skb_drop_reason"
+---@param binary string? a program or a library, as a probe names it; by default, the kernel
+---@return table<string|hookperf.Int, any>
+function hp.enum(type, binary)
+  return require("hookperf.types.enums").table_of(type, binary)
+end
+
 --- The frame of any address. `pid` is the target's by default, and is ignored for the kernel.
 ---@param addr hookperf.Int
 ---@param pid integer?

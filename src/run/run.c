@@ -47,6 +47,7 @@ static void run_free(struct hp_run *run)
         run->source->ops->close(run->source);
     engine_free(run->engine);
     bpf_session_free(run->info.bpf);
+    definitions_free(&run->definitions);
     losses_free(&run->losses);
     sink_free(run->sink);
     naming_free(run->naming);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "events/tracepoints.h"
+#include "run/definitions.h"
 #include "run/losses.h"
 #include "run/naming.h"
 #include "run/prompt.h"
@@ -20,6 +21,7 @@ struct hp_run {
     struct naming *naming;
     struct prompt prompt;
     struct hp_run_info info;
+    struct definitions definitions;
     bool has_given_events;
     int stop_status; /* the first that a script gave to hp.stop */
 

@@ -99,6 +99,12 @@ bool hp_event_needs_period(const char *spec);
 /* The fields of this machine's tracepoint of that name; NULL if they cannot be read. */
 const struct hp_event_info *hp_real_event(struct hp_run *run, const char *name);
 
+/*
+ * A type of that program or library, or with NULL of the kernel. `text` is as in C. The result
+ * lasts as long as the run.
+ */
+const struct hp_type *hp_find_type(struct hp_run *run, const char *text, const char *file);
+
 /* Only with a kernel. The result is the same each time, and lasts as long as the run. */
 struct hp_machine *hp_machine(struct hp_run *run);
 

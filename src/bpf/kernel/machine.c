@@ -97,15 +97,8 @@ void machine_free(struct machine *machine)
         hp_sites_free(&machine->shared, machine->sites.items[0]);
     array_free(&machine->sites);
     array_free(&machine->chains);
-    kernel_types_free(&machine->types);
     hp_map_close(machine->shared.globals);
     free(machine);
-}
-
-const struct hp_type *hp_kernel_type(struct hp_machine *machine, const char *text)
-{
-    OWN_CODE;
-    return kernel_types_parse(&machine_of(machine)->types, text);
 }
 
 volatile uint64_t *machine_switch(const struct machine *machine)

@@ -6,7 +6,6 @@
 #include "bpf/load/wrapper.h"
 #include "capture/call_ring.h"
 #include "capture/sampler.h"
-#include "types/kernel.h"
 
 struct machine {
     struct hp_machine shared;
@@ -16,7 +15,6 @@ struct machine {
     bool has_started, has_ended;
     ARRAY(struct hp_sites *) sites;
     ARRAY(struct chain_of_gates *) chains;
-    struct kernel_types types;
 
     /* Where the functions of surface.h put what they return. */
     struct hp_duties duties;

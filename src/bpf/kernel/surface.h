@@ -68,9 +68,6 @@ void hp_programs_quiesce(void);
 bool hp_task_exists(int32_t tid);
 bool hp_glob_matches(const char *glob, const char *text);
 
-/* `text` is as in C. The type lasts as long as the machine. */
-const struct hp_type *hp_kernel_type(struct hp_machine *machine, const char *text);
-
 enum hp_site_kind {
     HP_SITE_TRACEPOINT,
     HP_SITE_KERNEL_PROBE,

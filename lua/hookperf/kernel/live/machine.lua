@@ -301,7 +301,7 @@ function machine.constants(unit, constants, key, value)
 end
 
 function machine.find_type(name)
-  return named_types.find(name, function(text) return C.hp_kernel_type(shared, text) end)
+  return named_types.find(name, function(text) return C.hp_find_type(native.run, text, nil) end)
 end
 
 local Instruction = ffi.typeof "struct { uint8_t code, registers; int16_t off; int32_t imm; }"
