@@ -501,6 +501,13 @@ function hp.errno_name(number)
   return native.string(C.hp_errno_name(math.abs(small(number, "hp.errno_name: the number") or 0)))
 end
 
+--- The path of a sample's `cgroup`, such as "/system.slice/cron.service"; nil if it is not known.
+---@param id hookperf.Int
+---@return string?
+function hp.cgroup_path(id)
+  return native.string(C.hp_cgroup_path(run, unsigned(id, "hp.cgroup_path: the id")))
+end
+
 --- An enum's numbers by their names, and its names by their numbers.
 ---@param type string such as "enum skb_drop_reason"
 ---@param binary string? a program or a library, as a probe names it; by default, the kernel

@@ -39,6 +39,7 @@ struct samplers {
     struct tracking tracking;
     struct cpu_losses *losses; /* by CPU number */
     enum phase phase;
+    bool has_cgroups;
     bool paused, told_of_blind_pause;
     bool delayed;              /* paused by samplers_delay(), and by nothing since */
     volatile uint64_t *mirror; /* see samplers_mirror(); may be NULL */
@@ -139,6 +140,8 @@ static int complete_attr(const struct samplers *samplers, const struct event_req
     if (tracking_base_attr(&spec->attr, samplers->target))
         return -1;
     sampling_apply(&spec->sampling, &spec->attr);
+    if (samplers->has_cgroups)
+        spec->attr.sample_type |= PERF_SAMPLE_CGROUP;
 
     /* A tracepoint or a probe is in one place, so either flag could only silence it. */
     if ((spec->sampling.all_user || spec->sampling.all_kernel) && !spec->tracepoint) {
@@ -402,6 +405,15 @@ void samplers_suggest_call_graph(struct samplers *samplers, int index,
     note_call_graph(samplers, sampler, samplers->events->list.items[index], sampling);
 }
 
+void samplers_add_cgroups(struct samplers *samplers)
+{
+    samplers->has_cgroups = true;
+    for (size_t i = 0; i < samplers->list.count; i++) {
+        samplers->list.items[i]->attr.sample_type |= PERF_SAMPLE_CGROUP;
+        samplers->events->list.items[i]->attr.sample_type |= PERF_SAMPLE_CGROUP;
+    }
+}
+
 void samplers_release(struct samplers *samplers, int index)
 {
     struct sampler *sampler = samplers->list.items[index];
@@ -450,7 +462,8 @@ static struct event *tracking_owner(struct samplers *samplers)
 int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
 {
     struct tracking *tracking = &samplers->tracking;
-    struct tracking_options options = {.ring_size = ring_size, .switches = switches};
+    struct tracking_options options = {
+        .ring_size = ring_size, .switches = switches, .cgroups = samplers->has_cgroups};
     AUTO_ARRAY int_list threads = target_threads(samplers->target, false);
 
     array_each (sampler, &samplers->list) {

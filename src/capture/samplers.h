@@ -20,6 +20,8 @@ int samplers_add(struct samplers *samplers, const struct event_request *request,
 /* Gives an event that is not open yet the stacks of `sampling`, unless its own were chosen. */
 void samplers_suggest_call_graph(struct samplers *samplers, int index,
                                  const struct sampling *sampling);
+/* Has every event record the cgroup. Comes before samplers_open(). */
+void samplers_add_cgroups(struct samplers *samplers);
 /* Undoes one samplers_add() of an event that is for hooks only. */
 void samplers_release(struct samplers *samplers, int index);
 

@@ -1,13 +1,12 @@
 #include "capture/target.h"
 
 #include <fcntl.h>
-#include <mntent.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/text.h"
+#include "capture/cgroups.h"
 #include "capture/proc.h"
 
 static int choose_cpus(struct target *target, const char *wanted)
@@ -25,28 +24,9 @@ static int choose_cpus(struct target *target, const char *wanted)
     return 0;
 }
 
-/* The perf_event controller is on the unified hierarchy unless an old-style mount claims it. */
-static char *find_cgroup_mount(void)
-{
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    char *found = NULL;
-
-    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
-        bool claimed = strcmp(mount->mnt_type, "cgroup") == 0 && hasmntopt(mount, "perf_event");
-
-        if (claimed || (!found && strcmp(mount->mnt_type, "cgroup2") == 0)) {
-            free(found);
-            found = xstrdup(mount->mnt_dir);
-        }
-    }
-    if (mounts)
-        endmntent(mounts);
-    return found;
-}
-
 static int open_cgroup(struct target *target, const char *name)
 {
-    AUTO_FREE char *mount = find_cgroup_mount();
+    AUTO_FREE char *mount = cgroups_perf_mount();
 
     if (!mount)
         return fail("-G: no cgroup file system is mounted; mount cgroup2 on /sys/fs/cgroup");

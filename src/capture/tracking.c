@@ -47,6 +47,7 @@ static void ask_for_tracking(struct perf_event_attr *attr, bool switches, bool d
 void tracking_describe(const struct tracking *tracking, struct perf_event_attr *attr)
 {
     ask_for_tracking(attr, tracking->sampler.attr.context_switch, tracking->sampler.attr.mmap_data);
+    attr->cgroup = tracking->sampler.attr.cgroup;
 }
 
 static void close_rings(struct tracking *tracking)
@@ -121,6 +122,7 @@ int tracking_open(struct tracking *tracking, const struct target *target, const 
         .exclude_hv = true,
         .enable_on_exec = target->workload != 0,
         .watermark = true,
+        .cgroup = options->cgroups,
     };
     if (tracking_base_attr(attr, target))
         return -1;

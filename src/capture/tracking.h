@@ -18,7 +18,7 @@ struct tracking_options {
     size_t ring_size;        /* zero for the largest that is both useful and allowed */
     bool expect_floods;
     bool sparse_samples; /* most of the ring is room for stacks, which is never touched */
-    bool switches;
+    bool switches, cgroups;
     bool data_mappings; /* perf finds a binary's unwind tables through those */
 };
 

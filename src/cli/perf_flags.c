@@ -62,7 +62,6 @@ const struct flag perf_flags[] = {
     REFUSED(0, "namespaces", USE_PERF),
     REFUSED(0, "kcore", USE_PERF),
     REFUSED(0, "running-time", USE_PERF),
-    REFUSED(0, "all-cgroups", "-G records one cgroup"),
     REFUSED(0, "stat", "`perf stat` counts events"),
     REFUSED('n', "no-samples", "-e dummy records only tasks and mappings"),
     REFUSED('u', "uid", "name the user's processes, as in -p $(pgrep -d, -u USER)"),

@@ -99,6 +99,7 @@ static const struct flag event_flags[] = {
     {'D', "delay", "MS|TIME", "start this much later; -1 waits for hp.resume", store_delay,
      FIELD(delay)},
     {0, "switch-events", NULL, "record context switches", store_true, FIELD(switch_events)},
+    {0, "all-cgroups", NULL, "record each sample's cgroup", store_true, FIELD(all_cgroups)},
     {'m', "mmap-pages", "PAGES|SIZE", "the ring of each CPU", store_ring_size, FIELD(ring_size)},
     {0, "backlog", "SIZE", "how far hooks may fall behind (default: 256M)", store_size,
      FIELD(backlog)},

@@ -247,7 +247,8 @@ int32_t hp_fed_add_layout(struct hp_run *run, int32_t index, const struct hp_eve
     struct event *twin = new_event(
         run, event->name,
         layout->has_time * PERF_SAMPLE_TIME | layout->has_ip * PERF_SAMPLE_IP |
-            layout->has_addr * PERF_SAMPLE_ADDR | layout->has_period * PERF_SAMPLE_PERIOD);
+            layout->has_addr * PERF_SAMPLE_ADDR | layout->has_period * PERF_SAMPLE_PERIOD |
+            layout->has_cgroup * PERF_SAMPLE_CGROUP);
 
     copy_spellings(twin, event);
     twin->role = event->role;
@@ -271,6 +272,13 @@ void hp_fed_add_frames(struct hp_run *run, const struct hp_frames *frames, uint3
 {
     OWN_CODE;
     name_table_add_frames(&run->naming->given, frames, stack_id);
+}
+
+void hp_fed_add_cgroup(struct hp_run *run, uint64_t id, const char *path)
+{
+    OWN_CODE;
+    if (!tasks_cgroup_path(run->tasks, id))
+        table_put(&run->tasks->cgroups, id, xstrdup(path));
 }
 
 int hp_fed_add_sample(struct hp_run *run, const struct hp_sample *sample,

@@ -40,6 +40,7 @@ void hp_fed_hide_events(struct hp_run *run);
 
 /* Names the frames' addresses. With an id above zero, they are also that stack. */
 void hp_fed_add_frames(struct hp_run *run, const struct hp_frames *frames, uint32_t stack_id);
-/* Queues the sample as a record. `comm` may be NULL, and `stack_id` zero. */
+void hp_fed_add_cgroup(struct hp_run *run, uint64_t id, const char *path);
+/* Queues the sample as a record; see encode_sample(). `comm` may be NULL, and `stack_id` zero. */
 int hp_fed_add_sample(struct hp_run *run, const struct hp_sample *sample,
                       const struct hp_frame *leaf, const char *comm, uint32_t stack_id);

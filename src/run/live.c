@@ -297,6 +297,11 @@ static int prepare(struct source *source)
     live->left_out = left_out_find(&live->target);
     run->info.has_switches =
         live->options->switch_events || engine_wants(run->engine, HP_POINT_SWITCH);
+    if ((live->options->all_cgroups || hp_shared(run->engine)->mentions_cgroups) &&
+        run_cgroups_prepare(&run->cgroups, live->options->all_cgroups))
+        return -1;
+    if (run->cgroups.are_sampled)
+        samplers_add_cgroups(live->samplers);
     return samplers_open(live->samplers, live->options->ring_size, run->info.has_switches);
 }
 

@@ -48,6 +48,7 @@ static void run_free(struct hp_run *run)
     engine_free(run->engine);
     bpf_session_free(run->info.bpf);
     definitions_free(&run->definitions);
+    run_cgroups_free(&run->cgroups);
     losses_free(&run->losses);
     sink_free(run->sink);
     naming_free(run->naming);

@@ -34,7 +34,7 @@ struct live_options {
     ARRAY(struct event_request) events;
     struct sampling sampling;
     struct target_options target;
-    bool switch_events;
+    bool switch_events, all_cgroups;
     uint64_t ring_size;
     uint64_t delay; /* TIME_NEVER leaves the start to hp.resume */
     uint64_t duration;

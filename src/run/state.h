@@ -2,6 +2,7 @@
 #pragma once
 
 #include "events/tracepoints.h"
+#include "run/cgroups.h"
 #include "run/definitions.h"
 #include "run/losses.h"
 #include "run/naming.h"
@@ -22,6 +23,7 @@ struct hp_run {
     struct prompt prompt;
     struct hp_run_info info;
     struct definitions definitions;
+    struct run_cgroups cgroups;
     bool has_given_events;
     int stop_status; /* the first that a script gave to hp.stop */
 

@@ -119,6 +119,7 @@ const struct hp_event_info *hp_event_info(struct hp_run *run, int32_t index)
         .has_ip = layout & PERF_SAMPLE_IP,
         .has_addr = layout & PERF_SAMPLE_ADDR,
         .has_period = (layout & PERF_SAMPLE_PERIOD) || !event->attr.freq,
+        .has_cgroup = layout & PERF_SAMPLE_CGROUP,
         .is_hidden = event->is_hidden,
         .is_tracking = event->role == EVENT_TRACKING,
     };

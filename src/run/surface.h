@@ -55,7 +55,7 @@ struct hp_event_info {
     const char *name;
     const struct hp_field *fields;
     int32_t field_count;
-    bool has_time, has_ip, has_addr, has_period;
+    bool has_time, has_ip, has_addr, has_period, has_cgroup;
     bool is_hidden, is_tracking;
 };
 
@@ -108,6 +108,9 @@ const struct hp_type *hp_find_type(struct hp_run *run, const char *text, const c
 /* Only with a kernel. The result is the same each time, and lasts as long as the run. */
 struct hp_machine *hp_machine(struct hp_run *run);
 
+/* Zero if it was not recorded. With `is_asked_for`, the first such case gets a notice. */
+uint64_t hp_sample_cgroup(struct hp_run *run, const struct hp_sample *sample, bool is_asked_for);
+const char *hp_cgroup_path(struct hp_run *run, uint64_t id); /* NULL if it is not known */
 bool hp_sample_is_partial(struct hp_run *run, const struct hp_sample *sample);
 uint32_t hp_sample_stack_id(struct hp_run *run, struct stacks *stacks,
                             const struct hp_sample *sample, enum hp_stack_identity identity);

@@ -42,6 +42,7 @@ struct hp_shared {
 
     bool has_kernel_hooks; /* or has had */
     bool has_aggregations;
+    bool mentions_cgroups; /* the text of some script does, so samples are to have them */
 };
 
 #ifndef HP_CDEF

@@ -127,6 +127,21 @@ int sample_decode(const struct event *event, const struct record *record, struct
     return 0;
 }
 
+/* It is counted from the end, where only a copy of the AUX buffer has no fixed size. */
+uint64_t sample_cgroup(const struct event *event, const struct hp_sample *sample)
+{
+    uint64_t type = event->attr.sample_type;
+    int words =
+        1 + __builtin_popcountll(type & (PERF_SAMPLE_DATA_PAGE_SIZE | PERF_SAMPLE_CODE_PAGE_SIZE));
+    const char *end = (const char *)record_after(sample->record);
+    int back = words * (int)sizeof(uint64_t);
+
+    if (!(type & PERF_SAMPLE_CGROUP) || (type & PERF_SAMPLE_AUX) ||
+        end - (const char *)sample->rest < back)
+        return 0;
+    return member_get(end, -back, 0);
+}
+
 /*
  * Decodes the twins that follow samples[-1], and returns how many there were. Not inlined, so that
  * its loop has the registers to itself.
@@ -245,6 +260,8 @@ static bool is_complete(const struct record *record)
         return record_text(record, sizeof(struct mmap2_record));
     case PERF_RECORD_KSYMBOL:
         return record_text(record, sizeof(struct ksymbol_record));
+    case PERF_RECORD_CGROUP:
+        return record_text(record, sizeof(struct cgroup_record));
     case PERF_RECORD_LOST:
         return record->size >= sizeof(struct lost_record);
     case PERF_RECORD_LOST_SAMPLES:
@@ -317,7 +334,7 @@ bool record_predates(const struct event_set *events, const struct record *record
         return false;
     return record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2 ||
            record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_FORK ||
-           record->type == PERF_RECORD_KSYMBOL;
+           record->type == PERF_RECORD_KSYMBOL || record->type == PERF_RECORD_CGROUP;
 }
 
 const char *record_text(const struct record *record, size_t offset)

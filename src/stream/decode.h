@@ -14,6 +14,9 @@ struct stamp {
 /* Fails if the sample is shorter than its event's layout demands. */
 int sample_decode(const struct event *event, const struct record *record, struct hp_sample *sample);
 
+/* The id of its task's cgroup; zero if that was not recorded. */
+uint64_t sample_cgroup(const struct event *event, const struct hp_sample *sample);
+
 /*
  * Decodes samples from the start of the span and moves it on, up to a record that is not a sample,
  * is too late or is malformed. Returns how many.

@@ -62,6 +62,8 @@ int encode_sample(struct buffer *out, const struct event *event, const struct hp
         buffer_append(out, sample->raw, sample->raw_size);
         buffer_append_zeros(out, (start - out->size) % sizeof(uint64_t));
     }
+    if (event->attr.sample_type & PERF_SAMPLE_CGROUP)
+        buffer_append(out, sample->rest, sizeof(uint64_t));
     return end_record(out, start) ? 0 : fail("the sample is larger than a record's 64 KiB");
 }
 
@@ -169,6 +171,13 @@ void encode_mapping(const struct encoder *encoder, int pid, const struct mapping
         encode_ksymbol(encoder, mapping);
     else
         encode_kernel_mapping(encoder, mapping);
+}
+
+void encode_cgroup(const struct encoder *encoder, uint64_t id, const char *path)
+{
+    struct cgroup_record record = {.header.type = PERF_RECORD_CGROUP, .id = id};
+
+    encode(encoder, &record, sizeof(record), path);
 }
 
 void encode_lost(const struct encoder *encoder, uint64_t count)

@@ -11,7 +11,8 @@ struct encoder {
     struct stamp stamp;
 };
 
-/* The inverse of sample_decode(), for an event that has no counter values. */
+/* The inverse of sample_decode(), for an event that has no counter values, and whose `rest` is at
+ * most the id of a cgroup. */
 int encode_sample(struct buffer *out, const struct event *event, const struct hp_sample *sample);
 
 /* Tells of a task that was there before the recording. */
@@ -21,6 +22,7 @@ void encode_inheriting_fork(const struct encoder *encoder, int pid, int ppid);
 void encode_comm(const struct encoder *encoder, int pid, int tid, const char *comm);
 /* With KERNEL_PID, a mapping of the kernel, of a module or of a BPF program. */
 void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping);
+void encode_cgroup(const struct encoder *encoder, uint64_t id, const char *path);
 void encode_lost(const struct encoder *encoder, uint64_t count);
 
 /* Records that bring a reader to the present state, for a file that starts in mid-recording. */

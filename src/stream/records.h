@@ -71,6 +71,12 @@ struct RECORD_LAYOUT mmap2_record {
     char path[];
 };
 
+struct RECORD_LAYOUT cgroup_record {
+    struct record header;
+    uint64_t id;
+    char path[];
+};
+
 struct RECORD_LAYOUT lost_record {
     struct record header;
     uint64_t id, count;

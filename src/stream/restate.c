@@ -85,6 +85,8 @@ void restate_tasks(const struct encoder *encoder, const struct tasks *tasks)
     struct table restated = {0};
 
     restate_space(encoder, KERNEL_PID, tasks->kernel, NULL);
+    table_each (slot, &tasks->cgroups)
+        encode_cgroup(encoder, slot->key, slot->value);
     table_each (slot, &tasks->by_tid) {
         const struct task *task = slot->value;
         const struct task *leader = tasks_find(tasks, task->pid);

@@ -95,6 +95,7 @@ void tasks_free(struct tasks *tasks)
         task_free(tasks->exited[i % EXITED_TASKS_KEPT]);
     free(tasks->exited);
     table_free(&tasks->by_tid);
+    table_free_values(&tasks->cgroups);
     space_release(tasks->kernel);
     free(tasks);
 }
@@ -233,6 +234,12 @@ static void apply_ksymbol(struct tasks *tasks, const struct ksymbol_record *reco
     space_map(tasks->kernel, mapping);
 }
 
+static void apply_cgroup(struct tasks *tasks, const struct cgroup_record *record)
+{
+    free(table_get(&tasks->cgroups, record->id));
+    table_put(&tasks->cgroups, record->id, xstrdup(record->path));
+}
+
 int tasks_apply(struct tasks *tasks, const struct record *record)
 {
     const void *body = record;
@@ -248,6 +255,8 @@ int tasks_apply(struct tasks *tasks, const struct record *record)
         apply_comm(tasks, body, ((const struct comm_record *)body)->comm);
     else if (record->type == PERF_RECORD_KSYMBOL)
         apply_ksymbol(tasks, body);
+    else if (record->type == PERF_RECORD_CGROUP)
+        apply_cgroup(tasks, body);
     else if ((record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) &&
              tasks_mapping(tasks, record, &mapping))
         apply_mapping(tasks, ((const struct mmap_record *)body)->pid, mapping);

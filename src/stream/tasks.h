@@ -21,6 +21,7 @@ struct task {
 
 struct tasks {
     struct table by_tid;
+    struct table cgroups; /* their paths, by id */
     struct space *kernel;
     struct dso_set *dsos;
     struct task **exited;    /* a ring of EXITED_TASKS_KEPT */
@@ -31,7 +32,7 @@ struct tasks {
 struct tasks *tasks_new(struct dso_set *dsos);
 void tasks_free(struct tasks *tasks);
 
-/* Takes in a COMM, FORK, EXIT, MMAP, MMAP2 or KSYMBOL record. Fails if it is malformed. */
+/* Takes in a COMM, FORK, EXIT, MMAP, MMAP2, KSYMBOL or CGROUP record. Fails if it is malformed. */
 int tasks_apply(struct tasks *tasks, const struct record *record);
 
 /* The mapping that an MMAP or MMAP2 record describes. False if the record is malformed. */
@@ -40,6 +41,12 @@ bool tasks_mapping(const struct tasks *tasks, const struct record *record, struc
 static inline const struct task *tasks_find(const struct tasks *tasks, int tid)
 {
     return table_get(&tasks->by_tid, (uint32_t)tid);
+}
+
+/* NULL for an unknown cgroup. */
+static inline const char *tasks_cgroup_path(const struct tasks *tasks, uint64_t id)
+{
+    return table_get(&tasks->cgroups, id);
 }
 
 /* NULL for an unknown process. */

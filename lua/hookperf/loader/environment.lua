@@ -102,6 +102,10 @@ function environment.compile(source, path, globals)
   elseif source:find "^\127ELF" then
     return nil, path .. " is a compiled file, not Lua text"
   end
+  -- A cgroup makes each sample larger, and must be asked for before any hook could read it.
+  if source:find(".cgroup", 1, true) then
+    native.shared.mentions_cgroups = true
+  end
   local chunk, problem = load(source, "@" .. path, "t", globals)
   local finding = source:find "[\27\194\226]" and require("hookperf.base.pasted").find(source)
   if finding and chunk then

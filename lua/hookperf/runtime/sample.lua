@@ -24,6 +24,7 @@ local samples, by_index, id_of = stream.samples, events.by_index, native.id
 ---@field addr hookperf.Int?
 ---@field kernel boolean
 ---@field comm string?
+---@field cgroup hookperf.Int? an id, for `hp.cgroup_path`
 ---@field symbol string?
 ---@field dso string?
 ---@field fields table<string, any>
@@ -99,6 +100,16 @@ function members.addr(sample)
   return by_index[sample.event].has_addr and int.unsigned(sample.addr) or nil
 end
 
+---@param sample any
+---@param is_asked_for boolean else it is only copied, and its absence needs no notice
+---@return hookperf.Int?
+local function cgroup_of(sample, is_asked_for)
+  local id = C.hp_sample_cgroup(run, sample, is_asked_for)
+  return id ~= 0 and int.unsigned(id) or nil
+end
+
+function members.cgroup(sample) return (cgroup_of(sample, true)) end
+
 function members.stack_id(sample)
   local id = C.hp_sample_stack_id(run, nil, sample, C.HP_BY_ADDRESSES)
   return id > 0 and id or nil
@@ -164,10 +175,14 @@ end
 
 ---@param self any
 function methods.copy(self)
-  is_copy(self, "copy")
+  local is_view = not is_copy(self, "copy")
   local copy = {} ---@type table<string, any>
   for name in pairs(members) do
-    copy[name] = self[name]
+    if is_view and name == "cgroup" then
+      copy[name] = cgroup_of(current(self), false)
+    else
+      copy[name] = self[name]
+    end
   end
   copy.fields = {}
   for name, value in pairs(self.fields) do

@@ -100,6 +100,7 @@ end
 ---@field addr hookperf.Int?
 ---@field kernel boolean?
 ---@field comm string?
+---@field cgroup (integer|string)? an id, or a path for which one is made up
 ---@field symbol string?
 ---@field dso string?
 ---@field fields table<string, any>?

@@ -173,11 +173,17 @@ local function fields(all, what)
   return all
 end
 
+--- An id, or a path.
+---@type hookperf.Checker
+local function cgroup(value, what)
+  return type(value) == "string" and text(value, what) or check.integer(value, 1, 2 ^ 53, what)
+end
+
 local SAMPLE = {
   event = text, pid = id, tid = id, cpu = id, period = unsigned, ip = unsigned, addr = unsigned,
   kernel = boolean, comm = text, symbol = text, dso = text, truncated = boolean, fields = fields,
   time = function(value, what) return value and time(value, what) end,
-  stack = members.frames, partial = boolean,
+  stack = members.frames, partial = boolean, cgroup = cgroup,
   stack_id = function(value, what) return check.integer(value, 1, 2 ^ 31 - 1, what) end,
 }
 

@@ -40,6 +40,7 @@ end)
 hp.on("sample", function(s)
   local sample = setmetatable(s:copy(), nil) --[[@as table]]
   sample.offset = s.ip and hp.symbolize(s.ip, s.pid).offset
+  sample.cgroup_path = sample.cgroup and hp.cgroup_path(sample.cgroup)
   if sample.stack_id and not stacks_sent[sample.stack_id] then
     sample.stack, stacks_sent[sample.stack_id] = s:stack { source = true }, true
   end

@@ -157,6 +157,9 @@ local function arrive(given, default_event)
   sample.time = sample.time ~= false and present_or_later(sample.time, "the sample's time") or nil
   sample.stack_id = sample.stack and samples.add_stack(sample.stack, sample.stack_id)
     or sample.stack_id
+  if type(sample.cgroup) == "string" then
+    sample.cgroup = samples.add_cgroup(sample.cgroup)
+  end
   advance_to(sample.time or stream.now)
   return event, sample
 end
@@ -265,6 +268,9 @@ function requests.feed(page)
     elseif kind == "sample" then
       if entry.stack then
         stack_ids[entry.stack_id] = samples.add_stack(members.frames(entry.stack))
+      end
+      if entry.cgroup_path then
+        samples.add_cgroup(entry.cgroup_path, entry.cgroup)
       end
       entry.stack_id = stack_ids[entry.stack_id]
       advance_to(entry.time or stream.now)

@@ -120,6 +120,21 @@ function samples.add_stack(frames, id)
   return id
 end
 
+-- Far from the ids that a spec is likely to choose.
+local cgroup_ids, last_cgroup_id = {}, 2 ^ 40
+
+---@param path string
+---@param id hookperf.Int? by default, one is made up
+---@return hookperf.Int id
+function samples.add_cgroup(path, id)
+  if not (id or cgroup_ids[path]) then
+    last_cgroup_id = last_cgroup_id + 1
+  end
+  cgroup_ids[path] = id or cgroup_ids[path] or last_cgroup_id
+  C.hp_fed_add_cgroup(run, cgroup_ids[path], path)
+  return cgroup_ids[path]
+end
+
 ---@param numbers hookperf.Int[]
 ---@return string bytes
 ---@return boolean is_signed
@@ -169,7 +184,7 @@ local layouts = {}
 local function layout_of(event, sample, format)
   local info = { field_count = #format } ---@type table<string, any>
   local key = { event.index } ---@type any[]
-  for _, member in ipairs { "time", "ip", "addr", "period" } do
+  for _, member in ipairs { "time", "ip", "addr", "period", "cgroup" } do
     info["has_" .. member], key[#key + 1] = sample[member] ~= nil, sample[member] ~= nil
   end
   for _, field in ipairs(format) do
@@ -188,13 +203,14 @@ end
 ---@param sample table with all the members that it is to have
 function samples.queue(event, sample)
   local format, data = encode_fields(sample.fields or {})
+  local cgroup = encode_integers { sample.cgroup }
   local record = ffi.new("struct hp_sample", {
     event = layout_of(event, sample, format).index,
     time = native.stream.origin + (0LL + (sample.time or 0)),
     ip = sample.ip, addr = sample.addr, period = sample.period,
     pid = sample.pid or -1, tid = sample.tid or -1, cpu = sample.cpu or -1,
     kernel = sample.kernel, truncated = sample.truncated, partial = sample.partial,
-    raw = data, raw_size = #data,
+    raw = data, raw_size = #data, rest = cgroup,
   })
   local leaf = ffi.new("struct hp_frame", {
     addr = sample.ip, offset = sample.offset, kind = kind_of(sample),
