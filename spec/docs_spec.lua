@@ -72,11 +72,12 @@ describe("the manual", function()
 
   it("has a guide to kernel hooks that works as written", function()
     needs.bpf()
-    local calls, sizes, failed, files, large, naps, struct, tested, _, replayed =
+    local calls, sizes, failed, timers, files, large, naps, struct, tested, _, replayed =
       unpack(follow "docs/kernel.md")
     assert.matches("^system calls:\n.*sys_enter_write +%d+\n", calls)
     assert.matches("^write size, dd:\n[^\n]*\n8 KiB +16.0 KiB +5 +#+\n$", sizes)
     expect.contains(failed, "cat: missing.txt: ENOENT\n")
+    assert.matches("^until the timer fired:\n.*\nsleep +1 ", timers)
     assert.matches("bytes read:.*\n/bin/sh +[%d.]+ .iB\n", files)
     assert.matches("^" .. ("dd\t8192\t%S*/libc%.so%.6\n"):rep(5) .. "$", large)
     assert.matches("^sh\tsleep\t25000000[01]\n$", naps) -- a newer sleep rounds up

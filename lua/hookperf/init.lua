@@ -225,6 +225,7 @@ end
 
 ---@class hookperf.SpanSample: hookperf.KernelSample
 ---@field duration integer nanoseconds from the entry to the return
+---@field entry any what the option `entry` has returned
 
 ---@class hookperf.KernelOptions: hookperf.Options
 ---@field everyone boolean? runs for every task and in interrupts, not only for the target
@@ -234,6 +235,8 @@ end
 
 ---@class hookperf.SpanOptions: hookperf.KernelOptions
 ---@field stack boolean? `s.stack_id` is that of the entry
+---@field key (fun(s: hookperf.KernelSample, ctx: any): any)? pairs the ends, in place of the thread
+---@field entry (fun(s: hookperf.KernelSample, ctx: any): any)? gives `s.entry`; false passes over
 
 --- Runs a function in the kernel at each event, and records nothing. See docs/kernel.md.
 ---@param spec string events, as for -e
@@ -244,8 +247,9 @@ function hp.kernel(spec, fn, opts)
   return require("hookperf.kernel").add("hp.kernel", spec, fn, opts, hp.event)
 end
 
---- Runs a function in the kernel when a call returns, with its entry's fields and `retval`.
----@param spec string entries: `syscalls:sys_enter_*`, `kprobe:` or `uprobe:`
+--- Runs a function in the kernel when a call returns, with its entry's fields and `retval`. With
+--- "A -> B" it runs at each B that follows an A, with the fields of both.
+---@param spec string "A -> B", or entries: `syscalls:sys_enter_*`, `kprobe:` or `uprobe:`
 ---@param fn fun(s: hookperf.SpanSample, ctx: any)
 ---@param opts hookperf.SpanOptions?
 ---@return hookperf.HookHandle

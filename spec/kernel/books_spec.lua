@@ -113,6 +113,18 @@ local ATTACHMENTS = {
     span("kprobe:sys_lseek", "s.fields.fd == 999 and s.fields.retval == -9"),
     need = needs.kprobes,
   },
+  {
+    "a span from one event to another",
+    "call",
+    span(("uprobe:%s -> uretprobe:%s"):format(STEP, STEP), "s.fields.retval == s.fields.turn + 1"),
+    is_lossless = true,
+  },
+  {
+    "a span whose key all the threads share",
+    "seek",
+    [[hp.span("syscalls:sys_enter_lseek", function() seen:add() end,
+      { key = function() return 1 end })]],
+  },
   { "a software event", "touch", hook("page-faults", IF_BUSY) },
   { "a watchpoint", "store", hook "mem:0x10000000:w:u" },
 }

@@ -198,7 +198,7 @@ describe("a probe in a program", function()
     box:write("script", "#!/bin/sh\n")
     for event, message in pairs {
       ["uprobe:handle"] = "uprobe:BINARY:FUNCTION",
-      ["usdt:./probed:sold"] = "usdt:BINARY:PROVIDER:NAME",
+      ["usdt:./probed"] = "usdt:BINARY:PROVIDER:NAME",
       ["kprobe:"] = "kprobe:FUNCTION",
       ["uprobe:./absent:f"] = "No such file",
       ["uprobe:./script:f"] = "probe its interpreter",

@@ -59,6 +59,12 @@ static char *take_part(const char **at)
     return xstrndup(start, colon ? colon - start : 0);
 }
 
+/* Without one, any provider will do. A later colon may be that of an argument's type. */
+static char *take_provider(const char **at)
+{
+    return (*at)[strcspn(*at, ":/" BLANKS)] == ':' ? take_part(at) : xstrdup("*");
+}
+
 static char *take_function(const char **at)
 {
     const char *start = *at;
@@ -135,7 +141,7 @@ int probe_spec_parse(struct probe_spec *spec, const char *text)
     spec->kind = form->kind;
     spec->at_return = form->at_return;
     spec->binary = form->kind != PROBE_KERNEL ? take_part(&at) : NULL;
-    spec->provider = form->kind == PROBE_USDT ? take_part(&at) : NULL;
+    spec->provider = form->kind == PROBE_USDT ? take_provider(&at) : NULL;
     spec->function = take_function(&at);
     if ((spec->binary && !*spec->binary) || (spec->provider && !*spec->provider) ||
         !*spec->function || (*at == ':' && !starts_suffix(at)))

@@ -18,6 +18,10 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field call string such as "hp.span"
 ---@field spec string
 ---@field is_span boolean?
+---@field from string? of a span that has an arrow or a key: the spec of its entries
+---@field to string? and of its ends
+---@field has_key boolean?
+---@field has_entry boolean?
 ---@field is_filter boolean?
 ---@field is_for_everyone boolean?
 ---@field keeps_stack boolean?
@@ -137,13 +141,37 @@ end
 ---@param request hookperf.AttachmentRequest
 ---@param add_event function
 local function record_events(request, add_event)
-  local exits = request.is_span and event_names.exit_of(request.spec)
+  local entries = request.from or request.spec
+  local exits = request.to or request.is_span and event_names.exit_of(entries)
   -- Where two probes are at one instruction, the kernel serves the later one first.
   local is_probe = exits and exits:find "retprobe:"
-  for _, spec in ipairs(is_probe and { exits, request.spec } or { request.spec, exits or nil }) do
+  for _, spec in ipairs(is_probe and { exits, entries } or { entries, exits or nil }) do
     local opts = native.C.hp_event_needs_period(spec) and { period = 1 } or nil
     add_event(spec, opts)
   end
+end
+
+---@param fn any
+---@param what string
+local function check_function(fn, what)
+  if not origins.can_compile(debug.getinfo(check.type(fn, "function", what), "S")) then
+    check.fail("%s must be a Lua function of your own; call this one from it", what)
+  end
+end
+
+--- Gives the request its `from` and `to`, if it is for more than the calls of one thread.
+---@param request hookperf.AttachmentRequest
+local function find_ends(request)
+  local from, to = event_names.split(request.spec)
+  if from and not request.is_span then
+    check.fail('%s: "A -> B" is for hp.span', request.call)
+  elseif from and to and (from == "" or to == "" or event_names.split(to)) then
+    check.fail('hp.span: write one event or list on each side of one arrow, as in "A -> B"')
+  elseif not from and request.has_key then
+    from = request.spec
+    to = event_names.exit_of(from) or check.fail(event_names.NO_ENTRY, from)
+  end
+  request.from, request.to = from, to
 end
 
 ---@param request hookperf.AttachmentRequest
@@ -153,14 +181,9 @@ end
 ---@return hookperf.Attachment
 local function add(request, fn, given)
   check.text(request.spec, request.call .. ": the event")
+  find_ends(request)
   options.need_event_flags()
-  local info = debug.getinfo(check.type(fn, "function", request.call .. ": the hook"), "S")
-  if not origins.can_compile(info) then
-    check.fail(
-      "%s: the hook must be a Lua function of your own; call this one from it",
-      request.call
-    )
-  end
+  check_function(fn, request.call .. ": the hook")
   local attachment = scripts.hold(
     { request, given.identity },
     function() return interpreted(attach, request) end,
@@ -173,6 +196,7 @@ local function add(request, fn, given)
   end
 
   local unit = Unit.new(fn, { attachment = attachment, ctx = given.ctx })
+  unit.key, unit.entry = given.key, given.entry
   unit.is_filter, unit.is_for_everyone = request.is_filter, request.is_for_everyone
   unit.hook = { point = hooks.kernel_point, script = scripts.current(), fn = fn, unit = unit }
   unit.hook.name = given.name
@@ -189,12 +213,20 @@ end
 ---@return hookperf.HookHandle
 function kernel.add(call, spec, fn, opts, add_event)
   local is_span = call == "hp.span" or nil
-  local known =
-    { everyone = "boolean", name = "string", ctx = "any", stack = is_span and "boolean" }
-  known.record = "boolean"
+  local known = { everyone = "boolean", name = "string", ctx = "any", record = "boolean" }
+  if is_span then
+    known.stack, known.key, known.entry = "boolean", "function", "function"
+  end
   local given = check.options(opts, known, call)
   if given.record and (given.everyone or given.stack) then
     check.fail("%s: 'record' goes with neither 'everyone' nor 'stack'", call)
+  elseif given.record and given.key then
+    check.fail("%s: 'record' cannot go with 'key', whose ends may lie outside the target", call)
+  end
+  for _, name in ipairs { "key", "entry" } do
+    if given[name] then
+      check_function(given[name], ("%s: option '%s'"):format(call, name))
+    end
   end
   given.add_event = add_event
   return (
@@ -202,6 +234,8 @@ function kernel.add(call, spec, fn, opts, add_event)
       call = call,
       spec = spec,
       is_span = is_span,
+      has_key = given.key and true,
+      has_entry = given.entry and true,
       is_for_everyone = given.everyone or nil,
       keeps_stack = given.stack or nil,
       is_recorded = given.record or nil,

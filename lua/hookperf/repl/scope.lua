@@ -38,6 +38,8 @@ local function find_locals(script)
   for _, hook in ipairs(hooks.all()) do
     if hook.script == script then
       consider(hook.fn)
+      consider(hook.unit and hook.unit.key)
+      consider(hook.unit and hook.unit.entry)
     end
   end
   consider(script.globals)

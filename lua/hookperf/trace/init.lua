@@ -23,6 +23,7 @@ local MANUAL = [[
 --   Names          event, time, pid, tid, ppid, uid, cpu, comm, ip, task, stack, and the event's
 --                  fields, which `hookperf list events -v EVENT` shows. fields.pid is the field
 --   On an entry    duration and retval, which make the code run at the call's return
+--   On 'A -> B'    duration, and the fields of both. The code runs at each B after an A
 --   Aggregations   count(key...), sum(value, key...), and like sum: hist, summary, percentiles
 --   Functions      print, str(pointer), bytes(pointer, length), cast(type, pointer), math.*, bit.*
 ]]
@@ -75,7 +76,8 @@ local function add_hook(spec, code, chunk_name, size)
     check.fail("in the code `%s`, %s", code, finding)
   end
   local piece = rewrite(code, size)
-  local is_span = (piece.words.duration or piece.words.retval) and names.exit_of(spec) ~= nil
+  local from, to = names.split(spec)
+  local ends = to or (piece.words.duration or piece.words.retval) and names.exit_of(spec)
   local result_name = spec:find "syscalls:sys_exit" and "ret" or "retval"
   local chunk, problem = load(
     "return function(s) " .. piece.text .. "\nend",
@@ -94,13 +96,13 @@ local function add_hook(spec, code, chunk_name, size)
     )
   end
   ---@cast chunk function
-  if is_span then
-    save(names.exit_of(spec) --[[@as string]])
+  if ends then
+    save(ends)
     hp.span(spec, chunk(), { stack = piece.words.stack })
   else
     hp.kernel(spec, chunk())
   end
-  save(spec, piece.words.stack)
+  save(from or spec, piece.words.stack)
   return piece.aggregations
 end
 
@@ -117,7 +119,10 @@ return function()
   size = size and check.integer(tonumber(size) or size, 1, 2 ^ 27, "--size")
   for i = 1, #operands, 2 do
     local chunk_name = #operands > 2 and "=code " .. (i + 1) / 2 or "=code"
-    if not (operands[i + 1] or ""):find "%S" then
+    local has_code = (operands[i + 1] or ""):find "%S"
+    if not has_code and names.split(operands[i]) then
+      add_hook(operands[i], "print(comm, tid, event, duration)", chunk_name)
+    elseif not has_code then
       require("hookperf.trace.printing")(operands[i])
       save(operands[i])
     else

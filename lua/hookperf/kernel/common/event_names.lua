@@ -1,4 +1,4 @@
---- Which events are the entries of calls, and which are their returns.
+--- Which events are the entries of spans, and which are their ends.
 local names = {}
 
 local EXITS = {
@@ -19,7 +19,20 @@ function names.exit_of(entries)
   return exits ~= entries and not entries:find "%%return" and exits or nil
 end
 
+--- The two sides of "A -> B"; nil for a spec without an arrow. A probe's arguments have arrows too,
+--- as in `req->size`, but those have no blanks around them and come after the first word.
+---@param spec string
+---@return string? from
+---@return string? to
+function names.split(spec)
+  local from, to = (" " .. spec .. " "):match "^(.-)%s%->%s(.*)$"
+  if not from and not spec:find "operator%->" then
+    from, to = spec:match "^(%S-)%->(.*)$"
+  end
+  return from and from:match "^%s*(.-)%s*$", to and to:match "^%s*(.-)%s*$"
+end
+
 names.NO_ENTRY = "hp.span: %s is not the entry of a call; name one, as in "
-  .. "syscalls:sys_enter_read, kprobe:vfs_read or uprobe:libc:malloc"
+  .. 'syscalls:sys_enter_read, kprobe:vfs_read or uprobe:libc:malloc, or both ends: "A -> B"'
 
 return names

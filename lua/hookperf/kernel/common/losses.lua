@@ -34,6 +34,15 @@ losses.causes = {
     "the kernel follows only 64 nested calls that end in a jump through a pointer; build the "
       .. "program with -fno-optimize-sibling-calls",
   },
+  restarted_spans = {
+    "span",
+    "another began in the same thread or with the same key, before the end came; if they nest or "
+      .. "overlap, tell them apart with `key`",
+  },
+  unsaved_arrows = {
+    "span",
+    "too many had begun and not ended; pass over those that never end with `entry`",
+  },
   unsaved_spans = {
     "call",
     "too many were under way at once for hp.span to follow the newer ones; follow fewer functions "

@@ -24,6 +24,8 @@ local traceback = require "hookperf.runtime.traceback"
 ---@class hookperf.Unit
 ---@field id integer
 ---@field fn function
+---@field key function? of a span
+---@field entry function? likewise
 ---@field ctx any
 ---@field hook hookperf.Hook
 ---@field place hookperf.Place

@@ -60,7 +60,7 @@ end
 ---@param skip hookperf.Operation
 local function test_task(code, skip)
   local roles = code.event.roles
-  if not roles or roles.begins or roles.heads_loop then
+  if not code.event.ends and (not roles or roles.begins or roles.heads_loop) then
     sample.unless_target(code, nil, skip)
   else
     -- A call that began in the target ends there too, on whichever CPU and in whichever cgroup.

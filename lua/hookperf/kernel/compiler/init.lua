@@ -1,6 +1,7 @@
 --- The compiler of kernel hooks. Its passes are bytecode, graph and infer, and then a back end's;
 --- this file puts a hook's function into whole programs. It needs no kernel.
 local Code = require "hookperf.kernel.compiler.code"
+local arrows = require "hookperf.kernel.compiler.arrows"
 local bpf = require "hookperf.kernel.backend.bpf"
 local claims = require "hookperf.kernel.compiler.claims"
 local gate = require "hookperf.kernel.compiler.gate"
@@ -168,31 +169,38 @@ end
 ---@param batch hookperf.Batch
 ---@param unit hookperf.Unit
 ---@param event hookperf.KernelEvent
----@param span hookperf.Span?
+---@param span hookperf.CallSpan?
 ---@return hookperf.Program
 function compiler.hook(batch, unit, event, span)
   local code, roles = Code.new { batch = batch, unit = unit, event = event }, event.roles or {}
-  if not span then
-    return framed(code, function(done) return call_hook(code, done) end)
-  elseif roles.begins then
+  local is_the_event = not span or roles.ends
+  local function take_entry(done)
+    if span and not roles.begins and (roles.arrives or roles.jumps) then
+      spans.follow_jumps(code, span, roles, done)
+    end
+    if span and roles.ends then
+      spans.take(code, span, done)
+    end
+    if is_the_event and event.ends then
+      code.time = code.time or code:ask "ktime_get_ns"
+      arrows.take(code, event.ends, done)
+    end
+  end
+  local function act(done)
+    if is_the_event and event.begins then
+      return arrows.begin(code, event.begins, done)
+    end
+    return is_the_event and call_hook(code, done) or nil
+  end
+  if span and roles.begins then
     return framed(code, function(done)
-      spans.save(code, span, roles.jumps)
-      return roles.ends and spans.take(code, span, done) and call_hook(code, done) or nil
+      spans.save(code, span, roles.jumps, done)
+      take_entry(done)
+      return act(done)
     end)
   end
   -- What an entry has saved has to go even during a pause.
-  return framed(
-    code,
-    function(done) return roles.ends and call_hook(code, done) or nil end,
-    function(done)
-      if roles.arrives or roles.jumps then
-        spans.follow_jumps(code, span, roles, done)
-      end
-      if roles.ends then
-        spans.take(code, span, done)
-      end
-    end
-  )
+  return framed(code, act, take_entry)
 end
 
 --- See gate.lua.

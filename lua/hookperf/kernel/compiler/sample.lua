@@ -20,6 +20,8 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field accept (fun(code: hookperf.Code, skip: hookperf.Operation))? jumps for another event
 ---@field confirm (fun(code: hookperf.Code, skip: hookperf.Operation))? the same, but dearer
 ---@field roles table<string, boolean>? what it is to a span or a loop: see enum hp_site_role
+---@field begins hookperf.Arrow? the span whose A it is
+---@field ends hookperf.Arrow? and whose B
 ---@field loop { marks: hookperf.Tiers, number: integer }? if its function starts with one
 ---@field slot hookperf.MapReference? holds the program that its gate passes on to
 ---@field runs hookperf.MapReference? where its gate counts each time that it runs
@@ -201,6 +203,7 @@ local USER_SPACE_ONLY = {
   dso = "send s.ip to a function from hp.user, and call hp.symbolize there",
   stack = "use s.stack_id, which hp.stack names in user space",
   duration = "it is for hp.span",
+  entry = "it is for an hp.span that has the option `entry`",
 }
 
 ---@param code hookperf.Code

@@ -61,14 +61,19 @@ end
 ---@param code hookperf.Code
 ---@param map hookperf.Tiers
 ---@param key hookperf.Cell
+---@return hookperf.Word failure zero if the key was there
 function tiers.delete(code, map, key)
-  code:call("map_delete_elem", { map = map.first }, { address = key })
+  local function delete(tier)
+    return code:narrow(code:call("map_delete_elem", { map = tier }, { address = key }), 32, true)
+  end
+  local failure = code:word(delete(map.first))
   if map.second then
     local done = code.label()
     code:jump_if(code:load { global = map.has_grown }, "==", 0, done)
-    code:call("map_delete_elem", { map = map.second }, { address = key })
+    code:move(failure, code:compute(failure, "&", delete(map.second)))
     code:add(done)
   end
+  return failure
 end
 
 --- Counts an update that has failed, under its cause.

@@ -13,7 +13,7 @@ local syscalls = require "hookperf.kernel.live.syscalls"
 local C = native.C
 
 ---@class hookperf.LiveAttachment: hookperf.Attachment
----@field handle any the `struct hp_sites *`
+---@field handles any[] each a `struct hp_sites *`
 ---@field sites hookperf.Site[] those that run the hook
 ---@field marks hookperf.Tiers? see compiler/gate.lua
 ---@field swept_at number?
@@ -21,18 +21,22 @@ local Attachment = {}
 Attachment.__index = Attachment
 
 local SWEEP_PERIOD, MOST_MARKS = 10e9, 16384
+-- An event may begin spans that never end as a matter of course, and at any rate.
+local ARROW_SWEEP_PERIOD = 1e9
 
 --- Tells the site's event what its programs have to do beside their own work.
 ---@param self hookperf.LiveAttachment
 ---@param site hookperf.Site
 local function assign_duties(self, site)
-  local event, is_for_everyone = site.event, self.request.is_for_everyone or false
+  local event, is_for_everyone = site.event, site.is_for_everyone or false
   local roles = event.roles or {}
   if roles.heads_loop or roles.loops_back or roles.leaves_loop then
     self.marks = self.marks or machine.tiers("marks", 32, 8, MOST_MARKS, MOST_MARKS)
-    event.loop = { marks = self.marks, number = self.handle.items[site.index].event }
+    -- Both ends of a span may be in one function, and each counts its events from 0.
+    local number = 2 * site.handle.items[site.index].event + (event.ends and 1 or 0)
+    event.loop = { marks = self.marks, number = number }
   end
-  local duties = C.hp_site_prepare(machine.shared, self.handle, site.index, is_for_everyone)
+  local duties = C.hp_site_prepare(machine.shared, site.handle, site.index, is_for_everyone)
   if duties == nil then
     check.fail("%s: %s", self.request.call, native.failure())
   end
@@ -55,24 +59,21 @@ local function attach_gate(self, site)
     assign_duties(self, site)
   end
   site.event.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1)
-  if not site.only_marks then
-    table.insert(self.sites, site)
-  end
-  local stand_in = { is_for_everyone = request.is_for_everyone }
+  local stand_in = { is_for_everyone = site.is_for_everyone }
   local batch = { machine = machine } ---@type table a gate uses no store, so this is all it needs
   local gate = compiler.gate(batch, stand_in, site.event)
   local fd = machine.load(gate, site.program_type, "hp_gate")
   if request.is_filter then
     -- The event is opened later, and may be opened again, so this descriptor stays.
-    C.hp_sites_watch(machine.shared, self.handle, fd)
+    C.hp_sites_watch(machine.shared, site.handle, fd)
     return table.insert(self.gates, fd)
   end
   local result
   if site.index then
-    result = C.hp_site_attach(machine.shared, self.handle, site.index, fd)
+    result = C.hp_site_attach(machine.shared, site.handle, site.index, fd)
   else
     local name = site.event.is_exit and "sys_exit" or "sys_enter"
-    result = C.hp_sites_attach_syscalls(machine.shared, self.handle, name, fd, syscalls.are_raw)
+    result = C.hp_sites_attach_syscalls(machine.shared, site.handle, name, fd, syscalls.are_raw)
   end
   C.hp_program_close(fd)
   if result < 0 then
@@ -80,25 +81,43 @@ local function attach_gate(self, site)
   end
 end
 
+--- Programs run in this order. An event that is both A and B ends one span, then begins the next.
+---@param self hookperf.LiveAttachment
+---@param sites hookperf.Site[]
+local function attach_gates(self, sites)
+  for _, site in ipairs(sites) do
+    if not site.only_marks then
+      table.insert(self.sites, site)
+    end
+  end
+  for _, is_end in ipairs { true, false } do
+    for _, site in ipairs(sites) do
+      if (site.event.ends ~= nil) == is_end then
+        attach_gate(self, site)
+      end
+    end
+  end
+end
+
 ---@param request hookperf.AttachmentRequest
 ---@return hookperf.LiveAttachment
 function Attachment.open(request)
-  local use = request.is_filter and C.HP_USE_FILTER or request.is_span and C.HP_USE_SPAN
-  local handle = C.hp_sites_resolve(machine.shared, request.spec, use or C.HP_USE_HOOK)
-  if handle == nil then
-    check.fail("%s: %s", request.call, native.failure())
+  local self = setmetatable({ request = request, handles = {}, sites = {}, gates = {} }, Attachment)
+  local function resolve(spec, use)
+    local handle = C.hp_sites_resolve(machine.shared, spec, use)
+    if handle == nil then
+      check.fail("%s: %s", request.call, native.failure())
+    end
+    table.insert(self.handles, handle)
+    return handle
   end
-  local self =
-    setmetatable({ request = request, handle = handle, sites = {}, gates = {} }, Attachment)
   local ok, problem = pcall(function()
-    local sites = describe_sites(request, handle)
+    local sites = describe_sites(request, resolve)
     for _, site in ipairs(sites) do
       self.may_miss_calls = self.may_miss_calls or site.span and site.span.has_jumps
     end
     if not (self.may_miss_calls and request.is_recorded) then
-      for _, site in ipairs(sites) do
-        attach_gate(self, site)
-      end
+      attach_gates(self, sites)
     end
   end)
   if not ok then
@@ -111,7 +130,7 @@ end
 function Attachment:forget_abandoned_calls()
   local now = C.hp_wall_clock(native.run)
   self.swept_at = self.swept_at or now
-  if now > self.swept_at + SWEEP_PERIOD then
+  if now > self.swept_at + (self.request.to and ARROW_SWEEP_PERIOD or SWEEP_PERIOD) then
     self.swept_at = now
     pending.forget_abandoned(self.sites)
   end
@@ -182,7 +201,7 @@ end
 
 function Attachment:stop()
   for _, site in ipairs(self.sites) do
-    if site.event.slot.map then
+    if site.event.slot and site.event.slot.map then
       C.hp_slot_set(site.event.slot.map, -1)
     end
   end
@@ -191,12 +210,14 @@ end
 function Attachment:close()
   self:stop()
   for _, site in ipairs(self.sites) do
-    if site.event.slot.map then
+    if site.event.slot and site.event.slot.map then
       C.hp_map_close(ffi.gc(site.event.slot.map, nil))
     end
   end
   self.sites = {}
-  C.hp_sites_free(machine.shared, self.handle)
+  for _, handle in ipairs(self.handles) do
+    C.hp_sites_free(machine.shared, handle)
+  end
 end
 
 return Attachment

@@ -5,6 +5,7 @@ local event_names = require "hookperf.kernel.common.event_names"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
 local probes = require "hookperf.kernel.live.probes"
+local shapes = require "hookperf.stores.shape"
 local syscall_table = require "hookperf.kernel.live.syscall_table"
 local syscalls = require "hookperf.kernel.live.syscalls"
 local tracepoints = require "hookperf.kernel.live.tracepoints"
@@ -14,8 +15,11 @@ local C = native.C
 ---@class hookperf.Site
 ---@field event hookperf.KernelEvent
 ---@field program_type integer
----@field index integer? among the C sites; nil for system calls
----@field span hookperf.Span?
+---@field handle any the `struct hp_sites *` that it is from
+---@field index integer? among those; nil for system calls
+---@field kind integer? likewise
+---@field span hookperf.CallSpan?
+---@field is_for_everyone boolean?
 ---@field only_marks boolean? it tells of a loop's turns, and never runs the hook
 
 local KPROBE, TRACEPOINT, PERF_EVENT, RAW_TRACEPOINT = 2, 5, 7, 17
@@ -42,12 +46,13 @@ local SPAN_ROLES = C.HP_ROLE_BEGINS + C.HP_ROLE_ARRIVES + C.HP_ROLE_JUMPS + C.HP
 
 ---@param request hookperf.AttachmentRequest
 ---@param number integer
----@return hookperf.Span
+---@return hookperf.CallSpan
 local function new_span(request, number)
   return {
     number = number,
     entries = {},
     saved = {},
+    version = 0,
     keeps_stack = request.keeps_stack,
     is_hidden = not request.is_span,
   }
@@ -75,12 +80,12 @@ end
 ---@param request hookperf.AttachmentRequest
 ---@param sites any
 ---@param index integer
----@param spans table<integer, hookperf.Span> by event
+---@param spans table<integer, hookperf.CallSpan> by event
 ---@return hookperf.Site
 local function describe(request, sites, index, spans)
   local found, verdict = sites.items[index], request.is_filter and 1 or 0
   local kind = KINDS[found.kind]
-  local site = { index = index, program_type = kind.program_type }
+  local site = { index = index, kind = found.kind, program_type = kind.program_type }
   site.event = kind.describe(sites, index, verdict)
   if found.roles == 0 then
     return site
@@ -108,7 +113,7 @@ end
 ---@param request hookperf.AttachmentRequest
 ---@param sites any a `struct hp_sites *`
 ---@return hookperf.Site[]
-return function(request, sites)
+local function describe_all(request, sites)
   local list, spans, groups, all_fields = {}, {}, {}, {}
   for index = 0, sites.count - 1 do
     local found = sites.items[index]
@@ -129,10 +134,68 @@ return function(request, sites)
     end
   end
   for _, site in ipairs(list) do
+    site.handle, site.is_for_everyone = sites, request.is_for_everyone
     site.event.all_fields = all_fields
     for name in pairs(site.event.fields) do
       all_fields[name] = true
     end
   end
   return list
+end
+
+--- Where the kernel finishes a task's work, some other task may be running.
+local ENDS_ANYWHERE = { [C.HP_SITE_TRACEPOINT] = true, [C.HP_SITE_KERNEL_PROBE] = true }
+
+--- Each hook on such an event has a timer or a counter of its own, so they see different samples.
+---@param entry hookperf.Site
+---@param exits hookperf.Site[]
+local function refuse_same_samples(entry, exits)
+  for _, exit in ipairs(entry.kind == C.HP_SITE_SAMPLES and exits or {}) do
+    if exit.event.label == entry.event.label then
+      check.fail("hp.span: %s is sampled, so it cannot be at both ends", entry.event.label)
+    end
+  end
+end
+
+---@param request hookperf.AttachmentRequest
+---@param resolve fun(spec: string, use: integer): any
+---@return hookperf.Site[]
+local function describe_arrow(request, resolve)
+  local function side(spec)
+    local own = { spec = spec, is_for_everyone = request.is_for_everyone }
+    return describe_all(own --[[@as hookperf.AttachmentRequest]], resolve(spec, C.HP_USE_HOOK))
+  end
+  local list, exits = side(request.from), side(request.to)
+  local arrow = { label = request.spec, entries = {}, saved = {}, version = 0, all_fields = {} }
+  arrow.keeps_stack, arrow.key = request.keeps_stack, request.has_key and shapes.EMPTY or nil
+  for _, site in ipairs(list) do
+    refuse_same_samples(site, exits)
+    site.event.begins = arrow
+    if not site.only_marks and (not site.span or site.event.roles.ends) then
+      table.insert(arrow.entries, site.event)
+    end
+  end
+  for _, site in ipairs(exits) do
+    site.event.ends = arrow
+    site.is_for_everyone = site.is_for_everyone or request.has_key and ENDS_ANYWHERE[site.kind]
+    table.insert(list, site)
+  end
+  for _, site in ipairs(list) do
+    for name in pairs(site.event.fields) do
+      arrow.all_fields[name] = true
+    end
+  end
+  return list
+end
+
+--- Entries come before their ends.
+---@param request hookperf.AttachmentRequest
+---@param resolve fun(spec: string, use: integer): any gives a `struct hp_sites *`
+---@return hookperf.Site[]
+return function(request, resolve)
+  if request.to then
+    return describe_arrow(request, resolve)
+  end
+  local use = request.is_filter and C.HP_USE_FILTER or request.is_span and C.HP_USE_SPAN
+  return describe_all(request, resolve(request.spec, use or C.HP_USE_HOOK))
 end

@@ -158,7 +158,7 @@ local function arrive(given, default_event)
   sample.stack_id = sample.stack and samples.add_stack(sample.stack, sample.stack_id)
     or sample.stack_id
   if type(sample.cgroup) == "string" then
-    sample.cgroup = samples.add_cgroup(sample.cgroup)
+    sample.cgroup = samples.add_cgroup(sample.cgroup --[[@as string]])
   end
   advance_to(sample.time or stream.now)
   return event, sample
