@@ -1,11 +1,16 @@
 -- Spans from one event to another, and the options `key` and `entry`.
 local expect = require "spec.support.expect"
+local needs = require "spec.support.needs"
 local probes = require "spec.probes.support"
 local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
+local staged = require "spec.testing.support"
 local support = require "spec.kernel.support"
 
 local STEPS, THRONG = sandbox.workload "steps", sandbox.workload "throng"
+
+local ALL_EVENTS = "syscalls:sys_*_lseek,syscalls:sys_*_kill,syscalls:sys_enter_getppid,"
+  .. "syscalls:sys_enter_prctl"
 
 local PRELUDE = [[
   local SEEK, KILL = "syscalls:sys_enter_lseek", "syscalls:sys_enter_kill"
@@ -124,6 +129,17 @@ describe("a span", function()
     it(case[1] .. " #guest #oldest", function()
       assert.equal(case[4], printed(case[2], steps(case[3])))
     end)
+
+    it(case[1] .. ", in a replay and in a spec", function()
+      needs.tracepoints()
+      expect.status(0, box:record("-e", ALL_EVENTS, steps(case[3])))
+      local replayed = expect.status(0, box:hookperf("replay", "--lua", PRELUDE .. case[2]))
+      assert.equal(case[4], (replayed.stdout:gsub("[\t ]+", " ")))
+      local run = staged.load(box, PRELUDE .. case[2])
+      run:replay(box:path "perf.data")
+      run:finish()
+      assert.equal(case[4], (run:output():gsub("[\t ]+", " ")))
+    end)
   end
 
   it("goes from a function to a static probe, and keeps pointers typed #oldest", function()
@@ -205,6 +221,54 @@ describe("a span", function()
     expect.output("4\t9000001\ttrue\n", box:hookperf("trace", arrow, code, work))
     local plain = expect.status(0, box:hookperf("trace", arrow, work)).stdout
     assert.matches("^a\t%d+\tsyscalls:sys_enter_lseek\t%d+\n$", plain)
+  end)
+
+  it("is fed whole or end by end, with pointers that pass through `entry`", function()
+    local run = staged.load(box, [[
+      local least = 0
+      hp.span("usdt:./db:start -> usdt:./db:done", function(s)
+        print(s.duration, s.fields.rows, s.entry.query.cost, hp.str(s.entry.text))
+      end, {
+        key = function(s) return s.fields.id end,
+        entry = function(s)
+          return s.fields.query.cost >= least and { query = s.fields.query, text = s.fields.text }
+        end,
+      })
+    ]], { strict = true })
+    local function whole(cost)
+      run:span { duration = 5, fields = { id = 1, rows = 2, query = { cost = cost }, text = "a" } }
+    end
+    run:start()
+    whole(3)
+    run.globals.least = 4
+    whole(3)
+    run:sample { time = 10, tid = 1, fields = { id = 7, query = { cost = 9 }, text = "longer" } }
+    run:sample { time = 20, tid = 1, event = "usdt:db:done", fields = { id = 8, rows = 0 } }
+    run:sample { time = 40, tid = 2, event = "usdt:db:done", fields = { id = 7, rows = 6 } }
+    assert.equal("5\t2\t3\ta\n30\t6\t9\tlonger\n", run:output())
+  end)
+
+  it("is held to the fields of both real events in a strict spec", function()
+    needs.tracepoints()
+    local source = "hp.span(SEEK_TO_KILL, function(s) print(s.fields.offset, s.fields.sig) end)"
+    local run = staged.load(box, PRELUDE .. source, { strict = true })
+    run:start()
+    run:span { fields = { offset = 1, sig = 9 } }
+    assert.equal("1\t9\n", run:output())
+    assert.error_matches(function() run:span { fields = { signal = 9 } } end, "no field 'signal'")
+    assert.error_matches(function()
+      staged.load(box, PRELUDE .. source:gsub("sig", "signal"), { strict = true })
+    end, "no field 'signal'")
+  end)
+
+  it("gives up the oldest of those that never end in a replay too", function()
+    needs.tracepoints()
+    local work = steps "numbered 140000 probe 9000001 probe 9140000"
+    expect.status(0, box:record("-e", ALL_EVENTS, "-m", "32M", work))
+    expect.output("140000\nlost\t69632\n", box:hookperf("replay", "--lua", PRELUDE .. [[
+      hp.span(SEEK_TO_KILL, function(s) print(s.fields.offset) end,
+        { key = function(s) return either(s) % 9000000 end })
+    ]]))
   end)
 
   it("is refused where it could not work", function()

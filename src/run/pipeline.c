@@ -369,6 +369,7 @@ void pipeline_synchronize(struct hp_run *run)
     struct hp_loss loss = {run->unreported_in_bpf, -1, "bpf"};
     run->unreported_in_bpf = 0;
     run->info.counts.lost += loss.count;
+    run->info.lost_in_hooks += loss.count;
     if (loss.count)
         pipeline_fire(run, HP_POINT_LOST, &loss);
     if (run->info.has_kernel)

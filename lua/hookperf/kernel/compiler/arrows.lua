@@ -9,12 +9,20 @@ local value = require "hookperf.kernel.compiler.value"
 
 ---@class hookperf.Arrow: hookperf.Span
 ---@field label string
----@field all_fields table<string, true> those of both ends
+---@field all_fields table<string, any> those of both ends
 ---@field key hookperf.Shape? with `opts.key`
 
 local arrows = {}
 
 local LONGEST_KEY, THREAD_KEY_WORDS, EXISTS = 512, 2, -17
+
+---@param request { spec: string, keeps_stack: boolean?, has_key: boolean? }
+---@return hookperf.Arrow
+function arrows.new(request)
+  local arrow = { label = request.spec, entries = {}, saved = {}, version = 0, all_fields = {} }
+  arrow.keeps_stack, arrow.key = request.keeps_stack, request.has_key and shapes.EMPTY or nil
+  return arrow
+end
 
 ---@param arrow hookperf.Arrow
 ---@return integer

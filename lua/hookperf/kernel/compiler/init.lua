@@ -5,10 +5,8 @@ local arrows = require "hookperf.kernel.compiler.arrows"
 local bpf = require "hookperf.kernel.backend.bpf"
 local claims = require "hookperf.kernel.compiler.claims"
 local gate = require "hookperf.kernel.compiler.gate"
-local inline = require "hookperf.kernel.compiler.infer"
-local loops = require "hookperf.kernel.compiler.loops"
 local prune = require "hookperf.kernel.backend.prune"
-local sample = require "hookperf.kernel.compiler.sample"
+local saving = require "hookperf.kernel.compiler.saving"
 local shapes = require "hookperf.stores.shape"
 local spans = require "hookperf.kernel.compiler.spans"
 local value = require "hookperf.kernel.compiler.value"
@@ -144,15 +142,9 @@ end
 ---@param fn function
 ---@return hookperf.Value? result nil if it has none, or always faults
 function compiler.call(code, fn)
-  local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
+  local result = saving.call(code, fn)[1]
   code.place = nil
-  if not ok and results ~= value.DEAD_END then
-    if type(results) == "table" and results.is_refusal then
-      loops.unroll_one(code, results)
-    end
-    error(results, 0)
-  end
-  return ok and results[1] or nil
+  return result
 end
 
 ---@param code hookperf.Code

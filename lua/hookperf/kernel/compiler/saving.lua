@@ -2,6 +2,7 @@
 local Code = require "hookperf.kernel.compiler.code"
 local bit = require "bit"
 local inline = require "hookperf.kernel.compiler.infer"
+local loops = require "hookperf.kernel.compiler.loops"
 local packing = require "hookperf.kernel.compiler.packing"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local sample = require "hookperf.kernel.compiler.sample"
@@ -12,6 +13,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field read (fun(code: hookperf.Code): hookperf.Value)? at the entry; nil for `s.entry`
 ---@field shape hookperf.Shape
 ---@field pointees table<any, hookperf.CType|false> of its members, and under WHOLE its own
+---@field loose table<any, true> those of them that have no C type, as in a spec
 ---@field unit hookperf.Unit? whose `opts.entry` those are from
 
 ---@class hookperf.Span
@@ -23,6 +25,8 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field provided integer? the version that those maps are for
 ---@field room integer the words in an entry of theirs
 ---@field in_use { pending: hookperf.Tiers, slots: hookperf.MapReference? }? by the running programs
+
+local T = value.tags
 
 local saving = {}
 
@@ -50,13 +54,16 @@ function saving.revise(code, span)
   span.version, code.batch.has_changed = span.version + 1, true
 end
 
---- Writes a call of a function that is one of the span's options.
+--- Writes a call of the hook's function or of one of its span's, and leaves the place at its start.
 ---@param code hookperf.Code
 ---@param fn function
 ---@return hookperf.Value[] results
 function saving.call(code, fn)
   local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
   if not ok and results ~= value.DEAD_END then
+    if type(results) == "table" and results.is_refusal then
+      loops.unroll_one(code, results)
+    end
     error(results, 0)
   end
   local info = debug.getinfo(fn, "S")
@@ -78,21 +85,31 @@ local function note_pointee(item, part, new)
   end
 end
 
+---@param read (fun(code: hookperf.Code): hookperf.Value)?
+---@return hookperf.Saved
+function saving.item(read) return { read = read, shape = shapes.EMPTY, pointees = {}, loose = {} } end
+
 --- Makes room in the item for that value too.
 ---@param code hookperf.Code
----@param span hookperf.Span
 ---@param item hookperf.Saved
 ---@param found hookperf.Value
-local function admit(code, span, item, found)
+---@return boolean has_grown
+function saving.admit(code, item, found)
   local shape = packing.shape_of(packing.plain(code, found))
-  if not shapes.holds(item.shape, shape) then
-    item.shape = shapes.join(item.shape, shape)
-    saving.revise(code, span)
+  local has_grown = not shapes.holds(item.shape, shape)
+  item.shape = shapes.join(item.shape, shape)
+  for part, inner in pairs(value.with(found.members or {}, { [WHOLE] = found })) do
+    note_pointee(item, part, inner.pointee)
+    item.loose[part] = item.loose[part] or inner.is_loose
   end
-  note_pointee(item, WHOLE, found.pointee)
-  for name, member in pairs(found.members or {}) do
-    note_pointee(item, name, member.pointee)
-  end
+  return has_grown
+end
+
+--- The result of `opts.entry`, where that has not passed over its call.
+---@param result hookperf.Value
+---@return hookperf.Value
+function saving.unless_false(result)
+  return result.tags == T.FALSE and value.NIL or value.narrow(result, bit.bnot(T.FALSE))
 end
 
 ---@param span hookperf.Span
@@ -108,17 +125,18 @@ end
 ---@return hookperf.Value
 local function run_entry(code, span, passed_over)
   local result = saving.call(code, code.unit.entry)[1] or value.NIL
-  local a, test, b = value.is(result, value.tags.FALSE)
+  local a, test, b = value.is(result, T.FALSE)
   code:jump_if(a, test, b, passed_over)
-  result = result.tags == value.tags.FALSE and value.NIL
-    or value.narrow(result, bit.bnot(value.tags.FALSE))
+  result = saving.unless_false(result)
   if not span.saved.entry then
-    add_item(span, "entry", { shape = shapes.EMPTY, pointees = {} })
+    add_item(span, "entry", saving.item())
   end
   if span.saved.entry.unit ~= code.unit then
     span.saved.entry.unit, span.saved.entry.pointees = code.unit, {}
   end
-  admit(code, span, span.saved.entry, result)
+  if saving.admit(code, span.saved.entry, result) then
+    saving.revise(code, span)
+  end
   return result
 end
 
@@ -149,7 +167,7 @@ end
 ---@param read fun(code: hookperf.Code): hookperf.Value
 ---@return hookperf.Value? struct if it is one, whose members have to be saved one by one
 local function start_saving(code, span, name, read)
-  local item = { read = read, shape = shapes.EMPTY, pointees = {} }
+  local item = saving.item(read)
   for _, entry in ipairs(span.entries) do
     local trial = Code.new { batch = code.batch, unit = code.unit, event = entry, time = 0 }
     trial.place = code.place
@@ -157,22 +175,28 @@ local function start_saving(code, span, name, read)
     if found.special then
       return found
     end
-    admit(trial, span, item, found)
+    saving.admit(trial, item, found)
   end
   add_item(span, name, item)
+  saving.revise(code, span)
   return nil
 end
 
+--- Makes pointers again of what were pointers when they were saved.
 ---@param code hookperf.Code
+---@param item hookperf.Saved
 ---@param found hookperf.Value
----@param pointee hookperf.CType|false|nil
+---@param part any
 ---@return hookperf.Value
-local function as_pointer(code, found, pointee)
-  if not pointee or bit.band(found.tags, bit.bnot(value.tags.NIL)) ~= value.tags.INTEGER then
-    return found
+function saving.restore(code, item, found, part)
+  for name, member in pairs(found.members or {}) do
+    found.members[name] = saving.restore(code, item, member, name)
   end
-  local pointer = pointers.new(code, found.bits, pointee)
-  return value.if_so(code, pointer, value.is(found, value.tags.INTEGER))
+  local pointee = item.pointees[part or WHOLE]
+  if not pointee or bit.band(found.tags, bit.bnot(T.NIL)) ~= T.INTEGER then
+    return value.with(found, { is_loose = item.loose[part or WHOLE] })
+  end
+  return value.if_so(code, pointers.new(code, found.bits, pointee), value.is(found, T.INTEGER))
 end
 
 ---@param code hookperf.Code
@@ -185,11 +209,7 @@ local function unpack_item(code, span, words, item)
   for i = #words + 1, saving.words(span) do
     words[i] = code:word(0)
   end
-  local found = packing.unpack(code, item.shape, words, saving.words(span, item))
-  for name, member in pairs(found.members or {}) do
-    found.members[name] = as_pointer(code, member, item.pointees[name])
-  end
-  return as_pointer(code, found, item.pointees[WHOLE])
+  return saving.restore(code, item, packing.unpack(code, item.shape, words, saving.words(span, item)))
 end
 
 --- What the entry has saved under a name.
@@ -259,11 +279,14 @@ function saving.present(code, span, words, own_fields, label)
       return exit.restate and exit.restate(code, name, field, words[2], recall_own) or field
     end
   end
-  local fields, has_many_names = value.with(own_fields, {}), false
-  fields.retval = exit.fields.retval or exit.fields.ret
+  -- Where there is no kernel, the fields may be unknown.
+  local fields, has_many_names = exit.fields and value.with(own_fields, {}), false
+  if fields then
+    fields.retval = exit.fields.retval or exit.fields.ret
+  end
   for _, entry in ipairs(span.entries) do
     has_many_names = has_many_names or entry.has_many_names or entry.label ~= first.label
-    for name in pairs(entry.fields) do
+    for name in pairs(entry.fields or {}) do
       -- The `retval` of a call is its result, even if a parameter has that name.
       fields[name] = name == "retval" and not label and fields.retval or saved_field(name)
     end

@@ -4,13 +4,14 @@ local calls = require "hookperf.runtime.calls"
 local dispatch = require "hookperf.runtime.dispatch"
 local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
-local int = require "hookperf.base.int"
 local losses = require "hookperf.kernel.common.losses"
 local named_types = require "hookperf.kernel.common.named_types"
 local native = require "hookperf.runtime.native"
 local occasions = require "hookperf.kernel.emulator.occasions"
 local programs = require "hookperf.kernel.emulator.programs"
+local saving = require "hookperf.kernel.compiler.saving"
 local sent = require("hookperf.kernel.emulator.effects").sent
+local spans = require "hookperf.kernel.emulator.spans"
 local users = require "hookperf.kernel.common.users"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -72,21 +73,31 @@ local function check_types(unit)
   end
 end
 
+--- What is called in place of the hook, for its function or for one of its span's.
+---@param unit hookperf.Unit
+---@param part hookperf.Part?
+---@return hookperf.Hook
+local function stand_in_for(unit, part)
+  local function run_program(occasion)
+    local result = programs.of(unit, occasion, part)()
+    if result > 0 then
+      error(unit:thrown(unit.faults[result].message, unit.faults[result].place), 0)
+    end
+    return result
+  end
+  -- The hook keeps the script's own function, which leads the prompt to its variables.
+  return setmetatable({ fn = run_program }, { __index = unit.hook, __newindex = unit.hook })
+end
+
 function emulator.load(_, units)
   for _, unit in ipairs(units) do
-    local function run_program(occasion)
-      local result = programs.of(unit, occasion)()
-      if result > 0 then
-        error(unit:thrown(unit.faults[result].message, unit.faults[result].place), 0)
+    unit.stand_in, unit.sites, unit.parts = stand_in_for(unit), {}, {}
+    for _, name in ipairs { "key", "entry" } do
+      if unit[name] then
+        unit.parts[name] = { fn = unit[name], sites = {}, kept = name == "entry" and saving.item() or nil }
+        unit.parts[name].stand_in = stand_in_for(unit, unit.parts[name])
       end
-      return result
     end
-    -- The hook keeps the script's own function, which leads the prompt to its variables.
-    unit.stand_in = setmetatable(
-      { fn = run_program },
-      { __index = unit.hook, __newindex = unit.hook }
-    )
-    unit.sites = {}
     check_types(unit)
   end
 end
@@ -102,57 +113,19 @@ end
 
 ---@param unit hookperf.Unit
 ---@param occasion hookperf.Occasion
----@return boolean is_kept
-local function run(unit, occasion)
+---@param part hookperf.Part?
+---@return boolean ok
+---@return any result
+local function run(unit, occasion, part)
   occasions.present = occasion
-  local ok, result = calls.protect(unit.stand_in, occasion)
+  local ok, result = calls.protect((part or unit).stand_in, occasion)
   if sent[1] then
     deliver_sent()
   end
   if not ok then
     calls.fail(unit.hook, result)
   end
-  return not (ok and unit.is_filter and result == programs.DROPS)
-end
-
-local DEEPEST_NESTING = 10000
-
---- The entries of the calls that the thread has under way. A system call cannot be within another.
----@param unit hookperf.Unit
----@param occasion hookperf.Occasion
----@return table[] entries
----@return string key
-local function entries_of(unit, occasion)
-  local name = occasion.event.name
-  -- In a program, that is the call's place on its stack, which an exception does not upset.
-  local place = occasion.field "__probe_call"
-  local thread = occasion.member(place and "pid" or "tid")
-  -- Every CPU has an idle task with the id 0.
-  place = place or thread == 0 and occasion.member "cpu"
-  local key = ("%s %s %s"):format(thread, int.tostring(place), name:match "probe:(.*)")
-  local under_way = unit.attachment.under_way
-  under_way[key] = under_way[key] or {}
-  return under_way[key], key
-end
-
----@param unit hookperf.Unit
----@param entry hookperf.Occasion
-local function enter(unit, entry)
-  local entries = entries_of(unit, entry)
-  local depth = entry.event.name:find "probe:" and #entries % DEEPEST_NESTING or 0
-  entries[depth + 1] = occasions.save(entry, unit.attachment.request.keeps_stack)
-end
-
----@param unit hookperf.Unit
----@param exit hookperf.Occasion
-local function leave(unit, exit)
-  local entries, key = entries_of(unit, exit)
-  local saved = table.remove(entries)
-  unit.attachment.under_way[key] = entries[1] and entries
-  local call = exit.event.name:match "^syscalls:sys_exit_([%w_]+)"
-  if saved and call == saved.event.name:match "^syscalls:sys_enter_([%w_]+)" then
-    run(unit, occasions.span(saved, exit))
-  end
+  return ok, result
 end
 
 local lost = 0
@@ -162,13 +135,12 @@ local lost = 0
 ---@param with_filters boolean?
 ---@return boolean is_kept by the filters
 function emulator.take(occasion, with_filters)
-  local counts = native.info.counts
-  local is_kept, has_lost = true, counts.lost + counts.skipped ~= lost
-  lost = counts.lost + counts.skipped
-  -- An entry whose return was lost must not be paired with a later one.
-  if has_lost then
+  local info, is_kept = native.info, true
+  local lost_samples = info.counts.lost + info.counts.skipped - info.lost_in_hooks
+  if lost_samples ~= lost then
+    lost = lost_samples
     for _, hook in ipairs(hooks.kernel_point.hooks) do
-      hook.unit.attachment.under_way = {}
+      spans.forget(hook.unit.attachment --[[@as hookperf.EmulatedAttachment]])
     end
   end
   if IS_SPEC then
@@ -178,32 +150,36 @@ function emulator.take(occasion, with_filters)
     local unit = step.unit
     if unit.hook.live and not stream.stopped and (with_filters or not unit.is_filter) then
       if step.role == "hook" then
-        is_kept = run(unit, occasion) and is_kept
+        local ok, result = run(unit, occasion)
+        is_kept = is_kept and not (ok and unit.is_filter and result == programs.DROPS)
       else
-        (step.role == "entry" and enter or leave)(unit, occasion)
+        spans.take(unit, step.role, occasion, run)
       end
     end
   end
   return is_kept
 end
 
---- Takes a whole call through the spans of its entry.
+--- The spans that begin at the event, live or not.
+---@param event hookperf.EventInfo
+---@return hookperf.Unit[]
+function emulator.spans_from(event)
+  local units = {}
+  for _, hook in ipairs(hooks.all()) do
+    local role = hook.unit and hook.unit.attachment:role_of(event)
+    units[#units + 1] = (role == "entry" or role == "both") and hook.unit or nil
+  end
+  return units
+end
+
+--- Takes both ends through a span.
+---@param unit hookperf.Unit
 ---@param entry hookperf.Occasion
 ---@param exit hookperf.Occasion
----@return boolean has_spans whether there are any, live or not
-function emulator.take_span(entry, exit)
-  for _, step in ipairs(emulator.route(entry.event)) do
-    if step.role == "entry" and step.unit.hook.live and not stream.stopped then
-      local saved = occasions.save(entry, step.unit.attachment.request.keeps_stack)
-      run(step.unit, occasions.span(saved, exit))
-    end
+function emulator.take_span(unit, entry, exit)
+  if unit.hook.live and not stream.stopped then
+    spans.take_whole(unit, entry, exit, run)
   end
-  for _, hook in ipairs(hooks.all()) do
-    if hook.unit and hook.unit.attachment:role_of(entry.event) == "entry" then
-      return true
-    end
-  end
-  return false
 end
 
 ---@type table<integer, hookperf.Occasion> by event index

@@ -6,6 +6,7 @@ local fields = require "hookperf.kernel.compiler.fields"
 local host = require "hookperf.kernel.emulator.host"
 local native = require "hookperf.runtime.native"
 local occasions = require "hookperf.kernel.emulator.occasions"
+local saving = require "hookperf.kernel.compiler.saving"
 local scalars = require "hookperf.kernel.common.scalars"
 local shapes = require "hookperf.stores.shape"
 local value = require "hookperf.kernel.compiler.value"
@@ -15,6 +16,7 @@ local C, T, F = native.C, value.tags, shapes.forms
 --- A hook on one event, or a span on one entry.
 ---@class hookperf.EmulatedSite
 ---@field occasion hookperf.Occasion the first that it had
+---@field part hookperf.Part? unless it is for the hook's own function
 ---@field members table<string, hookperf.FedType> that its hook reads, and so for the next
 ---@field fields table<string, hookperf.FedType>
 
@@ -146,9 +148,11 @@ end
 ---@param name string
 ---@return hookperf.Value
 local function read_recorded(code, occasion, name)
-  local event = name == "retval" and occasion.exit or occasion.event
+  local is_of_exit = occasion.is_arrow and not occasion.event.fields[name]
+    or not occasion.is_arrow and name == "retval"
+  local event = is_of_exit and occasion.exit or occasion.event
   local info = C.hp_event_info(native.run, event.index)
-  local format = format_in(info, name) or event == occasion.exit and format_in(info, "ret")
+  local format = format_in(info, name) or name == "retval" and is_of_exit and format_in(info, "ret")
   local found = host.ask(code, format and recorded_shape(format) or ID, field, name)
   if format and format.kind == C.HP_FIELD_INTEGER and format.bits == 0 then
     local typed = fields.typed(code, found.bits, format, event.name:find "^syscalls:" ~= nil)
@@ -210,6 +214,36 @@ local function member_reader(site, name, shape)
   end
 end
 
+---@param _ nil
+---@param name any of a member of `s.entry`; nil for all of it
+---@return hookperf.Int?
+local function address_in_entry(_, name)
+  local found = member "entry"
+  if name then
+    found = type(found) == "table" and found[name] or nil
+  end
+  return type(found) == "string" and address_of(found) or nil
+end
+
+--- A string that a spec has fed for a pointer is still one after `opts.entry` has passed it on.
+---@param code hookperf.Code
+---@return hookperf.Value
+local function read_entry(code)
+  local kept = code.unit.parts.entry.kept
+  local found = host.ask(code, shapes.join(kept.shape, kept.shape.tags == 0 and ID or shapes.EMPTY), member, "entry")
+  local function point_to_text(text, name)
+    if text.words and occasions.present.is_fed then
+      text.array = host.ask(code, shapes.signed(WORD), address_in_entry, nil, { name and value.constant(name) })
+      text.array.is_loose = true
+    end
+  end
+  point_to_text(found)
+  for name, inner in pairs(found.members or {}) do
+    point_to_text(inner, name)
+  end
+  return saving.restore(code, kept, found)
+end
+
 --- Learns the types of what a spec has fed for the present occasion.
 ---@param site hookperf.EmulatedSite
 function inputs.learn(site)
@@ -230,6 +264,7 @@ function inputs.describe(site, find_type)
     members[name] = member_reader(site, name, shape)
   end
   members.duration = occasion.exit and member_reader(site, "duration", TIME)
+  members.entry = occasion.exit and read_entry
   return { ---@diagnostic disable-line: missing-fields
     label = occasion.event.name,
     name = function() return value.constant(occasion.event.name) end,

@@ -9,6 +9,8 @@ local C, shared, stream, cast = native.C, native.shared, native.stream, ffi.cast
 ---@class hookperf.Occasion
 ---@field event hookperf.EventInfo
 ---@field exit hookperf.EventInfo? of a span, whose `event` is its entry
+---@field ends table? stands for those two together
+---@field is_arrow boolean? then it has the fields of both
 ---@field member fun(name: string): any
 ---@field field fun(name: string): any
 ---@field field_names string[]
@@ -21,7 +23,7 @@ local occasions = {}
 occasions.present = nil
 
 local RECORDED = { time = true, pid = true, tid = true, cpu = true, comm = true }
-RECORDED.ip, RECORDED.stack_id = true, true
+RECORDED.ip, RECORDED.stack_id, RECORDED.cgroup = true, true, true
 
 ---@param name string
 ---@return any
@@ -78,7 +80,19 @@ function occasions.save(entry, keeps_stack)
   return saved
 end
 
---- A return, with what was saved at its entry.
+---@type table<hookperf.EventInfo, table<hookperf.EventInfo, table>>
+local all_ends = {}
+
+---@param entry hookperf.EventInfo
+---@param exit hookperf.EventInfo
+---@return table
+local function ends_of(entry, exit)
+  all_ends[entry] = all_ends[entry] or {}
+  all_ends[entry][exit] = all_ends[entry][exit] or {}
+  return all_ends[entry][exit]
+end
+
+--- An end, with what was saved at its entry.
 ---@param saved table
 ---@param exit hookperf.Occasion
 ---@return hookperf.Occasion
@@ -86,21 +100,27 @@ function occasions.span(saved, exit)
   local function member(name)
     if name == "duration" then
       return saved.time and exit.member "time" - saved.time
-    elseif name == "stack_id" and saved.keeps_stack then
-      return saved.stack_id
+    elseif name == "entry" or name == "stack_id" and saved.keeps_stack then
+      return saved[name]
     end
     return exit.member(name)
   end
   local function field(name)
-    if name == "retval" then
-      local result = exit.field "retval"
-      return type(result) == "nil" and exit.field "ret" or result
+    local own, is_result = saved.fields[name], name == "retval"
+    if saved.is_arrow and type(own) ~= "nil" or not (saved.is_arrow or is_result) then
+      return own
     end
-    return saved.fields[name]
+    local other = exit.field(name)
+    if is_result and type(other) == "nil" then
+      return exit.field "ret"
+    end
+    return other
   end
   return {
     event = saved.event,
     exit = exit.event,
+    ends = ends_of(saved.event, exit.event),
+    is_arrow = saved.is_arrow,
     is_fed = exit.is_fed,
     member = member,
     field = field,

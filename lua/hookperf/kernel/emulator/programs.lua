@@ -2,17 +2,29 @@
 --- comes, and again whenever a type that it took has grown.
 local Batch = require "hookperf.kernel.compiler.batch"
 local Code = require "hookperf.kernel.compiler.code"
+local bit = require "bit"
 local compiler = require "hookperf.kernel.compiler"
 local effects = require "hookperf.kernel.emulator.effects"
 local fed = require "hookperf.kernel.emulator.fed"
 local ffi = require "ffi"
+local host = require "hookperf.kernel.emulator.host"
 local inputs = require "hookperf.kernel.emulator.inputs"
 local int = require "hookperf.base.int"
 local interpreted = require "hookperf.kernel.common.interpreted"
 local named_types = require "hookperf.kernel.common.named_types"
+local packing = require "hookperf.kernel.compiler.packing"
 local prune = require "hookperf.kernel.backend.prune"
+local saving = require "hookperf.kernel.compiler.saving"
 local value = require "hookperf.kernel.compiler.value"
 local write_lua = require "hookperf.kernel.backend.lua"
+
+--- A span's `key` or `entry`. It has programs of its own, which leave their result here.
+---@class hookperf.Part
+---@field fn function
+---@field sites table<any, hookperf.EmulatedSite>
+---@field stand_in hookperf.Hook?
+---@field kept hookperf.Saved? the type of `s.entry`
+---@field result any
 
 local programs = {}
 
@@ -63,6 +75,22 @@ local machine = {
 
 local batch = Batch.new(machine)
 
+---@param part hookperf.Part
+---@param result any
+local function leave_result(part, result) part.result = result end
+
+---@param code hookperf.Code
+---@param part hookperf.Part
+---@param result hookperf.Value
+local function hand_over(code, part, result)
+  if part.kept then
+    batch.has_changed = saving.admit(code, part.kept, saving.unless_false(result)) or batch.has_changed
+  else
+    result = value.if_so(code, result, value.is(result, bit.bnot(value.tags.FALSY)))
+  end
+  host.call(code, leave_result, part, { packing.plain(code, result) })
+end
+
 ---@param unit hookperf.Unit
 ---@param site hookperf.EmulatedSite
 ---@return hookperf.Code
@@ -70,7 +98,11 @@ local function write_code(unit, site)
   local code =
     Code.new { batch = batch, unit = unit, event = inputs.describe(site, machine.find_type) }
   code:move(code.turns, Code.MOST_TURNS)
-  local a, test, b = value.is(compiler.call(code, unit.fn) or value.NIL, value.tags.FALSE)
+  local result = compiler.call(code, (site.part or unit).fn) or value.NIL
+  if site.part then
+    hand_over(code, site.part, result)
+  end
+  local a, test, b = value.is(result, value.tags.FALSE)
   code:add { op = "exit", inputs = { code:choose(a, test, b, programs.DROPS, programs.KEEPS) } }
   code:add { op = "exit", inputs = { compiler.gather_faults(code) } }
   return code
@@ -99,12 +131,14 @@ end
 --- The program for the present occasion. It raises what the types there make the compiler refuse.
 ---@param unit hookperf.Unit
 ---@param occasion hookperf.Occasion
+---@param part hookperf.Part?
 ---@return fun(): integer
-function programs.of(unit, occasion)
-  local site = unit.sites[occasion.event]
+function programs.of(unit, occasion, part)
+  local sites, ends = (part or unit).sites, occasion.ends or occasion.event
+  local site = sites[ends]
   if not site then
-    site = { occasion = occasion, members = {}, fields = {} }
-    unit.sites[occasion.event] = site
+    site = { occasion = occasion, part = part, members = {}, fields = {} }
+    sites[ends] = site
   elseif occasion.is_fed then
     inputs.learn(site)
   end

@@ -1,11 +1,11 @@
 --- The places in the kernel that a hook's spec stands for. Each gets a program of its own.
+local arrows = require "hookperf.kernel.compiler.arrows"
 local bit = require "bit"
 local check = require "hookperf.base.check"
 local event_names = require "hookperf.kernel.common.event_names"
 local ffi = require "ffi"
 local native = require "hookperf.runtime.native"
 local probes = require "hookperf.kernel.live.probes"
-local shapes = require "hookperf.stores.shape"
 local syscall_table = require "hookperf.kernel.live.syscall_table"
 local syscalls = require "hookperf.kernel.live.syscalls"
 local tracepoints = require "hookperf.kernel.live.tracepoints"
@@ -166,8 +166,7 @@ local function describe_arrow(request, resolve)
     return describe_all(own --[[@as hookperf.AttachmentRequest]], resolve(spec, C.HP_USE_HOOK))
   end
   local list, exits = side(request.from), side(request.to)
-  local arrow = { label = request.spec, entries = {}, saved = {}, version = 0, all_fields = {} }
-  arrow.keeps_stack, arrow.key = request.keeps_stack, request.has_key and shapes.EMPTY or nil
+  local arrow = arrows.new(request)
   for _, site in ipairs(list) do
     refuse_same_samples(site, exits)
     site.event.begins = arrow

@@ -138,10 +138,10 @@ end
 
 ---@param event hookperf.EventInfo
 ---@param fields table?
----@param is_call boolean?
-local function check_fields(event, fields, is_call)
+---@param ends string[]? of a span
+local function check_fields(event, fields, ends)
   if native.info.is_strict then
-    require "hookperf.testing.stage.strict"(event.name, fields, is_call)
+    require "hookperf.testing.stage.strict"(event.name, fields, ends)
   end
 end
 
@@ -189,7 +189,7 @@ function requests.span(given)
   local duration = members.time(call.duration or 0, "the call's duration")
   call.duration, call.event = nil, call.event or kernel.default_event(true)
   local event, sample = arrive(call, nil)
-  check_fields(event, own.fields, true)
+  check_fields(event, own.fields, kernel.ends_of(event))
   sample.time = sample.time or stream.now
   if not is_paused then
     kernel.take_span(event, sample, own, duration)

@@ -5,6 +5,7 @@ local fed = require "hookperf.kernel.emulator.fed"
 local hooks = require "hookperf.runtime.hooks"
 local members = require "hookperf.testing.members"
 local occasions = require "hookperf.kernel.emulator.occasions"
+local samples = require "hookperf.testing.stage.samples"
 local scripts = require "hookperf.runtime.scripts"
 
 local kernel = {}
@@ -41,7 +42,8 @@ function kernel.default_event(is_span)
   for _, hook in ipairs(hooks.all()) do
     local attachment = hook.unit and hook.unit.attachment --[[@as hookperf.EmulatedAttachment?]]
     if attachment and attachment.request.is_span == is_span then
-      return not attachment.patterns[1]:find "[*?]" and attachment.patterns[1]
+      local name = attachment.patterns[1]
+      return not name:gsub("^usdt:%*:", ""):find "[*?]" and name
         or check.fail("the hook is for %s; give it an `event`", attachment.request.spec)
     end
   end
@@ -70,15 +72,39 @@ function kernel.take(event, sample, own, with_filters)
   return emulator.take(occasion_of(event, sample, own), with_filters) and is_recorded or false
 end
 
+--- The name of the event at which the span ends, if it has an arrow.
+---@param unit hookperf.Unit
+---@return string?
+local function end_of(unit)
+  local attachment = unit.attachment --[[@as hookperf.EmulatedAttachment]]
+  return attachment.request.to and attachment.exit_patterns[1]
+end
+
+--- Those of the script's arrows from the event.
 ---@param event hookperf.EventInfo
----@param sample table of the return
+---@return string[]
+function kernel.ends_of(event)
+  local names = {}
+  for _, unit in ipairs(emulator.spans_from(event)) do
+    names[#names + 1] = end_of(unit)
+  end
+  return names
+end
+
+---@param event hookperf.EventInfo
+---@param sample table of the end
 ---@param own table
 ---@param duration integer
 function kernel.take_span(event, sample, own, duration)
+  local units = emulator.spans_from(event)
+  if not units[1] then
+    check.fail("the script has no span on %s", event.name)
+  end
   own.fields = members.copy(own.fields or {}, { retval = 0 })
   local entry = members.copy({ time = sample.time - duration }, members.copy(sample))
-  if not emulator.take_span(occasion_of(event, entry, own), occasion_of(event, sample, own)) then
-    check.fail("the script has no span on %s", event.name)
+  for _, unit in ipairs(units) do
+    local last = end_of(unit) and samples.event(end_of(unit)) or event
+    emulator.take_span(unit, occasion_of(event, entry, own), occasion_of(last, sample, own))
   end
 end
 

@@ -32,14 +32,19 @@ end
 
 ---@param event string
 ---@param fields table<string, any>?
----@param is_call boolean? then `retval` is there too
-return function(event, fields, is_call)
-  local kinds = kinds_of(event)
-  if not kinds then
-    return
+---@param ends string[]? for a span, the events whose fields it has too, beside `retval`
+return function(event, fields, ends)
+  local kinds = {}
+  for _, name in ipairs { event, unpack(ends or {}) } do
+    if not kinds_of(name) then
+      return
+    end
+    for field, kind in pairs(known[name] --[[@as table]]) do
+      kinds[field] = kinds[field] or kind
+    end
   end
   for name, value in pairs(fields or {}) do
-    local kind = kinds[name] or is_call and name == "retval" and ACCEPTED[C.HP_FIELD_INTEGER]
+    local kind = kinds[name] or ends and name == "retval" and ACCEPTED[C.HP_FIELD_INTEGER]
     if not kind then
       check.fail(
         "the real %s has no field '%s'%s; its fields are: %s",
