@@ -209,6 +209,25 @@ describe("kernel hooks", function()
     await(run, "hp.stats().lost", "1")
   end)
 
+  it("keep a span with an arrow over a reload, unless its key changes its form", function()
+    support.needs_kernel()
+    local source = [[
+      local ended = hp.sum "ended"
+      hp.span("syscalls:sys_enter_lseek -> syscalls:sys_enter_kill", function() ended:add() end,
+        { key = function(s) return %s end })
+    ]]
+    local number = "s.fields.offset or s.fields.pid"
+    local work = "lseek 9000001 lseek 9000002 say ready await go probe 9000001" .. IDLE
+    local run = session.start(box, source:format(number), work)
+    run.process:wait_for "ready"
+    run:ask ".reload"
+    box:write("go", "")
+    await(run, "ended:get()", "1")
+    box:write("script.lua", 'local hp = require "hookperf"; ' .. source:format "s.comm")
+    run:ask ".reload"
+    await(run, "hp.stats().lost", "1")
+  end)
+
   it("run again once a fault is mended and they are enabled", function()
     support.needs_kernel()
     local run = session.start(

@@ -151,6 +151,23 @@ describe("a span", function()
     ]], probes.probed("call", "sell")))
   end)
 
+  it("runs between kernel probes, with loops in `key` and `entry` #guest #oldest", function()
+    needs.kprobes()
+    assert.equal("9000004 7 -3\nlost 0\n", printed([[
+      local function digits(number)
+        local count = 0
+        while number > 0 do number, count = math.floor(number / 10), count + 1 end
+        return count
+      end
+      hp.span("kprobe:sys_lseek -> kretprobe:sys_kill", function(s)
+        print(s.fields.offset, s.entry, s.fields.retval)
+      end, {
+        key = function(s) return digits(s.pid) end,
+        entry = function(s) return digits(s.fields.offset) end,
+      })
+    ]], steps "lseek 9000004 thread 1 probe 9000001"))
+  end)
+
   it("passes over some of the nested calls of a function #oldest", function()
     assert.equal("2 20\n4 40\nlost 0\n", printed(([[
       hp.span("uprobe:%s:descend", function(s) print(s.fields.retval, s.entry) end,

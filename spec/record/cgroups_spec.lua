@@ -71,6 +71,19 @@ describe("a sample's cgroup", function()
       assert.equal(WANTED, (run:output():gsub(" +", " ")))
     end)
 
+    it("is the id that kernel code has, live and in a replay", function()
+      prepare()
+      local source = [[
+        local calls = hp.sum("calls", { keys = hp.cgroup_path })
+        hp.event "syscalls:sys_enter_getppid"
+        hp.kernel("syscalls:sys_enter_getppid", function(s)
+          if s.comm == "getppid" then calls:by(s.cgroup):add() end
+        end)
+      ]]
+      assert.equal(WANTED, printed(box:script(source, "-o", "perf.data", COMMAND)))
+      assert.equal(WANTED, printed(box:hookperf("replay", "--lua", source)))
+    end)
+
     it("is read from perf's file, and from a snapshot under --all-cgroups", function()
       prepare()
       local replay = { "replay", "--lua", ONLY_WORK .. BY_PATH, "-i" }

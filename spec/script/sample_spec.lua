@@ -148,7 +148,7 @@ describe("a sample", function()
     local body = "print(s.addr, s:stack(), s.stack_id); print(s.tdi)"
     local result = expect.status(123, each_sample(body, GETPPID, steps "getppid 1"))
     assert.equal("nil\tnil\tnil\n", result.stdout)
-    expect.contains(result.stderr, "a sample has no member 'tdi'; it has: addr, comm")
+    expect.contains(result.stderr, "a sample has no member 'tdi'; it has: addr, cgroup, comm")
   end)
 
   it("expires with its call, and so do its fields, but a copy does not", function()

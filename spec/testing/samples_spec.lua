@@ -155,7 +155,7 @@ describe("run:sample", function()
     local run = support.printing(box, "s.time")
     run:advance(3)
     for part, sample in pairs {
-      ["the sample has no member 'com'; it has: addr, comm,"] = { com = "x" },
+      ["the sample has no member 'com'; it has: addr, cgroup, comm,"] = { com = "x" },
       ["the sample must be a table, not 'x'"] = "x",
       ["the sample's pid must be a whole number"] = { pid = 1.5 },
       ["the sample's period must be a whole number, 0 or more"] = { period = -1 },

@@ -21,7 +21,8 @@ bool kallsyms_next(struct kallsyms_reader *reader)
         reader->address = strtoull(line, &line, 16);
         *strchrnul(line, '\n') = '\0';
         reader->name = line + 3;
-        if (strlen(line) > 3 && strchr("tTwW", line[1]) && *reader->name != '$')
+        if (strlen(line) > 3 && (reader->with_data || strchr("tTwW", line[1])) &&
+            *reader->name != '$')
             return true;
     }
     return false;

@@ -10,6 +10,7 @@
 /* Goes through the functions in turn. The kernel lists them slowly, so stop as soon as you can. */
 struct kallsyms_reader {
     FILE *file;
+    bool with_data;   /* set it to get the variables too */
     uint64_t address; /* zero where the kernel hides it from this user */
     char *name;       /* "function", or "function\t[module]" */
     char line[1024];

@@ -104,6 +104,22 @@ struct link linkage_follow(struct binary *binary, uint64_t slot)
     return link;
 }
 
+uint64_t linkage_slot_of_variable(struct binary *binary, uint64_t address)
+{
+    struct link_table table = link_table_of(&binary->file);
+    struct link link;
+
+    if (!binary->relocations.count)
+        read_relocations(binary);
+    array_each (relocation, &binary->relocations) {
+        if (GELF_R_TYPE(relocation->r_info) == ABI_VARIABLE_RELOCATION &&
+            link_table_get(&table, GELF_R_SYM(relocation->r_info), &link) &&
+            link.address == address)
+            return relocation->r_offset;
+    }
+    return 0;
+}
+
 struct link_table link_table_of(const struct elf_file *file)
 {
     GElf_Shdr header = {0};

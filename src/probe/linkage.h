@@ -14,6 +14,8 @@ bool linkage_is_stub(const struct binary *binary, uint64_t address);
 /* The slot that an entry of the PLT jumps through; else zero. */
 uint64_t linkage_slot_of_stub(const struct binary *binary, uint64_t address);
 struct link linkage_follow(struct binary *binary, uint64_t slot);
+/* The slot through which the file reaches its own variable, which the loader binds; else zero. */
+uint64_t linkage_slot_of_variable(struct binary *binary, uint64_t address);
 
 /* The symbols that a file imports and exports. */
 struct link_table {

@@ -62,3 +62,13 @@ const struct hp_type *hp_find_type(struct hp_run *run, const char *text, const c
              binary->path, text);
     return is_ambiguous ? NULL : type;
 }
+
+int hp_find_global(struct hp_run *run, const char *name, const char *file, struct hp_global *global)
+{
+    OWN_CODE;
+    if (!file)
+        return global_of_kernel(&run->definitions.kernel, name, global);
+
+    struct binary *binary = need_binary(&run->definitions, file);
+    return binary ? global_of_binary(binary, name, global) : -1;
+}

@@ -1,4 +1,4 @@
-/* The types of the kernel and of the programs that scripts name. They need no BPF. */
+/* The types and variables of the kernel, and of the programs that scripts name. */
 #pragma once
 
 #include "probe/binary.h"

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "bpf/kernel/surface.h"
+#include "probe/globals.h"
 #include "run/fed_surface.h"
 #include "script/surface.h"
 #include "stream/state.h"
@@ -105,6 +106,9 @@ const struct hp_event_info *hp_real_event(struct hp_run *run, const char *name);
  * lasts as long as the run.
  */
 const struct hp_type *hp_find_type(struct hp_run *run, const char *text, const char *file);
+/* Likewise a variable. */
+int hp_find_global(struct hp_run *run, const char *name, const char *file,
+                   struct hp_global *global);
 
 /* Only with a kernel. The result is the same each time, and lasts as long as the run. */
 struct hp_machine *hp_machine(struct hp_run *run);

@@ -72,6 +72,7 @@ static struct hp_type_info read_type(const struct hp_type *type)
         [BTF_KIND_FUNC_PROTO] = {HP_TYPE_FUNCTION, .has_target = true},
         [BTF_KIND_TYPEDEF] = {HP_TYPE_TYPEDEF, .has_target = true},
         [BTF_KIND_FUNC] = {HP_TYPE_QUALIFIED, .has_target = true},
+        [BTF_KIND_VAR] = {HP_TYPE_QUALIFIED, .has_target = true},
         [BTF_KIND_TYPE_TAG] = {HP_TYPE_QUALIFIED, .has_target = true},
         [BTF_KIND_CONST] = {HP_TYPE_QUALIFIED, .has_target = true, .keyword = "const"},
         [BTF_KIND_VOLATILE] = {HP_TYPE_QUALIFIED, .has_target = true, .keyword = "volatile"},

@@ -14,7 +14,7 @@ struct btf_types *btf_types_new(const struct btf *btf);
 struct btf_types *btf_types_open(const char *path, struct btf_types *base);
 void btf_types_free(struct btf_types *types);
 
-/* The id 0 is void. For a function's id, this is its signature. */
+/* The id 0 is void. For a function's id, this is its signature, and for a variable's its type. */
 const struct hp_type *btf_types_get(struct btf_types *types, uint32_t id);
 const struct hp_type *btf_types_pointer_to(struct btf_types *types, const struct hp_type *target);
 

@@ -356,6 +356,55 @@ static const struct hp_type *find_definition(const struct hp_type *type, bool *i
     return found->is_ambiguous ? NULL : found->type;
 }
 
+/* The symbol may be an alias. But split DWARF gives only an index in place of the address. */
+static bool is_variable_at(Dwarf_Die *entry, const char *name, uint64_t address)
+{
+    Dwarf_Attribute location;
+    Dwarf_Op *steps;
+    size_t count;
+
+    if (dwarf_tag(entry) != DW_TAG_variable || !dwarf_attr(entry, DW_AT_location, &location))
+        return false;
+    if (dwarf_getlocation(&location, &steps, &count) == 0 && count == 1 &&
+        steps->atom == DW_OP_addr)
+        return steps->number == address;
+    if (!die_name(entry) || !ends_with(name, die_name(entry)))
+        return false;
+
+    AUTO_FREE char *own = die_full_name(entry);
+    return strcmp(own, name) == 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
+static bool find_variable(Dwarf_Die *scope, const char *name, uint64_t address, Dwarf_Die *found,
+                          int depth)
+{
+    each_child (child, scope) {
+        if (is_variable_at(&child, name, address)) {
+            /* A public one comes before another source file's own of that name. */
+            *found = child;
+            if (die_attribute(&child, DW_AT_external, &(Dwarf_Attribute){0}))
+                return true;
+        }
+        if (dwarf_tag(&child) == DW_TAG_namespace && depth < DEEPEST_TYPE &&
+            find_variable(&child, name, address, found, depth + 1))
+            return true;
+    }
+    return false;
+}
+
+const struct hp_type *dwarf_type_of_variable(struct dwarf_types *types, const char *name,
+                                             uint64_t address)
+{
+    Dwarf_Die found = {0};
+
+    array_each (unit, debug_info_units(types->info)) {
+        if (find_variable(unit, name, address, &found, 0))
+            break;
+    }
+    return found.addr ? dwarf_type_of(types, &found) : NULL;
+}
+
 struct dwarf_types *dwarf_types_new(struct debug_info *info)
 {
     static const struct type_reader reader = {read_type, add_members, find_definition, full_name};

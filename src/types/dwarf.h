@@ -14,6 +14,10 @@ void dwarf_types_free(struct dwarf_types *types);
 /* That of a variable, a parameter or a member, or the one that a function returns. */
 const struct hp_type *dwarf_type_of(struct dwarf_types *types, Dwarf_Die *entry);
 
+/* That of the variable which the symbol of that name and address stands for; else NULL. */
+const struct hp_type *dwarf_type_of_variable(struct dwarf_types *types, const char *name,
+                                             uint64_t address);
+
 struct type_search {
     struct suggestion wanted; /* the name may have namespaces; this is shown the other names */
     Dwarf_Die first_unit;     /* whose own meaning of the name counts, if it has one */

@@ -111,6 +111,7 @@ end
 ---@field uid integer? this and the rest are for kernel hooks
 ---@field ppid integer?
 ---@field task table?
+---@field globals table<string, any>? what `hp.global` points to, by name
 
 ---@class hookperf.Action
 ---@field kind "snapshot"|"pause"|"resume"|"stop"

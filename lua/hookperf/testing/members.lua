@@ -241,6 +241,7 @@ members.KERNEL = {
   gid = unsigned,
   ppid = id,
   task = function(value, what) return check.type(value, "table", what) end,
+  globals = function(value, what) return check.type(value, "table", what) end,
 }
 members.checked = checked
 

@@ -76,6 +76,7 @@ local function add_hook(spec, code, chunk_name, size)
     check.fail("in the code `%s`, %s", code, finding)
   end
   local piece = rewrite(code, size)
+  native.shared.mentions_cgroups = native.shared.mentions_cgroups or piece.words.cgroup ~= nil
   local from, to = names.split(spec)
   local ends = to or (piece.words.duration or piece.words.retval) and names.exit_of(spec)
   local result_name = spec:find "syscalls:sys_exit" and "ret" or "retval"

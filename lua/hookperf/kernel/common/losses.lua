@@ -39,6 +39,11 @@ losses.causes = {
     "another began in the same thread or with the same key, before the end came; if they nest or "
       .. "overlap, tell them apart with `key`",
   },
+  unfound_globals = {
+    "read",
+    "the process has too many mappings to search for a library, so hp.global was nil; take the "
+      .. "address from an argument of a probe",
+  },
   unsaved_arrows = {
     "span",
     "too many had begun and not ended; pass over those that never end with `entry`",

@@ -28,6 +28,7 @@ end
 for _, subject in ipairs {
   require "hookperf.kernel.compiler.bits",
   require "hookperf.kernel.compiler.casts",
+  require "hookperf.kernel.compiler.globals",
   require "hookperf.kernel.compiler.numbers",
   require "hookperf.kernel.compiler.paths",
   require "hookperf.kernel.compiler.sample",

@@ -87,7 +87,9 @@ end
 
 ---@param read (fun(code: hookperf.Code): hookperf.Value)?
 ---@return hookperf.Saved
-function saving.item(read) return { read = read, shape = shapes.EMPTY, pointees = {}, loose = {} } end
+function saving.item(read)
+  return { read = read, shape = shapes.EMPTY, pointees = {}, loose = {} }
+end
 
 --- Makes room in the item for that value too.
 ---@param code hookperf.Code
@@ -209,7 +211,8 @@ local function unpack_item(code, span, words, item)
   for i = #words + 1, saving.words(span) do
     words[i] = code:word(0)
   end
-  return saving.restore(code, item, packing.unpack(code, item.shape, words, saving.words(span, item)))
+  local found = packing.unpack(code, item.shape, words, saving.words(span, item))
+  return saving.restore(code, item, found)
 end
 
 --- What the entry has saved under a name.
@@ -262,7 +265,7 @@ end
 ---@param code hookperf.Code
 ---@param span hookperf.Span
 ---@param words hookperf.Word[] that the entry saved
----@param own_fields table<string, function> the end's own, for the names that the entry lacks
+---@param own_fields table<string, function>? the end's own, for the names that the entry lacks
 ---@param label string?
 function saving.present(code, span, words, own_fields, label)
   local exit, first = code.event, span.entries[1]
@@ -279,11 +282,8 @@ function saving.present(code, span, words, own_fields, label)
       return exit.restate and exit.restate(code, name, field, words[2], recall_own) or field
     end
   end
-  -- Where there is no kernel, the fields may be unknown.
-  local fields, has_many_names = exit.fields and value.with(own_fields, {}), false
-  if fields then
-    fields.retval = exit.fields.retval or exit.fields.ret
-  end
+  local fields, has_many_names = value.with(own_fields or {}, {}), false
+  fields.retval = exit.fields and (exit.fields.retval or exit.fields.ret)
   for _, entry in ipairs(span.entries) do
     has_many_names = has_many_names or entry.has_many_names or entry.label ~= first.label
     for name in pairs(entry.fields or {}) do
@@ -295,7 +295,7 @@ function saving.present(code, span, words, own_fields, label)
   code.event = value.with(exit, {
     label = label or first.label,
     note = first.note or false,
-    fields = fields,
+    fields = exit.fields and fields, -- without a kernel they may be unknown
     name = has_many_names and saved "event" or first.name,
     members = {
       duration = function()

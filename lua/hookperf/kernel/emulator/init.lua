@@ -75,7 +75,7 @@ end
 
 --- What is called in place of the hook, for its function or for one of its span's.
 ---@param unit hookperf.Unit
----@param part hookperf.Part?
+---@param part hookperf.SpanPart?
 ---@return hookperf.Hook
 local function stand_in_for(unit, part)
   local function run_program(occasion)
@@ -94,8 +94,9 @@ function emulator.load(_, units)
     unit.stand_in, unit.sites, unit.parts = stand_in_for(unit), {}, {}
     for _, name in ipairs { "key", "entry" } do
       if unit[name] then
-        unit.parts[name] = { fn = unit[name], sites = {}, kept = name == "entry" and saving.item() or nil }
-        unit.parts[name].stand_in = stand_in_for(unit, unit.parts[name])
+        local part = { fn = unit[name], sites = {} }
+        part.kept = name == "entry" and saving.item() or nil
+        part.stand_in, unit.parts[name] = stand_in_for(unit, part), part
       end
     end
     check_types(unit)
@@ -113,7 +114,7 @@ end
 
 ---@param unit hookperf.Unit
 ---@param occasion hookperf.Occasion
----@param part hookperf.Part?
+---@param part hookperf.SpanPart?
 ---@return boolean ok
 ---@return any result
 local function run(unit, occasion, part)

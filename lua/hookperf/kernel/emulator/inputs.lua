@@ -16,7 +16,9 @@ local C, T, F = native.C, value.tags, shapes.forms
 --- A hook on one event, or a span on one entry.
 ---@class hookperf.EmulatedSite
 ---@field occasion hookperf.Occasion the first that it had
----@field part hookperf.Part? unless it is for the hook's own function
+---@field program (fun(): integer)?
+---@field revision integer? of the types that it was compiled for
+---@field part hookperf.SpanPart? unless it is for the hook's own function
 ---@field members table<string, hookperf.FedType> that its hook reads, and so for the next
 ---@field fields table<string, hookperf.FedType>
 
@@ -31,6 +33,7 @@ local WORD =
 
 local MEMBERS = { pid = ID, tid = ID, ppid = ID, uid = ID, gid = ID, cpu = ID, stack_id = ID }
 MEMBERS.time, MEMBERS.ip, MEMBERS.cgroup, MEMBERS.task = TIME, WORD, WORD, WORD
+MEMBERS.globals = WORD -- for hp.global
 MEMBERS.comm = { tags = T.NIL + T.STRING, capacity = 16, is_binary = true }
 
 ---@param name string
@@ -230,10 +233,11 @@ end
 ---@return hookperf.Value
 local function read_entry(code)
   local kept = code.unit.parts.entry.kept
-  local found = host.ask(code, shapes.join(kept.shape, kept.shape.tags == 0 and ID or shapes.EMPTY), member, "entry")
+  local found = host.ask(code, kept.shape, member, "entry")
   local function point_to_text(text, name)
     if text.words and occasions.present.is_fed then
-      text.array = host.ask(code, shapes.signed(WORD), address_in_entry, nil, { name and value.constant(name) })
+      local given = { name and value.constant(name) }
+      text.array = host.ask(code, shapes.signed(WORD), address_in_entry, nil, given)
       text.array.is_loose = true
     end
   end

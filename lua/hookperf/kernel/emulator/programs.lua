@@ -19,7 +19,7 @@ local value = require "hookperf.kernel.compiler.value"
 local write_lua = require "hookperf.kernel.backend.lua"
 
 --- A span's `key` or `entry`. It has programs of its own, which leave their result here.
----@class hookperf.Part
+---@class hookperf.SpanPart
 ---@field fn function
 ---@field sites table<any, hookperf.EmulatedSite>
 ---@field stand_in hookperf.Hook?
@@ -75,16 +75,17 @@ local machine = {
 
 local batch = Batch.new(machine)
 
----@param part hookperf.Part
+---@param part hookperf.SpanPart
 ---@param result any
 local function leave_result(part, result) part.result = result end
 
 ---@param code hookperf.Code
----@param part hookperf.Part
+---@param part hookperf.SpanPart
 ---@param result hookperf.Value
 local function hand_over(code, part, result)
   if part.kept then
-    batch.has_changed = saving.admit(code, part.kept, saving.unless_false(result)) or batch.has_changed
+    local has_grown = saving.admit(code, part.kept, saving.unless_false(result))
+    batch.has_changed = batch.has_changed or has_grown
   else
     result = value.if_so(code, result, value.is(result, bit.bnot(value.tags.FALSY)))
   end
@@ -131,7 +132,7 @@ end
 --- The program for the present occasion. It raises what the types there make the compiler refuse.
 ---@param unit hookperf.Unit
 ---@param occasion hookperf.Occasion
----@param part hookperf.Part?
+---@param part hookperf.SpanPart?
 ---@return fun(): integer
 function programs.of(unit, occasion, part)
   local sites, ends = (part or unit).sites, occasion.ends or occasion.event

@@ -7,7 +7,7 @@ local native = require "hookperf.runtime.native"
 local occasions = require "hookperf.kernel.emulator.occasions"
 
 --- Runs one of the unit's functions; `part` is nil for the hook. False if that has faulted.
----@alias hookperf.Runner fun(unit: hookperf.Unit, occasion: hookperf.Occasion, part: hookperf.Part?): boolean
+---@alias hookperf.Runner fun(unit: hookperf.Unit, occasion: hookperf.Occasion, part: any): any
 
 local spans = {}
 
@@ -122,7 +122,8 @@ local last_serial = 0
 ---@param entry hookperf.Occasion
 ---@param run hookperf.Runner
 local function begin_arrow(unit, entry, run)
-  local attachment, key = unit.attachment --[[@as hookperf.EmulatedAttachment]], key_of(unit, entry, run)
+  local attachment = unit.attachment --[[@as hookperf.EmulatedAttachment]]
+  local key = key_of(unit, entry, run)
   if rawequal(key, nil) then
     return
   end
@@ -177,7 +178,7 @@ function spans.take_whole(unit, entry, exit, run)
   return saved and run(unit, occasions.span(saved, exit))
 end
 
-local AMID_LOST_SAMPLES = { "span", "they were under way when samples were lost; see the cause of that" }
+local AMID_LOST_SAMPLES = { "span", "they were under way when samples were lost" }
 
 --- An entry whose end was lost must not be paired with a later one.
 ---@param attachment hookperf.EmulatedAttachment

@@ -5,6 +5,7 @@ local effects = require "hookperf.kernel.compiler.effects"
 local ffi = require "ffi"
 local losses = require "hookperf.kernel.common.losses"
 local named_types = require "hookperf.kernel.common.named_types"
+local mappings = require "hookperf.kernel.compiler.mappings"
 local native = require "hookperf.runtime.native"
 local shapes = require "hookperf.stores.shape"
 local users = require "hookperf.kernel.common.users"
@@ -185,6 +186,7 @@ end
 
 machine.verdict = machine.borrow("verdict", shared.verdict_fd)
 machine.ring = { name = "calls", open = function() return checked(C.hp_machine_ring(shared)) end }
+machine.code_starts = machine.map("code_starts", machine.LRU_HASH, mappings.KEY_SIZE, 8, 16384)
 machine.sent_stacks = machine.map("sent_stacks", machine.LRU_HASH, 8, 8, 16384)
 
 machine.target = { kind = ({ [0] = "tasks", "cgroup", "all" })[shared.target_kind] }

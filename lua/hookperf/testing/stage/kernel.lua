@@ -16,12 +16,11 @@ local kernel = {}
 ---@return table own the members and fields as kernel code gets them
 function kernel.split(given)
   local recordable = members.copy(given == nil and {} or check.type(given, "table", "the sample"))
-  local own = members.checked(
-    { uid = recordable.uid, gid = recordable.gid, ppid = recordable.ppid, task = recordable.task },
-    members.KERNEL,
-    "sample"
-  )
-  recordable.uid, recordable.gid, recordable.ppid, recordable.task = nil, nil, nil, nil
+  local own = {}
+  for name in pairs(members.KERNEL) do
+    own[name], recordable[name] = recordable[name], nil
+  end
+  own = members.checked(own, members.KERNEL, "sample")
   if type(recordable.fields) == "table" then
     own.fields, recordable.fields = recordable.fields, members.copy(recordable.fields)
     for name, value in pairs(own.fields) do

@@ -1,0 +1,2 @@
+/* A library with a variable, for globals.c to load. */
+long visits;
