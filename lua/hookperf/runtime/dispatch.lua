@@ -26,28 +26,22 @@ local deliver
 local verdicts_unseen
 local planned_revision = -1
 
----@type { perform: fun(), wants: fun(event: hookperf.EventInfo): boolean }?
-local first_step
+---@type (fun(): hookperf.Leg[])?
+local make_first_legs
 
---- Has a function run before the hooks, for each sample that it wants. It protects its own calls.
----@param perform fun()
----@param wants fun(event: hookperf.EventInfo): boolean
-function dispatch.put_first(perform, wants)
+--- Has some legs run before the hooks.
+---@param make fun(): hookperf.Leg[] is asked again whenever the hooks have changed
+function dispatch.put_first(make)
   local counts = native.shared.hooks
-  counts[C.HP_POINT_SAMPLE] = counts[C.HP_POINT_SAMPLE] + (first_step and 0 or 1)
-  first_step = { perform = perform, wants = wants }
+  counts[C.HP_POINT_SAMPLE] = counts[C.HP_POINT_SAMPLE] + (make_first_legs and 0 or 1)
+  make_first_legs = make
   hooks.revise()
 end
 
 local function plan()
-  local legs, all_events = {}, events.all()
+  local legs, all_events = make_first_legs and make_first_legs() or {}, events.all()
+  local first_legs = { unpack(legs) }
   verdicts_unseen = {}
-  if first_step then
-    legs[1] = { perform = first_step.perform, wants = {} }
-    for _, event in ipairs(all_events) do
-      legs[1].wants[event.index] = first_step.wants(event)
-    end
-  end
   for _, point in ipairs { hooks.points.filter, hooks.points.sample } do
     local verdict = point.breakable and C.HP_UNJUDGED or C.HP_SKIPPED
     for _, hook in ipairs(point.hooks) do
@@ -60,8 +54,8 @@ local function plan()
       legs[#legs + 1] = { hook = hook, wants = wants, wants_all = wants_all }
     end
   end
-  if first_step then
-    for index, wanted in pairs(legs[1].wants or {}) do
+  for _, leg in ipairs(first_legs) do
+    for index, wanted in pairs(leg.wants) do
       verdicts_unseen[index] = verdicts_unseen[index] or wanted and C.HP_SKIPPED or nil
     end
   end

@@ -21,8 +21,10 @@ local loadstring = loadstring
 ---@class hookperf.Leg
 ---@field hook hookperf.Hook?
 ---@field perform fun()? in place of a hook
+---@field fn function? is called in place of the hook's own,
+---@field after fun()? and this after it
 ---@field wants table<integer, boolean> by event index
----@field wants_all boolean
+---@field wants_all boolean?
 
 local relay = {}
 
@@ -69,7 +71,7 @@ local function make_leg(with, leg, following, ring)
   local View, DROPPED, cast, protect = with.View, with.DROPPED, with.cast, with.xpcall
   local hook, wants = leg.hook or { point = {} }, leg.wants
   -- The JIT takes these for constants, unless they are nil.
-  local label, client, wants_all = hook.label, hook.client or false, leg.wants_all
+  local label, client, wants_all = hook.label, hook.client or false, leg.wants_all or false
   local is_filter, has_ctx = hook.point.breakable, hook.ctx ~= nil
 
   -- These steps are functions so that they are compiled even where the hook between them is not.
@@ -123,7 +125,16 @@ local function make_leg(with, leg, following, ring)
     return (end_call(ok, result))
   end
 
-  if leg.perform then
+  local fn, after = leg.fn or false, leg.after or false
+  if fn and after then
+    function keeps_sample()
+      if begin_call() then
+        end_call(protect(fn, handler))
+        after()
+      end
+      return true
+    end
+  elseif leg.perform then
     function keeps_sample()
       if wants[samples[stream.cursor].event] then
         leg.perform()

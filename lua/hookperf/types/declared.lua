@@ -43,10 +43,17 @@ end
 
 local last_id = 0
 
+---@type table<string, integer[]>
+local ids_by_name = {}
+
 ---@return integer
 local function find_last_id()
-  while entry_at(last_id + 1) do
+  for entry in function() return entry_at(last_id + 1) end do
     last_id = last_id + 1
+    if entry.name then
+      ids_by_name[entry.name] = ids_by_name[entry.name] or {}
+      table.insert(ids_by_name[entry.name], last_id)
+    end
   end
   return last_id
 end
@@ -186,14 +193,12 @@ function declared.find(text, find_elsewhere)
   local keyword, name = text:match "^%s*(%a+)%s+([%w_]+)%s*$"
   name = name or text:match "^%s*([%w_]+)%s*$"
   local tag
-  for id = 1, name and last_id or 0 do
+  for _, id in ipairs(ids_by_name[name] or {}) do
     local entry = assert(entry_at(id))
-    if entry.name == name then
-      if entry.class == TYPEDEF and is_scripts[id] and not keyword then
-        return type_at(id, find_elsewhere)
-      elseif (entry.class == STRUCT or entry.class == ENUM) and has_scripts_members(entry) then
-        tag = (not keyword or keyword == keyword_of(entry)) and id or nil
-      end
+    if entry.class == TYPEDEF and is_scripts[id] and not keyword then
+      return type_at(id, find_elsewhere)
+    elseif (entry.class == STRUCT or entry.class == ENUM) and has_scripts_members(entry) then
+      tag = (not keyword or keyword == keyword_of(entry)) and id or nil
     end
   end
   return tag and type_at(tag, find_elsewhere)

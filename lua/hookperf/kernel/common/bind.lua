@@ -10,9 +10,9 @@ local SOURCE = "local _, fn, first, constants = ...; return function(words) retu
 return function(fn, first, arguments)
   local texts, constants = { "first" }, {}
   for i, argument in ipairs(arguments) do
-    constants[i] = argument.constant
+    constants[i] = argument.getter or argument.constant
     texts[i + 1] = argument.shape and codec.reading(argument.shape, argument.at)
-      or ("constants[%d]"):format(i)
+      or (argument.getter and "constants[%d]()" or "constants[%d]"):format(i)
   end
   return codec.load(SOURCE:format(table.concat(texts, ", ")), fn, first, constants)
 end

@@ -1,5 +1,7 @@
 --- Spans from one event to another: "A -> B". Their ends are paired by the thread, or by a key.
 local bit = require "bit"
+local infer = require "hookperf.kernel.compiler.infer"
+local maps = require "hookperf.kernel.compiler.maps"
 local packing = require "hookperf.kernel.compiler.packing"
 local sample = require "hookperf.kernel.compiler.sample"
 local saving = require "hookperf.kernel.compiler.saving"
@@ -14,7 +16,7 @@ local value = require "hookperf.kernel.compiler.value"
 
 local arrows = {}
 
-local LONGEST_KEY, THREAD_KEY_WORDS, EXISTS = 512, 2, -17
+local THREAD_KEY_WORDS, EXISTS = 2, -17
 
 ---@param request { spec: string, keeps_stack: boolean?, has_key: boolean? }
 ---@return hookperf.Arrow
@@ -37,7 +39,7 @@ end
 local function run_key(code, arrow)
   local event = code.event
   code.event = value.with(event, { all_fields = arrow.all_fields })
-  local results = saving.call(code, code.unit.key)
+  local results = infer.hook(code, code.unit.key)
   code.event = event
   if #results > 1 then
     code:refuse "a span has one key; for several values, return a list such as { dev, sector }"
@@ -66,15 +68,12 @@ local function key_of(code, arrow, otherwise)
   code:jump_if(a, test, b, otherwise)
   key = packing.plain(code, value.narrow(key, bit.bnot(value.tags.FALSY)))
   if not shapes.holds(arrow.key, packing.shape_of(key)) then
-    local joined = shapes.join(arrow.key, packing.shape_of(key))
-    if 8 * shapes.words(joined) > LONGEST_KEY then
-      code:refuse("a key may take %d bytes; give hp.str a smaller max", LONGEST_KEY)
-    end
-    arrow.key = joined
+    arrow.key = shapes.join(arrow.key, packing.shape_of(key))
     saving.revise(code, arrow)
   end
+  local cell = maps.key(code, key, arrow.key)
   code.place = nil
-  return (code:gather(packing.pack(code, key, arrow.key), arrows.key_size(arrow) / 8))
+  return cell
 end
 
 --- Whoever deletes an entry accounts for it, so CPUs that have one key at once count each once.

@@ -34,6 +34,8 @@ local T = value.tags
 local CANNOT_CALL = "kernel code cannot call %s. It has %s and your own Lua functions; do the rest "
   .. "in a function from hp.user"
 
+local infer = {}
+
 local inline
 
 ---@param code hookperf.Code
@@ -404,4 +406,21 @@ function inline(code, fn, arguments)
   return returns[1] and merge_results(code, returns) or error(value.DEAD_END)
 end
 
-return inline
+--- Writes a call of the hook's function or of one of its span's, and leaves the place at its start.
+---@param code hookperf.Code
+---@param fn function
+---@return hookperf.Value[] results
+function infer.hook(code, fn)
+  local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
+  if not ok and results ~= value.DEAD_END then
+    if type(results) == "table" and results.is_refusal then
+      loops.unroll_one(code, results)
+    end
+    error(results, 0)
+  end
+  local info = debug.getinfo(fn, "S")
+  code.place = { info = info, line = info.linedefined }
+  return ok and results or {}
+end
+
+return infer

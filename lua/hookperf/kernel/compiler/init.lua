@@ -5,8 +5,8 @@ local arrows = require "hookperf.kernel.compiler.arrows"
 local bpf = require "hookperf.kernel.backend.bpf"
 local claims = require "hookperf.kernel.compiler.claims"
 local gate = require "hookperf.kernel.compiler.gate"
+local infer = require "hookperf.kernel.compiler.infer"
 local prune = require "hookperf.kernel.backend.prune"
-local saving = require "hookperf.kernel.compiler.saving"
 local shapes = require "hookperf.stores.shape"
 local spans = require "hookperf.kernel.compiler.spans"
 local value = require "hookperf.kernel.compiler.value"
@@ -137,16 +137,6 @@ local function framed(code, body, before)
   return finish(code, frames)
 end
 
---- Writes a call of one of the unit's functions, with `s` and the hook's context.
----@param code hookperf.Code
----@param fn function
----@return hookperf.Value? result nil if it has none, or always faults
-function compiler.call(code, fn)
-  local result = saving.call(code, fn)[1]
-  code.place = nil
-  return result
-end
-
 ---@param code hookperf.Code
 ---@param done hookperf.Operation
 ---@return hookperf.Value? result
@@ -154,7 +144,9 @@ local function call_hook(code, done)
   local unit = code.unit
   code:look_up(unit.runs, code:gather { 0 }, done)
   code:add_atomically({ base = "entry" }, 1)
-  return compiler.call(code, unit.fn)
+  local result = infer.hook(code, unit.fn)[1]
+  code.place = nil
+  return result
 end
 
 --- The program for one event. It calls the hook's function, or does its part in a span.

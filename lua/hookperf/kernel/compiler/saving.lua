@@ -1,12 +1,12 @@
 --- What a span saves at its entry, and how its hook finds that among the members of `s`.
 local Code = require "hookperf.kernel.compiler.code"
 local bit = require "bit"
-local inline = require "hookperf.kernel.compiler.infer"
-local loops = require "hookperf.kernel.compiler.loops"
+local infer = require "hookperf.kernel.compiler.infer"
 local packing = require "hookperf.kernel.compiler.packing"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local sample = require "hookperf.kernel.compiler.sample"
 local shapes = require "hookperf.stores.shape"
+local types = require "hookperf.types"
 local value = require "hookperf.kernel.compiler.value"
 
 ---@class hookperf.Saved
@@ -54,23 +54,6 @@ function saving.revise(code, span)
   span.version, code.batch.has_changed = span.version + 1, true
 end
 
---- Writes a call of the hook's function or of one of its span's, and leaves the place at its start.
----@param code hookperf.Code
----@param fn function
----@return hookperf.Value[] results
-function saving.call(code, fn)
-  local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
-  if not ok and results ~= value.DEAD_END then
-    if type(results) == "table" and results.is_refusal then
-      loops.unroll_one(code, results)
-    end
-    error(results, 0)
-  end
-  local info = debug.getinfo(fn, "S")
-  code.place = { info = info, line = info.linedefined }
-  return ok and results or {}
-end
-
 --- Where the places of entry disagree about what a pointer points to, it is only an address.
 ---@param item hookperf.Saved
 ---@param part any
@@ -80,8 +63,7 @@ local function note_pointee(item, part, new)
   if old == nil then
     item.pointees[part] = new
   elseif old and new and old ~= new then
-    item.pointees[part] = old.kind == new.kind and old.name == new.name and old.size == new.size
-      and old
+    item.pointees[part] = types.are_same(old, new) and old
   end
 end
 
@@ -126,7 +108,7 @@ end
 ---@param passed_over hookperf.Operation
 ---@return hookperf.Value
 local function run_entry(code, span, passed_over)
-  local result = saving.call(code, code.unit.entry)[1] or value.NIL
+  local result = infer.hook(code, code.unit.entry)[1] or value.NIL
   local a, test, b = value.is(result, T.FALSE)
   code:jump_if(a, test, b, passed_over)
   result = saving.unless_false(result)

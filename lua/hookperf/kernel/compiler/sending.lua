@@ -13,6 +13,7 @@ local SHORT_STRING = 32
 --- An argument that is known when compiling does not travel.
 ---@class hookperf.Argument
 ---@field constant any
+---@field getter (fun(): any)?
 ---@field shape hookperf.Shape?
 ---@field at integer? its first word in the record
 
@@ -78,6 +79,8 @@ function sending.record(code, given, header)
   for i, one in ipairs(given) do
     if one.tags == T.OBJECT and type(one.object) ~= "nil" or value.key(one) and not one.misread then
       arguments[i] = { constant = value.key(one) or one.object }
+    elseif one.getter then
+      arguments[i] = { getter = one.getter }
     else
       travellers[#travellers + 1] = traveller_of(code, one)
       arguments[i] = travellers[#travellers].argument

@@ -47,6 +47,7 @@ local band, allows = bit.band, shapes.allows
 ---@field misuse string? why the object is no value
 ---@field name string? how the script got at it
 ---@field is_global boolean? then nil is likely to be a misspelling
+---@field getter (fun(): any)? gives it in user space, which spares a program in Lua the copying
 ---@field is_loose boolean? there is no C type for it, so it may also be a pointer to anything
 ---@field is_unknown boolean? only an event could tell its type
 

@@ -16,7 +16,7 @@ local fed = {}
 
 local FIRST_INVENTED, ADDRESS, BYTES = 0x7d0000000000, "&", "*"
 
---- It grows whenever the compiler has something new to learn.
+--- It grows with the types below.
 fed.revision = 0
 
 --- Of the members of all tables, by name; of their items, under `ITEM`.
@@ -108,6 +108,7 @@ end
 ---@param type_of_role hookperf.FedType
 ---@param given any
 ---@param may_be_array boolean?
+---@return boolean has_grown
 function fed.learn(type_of_role, given, may_be_array)
   local is_array = may_be_array and fed.is_array(given)
   local shape = is_array and { tags = T.TABLE, members = {} } or shape_of(given)
@@ -115,21 +116,26 @@ function fed.learn(type_of_role, given, may_be_array)
     shape.members[position] = shape_of(item)
   end
   local is_null = type(given) == "table" and given[ADDRESS] == 0
-  if not shapes.holds(type_of_role.shape, shape) or is_null and not type_of_role.has_null then
+  local has_grown = not shapes.holds(type_of_role.shape, shape)
+    or is_null and not type_of_role.has_null
+  if has_grown then
     type_of_role.shape = shapes.join(type_of_role.shape, shape)
-    type_of_role.has_null, fed.revision = type_of_role.has_null or is_null, fed.revision + 1
+    type_of_role.has_null = type_of_role.has_null or is_null
   end
-  if is_array or type(given) ~= "table" and type(given) ~= "string" then
-    return
+  if not is_array and (type(given) == "table" or type(given) == "string") then
+    by_address[fed.address_of(given)] = given
   end
-  by_address[fed.address_of(given)] = given
-  local function learn_member(name, member)
-    fed.types[name] = fed.types[name] or { shape = { tags = T.NIL } }
-    fed.learn(fed.types[name], member)
+  for name, member in pairs(not is_array and type(given) == "table" and given or {}) do
+    name = type(name) == "number" and fed.ITEM or name
+    if name == BYTES then
+      fed.learn({ shape = shapes.EMPTY }, type(member) == "table" and member or nil)
+    elseif name ~= ADDRESS then
+      fed.types[name] = fed.types[name] or { shape = { tags = T.NIL } }
+      local has_member_grown = fed.learn(fed.types[name], member)
+      fed.revision = fed.revision + (has_member_grown and 1 or 0)
+    end
   end
-  for name, member in pairs(type(given) == "table" and given or {}) do
-    learn_member(type(name) == "number" and fed.ITEM or name, member)
-  end
+  return has_grown
 end
 
 ---@param target (table|string)?

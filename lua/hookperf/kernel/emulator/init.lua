@@ -73,30 +73,30 @@ local function check_types(unit)
   end
 end
 
---- What is called in place of the hook, for its function or for one of its span's.
+--- Raises the fault that a program has ended with, if it has.
 ---@param unit hookperf.Unit
+---@param occasion hookperf.Occasion
 ---@param part hookperf.SpanPart?
----@return hookperf.Hook
-local function stand_in_for(unit, part)
-  local function run_program(occasion)
-    local result = programs.of(unit, occasion, part)()
-    if result > 0 then
-      error(unit:thrown(unit.faults[result].message, unit.faults[result].place), 0)
-    end
-    return result
+---@return integer result
+local function run_program(unit, occasion, part)
+  local result = programs.of(unit, occasion, part)()
+  if result > 0 then
+    error(unit:thrown(unit.faults[result].message, unit.faults[result].place), 0)
   end
-  -- The hook keeps the script's own function, which leads the prompt to its variables.
-  return setmetatable({ fn = run_program }, { __index = unit.hook, __newindex = unit.hook })
+  return result
 end
 
 function emulator.load(_, units)
   for _, unit in ipairs(units) do
-    unit.stand_in, unit.sites, unit.parts = stand_in_for(unit), {}, {}
+    -- The hook keeps the script's own function, which leads the prompt to its variables.
+    unit.stand_in = { fn = run_program }
+    setmetatable(unit.stand_in, { __index = unit.hook, __newindex = unit.hook })
+    unit.sites, unit.parts = {}, {}
     for _, name in ipairs { "key", "entry" } do
       if unit[name] then
         local part = { fn = unit[name], sites = {} }
         part.kept = name == "entry" and saving.item() or nil
-        part.stand_in, unit.parts[name] = stand_in_for(unit, part), part
+        unit.parts[name] = part
       end
     end
     check_types(unit)
@@ -104,6 +104,9 @@ function emulator.load(_, units)
 end
 
 local function deliver_sent()
+  if not sent[1] then
+    return
+  end
   for i, call in ipairs(sent) do
     sent[i] = nil
     if not stream.stopped then
@@ -119,10 +122,8 @@ end
 ---@return any result
 local function run(unit, occasion, part)
   occasions.present = occasion
-  local ok, result = calls.protect((part or unit).stand_in, occasion)
-  if sent[1] then
-    deliver_sent()
-  end
+  local ok, result = calls.protect(unit.stand_in, unit, occasion, part)
+  deliver_sent()
   if not ok then
     calls.fail(unit.hook, result)
   end
@@ -131,12 +132,8 @@ end
 
 local lost = 0
 
---- Takes an event through the hooks that it concerns.
----@param occasion hookperf.Occasion
----@param with_filters boolean?
----@return boolean is_kept by the filters
-function emulator.take(occasion, with_filters)
-  local info, is_kept = native.info, true
+local function note_losses()
+  local info = native.info
   local lost_samples = info.counts.lost + info.counts.skipped - info.lost_in_hooks
   if lost_samples ~= lost then
     lost = lost_samples
@@ -144,9 +141,16 @@ function emulator.take(occasion, with_filters)
       spans.forget(hook.unit.attachment --[[@as hookperf.EmulatedAttachment]])
     end
   end
-  if IS_SPEC then
-    occasions.note_thread(occasion)
-  end
+end
+
+--- Takes a spec's event through the hooks that it concerns.
+---@param occasion hookperf.Occasion
+---@param with_filters boolean?
+---@return boolean is_kept by the filters
+function emulator.take(occasion, with_filters)
+  local is_kept = true
+  note_losses()
+  occasions.note_thread(occasion)
   for _, step in ipairs(emulator.route(occasion.event)) do
     local unit = step.unit
     if unit.hook.live and not stream.stopped and (with_filters or not unit.is_filter) then
@@ -183,19 +187,48 @@ function emulator.take_span(unit, entry, exit)
   end
 end
 
----@type table<integer, hookperf.Occasion> by event index
-local recorded = {}
+--- What takes recorded samples through one hook or span.
+---@param unit hookperf.Unit
+---@return hookperf.Leg
+local function leg_of(unit)
+  local hook, samples, roles, recorded, wants = unit.hook, stream.samples, {}, {}, {}
+  for _, event in ipairs(events.all()) do
+    local role = unit.attachment:role_of(event)
+    roles[event.index], recorded[event.index] = role, role and occasions.recorded(event)
+    wants[event.index] = role ~= nil
+  end
+  local function take_end()
+    local index = samples[stream.cursor].event
+    note_losses()
+    if hook.live and not stream.stopped then
+      spans.take(unit, roles[index], recorded[index], run)
+    end
+  end
+  local function take_event()
+    if hook.live and not stream.stopped then
+      run_program(unit, recorded[samples[stream.cursor].event])
+    end
+  end
+  return unit.attachment.request.is_span and { perform = take_end, wants = wants }
+    or { hook = hook, fn = take_event, after = deliver_sent, wants = wants }
+end
 
-local function take_recorded()
-  local index = stream.samples[stream.cursor].event
-  recorded[index] = recorded[index] or occasions.recorded(events.by_index[index])
-  emulator.take(recorded[index])
+---@return hookperf.Leg[]
+local function make_legs()
+  local legs = {}
+  for _, hook in ipairs(hooks.kernel_point.hooks) do
+    local unit = hook.unit --[[@as hookperf.Unit]]
+    if unit.is_compiled and unit.attachment.role_of and not unit.is_filter then
+      legs[#legs + 1] = leg_of(unit)
+    end
+  end
+  return legs[1] and legs or { { perform = deliver_sent, wants = {} } }
 end
 
 local function on_change()
   routes = {}
   if not IS_SPEC then
-    dispatch.put_first(take_recorded, function(event) return #emulator.route(event) > 0 end)
+    dispatch.put_first(make_legs)
   end
 end
 

@@ -156,7 +156,8 @@ local function read_recorded(code, occasion, name)
   local event = is_of_exit and occasion.exit or occasion.event
   local info = C.hp_event_info(native.run, event.index)
   local format = format_in(info, name) or name == "retval" and is_of_exit and format_in(info, "ret")
-  local found = host.ask(code, format and recorded_shape(format) or ID, field, name)
+  local get = occasion.exit and field or occasion.field
+  local found = host.ask(code, format and recorded_shape(format) or ID, get, name)
   if format and format.kind == C.HP_FIELD_INTEGER and format.bits == 0 then
     local typed = fields.typed(code, found.bits, format, event.name:find "^syscalls:" ~= nil)
     found = value.if_so(code, typed, value.is(found, T.INTEGER))
@@ -208,7 +209,10 @@ end
 local function member_reader(site, name, shape)
   return function(code)
     if not site.occasion.is_fed then
-      return value.with(host.ask(code, shape, member, name), { is_loose = name == "task" or nil })
+      local get = site.occasion.exit and member or site.occasion.member
+      local found = host.ask(code, shape, get, name)
+      found.is_loose, found.getter = name == "task" or nil, function() return (get(name)) end
+      return found
     elseif not site.members[name] then
       site.members[name] = { shape = shape }
       fed.learn(site.members[name], member(name))
@@ -250,13 +254,16 @@ end
 
 --- Learns the types of what a spec has fed for the present occasion.
 ---@param site hookperf.EmulatedSite
+---@return boolean has_grown
 function inputs.learn(site)
+  local has_grown = false
   for name, type in pairs(site.members) do
-    fed.learn(type, member(name))
+    has_grown = fed.learn(type, member(name)) or has_grown
   end
   for name, type in pairs(site.fields) do
-    fed.learn(type, field(name), true)
+    has_grown = fed.learn(type, field(name), true) or has_grown
   end
+  return has_grown
 end
 
 ---@param site hookperf.EmulatedSite

@@ -18,7 +18,7 @@ local C, shared, stream, cast = native.C, native.shared, native.stream, ffi.cast
 
 local occasions = {}
 
---- The one that hooks are running for.
+--- The one that hooks are running for, if it is fed or the end of a span.
 ---@type hookperf.Occasion
 occasions.present = nil
 
@@ -141,12 +141,11 @@ end
 ---@param tid integer? by default, the present one
 ---@return boolean
 function occasions.is_target(_, tid)
+  if native.has_kernel or native.info.is_replay or not native.target_pid then
+    return true
+  end
   tid = tid or occasions.present.member "tid"
-  return native.has_kernel
-    or native.info.is_replay
-    or not native.target_pid
-    or tid == native.target_pid
-    or target_threads[tid] == true
+  return tid == native.target_pid or target_threads[tid] == true
 end
 
 return occasions

@@ -8,10 +8,12 @@ local effects = require "hookperf.kernel.emulator.effects"
 local fed = require "hookperf.kernel.emulator.fed"
 local ffi = require "ffi"
 local host = require "hookperf.kernel.emulator.host"
+local infer = require "hookperf.kernel.compiler.infer"
 local inputs = require "hookperf.kernel.emulator.inputs"
 local int = require "hookperf.base.int"
 local interpreted = require "hookperf.kernel.common.interpreted"
 local named_types = require "hookperf.kernel.common.named_types"
+local native = require "hookperf.runtime.native"
 local packing = require "hookperf.kernel.compiler.packing"
 local prune = require "hookperf.kernel.backend.prune"
 local saving = require "hookperf.kernel.compiler.saving"
@@ -22,7 +24,6 @@ local write_lua = require "hookperf.kernel.backend.lua"
 ---@class hookperf.SpanPart
 ---@field fn function
 ---@field sites table<any, hookperf.EmulatedSite>
----@field stand_in hookperf.Hook?
 ---@field kept hookperf.Saved? the type of `s.entry`
 ---@field result any
 
@@ -31,7 +32,7 @@ local programs = {}
 --- What a program gives, unless that is the number of a fault.
 programs.KEEPS, programs.DROPS = 0, -1
 
-local EFAULT = -14
+local EFAULT, COMPILING_TIME = -14, 30e9
 
 ---@type hookperf.Helpers
 local helpers = {}
@@ -99,7 +100,7 @@ local function write_code(unit, site)
   local code =
     Code.new { batch = batch, unit = unit, event = inputs.describe(site, machine.find_type) }
   code:move(code.turns, Code.MOST_TURNS)
-  local result = compiler.call(code, (site.part or unit).fn) or value.NIL
+  local result = infer.hook(code, (site.part or unit).fn)[1] or value.NIL
   if site.part then
     hand_over(code, site.part, result)
   end
@@ -129,6 +130,19 @@ local function compile(unit, site)
   return write_lua(prune(code.operations), helpers)
 end
 
+--- Compiling has a longer time limit than a hook, and takes none of the hook's time.
+---@param unit hookperf.Unit
+---@param site hookperf.EmulatedSite
+---@return fun(): integer
+local function compile_aside(unit, site)
+  local shared = native.shared
+  local limit = shared.time_limit
+  shared.time_limit = limit + COMPILING_TIME
+  local ok, result = pcall(interpreted, compile, unit, site)
+  shared.serial, shared.time_limit = shared.serial + 2, limit
+  return ok and result or error(result, 0)
+end
+
 --- The program for the present occasion. It raises what the types there make the compiler refuse.
 ---@param unit hookperf.Unit
 ---@param occasion hookperf.Occasion
@@ -140,11 +154,11 @@ function programs.of(unit, occasion, part)
   if not site then
     site = { occasion = occasion, part = part, members = {}, fields = {} }
     sites[ends] = site
-  elseif occasion.is_fed then
-    inputs.learn(site)
+  elseif occasion.is_fed and inputs.learn(site) then
+    site.revision = nil
   end
   if site.revision ~= batch.revision + fed.revision then
-    site.program = interpreted(compile, unit, site)
+    site.program = compile_aside(unit, site)
     site.revision = batch.revision + fed.revision
   end
   return site.program
