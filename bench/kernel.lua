@@ -78,3 +78,21 @@ row("kernel_start", function()
   say("  peak memory", ("%.1f MiB"):format(ours.memory), "", ("%.1f MiB"):format(theirs.memory),
     theirs.memory / ours.memory)
 end)
+
+row("kernel_replay", function()
+  local event = "syscalls:sys_enter_getppid"
+  rig.record_with_perf("calls.data", { "-e", event }, rig.getppid, tostring(CALLS))
+  local by_comm = [[
+    local counts = {}
+    hp.on("sample", function(s) local comm = s.comm; counts[comm] = (counts[comm] or 0) + 1 end)
+    hp.on("record_end", function()
+      for comm, count in pairs(counts) do print(("count(comm):\n%s  %d"):format(comm, count)) end
+    end)]]
+  local same = rig.same_lines()
+  local ours, theirs = in_turn(
+    9,
+    side({ rig.hookperf, "trace", event, "count(comm)", "-i", "calls.data" }, same),
+    side({ rig.REPLAY, "-i", "calls.data", "--lua", by_comm }, same)
+  )
+  sheet.compare("A one-liner over 2 million samples", ours.wall, "a sample hook", theirs.wall)
+end)
