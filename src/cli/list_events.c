@@ -7,6 +7,7 @@
 #include "base/printable.h"
 #include "base/text.h"
 #include "capture/perf_event.h"
+#include "events/bpftrace.h"
 #include "events/pmu.h"
 #include "events/tracepoints.h"
 #include "probe/kernel.h"
@@ -167,8 +168,10 @@ int list_events(const char *pattern, bool is_verbose)
     pmu_events_each(offer_event, &listing);
     if (tracepoints_each(offer_event, &listing))
         log_notice("%s", failure_message());
-    return listing.count ? 0
-                         : fail("no event matches '%s'; a probe is written like 'kprobe:tcp_*' or "
-                                "'uprobe:libc:mall*'",
-                                pattern);
+    if (listing.count)
+        return 0;
+    return bpftrace_refuse_spelling(pattern)
+               ?: fail("no event matches '%s'; a probe is written like 'kprobe:tcp_*' or "
+                       "'uprobe:libc:mall*'",
+                       pattern);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "events/bpftrace.h"
 #include "events/names.h"
 #include "stream/events.h"
 
@@ -146,8 +147,13 @@ static int parse_item(const char *text, event_items *items)
         return parse_probe(item);
     if (watchpoint_place_length(text))
         return parse_watchpoint(item);
-    if (!filter_length(text))
-        return parse_named_event(item);
+    if (!filter_length(text)) {
+        int result = parse_named_event(item);
+        /* A user's own tracepoints may have a system such as "k". Only tracefs can tell. */
+        bool may_exist = result == 0 && item->kind == EVENT_TRACEPOINT && strcspn(text, ":") <= 2;
+
+        return may_exist ? 0 : bpftrace_refuse_spelling(text) ?: result;
+    }
     item->kind = EVENT_FILTER;
     item->base = xstrdup(text);
     return 0;

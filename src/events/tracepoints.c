@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/privileges.h"
 #include "base/text.h"
+#include "events/bpftrace.h"
 
 #define USUAL_MOUNT_POINT "/sys/kernel/tracing"
 
@@ -108,6 +109,8 @@ static int fail_unknown(const char *system, const char *name)
     AUTO_FREE char *typed = xformat("%s:%s", system, name);
     struct suggestion suggestion = {.typed = typed};
 
+    if (bpftrace_refuse_spelling(typed))
+        return -1;
     tracepoints_each(event_name_suggest, &suggestion);
     return fail("unknown event '%s'%s; `hookperf list events` shows them all", typed,
                 suggestion.hint);
