@@ -348,6 +348,8 @@ end
 function hp.notice(format, ...)
   check.type(format, "string", "hp.notice: the format")
   io.stdout:flush()
+  -- Only an indented line goes on with a message. The newlines of the arguments are escaped.
+  format = format:gsub("\n$", ""):gsub("\n", "\n  ")
   native.notice("%s", select("#", ...) > 0 and format:format(...) or format)
 end
 

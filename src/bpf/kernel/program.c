@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/own_code.h"
+#include "base/text.h"
 #include "bpf/kernel/surface.h"
 
 #define VERIFIER_LOG_SIZE (64 << 20)
@@ -51,8 +52,9 @@ static int load(int32_t type, const char *name, const void *instructions, int32_
     options->log_size = VERIFIER_LOG_SIZE;
     options->log_level = 1;
     hp_program_close(bpf_prog_load(type, name, licence, instructions, count, options));
-    log_detail("the verifier's log ends:\n%s",
-               log + strlen(log) - MIN(strlen(log), VERIFIER_LOG_SHOWN));
+
+    AUTO_FREE char *lines = indent_lines(log + strlen(log) - MIN(strlen(log), VERIFIER_LOG_SHOWN));
+    log_detail("the verifier's log ends:\n  %s", lines);
     return -1;
 }
 
