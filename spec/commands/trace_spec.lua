@@ -44,6 +44,40 @@ describe("hookperf trace", function()
     end
   )
 
+  describe("on a function whose parameters have names that it knows", function()
+    local NAMES = "s, string, hp, __1, stack_id, bit, math, print, str, bytes, path, count_"
+
+    local function on_call(name, code)
+      box:write("p.c", ([[
+        struct text { int len; };
+        void f(int %s) {}
+        void g(struct text *string, const char *str, int byte, int sum) {}
+        int main(void) {
+          f(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12);
+          g(&(struct text){ 5 }, (char[]){ "hi" }, 255, 3);
+        }
+      ]]):format((NAMES:gsub(", ", ", int "))))
+      expect.status(0, box:run("cc", "-g", "p.c", "-o", "p"))
+      return answer("uprobe:./p:" .. name, code, "--", "./p")
+    end
+
+    it("takes each for a field", function()
+      local shown = on_call("f", ("print(%s) count(count_, bit.band(bit, 3))"):format(NAMES))
+      assert.equal("1 2 3 4 5 6 7 8 9 10 11 12 count(count_, bit.band(bit, 3)): 12 2 1", shown)
+    end)
+
+    it("takes them for functions where they are called, also in an aggregation", function()
+      local code = "print(string.len, string.sub(hp.str(str), 1, 1), signed(byte, 8), "
+        .. "unsigned(-sum, 8), sum < math.huge) sum (sum, str(str))"
+      assert.equal("5 h -1 253 true sum(sum, str(str)): hi 3", on_call("g", code))
+    end)
+
+    it("leaves the code its own variables", function()
+      local code = "local str, low = str(str), bit.band; print(str, low(sum, 1))"
+      assert.equal("hi 1", on_call("g", code))
+    end)
+  end)
+
   it("makes a span of code that reads duration or retval", function()
     assert.equal("9 -9", answer(LSEEK, "print(offset, retval)", steps "lseek 9"))
     assert.equal("-9", answer("syscalls:sys_exit_lseek", "print(retval)", steps "lseek 9"))
@@ -105,6 +139,12 @@ describe("hookperf trace", function()
     expect.contains(answer(LSEEK, code, "-i", "a"), "syscall+", "-18")
   end)
 
+  it("lists a hook of over 1,000 instructions line by line under -v", function()
+    local listing = expect.status(0, trace("-v", LSEEK, ("hist(offset) "):rep(25), steps "lseek 1"))
+    assert.matches("\n +1%d%d%d  %l", listing.stderr)
+    assert.not_matches("\\x0a", listing.stderr)
+  end)
+
   it("refuses what it cannot run, before the command starts", function()
     local function refused(words, ...)
       local result = expect.refusal(trace(words, "--", "touch", "ran"), ...)
@@ -116,6 +156,7 @@ describe("hookperf trace", function()
     refused({ LSEEK, "count(" }, "`count(` is not Lua")
     refused({ LSEEK, GETPPID }, "put commas between them")
     refused({ LSEEK, "count(ofset)" }, "ofset", "offset")
+    refused({ "syscalls:sys_exit_lseek", "hist(duration)" }, "no field 'duration'")
     refused({ LSEEK, "sum()" }, "sum() needs a value")
     refused({ LSEEK, "cont()" }, "cont", "count")
     refused({ LSEEK, "print(comm .. comm)" }, "code:1")

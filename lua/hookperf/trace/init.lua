@@ -25,29 +25,27 @@ local MANUAL = [[
 --   On an entry    duration and retval, which make the code run at the call's return
 --   On 'A -> B'    duration, and the fields of both. The code runs at each B after an A
 --   Aggregations   count(key...), sum(value, key...), and like sum: hist, summary, percentiles
---   Functions      print, str(pointer), bytes(pointer, length), cast(type, pointer), math.*, bit.*
+--   Functions      print, str(pointer), bytes(pointer, length), cast(type, pointer), path(file),
+--                  signed(x, bits), unsigned(x, bits), global(name), has_member(type, member),
+--                  container_of(pointer, type, member), math.*, bit.*
 ]]
 
-local MEMBER_NAMES = "event time pid tid ppid uid cpu comm ip task stack_id duration fields"
+local MEMBER_NAMES = "event time pid tid ppid uid cpu comm ip task fields"
 local MEMBERS = { stack = "stack_id" }
 for name in MEMBER_NAMES:gmatch "%S+" do
   MEMBERS[name] = name
 end
 
---- The globals of a piece of code. Any other name stands for a member of `s`, or else a field.
+--- The globals of a piece of code. A bare name stands for a member of `s`, or else a field.
 ---@param chunk_name string
----@param own table
+---@param piece hookperf.Piece
 ---@param result_name string the field that `retval` stands for
 ---@return table
-local function environment_of(chunk_name, own, result_name)
-  local globals = scripts.current().globals
-  own.str, own.bytes, own.cast = hp.str, hp.bytes, hp.cast
-  for _, name in ipairs { "print", "math", "bit", "string", "hp" } do
-    own[name] = globals[name]
-  end
-  return setmetatable(own, {
-    __index = function(_, name)
-      local path = MEMBERS[name] or ("fields." .. (name == "retval" and result_name or name))
+local function environment_of(chunk_name, piece, result_name)
+  return setmetatable(piece.globals, {
+    __index = function(own, name)
+      local member = MEMBERS[name] or name == "duration" and piece.is_span and name
+      local path = member or ("fields." .. (name == "retval" and result_name or name))
       own[name] =
         assert(loadstring(("return function(s) return s.%s end"):format(path), chunk_name))()
       registry.accessors[own[name]] = true
@@ -75,16 +73,17 @@ local function add_hook(spec, code, chunk_name, size)
   if finding then
     check.fail("in the code `%s`, %s", code, finding)
   end
-  local piece = rewrite(code, size)
-  native.shared.mentions_cgroups = native.shared.mentions_cgroups or piece.words.cgroup ~= nil
   local from, to = names.split(spec)
-  local ends = to or (piece.words.duration or piece.words.retval) and names.exit_of(spec)
+  local ends = to or names.exit_of(spec)
+  local globals, end_kind = scripts.current().globals, to and "event" or ends and "return"
+  local piece = rewrite(code, { globals = globals, size = size, end_kind = end_kind })
+  native.shared.mentions_cgroups = native.shared.mentions_cgroups or piece.words.cgroup ~= nil
   local result_name = spec:find "syscalls:sys_exit" and "ret" or "retval"
   local chunk, problem = load(
-    "return function(s) " .. piece.text .. "\nend",
+    "return function() " .. piece.text .. "\nend",
     chunk_name,
     "t",
-    environment_of(chunk_name, piece.globals, result_name)
+    environment_of(chunk_name, piece, result_name)
   )
   if not chunk then
     local advice = code:find "^[%w_-]+:[%w_*:./]+$"
@@ -97,13 +96,13 @@ local function add_hook(spec, code, chunk_name, size)
     )
   end
   ---@cast chunk function
-  if ends then
+  if ends and piece.is_span then
     save(ends)
-    hp.span(spec, chunk(), { stack = piece.words.stack })
+    hp.span(spec, chunk(), { stack = piece.names.stack })
   else
     hp.kernel(spec, chunk())
   end
-  save(from or spec, piece.words.stack)
+  save(from or spec, piece.names.stack)
   return piece.aggregations
 end
 

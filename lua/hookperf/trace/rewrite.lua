@@ -1,5 +1,5 @@
---- Turns each call of `count`, `sum`, `hist` and `summary` in a one-liner into an update of an
---- aggregation of its own. Elsewhere those words stay names, as `count` is a field of read's.
+--- Gives the names of a one-liner their meanings. One such as `count` or `path` is a function only
+--- where it is called, and is then replaced. So every name that is left can be a field.
 local check = require "hookperf.base.check"
 local format = require "hookperf.base.format"
 local hp = require "hookperf"
@@ -10,15 +10,29 @@ local report = require "hookperf.report"
 ---@field text string
 ---@field globals table<string, any> what the text refers to
 ---@field aggregations hookperf.Aggregation[]
----@field words table<string, true> the names that the code has
+---@field words table<string, true> the tokens of the code, and the names that it has been given
+---@field names table<string, true> the bare ones, which are facts, fields or its own variables
+---@field is_span boolean it runs at the return of a call, or at the event after an arrow
 
 local KINDS = { count = hp.sum, sum = hp.sum, hist = hp.hist, summary = hp.summary }
 KINDS.percentiles = hp.percentiles
 
-local FUNCTIONS = "count sum hist summary percentiles print str bytes cast"
-local KEYWORDS = "and do else elseif function if in not or return then until while"
+---@param text string
+---@return table<string, true>
+local function set_of(text)
+  local set = {}
+  for word in text:gmatch "%S+" do
+    set[word] = true
+  end
+  return set
+end
 
---- The token at a position: a name, a string, a comment, white space or one other character.
+local OF_HP = "str bytes cast signed unsigned path global container_of has_member"
+local FUNCTIONS = set_of("count sum hist summary percentiles print " .. OF_HP)
+local LIBRARIES = set_of "math bit string hp"
+local KEYWORDS = set_of "and do else elseif function if in not or repeat return then until while"
+
+--- The token at a position: a name, a string, a comment, white space, dots or one other character.
 ---@param code string
 ---@param at integer
 ---@return string
@@ -30,6 +44,7 @@ local function token_at(code, at)
     return code:match("^%-%-[^\n]*", at)
       or code:match("^[%w_]+", at)
       or code:match("^%s+", at)
+      or code:match("^%.%.+", at)
       or code:sub(at, at)
   end
   local last = at + 1
@@ -37,6 +52,18 @@ local function token_at(code, at)
     last = last + (code:sub(last, last) == "\\" and 2 or 1)
   end
   return code:sub(at, last)
+end
+
+--- The place of the next token that is no white space or comment, forwards or backwards.
+---@param tokens string[]
+---@param at integer
+---@param step 1|-1
+---@return integer
+local function beside(tokens, at, step)
+  repeat
+    at = at + step
+  until not (tokens[at] and (tokens[at]:find "^%s" or tokens[at]:find "^%-%-"))
+  return at
 end
 
 --- The arguments of the call whose parenthesis is at that token, and the token after the call.
@@ -66,36 +93,40 @@ local function function_at(address)
   return hp.symbolize(address).symbol or ("0x%x"):format(address)
 end
 
-local KEY_TEXTS = { stack = hp.stack, stack_id = hp.stack, ip = function_at }
+local KEY_TEXTS = { stack = hp.stack, ip = function_at }
 
 ---@param piece hookperf.Piece
+---@param name string what messages should call it
 ---@param value any
----@return string name by which the text can refer to it
-local function define(piece, value)
-  local name = "__" .. (#piece.globals + 1)
-  piece.globals[name], piece.globals[#piece.globals + 1] = value, value
+---@return string name by which the text can refer to it, and which the code does not use
+local function define(piece, name, value)
+  while piece.words[name] and not rawequal(piece.globals[name], value) do
+    name = name .. "_"
+  end
+  piece.globals[name], piece.words[name] = value, true
   return name
 end
 
 ---@param piece hookperf.Piece
 ---@param kind string
----@param arguments string[]
+---@param typed string[] the arguments as they were written
+---@param arguments string[] and as they are to run
 ---@param size integer?
 ---@return string
-local function update_text(piece, kind, arguments, size)
-  local title, texts = ("%s(%s)"):format(kind, table.concat(arguments, ", ")), {}
+local function update_text(piece, kind, typed, arguments, size)
+  local title, texts = ("%s(%s)"):format(kind, table.concat(typed, ", ")), {}
   local amount = kind == "count" and ""
     or table.remove(arguments, 1)
     or check.fail("%s() needs a value, as in %s(duration, comm)", kind, kind)
   for i, argument in ipairs(arguments) do
     texts[i] = KEY_TEXTS[argument] or false
   end
-  local unit = amount == "duration" and "ns" or nil
+  local unit = amount == "duration" and piece.is_span and "ns" or nil
   local aggregation =
     KINDS[kind](title:gsub("%s+", " "), { unit = unit, keys = texts, size = size })
   table.insert(piece.aggregations, aggregation)
   local row = #arguments > 0 and (":by(%s)"):format(table.concat(arguments, ", ")) or ""
-  return ("%s%s:add(%s)"):format(define(piece, aggregation), row, amount)
+  return ("%s%s:add(%s)"):format(define(piece, kind, aggregation), row, amount)
 end
 
 --- A `print` that shows the frames of its stacks, below the line; nil if it has none.
@@ -125,44 +156,92 @@ end
 
 --- Otherwise a misspelled function would be reported as a field that the event lacks.
 ---@param piece hookperf.Piece
----@param name string the token before an opening parenthesis
+---@param name string
 local function check_callee(piece, name)
-  local may_be_own = piece.words["function"] or piece.words["local"]
-  if may_be_own or not name:find "^[%a_][%w_]*$" or KEYWORDS:find("%f[%a]" .. name .. "%f[%A]") then
-    return
-  end
-  local known = {}
-  for other in FUNCTIONS:gmatch "%S+" do
-    known[other] = true
-  end
-  if not known[name] then
+  if not (piece.words["function"] or piece.words["local"]) then
     local text = "there is no function '%s'%s; there are: %s, math.* and bit.*"
-    check.fail(text, name, check.suggest(name, known), check.names(known))
+    check.fail(text, name, check.suggest(name, FUNCTIONS), check.names(FUNCTIONS))
   end
 end
 
+---@param tokens string[]
+---@param at integer
+---@return boolean
+local function is_called(tokens, at)
+  local following = tokens[beside(tokens, at, 1)] or ""
+  return following:find "^[({\"']" ~= nil or following:find "^%[[=[]" ~= nil
+end
+
+--- `bit.band` is a library's, while `string.len` without a call is a member of a field.
+---@param tokens string[]
+---@param at integer
+---@param library table
+---@return boolean
+local function is_library(tokens, at, library)
+  local dot = beside(tokens, at, 1)
+  local member = beside(tokens, dot, 1)
+  local is_documented = tokens[at] == "math" or tokens[at] == "bit"
+  return tokens[dot] == "."
+    and (is_called(tokens, member) or is_documented and library[tokens[member]] ~= nil)
+end
+
+--- Notes the bare names, and replaces those of functions and libraries.
+---@param piece hookperf.Piece
+---@param tokens string[]
+---@param globals table the script's
+---@return string[] texts one for each token
+---@return table<integer, string> kinds of the aggregations, by the places of their names
+local function resolve(piece, tokens, globals)
+  local texts, kinds = {}, {}
+  for i, name in ipairs(tokens) do
+    local before = beside(tokens, i, -1)
+    texts[i] = name
+    if tokens[before] == "." or tokens[before] == ":" then
+      local is_result = name == "retval" and tokens[beside(tokens, before, -1)] == "fields"
+      piece.names.retval = piece.names.retval or is_result or nil
+    elseif LIBRARIES[name] and is_library(tokens, i, globals[name]) then
+      texts[i] = define(piece, name, globals[name])
+    elseif name:find "^[%a_]" and not KEYWORDS[name] then
+      local opening = beside(tokens, i, 1)
+      if not is_called(tokens, i) then
+        piece.names[name] = true
+      elseif KINDS[name] then
+        kinds[i] = name
+      elseif name == "print" then
+        local arguments = tokens[opening] == "(" and arguments_at(tokens, opening)
+        texts[i] = define(piece, name, arguments and stack_printer(arguments) or globals.print)
+      elseif FUNCTIONS[name] then
+        texts[i] = define(piece, name, hp[name])
+      elseif tokens[opening] == "(" then
+        check_callee(piece, name)
+      end
+    end
+  end
+  return texts, kinds
+end
+
 ---@param code string
----@param size integer? of each aggregation
+---@param context { globals: table, size: integer?, end_kind: "event"|"return"|nil }
 ---@return hookperf.Piece
-return function(code, size)
-  local piece, tokens, at = { globals = {}, aggregations = {}, words = {} }, {}, 1
+return function(code, context)
+  local piece, tokens, at = { globals = {}, aggregations = {}, words = {}, names = {} }, {}, 1
   while at <= #code do
     tokens[#tokens + 1] = token_at(code, at)
     piece.words[tokens[#tokens]], at = true, at + #tokens[#tokens]
   end
+  local texts, kinds = resolve(piece, tokens, context.globals)
+  local reads_return = piece.names.duration or piece.names.retval or false
+  piece.is_span = context.end_kind == "event" or context.end_kind == "return" and reads_return
   local parts, i = {}, 1
   while tokens[i] do
-    local name, opening = tokens[i], (tokens[i + 1] or ""):find "^%s" and i + 2 or i + 1
-    local is_call = tokens[opening] == "(" and not (tokens[i - 1] or ""):find "^[.:]$"
-    local arguments, after = arguments_at(is_call and tokens or {}, opening)
-    local printer = arguments and name == "print" and stack_printer(arguments)
-    if is_call then
-      check_callee(piece, name)
-    end
-    if arguments and KINDS[name] then
-      parts[#parts + 1], i = update_text(piece, name, arguments, size), after
+    local opening = beside(tokens, i, 1)
+    local is_update = kinds[i] and tokens[opening] == "("
+    local typed, after = arguments_at(is_update and tokens or {}, opening)
+    if typed then
+      local arguments = assert(arguments_at(texts, opening))
+      parts[#parts + 1], i = update_text(piece, kinds[i], typed, arguments, context.size), after
     else
-      parts[#parts + 1], i = printer and define(piece, printer) or name, i + 1
+      parts[#parts + 1], i = texts[i], i + 1
     end
   end
   piece.text = table.concat(parts)
