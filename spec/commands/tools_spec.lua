@@ -35,6 +35,14 @@ describe("a tool as a command", function()
     assert.matches("^Usage: hookperf TOOL.*hookperf trace.*\n  flamegraph .*\n  record ", help)
   end)
 
+  it("is listed there under its subject, or last if it is the user's", function()
+    assert.not_matches("Other tools", box:hookperf("--help").stdout)
+    box:write(".local/share/hookperf/tools/mine.lua", "-- Of mine")
+    local help = box:hookperf("--help").stdout
+    assert.matches("\n\nNetwork:\n  gethostlatency +Each lookup[^\n]*\n  tcpaccept ", help)
+    assert.matches("\n\nOther tools:\n  mine +Of mine\n\nCommands:\n", help)
+  end)
+
   it("is suggested for a word of perf's, a slip, or a file without its path", function()
     expect.refusal(box:hookperf "report", "hookperf top -i")
     expect.refusal(box:hookperf "script", "hookperf replay")
@@ -164,6 +172,12 @@ describe("a tool as a command", function()
     expect.contains(result.stderr, "hookperf: \\x1b[2J!\n")
     local lines = '{"N":1,"NAME":"a\\u001bb","REST":true}\n{"N":22,"NAME":null,"REST":null}\n'
     assert.equal("", expect.output(lines, script(source, "--json", "-q", "--", "true")).stderr)
+  end)
+
+  it("gives a notice the lines of its format, and escapes those of its arguments", function()
+    needs.perf_events()
+    local result = script([[hp.notice("one\ntwo %s\n", "a\nb")]], "--", "true")
+    assert.matches("^hookperf: one\n  two a\\x0ab\n", expect.status(0, result).stderr)
   end)
 
   it("leaves record a flag whose name it only mentions", function()

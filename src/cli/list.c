@@ -45,7 +45,7 @@ int command_list(int argc, char **argv)
     } else if (strcmp(what, "types") == 0 && (words.count == 2 || words.count == 3)) {
         result = list_types(words.items[1], words.count == 3 ? words.items[2] : NULL, is_verbose);
     } else if (strcmp(what, "hooks") == 0 && words.count == 1) {
-        tools_print_list("");
+        tools_print_list();
     } else if (strcmp(what, "points") == 0 && words.count == 1) {
         list_points();
     } else {

@@ -47,11 +47,11 @@ static const char usage[] =
 
 static void print_usage(void)
 {
-    printf("%s\nTools:\n", usage);
-    tools_print_list("  ");
+    fputs(usage, stdout);
+    tools_print_by_subject();
     puts("\nCommands:");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        printf("  %-12s %s\n", commands[i].name, commands[i].summary);
+        printf("  %-*s %s\n", TOOL_NAME_WIDTH, commands[i].name, commands[i].summary);
     puts("\n`hookperf NAME --help` shows the options of a tool or a command.");
 }
 

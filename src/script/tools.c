@@ -150,22 +150,66 @@ static void print_comment(const char *line)
     puts(shown);
 }
 
-void tools_print_list(const char *indent)
+static void print_entry(const char *indent, const char *name)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    AUTO_FREE char *shown = printable_copy(name);
+    struct tool tool;
+
+    if (find(name, &tool) && tool.path)
+        file_read(tool.path, &contents);
+
+    const char *line = first_line(tool.shipped ? tool.shipped->bytes : buffer_text(&contents));
+    printf("%s%-*s ", indent, TOOL_NAME_WIDTH, shown);
+    print_comment(is_manual(line) ? line : "");
+    free(tool.path);
+}
+
+void tools_print_list(void)
 {
     AUTO_STRINGS string_list names = tools_names();
 
-    array_each (name, &names) {
-        AUTO_BUFFER struct buffer contents = {0};
-        AUTO_FREE char *shown = printable_copy(*name);
-        struct tool tool;
+    array_each (name, &names)
+        print_entry("", *name);
+}
 
-        if (find(*name, &tool) && tool.path)
-            file_read(tool.path, &contents);
+static const struct {
+    const char *heading, *tools; /* each between blanks */
+} subjects[] = {
+    {"Profiles", " diff flamegraph folded pprof timeline top "},
+    {"Latency and waiting", " funclatency offcpu runqlat runqlen slowcall syscalls "},
+    {"Processes and memory", " capable execsnoop killsnoop memleak oomkill "},
+    {"Files and disks",
+     " biolatency biosnoop filetop fslatency opensnoop statsnoop syncsnoop vfsstat "},
+    {"Network", " gethostlatency tcpaccept tcpconnect tcpdrop tcplife tcpretrans "},
+    {"Samples for other programs", " jsonl metrics "},
+    {"Other tools", ""},
+};
 
-        const char *line = first_line(tool.shipped ? tool.shipped->bytes : buffer_text(&contents));
-        printf("%s%-12s ", indent, shown);
-        print_comment(is_manual(line) ? line : "");
-        free(tool.path);
+static size_t subject_of(const char *name)
+{
+    AUTO_FREE char *word = xformat(" %s ", name);
+    size_t subject = 0;
+
+    while (subject < COUNT_OF(subjects) - 1 && !strstr(subjects[subject].tools, word))
+        subject++;
+    return subject;
+}
+
+void tools_print_by_subject(void)
+{
+    AUTO_STRINGS string_list names = tools_names();
+
+    for (size_t subject = 0; subject < COUNT_OF(subjects); subject++) {
+        size_t count = 0;
+
+        array_each (name, &names) {
+            if (subject_of(*name) != subject)
+                continue;
+            if (count++ == 0)
+                printf("\n%s:\n", subjects[subject].heading);
+            print_entry("  ", *name);
+        }
     }
 }
 

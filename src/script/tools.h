@@ -8,6 +8,7 @@
 #include "base/memory.h"
 
 #define FOLDER_SCRIPT "/init.lua" /* of a tool that is a folder */
+#define TOOL_NAME_WIDTH 15
 
 struct tool {
     const struct embedded_file *shipped; /* NULL for one that is installed */
@@ -21,6 +22,8 @@ int tools_find(const char *name, struct tool *tool);
 
 /* The shipped ones first. A name that an earlier tool hides is there once. */
 string_list tools_names(void);
-void tools_print_list(const char *indent);
+/* Both give a line for each tool, with the first line of its manual. */
+void tools_print_list(void);
+void tools_print_by_subject(void);
 /* Prints the comment that a script opens with, and an empty line, if there is one. */
 void tools_print_manual(const char *source);
