@@ -1,4 +1,4 @@
--- A latency histogram for a user or kernel function
+-- A latency histogram and percentiles for a user or kernel function
 --
 --   hookperf funclatency --function ./server:handle -- ./server
 --   hookperf funclatency --function vfs_read -p PID
@@ -14,11 +14,12 @@ assert(target and target ~= "", "say which function, with --function or --set fu
 local in_file = target:match "^[^:]+:(.+)$"
 local entry, name = (in_file and "uprobe:" or "kprobe:") .. target, in_file or target
 
-local histogram, summary = hp.hist(), hp.summary()
+local histogram, summary, percentiles = hp.hist(), hp.summary(), hp.percentiles { unit = "ns" }
 
 assert(pcall(hp.span, entry, function(s)
   histogram:add(math.max(s.duration, 0))
   summary:add(s.duration)
+  percentiles:add(s.duration)
 end, { record = true }))
 
 hp.on("record_end", function()
@@ -33,4 +34,5 @@ hp.on("record_end", function()
   end
   print(report.table({ row }, { "function", "calls", "total", "min", "mean", "max" }))
   print("\n" .. histogram:get():format(report.duration))
+  print("\n" .. tostring(percentiles:get()))
 end)

@@ -5,7 +5,8 @@
 --
 -- As in `strace -cf`, a call counts when it returns: exit_group never does, and a fork counts once.
 -- One that began before the recording, such as the command's execve, is counted but not timed.
--- Times are elapsed, as with `strace -w`. Replay needs raw_syscalls:sys_enter and sys_exit.
+-- Times are elapsed, as with `strace -w`, and a second table has their percentiles.
+-- Replay needs raw_syscalls:sys_enter and sys_exit.
 local hp = require "hookperf"
 local report = require "hookperf.report"
 
@@ -19,16 +20,21 @@ local EXEC_NAMES = { execve = true, execveat = true } -- which return as the new
 local MOST_ERRNO, MOST_NUMBER, FIRST_32_BIT = 4095, 1023, 10000
 local NO_NUMBER = -1 -- what a call exits with after replacing the registers, as sigreturn does
 
-local FORKS, EXECS = {}, {}
-for number = 0, MOST_NUMBER do
-  for _, call in ipairs { number, FIRST_32_BIT + number } do
-    FORKS[call] = FORK_NAMES[hp.syscall_name(call) or ""]
-    EXECS[call] = EXEC_NAMES[hp.syscall_name(call) or ""]
+-- A 32-bit program has another number for a call of the same name. ALIASES gives the usual one.
+local FORKS, EXECS, ALIASES, numbers = {}, {}, {}, {}
+for _, first in ipairs { 0, FIRST_32_BIT } do
+  for call = first, first + MOST_NUMBER do
+    local name = hp.syscall_name(call)
+    if name then
+      FORKS[call], EXECS[call], ALIASES[call] = FORK_NAMES[name], EXEC_NAMES[name], numbers[name]
+      numbers[name] = numbers[name] or call
+    end
   end
 end
 
 local under_way = hp.map { size = 65536 }
 local timed, untimed, failures = hp.summary(), hp.sum(), hp.sum()
+local percentiles = hp.percentiles()
 
 hp.kernel("raw_syscalls:sys_enter", function(s)
   under_way[s.tid or 0] = { number = s.fields.syscall or NO_NUMBER, start = s.time }
@@ -39,11 +45,13 @@ hp.kernel("raw_syscalls:sys_exit", function(s)
   local entry = under_way[tid]
   under_way[tid] = nil
   if entry and (number == entry.number or number == NO_NUMBER or EXECS[entry.number]) then
-    number = entry.number
+    number = ALIASES[entry.number] or entry.number
     timed:by(number):add(s.time - entry.start)
+    percentiles:by(number):add(s.time - entry.start)
   elseif number == NO_NUMBER or result == 0 and FORKS[number] then
     return
   else
+    number = ALIASES[number] or number
     untimed:by(number):add()
   end
   if result < 0 and result >= -MOST_ERRNO then
@@ -62,13 +70,10 @@ end)
 
 local function list_calls()
   local all = {}
-  local by_name = report.memo(function(name)
-    all[#all + 1] = { name = name, calls = 0, timed = 0, errors = 0, total = 0, max = 0 }
-    return all[#all]
-  end)
-  -- A 32-bit program has another number for a call of the same name.
   local by_number = report.memo(function(number)
-    return by_name[hp.syscall_name(number) or ("syscall_%d"):format(number)]
+    local name = hp.syscall_name(number) or ("syscall_%d"):format(number)
+    all[#all + 1] = { name = name, number = number, calls = 0, errors = 0, total = 0, max = 0 }
+    return all[#all]
   end)
   for _, row in ipairs(untimed:rows()) do
     local call = by_number[row.keys[1]]
@@ -76,9 +81,8 @@ local function list_calls()
   end
   for _, row in ipairs(timed:rows()) do
     local call, times = by_number[row.keys[1]], row.value
-    call.calls, call.timed = call.calls + times.count, call.timed + times.count
-    call.total, call.max = call.total + times.total, math.max(call.max, times.max)
-    call.mean = call.total / call.timed
+    call.calls = call.calls + times.count
+    call.total, call.mean, call.max = times.total, times.mean, times.max
   end
   for _, row in ipairs(failures:rows()) do
     local call = by_number[row.keys[1]]
@@ -97,20 +101,33 @@ local function row_of(call)
   return row
 end
 
+-- The name comes last, so that only one line of the report starts with it.
+local function percentiles_of(call)
+  local row, times = { [5] = call.name }, percentiles:get(call.number)
+  for i, percent in ipairs { 50, 90, 99, 99.9 } do
+    row[i] = report.duration(times:at(percent))
+  end
+  return row
+end
+
 hp.on("record_end", function()
   local all = list_calls()
   table.sort(all, function(a, b)
     return a[order] > b[order] or a[order] == b[order] and a.name < b.name
   end)
-  local cells = {}
+  local cells, spreads = {}, {}
   for _, call in ipairs(all) do
     if #cells < rows then
       cells[#cells + 1] = row_of(call)
+      spreads[#spreads + 1] = call.mean and percentiles_of(call)
     end
   end
   if #cells == 0 then
     hp.notice "no system call returned; record for longer"
   else
     print(report.table(cells, { "syscall", "calls", "errors", "total", "mean", "max", "mostly" }))
+  end
+  if #spreads > 0 then
+    print("\n" .. report.table(spreads, { "p50", "p90", "p99", "p99.9", "syscall" }))
   end
 end)

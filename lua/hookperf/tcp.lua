@@ -1,10 +1,9 @@
 --- TCP sockets in kernel hooks: their addresses, and the processes that own them.
-local bit = require "bit"
+local files = require "hookperf.files"
 local hp = require "hookperf"
 local report = require "hookperf.report"
 
 local AF_INET, AF_INET6, IPPROTO_TCP = 2, 10, 6
-local S_IFMT, S_IFSOCK = 0xf000, 0xc000
 local SYN_SENT, CLOSE = 2, 7
 local V4_MAPPED = ("\0"):rep(10) .. "\255\255"
 
@@ -18,12 +17,8 @@ tcp.ACCEPTS = "syscalls:sys_exit_accept,syscalls:sys_exit_accept4"
 ---@param fd integer
 ---@return any sk
 function tcp.socket_of(task, fd)
-  local files = task.files.fdt
-  if fd < 0 or fd >= (files.max_fds or 0) then
-    return nil
-  end
-  local file = files.fd[fd]
-  if bit.band(file.f_inode.i_mode or 0, S_IFMT) ~= S_IFSOCK then
+  local file = files.of(task, fd)
+  if not (file and files.is_socket(file)) then
     return nil
   end
   local sk = hp.cast("struct socket", file.private_data).sk
@@ -44,15 +39,17 @@ function tcp.ends(sk)
   return is_v6, inet.inet_saddr, here6, inet.inet_sport, common.skc_daddr, there6, common.skc_dport
 end
 
----@param address string|integer
----@param big_endian integer
+--- Such as "10.0.0.1:80" or "[::1]:80". A port that is not chosen yet, or not known, is left out.
+---@param address string|integer as for `report.ip`
+---@param port integer?
 ---@return string
-local function endpoint(address, big_endian)
-  local text = (type(address) == "string" and "[%s]" or "%s"):format(report.ip(address))
-  return big_endian == 0 and text or ("%s:%d"):format(text, report.port(big_endian))
+function tcp.endpoint(address, port)
+  local text = report.ip(address)
+  text = text:find ":" and "[" .. text .. "]" or text
+  return (port or 0) == 0 and text or ("%s:%d"):format(text, port)
 end
 
---- Such as "10.0.0.1:80" or "[::1]:80". A port that is not chosen yet is left out.
+--- Both ends, as `tcp.endpoint` writes them.
 ---@param ... any what `tcp.ends` gave
 ---@return string here
 ---@return string there
@@ -62,7 +59,7 @@ function tcp.format(...)
   if is_v6 and there6:sub(1, #V4_MAPPED) ~= V4_MAPPED then
     here, there = here6, there6
   end
-  return endpoint(here, port), endpoint(there, peer_port)
+  return tcp.endpoint(here, report.port(port)), tcp.endpoint(there, report.port(peer_port))
 end
 
 --- Notes which process of the target connects or accepts each socket. What happens to a socket

@@ -15,6 +15,9 @@ describe("funclatency", function()
     local summary = { "handle", "3", "900 ns", "100 ns", "300 ns", "500 ns" }
     assert.same(summary, support.row(report, "handle"))
     assert.equal("2", support.row(report, "511 ns")[3])
+    local median, tail = report:match "\ncount +p50 +p90[^\n]*\n +3 +(%d+) ns +(%d+) ns"
+    assert.near(300, tonumber(median), 9)
+    assert.equal("500", tail)
   end)
 
   it("takes a bare name for the kernel's, and forgets calls at a loss", function()

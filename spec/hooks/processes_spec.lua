@@ -1,29 +1,17 @@
 -- The tools that follow processes and their files: opensnoop, execsnoop, killsnoop, vfsstat and
 -- oomkill.
-local expect = require "spec.support.expect"
-local kernel = require "spec.kernel.support"
 local needs = require "spec.support.needs"
 local sandbox = require "spec.support.sandbox"
-local shell = require "spec.support.shell"
 local support = require "spec.hooks.support"
 
 local ERRANDS = sandbox.workload "errands"
 local HOSTILE, SHOWN = support.HOSTILE[1], support.HOSTILE_SHOWN
 
--- The lines below the headings, without their times, and with single spaces.
-local function rows(text)
-  local lines = shell.lines(text)
-  assert.matches("^TIME ", table.remove(lines, 1))
-  for i, line in ipairs(lines) do
-    lines[i] = line:gsub("^%S+ +", ""):gsub(" +", " ")
-  end
-  return lines
-end
+local rows = support.rows
 
 local function live(box, ...)
-  kernel.needs_kernel()
-  local result = expect.status(0, box:hookperf(...))
-  return rows(result.stdout), result.stderr:match "pid=(%d+) fd=(%d+)"
+  local lines, result = support.live(box, ...)
+  return lines, result.stderr:match "pid=(%d+) fd=(%d+)"
 end
 
 local function call(run, name, fields)

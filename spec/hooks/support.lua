@@ -1,7 +1,10 @@
 -- What the specs of the shipped hooks share.
 local assert = require "luassert"
 local dkjson = require "dkjson"
+local expect = require "spec.support.expect"
+local kernel = require "spec.kernel.support"
 local sandbox = require "spec.support.sandbox"
+local shell = require "spec.support.shell"
 local testing = require "hookperf.testing"
 
 local support = {}
@@ -35,6 +38,23 @@ function support.feed(hook, settings, samples)
     run:sample(sample)
   end
   return support.finish(run)
+end
+
+-- The lines below the headings, without their times, and with single spaces.
+function support.rows(text)
+  local lines = shell.lines(text)
+  assert.matches("^TIME ", table.remove(lines, 1))
+  for i, line in ipairs(lines) do
+    lines[i] = line:gsub("^%S+ +", ""):gsub(" +", " ")
+  end
+  return lines
+end
+
+-- Those of a run on the real kernel, which has to succeed, and its result.
+function support.live(box, ...)
+  kernel.needs_kernel()
+  local result = expect.status(0, box:hookperf(...))
+  return support.rows(result.stdout), result
 end
 
 function support.decode(text)

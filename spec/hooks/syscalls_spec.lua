@@ -31,6 +31,15 @@ describe("syscalls", function()
     assert.same({ "openat2", "2", "1", "600 ns", "300 ns", "500 ns", "ENOENT" }, row "openat2")
   end)
 
+  it("gives the percentiles of each call in a second table", function()
+    for i = 1, 60 do
+      enter(i * 100, OPEN)
+      exit(i * 101, OPEN, 3)
+    end
+    local second = support.finish(run):match "\n\n( *p50 +p90 +p99 +p99.9 +syscall\n.*)"
+    assert.same({ "30 ns", "54 ns", "60 ns", "60 ns", "openat2" }, support.row(second, "openat2"))
+  end)
+
   it("counts a call that began earlier, without a time", function()
     exit(10, OPEN, 3)
     assert.same({ "openat2", "1", "0" }, row "openat2")

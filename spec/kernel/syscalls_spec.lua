@@ -80,7 +80,7 @@ describe("a 32-bit system call", function()
     for _, flags in ipairs { {}, { "--save", "old.data" } } do
       local names = {}
       local output = expect.status(0, box:hookperf("syscalls", flags, "--", "./old")).stdout
-      for name in output:gmatch "\n(%S+)" do
+      for name in output:gmatch "\n(%l%S*) +%d" do
         names[#names + 1] = name
       end
       table.sort(names)

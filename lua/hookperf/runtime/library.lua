@@ -77,6 +77,7 @@ end
 local INTERFACES = {
   hookperf = true,
   ["hookperf.block"] = true,
+  ["hookperf.files"] = true,
   ["hookperf.profile"] = true,
   ["hookperf.report"] = true,
   ["hookperf.tcp"] = true,

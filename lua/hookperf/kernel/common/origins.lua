@@ -2,7 +2,11 @@
 local origins = {}
 
 --- Of hookperf's own modules, only these are written in the language of kernel code.
-local KERNEL_MODULES = { ["=[hookperf.block]"] = true, ["=[hookperf.tcp]"] = true }
+local KERNEL_MODULES = {
+  ["=[hookperf.block]"] = true,
+  ["=[hookperf.files]"] = true,
+  ["=[hookperf.tcp]"] = true,
+}
 
 ---@param info debuginfo|false|nil
 ---@return boolean

@@ -1,0 +1,41 @@
+-- Each call that forces data to a disk, with its file and the time that it took
+--
+--   hookperf syncsnoop
+--   hookperf syncsnoop --ms 10 -p PID
+--
+-- A line is printed when the call returns. sync and msync name no file, and syncfs names any file
+-- of its file system. Writes to a file that was opened with O_SYNC are not shown, nor is io_uring.
+local files = require "hookperf.files"
+local hp = require "hookperf"
+local report = require "hookperf.report"
+
+local shortest = hp.option("ms", 0, "show only the calls that take at least so long", { min = 0 })
+
+local PATH_MAX = 4096
+local CALLS = "sync,syncfs,fsync,fdatasync,sync_file_range,msync"
+
+local row = hp.columns({
+  { "PID", width = 7 },
+  { "COMM", width = 16 },
+  { "CALL", width = 15 },
+  { "RESULT", width = 7 },
+  { "LATENCY", width = 8, right = true },
+  "FILE",
+}, { time = true })
+
+---@param event string
+---@param result integer
+---@param path string?
+local tell = hp.user(function(pid, comm, event, result, duration, fd, path)
+  local outcome = result < 0 and hp.errno_name(result) or result
+  local file = path or fd and "fd:" .. fd or "-"
+  row(pid, comm, event:match "sys_enter_(.*)", outcome, report.duration(duration), file)
+end)
+
+hp.span(files.entries(CALLS), function(s)
+  if s.duration >= shortest * 1e6 then
+    local call = s.fields
+    local file = files.of(s.task, call.fd)
+    tell(s.pid, s.comm, s.event, call.retval, s.duration, call.fd, file and hp.path(file, PATH_MAX))
+  end
+end)
