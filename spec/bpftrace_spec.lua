@@ -14,6 +14,8 @@ local CALL_OPENSSL = [[luajit -e '
   ffi.cdef "int SSL_write(void *, const char *, int)"
   local ssl = ffi.load "libssl.so.3"
   ssl.SSL_write(ssl.SSL_new(ssl.SSL_CTX_new(ssl.TLS_method())), "x", 1)']]
+-- sync wakes the flusher, but does not wait for it to reach a bare disk.
+local WRITE_BACK = "exec 3>/dev/vda; for i in 1 2 3 4 5; do echo >&3; sync; sleep 0.2; done"
 local IN_CGROUP = [[group=/sys/fs/cgroup/$$; echo +memory >/sys/fs/cgroup/cgroup.subtree_control
   mkdir $group; trap 'rmdir $group' EXIT; export group
 ]]
@@ -70,7 +72,7 @@ local ANSWERS = {
   undump = { "chores unix", "chores\thello\n", everyone = true },
   vfscount = { "chores sync", "\nkprobe:vfs_fsync_range +%d\n", is_in_guest = true },
   vfsstat = { "errands", "\n%S+ +%d+ +%d+ +%d+ +[12]\n" },
-  writeback = { "dd if=/dev/zero of=/dev/vda count=9; sync", "%d+:0\t%d\t%d+\n", everyone = true },
+  writeback = { WRITE_BACK, "%d+:0\t%d\t%d+\n", everyone = true },
   xfsdist = { "chores copy", "latency, %w+, sync:\n" },
 }
 
@@ -113,7 +115,11 @@ describe("docs/bpftrace.md", function()
   end)
 
   for code in PAGE:match("| bpftrace | Code |.-\n\n"):gmatch "\n| `[^|]-| `(.-)` |" do
-    it("has code that prints something: " .. code, function()
+    local is_in_guest = code:find "global" -- not every kernel lists its variables
+    it("has code that prints something: " .. code .. (is_in_guest and " #guest" or ""), function()
+      if is_in_guest then
+        needs.guest()
+      end
       local command = "hookperf trace syscalls:sys_enter_openat " .. shell.quote { code }
       local printed = run(command, "exec chores stat")
       assert.matches("%w", printed)

@@ -78,6 +78,15 @@ describe("hookperf trace", function()
     end)
   end)
 
+  it("gives the task's group and cgroup as calls, and leaves their names to fields", function()
+    needs.root()
+    local code = "if gid() ~= gid then sum(gid, gid(), cgroup()) end"
+    local call = 'local ffi = require "ffi"; ffi.cdef "int setgid(int)"; ffi.C.setgid(7)'
+    local path = shell.read("/proc/self/cgroup"):match "%f[^\n%z]0::(%S+)"
+    local shown = answer("syscalls:sys_enter_setgid", code, "--", "luajit", "-e", call)
+    assert.equal(("sum(gid, gid(), cgroup()): 0 %s 7"):format(path), shown)
+  end)
+
   it("makes a span of code that reads duration or retval", function()
     assert.equal("9 -9", answer(LSEEK, "print(offset, retval)", steps "lseek 9"))
     assert.equal("-9", answer("syscalls:sys_exit_lseek", "print(retval)", steps "lseek 9"))

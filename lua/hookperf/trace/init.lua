@@ -27,13 +27,23 @@ local MANUAL = [[
 --   Aggregations   count(key...), sum(value, key...), and like sum: hist, summary, percentiles
 --   Functions      print, str(pointer), bytes(pointer, length), cast(type, pointer), path(file),
 --                  signed(x, bits), unsigned(x, bits), global(name), has_member(type, member),
---                  container_of(pointer, type, member), math.*, bit.*
+--                  container_of(pointer, type, member), gid(), cgroup(), math.*, bit.*
 ]]
 
 local MEMBER_NAMES = "event time pid tid ppid uid cpu comm ip task fields"
 local MEMBERS = { stack = "stack_id" }
 for name in MEMBER_NAMES:gmatch "%S+" do
   MEMBERS[name] = name
+end
+
+---@param path string from `s`
+---@param chunk_name string
+---@return function accessor kernel code that names it gets what it returns
+local function accessor_of(path, chunk_name)
+  local source = ("return function(s) return s.%s end"):format(path)
+  local accessor = assert(loadstring(source, chunk_name))()
+  registry.accessors[accessor] = true
+  return accessor
 end
 
 --- The globals of a piece of code. A bare name stands for a member of `s`, or else a field.
@@ -46,9 +56,7 @@ local function environment_of(chunk_name, piece, result_name)
     __index = function(own, name)
       local member = MEMBERS[name] or name == "duration" and piece.is_span and name
       local path = member or ("fields." .. (name == "retval" and result_name or name))
-      own[name] =
-        assert(loadstring(("return function(s) return s.%s end"):format(path), chunk_name))()
-      registry.accessors[own[name]] = true
+      own[name] = accessor_of(path, chunk_name)
       return own[name]
     end,
   })
@@ -75,8 +83,12 @@ local function add_hook(spec, code, chunk_name, size)
   end
   local from, to = names.split(spec)
   local ends = to or names.exit_of(spec)
-  local globals, end_kind = scripts.current().globals, to and "event" or ends and "return"
-  local piece = rewrite(code, { globals = globals, size = size, end_kind = end_kind })
+  local piece = rewrite(code, {
+    globals = scripts.current().globals,
+    accessor = function(member) return accessor_of(member, chunk_name) end,
+    size = size,
+    end_kind = to and "event" or ends and "return",
+  })
   native.shared.mentions_cgroups = native.shared.mentions_cgroups or piece.words.cgroup ~= nil
   local result_name = spec:find "syscalls:sys_exit" and "ret" or "retval"
   local chunk, problem = load(

@@ -14,6 +14,12 @@ local report = require "hookperf.report"
 ---@field names table<string, true> the bare ones, which are facts, fields or its own variables
 ---@field is_span boolean it runs at the return of a call, or at the event after an arrow
 
+---@class hookperf.PieceContext
+---@field globals table the script's
+---@field accessor fun(member: string): function which kernel code reads as that member of `s`
+---@field size integer? of each aggregation
+---@field end_kind "event"|"return"|nil where a span over the event would end
+
 local KINDS = { count = hp.sum, sum = hp.sum, hist = hp.hist, summary = hp.summary }
 KINDS.percentiles = hp.percentiles
 
@@ -28,7 +34,9 @@ local function set_of(text)
 end
 
 local OF_HP = "str bytes cast signed unsigned path global container_of has_member"
-local FUNCTIONS = set_of("count sum hist summary percentiles print " .. OF_HP)
+local FUNCTIONS = set_of("count sum hist summary percentiles print gid cgroup " .. OF_HP)
+-- Facts that are written as calls, since events have fields of these names.
+local FACTS = set_of "gid cgroup"
 local LIBRARIES = set_of "math bit string hp"
 local KEYWORDS = set_of "and do else elseif function if in not or repeat return then until while"
 
@@ -93,7 +101,7 @@ local function function_at(address)
   return hp.symbolize(address).symbol or ("0x%x"):format(address)
 end
 
-local KEY_TEXTS = { stack = hp.stack, ip = function_at }
+local KEY_TEXTS = { stack = hp.stack, ip = function_at, ["cgroup()"] = hp.cgroup_path }
 
 ---@param piece hookperf.Piece
 ---@param name string what messages should call it
@@ -118,8 +126,8 @@ local function update_text(piece, kind, typed, arguments, size)
   local amount = kind == "count" and ""
     or table.remove(arguments, 1)
     or check.fail("%s() needs a value, as in %s(duration, comm)", kind, kind)
-  for i, argument in ipairs(arguments) do
-    texts[i] = KEY_TEXTS[argument] or false
+  for i = 1, #arguments do
+    texts[i] = KEY_TEXTS[typed[#typed - #arguments + i]] or false
   end
   local unit = amount == "duration" and piece.is_span and "ns" or nil
   local aggregation =
@@ -188,14 +196,14 @@ end
 --- Notes the bare names, and replaces those of functions and libraries.
 ---@param piece hookperf.Piece
 ---@param tokens string[]
----@param globals table the script's
+---@param context hookperf.PieceContext
 ---@return string[] texts one for each token
 ---@return table<integer, string> kinds of the aggregations, by the places of their names
-local function resolve(piece, tokens, globals)
-  local texts, kinds = {}, {}
+local function resolve(piece, tokens, context)
+  local texts, kinds, globals = {}, {}, context.globals
   for i, name in ipairs(tokens) do
     local before = beside(tokens, i, -1)
-    texts[i] = name
+    texts[i] = texts[i] or name
     if tokens[before] == "." or tokens[before] == ":" then
       local is_result = name == "retval" and tokens[beside(tokens, before, -1)] == "fields"
       piece.names.retval = piece.names.retval or is_result or nil
@@ -210,6 +218,13 @@ local function resolve(piece, tokens, globals)
       elseif name == "print" then
         local arguments = tokens[opening] == "(" and arguments_at(tokens, opening)
         texts[i] = define(piece, name, arguments and stack_printer(arguments) or globals.print)
+      elseif FACTS[name] then
+        local closing = beside(tokens, opening, 1)
+        if tokens[closing] ~= ")" then
+          check.fail("%s() takes no arguments", name)
+        end
+        texts[i] = define(piece, name, context.accessor(name))
+        texts[opening], texts[closing] = "", " "
       elseif FUNCTIONS[name] then
         texts[i] = define(piece, name, hp[name])
       elseif tokens[opening] == "(" then
@@ -221,7 +236,7 @@ local function resolve(piece, tokens, globals)
 end
 
 ---@param code string
----@param context { globals: table, size: integer?, end_kind: "event"|"return"|nil }
+---@param context hookperf.PieceContext
 ---@return hookperf.Piece
 return function(code, context)
   local piece, tokens, at = { globals = {}, aggregations = {}, words = {}, names = {} }, {}, 1
@@ -229,7 +244,7 @@ return function(code, context)
     tokens[#tokens + 1] = token_at(code, at)
     piece.words[tokens[#tokens]], at = true, at + #tokens[#tokens]
   end
-  local texts, kinds = resolve(piece, tokens, context.globals)
+  local texts, kinds = resolve(piece, tokens, context)
   local reads_return = piece.names.duration or piece.names.retval or false
   piece.is_span = context.end_kind == "event" or context.end_kind == "return" and reads_return
   local parts, i = {}, 1
