@@ -35,7 +35,7 @@ end)
 hp.span(files.entries(CALLS), function(s)
   if s.duration >= shortest * 1e6 then
     local call = s.fields
-    local file = files.of(s.task, call.fd)
-    tell(s.pid, s.comm, s.event, call.retval, s.duration, call.fd, file and hp.path(file, PATH_MAX))
+    local path = hp.path(files.of(s.task, call.fd), PATH_MAX)
+    tell(s.pid, s.comm, s.event, call.retval, s.duration, call.fd, path)
   end
 end)

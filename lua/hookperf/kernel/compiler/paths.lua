@@ -117,7 +117,9 @@ builtins["hp.path"] = function(code, file, max)
   local capacity = math.max(strings.capacity(code, "hp.path", max, USUAL_CAPACITY), CUT)
   file = file or value.NIL
   local struct = file.pointee
-  if file.is_loose then
+  if file.tags == value.tags.NIL then
+    return value.NIL
+  elseif file.is_loose then
     return strings.read_text(code, strings.address_of(code, file), capacity)
   elseif not (struct and (struct.name == "file" or struct.name == "path")) then
     code:refuse(
