@@ -13,6 +13,7 @@ local profile = require "hookperf.profile"
 local path = hp.option("output", "flamegraph.html", "the file to write; - is stdout")
 local title = hp.option("title", "Flame graph", "the heading of the page")
 local most = hp.option("most_stacks", 100000, "merge rarer ones", { min = 1, max = 1e9 })
+local has_source = hp.option("source", false, "put the text of the sampled lines in the page")
 
 -- Threads past these go by their name alone, so that a run which keeps starting them stays small.
 local MOST_THREADS = 256
@@ -29,14 +30,14 @@ local function identify(who)
 end
 
 local file = assert(hp.output(path, { required = true }))
-local profiles = profile.collect { identify = identify }
+local profiles = profile.collect { identify = identify, has_times = true }
 
 if path:find "%.svg$" then
   hp.notice "the flame graph is an HTML page, not SVG; a browser needs its name to end in .html"
 end
 
 profile.on_report(function()
-  local about = { title = title, counted = "sample" }
+  local about = { title = title, counted = "sample", has_source = has_source }
   if #profiles > 0 and not profile.flame_graph(file, about, profiles, most) then
     hp.notice("the rarest stacks are merged; to draw them, raise --most-stacks above %d", most)
   end

@@ -10,7 +10,8 @@ test-consumers:
 	@$(MAKE) $(submake_flags) all workloads \
 		$(if $(shell command -v promtool),,$(consumer_tools)/promtool)
 	@$(spec_environment) PATH="$$PATH:$(consumer_tools)" JOBS=$(JOBS) \
-		tools/run-specs $(BUILD)/results-consumers.tsv spec/consumers
+		tools/run-specs $(BUILD)/results-consumers.tsv \
+		$(or $(filter spec/consumers%,$(SPEC)),spec/consumers)
 
 # Unpacked and not installed, because the package would start a Prometheus server.
 $(consumer_tools)/promtool:

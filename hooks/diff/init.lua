@@ -211,9 +211,6 @@ profile.on_report(function()
     print(report.escape(("%s: %s, against %s in %s"):format(chosen.name, now, was, base_path)))
     print(format_changes(base_rows, after_rows, base_weight, unit))
   end
-  for _, entry in ipairs(is_absolute and {} or base.entries) do
-    entry.weight = entry.weight * after_weight / base_weight
-  end
-  after.base = base
+  after.base, after.by_share = base, not is_absolute
   profile.flame_graph(file, { title = "Change from " .. base_path, counted = "sample" }, { after })
 end, file)

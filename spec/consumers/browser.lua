@@ -19,7 +19,7 @@ function Browser:receive()
   local message = dkjson.decode(table.concat(bytes, "", 1, #bytes - 1))
   local is_error = message.method == "Log.entryAdded" and message.params.entry.level == "error"
   if is_error or message.method == "Runtime.exceptionThrown" then
-    table.insert(self.complaints, message.params)
+    table.insert(self.complaints, dkjson.encode(message.params))
   end
   return message
 end
@@ -72,10 +72,33 @@ function Browser:click(x, y)
   end
 end
 
-function Browser:press(...)
-  for _, key in ipairs { ... } do
-    self:call("Input.dispatchKeyEvent", { type = "keyDown", key = key, text = key:match "^.$" })
+function Browser:drag(from_x, to_x, y)
+  for i, type in ipairs { "mousePressed", "mouseMoved", "mouseReleased" } do
+    local event = { type = type, x = i == 1 and from_x or to_x, y = y, button = "left" }
+    self:call("Input.dispatchMouseEvent", event)
   end
+end
+
+-- Chromium itself acts on a key only if it has its code.
+local CODES = { Tab = 9, Enter = 13, [" "] = 32 }
+
+-- A key may start with "Shift+".
+function Browser:press(...)
+  for _, name in ipairs { ... } do
+    local key, shifts = name:gsub("^Shift%+", "")
+    local event = { key = key, modifiers = 8 * shifts, windowsVirtualKeyCode = CODES[key] }
+    event.type, event.text = "keyDown", key == "Enter" and "\r" or key:match "^.$"
+    self:call("Input.dispatchKeyEvent", event)
+    if key == " " then
+      event.type = "keyUp"
+      self:call("Input.dispatchKeyEvent", event)
+    end
+  end
+end
+
+function Browser:set_scheme(scheme)
+  local features = { { name = "prefers-color-scheme", value = scheme } }
+  self:call("Emulation.setEmulatedMedia", { features = features })
 end
 
 function Browser:type(text)
@@ -95,24 +118,23 @@ function Browser:close()
   self.answers:close()
 end
 
--- Opens a file of the sandbox.
-return function(box, name)
+-- Its pipes and its profile go in the sandbox.
+function Browser:start(box)
   shell.output { "mkfifo", box:path "requests", box:path "answers" }
   local as_root = shell.output { "id", "-u" } == "0\n" and { "--no-sandbox" } or {}
   local launcher = { "timeout", 300, "sh", "-c", 'exec "$@" 3<requests 4>answers', "-" }
-  local browser = setmetatable({ id = 0, complaints = {} }, Browser)
-  browser.process = box:spawn(launcher, "chromium", FLAGS, as_root)
+  self.id, self.complaints = 0, {}
+  self.process = box:spawn(launcher, "chromium", FLAGS, as_root)
   -- "e" keeps the pipes from the programs that a spec runs, so that closing them ends Chromium.
-  browser.requests = assert(io.open(box:path "requests", "we"))
-  browser.answers = assert(io.open(box:path "answers", "re"))
+  self.requests = assert(io.open(box:path "requests", "we"))
+  self.answers = assert(io.open(box:path "answers", "re"))
 
-  local target = browser:call("Target.createTarget", { url = "about:blank" })
+  local target = self:call("Target.createTarget", { url = "about:blank" })
   target.flatten = true
-  browser.session = browser:call("Target.attachToTarget", target).sessionId
+  self.session = self:call("Target.attachToTarget", target).sessionId
   for _, domain in ipairs { "Runtime", "Log", "Page" } do
-    browser:call(domain .. ".enable")
+    self:call(domain .. ".enable")
   end
-  browser:resize(1024, 600)
-  browser:visit("file://" .. box:path(name))
-  return browser
 end
+
+return Browser

@@ -62,11 +62,7 @@ describe("the recipe for", function()
   end)
 
   it("Python gives whole stacks with Python's functions", function()
-    local found = shell.run { sandbox.root .. "/tools/conda-program", "python=3.13", "python3.13" }
-    if found.status ~= 0 then
-      needs.skip(found.stderr)
-    end
-    local said, stacks = follow(recipe_for "Python", found.stdout:match "(.*)/")
+    local said, stacks = follow(recipe_for "Python", needs.python_with_perf():match "(.*)/")
     assert.matches(";Py_RunMain;[^\n]*;py::digest:[^\n]*;py::dump:", stacks)
     assert.not_matches("of the stacks", said)
   end)

@@ -115,4 +115,13 @@ function needs.program(name)
   end
 end
 
+-- Returns the path of a Python that names its functions under -X perf.
+function needs.python_with_perf()
+  local found = shell.run { "tools/conda-program", "python=3.13", "python3.13" }
+  if found.status ~= 0 then
+    needs.skip(found.stderr)
+  end
+  return (found.stdout:gsub("\n", ""))
+end
+
 return needs

@@ -1,6 +1,7 @@
 --- Packs profiles into the flame graph's page. page/stacks.js reads what this writes.
 local entries = require "hookperf.profile.entries"
-local functions = require "hookperf.profile.functions"
+local flame_labels = require "hookperf.profile.flame_labels"
+local flame_times = require "hookperf.profile.flame_times"
 local hp = require "hookperf"
 local page = require "shelf.flame_page"
 local path = require "hookperf.profile.path"
@@ -11,82 +12,8 @@ local flame = {}
 local MOST_STACKS = 100000
 local BYTES_FOR_A_STACK = 200 -- on average; deeper ones are allowed in smaller number
 local FEW_ENTRIES = 1000
-
-local function new_table()
-  return {}
-end
-
---- Numbers from 0 what a stack is made of. A label is [kind, name, binary], and a thread's goes on
---- with its ids. A line of source is [label, line, file], where the file is a label too.
----@class flame.Labels
----@field list table[]
----@field function_of fun(frame: hookperf.Frame): profile.Function
----@field by_frame table<hookperf.Frame, integer>
----@field by_kind table<string, table<any, integer>>
----@field lines table<integer, table<string, table<integer, integer>>> by label, file and line
-local Labels = {}
-Labels.__index = Labels
-
----@return flame.Labels
-local function new_labels()
-  local self = setmetatable({ list = {}, function_of = functions.new() }, Labels)
-  self.by_frame = report.memo(function(frame) return self:of_frame(frame) end, { weak = true })
-  self.by_kind = report.memo(new_table)
-  self.lines = report.memo(function() return report.memo(new_table) end)
-  return self
-end
-
----@param label table
----@return integer
-function Labels:add(label)
-  self.list[#self.list + 1] = label
-  return #self.list - 1
-end
-
----@param kind string
----@param what string|profile.Function
----@return integer
-function Labels:named(kind, what)
-  local ids = self.by_kind[kind]
-  ids[what] = ids[what] or self:add { kind, what }
-  return ids[what]
-end
-
----@param entry profile.Entry
----@return integer
-function Labels:of_thread(entry)
-  local ids = self.by_kind.thread
-  local key = entry.tid and ("%s\0%s\0%d"):format(entry.comm, entry.pid, entry.tid) or entry.comm
-  ids[key] = ids[key] or self:add { "thread", entry.comm, "", entry.tid and entry.pid, entry.tid }
-  return ids[key]
-end
-
----@param frame hookperf.Frame
----@return integer
-function Labels:of_frame(frame)
-  local kind = frame.kernel and "kernel" or frame.inlined and "inlined"
-    or frame.generated and "generated" or "user"
-  local id, file, line = self:named(kind, self.function_of(frame)), frame.file, frame.line
-  if not file or not line then
-    return id
-  end
-  local ids = self.lines[id][file]
-  ids[line] = ids[line] or self:add { id, line, self:named("file", file) }
-  return ids[line]
-end
-
----@param file hookperf.Output
-function Labels:write(file)
-  for i, label in ipairs(self.list) do
-    local what = label[2]
-    if type(what) ~= "number" then
-      local is_function = type(what) == "table"
-      label[2] = report.escape(is_function and what.name or what)
-      label[3] = report.escape(is_function and what.dso or "")
-    end
-    file:write(i > 1 and ",\n" or "\n", report.json(label))
-  end
-end
+-- Times may take this many bytes, or this part of what the stacks take if that is more.
+local BYTES_FOR_TIMES, PART_FOR_TIMES = 2 ^ 19, 0.8
 
 --- Distinct stacks with their sums, up to a number and a size.
 ---@class flame.Stacks
@@ -95,26 +22,29 @@ end
 ---@field sorted string[] packed paths of labels; in order once the room has run out
 ---@field whole integer? how many of them had room, if any other had none
 ---@field places table<string, integer> in `sums`
----@field sums number[] a weight and a count for each
+---@field sums number[] for each a weight, a count, and the index of an entry that it holds
+---@field entries profile.Entry[]
+---@field following integer[] for each entry another of the same stack, or 0
 local Stacks = {}
 Stacks.__index = Stacks
 
 ---@param packed string
----@param entry profile.Entry
+---@param index integer of an entry
 ---@param allowance number of the usual limit, as a factor
 ---@return boolean fits
-function Stacks:add(packed, entry, allowance)
-  local at = self.places[packed]
+function Stacks:add(packed, index, allowance)
+  local at, entry = self.places[packed], self.entries[index]
   if not at then
     local most = allowance * self.most
     if #self.sorted >= most or self.size >= most * BYTES_FOR_A_STACK then
       return false
     end
-    at = 2 * #self.sorted + 1
+    at = 3 * #self.sorted + 1
     self.sorted[#self.sorted + 1], self.places[packed], self.size = packed, at, self.size + #packed
-    self.sums[at], self.sums[at + 1] = 0, 0
+    self.sums[at], self.sums[at + 1], self.sums[at + 2] = 0, 0, 0
   end
   self.sums[at], self.sums[at + 1] = self.sums[at] + entry.weight, self.sums[at + 1] + entry.samples
+  self.following[index], self.sums[at + 2] = self.sums[at + 2], index
   return true
 end
 
@@ -140,12 +70,12 @@ end
 
 --- A stack that has no room keeps its weight in the callers that it shares with the others.
 ---@param packed string
----@param entry profile.Entry
+---@param index integer of an entry
 ---@param ending string the frames that stand for the rest of it
-function Stacks:merge(packed, entry, ending)
+function Stacks:merge(packed, index, ending)
   for count = math.max(self:longest_prefix(packed), 1), 1, -1 do
     local allowance = count > 1 and 1.5 or math.huge
-    if self:add(packed:sub(1, count * path.STEP) .. ending, entry, allowance) then
+    if self:add(packed:sub(1, count * path.STEP) .. ending, index, allowance) then
       return
     end
   end
@@ -153,16 +83,28 @@ end
 
 --- Each stack is [weight, samples, frames shared with the stack before, the other frames...].
 ---@param file hookperf.Output
+---@return integer bytes
 function Stacks:write(file)
-  local previous, numbers = "", {}
+  local previous, numbers, bytes = "", {}, 0
   table.sort(self.sorted)
   for i, packed in ipairs(self.sorted) do
     local count, at = path.unpack(packed, numbers), self.places[packed]
     local shared = math.min(path.shared(packed, previous), count - 1)
     local head = ("[%.17g,%.0f,%d,"):format(self.sums[at], self.sums[at + 1], shared)
-    file:write(i > 1 and ",\n" or "\n", head, table.concat(numbers, ",", shared + 1, count), "]")
-    previous = packed
+    local rest = table.concat(numbers, ",", shared + 1, count)
+    file:write(i > 1 and ",\n" or "\n", head, rest, "]")
+    previous, bytes = packed, bytes + #head + #rest + #",\n]"
   end
+  return bytes
+end
+
+---@return flame.Members members in the order in which the stacks were written
+function Stacks:members()
+  local first = {}
+  for i, packed in ipairs(self.sorted) do
+    first[i] = self.sums[self.places[packed] + 2]
+  end
+  return { entries = self.entries, first = first, following = self.following }
 end
 
 ---@param one flame.Profile
@@ -172,11 +114,12 @@ end
 local function gather(one, labels, most)
   local stacks = { most = most, sorted = {}, places = {}, sums = {}, size = 0 }
   local frames_of, numbers = one.frames_of or entries.frames_of, {}
+  stacks.entries, stacks.following = one.entries, {}
   setmetatable(stacks, Stacks)
   if #one.entries > math.min(most, FEW_ENTRIES) then
     table.sort(one.entries, function(a, b) return a.weight > b.weight end)
   end
-  for _, entry in ipairs(one.entries) do
+  for index, entry in ipairs(one.entries) do
     local frames = frames_of(entry)
     numbers[1] = labels:of_thread(entry)
     for i = 1, #frames do
@@ -185,9 +128,9 @@ local function gather(one, labels, most)
     local wait = entry.wait and labels:named("waiting", "[" .. entry.wait .. "]")
     numbers[#frames + 2] = wait
     local packed = path.pack(numbers, #frames + (wait and 2 or 1))
-    if not stacks:add(packed, entry, 1) then
+    if not stacks:add(packed, index, 1) then
       local ending = { labels:named("rare", "[rare stacks]"), wait }
-      stacks:merge(packed, entry, path.pack(ending, #ending))
+      stacks:merge(packed, index, path.pack(ending, #ending))
     end
   end
   return stacks
@@ -196,20 +139,30 @@ end
 ---@class flame.Profile: profile.Profile
 ---@field frames_of (fun(entry: profile.Entry): hookperf.Frame[])? for entries of its own kind
 ---@field base flame.Profile? to compare with, in the same unit
+---@field by_share boolean? compares shares with those of the base, and not weights
+
+---@class flame.About
+---@field title string
+---@field counted string the noun for one of `samples`
+---@field has_source boolean? puts the text of the sampled lines in the page
 
 ---@param file hookperf.Output
----@param about { title: string, counted: string } `counted` is the noun for one of `samples`
+---@param about flame.About
 ---@param profiles (flame.Profile|profile.Profile)[]
 ---@param most number? how many distinct stacks to draw
 ---@return boolean is_whole false if the rarest stacks were merged
 function flame.write(file, about, profiles, most)
   local before, after = page:match '^(.*)"@DATA@"(.*)$'
-  local labels, is_whole = new_labels(), true
-  local function write_stacks(member, one)
+  local labels, is_whole = flame_labels.new(), true
+  local function write_stacks(member, one, has_times)
     local stacks = gather(one, labels, most or MOST_STACKS)
     file:write(',"', member, '":[')
-    stacks:write(file)
+    local bytes, activity = stacks:write(file), flame_times.activity_of(one.entries)
     file:write "]"
+    if activity and has_times then
+      local room = math.max(BYTES_FOR_TIMES, PART_FOR_TIMES * bytes)
+      flame_times.write(file, activity, stacks:members(), room)
+    end
     is_whole = is_whole and not stacks.whole
   end
 
@@ -219,11 +172,15 @@ function flame.write(file, about, profiles, most)
     local name = one.field and ("%s by %s"):format(one.name, one.field) or one.name
     local units = (',"isTime":%s,"isBytes":%s'):format(one.is_time == true, one.is_bytes == true)
     file:write(i > 1 and "," or "", '{"name":', report.json(name), units)
-    write_stacks("stacks", one)
+    write_stacks("stacks", one, not one.base)
     if one.base then
-      write_stacks("base", one.base)
+      file:write(',"byShare":', tostring(one.by_share == true))
+      write_stacks("base", one.base, false)
     end
     file:write "}"
+  end
+  if about.has_source then
+    labels:add_source()
   end
   file:write '],"labels":['
   labels:write(file)

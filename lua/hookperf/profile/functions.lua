@@ -5,7 +5,7 @@ local report = require "hookperf.report"
 ---@field name string as it is shown. It gains parameters when an overload of it turns up
 ---@field plain string the name without parameters
 ---@field signature string? the name with them
----@field dso string?
+---@field dso string? its binary, or for a runtime's function its source file
 ---@field kernel boolean?
 
 local functions = {}
@@ -27,6 +27,13 @@ function functions.name_of(frame)
   return start and ("[%s+0x%x]"):format(file, start) or ("[%s]"):format(file)
 end
 
+--- A runtime's functions are in no binary, and those of two source files may have one name.
+---@param frame hookperf.Frame
+---@return string?
+local function home_of(frame)
+  return frame.runtime and (frame.file or frame.runtime) or frame.dso
+end
+
 ---@param namesakes profile.Function[]
 ---@param frame hookperf.Frame
 ---@return profile.Function
@@ -38,9 +45,9 @@ local function find_or_add(namesakes, frame)
       return known
     end
   end
-  local plain = functions.name_of(frame)
+  local plain, dso = functions.name_of(frame), home_of(frame)
   namesakes[#namesakes + 1] =
-    { name = plain, plain = plain, signature = signature, dso = frame.dso, kernel = frame.kernel }
+    { name = plain, plain = plain, signature = signature, dso = dso, kernel = frame.kernel }
   if #namesakes > 1 then
     for _, known in ipairs(namesakes) do
       known.name = known.signature --[[@as string]]
@@ -60,7 +67,7 @@ function functions.new()
     return { found = {}, namesakes = report.memo(new_table) }
   end)
   return function(frame)
-    local file = files[frame.dso or frame.kernel or ""]
+    local file = files[home_of(frame) or frame.kernel or ""]
     local key = frame.signature or frame.symbol or frame.function_start or ""
     local found = file.found[key]
     if not found then

@@ -28,7 +28,7 @@ profile.sleeps = sleeps.collect
 
 --- Writes the page of a flame graph, and commits the file.
 ---@param file hookperf.Output
----@param about { title: string, counted: string } `counted` is the noun for one of `samples`
+---@param about flame.About
 ---@param profiles (flame.Profile|profile.Profile)[]
 ---@param most number? how many distinct stacks to draw
 ---@return boolean is_whole false if the rarest stacks were merged
@@ -130,7 +130,7 @@ end
 local function watch_wall(stack_of, add)
   local WALL = { name = "wall", is_time = true, is_wall = true, rank = 0 }
   local settle, time_of = wall.watch(stack_of, function(thread, nanoseconds, is_new)
-    add(WALL, thread, thread.stack, nanoseconds, is_new and 1 or 0, thread.wait)
+    add(WALL, thread, thread.stack, nanoseconds, is_new and 1 or 0, thread.wait, thread.since, true)
   end)
 
   local clock -- the one event whose samples say where threads run
@@ -141,11 +141,25 @@ local function watch_wall(stack_of, add)
   end)
   hp.on("sample", function(s)
     if s.event == clock then
-      add(WALL, s, stack_of(s), time_of(s), 1)
+      add(WALL, s, stack_of(s), time_of(s), 1, nil, s.time)
     end
   end)
   hp.on("status", settle)
   return settle
+end
+
+--- Times include the start and the end of the run, even if nothing happened then.
+---@param whole profile.Tally
+local function cover_run(whole)
+  local start = 0
+  local function cover()
+    whole.cover(start, hp.now())
+  end
+  hp.on("record_start", function(rec)
+    start = rec.start or 0
+  end)
+  hp.on("status", cover)
+  hp.on("record_end", cover)
 end
 
 ---@class profile.Collecting
@@ -153,6 +167,7 @@ end
 ---@field is_endless boolean? samples at 99 Hz, and keeps nothing of what has been cleared
 ---@field is_flat boolean? whether the tool has an answer without stacks too
 ---@field has_no_lines boolean? whether the tool never shows lines
+---@field has_times boolean? keeps when each stack was seen, for the page
 ---@field absorb profile.Absorb? keeps some entries in a smaller form, so that a long run stays flat
 ---@field also profile.Add? is given all that the profiles are
 
@@ -172,7 +187,8 @@ function profile.collect(opts)
 
   -- An event with fields has few stacks, and may be too frequent to copy them.
   local absorb = not field and opts.absorb or nil
-  local whole, also, has_stacks = tally.new(opts.identify, absorb), opts.also, false
+  local whole = tally.new(opts.identify, absorb, opts.has_times)
+  local also, has_stacks = opts.also, false
   local add = also and function(...)
     whole.add(...)
     also(...)
@@ -198,9 +214,13 @@ function profile.collect(opts)
     hp.on("sample", function(s)
       local weight = weight_of(s)
       if weight then
-        add(measure_of(s), s, stack_of(s), weight, 1)
+        add(measure_of(s), s, stack_of(s), weight, 1, nil, s.time)
       end
     end)
+  end
+
+  if opts.has_times then
+    cover_run(whole)
   end
 
   hp.on("record_end", function(rec)

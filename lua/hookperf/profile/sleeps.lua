@@ -11,10 +11,10 @@ local BLOCKED = { name = "blocked", is_time = true, rank = 0 }
 ---@param shortest number the nanoseconds that a sleep must last to count
 ---@return fun(): profile.Entry[] list_entries for `record_end`
 function sleeps.collect(shortest)
-  local whole = tally.new()
+  local whole = tally.new(nil, nil, true)
   wall.watch(stacks.numbered, function(thread, nanoseconds)
     if thread.wait == "waiting" and nanoseconds >= shortest then
-      whole.add(BLOCKED, thread, thread.stack, nanoseconds, 1)
+      whole.add(BLOCKED, thread, thread.stack, nanoseconds, 1, nil, thread.since, true)
     end
   end)
   return function()

@@ -1,4 +1,5 @@
 --- Weights added up by event, thread and stack.
+local activity = require "hookperf.profile.activity"
 local ffi = require "ffi"
 local report = require "hookperf.report"
 
@@ -14,6 +15,8 @@ local report = require "hookperf.report"
 ---@field stack profile.Stack
 ---@field weight number
 ---@field samples number
+---@field activity profile.Activity? only where times are kept
+---@field last_cell integer? in that
 
 ---@class profile.Measure what is being added up
 ---@field name string
@@ -27,7 +30,7 @@ local report = require "hookperf.report"
 ---@field entries profile.Entry[]
 
 ---@alias profile.Add fun(measure: profile.Measure, who: profile.Who, stack: profile.Stack,
----  weight: number, samples: integer, wait: profile.Wait?)
+---  weight: number, samples: integer, wait: profile.Wait?, time: number?, is_span: boolean?)
 
 local tally = {}
 
@@ -36,7 +39,7 @@ local groups, last_group = setmetatable({}, { __mode = "v" }), 0
 
 -- A quarter of the size of a table, and a profile may have a million.
 local NumberedEntry = ffi.metatype(
-  ffi.typeof "struct { double weight, samples; uint32_t stack, group; }",
+  ffi.typeof "struct { double weight, samples; uint32_t stack, group, last_cell; }",
   { __index = function(entry, name) return groups[entry.group][name] end }
 ) --[[@as function]]
 
@@ -58,6 +61,7 @@ end
 ---@field profiles profile.Profile[] one for each measure that has come up, by rank
 ---@field add profile.Add
 ---@field clear fun() empties the profiles, and keeps them in the list
+---@field cover fun(from: number, to: number) makes the times that are kept reach that far
 
 local MOST_COPIED = 1000
 
@@ -82,26 +86,30 @@ end
 --- Threads of one name are added together, unless `identify` gives them different numbers.
 ---@param identify (fun(who: profile.Who): integer?)?
 ---@param absorb profile.Absorb? takes over the entries that hold their own frames, if many
+---@param has_times boolean? keeps when the weight of each entry fell
 ---@return profile.Tally
-function tally.new(identify, absorb)
-  local profiles, copied = {}, 0
+function tally.new(identify, absorb, has_times)
+  local profiles, activities, copied = {}, {}, 0
   local function new_index()
     return report.memo(function() return report.memo(new_table) end)
   end
+  local function new_activity(one)
+    return has_times and activity.new(one) or nil
+  end
   local by_measure = report.memo(function(measure)
     local one = setmetatable({ entries = {}, index = new_index() }, { __index = measure })
-    profiles[#profiles + 1] = one
+    profiles[#profiles + 1], activities[one] = one, new_activity(one)
     table.sort(profiles, function(a, b) return a.rank < b.rank end)
     return one
   end)
 
-  local function add(measure, who, stack, weight, samples, wait)
+  local function add(measure, who, stack, weight, samples, wait, time, is_span)
     local one, comm = by_measure[measure], who.comm or "[unknown]"
     local namesakes, identity = one.index[wait or ""][comm], identify and identify(who) or -1
     local group = namesakes[identity]
     if not group then
       group = new_group(comm, identity ~= -1 and who or {}, wait)
-      namesakes[identity] = group
+      namesakes[identity], group.activity = group, activities[one]
     end
     local entry = group.by_stack[stack]
     if not entry then
@@ -111,6 +119,9 @@ function tally.new(identify, absorb)
       copied = copied + (type(entry) == "table" and 1 or 0)
     end
     entry.weight, entry.samples = entry.weight + weight, entry.samples + samples
+    if has_times then
+      group.activity:add(entry, weight, samples, time, is_span)
+    end
     if absorb and copied >= MOST_COPIED then
       copied = 0
       for _, each in ipairs(profiles) do
@@ -122,11 +133,17 @@ function tally.new(identify, absorb)
   local function clear()
     copied = 0
     for _, one in ipairs(profiles) do
-      one.entries, one.index = {}, new_index()
+      one.entries, one.index, activities[one] = {}, new_index(), new_activity(one)
     end
   end
 
-  return { profiles = profiles, add = add, clear = clear }
+  local function cover(from, to)
+    for _, kept in pairs(activities) do
+      kept:cover(from, to)
+    end
+  end
+
+  return { profiles = profiles, add = add, clear = clear, cover = cover }
 end
 
 return tally

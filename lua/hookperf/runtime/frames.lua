@@ -15,6 +15,7 @@ local new_table = require "table.new"
 ---@field line integer?
 ---@field signature string? of a C++ function: the symbol with its parameters
 ---@field generated true? whether a JIT compiler made the code
+---@field runtime string? the language runtime whose own frame it is
 ---@field file_offset hookperf.Int? of `addr`, in the dso
 ---@field function_start hookperf.Int? likewise; also known of most functions without a symbol
 ---@field build_id string?

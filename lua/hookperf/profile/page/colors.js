@@ -1,5 +1,6 @@
 // What the colour of a box says.
 export const MATCH_COLOR = "hsl(295 75% 72%)";
+export const CHOSEN_COLOR = "hsl(280 70% 45%)";
 export const BAR_COLOR = "hsl(235 45% 48%)"; // along a box, for the part of it that waited
 
 // For each kind of frame: the first hue, the range of hues, the saturation and the least lightness.
@@ -7,6 +8,7 @@ const PALETTE = {
   user: [8, 28, 90, 64],
   inlined: [44, 10, 85, 66],
   generated: [90, 45, 48, 62],
+  runtime: [320, 12, 80, 70],
   kernel: [172, 24, 55, 62],
   waiting: [235, 0, 45, 76],
   rare: [40, 0, 6, 66],
@@ -23,9 +25,9 @@ export function colorOf(kind, name) {
 }
 
 // Red for what has grown and blue for what has shrunk, at full strength once doubled or halved.
-export function changeColor({ weight, base }) {
-  const strength = Math.min(Math.abs(Math.log2(weight / base)), 1);
-  return `hsl(${weight > base ? 4 : 212} ${85 * strength ** 0.5}% ${86 - 22 * strength}%)`;
+export function changeColor(ratio) {
+  const strength = Math.min(Math.abs(Math.log2(ratio)), 1);
+  return `hsl(${ratio > 1 ? 4 : 212} ${85 * strength ** 0.5}% ${86 - 22 * strength}%)`;
 }
 
 // Pairs of a word and a colour.
@@ -43,5 +45,5 @@ export function legendOf(kinds, isComparison) {
     ["unchanged", 1],
     ["doubled or new", 2],
   ];
-  return changes.map(([word, weight]) => [word, changeColor({ weight, base: 1 })]);
+  return changes.map(([word, ratio]) => [word, changeColor(ratio)]);
 }

@@ -1,5 +1,6 @@
 // The graph, on a canvas that is only as tall as the window however deep the stacks are.
-import { BAR_COLOR, changeColor, colorOf, MATCH_COLOR } from "./colors.js";
+import { BAR_COLOR, CHOSEN_COLOR, changeColor, colorOf, MATCH_COLOR } from "./colors.js";
+import { onThemeChange, themeColor } from "./dom.js";
 import { shorten } from "./text.js";
 import { childrenOf } from "./tree.js";
 
@@ -12,7 +13,9 @@ const WAITING_COLOR = colorOf("waiting", "");
 
 export class Graph {
   // `describe(node)` gives a tooltip's text, and `onZoom(node)` is told what the user chose.
-  constructor({ view, extent, canvas, tip, describe, onZoom }) {
+  constructor({ view, tip, describe, onZoom }) {
+    const extent = view.firstElementChild;
+    const canvas = extent.firstElementChild;
     Object.assign(this, {
       view,
       extent,
@@ -20,6 +23,7 @@ export class Graph {
       tip,
       describe,
       onZoom,
+      pointed: null,
       pen: canvas.getContext("2d"),
     });
     view.onscroll = () => this.draw();
@@ -27,17 +31,19 @@ export class Graph {
     canvas.onmouseleave = () => this.point(null);
     canvas.onblur = () => this.point(null);
     canvas.onclick = (event) => onZoom(this.nodeAt(event) ?? this.focus);
+    onThemeChange(() => this.focus && this.draw());
     new ResizeObserver(() => this.focus && view.clientHeight && this.layOut()).observe(view);
   }
 
-  show(focus, isComparison) {
+  // `chosen` is a function to pick out, if any.
+  show(focus, scale, chosen) {
     const hasMoved = focus !== this.focus;
-    Object.assign(this, { focus, isComparison });
+    Object.assign(this, { focus, scale, chosen });
     this.layOut();
     if (hasMoved) {
       this.point(null);
       const top = this.topOf(Math.max(this.firstTelling().depth - 3, 0));
-      this.view.scrollTop = top - (focus.isInverted ? 0 : this.view.clientHeight - ROW);
+      this.view.scrollTop = top - (focus.shape.hangs ? 0 : this.view.clientHeight - ROW);
     }
   }
 
@@ -47,6 +53,7 @@ export class Graph {
     const fork = this.nodes.findLast(
       ({ depth, weight }) => depth >= focus.depth && weight >= TRUNK * focus.weight,
     );
+    if (!focus.parent && focus.box.kind !== "thread") return focus; // the chosen function
     return (fork.depth - focus.depth) * ROW > view.clientHeight / 3 ? fork : focus;
   }
 
@@ -71,12 +78,12 @@ export class Graph {
     canvas.style.cssText = `width: ${this.width}px; height: ${view.clientHeight}px`;
     canvas.width = this.width * devicePixelRatio;
     canvas.height = view.clientHeight * devicePixelRatio;
-    if (!focus.isInverted) view.scrollTop = this.height - view.clientHeight - fromBottom;
+    if (!focus.shape.hangs) view.scrollTop = this.height - view.clientHeight - fromBottom;
     this.draw();
   }
 
   topOf(depth) {
-    return this.focus.isInverted ? depth * ROW + 4 : this.height - (depth + 1) * ROW;
+    return this.focus.shape.hangs ? depth * ROW + 4 : this.height - (depth + 1) * ROW;
   }
 
   // Where a node is on the canvas. The focus and its callers span all of it.
@@ -90,28 +97,42 @@ export class Graph {
 
   fillOf(node) {
     const { box } = node;
+    if (box.fn === this.chosen) return CHOSEN_COLOR;
     if (box.fn.matches) return MATCH_COLOR;
-    if (this.isComparison) return changeColor(node);
+    if (this.scale.isComparison) return changeColor(this.scale.ratioOf(node));
     box.color ??= colorOf(box.kind, box.name);
-    return node.waiting >= ALMOST_ALL * node.weight ? WAITING_COLOR : box.color;
+    return node.waiting > ALMOST_ALL * node.weight ? WAITING_COLOR : box.color;
   }
 
-  paint(node, letterWidth, bottom) {
+  paint(node, letterWidth, bottom, ink) {
     const { pen } = this;
     const { x, y, w } = this.placeOf(node);
     if (y < -ROW || y > bottom) return;
     const inside = w > 3 ? w - 1 : w;
-    pen.globalAlpha = node.depth < this.focus.depth ? 0.55 : 1;
+    const isFaded = node.depth < this.focus.depth;
+    pen.globalAlpha = isFaded ? 0.3 : 1;
     pen.fillStyle = this.fillOf(node);
     pen.fillRect(x, y, inside, ROW - 1);
-    if (node.waiting > 0 && node.waiting < ALMOST_ALL * node.weight) {
+    if (node.waiting > 0 && node.waiting <= ALMOST_ALL * node.weight) {
       pen.fillStyle = BAR_COLOR;
       pen.fillRect(x, y, (inside * node.waiting) / node.weight, 2);
     }
-    if (node === this.pointed) pen.strokeRect(x + 0.5, y + 0.5, w - 2, ROW - 2);
+    pen.globalAlpha = 1;
     const room = Math.floor((w - 6) / letterWidth);
-    pen.fillStyle = "#1d1a16";
+    pen.fillStyle = isFaded ? ink : node.box.fn === this.chosen ? "#fff" : "#1d1a16";
     if (room >= FEWEST_LETTERS) pen.fillText(shorten(node.box, room), x + 3, y + ROW - 6);
+  }
+
+  // A dark line and a light one, so that one of them stands out from any box and any background.
+  outline(node) {
+    const { pen } = this;
+    const { x, y, w } = this.placeOf(node);
+    pen.lineWidth = 1;
+    pen.strokeStyle = themeColor("paper");
+    pen.strokeRect(x + 0.5, y + 0.5, Math.max(w - 2, 0), ROW - 2);
+    pen.lineWidth = 2;
+    pen.strokeStyle = themeColor("ink");
+    pen.strokeRect(x - 1, y - 1, w + 1, ROW + 1);
   }
 
   draw() {
@@ -120,9 +141,10 @@ export class Graph {
     pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
     pen.clearRect(0, 0, this.width, bottom);
     pen.font = "11px ui-monospace, Menlo, Consolas, monospace";
-    pen.strokeStyle = getComputedStyle(this.canvas).color;
+    const ink = themeColor("ink");
     const letterWidth = pen.measureText("m").width;
-    for (const node of this.nodes) this.paint(node, letterWidth, bottom);
+    for (const node of this.nodes) this.paint(node, letterWidth, bottom, ink);
+    if (this.pointed) this.outline(this.pointed);
   }
 
   nodeAt({ offsetX, offsetY }) {
@@ -141,7 +163,7 @@ export class Graph {
     if (node) {
       tip.textContent = this.describe(node);
       tip.style.left = tip.style.top = 0;
-      const left = Math.min(x + 12, innerWidth - tip.offsetWidth - 8);
+      const left = Math.max(Math.min(x + 12, innerWidth - tip.offsetWidth - 8), 0);
       const above = y - tip.offsetHeight - 12;
       tip.style.left = `${left}px`;
       tip.style.top = `${above > 0 ? above : y + 20}px`;
@@ -160,24 +182,31 @@ export class Graph {
       const row = this.nodes.filter(({ depth }) => depth === node.depth);
       return row[row.indexOf(node) + (key === "ArrowLeft" ? -1 : 1)];
     }
-    if ((key === "ArrowUp") === focus.isInverted) return node.parent;
+    if ((key === "ArrowUp") === focus.shape.hangs) return node.parent;
     const outward = this.nodes.filter(({ parent }) => parent === node);
     return outward.sort((a, b) => b.weight - a.weight)[0];
   }
 
+  // Scrolls until a node is `margin` from the edges, and marks it.
+  reveal(node, margin = this.view.clientHeight / 3) {
+    const { view } = this;
+    const top = this.topOf(node.depth);
+    const least = top + ROW + margin - view.clientHeight;
+    view.scrollTop = Math.min(Math.max(view.scrollTop, least), top - margin);
+    this.canvas.focus({ preventScroll: true });
+    const { x, y } = this.placeOf(node);
+    const corner = view.getBoundingClientRect();
+    this.point(node, corner.x + x, corner.y + y);
+  }
+
   // Returns whether the key means anything here.
   press(key) {
-    const { view, focus } = this;
+    const { focus } = this;
     if (key === "Enter" || key === "Backspace") {
       this.onZoom((key === "Enter" ? this.pointed : focus.parent) ?? focus);
     } else if (key.startsWith("Arrow")) {
       const from = this.pointed ?? focus;
-      const node = this.neighbour(from, key) ?? from;
-      const top = this.topOf(node.depth);
-      view.scrollTop = Math.min(Math.max(view.scrollTop, top + ROW - view.clientHeight), top);
-      const { x, y } = this.placeOf(node);
-      const corner = view.getBoundingClientRect();
-      this.point(node, corner.x + x, corner.y + y);
+      this.reveal(this.neighbour(from, key) ?? from, 0);
     } else {
       return false;
     }

@@ -1,195 +1,189 @@
-// The controls, and the state that they share. All of the state is in the URL's fragment.
-import { legendOf } from "./colors.js";
+// Puts the views together, and hands out the keys.
+import { Details } from "./details.js";
+import { byId } from "./dom.js";
 import { Graph } from "./graph.js";
-import { allBoxes, boxAt, choicesOf, data, functions, sites, stacksOf } from "./stacks.js";
+import { Header } from "./header.js";
+import { search, Tour, weightWith } from "./search.js";
+import { remembering, select, ZOOM_OF } from "./selection.js";
+import { functions, isFunction } from "./stacks.js";
+import { Address } from "./state.js";
+import { Strip } from "./strip.js";
 import { FunctionTable } from "./table.js";
-import { amount, baseName, matcherOf, percent, plural, signedPercent } from "./text.js";
-import { surroundingsOf } from "./totals.js";
-import { childrenOf, follow, newTree, routeTo } from "./tree.js";
+import { keyInMenu } from "./threads.js";
+import { describeBox } from "./tooltip.js";
+import { halvesOf } from "./totals.js";
+import { newTree, routeTo, SHAPES } from "./tree.js";
 
-const byId = (id) => document.getElementById(id);
-const FRESH = { view: "flame", event: "0", thread: "", search: "", zoom: "", fn: "", sort: "" };
-const VIEW_KEYS = { 1: "flame", 2: "inverted", 3: "table" };
-const DOT = " \u00b7 ";
-const GRAPH_HELP = ["Click, or arrows and Enter, to zoom", "F for the function"];
-const TABLE_HELP = ["Click, or arrows, to choose"];
-const COMMON_HELP = ["1 2 3 for the views", "/ to search", "Esc to reset"];
+const VIEW_KEYS = { 1: "flame", 2: "inverted", 3: "table", 4: "around" };
+const WIDE_ENOUGH = 0.01; // of the graph, for a box that a search steps to
 
-let state = {};
-let profile;
-let choices;
-let stacks;
-let root;
+let state;
+let selection;
+let matches;
+let chosen; // the function, which is the table's first unless the user chose one
+let tour;
 
-const countOf = ({ samples }) => plural(samples, data.about.counted);
+const address = new Address(render);
+const change = (changes, gesture) => address.change(changes, gesture);
+const isGraph = () => Object.hasOwn(ZOOM_OF, state.view);
+const choose = (fn) => isFunction(fn) && change({ fn: String(fn.id) });
 
-function hottestLine(node) {
-  const { lines } = surroundingsOf(node.stacks, node.box.fn.id);
-  return lines.length ? `mostly at ${baseName(lines[0].key)}` : "";
+function newGraph(id, onZoom) {
+  const describe = (node) => describeBox(node, selection.scale);
+  return new Graph({ view: byId(id), tip: byId("tip"), describe, onZoom });
 }
 
-function describe(node) {
-  const { name, kind, file } = node.box;
-  const share = (weight) => percent(weight, root.weight);
-  childrenOf(node);
-  node.line ??= kind === "thread" ? "" : hottestLine(node);
-  return [
-    ["kernel", "inlined", "generated"].includes(kind) ? `${name} (${kind})` : name,
-    [file, node.line].filter(Boolean).join(", "),
-    `${share(node.weight)}: ${amount(profile, node.weight)} in ${countOf(node)}`,
-    node.self.weight && !node.isInverted && kind !== "waiting"
-      ? `${share(node.self.weight)} in itself`
-      : "",
-    node.waiting && kind !== "waiting" ? `${percent(node.waiting, node.weight)} of it waiting` : "",
-    profile.base
-      ? `was ${share(node.base)}, so ${signedPercent(node.weight - node.base, root.weight)}`
-      : "",
-  ]
-    .filter(Boolean)
-    .join("\n");
-}
-
-const graph = new Graph({
-  view: byId("view"),
-  extent: byId("extent"),
-  canvas: byId("graph"),
-  tip: byId("tip"),
-  describe,
-  onZoom: (node) => change({ zoom: routeTo(node) }),
-});
-const table = new FunctionTable({
-  table: byId("functions"),
-  more: byId("more"),
-  details: byId("details"),
-  onChange: (changes) => change(changes),
+const header = new Header(change);
+const graph = newGraph("view", (node) => change({ [ZOOM_OF[state.view]]: routeTo(node) }));
+const [above, below] = ["above", "below"].map((id) => newGraph(id, ({ box }) => choose(box.fn)));
+const table = new FunctionTable({ table: byId("functions"), more: byId("more"), onChange: change });
+const details = new Details({ panel: byId("details"), onChoose: choose, onShow: showChosen });
+const strip = new Strip({
+  strip: byId("strip"),
+  list: byId("lanes"),
+  axis: byId("axis"),
+  onChange: change,
 });
 
-function showProfile() {
-  profile = data.profiles[Number(state.event)] ?? data.profiles[0];
-  choices = choicesOf(stacksOf(profile));
-  const whole = stacksOf(profile).reduce((sum, { weight }) => sum + weight, 0);
-  const options = choices.map(
-    ({ key, text, weight }) => new Option(`${text} (${percent(weight, whole)})`, key),
-  );
-  byId("thread").replaceChildren(new Option("All threads", ""), ...options);
-  byId("thread").hidden = choices.length < 2;
-  byId("event").selectedIndex = data.profiles.indexOf(profile);
-  byId("legend").replaceChildren();
-  const kinds = new Set(allBoxes.map(({ kind }) => kind));
-  for (const [word, color] of legendOf(kinds, Boolean(profile.base))) {
-    const swatch = document.createElement("i");
-    swatch.style.background = color;
-    byId("legend").append(swatch, word);
+const showProfile = remembering(() => {
+  header.showMenus(selection);
+  strip.setTimes(selection.times, (key) => keyInMenu(selection.choices, key));
+});
+const showStrip = remembering((_, __, thread) => strip.show(selection.stretch, thread));
+const find = remembering(search);
+const weightFound = remembering(weightWith);
+const showTable = remembering((stacks, scale) => table.show(stacks, scale, state));
+const showDetails = remembering((fn, stacks, scale) => details.show(fn, stacks, scale));
+const treesAround = remembering((fn, stacks) => {
+  const { callers, callees } = halvesOf(stacks, fn);
+  const box = { ...fn, fn };
+  return [newTree(callers, SHAPES.callers, box), newTree(callees, SHAPES.callees, box)];
+});
+
+function showView(given) {
+  const { focus, scale } = selection;
+  const { stacks } = focus;
+  chosen = given;
+  if (isGraph()) {
+    graph.show(focus, scale, given);
+  } else if (state.view === "table") {
+    showTable(stacks, scale, matches, state.sort, innerWidth);
+    chosen ??= table.rows[0]?.key;
+    table.select(chosen);
+    showDetails(chosen, stacks, scale, innerWidth);
+  } else {
+    chosen ??= table.rank(stacks, scale, state).rows[0]?.key;
+    byId("around").hidden = !chosen;
+    if (!chosen) return;
+    const [callers, callees] = treesAround(chosen, stacks);
+    above.show(callers, scale, chosen);
+    below.show(callees, scale, chosen);
   }
 }
 
-function chooseThreads() {
-  const choice = choices.find(({ key }) => key === state.thread);
-  byId("thread").value = choice?.key ?? "";
-  stacks = stacksOf(profile).filter(({ path }) => !choice || choice.has(sites[path[0]]));
-}
-
-// A stack with several matches is counted once.
-function showMatches() {
-  const matches = matcherOf(state.search);
-  for (const fn of functions) fn.matches = state.search !== "" && matches(fn.name);
-  let weight = 0;
-  for (const stack of state.search ? stacks : []) {
-    if (stack.path.some((_, index) => boxAt(stack, index).fn.matches)) weight += stack.weight;
-  }
-  byId("search").value = state.search;
-  byId("matched").textContent = state.search ? `${percent(weight, root.weight)} matched` : "";
-}
-
-function showSummary(focus) {
-  byId("summary").textContent = [
-    `${profile.name}: ${amount(profile, root.weight)} in ${countOf(root)}`,
-    root.waiting ? `${percent(root.waiting, root.weight)} waiting` : "",
-    focus === root ? "" : `zoomed to ${focus.box.name}, ${percent(focus.weight, root.weight)}`,
-  ]
-    .filter(Boolean)
-    .join(DOT);
-}
-
-// Redoes only what depends on the members that differ.
 function render(next) {
-  const earlier = state;
-  const differs = (...names) => names.some((name) => next[name] !== earlier[name]);
-  const isTable = next.view === "table";
-  state = next;
-  if (differs("event")) showProfile();
-  if (differs("event", "thread")) chooseThreads();
-  if (differs("event", "thread", "view")) root = newTree(stacks, state.view === "inverted");
-  if (differs("event", "thread", "search")) showMatches();
+  const view = Object.values(VIEW_KEYS).includes(next.view) ? next.view : "flame";
+  if (view !== state?.view) for (const each of [graph, above, below]) each.point(null);
+  state = { ...next, view };
+  selection = select(state);
+  matches = find(state.search, state.partly);
+  const { profile, scale, root, focus, choice, time } = selection;
+  const named = functions[Number.parseInt(state.fn, 10)];
+  const given = isFunction(named) ? named : undefined;
+  const weight = state.search ? weightFound((isGraph() ? root : focus).stacks, matches.found) : 0;
 
-  for (const button of byId("views").children)
-    button.ariaPressed = String(button.value === state.view);
-  byId("help").textContent = [...(isTable ? TABLE_HELP : GRAPH_HELP), ...COMMON_HELP].join(DOT);
-  byId("view").hidden = isTable;
-  byId("table").hidden = !isTable;
-  byId("tip").hidden ||= isTable;
-  const focus = isTable ? root : follow(root, state.zoom);
-  showSummary(focus);
-  if (!isTable) graph.show(focus, Boolean(profile.base));
-  else if (differs("event", "thread", "view", "search", "sort") || !state.fn)
-    table.show(root, Boolean(profile.base), state);
-  else table.select(functions[Number(state.fn)]);
+  showProfile(profile);
+  showStrip(profile, time, choice?.key ?? "");
+  header.showChoices(state, selection);
+  header.showMatches(state, matches, scale.share(weight));
+  header.showSummary(selection);
+  header.showLegend(selection, given);
+  header.showHelp(state, selection);
+  byId("view").hidden = !isGraph();
+  byId("table").hidden = view !== "table";
+  byId("around").hidden = view !== "around";
+  showView(given);
 }
 
-// Back undoes a step, but not each letter of a search or each row that the arrows pass.
-function change(changes) {
-  const next = { ...state, ...changes };
-  const given = Object.entries(next).filter(([name, value]) => value !== FRESH[name]);
-  const isStep = ["view", "event", "thread", "zoom"].some((name) => next[name] !== state[name]);
-  render(next);
-  history[isStep ? "pushState" : "replaceState"](null, "", `#${new URLSearchParams(given)}`);
+// Marks the next box of some functions, and zooms so that it can be seen.
+function stepTo(wanted, way) {
+  const { root, focus } = selection;
+  const isSame =
+    wanted.length === tour?.wanted.length && wanted.every((fn, i) => fn === tour.wanted[i]);
+  if (tour?.root !== root || !isSame) tour = new Tour(root, wanted);
+  const node = tour.step(way);
+  if (!node) return;
+  const around = [];
+  for (let at = node; at && node.weight >= WIDE_ENOUGH * at.weight; at = at.parent) around.push(at);
+  if (!around.includes(focus)) change({ [ZOOM_OF[state.view]]: routeTo(around.at(-1)) }, "step");
+  graph.reveal(node);
 }
 
-function readFragment() {
-  const given = new URLSearchParams(location.hash.slice(1));
-  render(
-    Object.fromEntries(
-      Object.entries(FRESH).map(([name, value]) => [name, given.get(name) ?? value]),
-    ),
-  );
+function stepMatch(way) {
+  if (state.view === "table") return table.step(way);
+  if (!isGraph()) change({ view: "flame" }, "step");
+  stepTo(state.search || !chosen ? matches.found : [chosen], way);
+}
+
+function showChosen(view) {
+  if (!chosen) return;
+  change({ view, fn: String(chosen.id) }, "step");
+  if (view === "flame") stepTo([chosen], 1);
+  else byId("caller-graph").focus({ preventScroll: true });
 }
 
 function reset() {
   byId("search").blur();
-  change({ search: "", zoom: "", fn: "" });
+  change({ search: "", partly: "", zoom: "", invertedZoom: "", fn: "", time: "" });
 }
 
-// Returns whether the key means anything here.
-function press({ key, target, ctrlKey, metaKey, altKey }) {
-  const isModified = ctrlKey || metaKey || altKey;
-  const isTyping = target.matches("input, select");
-  const pointed = state.view !== "table" && graph.pointed?.box;
-  if (key === "Escape") reset();
-  else if (isModified ? key === "f" && !altKey : key === "/" && !isTyping) byId("search").focus();
-  else if (key === "Enter" && target === byId("search")) target.blur();
-  else if (isModified || isTyping || (key === "Enter" && target.matches("button"))) return false;
-  else if (Object.hasOwn(VIEW_KEYS, key)) change({ view: VIEW_KEYS[key], zoom: "" });
-  else if (key.toLowerCase() === "f" && pointed && pointed.kind !== "thread")
-    change({ view: "table", fn: String(pointed.fn.id) });
-  else if (state.view === "table") return table.press(key);
-  else {
-    if (key.startsWith("Arrow")) byId("graph").focus({ preventScroll: true });
-    return graph.press(key);
-  }
+// Of the two graphs around a function, an arrow leads from the root of one into the other.
+function graphFor(key, target) {
+  if (isGraph()) return graph;
+  const own = target === below.canvas ? below : above;
+  return own.pointed?.parent ? own : ({ ArrowUp: above, ArrowDown: below }[key] ?? own);
+}
+
+// The keys that work in every view. Returns whether the key is one.
+function pressLetter(key) {
+  const pointed = [graph, above, below].find((each) => each.pointed)?.pointed.box.fn;
+  const letter = key.toLowerCase();
+  if (Object.hasOwn(VIEW_KEYS, key)) change({ view: VIEW_KEYS[key] });
+  else if (key === "/") byId("search").focus();
+  else if (letter === "n") stepMatch(key === "N" ? -1 : 1);
+  else if (letter === "t") byId("strip").focus();
+  else if (letter === "c") header.openCollapse();
+  else if (letter === "g") showChosen("flame");
+  else if (letter === "f" && isFunction(pointed)) change({ view: "table", fn: String(pointed.id) });
+  else return false;
   return true;
 }
 
-document.title = byId("title").textContent = data.about.title;
-byId("event").append(...data.profiles.map(({ name }) => new Option(name)));
-byId("event").hidden = data.profiles.length < 2;
-byId("event").onchange = ({ target }) => change({ event: String(target.selectedIndex), zoom: "" });
-byId("thread").onchange = ({ target }) => change({ thread: target.value });
-byId("search").oninput = ({ target }) => change({ search: target.value });
+// Returns whether the key means anything here. Any other is the browser's.
+function press({ key, target, ctrlKey, metaKey, altKey, shiftKey }) {
+  const isModified = ctrlKey || metaKey || altKey;
+  if (key === "Escape") header.closeCollapse() || reset();
+  else if (isModified && key === "f" && !altKey) byId("search").focus();
+  else if (key === "Enter" && target.matches("#search, #strip")) {
+    target.blur();
+    if (target.id === "search" && state.search && isGraph()) stepMatch(1);
+  } else if (isModified || target.matches("#search, select")) return false;
+  else if (pressLetter(key)) return true;
+  else if (target.id === "strip") return strip.press(key, shiftKey);
+  else if (key === "Enter" && target.matches("button, summary, input, tr")) return false;
+  else if (state.view === "table") return !target.closest("aside") && table.press(key);
+  else return Boolean(isGraph() || chosen) && graphFor(key, target).press(key);
+  return true;
+}
+
 byId("reset").onclick = reset;
-for (const button of byId("views").children)
-  button.onclick = () => change({ view: button.value, zoom: "" });
+byId("previous").onclick = () => stepMatch(-1);
+byId("next").onclick = () => stepMatch(1);
+byId("partly").onclick = () => change({ partly: state.partly ? "" : "1" });
+byId("search").onblur = () => address.endGesture();
+byId("strip").onfocus = byId("strip").onblur = () => header.showHelp(state, selection);
 document.onkeydown = (event) => {
   if (press(event)) event.preventDefault();
 };
-window.onpopstate = readFragment;
-readFragment();
+window.onresize = () => state.view === "table" && render(state);
+address.read();

@@ -1,5 +1,4 @@
-// The profile as ../flame.lua wrote it. Names come from the recorded programs, so they reach the
-// page only as text, never as markup.
+// The profile as ../flame.lua wrote it.
 export const data = JSON.parse(document.getElementById("data").textContent);
 
 // A box is what the graph draws. Its function is the same whether it was inlined or not.
@@ -8,7 +7,8 @@ export const functions = [];
 const functionsByKey = new Map();
 
 function boxOf(id, [kind, name, file]) {
-  const key = JSON.stringify([name, file, kind === "kernel" || kind === "thread" ? kind : ""]);
+  const isApart = ["kernel", "thread", "waiting"].includes(kind);
+  const key = JSON.stringify([name, file, isApart ? kind : ""]);
   if (!functionsByKey.has(key)) {
     functionsByKey.set(key, { id: functions.length, kind, name, file });
     functions.push(functionsByKey.get(key));
@@ -22,7 +22,8 @@ function boxOf(id, [kind, name, file]) {
 export const sites = [];
 for (const [id, label] of data.labels.entries()) {
   if (typeof label[0] === "number") {
-    sites.push({ box: sites[label[0]].box, line: label[1], source: data.labels[label[2]][1] });
+    const [owner, line, file, text] = label;
+    sites.push({ box: sites[owner].box, place: `${data.labels[file][1]}:${line}`, text });
   } else {
     sites.push(
       label[0] === "file" ? null : { box: boxOf(id, label), pid: label[3], tid: label[4] },
@@ -30,27 +31,34 @@ for (const [id, label] of data.labels.entries()) {
   }
 }
 
+export const isFunction = (fn) => Boolean(fn?.kind) && !["thread", "waiting"].includes(fn.kind);
 export const allBoxes = [...boxes.values()];
 export const boxAt = (stack, index) => sites[stack.path[index]].box;
+
+// By site, for the loops that visit every frame.
+export const functionIds = Int32Array.from(sites, (site) => site?.box.fn.id ?? -1);
+
+// All stacks have one shape, which keeps those loops quick. `row` is its place in the profile.
+export function newStack(row, path, weight, samples, base, waiting) {
+  return { row, path, weight, samples, base, waiting, deepestHit: 0 };
+}
+
+export const withPath = ({ row, weight, samples, base, waiting }, path) =>
+  newStack(row, path, weight, samples, base, waiting);
 
 function decode(rows, isBase) {
   const pool = new Int32Array(rows.reduce((size, row) => size + row[2] + row.length - 3, 0));
   let end = 0;
   let previous = pool;
-  return rows.map((row) => {
+  return rows.map((row, index) => {
     const [weight, samples, shared] = row;
     const path = pool.subarray(end, end + shared + row.length - 3);
     for (let i = 0; i < path.length; i++) path[i] = i < shared ? previous[i] : row[i - shared + 3];
     end += path.length;
     previous = path;
-    const waits = !isBase && sites[path.at(-1)].box.kind === "waiting";
-    return {
-      path,
-      samples,
-      weight: isBase ? 0 : weight,
-      base: isBase ? weight : 0,
-      waiting: waits ? weight : 0,
-    };
+    if (isBase) return newStack(-1, path, 0, 0, weight, 0);
+    const waits = sites[path.at(-1)].box.kind === "waiting";
+    return newStack(index, path, weight, samples, 0, waits ? weight : 0);
   });
 }
 
@@ -68,33 +76,4 @@ export function addTo(sums, stack) {
   sums.waiting += stack.waiting;
   sums.samples += stack.samples;
   return sums;
-}
-
-// The processes and threads that can be chosen, heaviest first: { key, text, weight, has(site) }.
-export function choicesOf(stacks) {
-  const choices = new Map();
-  const count = (key, weight, has) => {
-    if (!choices.has(key)) choices.set(key, { key, has, weight: 0, parts: new Set() });
-    choices.get(key).weight += weight;
-    return choices.get(key);
-  };
-  const weights = new Map();
-  for (const { path, weight } of stacks) weights.set(path[0], (weights.get(path[0]) ?? 0) + weight);
-  for (const [id, weight] of [...weights].sort((a, b) => b[1] - a[1])) {
-    const { box, pid, tid } = sites[id];
-    const named = count(`name-${box.name}`, weight, (site) => site.box === box);
-    named.text = `named ${box.name}`;
-    named.parts.add(tid);
-    if (!tid) continue;
-    const thread = count(`tid-${tid}`, weight, (site) => site.tid === tid);
-    const process = count(`pid-${pid}`, weight, (site) => site.pid === pid);
-    thread.text ??= `thread ${tid} ${box.name}`;
-    thread.process = process;
-    if (!process.text || (tid === pid && !process.parts.has(tid)))
-      process.text = `process ${pid} ${box.name}`;
-    process.parts.add(tid);
-  }
-  const saysMore = ({ key, parts, process }) =>
-    key.startsWith("pid-") || (process ?? { parts }).parts.size > 1 || parts.has(undefined);
-  return [...choices.values()].filter(saysMore).sort((a, b) => b.weight - a.weight);
 }

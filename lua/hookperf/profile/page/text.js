@@ -20,10 +20,10 @@ export function amount(profile, weight) {
   return `${(weight / size).toLocaleString("en", { maximumSignificantDigits: 4 })} ${unit}`;
 }
 
+export const DOT = " \u00b7 ";
 export const plural = (count, noun) =>
   `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(2)}%`;
-export const signedPercent = (part, whole) => (part > 0 ? "+" : "") + percent(part, whole);
 export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1);
 
 // What is left of `before<inside>`. In Rust the brackets can hold the type that a method is of.
@@ -54,7 +54,9 @@ function withoutArguments(name) {
 // Ever shorter forms of a name. The end of a qualified name tells more than its start.
 function formsOf({ name, kind }) {
   if (kind === "thread") return [name];
-  if (kind === "generated") {
+  if (kind === "runtime") return [name, name.replace(/^.*<locals>\./, "")];
+  // A diff has names without their kinds.
+  if (kind === "generated" || /^py::.*\.py$/.test(name)) {
     const bare = name.replace(/^(py::|\w+:[*~^+]?(?!:))/, "").replace(/\/\S*\//, "");
     return [bare, bare.replace(/^.*<locals>\./, "")];
   }
@@ -77,17 +79,4 @@ export function shorten(named, room) {
   return keepsEnd
     ? ELLIPSIS + form.slice(form.length - room + 1)
     : form.slice(0, room - 1) + ELLIPSIS;
-}
-
-// `operator[]` and `c++` are names before they are patterns. Lower case matches either case.
-export function matcherOf(text) {
-  const flags = text === text.toLowerCase() ? "i" : "";
-  let pattern = null;
-  try {
-    pattern = new RegExp(text, flags);
-  } catch {
-    // It can still match as text.
-  }
-  return (name) =>
-    (flags ? name.toLowerCase() : name).includes(text) || Boolean(pattern?.test(name));
 }

@@ -1,52 +1,84 @@
-// Stacks added up by function, for the table.
-import { addTo, boxAt, functions, newSums, sites } from "./stacks.js";
+// Stacks added up by function, by the rules of the tool `top`.
+import { addTo, boxAt, functionIds, functions, newSums, sites, withPath } from "./stacks.js";
 
 // Every wait ends in the kernel's scheduler, so it is charged to the user code that asked for it.
 function ownIndex(stack) {
-  const leaf = stack.path.length - 1;
-  for (let i = stack.waiting ? leaf - 1 : 0; i > 0; i--) {
-    if (boxAt(stack, i).kind !== "kernel") return i;
-  }
-  return leaf;
+  const last = stack.path.length - 1;
+  if (!stack.waiting) return last;
+  for (let i = last - 1; i > 0; i--) if (boxAt(stack, i).kind !== "kernel") return i;
+  return last - 1;
 }
 
+const newRow = (key) => ({ key, self: newSums(), total: newSums(), last: null });
+
 // A stack counts once in a total, however often it has the function or the line.
-function count(rows, key, stack, isOwn) {
-  let row = rows.get(key);
-  if (!row) {
-    row = { key, self: newSums(), total: newSums(), last: null };
-    rows.set(key, row);
-  }
+function count(row, stack, isOwn) {
   if (row.last !== stack) addTo(row.total, stack);
   if (isOwn) addTo(row.self, stack);
   row.last = stack;
 }
 
-// Rows of { key, self, total }, where the key is a function.
-export function totalsOf(stacks) {
-  const rows = new Map();
-  for (const stack of stacks) {
-    const own = ownIndex(stack);
-    const end = stack.path.length - (stack.waiting ? 1 : 0);
-    for (let i = 1; i < end; i++) count(rows, boxAt(stack, i).fn, stack, i === own);
-  }
-  return [...rows.values()];
+function rowFor(rows, key) {
+  if (!rows.has(key)) rows.set(key, newRow(key));
+  return rows.get(key);
 }
 
-// The same kind of rows for a function's callers, its callees and its lines, heaviest first.
-export function surroundingsOf(stacks, id) {
-  const [callers, callees, lines] = [new Map(), new Map(), new Map()];
-  const isInside = sites.map((site) => site?.box.fn === functions[id]);
+// Rows of { key, self, total }, where the key is a function.
+export function totalsOf(stacks) {
+  const rows = functions.map(newRow);
   for (const stack of stacks) {
     const { path } = stack;
-    for (let i = 1; i < path.length; i++) {
-      if (!isInside[path[i]]) continue;
-      const { source, line } = sites[path[i]];
-      count(callers, boxAt(stack, i - 1).fn, stack);
-      if (i + 1 < path.length) count(callees, boxAt(stack, i + 1).fn, stack);
-      if (line) count(lines, `${source}:${line}`, stack, i === ownIndex(stack));
-    }
+    const own = ownIndex(stack);
+    for (let i = 1; i <= own; i++) count(rows[functionIds[path[i]]], stack, i === own);
   }
-  const sorted = (rows) => [...rows.values()].sort((a, b) => b.total.weight - a.total.weight);
-  return { callers: sorted(callers), callees: sorted(callees), lines: sorted(lines) };
+  return rows.filter(({ last }) => last);
+}
+
+// Calls `visit(stack, first, last)` with the innermost run of a function's frames in each stack.
+// So under recursion too its callers add up to its total, and its callees to what is not its own.
+function eachCall(stacks, { id }, visit) {
+  for (const stack of stacks) {
+    const { path } = stack;
+    let last = path.length - 1;
+    while (last > 0 && functionIds[path[last]] !== id) last--;
+    let first = last;
+    while (first > 1 && functionIds[path[first - 1]] === id) first--;
+    if (last > 0) visit(stack, first, last);
+  }
+}
+
+// The stacks that have a function, cut into what leads to it and what follows it.
+export function halvesOf(stacks, fn) {
+  const [callers, callees] = [[], []];
+  eachCall(stacks, fn, (stack, first, last) => {
+    callers.push(withPath(stack, stack.path.subarray(0, first)));
+    callees.push(withPath(stack, stack.path.subarray(last + 1)));
+  });
+  return { callers, callees };
+}
+
+// Rows for a function's callers and callees, heaviest first, and its lines, by their own weight.
+export function surroundingsOf(stacks, fn) {
+  const [callers, callees, lines] = [new Map(), new Map(), new Map()];
+  const lineAt = [];
+  eachCall(stacks, fn, (stack, first, last) => {
+    const { path } = stack;
+    count(rowFor(callers, boxAt(stack, first - 1).fn), stack);
+    if (last + 1 < path.length) count(rowFor(callees, boxAt(stack, last + 1).fn), stack);
+    const own = ownIndex(stack);
+    for (let i = 1; i <= last; i++) {
+      if (functionIds[path[i]] !== fn.id) continue;
+      const { place, text } = sites[path[i]];
+      lineAt[path[i]] ??= Object.assign(rowFor(lines, place ?? "?"), { text });
+      count(lineAt[path[i]], stack, i === own);
+    }
+  });
+  const order = (a, b) => b.self.weight - a.self.weight || b.total.weight - a.total.weight;
+  const sorted = (rows) => [...rows.values()].sort(order);
+  const hasLines = lines.size > Number(lines.has("?"));
+  return {
+    callers: sorted(callers),
+    callees: sorted(callees),
+    lines: hasLines ? sorted(lines) : [],
+  };
 }

@@ -4,11 +4,19 @@ import { addTo, boxAt, newSums } from "./stacks.js";
 
 const ALL = { id: -1, kind: "thread", name: "all", file: "", fn: {} };
 
-function newNode(box, parent, isInverted) {
+// A tree may read its stacks from the leaf, and may hang from the top of the window.
+export const SHAPES = {
+  flame: { isInverted: false, hangs: false },
+  inverted: { isInverted: true, hangs: true },
+  callers: { isInverted: true, hangs: false },
+  callees: { isInverted: false, hangs: true },
+};
+
+function newNode(box, parent, shape) {
   return {
     box,
     parent,
-    isInverted,
+    shape,
     depth: parent ? parent.depth + 1 : 0,
     start: 0,
     stacks: [],
@@ -16,16 +24,20 @@ function newNode(box, parent, isInverted) {
   };
 }
 
-export function newTree(stacks, isInverted) {
-  return stacks.reduce(addTo, { ...newNode(ALL, null, isInverted), stacks });
+export function newTree(stacks, shape, box = ALL) {
+  return stacks.reduce(addTo, Object.assign(newNode(box, null, shape), { stacks }));
 }
+
+// Where in a stack's path the frame is that a tree draws at that depth.
+export const indexAt = (stack, depth, { isInverted }) =>
+  isInverted ? stack.path.length - depth : depth - 1;
 
 const byName = (a, b) => (a.box.name < b.box.name ? -1 : 1);
 const byWeight = (a, b) => b.weight - a.weight || byName(a, b);
 
 export function childrenOf(node) {
   if (node.children) return node.children;
-  const { depth, isInverted } = node;
+  const { depth, shape } = node;
   const byBox = new Map();
   node.self = newSums();
   for (const stack of node.stacks) {
@@ -33,11 +45,15 @@ export function childrenOf(node) {
       addTo(node.self, stack);
       continue;
     }
-    const box = boxAt(stack, isInverted ? stack.path.length - 1 - depth : depth);
-    if (!byBox.has(box)) byBox.set(box, newNode(box, node, isInverted));
-    addTo(byBox.get(box), stack).stacks.push(stack);
+    const box = boxAt(stack, indexAt(stack, depth + 1, shape));
+    let child = byBox.get(box);
+    if (!child) {
+      child = newNode(box, node, shape);
+      byBox.set(box, child);
+    }
+    addTo(child, stack).stacks.push(stack);
   }
-  node.children = [...byBox.values()].sort(isInverted ? byWeight : byName);
+  node.children = [...byBox.values()].sort(shape === SHAPES.flame ? byName : byWeight);
   let start = node.start;
   for (const child of node.children) {
     child.start = start;
