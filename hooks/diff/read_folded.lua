@@ -13,6 +13,19 @@ local function explain_other_format(start)
   return nil
 end
 
+--- Lines may end in LF, CR LF or CR. No name has a CR in it, since folding escapes that.
+---@param stream file*
+---@return fun(): string? next_line
+local function lines_of(stream)
+  return coroutine.wrap(function()
+    for text in stream:lines() do
+      for line in (text:gsub("\r$", "") .. "\r"):gmatch "([^\r]*)\r" do
+        coroutine.yield(line)
+      end
+    end
+  end)
+end
+
 --- Blank lines and comments are passed over.
 ---@param name string of a file
 ---@return { stack: string, weight: number }[]? lines
@@ -29,7 +42,7 @@ return function(name)
     return refuse(tostring(problem):match ".*: (.*)" or problem)
   end
   local lines, number = {}, 0
-  for line in stream:lines() do
+  for line in lines_of(stream) do
     number = number + 1
     line = number == 1 and line:gsub("^\239\187\191", "") or line
     local stack, weight = line:match "^(.*%S)%s+(%d+%.?%d*)%s*$"

@@ -55,6 +55,7 @@ describe("diff", function()
   it("reads a file as an editor may have saved it", function()
     local saved = "\239\187\191# before\r\n\r\n" .. BASE:gsub("\n", ".0 \r\n"):gsub("\r\n$", "")
     assert.equal(compare(BASE, SAMPLES), compare(saved, SAMPLES))
+    assert.equal(compare(BASE, SAMPLES), compare(BASE:gsub("\n", "\r"), SAMPLES))
   end)
 
   it("refuses a base that it cannot use, before the command runs", function()
