@@ -1,6 +1,7 @@
 --- Compiles hooks that may share maps. A map's types come from all its uses, so they are compiled
 --- again and again, until nothing new is learnt.
 local Batch = require "hookperf.kernel.compiler.batch"
+local Code = require "hookperf.kernel.compiler.code"
 local shapes = require "hookperf.stores.shape"
 
 local T = shapes.tags
@@ -31,7 +32,7 @@ local function compile(self, unit, stale)
   self.unit, self.has_changed = unit, false
   unit:begin_round()
   local ok, result = pcall(unit.attachment.compile, unit.attachment, self, unit)
-  if not ok and not (type(result) == "table" and result.is_refusal) then
+  if not ok and not Code.refusal_in(result) then
     error(result, 0)
   end
   stale[unit] = self.has_changed or nil

@@ -22,6 +22,11 @@ local int64, operators, tests = ffi.typeof "int64_t", operations.operators, oper
 local Code = {}
 Code.__index = Code
 
+---@class hookperf.Refusal
+---@field message string
+---@field place hookperf.Place?
+---@field is_too_large boolean?
+
 -- Stops a loop from being unrolled for minutes, only to be refused as too large.
 local MOST_OPERATIONS = 200000
 
@@ -41,6 +46,12 @@ end
 ---@return boolean
 function Code.is_constant(word) return type(word) ~= "table" end
 local is_constant = Code.is_constant
+
+---@param problem any that has been raised
+---@return hookperf.Refusal?
+function Code.refusal_in(problem)
+  return type(problem) == "table" and problem.is_refusal and problem or nil
+end
 
 --- Ends the compilation.
 ---@param format string

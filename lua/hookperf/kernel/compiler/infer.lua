@@ -413,8 +413,9 @@ end
 function infer.hook(code, fn)
   local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
   if not ok and results ~= value.DEAD_END then
-    if type(results) == "table" and results.is_refusal then
-      loops.unroll_one(code, results)
+    local refusal = Code.refusal_in(results)
+    if refusal then
+      loops.unroll_one(code, refusal)
     end
     error(results, 0)
   end

@@ -208,7 +208,7 @@ end
 --- What has been refused may need a loop's variable to be constant, as a choice among the script's
 --- functions does. So compiling starts over, with the shortest `for` unrolled that can be.
 ---@param code hookperf.Code
----@param refusal table
+---@param refusal hookperf.Refusal
 function loops.unroll_one(code, refusal)
   local loop = code.could_unroll
   if loop and not (code.batch.has_changed or refusal.is_too_large) then

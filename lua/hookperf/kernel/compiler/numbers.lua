@@ -283,10 +283,11 @@ end
 local function better_of(code, best, other, wants_least)
   local a, test, b =
     numbers.order(code, wants_least and other or best, "<", wants_least and best or other)
-  local number = { forms = bit.bor(best.forms, other.forms) } ---@type table
+  local number = {} ---@type table<string, any>
   for _, part in ipairs { "bits", "unsigned", "form", "fraction" } do
     number[part] = code:choose(a, test, b, other[part], best[part])
   end
+  number.forms = bit.bor(best.forms, other.forms)
   number.most = best.most and other.most and math.max(best.most, other.most)
   return settings.derived(value.integer(number.bits, number), best, other)
 end

@@ -265,7 +265,7 @@ function saving.present(code, span, words, own_fields, label)
     end
   end
   local fields, has_many_names = value.with(own_fields or {}, {}), false
-  fields.retval = exit.fields and (exit.fields.retval or exit.fields.ret)
+  fields.retval = (exit.fields or {}).retval or (exit.fields or {}).ret
   for _, entry in ipairs(span.entries) do
     has_many_names = has_many_names or entry.has_many_names or entry.label ~= first.label
     for name in pairs(entry.fields or {}) do

@@ -122,10 +122,8 @@ local function compile(unit, site)
     batch.revision = batch.revision + (batch.has_changed and 1 or 0)
   until not batch.has_changed and fed.revision == revision
   if not ok then
-    error(
-      type(code) == "table" and code.is_refusal and unit:thrown(code.message, code.place) or code,
-      0
-    )
+    local refusal = Code.refusal_in(code)
+    error(refusal and unit:thrown(refusal.message, refusal.place) or code, 0)
   end
   return write_lua(prune(code.operations), helpers)
 end
