@@ -55,6 +55,8 @@ static void close_library(void)
 static void mark_in_child(void)
 {
     if (fork() == 0) {
+        /* Older ARM processors fault at a child's first use of a page, which BPF cannot serve. */
+        (void)*(volatile long *)visits;
         mark();
         _exit(0);
     }

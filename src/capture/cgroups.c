@@ -35,7 +35,7 @@ char *cgroups_perf_mount(void)
 /* Until some controller has been enabled, perf events take every task to be in the root. */
 static bool is_perf_kept_to_root(const char *mount, const struct perf_event_attr *attr)
 {
-    AUTO_STRINGS string_list names = directory_list(mount);
+    AUTO_STRINGS string_list names = directory_list("%s", mount);
 
     array_each (name, &names) {
         AUTO_FREE char *path = xformat("%s/%s", mount, *name);

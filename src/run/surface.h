@@ -42,7 +42,7 @@ struct hp_run_info {
     struct hp_poller *poller; /* NULL without a kernel */
     struct hp_counts counts;
     uint64_t lost_in_hooks; /* the part of `counts.lost` that is not samples */
-    uint64_t backlog; /* in bytes */
+    uint64_t backlog;       /* in bytes */
 };
 
 struct hp_event_request {
