@@ -19,7 +19,9 @@ local most = math.ceil(hp.option("rows", 20, "how many rows to show", { min = 1,
 local interval =
   hp.option("interval", 1, "seconds between refreshes of the view", { min = 0.0001, max = 1e9 })
 local by = hp.option("by", "function", "what a row is", { choices = KINDS })
-local children = hp.option("children", false, "sort by total, as with wall, and not by self")
+local order = hp.option("sort", nil, "by self or total; the default is self, and with wall total", {
+  choices = { "self", "total" },
+})
 local callee = hp.option("callers", nil, "show who calls the function of this name")
 
 ---@param path string?
@@ -103,11 +105,11 @@ local function text_of(row)
 end
 
 ---@param rows profile.Row[]
----@param order "self"|"total"
-local function sort(rows, order)
+---@param column "self"|"total"
+local function sort(rows, column)
   table.sort(rows, function(a, b)
-    if a[order] ~= b[order] then
-      return a[order] > b[order]
+    if a[column] ~= b[column] then
+      return a[column] > b[column]
     elseif a.total + a.self ~= b.total + b.self then
       return a.total + a.self > b.total + b.self
     end
@@ -162,9 +164,9 @@ local function format_rows(one)
   local ranked = rank(one, one.entries)
   local rows, sums, has_totals = ranked.rows, ranked.sums, ranked.has_totals
   -- Waits all end in the same few system calls, so it is their callers that tell them apart.
-  sort(rows, has_totals and (children or one.is_wall) and "total" or "self")
+  sort(rows, has_totals and (order or one.is_wall and "total") or "self")
   -- So do the calls of a probed function, such as malloc.
-  local probed = one.field and has_totals and not children and rows[1].self == sums.weight
+  local probed = one.field and has_totals and not order and rows[1].self == sums.weight
     and rows[1].key[2]
   if type(probed) == "table" then
     return heading_of(one, sums) .. "\n" .. callers.format(one, probed.name, describe_caller, most)

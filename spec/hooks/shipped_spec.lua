@@ -37,6 +37,17 @@ describe("the shipped tools", function()
     assert.same({}, recipes.files(box, "^%w"))
   end)
 
+  it("have no option that hides a flag for choosing the target", function()
+    local targets = box:record("--help").stdout:match "\nTargets:?\n(.-)\n\n"
+    expect.contains(targets, "--pid", "--no-children")
+    for name in pairs(shipped_tools()) do
+      for option in box:record("-s", name, "--help").stdout:gmatch "  %-%-set ([%w_]+)" do
+        local flag = option:gsub("_", "%%-")
+        assert.is_nil(targets:find("%-%-" .. flag .. "%s") or targets:find("no%-" .. flag), name)
+      end
+    end
+  end)
+
   it("are suggested for a name that is none", function()
     box:write("flamgraph", "print 'ran'")
     local result = box:record("-s", "flamgraph", "true")

@@ -55,7 +55,7 @@ cpu-clock: 4 samples
 10.00%        1   30.00%  a     load
  0.00%        0  100.00%  a     main
 ]], (support.feed("top", {}, SAMPLES)))
-    assert.matches("function\n[^\n]*main\n", (support.feed("top", { children = true }, SAMPLES)))
+    assert.matches("function\n[^\n]*main\n", (support.feed("top", { sort = "total" }, SAMPLES)))
   end)
 
   it("gives an inlined function's share to its caller when told to", function()

@@ -64,19 +64,34 @@ describe("the target", function()
       return process.pid
     end
 
-    it("under --children", function()
+    it("and says how many", function()
+      local result = box:script(BY_NAME, GETPPID, "-p", start_family())
+      expect.contains(expect.output("worker 10\n", result).stderr, "takes in 2 descendants")
+    end)
+
+    it("also under --children, which needs -p", function()
       expect.output("worker 10\n", box:script(BY_NAME, GETPPID, "--children", "-p", start_family()))
       expect.refusal(box:record("--children", "true"), "-p")
     end)
 
-    it("left out otherwise, with a notice if that leaves no samples", function()
-      local result = expect.output("\n", box:script(BY_NAME, GETPPID, "-p", start_family()))
-      expect.contains(result.stderr, "there were no samples", "--children")
+    it("but not under --no-children", function()
+      expect.output("\n", box:script(BY_NAME, GETPPID, "--no-children", "-p", start_family()))
+    end)
+
+    it("but for those that the user may not record", function()
+      needs.root()
+      needs.ordinary_user()
+      local user = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+      local line = ("sleep 60 & exec %s sh -c 'echo ready; exec sleep 60'"):format(user)
+      local parent = box:spawn("sh", "-c", line)
+      parent:wait_for "ready"
+      local result = box:run(box:unprivileged(), "record", "-p", parent.pid, "true")
+      expect.contains(expect.status(0, result).stderr, "leaves out 1 descendant that this user")
     end)
 
     it("but not hookperf and its command", function()
       needs.tracepoints()
-      local record = { sandbox.binary, "record", GETPPID, "--children", "-p" }
+      local record = { sandbox.binary, "record", GETPPID, "-p" }
       local line = shell.quote(shell.words(record)) .. " $$ " .. shell.quote(program "getppid 5")
       expect.status(0, box:run("sh", "-c", line .. "; exit"))
       assert.equal(0, box:perf_count())

@@ -1,24 +1,8 @@
-/*
- * The tasks that a user expects in a recording and that are not: the children that -p leaves out,
- * and those that the kernel stops following.
- */
+/* The tasks that a user expects in a recording, and that the kernel stops following. */
 #pragma once
 
 #include "capture/target.h"
 #include "stream/tasks.h"
-
-struct process_time {
-    int pid;
-    long ticks;
-};
-
-/* A zeroed one is empty. */
-typedef ARRAY(struct process_time) left_out_list;
-
-left_out_list left_out_find(const struct target *target);
-
-/* For a run without samples: gives a notice if any of them has worked or ended since. */
-void left_out_explain(const left_out_list *children);
 
 /* Starts zeroed. */
 struct privileged_execs {

@@ -18,21 +18,6 @@ int proc_read_status(int tid, struct proc_status *status)
     return 0;
 }
 
-long proc_cpu_ticks(int pid)
-{
-    AUTO_FREE char *text = file_read_text("/proc/%d/stat", pid);
-    /* The name, which may hold anything, is the second field. The times are the 14th and 15th. */
-    char *field = text ? strrchr(text, ')') : NULL;
-
-    for (int number = 2; field && number < 14; number++)
-        field = strchr(field + 1, ' ');
-    if (!field)
-        return -1;
-
-    long user = strtol(field, &field, 10);
-    return user + strtol(field, NULL, 10);
-}
-
 static void add_numeric(string_list names, int_list *ids)
 {
     array_each (name, &names) {

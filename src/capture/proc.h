@@ -9,7 +9,5 @@ struct proc_status {
 };
 
 int proc_read_status(int tid, struct proc_status *status);
-/* The CPU time of all its threads, in ticks of 10 ms; -1 if the process is gone. */
-long proc_cpu_ticks(int pid);
 int_list proc_list_processes(void);
 void proc_add_threads(int pid, int_list *threads);

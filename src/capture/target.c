@@ -1,12 +1,15 @@
 #include "capture/target.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "capture/cgroups.h"
+#include "capture/perf_event.h"
 #include "capture/proc.h"
 
 static int choose_cpus(struct target *target, const char *wanted)
@@ -71,10 +74,15 @@ int target_init(struct target *target, const struct target_options *options, int
     return options->cgroup ? open_cgroup(target, options->cgroup) : 0;
 }
 
-int target_add_children(struct target *target)
+int target_choose_children(struct target *target, const struct target_options *options)
 {
-    target->children = true;
-    return target->pids.count ? 0 : fail("--children adds to the processes of -p; name one");
+    if (options->children && options->no_children)
+        return fail("--children and --no-children contradict each other; use one of them");
+    if ((options->children || options->no_children) && !target->pids.count)
+        return fail("--%schildren is about the processes of -p; name one",
+                    options->children ? "" : "no-");
+    target->children = target->pids.count && !options->no_children;
+    return 0;
 }
 
 void target_free(struct target *target)
@@ -93,8 +101,24 @@ int target_main_pid(const struct target *target)
     return target->pids.count ? target->pids.items[0] : target->workload;
 }
 
-static void add_descendants(int_list *processes)
+/* A service may have a child that runs as another user. */
+static bool is_forbidden(int pid)
 {
+    const struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                         .size = sizeof(attr),
+                                         .config = PERF_COUNT_SW_DUMMY,
+                                         .disabled = true,
+                                         .exclude_kernel = true,
+                                         .exclude_hv = true};
+    AUTO_CLOSE int fd = perf_event_open(&attr, pid, -1, -1, 0);
+
+    return fd < 0 && (errno == EACCES || errno == EPERM);
+}
+
+/* Never adds hookperf or its command. Returns how many it has left out as forbidden. */
+static size_t add_descendants(int_list *processes)
+{
+    size_t named = processes->count, found;
     AUTO_ARRAY int_list all = proc_list_processes();
     AUTO_ARRAY int_list parents = {0};
     int self = getpid();
@@ -112,20 +136,31 @@ static void add_descendants(int_list *processes)
                 array_push(processes, all.items[i]);
         }
     }
+    found = processes->count;
+    processes->count = named;
+    for (size_t i = named; i < found; i++) {
+        if (!is_forbidden(processes->items[i]))
+            processes->items[processes->count++] = processes->items[i];
+    }
+    return found - processes->count;
 }
 
-int_list target_descendants(const struct target *target)
+void target_tell_descendants(const struct target *target)
 {
     AUTO_ARRAY int_list family = {0};
-    int_list descendants = {0};
 
+    if (!target->children)
+        return;
     array_each (pid, &target->pids)
         array_push(&family, *pid);
-    if (family.count)
-        add_descendants(&family);
-    for (size_t i = target->pids.count; i < family.count; i++)
-        array_push(&descendants, family.items[i]);
-    return descendants;
+
+    size_t forbidden = add_descendants(&family), added = family.count - target->pids.count;
+    if (added)
+        log_notice("-p takes in %zu descendant%s; --no-children leaves %s out", added,
+                   added == 1 ? "" : "s", added == 1 ? "it" : "them");
+    if (forbidden)
+        log_notice("-p leaves out %zu descendant%s that this user may not record; run as root",
+                   forbidden, forbidden == 1 ? "" : "s");
 }
 
 int_list target_threads(const struct target *target, bool with_descendants)

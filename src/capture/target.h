@@ -20,13 +20,13 @@ struct target_options {
     int_list pids, tids;
     bool all_cpus;
     bool no_inherit;
-    bool children;
+    bool children, no_children;
 };
 
 /* Checks the options against the machine. `workload` is zero when there is no command. */
 int target_init(struct target *target, const struct target_options *options, int workload);
-/* For `children` of the options, which may be known only later. */
-int target_add_children(struct target *target);
+/* Goes by `children` and `no_children` of the options, which may be known only later. */
+int target_choose_children(struct target *target, const struct target_options *options);
 void target_free(struct target *target);
 
 static inline bool target_is_tasks(const struct target *target)
@@ -43,8 +43,8 @@ int target_main_pid(const struct target *target);
  */
 int_list target_threads(const struct target *target, bool with_descendants);
 
-/* The processes below those of -p, without hookperf and its command. */
-int_list target_descendants(const struct target *target);
+/* Says how many descendants -p takes in, and how many it may not. */
+void target_tell_descendants(const struct target *target);
 
 /* The processes that already exist and whose names and mappings are needed. */
 int_list target_processes(const struct target *target);

@@ -107,9 +107,11 @@ static const struct flag event_flags[] = {
 };
 
 static const struct flag target_flags[] = {
-    {'p', "pid", "PIDS", "running processes", store_ids, FIELD(target.pids)},
-    {0, "children", NULL, "and the descendants that they already have", store_true,
-     FIELD(target.children)},
+    {'p', "pid", "PIDS", "running processes, with their descendants", store_ids,
+     FIELD(target.pids)},
+    {0, "no-children", NULL, "leave out the descendants that they already have", store_true,
+     FIELD(target.no_children)},
+    {0, "children", NULL, NULL, store_true, FIELD(target.children)},
     {'t', "tid", "TIDS", "running threads", store_ids, FIELD(target.tids)},
     {'a', "all-cpus", NULL, "everything (default without a command)", store_true,
      FIELD(target.all_cpus)},
@@ -172,7 +174,7 @@ enum flag_need record_flag_need(const char *name)
 
     if (strcmp(name, "duration") == 0 || flags_find(others, 0, name))
         return NEEDED_TO_START;
-    if (strcmp(name, "children") == 0 ||
+    if (strcmp(name, "children") == 0 || strcmp(name, "no-children") == 0 ||
         (flags_find(events, 0, name) && strcmp(name, "backlog") != 0))
         return NEEDED_FOR_EVENTS;
     return NEEDED_FOR_SCRIPTS;

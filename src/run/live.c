@@ -28,7 +28,6 @@ struct live {
     const struct live_options *options;
     struct workload workload;
     struct target target;
-    left_out_list left_out;
     struct privileged_execs privileged_execs;
     struct features features;
     struct samplers *samplers;
@@ -259,7 +258,7 @@ static int add_given_events(struct source *source)
     struct hp_run *run = source->run;
 
     run->info.call_graph = options->sampling.call_graph_text;
-    if (options->target.children && target_add_children(&live->target))
+    if (target_choose_children(&live->target, &options->target))
         return -1;
     if (options->delay)
         samplers_delay(live->samplers);
@@ -294,7 +293,6 @@ static int prepare(struct source *source)
     schedule_stop(live->options);
     if (live->options->delay && bpf_session_has_objects(run->info.bpf))
         log_notice("-D delays only events and kernel hooks; BPF objects run from the start");
-    live->left_out = left_out_find(&live->target);
     run->info.has_switches =
         live->options->switch_events || engine_wants(run->engine, HP_POINT_SWITCH);
     if ((live->options->all_cgroups || hp_shared(run->engine)->mentions_cgroups) &&
@@ -302,7 +300,10 @@ static int prepare(struct source *source)
         return -1;
     if (run->cgroups.are_sampled)
         samplers_add_cgroups(live->samplers);
-    return samplers_open(live->samplers, live->options->ring_size, run->info.has_switches);
+    if (samplers_open(live->samplers, live->options->ring_size, run->info.has_switches))
+        return -1;
+    target_tell_descendants(&live->target);
+    return 0;
 }
 
 static int begin(struct source *source)
@@ -461,9 +462,6 @@ static int conclude(struct source *source)
         workload_reap(&live->workload);
     if (live->workload.pid && live->workload_ended_itself)
         info->exit_status = live->workload.status;
-    if (event_set_first_recorded(&source->run->events) &&
-        !(info->counts.samples + info->counts.dropped + info->counts.lost))
-        left_out_explain(&live->left_out);
     bpf_session_conclude(info->bpf, &(struct perfhook_result){
                                         .samples = info->counts.samples,
                                         .dropped = info->counts.dropped,
@@ -492,7 +490,6 @@ static void free_source(struct source *source)
     samplers_free(live->samplers);
     call_ring_close(&live->calls);
     array_free(&live->default_events);
-    array_free(&live->left_out);
     table_free(&live->privileged_execs.told);
     mending_free(&live->mending);
     features_free(&live->features);

@@ -24,7 +24,7 @@ local COMMON_FLAGS = [[
 
 What to watch, and what to keep (`hookperf record --help` has more):
   -- COMMAND       a command, and its children
-  -p PIDS          running processes; --children adds the descendants that they have
+  -p PIDS          running processes, with their descendants unless --no-children
   -a               the whole machine, which is the default
   -i FILE          a recording, in place of the kernel
   --duration TIME  stop after this long
