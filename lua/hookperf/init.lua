@@ -230,6 +230,7 @@ end
 ---@class hookperf.KernelOptions: hookperf.Options
 ---@field everyone boolean? runs for every task and in interrupts, not only for the target
 ---@field record boolean? if a file is written or BPF is refused, runs on its events' samples instead
+---@field optional boolean? does without the probes that are missing or refused
 ---@field name string? a later kernel hook of this name replaces this one
 ---@field ctx any passed to the hook as its second argument
 

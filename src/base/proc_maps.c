@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
+#define DELETED " (deleted)"
+
 static char *next_word(char **rest)
 {
     return strsep(rest, " ") ?: "";
@@ -29,4 +33,9 @@ bool maps_next(char **text, struct maps_line *line)
     line->inode = strtoull(next_word(&rest), NULL, 10);
     line->path = rest ? rest + strspn(rest, " ") : "";
     return true;
+}
+
+char *maps_path_on_disk(const char *path)
+{
+    return xstrndup(path, strlen(path) - (ends_with(path, DELETED) ? strlen(DELETED) : 0));
 }

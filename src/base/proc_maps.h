@@ -12,3 +12,6 @@ struct maps_line {
 
 /* Cuts the next line off `text`, which may be NULL. False at the end. The strings stay in it. */
 bool maps_next(char **text, struct maps_line *line);
+
+/* A copy of the path without the mark that the kernel gives a deleted file. */
+char *maps_path_on_disk(const char *path);

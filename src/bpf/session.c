@@ -167,6 +167,16 @@ int bpf_session_attach(struct hp_bpf *session)
     return 0;
 }
 
+void bpf_session_follow_files(struct hp_bpf *session)
+{
+    array_each (object, &session->objects) {
+        array_each (program, &(*object)->programs) {
+            if (session->stage == RUNNING && (*object)->attachments.links.count)
+                attach_to_new_files(&(*object)->attachments, program, session->target->files);
+        }
+    }
+}
+
 sampler_list bpf_session_waiting_carriers(const struct hp_bpf *session)
 {
     return session->machine ? machine_waiting_carriers(session->machine) : (sampler_list){0};
@@ -237,7 +247,7 @@ static int load(struct hp_bpf *session, struct hp_object *object)
 {
     if (!session->target)
         return object_load_in_memory(object);
-    if (object_prepare(object) || prepare_filter(session, object))
+    if (object_prepare(object, session->target->files) || prepare_filter(session, object))
         return -1;
     if (object->asks_for_target &&
         (need_tracker(session) || tracker_share(session->tracker, object)))
@@ -341,5 +351,5 @@ struct hp_object *hp_bpf_filter(const struct hp_bpf *session, uint32_t index)
 int hp_bpf_try_target(const struct hp_bpf *session, const char *target)
 {
     OWN_CODE;
-    return session->target ? trial_attach(target) : 0;
+    return session->target ? trial_attach(target, session->target->files) : 0;
 }

@@ -37,6 +37,8 @@ void bpf_session_conclude(struct hp_bpf *session, const struct perfhook_result *
 
 /* Called while the workload is still held. An object loaded after this attaches at once. */
 int bpf_session_attach(struct hp_bpf *session);
+/* Attaches the objects' programs in the files that the target has mapped since the last call. */
+void bpf_session_follow_files(struct hp_bpf *session);
 /* For samplers_await_loader(). The caller frees the list. */
 sampler_list bpf_session_waiting_carriers(const struct hp_bpf *session);
 /* Programs stop running. Maps stay readable until the session is freed. */

@@ -1,7 +1,5 @@
 #include "capture/anchors.h"
 
-#include <sys/stat.h>
-
 #include "base/files.h"
 #include "base/log.h"
 #include "base/proc_maps.h"
@@ -28,28 +26,27 @@ static bool open_on_threads(int_list *anchors, struct perf_event_attr attr, cons
     return anchors->count > before;
 }
 
-static bool runs_code_of(int pid, uint64_t inode)
+static bool runs_code_of(int pid, const inode_list *files)
 {
     AUTO_FREE char *text = file_read_text("/proc/%d/maps", pid);
     struct maps_line line;
 
     for (char *rest = text; maps_next(&rest, &line);) {
-        if (line.is_executable && line.inode == inode)
-            return true;
+        array_each (inode, files) {
+            if (line.is_executable && line.inode == *inode)
+                return true;
+        }
     }
     return false;
 }
 
-static bool has_bystanders(const char *path, const struct target *target)
+static bool has_bystanders(const inode_list *files, const struct target *target)
 {
     AUTO_ARRAY int_list all = proc_list_processes();
     AUTO_ARRAY int_list own = target_processes(target);
-    struct stat file;
 
-    if (stat(path, &file))
-        return true;
     array_each (pid, &all) {
-        if (!int_list_has(&own, *pid) && runs_code_of(*pid, file.st_ino))
+        if (!int_list_has(&own, *pid) && runs_code_of(*pid, files))
             return true;
     }
     return false;
@@ -67,8 +64,8 @@ static bool open_everywhere(int_list *anchors, uint64_t id, const struct target 
     return fd >= 0;
 }
 
-void anchors_open(int_list *anchors, uint64_t id, const char *path, const struct target *target,
-                  const int_list *threads)
+void anchors_open(int_list *anchors, uint64_t id, const inode_list *files,
+                  const struct target *target, const int_list *threads)
 {
     /* The kernel never swaps for a task that has inherited this, which takes Linux 6.12. */
     const struct perf_event_attr for_all = {.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID,
@@ -77,7 +74,7 @@ void anchors_open(int_list *anchors, uint64_t id, const char *path, const struct
     if (open_on_threads(anchors, for_all, threads))
         return;
     /* Other processes that run the file would be slowed. */
-    if (!has_bystanders(path, target) && open_everywhere(anchors, id, target))
+    if (!has_bystanders(files, target) && open_everywhere(anchors, id, target))
         return;
     /* Nor does it swap for a child that lacks one of its parent's events. */
     is_shallow = true;

@@ -58,10 +58,11 @@ static int add_tracepoints(event_specs *specs, const struct event_item *item)
     return result;
 }
 
-static int add_probes(event_specs *specs, const struct event_item *item, enum probe_use use)
+static int add_probes(event_specs *specs, const struct event_item *item, enum probe_use use,
+                      const struct probe_search *search)
 {
     AUTO_ARRAY probe_list found = {0};
-    int result = probes_resolve(item->text, use, &found);
+    int result = probes_resolve(item->text, use, search, &found);
 
     array_each (probe, &found) {
         struct event_spec *spec = add_spec(specs, item, item->chosen_name ?: (*probe)->spec.name);
@@ -109,12 +110,14 @@ static void resolve_watchpoint(struct event_spec *spec, const struct watchpoint 
 }
 
 static int add_item(event_specs *specs, const struct event_item *item, enum probe_use use,
-                    const struct filter_loader *loader)
+                    const struct probe_search *search, const struct filter_loader *loader)
 {
+    if (item->kind == EVENT_PROBE)
+        return add_probes(specs, item, use, search);
+    if (search->is_for_new_files)
+        return 0;
     if (item->kind == EVENT_TRACEPOINT)
         return add_tracepoints(specs, item);
-    if (item->kind == EVENT_PROBE)
-        return add_probes(specs, item, use);
     if (item->kind == EVENT_FILTER)
         return loader ? loader->load(loader->context, item->text, specs)
                       : fail("%s is a BPF filter, and here it takes an event", item->text);
@@ -130,8 +133,8 @@ static int add_item(event_specs *specs, const struct event_item *item, enum prob
     return resolve_pmu_event(spec, item);
 }
 
-int event_specs_resolve(const struct event_request *request, const struct filter_loader *loader,
-                        event_specs *specs)
+int event_specs_resolve(const struct event_request *request, const struct probe_search *search,
+                        const struct filter_loader *loader, event_specs *specs)
 {
     AUTO_EVENT_ITEMS event_items items = {0};
     enum probe_use use = request->is_for_program || request->programs ? PROBE_FOR_PROGRAM
@@ -142,11 +145,15 @@ int event_specs_resolve(const struct event_request *request, const struct filter
     if (event_items_parse(request, &items))
         return -1;
     array_each (item, &items) {
+        if (item->kind == EVENT_PROBE)
+            probe_search_prepare(search, item->text);
+    }
+    array_each (item, &items) {
         size_t first = specs->count;
 
         if (item == items.items || item->group != item[-1].group)
             leader = first;
-        if (add_item(specs, item, use, loader))
+        if (add_item(specs, item, use, search, loader))
             return -1;
         for (size_t i = first; i < specs->count; i++) {
             if (apply_modifiers(&specs->items[i], buffer_text(&item->modifiers)))

@@ -7,6 +7,7 @@
 #include "events/pmu.h"
 #include "events/syntax.h"
 #include "probe/event.h"
+#include "probe/resolve.h"
 #include "stream/tracepoint.h"
 
 struct event_spec {
@@ -35,8 +36,8 @@ struct filter_loader {
 };
 
 /* Appends to `specs`, which the caller frees whether or not this fails. `loader` may be NULL. */
-int event_specs_resolve(const struct event_request *request, const struct filter_loader *loader,
-                        event_specs *specs);
+int event_specs_resolve(const struct event_request *request, const struct probe_search *search,
+                        const struct filter_loader *loader, event_specs *specs);
 /* Makes a tracepoint of a probe. Other events need nothing. */
 int event_spec_realize(struct event_spec *spec);
 void event_specs_free(event_specs *specs);

@@ -117,7 +117,7 @@ int hardware_negotiate(struct event_spec *spec, const struct target *target)
 int hardware_try(struct event_spec *spec)
 {
     struct target self;
-    int result = target_init(&self, &(struct target_options){0}, getpid())
+    int result = target_init(&self, &(struct target_options){0}, getpid(), NULL)
                      ?: hardware_negotiate(spec, &self);
 
     target_free(&self);

@@ -41,3 +41,18 @@ void proc_add_threads(int pid, int_list *threads)
 {
     add_numeric(directory_list("/proc/%d/task", pid), threads);
 }
+
+/* NOLINTNEXTLINE(misc-no-recursion): cgroups nest */
+void proc_add_cgroup(const char *path, int_list *processes)
+{
+    AUTO_FREE char *members = file_read_text("%s/cgroup.procs", path);
+    AUTO_STRINGS string_list names = members ? directory_list("%s", path) : (string_list){0};
+
+    for (char *rest = members; rest && *rest;)
+        array_push(processes, (int)strtol(strsep(&rest, "\n"), NULL, 10));
+    array_each (name, &names) {
+        AUTO_FREE char *below = xformat("%s/%s", path, *name);
+
+        proc_add_cgroup(below, processes);
+    }
+}

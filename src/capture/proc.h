@@ -11,3 +11,5 @@ struct proc_status {
 int proc_read_status(int tid, struct proc_status *status);
 int_list proc_list_processes(void);
 void proc_add_threads(int pid, int_list *threads);
+/* The processes in the cgroup at that directory, and in those below it. */
+void proc_add_cgroup(const char *path, int_list *processes);

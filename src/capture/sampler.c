@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "capture/anchors.h"
 #include "capture/perf_event.h"
+#include "probe/binary.h"
 #include "probe/definition.h"
 
 void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
@@ -31,7 +32,8 @@ struct shared_page sampler_prepare_probe(const struct probe *probe, const struct
                                          bool has_started)
 {
     if (probe->shared_semaphore && target->workload && !has_started)
-        return (struct shared_page){realpath(probe->where, NULL), probe->shared_semaphore};
+        return (struct shared_page){realpath(probe->semaphore_binary->path, NULL),
+                                    probe->shared_semaphore};
     if (!probe->shared_semaphore || !target_is_tasks(target))
         probe_tell_caveat(probe);
     else
@@ -162,11 +164,11 @@ int sampler_open(struct sampler *sampler, const struct target *target, const int
         return perf_event_explain(sampler->name, &sampler->attr, 0);
     }
 
-    const char *file = probe_event_file(sampler->probe_event);
-    if (file && sampler->attr.inherit && target_is_tasks(target)) {
-        anchors_open(&sampler->anchors, sampler->attr.config, file, target, threads);
+    const inode_list *files = probe_event_files(sampler->probe_event);
+    if (files && sampler->attr.inherit && target_is_tasks(target)) {
+        anchors_open(&sampler->anchors, sampler->attr.config, files, target, threads);
         if (second.config)
-            anchors_open(&sampler->anchors, second.config, file, target, threads);
+            anchors_open(&sampler->anchors, second.config, files, target, threads);
     }
     return sampler->program_fd ? attach_program(sampler) : 0;
 }
@@ -187,8 +189,14 @@ void sampler_close(struct sampler *sampler)
     sampler->holder_fd = 0;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a joiner has none of its own */
 void sampler_destroy(struct sampler *sampler)
 {
+    array_each (joiner, &sampler->joiners)
+        sampler_destroy(joiner);
+    array_free(&sampler->joiners);
+    free(sampler->sought.text);
+    free(sampler->sought.name);
     sampler_close(sampler);
     relay_port_close(&sampler->port);
     probe_event_remove(sampler->probe_event);
@@ -234,8 +242,11 @@ int sampler_connect(const struct sampler *sampler, const ring_list *rings, struc
     return 0;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): likewise */
 void sampler_enable(const struct sampler *sampler, bool enabled)
 {
+    array_each (joiner, &sampler->joiners)
+        sampler_enable(joiner, enabled);
     /* The members of a group follow their leader. */
     if (sampler->leader)
         return;
@@ -270,5 +281,9 @@ uint64_t sampler_count(const struct sampler *sampler)
 
 uint64_t sampler_lost(const struct sampler *sampler, int cpu)
 {
-    return read_total(sampler, cpu).lost;
+    uint64_t lost = read_total(sampler, cpu).lost;
+
+    array_each (joiner, &sampler->joiners)
+        lost += read_total(joiner, cpu).lost;
+    return lost;
 }

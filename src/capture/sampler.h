@@ -16,6 +16,13 @@ struct descriptor {
     int tid; /* -1 for a whole CPU */
 };
 
+/* What it takes to look for a probe in the files that the target maps later. */
+struct sought_probe {
+    char *text, *name; /* NULL for other events */
+    enum probe_use use;
+    size_t files_seen;
+};
+
 struct sampler {
     const char *name;
     struct perf_event_attr attr;
@@ -30,7 +37,9 @@ struct sampler {
     ARRAY(struct perf_event_attr) encodings; /* of a hardware event, for each of those CPUs */
     const struct sampler *leader;            /* NULL unless it follows one in a group */
     ARRAY(struct descriptor) descriptors;
-    int_list anchors; /* see capture/anchors.h */
+    struct sought_probe sought;
+    ARRAY(struct sampler) joiners; /* see capture/joiners.h */
+    int_list anchors;              /* see capture/anchors.h */
     unsigned users;
     enum call_graph call_graph;
     bool chooses_stack_size; /* the user has left that to hookperf */

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "capture/closer.h"
 #include "capture/hardware.h"
+#include "capture/joiners.h"
 #include "capture/perf_event.h"
 
 #define STACKS_PER_RING 16
@@ -251,6 +252,10 @@ static struct sampler *append(struct samplers *samplers, struct event_spec *spec
     if (spec->probe)
         sampler->awaited =
             sampler_prepare_probe(spec->probe, samplers->target, samplers->phase >= PHASE_RUNNING);
+    if (spec->probe && spec->probe->spec.binary)
+        sampler->sought =
+            (struct sought_probe){xstrdup(spec->probe->text), xstrdup(spec->probe->spec.name),
+                                  spec->probe->use, spec->probe->files_seen};
     if (event_pairs_hits(event)) /* probe_samples_take() sees to the event's own rate */
         sampler->attr.sample_period = 1, sampler->attr.freq = false;
     sampler->attr.disabled = !leader;
@@ -360,7 +365,8 @@ static int add_specs(struct samplers *samplers, event_specs *specs, const char *
 static int prepare_specs(const struct samplers *samplers, const struct event_request *request,
                          event_specs *specs)
 {
-    if (event_specs_resolve(request, &samplers->loader, specs))
+    if (event_specs_resolve(request, &(struct probe_search){.files = samplers->target->files},
+                            &samplers->loader, specs))
         return -1;
     if (request->programs && request->program_count != specs->count)
         return fail("the events of '%s' have changed meanwhile; try again", request->spec);
@@ -573,6 +579,22 @@ int samplers_await_loader(struct samplers *samplers, struct workload *workload,
         sampler_enable(samplers->list.items[i], !samplers->paused);
     }
     return result;
+}
+
+void samplers_follow_files(struct samplers *samplers)
+{
+    for (size_t i = 0; i < samplers->list.count; i++) {
+        struct sampler *sampler = samplers->list.items[i], joiner;
+
+        if (!sampler->sought.text ||
+            !joiner_open(&joiner, sampler, samplers->events->list.items[i], samplers->target,
+                         &samplers->tracking.rings, samplers->events))
+            continue;
+        pthread_mutex_lock(&samplers->lock);
+        array_push(&sampler->joiners, joiner);
+        sampler_enable(&joiner, samplers->phase == PHASE_RUNNING && !samplers->paused);
+        pthread_mutex_unlock(&samplers->lock);
+    }
 }
 
 static void set_paused(struct samplers *samplers, bool paused)

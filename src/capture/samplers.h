@@ -34,6 +34,8 @@ int samplers_start(struct samplers *samplers);
  */
 int samplers_await_loader(struct samplers *samplers, struct workload *workload,
                           const sampler_list *carriers);
+/* Sets the probes in the files that the target has mapped since the last call. */
+void samplers_follow_files(struct samplers *samplers);
 void samplers_pause(struct samplers *samplers, bool paused);
 /* Before the start: a pause that samplers_end_delay() ends, unless samplers_pause() comes first. */
 void samplers_delay(struct samplers *samplers);

@@ -11,6 +11,7 @@
 #include "capture/cgroups.h"
 #include "capture/perf_event.h"
 #include "capture/proc.h"
+#include "probe/target_files.h"
 
 static int choose_cpus(struct target *target, const char *wanted)
 {
@@ -56,7 +57,10 @@ static int add_tasks(int_list *list, const int_list *wanted, bool whole_processe
     return 0;
 }
 
-int target_init(struct target *target, const struct target_options *options, int workload)
+static int_list list_running(const void *context);
+
+int target_init(struct target *target, const struct target_options *options, int workload,
+                char **command)
 {
     bool names_tasks = options->pids.count || options->tids.count;
 
@@ -68,6 +72,12 @@ int target_init(struct target *target, const struct target_options *options, int
     /* Beside any other target, the command only decides how long the recording lasts. */
     if (!names_tasks && !options->all_cpus && !options->cpus && !options->cgroup)
         target->workload = workload;
+    target->files = target_files_new((struct files_source){
+        .command = target->workload ? command : NULL,
+        .is_open_ended = !names_tasks && !options->cgroup,
+        .list_processes = list_running,
+        .context = target,
+    });
     if (choose_cpus(target, options->cpus) || add_tasks(&target->pids, &options->pids, true) ||
         add_tasks(&target->tids, &options->tids, false))
         return -1;
@@ -90,6 +100,7 @@ void target_free(struct target *target)
     if (target->cgroup_path)
         close_indirect(&target->cgroup_fd);
     free(target->cgroup_path);
+    target_files_free(target->files);
     array_free(&target->pids);
     array_free(&target->tids);
     array_free(&target->cpus);
@@ -199,5 +210,22 @@ int_list target_processes(const struct target *target)
         if (proc_read_status(*tid, &status) == 0 && !int_list_has(&processes, status.pid))
             array_push(&processes, status.pid);
     }
+    return processes;
+}
+
+static int_list list_running(const void *context)
+{
+    const struct target *target = context;
+    int_list processes = {0};
+
+    if (target->cgroup_path) {
+        proc_add_cgroup(target->cgroup_path, &processes);
+        return processes;
+    }
+    processes = target_processes(target);
+    if (target->workload && target->has_begun)
+        array_push(&processes, target->workload);
+    if (target_is_tasks(target) && target->has_begun && target->inherit)
+        add_descendants(&processes);
     return processes;
 }

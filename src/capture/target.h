@@ -11,7 +11,9 @@ struct target {
     int_list online_cpus;
     char *cgroup_path; /* -G, as a directory; else NULL */
     int cgroup_fd;
-    bool inherit;  /* whether new threads and children are followed */
+    struct target_files *files; /* see probe/target_files.h */
+    bool has_begun;             /* until then, the workload is a copy of hookperf */
+    bool inherit;               /* whether new threads and children are followed */
     bool children; /* whether the descendants that `pids` already have are recorded too */
 };
 
@@ -23,8 +25,10 @@ struct target_options {
     bool children, no_children;
 };
 
-/* Checks the options against the machine. `workload` is zero when there is no command. */
-int target_init(struct target *target, const struct target_options *options, int workload);
+/* Checks the options against the machine. `workload` is zero when there is no command. The target
+ * must stay where it is. */
+int target_init(struct target *target, const struct target_options *options, int workload,
+                char **command);
 /* Goes by `children` and `no_children` of the options, which may be known only later. */
 int target_choose_children(struct target *target, const struct target_options *options);
 void target_free(struct target *target);
@@ -52,5 +56,6 @@ int_list target_processes(const struct target *target);
 /* Every task on every CPU. It borrows from `target`. */
 static inline struct target target_everyone(const struct target *target)
 {
-    return (struct target){.cpus = target->online_cpus, .online_cpus = target->online_cpus};
+    return (struct target){
+        .cpus = target->online_cpus, .online_cpus = target->online_cpus, .files = target->files};
 }

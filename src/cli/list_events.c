@@ -13,6 +13,7 @@
 #include "probe/kernel.h"
 #include "probe/lookup.h"
 #include "probe/probe.h"
+#include "probe/resolve.h"
 #include "probe/usdt.h"
 #include "types/spelling.h"
 
@@ -79,7 +80,7 @@ static void print_variables(const char *text)
 {
     AUTO_ARRAY probe_list probes = {0};
 
-    if (probes_resolve(text, PROBE_FOR_ALL_HITS, &probes))
+    if (probes_resolve(text, PROBE_FOR_ALL_HITS, &(struct probe_search){0}, &probes))
         printf("    (%s)\n", failure_message());
     array_each (probe, &probes) {
         const variable_list *variables = probe_variables(*probe, (*probe)->sites.items);
@@ -117,6 +118,8 @@ static int find_names(const struct probe_spec *spec, struct binary *binary, stri
                      ?: spec->kind == PROBE_USDT
                         ? usdt_find(binary, spec->provider, spec->function, &notes)
                         : lookup_functions(binary, spec->function, SIZE_MAX, &functions);
+    if (result == 0 && spec->kind == PROBE_USER && !functions.count)
+        result = lookup_fail(binary, spec->function);
     array_each (note, &notes) {
         if (note == notes.items || usdt_compare_names(note - 1, note))
             array_push(names, xformat("%s:%s", note->provider, note->name));

@@ -33,6 +33,7 @@ bool elf_file_open(struct elf_file *file, const char *path)
     file->fd = open_regular_file(path, &file->inode);
     elf_version(EV_CURRENT);
     if (file->fd >= 0 && fstat(file->fd, &status) == 0) {
+        file->device = status.st_dev;
         file->size = status.st_size;
         file->modified = status.st_mtim;
         file->elf = elf_begin(file->fd, ELF_C_READ, NULL);

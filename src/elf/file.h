@@ -12,7 +12,7 @@ struct elf_file {
     int fd;      /* negative when there is none */
     char *path;  /* likewise NULL */
     void *image; /* what `elf` reads instead */
-    uint64_t inode, size;
+    uint64_t device, inode, size;
     struct timespec modified; /* these two as they were when it was opened */
     struct build_id build_id;
     unsigned machine;

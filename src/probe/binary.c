@@ -9,6 +9,8 @@
 #include "elf/go_table.h"
 #include "elf/section.h"
 #include "probe/abi.h"
+#include "probe/root.h"
+#include "probe/search.h"
 
 #define LARGEST_FUNCTION (16 << 20)
 /* In .go.buildinfo. The flag dates from Go 1.18, as does the use of registers on arm64. */
@@ -92,16 +94,16 @@ static void mark_go(struct binary *binary)
     }
 }
 
-static int open_file(struct binary *binary)
+static int open_file(struct binary *binary, const char *route)
 {
     GElf_Ehdr header;
 
     errno = EISDIR; /* for all that is there but is no file */
 
-    AUTO_CLOSE int fd = open_regular_file(binary->path, &(uint64_t){0});
+    AUTO_CLOSE int fd = open_regular_file(route, &(uint64_t){0});
     if (fd < 0)
         return fail("cannot open %s: %m; name an executable or a library", binary->path);
-    if (!elf_file_open(&binary->file, binary->path) || !gelf_getehdr(binary->file.elf, &header) ||
+    if (!elf_file_open(&binary->file, route) || !gelf_getehdr(binary->file.elf, &header) ||
         header.e_type == ET_REL)
         return fail("%s is not an executable or a library; for a script, probe its interpreter",
                     binary->path);
@@ -113,17 +115,20 @@ static int open_file(struct binary *binary)
     return 0;
 }
 
-int binary_open(struct binary *binary, const char *name)
+int binary_open_by_route(struct binary *binary, const char *route, const char *path,
+                         const char *root)
 {
     static const bool must_not_wait = false;
     string_list roots = {0};
 
-    *binary = (struct binary){.path = binary_search_path(name)};
-    if (!binary->path || open_file(binary))
+    *binary = (struct binary){.path = xstrdup(path), .root = xstrdup(root)};
+    if (open_file(binary, route))
         return -1;
 
-    AUTO_FREE char *real_path = realpath(binary->path, NULL);
-    array_push(&roots, xstrdup(""));
+    AUTO_FREE char *real_path = root_real_path(OWN_ROOT, route);
+    if (*root)
+        array_push(&roots, xstrdup(root));
+    array_push(&roots, xstrdup(OWN_ROOT));
     binary->places =
         debug_places_new(real_path ?: binary->path, roots, store_new(NULL, &must_not_wait));
     add_symbols(binary);
@@ -132,6 +137,24 @@ int binary_open(struct binary *binary, const char *name)
     if (go_built(&binary->file) || section_exists(&binary->file, ".gopclntab"))
         mark_go(binary);
     return 0;
+}
+
+int binary_open(struct binary *binary, const char *name)
+{
+    AUTO_FREE char *path = search_by_name(OWN_ROOT, name);
+
+    *binary = (struct binary){0};
+    return path ? binary_open_by_route(binary, path, path, OWN_ROOT) : -1;
+}
+
+/* A definition in tracefs has no way to quote a path. */
+char *binary_route(const struct binary *binary)
+{
+    const char *path = binary->places.path;
+
+    return !strpbrk(path, " \t\n#") && file_is_open_as(path, binary->file.fd)
+               ? xstrdup(path)
+               : xformat("/proc/self/fd/%d", binary->file.fd);
 }
 
 void binary_close(struct binary *binary)
@@ -151,6 +174,7 @@ void binary_close(struct binary *binary)
     array_free(&binary->ranges);
     array_free(&binary->relocations);
     free(binary->path);
+    free(binary->root);
 }
 
 const struct function *binary_function_at(const struct binary *binary, uint64_t address)

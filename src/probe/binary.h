@@ -18,7 +18,8 @@ struct function {
 
 /* Addresses are those that the file was linked for. */
 struct binary {
-    char *path;
+    char *path; /* for messages. It may lead to another file, or to none */
+    char *root; /* of the process that has it; see root.h */
     struct elf_file file;
     struct debug_places places;
     struct symbol_files symbol_files;
@@ -45,9 +46,14 @@ struct entry_point {
 
 typedef ARRAY(struct entry_point) entry_points;
 
-/* `name` is as for binary_search_path(). The caller closes it whether or not this fails. */
+/* `name` is as for search_by_name(). The caller closes it whether or not these fail. */
 int binary_open(struct binary *binary, const char *name);
+int binary_open_by_route(struct binary *binary, const char *route, const char *path,
+                         const char *root);
 void binary_close(struct binary *binary);
+
+/* A path without blanks by which the kernel finds this very file, while it is open. To be freed. */
+char *binary_route(const struct binary *binary);
 
 /* The function that covers the address; else NULL. */
 const struct function *binary_function_at(const struct binary *binary, uint64_t address);
@@ -79,9 +85,3 @@ struct debug_info *binary_debug_info(struct binary *binary);
  */
 const struct hp_type *binary_find_type(struct binary *binary, const char *text, uint64_t user,
                                        bool *is_ambiguous);
-
-/*
- * A name with a slash is a path. "libc" and "libc.so.6" are looked up as the loader would, and
- * other names as the shell would. The caller frees the result.
- */
-char *binary_search_path(const char *name);

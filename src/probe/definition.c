@@ -126,22 +126,32 @@ static void append_head(struct buffer *line, const struct probe *probe,
     }
 }
 
+static bool has_calls(const struct probe *probe)
+{
+    array_each (site, &probe->sites) {
+        if (site->has_call)
+            return true;
+    }
+    return false;
+}
+
 static void append_own_fetches(struct buffer *line, const struct probe *probe,
                                const struct probe_site *site)
 {
     const struct place return_address = ABI_RETURN_ADDRESS;
     const struct call_key *key = &site->call;
+    bool has_call = has_calls(probe);
 
     if (probe->spec.at_return && !probe->sites.items[0].uses_trampoline)
         append_word(line, RETURN_ADDRESS, &return_address, 0);
-    if (site->has_call)
-        append_word(line, CALL, &key->stack_pointer, 0);
+    if (has_call)
+        append_word(line, CALL, site->has_call ? &key->stack_pointer : NULL, 0);
     append_word(line, SITE, NULL,
-                (site - probe->sites.items) |
+                (int64_t)(probe->first_site + (site - probe->sites.items)) |
                     (site->role & (SITE_OWN | SITE_SHARED_RETURN) ? 0 : NO_EVENT));
-    if (site->has_call && !probe->spec.at_return)
-        append_word(line, CALLER, &return_address, 0);
-    if (site->has_call && probe->is_in_go) {
+    if (has_call && !probe->spec.at_return)
+        append_word(line, CALLER, site->has_call ? &return_address : NULL, 0);
+    if (has_call && probe->is_in_go) {
         append_word(line, GOROUTINE, key->has_goroutine ? &key->goroutine : NULL, 0);
         append_word(line, STACK_TOP, key->has_goroutine ? &key->stack_top : NULL, 0);
     }
@@ -175,7 +185,7 @@ static unsigned offset_of(const struct tracepoint *tracepoint, const char *name)
 static bool precedes_trampoline(const struct probe *probe, const struct probe_site *site)
 {
     array_each (other, &probe->sites) {
-        if (other->offset == site->offset && other->uses_trampoline && !site->uses_trampoline)
+        if (probe_sites_coincide(other, site) && other->uses_trampoline && !site->uses_trampoline)
             return true;
     }
     return false;
@@ -244,7 +254,7 @@ static void hide_own_fields(char **format, const struct probe *probe)
 {
     const struct probe_site *site = probe->sites.items;
     bool is_at_instruction = probe->spec.at_return && !site->uses_trampoline;
-    const char *first = is_at_instruction ? RETURN_ADDRESS : site->has_call ? CALL : SITE;
+    const char *first = is_at_instruction ? RETURN_ADDRESS : has_calls(probe) ? CALL : SITE;
     AUTO_FREE char *label = xformat(" %s=", first);
     AUTO_FREE char *value = xformat(", REC->%s,", first);
 

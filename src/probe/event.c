@@ -16,6 +16,7 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "events/tracepoints.h"
+#include "probe/binary.h"
 #include "probe/definition.h"
 #include "probe/kernel.h"
 
@@ -29,7 +30,8 @@ struct probe_event {
     uint32_t number; /* in the group's name */
     char group[32];
     char name[48];
-    char *text, *file;
+    char *text;
+    inode_list files;
     bool exists;
     /* The kernel takes no event with sites of both kinds, so those with a trampoline have this. */
     bool has_second;
@@ -119,7 +121,7 @@ static int explain_refusal(const struct probe *probe)
     if (explain_access())
         return -1;
     if (probe->spec.kind == PROBE_KERNEL)
-        return kernel_explain_refusal(probe->where);
+        return kernel_explain_refusal(probe->symbol);
     return fail("the kernel refuses the uprobe: %m; it needs CONFIG_UPROBE_EVENTS. -v shows the "
                 "definition, and error_log in tracefs may say more");
 }
@@ -128,15 +130,11 @@ static int define_sites(struct probe_event *event, const struct probe *probe, co
 {
     bool in_kernel = probe->spec.kind == PROBE_KERNEL;
     const char *return_kind = in_kernel ? "r" MOST_PENDING_RETURNS : "r";
-    /* A definition has no way to quote a path. */
-    AUTO_CLOSE int binary =
-        strpbrk(probe->where, " \t\n#") ? open(probe->where, O_PATH | O_CLOEXEC) : -1;
-    AUTO_FREE char *where =
-        binary < 0 ? xstrdup(probe->where) : xformat("/proc/self/fd/%d", binary);
     AUTO_CLOSE int fd = open_list(tracefs, in_kernel ? "kprobe_events" : "uprobe_events");
 
     array_each (site, &probe->sites) {
         AUTO_BUFFER struct buffer line = {0};
+        AUTO_FREE char *where = in_kernel ? xstrdup(probe->symbol) : binary_route(site->binary);
         bool is_second = site->uses_trampoline != probe->sites.items[0].uses_trampoline;
 
         if (fd < 0)
@@ -149,6 +147,8 @@ static int define_sites(struct probe_event *event, const struct probe *probe, co
         definition_append_fetches(&line, probe, site);
         if (command(fd, line.bytes))
             return explain_refusal(probe);
+        if (!in_kernel)
+            array_push(&event->files, site->binary->file.inode);
         event->exists = true;
         event->has_second |= is_second;
     }
@@ -185,7 +185,6 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
 
     event->lock_fd = -1;
     event->users = 1;
-    event->file = probe->spec.kind == PROBE_KERNEL ? NULL : xstrdup(probe->where);
     event->text = xformat("%s %s", probe->spec.name, probe->text);
     if (tracefs)
         sweep(tracefs);
@@ -203,7 +202,7 @@ struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint
         table_put(&kprobes.by_group, event->number, event);
     *tracepoint = definition_describe(probe, found.items[0]);
     if (event->has_second)
-        (*tracepoint)->probe->second_id = event->second_id = found.items[1]->id;
+        array_push(&(*tracepoint)->probe->second_ids, (int)(event->second_id = found.items[1]->id));
     array_each (defined, &found)
         tracepoint_free(*defined);
     return event;
@@ -214,9 +213,9 @@ uint64_t probe_event_second_id(const struct probe_event *event)
     return event ? event->second_id : 0;
 }
 
-const char *probe_event_file(const struct probe_event *event)
+const inode_list *probe_event_files(const struct probe_event *event)
 {
-    return event ? event->file : NULL;
+    return event && event->files.count ? &event->files : NULL;
 }
 
 static void remove_named(const struct probe_event *event, const char *name)
@@ -249,7 +248,7 @@ void probe_event_remove(struct probe_event *event)
         remove_named(event, SECOND_NAME);
     close_indirect(&event->lock_fd);
     free(event->text);
-    free(event->file);
+    array_free(&event->files);
     free(event);
 }
 

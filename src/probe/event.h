@@ -14,8 +14,10 @@ struct probe_event;
 struct probe_event *probe_event_add(const struct probe *probe, struct tracepoint **tracepoint);
 /* Unless zero, this tracepoint has to be opened too. Its samples belong to the first. */
 uint64_t probe_event_second_id(const struct probe_event *event);
-/* The binary of a uprobe; else NULL. */
-const char *probe_event_file(const struct probe_event *event);
+typedef ARRAY(uint64_t) inode_list;
+
+/* The binaries of a uprobe; else NULL. */
+const inode_list *probe_event_files(const struct probe_event *event);
 /* Adds a user, unless there are `most` already. */
 bool probe_event_share(struct probe_event *event, unsigned most);
 /* Each user calls this once its descriptors are closed. */

@@ -1,61 +1,25 @@
 #include "probe/libraries.h"
 
-#include <libgen.h>
-#include <unistd.h>
-
 #include "base/text.h"
+#include "elf/dynamic.h"
+#include "probe/root.h"
+#include "probe/search.h"
 
 #define MOST_LIBRARIES 256
 
-/* What a file's dynamic section says. The names are the file's. */
-struct dynamic {
-    ARRAY(const char *) needed;
-    const char *name, *search_path;
-    bool is_program;
-};
-
-static struct dynamic read_dynamic(const struct elf_file *file)
+static bool open_needed(struct elf_file *file, const char *name, const struct library *user,
+                        const struct dynamic *dynamic, const char *library_path)
 {
-    GElf_Shdr header = {0};
-    Elf_Data *data = elf_getdata(elf_file_section(file, ".dynamic", &header), NULL);
-    GElf_Ehdr start;
-    GElf_Dyn entry;
-    struct dynamic dynamic = {.is_program =
-                                  gelf_getehdr(file->elf, &start) && start.e_type == ET_EXEC};
+    AUTO_FREE char *real_path = root_real_path(OWN_ROOT, user->file.path);
+    AUTO_FREE char *own = dynamic_search_path(dynamic, real_path ?: user->file.path);
+    const char *first = dynamic->overrides_environment ? own : library_path;
+    const char *second = dynamic->overrides_environment ? library_path : own;
+    AUTO_FREE char *route = strchr(name, '/') ? root_route(user->root, name)
+                                              : search_library_in(user->root, first, name);
 
-    for (int i = 0; gelf_getdyn(data, i, &entry); i++) {
-        const char *text = elf_strptr(file->elf, header.sh_link, entry.d_un.d_val);
-
-        if (entry.d_tag == DT_NEEDED && text)
-            array_push(&dynamic.needed, text);
-        else if (entry.d_tag == DT_SONAME)
-            dynamic.name = text;
-        else if (entry.d_tag == DT_RUNPATH || entry.d_tag == DT_RPATH)
-            dynamic.search_path = text;
-        else if (entry.d_tag == DT_FLAGS_1)
-            dynamic.is_program |= (entry.d_un.d_val & DF_1_PIE) != 0;
-    }
-    return dynamic;
-}
-
-/* `list` is the search path of the file at `user`. */
-static bool open_needed(struct elf_file *file, const char *name, const char *list, const char *user)
-{
-    AUTO_FREE char *real_path = realpath(user, NULL);
-    AUTO_FREE char *copy = xstrdup(list ?: "");
-    const char *origin = dirname(real_path);
-
-    for (char *rest = copy, *directory; (directory = strsep(&rest, ":")) && *directory;) {
-        bool is_near = starts_with(directory, "$ORIGIN") || starts_with(directory, "${ORIGIN}");
-        AUTO_FREE char *path = xformat("%s%s/%s", is_near ? origin : "",
-                                       is_near ? strchrnul(directory, '/') : directory, name);
-
-        if (elf_file_open(file, path))
-            return true;
-    }
-
-    AUTO_FREE char *path = binary_search_path(name);
-    return path && elf_file_open(file, path);
+    route = route ?: search_library_in(user->root, second, name);
+    route = route ?: search_library(user->root, name);
+    return route && elf_file_open(file, route);
 }
 
 static bool is_listed(const struct libraries *libraries, const char *name)
@@ -67,18 +31,18 @@ static bool is_listed(const struct libraries *libraries, const char *name)
     return false;
 }
 
-static void add_needed(struct libraries *libraries, size_t user)
+static void add_needed(struct libraries *libraries, size_t user, const char *library_path)
 {
-    AUTO_ARRAY struct dynamic dynamic = read_dynamic(&libraries->list.items[user].file);
+    AUTO_DYNAMIC struct dynamic dynamic = dynamic_read(&libraries->list.items[user].file);
 
     array_each (name, &dynamic.needed) {
-        struct library library = {0};
+        struct library library = {.root = libraries->list.items[user].root};
 
         if (is_listed(libraries, *name))
             continue;
         if (libraries->list.count < MOST_LIBRARIES &&
-            open_needed(&library.file, *name, dynamic.search_path,
-                        libraries->list.items[user].file.path)) {
+            open_needed(&library.file, *name, &libraries->list.items[user], &dynamic,
+                        library_path)) {
             library.name = xstrdup(*name);
             array_push(&libraries->list, library);
         } else {
@@ -87,18 +51,31 @@ static void add_needed(struct libraries *libraries, size_t user)
     }
 }
 
+static struct libraries find_from(struct library first, const char *library_path)
+{
+    AUTO_DYNAMIC struct dynamic dynamic = dynamic_read(&first.file);
+    AUTO_FREE char *preloads = root_route(first.root, "/etc/ld.so.preload");
+    /* What a static program holds cannot be told from its imports, nor what is preloaded. */
+    struct libraries libraries = {.is_complete =
+                                      dynamic.needed.count && !getenv("LD_PRELOAD") && !preloads};
+
+    first.name = xstrdup(dynamic.name ?: "");
+    first.is_program = dynamic.is_program;
+    array_push(&libraries.list, first);
+    for (size_t i = 0; i < libraries.list.count; i++)
+        add_needed(&libraries, i, library_path);
+    return libraries;
+}
+
 struct libraries libraries_find(struct binary *binary)
 {
-    AUTO_ARRAY struct dynamic dynamic = read_dynamic(&binary->file);
-    /* What a static program holds cannot be told from its imports, nor what is preloaded. */
-    struct libraries libraries = {.is_complete = dynamic.needed.count && !getenv("LD_PRELOAD") &&
-                                                 access("/etc/ld.so.preload", F_OK)};
+    return find_from((struct library){.root = binary->root, .file = binary->file, .binary = binary},
+                     *binary->root ? NULL : getenv("LD_LIBRARY_PATH"));
+}
 
-    array_push(&libraries.list, (struct library){xstrdup(dynamic.name ?: ""), binary->file,
-                                                 dynamic.is_program, binary});
-    for (size_t i = 0; i < libraries.list.count; i++)
-        add_needed(&libraries, i);
-    return libraries;
+struct libraries libraries_of_program(const struct elf_file *file, const char *library_path)
+{
+    return find_from((struct library){.root = OWN_ROOT, .file = *file}, library_path);
 }
 
 void libraries_free(struct libraries *libraries)
@@ -119,7 +96,8 @@ struct binary *library_binary(struct library *library)
 {
     if (!library->binary) {
         library->binary = xzalloc(sizeof(*library->binary));
-        binary_open(library->binary, library->file.path);
+        binary_open_by_route(library->binary, library->file.path, library->file.path,
+                             library->root);
     }
     return library->binary->file.elf ? library->binary : NULL;
 }

@@ -5,6 +5,7 @@
 
 struct library {
     char *name; /* as it is asked for */
+    const char *root;
     struct elf_file file;
     bool is_program;
     struct binary *binary; /* NULL until library_binary() has opened it */
@@ -17,6 +18,8 @@ struct libraries {
 
 /* The binary has to outlast them. */
 struct libraries libraries_find(struct binary *binary);
+/* For a program in our root, under that LD_LIBRARY_PATH. The first has no `binary`. */
+struct libraries libraries_of_program(const struct elf_file *file, const char *library_path);
 void libraries_free(struct libraries *libraries);
 
 /* NULL if it cannot be read. */

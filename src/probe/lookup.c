@@ -10,6 +10,7 @@
 #include "events/probe_spec.h"
 
 #define MOST_NAMES_LISTED 12
+#define IDENTIFIER "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define ANONYMOUS "(anonymous namespace)::"
 
 /* From the best to the worst. A name stands for all the functions that fit it best. */
@@ -132,7 +133,7 @@ static enum fit fit_of(const struct function *function, const char *typed)
     return equal_but_for_blanks(loose, typed) ? FIT_LOOSE : FIT_NONE;
 }
 
-static int fail_function(const struct binary *binary, const char *name)
+int lookup_fail(const struct binary *binary, const char *name)
 {
     AUTO_BUFFER struct buffer names = {0};
     struct suggestion suggestion = {.typed = name};
@@ -166,9 +167,12 @@ static void add_entry(entry_points *entries, const struct function *function)
 static int find_name(const struct binary *binary, const char *typed, entry_points *entries)
 {
     enum fit best = FIT_NONE;
+    /* Mangling keeps an identifier in one piece, and demangling is slow. */
+    bool is_identifier = !typed[strspn(typed, IDENTIFIER)];
 
     array_each (function, &binary->functions) {
-        enum fit fit = fit_of(function, typed);
+        enum fit fit =
+            is_identifier && !strstr(function->name, typed) ? FIT_NONE : fit_of(function, typed);
 
         if (fit == FIT_EXACT && function->is_chooser)
             return fail("'%s' in %s only chooses among variants when the program starts; probe the "
@@ -255,7 +259,7 @@ int lookup_functions(const struct binary *binary, const char *typed, size_t most
     }
     if (!found->count && strchr(typed, '['))
         find_glob(binary, typed, most, found);
-    return found->count ? 0 : fail_function(binary, typed);
+    return 0;
 }
 
 void named_functions_free(named_functions *functions)

@@ -11,9 +11,11 @@ struct named_function {
 typedef ARRAY(struct named_function) named_functions;
 
 /* Appends one for a name or an address, and one for each name that a glob matches, until there are
- * more than `most`. Fails if there is none. */
+ * more than `most`. There may be none. */
 int lookup_functions(const struct binary *binary, const char *typed, size_t most,
                      named_functions *found);
+/* Fails, with the names that come close. */
+int lookup_fail(const struct binary *binary, const char *name);
 void named_functions_free(named_functions *functions);
 
 /* The compiler made it from another function, and may have dropped parameters or the result. */

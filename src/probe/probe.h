@@ -14,10 +14,20 @@
     "if the target executes this binary again, the kernel will not set the semaphore there; " \
     "to see such programs too, link it with -z separate-loadable-segments"
 
+/* Who gets the hits. It takes several to follow a tail call, or to tell a loop's turn from a call.
+ */
+enum probe_use {
+    PROBE_FOR_ALL_HITS,
+    PROBE_FOR_FILTERED_HITS, /* a filter drops some of those that are the event */
+    PROBE_FOR_PROGRAM,       /* it takes each hit for the event */
+};
+
 struct probe {
     struct probe_spec spec; /* for a glob, with one of its functions in place of it */
     char *text;             /* as it was typed */
-    char *where;            /* the binary's path, or the kernel's symbol */
+    char *symbol;           /* in the kernel; else NULL */
+    enum probe_use use;
+    size_t files_seen; /* how many the target had then; see target_files.h */
     bool is_in_go;
     /*
      * Never empty. The event is a hit at one that is SITE_OWN. There are others only if hits are
@@ -27,25 +37,17 @@ struct probe {
     const char *caveat; /* what the user has to be told of a probe at those; else NULL */
     /* Unless zero, the kernel sets this semaphore rightly only in a process that has loaded. */
     uint64_t shared_semaphore;
+    const struct binary *semaphore_binary; /* that has it */
+    size_t first_site; /* its number, if the sites join those of an event that is open already */
     struct probe_scopes *scopes;
 };
 
 typedef ARRAY(struct probe *) probe_list;
 
-/* Who gets the hits. It takes several to follow a tail call, or to tell a loop's turn from a call.
- */
-enum probe_use {
-    PROBE_FOR_ALL_HITS,
-    PROBE_FOR_FILTERED_HITS, /* a filter drops some of those that are the event */
-    PROBE_FOR_PROGRAM,       /* it takes each hit for the event */
-};
-
-/* Appends one probe, or for a glob one for each name. The caller frees them, even if this fails. */
-int probes_resolve(const char *text, enum probe_use use, probe_list *probes);
 void probe_free(struct probe *probe);
-
-/* Whether both are in the same kernel function, or the same file: a path may lead to a new one. */
-bool probes_share_file(const struct probe *a, const struct probe *b);
+/* Frees the probes too. */
+void probe_list_free(probe_list *probes);
+#define AUTO_PROBES __attribute__((cleanup(probe_list_free)))
 
 /* Whether its hits make sense only together: see stream/tail_calls.h and stream/turns.h. */
 bool probe_pairs_hits(const struct probe *probe);

@@ -22,21 +22,27 @@ void probe_target_release(struct probe_target *target)
     free(target);
 }
 
-struct probe_scopes *scopes_new(struct probe_target *target)
+size_t scopes_add(struct probe_scopes *scopes, struct scope scope)
 {
-    struct probe_scopes *scopes = xzalloc(sizeof(*scopes));
+    scope.target->users++;
+    array_push(&scopes->list, scope);
+    return scopes->list.count - 1;
+}
 
-    scopes->target = target;
-    target->users++;
-    return scopes;
+void scopes_truncate(struct probe_scopes *scopes, size_t count)
+{
+    while (scopes->list.count > count) {
+        struct scope *scope = &scopes->list.items[--scopes->list.count];
+
+        array_free(&scope->variables);
+        probe_target_release(scope->target);
+    }
 }
 
 void scopes_free(struct probe_scopes *scopes)
 {
-    array_each (scope, &scopes->list)
-        array_free(&scope->variables);
+    scopes_truncate(scopes, 0);
     array_free(&scopes->list);
-    probe_target_release(scopes->target);
     free(scopes);
 }
 
@@ -44,13 +50,13 @@ const struct scope *scopes_read(const struct probe *probe, size_t index)
 {
     const struct probe_spec *spec = &probe->spec;
     struct scope *scope = &probe->scopes->list.items[index];
-    struct binary *binary = &probe->scopes->target->binary;
+    struct binary *binary = &scope->target->binary;
 
     if (scope->is_read)
         return scope;
     scope->is_read = scope->is_described = true;
     if (spec->kind == PROBE_KERNEL)
-        scope->is_described = kernel_add_variables(&probe->scopes->target->kernel, probe->where,
+        scope->is_described = kernel_add_variables(&scope->target->kernel, probe->symbol,
                                                    spec->at_return, &scope->variables);
     else if (spec->kind == PROBE_USDT)
         usdt_add_arguments(binary, &scope->usdt, &scope->variables);
@@ -83,15 +89,14 @@ const struct hp_type *probe_find_type(const struct probe *probe, const struct pr
 {
     const struct scope *scope = &probe->scopes->list.items[site->scope];
     bool is_ambiguous = false;
-    const struct hp_type *type =
-        binary_find_type(&probe->scopes->target->binary, text,
-                         scope->entry.address ?: scope->usdt.address, &is_ambiguous);
+    const struct hp_type *type = binary_find_type(
+        &scope->target->binary, text, scope->entry.address ?: scope->usdt.address, &is_ambiguous);
 
     if (!is_ambiguous)
         return type;
     fail("the source files of %s define '%s' in different ways, and this one does not; probe a "
          "function in the file that you mean",
-         probe->where, text);
+         scope->target->binary.path, text);
     return NULL;
 }
 
@@ -168,10 +173,30 @@ static void offer_field(struct probe *probe, const char *name)
         log_notice("%s has no field %s: %s", probe->spec.name, name, failure_message());
 }
 
+/* A field has one type, and only some of the files may have debugging information. */
+static void share_result_type(const struct probe *probe)
+{
+    const struct hp_type *known = NULL;
+
+    for (size_t i = 0; i < probe->scopes->list.count && !known; i++) {
+        const struct variable *result = variable_find(&scopes_read(probe, i)->variables, "retval");
+
+        known = result && !result->absence ? result->type : NULL;
+    }
+    for (size_t i = 0; i < probe->scopes->list.count; i++) {
+        struct variable *result = variable_find(&scopes_read(probe, i)->variables, "retval");
+
+        if (result && !result->type)
+            result->type = known;
+    }
+}
+
 int scopes_add_fields(struct probe *probe)
 {
     const struct probe_spec *spec = &probe->spec;
 
+    if (spec->at_return)
+        share_result_type(probe);
     array_each (argument, &spec->arguments) {
         if (add_field(probe, *argument))
             return fail_within("%s", *argument);

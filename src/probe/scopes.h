@@ -14,6 +14,7 @@ struct probe_target {
 
 /* One function, or one place of a static probe. */
 struct scope {
+    struct probe_target *target;
     struct entry_point entry;
     struct usdt_note usdt;
     bool is_read; /* the rest is there */
@@ -23,14 +24,15 @@ struct scope {
 };
 
 struct probe_scopes {
-    struct probe_target *target;
     ARRAY(struct scope) list;
 };
 
 struct probe_target *probe_target_new(void);
 void probe_target_release(struct probe_target *target);
 
-struct probe_scopes *scopes_new(struct probe_target *target);
+/* It becomes a user of its target. Returns its index. */
+size_t scopes_add(struct probe_scopes *scopes, struct scope scope);
+void scopes_truncate(struct probe_scopes *scopes, size_t count);
 void scopes_free(struct probe_scopes *scopes);
 
 const struct scope *scopes_read(const struct probe *probe, size_t index);

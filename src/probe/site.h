@@ -4,6 +4,8 @@
 #include "probe/fetch.h"
 #include "stream/probe_layout.h"
 
+struct binary;
+
 /*
  * What tells a call from all others that are under way in its process, and is the same at its entry
  * and its return: `stack_pointer` plus `stack_offset`. Go moves stacks, so there it is the pair of
@@ -17,9 +19,10 @@ struct call_key {
 };
 
 struct probe_site {
-    uint64_t offset;    /* in the binary's file, or from the kernel's symbol */
-    uint64_t semaphore; /* its offset in the file; zero if there is none */
-    unsigned role;      /* of enum site_role */
+    const struct binary *binary; /* NULL in the kernel */
+    uint64_t offset;             /* in the binary's file, or from the kernel's symbol */
+    uint64_t semaphore;          /* its offset in the file; zero if there is none */
+    unsigned role;               /* of enum site_role */
     /*
      * It is a return probe to the kernel, which hits at the return. All sites agree on this, unless
      * tail calls are followed; then the first has none.
@@ -35,3 +38,6 @@ struct probe_site {
 };
 
 typedef ARRAY(struct probe_site) site_list;
+
+/* Whether one hit is at both. A path may have come to lead to another file. */
+bool probe_sites_coincide(const struct probe_site *a, const struct probe_site *b);

@@ -1,5 +1,6 @@
 /* The source of a recording: the kernel's rings, and the records of BPF buffers. */
 #include <poll.h>
+#include <sys/mman.h>
 
 #include "base/file_limit.h"
 #include "base/log.h"
@@ -12,6 +13,7 @@
 #include "capture/workload.h"
 #include "events/tracepoints.h"
 #include "perfdata/tracing_data.h"
+#include "probe/target_files.h"
 #include "run/delivery.h"
 #include "run/lookahead.h"
 #include "run/pipeline.h"
@@ -233,7 +235,8 @@ static int open_source(struct source *source)
 
     /* First, so that the child inherits no descriptor, thread, limit or handler of ours. */
     if ((options->command && workload_fork(&live->workload, options->command)) ||
-        target_init(&live->target, &options->target, live->workload.pid) || file_limit_raise())
+        target_init(&live->target, &options->target, live->workload.pid, options->command) ||
+        file_limit_raise())
         return -1;
     /* As a file lists it, so that kernel frames are the same live and in replay. */
     struct build_id kernel = build_id_of_running_kernel();
@@ -360,6 +363,7 @@ static const struct features *start(struct source *source)
 
 static int launch(struct source *source)
 {
+    live_of(source)->target.has_begun = true;
     return workload_release(&live_of(source)->workload);
 }
 
@@ -396,6 +400,26 @@ static void use_idle_time(struct live *live)
     }
 }
 
+static void note_mapping(struct source *source, const struct mmap2_record *record, uint64_t time)
+{
+    struct mapping mapping;
+
+    if ((record->protection & PROT_EXEC) &&
+        tasks_mapping(source->run->tasks, &record->header, &mapping))
+        target_files_note(live_of(source)->target.files, record->pid, &mapping, time);
+}
+
+/* Takes the probes into the files that the target has mapped since the last call. */
+static void follow_files(struct live *live)
+{
+    if (!target_files_are_stirred(live->target.files))
+        return;
+    samplers_follow_files(live->samplers);
+    bpf_session_follow_files(live->source.run->info.bpf);
+    engine_follow_files(live->source.run->engine);
+    target_files_rest(live->target.files, capture_end(live->capture) != CAPTURE_RUNNING);
+}
+
 static struct chunk *next(struct source *source)
 {
     struct live *live = live_of(source);
@@ -409,6 +433,7 @@ static struct chunk *next(struct source *source)
         return what_exists(live);
     }
     left_out_explain_execs(&live->privileged_execs, &live->target, run->tasks);
+    follow_files(live);
     if ((chunk = mending_next(&live->mending)))
         return chunk;
     /* Under a flood the buffers fill and go out by themselves. */
@@ -442,6 +467,7 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     if (is_malformed)
         return fail_within("the kernel's records cannot be read");
     left_out_explain_execs(&live->privileged_execs, &live->target, source->run->tasks);
+    follow_files(live);
     anchors_explain(&live->target, source->run->tasks);
     array_each (cpu, &live->target.online_cpus)
         pipeline_lose(source->run, samplers_take_lost(live->samplers, *cpu, UINT64_MAX, 0), *cpu,
@@ -471,7 +497,9 @@ static int conclude(struct source *source)
                                         .exit_status = info->exit_status,
                                     });
     deliver_last_records(live, clock_now() + LAST_HOOK_TIME);
-    return 0;
+    /* After hp.stop, the stream may not have come to the mappings. */
+    return live->capture && !source->run->stream.stopped ? target_files_explain(live->target.files)
+                                                         : 0;
 }
 
 static void close_source(struct source *source)
@@ -523,6 +551,7 @@ struct source *live_source_new(const struct live_options *options)
         .wake = wake,
         .abandon = abandon,
         .lost_samples = lost_samples,
+        .note_mapping = note_mapping,
     };
     struct live *live = xzalloc(sizeof(*live));
 

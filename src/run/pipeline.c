@@ -427,6 +427,8 @@ static int take_other(struct hp_run *run, const struct record *record)
         return 0;
     if (tasks_apply(run->tasks, record))
         return -1;
+    if (record->type == PERF_RECORD_MMAP2 && run->source->ops->note_mapping)
+        run->source->ops->note_mapping(run->source, (const void *)record, stamp.time);
     if (!owner || owner->role == EVENT_RECORDED)
         sink_write(run->sink, record, record->size, 0);
     if (run->pace != PACE_SKIP_ALL)

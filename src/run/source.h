@@ -64,6 +64,8 @@ struct source_ops {
     void (*abandon)(struct source *source);
     /* How many of the records that a LOST record counts were samples. */
     uint64_t (*lost_samples)(struct source *source, int cpu, uint64_t records);
+    /* Told of each mapping, once the tasks have it. */
+    void (*note_mapping)(struct source *source, const struct mmap2_record *record, uint64_t time);
     /* Shown the samples after the hooks, while names and mappings are still as they were then. */
     void (*inspect)(struct source *source, const struct hp_sample *samples, int count);
 };

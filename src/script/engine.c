@@ -219,6 +219,12 @@ void engine_synchronize(struct hp_engine *engine)
         enter(engine, "synchronize", 0, NULL);
 }
 
+void engine_follow_files(struct hp_engine *engine)
+{
+    if (engine_has_kernel_hooks(engine))
+        enter(engine, "follow_files", 0, NULL);
+}
+
 void engine_conclude(struct hp_engine *engine)
 {
     engine_fire(engine, HP_POINT_RECORD_END, NULL);

@@ -46,6 +46,8 @@ bool engine_deliver_calls(struct hp_engine *engine);
 bool engine_has_kernel_hooks(const struct hp_engine *engine);
 /* Gives them their settings, and looks for their faults and losses. */
 void engine_synchronize(struct hp_engine *engine);
+/* Takes kernel hooks into the files that the target has mapped since the last call. */
+void engine_follow_files(struct hp_engine *engine);
 
 /* Fires `record_end`, and prints the aggregations. */
 void engine_conclude(struct hp_engine *engine);

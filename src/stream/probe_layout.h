@@ -44,10 +44,10 @@ struct probe_layout {
     unsigned call, goroutine, stack_top, caller;
     /* Every hit has to arrive, so the event's period or frequency is applied afterwards. */
     bool pairs_hits;
-    uint64_t unsampled; /* if so, how many events there have been since the last sample */
-    uint64_t next_time; /* with a frequency, when the next sample is due */
-    /* Unless zero, the id of a second event, for the sites that use the trampoline. */
-    uint64_t second_id;
+    uint64_t unsampled;  /* if so, how many events there have been since the last sample */
+    uint64_t next_time;  /* with a frequency, when the next sample is due */
+    int_list second_ids; /* of the other events, for the sites that use the trampoline */
+    bool has_joiners;    /* events in new files, whose samples are to pass for this one's */
     ARRAY(struct site_layout) sites;
     ARRAY(struct string_layout) strings;
 };

@@ -168,6 +168,14 @@ static void join_first_event(const struct tracepoint *first, const struct hp_sam
         set_u32(raw, string->field, u32_at(raw, string->field) - WORD);
 }
 
+/* A file's header was written before the ids of later events were known. */
+static void pass_for_first_event(const struct event *event, const struct hp_sample *sample)
+{
+    memcpy((uint8_t *)sample->raw, &(uint16_t){event->tracepoint->id}, sizeof(uint16_t));
+    member_set((void *)sample->record, event->layout.fixed.identifier, event->ids.items[0]);
+    member_set((void *)sample->record, event->layout.fixed.id, event->ids.items[0]);
+}
+
 static size_t take_by_period(const struct event *event)
 {
     struct probe_layout *layout = event->tracepoint->probe;
@@ -215,8 +223,10 @@ static size_t take_hit(struct probe_samples *samples, const struct event *event,
 {
     struct probe_layout *layout = event->tracepoint->probe;
 
-    if (layout->second_id && (uint16_t)u32_at(sample->raw, 0) == layout->second_id)
+    if (int_list_has(&layout->second_ids, (uint16_t)u32_at(sample->raw, 0)))
         join_first_event(event->tracepoint, sample);
+    if (layout->has_joiners)
+        pass_for_first_event(event, sample);
 
     struct site_layout *site = &layout->sites.items[u32_at(sample->raw, layout->site)];
     size_t count = site->role & SITE_OWN ? 1 : 0;

@@ -187,6 +187,7 @@ void tracepoint_free(struct tracepoint *tracepoint)
     }
     array_free(&tracepoint->fields);
     if (tracepoint->probe) {
+        array_free(&tracepoint->probe->second_ids);
         array_free(&tracepoint->probe->sites);
         array_free(&tracepoint->probe->strings);
     }

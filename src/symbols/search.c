@@ -16,7 +16,6 @@
 #include "elf/stamp.h"
 #include "stream/records.h"
 
-#define DELETED " (deleted)"
 #define SMALLEST_PAGE 4096
 #define LARGEST_PAGE 65536
 
@@ -40,12 +39,6 @@ bool sources_share_kernel(const struct symbol_sources *sources)
     /* perf lists no build ids in a pipe. */
     return sources->release && uname(&names) == 0 && strcmp(sources->release, names.release) == 0 &&
            strcmp(sources->arch, names.machine) == 0;
-}
-
-static char *path_of(const struct dso *dso)
-{
-    return xstrndup(dso->path,
-                    strlen(dso->path) - (ends_with(dso->path, DELETED) ? strlen(DELETED) : 0));
 }
 
 /* The directories that may stand for the process's root. A parent outlives its short children. */
@@ -228,7 +221,7 @@ bool search_binary(const struct search *search, struct elf_file *file)
         return false;
 
     const struct build_id *id = sources_build_id(search->sources, search->dso);
-    AUTO_FREE char *path = path_of(search->dso);
+    AUTO_FREE char *path = maps_path_on_disk(search->dso->path);
     AUTO_STRINGS string_list roots = list_roots(search);
     string_list paths = {0};
 
@@ -260,7 +253,7 @@ bool search_download(const struct search *search, enum download_kind kind,
 
 struct debug_places search_debug_places(const struct search *search)
 {
-    AUTO_FREE char *path = path_of(search->dso);
+    AUTO_FREE char *path = maps_path_on_disk(search->dso->path);
 
     return debug_places_new(path, list_roots(search), search->store);
 }

@@ -97,6 +97,10 @@ function runtime.synchronize()
   require("hookperf.kernel.live").synchronize()
 end
 
+function runtime.follow_files()
+  require("hookperf.kernel").follow_files()
+end
+
 function runtime.print_aggregations()
   require("hookperf.stores.aggregation").print_all()
 end

@@ -25,6 +25,8 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field is_filter boolean?
 ---@field is_for_everyone boolean?
 ---@field keeps_stack boolean?
+---@field is_optional boolean?
+---@field first_file integer? it is only for the target's files from that one on
 ---@field is_recorded boolean? it may as well run on its events' samples
 
 ---@class hookperf.Attachment
@@ -39,6 +41,8 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field stop fun(self: any)
 ---@field close fun(self: any)
 ---@field forget_abandoned_calls (fun(self: any))? only if it is live
+---@field extensions hookperf.Attachment[]? its places in files that the target mapped later
+---@field open_in_new_files (fun(self: any): hookperf.Attachment?)? only if it is live
 ---@field role_of (fun(self: any, event: hookperf.EventInfo): string?)? only if it is emulated
 
 ---@class hookperf.Backend
@@ -53,13 +57,15 @@ local function close(attachment)
   if not attachment.is_closed then
     attachment.is_closed = true
     attachment:close()
+    for _, extension in ipairs(attachment.extensions or {}) do
+      close(extension)
+    end
   end
 end
 
----@param hook hookperf.Hook
-local function follow(hook)
-  local unit = hook.unit --[[@as hookperf.Unit]]
-  local attachment = unit.attachment
+---@param unit hookperf.Unit
+local function follow(unit)
+  local hook, attachment = unit.hook, unit.attachment
   if not unit.is_compiled or attachment.is_closed then
     return
   elseif hook.live then
@@ -71,8 +77,6 @@ local function follow(hook)
     close(attachment)
   end
 end
-
-hooks.kernel_point.on_change = follow
 
 ---@param units hookperf.Unit[]
 local function load_all(units)
@@ -92,7 +96,59 @@ local function start(units)
   interpreted(load_all, units)
   for _, unit in ipairs(units) do
     unit.is_compiled = true
-    interpreted(follow, unit.hook)
+    interpreted(follow, unit)
+  end
+end
+
+---@param unit hookperf.Unit
+---@param problem string|hookperf.Thrown
+local function tell_of_new_file(unit, problem)
+  local why = type(problem) == "table" and problem.message or problem
+  native.notice("%s does not run in a file that the target has mapped: %s", unit.hook.label, why)
+end
+
+--- Gives a hook's unit a companion for each extension of its attachment: the same function,
+--- compiled for what is there. After a reload the extensions are older than the unit.
+---@param unit hookperf.Unit
+local function accompany(unit)
+  unit.companions = unit.companions or {}
+  for i = #unit.companions + 1, #(unit.attachment.extensions or {}) do
+    local extension = unit.attachment.extensions[i]
+    local companion = Unit.new(unit.fn, { attachment = extension, ctx = unit.ctx })
+    companion.hook, companion.runs = unit.hook, unit.runs
+    companion.key, companion.entry = unit.key, unit.entry
+    companion.is_for_everyone, unit.companions[i] = unit.is_for_everyone, companion
+    local ok, problem = pcall(start, { not extension.is_closed and companion or nil })
+    if not ok then
+      close(extension)
+      tell_of_new_file(unit, problem --[[@as string|hookperf.Thrown]])
+    end
+  end
+end
+
+function hooks.kernel_point.on_change(hook)
+  local unit = hook.unit --[[@as hookperf.Unit]]
+  follow(unit)
+  for _, companion in ipairs(unit.companions or {}) do
+    follow(companion)
+  end
+end
+
+--- Takes the hooks into the files that the target has mapped since the last call.
+function kernel.follow_files()
+  for _, hook in ipairs(hooks.all()) do
+    local unit = hook.unit --[[@as hookperf.Unit]]
+    local attachment = unit and unit.is_compiled and unit.attachment
+    if attachment and attachment.open_in_new_files and not attachment.is_closed then
+      local ok, extension = pcall(interpreted, attachment.open_in_new_files, attachment)
+      if not ok then
+        tell_of_new_file(unit, extension)
+      elseif extension then
+        attachment.extensions = attachment.extensions or {}
+        table.insert(attachment.extensions, extension)
+      end
+      accompany(unit)
+    end
   end
 end
 
@@ -111,6 +167,9 @@ local function start_in_time(unit)
       local units = waiting[script]
       waiting[script] = nil
       start(units)
+      for _, started in ipairs(units) do
+        accompany(started)
+      end
     end
     return
   end
@@ -214,12 +273,15 @@ end
 function kernel.add(call, spec, fn, opts, add_event)
   local is_span = call == "hp.span" or nil
   local known = { everyone = "boolean", name = "string", ctx = "any", record = "boolean" }
+  known.optional = "boolean"
   if is_span then
     known.stack, known.key, known.entry = "boolean", "function", "function"
   end
   local given = check.options(opts, known, call)
   if given.record and (given.everyone or given.stack) then
     check.fail("%s: 'record' goes with neither 'everyone' nor 'stack'", call)
+  elseif given.record and given.optional then
+    check.fail("%s: 'record' does not go with 'optional'", call)
   elseif given.record and given.key then
     check.fail("%s: 'record' cannot go with 'key', whose ends may lie outside the target", call)
   end
@@ -239,6 +301,7 @@ function kernel.add(call, spec, fn, opts, add_event)
       is_for_everyone = given.everyone or nil,
       keeps_stack = given.stack or nil,
       is_recorded = given.record or nil,
+      is_optional = given.optional or nil,
     }, fn, given)
   )
 end

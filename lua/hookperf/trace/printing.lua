@@ -115,7 +115,8 @@ end
 ---@return boolean is_done
 local function print_from_kernel(spec)
   local machine = native.has_kernel and C.hp_machine(native.run) or nil
-  local sites = machine ~= nil and C.hp_sites_resolve(machine, spec, C.HP_USE_FILTER) or nil
+  local search = ffi.new "struct hp_site_search"
+  local sites = machine ~= nil and C.hp_sites_resolve(machine, spec, C.HP_USE_FILTER, search) or nil
   if sites == nil then
     return false
   end

@@ -1,5 +1,6 @@
 /* Attaches programs to their sites. Most hang on a carrier: see bpf/load/carrier.h. */
 #include <bpf/bpf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -26,12 +27,13 @@ static int attach_to_tracepoint(struct machine *machine, struct sites *sites, st
 
 static bool are_same_traps(const struct site *a, const struct site *b)
 {
-    if (!probes_share_file(a->probe, b->probe) || a->traps.count != b->traps.count)
+    if (strcmp(a->probe->symbol ?: "", b->probe->symbol ?: "") != 0 ||
+        a->traps.count != b->traps.count)
         return false;
     for (size_t i = 0; i < a->traps.count; i++) {
         const struct probe_site *ours = a->traps.items[i], *theirs = b->traps.items[i];
 
-        if (ours->offset != theirs->offset || ours->uses_trampoline != theirs->uses_trampoline)
+        if (!probe_sites_coincide(ours, theirs) || ours->uses_trampoline != theirs->uses_trampoline)
             return false;
     }
     return true;
@@ -60,7 +62,8 @@ static int add_probe_event(struct site *site)
     struct tracepoint *tracepoint;
 
     array_each (trap, &site->traps) {
-        array_push(&traps, (struct probe_site){.offset = (*trap)->offset,
+        array_push(&traps, (struct probe_site){.binary = (*trap)->binary,
+                                               .offset = (*trap)->offset,
                                                .semaphore = (*trap)->semaphore,
                                                .role = SITE_OWN,
                                                .uses_trampoline = (*trap)->uses_trampoline});
@@ -103,7 +106,8 @@ static int attach_to_probe(struct machine *machine, struct sites *sites, struct 
                      ? 0
                      : sampler_open(&carrier, is_for_tasks ? target : &everyone, &threads);
     array_push(&sites->carriers.samplers, carrier);
-    return result;
+    /* A target that has just ended has no need of it. */
+    return late && result && errno == ESRCH ? 0 : result;
 }
 
 sampler_list machine_waiting_carriers(const struct machine *machine)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "bpf/kernel/chains.h"
 #include "bpf/kernel/machine.h"
+#include "probe/target_files.h"
 
 static struct site *add_site(struct sites *sites, struct event_spec *event, enum hp_site_kind kind,
                              int roles)
@@ -27,7 +28,7 @@ static struct site *add_site(struct sites *sites, struct event_spec *event, enum
 static bool have_same_variables(const struct probe *probe, const struct probe_site *a,
                                 const struct probe_site *b)
 {
-    if (a->scope == b->scope || probe->spec.kind != PROBE_USDT)
+    if (a->scope == b->scope || a->binary != b->binary || probe->spec.kind != PROBE_USDT)
         return a->scope == b->scope;
 
     const variable_list *first = probe_variables(probe, a), *second = probe_variables(probe, b);
@@ -83,10 +84,19 @@ static int roles_in_loop(unsigned role)
 static const struct probe_site *twin_of(const struct probe_site *trap, const struct probe *probe)
 {
     array_each (other, &probe->sites) {
-        if (other->offset == trap->offset && other->uses_trampoline == trap->uses_trampoline)
+        if (probe_sites_coincide(other, trap) && other->uses_trampoline == trap->uses_trampoline)
             return other;
     }
     return NULL;
+}
+
+static bool is_in_file_of(const struct probe *probe, const struct probe_site *trap)
+{
+    array_each (other, &probe->sites) {
+        if (other->binary == trap->binary)
+            return true;
+    }
+    return false;
 }
 
 /*
@@ -101,6 +111,8 @@ static void add_calls(struct sites *sites, struct event_spec *event, const struc
         const struct probe_site *twin = twin_of(trap, exit);
         int roles = roles_in_loop(trap->role);
 
+        if (!is_in_file_of(exit, trap))
+            continue;
         if (trap->role & SITE_OWN)
             roles |= HP_ROLE_BEGINS | (twin ? roles_of_return(twin->role & ~SITE_ARRIVAL) : 0);
         if ((trap->role & SITE_OWN) || !twin)
@@ -138,7 +150,7 @@ static struct probe *find_counterpart(const struct sites *sites, const struct pr
 {
     array_each (other, &sites->counterparts) {
         if ((*other)->spec.at_return != probe->spec.at_return &&
-            strcmp((*other)->where, probe->where) == 0 &&
+            strcmp((*other)->spec.binary ?: "", probe->spec.binary ?: "") == 0 &&
             strcmp((*other)->spec.function, probe->spec.function) == 0)
             return *other;
     }
@@ -154,7 +166,7 @@ static int resolve_counterparts(struct sites *sites, const struct probe *probe)
         if (strcmp((*other)->text, text) == 0)
             return 0;
     }
-    return probes_resolve(text, PROBE_FOR_ALL_HITS, &sites->counterparts);
+    return probes_resolve(text, PROBE_FOR_ALL_HITS, &sites->search, &sites->counterparts);
 }
 
 static int add_probe(struct sites *sites, struct event_spec *event, enum hp_site_use use)
@@ -197,13 +209,29 @@ static int add_event(struct sites *sites, struct event_spec *event, enum hp_site
     return 0;
 }
 
-struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, int32_t use)
+int32_t hp_machine_files(struct hp_machine *machine)
+{
+    OWN_CODE;
+    return (int32_t)target_files_count(machine_of(machine)->target->files);
+}
+
+struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, int32_t use,
+                                  const struct hp_site_search *search)
 {
     OWN_CODE;
     struct sites *sites = xzalloc(sizeof(*sites));
     struct event_request request = {.spec = spec, .is_for_program = use == HP_USE_FILTER};
-    int result = event_specs_resolve(&request, NULL, &sites->events);
 
+    sites->search = (struct probe_search){
+        .files = machine_of(machine)->target->files,
+        .is_for_new_files = search->is_for_new_files,
+        .first_file = search->first_file,
+        .may_wait = use != HP_USE_FILTER,
+        .is_optional = search->is_optional,
+        .is_for_everyone = search->is_for_everyone,
+    };
+
+    int result = event_specs_resolve(&request, &sites->search, NULL, &sites->events);
     array_push(&machine_of(machine)->sites, &sites->shared);
     array_each (event, &sites->events)
         result = result ?: add_event(sites, event, use);
@@ -215,7 +243,8 @@ struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, 
         if (site->probe)
             site_describe_probe(site, &sites->descriptions.items[site - sites->list.items]);
     }
-    sites->shared = (struct hp_sites){sites->descriptions.items, (int32_t)sites->list.count};
+    sites->shared = (struct hp_sites){sites->descriptions.items, (int32_t)sites->list.count,
+                                      hp_machine_files(machine)};
     return &sites->shared;
 }
 
@@ -236,9 +265,7 @@ void hp_sites_free(struct hp_machine *shared, struct hp_sites *freed)
         array_free(&site->traps);
         array_free(&site->variables);
     }
-    array_each (probe, &sites->counterparts)
-        probe_free(*probe);
-    array_free(&sites->counterparts);
+    probe_list_free(&sites->counterparts);
     array_free(&sites->list);
     array_free(&sites->descriptions);
     event_specs_free(&sites->events);

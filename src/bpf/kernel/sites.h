@@ -23,6 +23,7 @@ struct sites {
     struct hp_sites shared;
     ARRAY(struct hp_site) descriptions;
     ARRAY(struct site) list; /* in the same order */
+    struct probe_search search;
     event_specs events;
     probe_list counterparts; /* the returns of those that are entries, and the other way round */
 

@@ -126,6 +126,7 @@ struct hp_site {
 struct hp_sites {
     const struct hp_site *items;
     int32_t count;
+    int32_t files_seen; /* hp_machine_files() as it was then */
 };
 
 enum hp_site_use {
@@ -134,8 +135,18 @@ enum hp_site_use {
     HP_USE_FILTER, /* each event has one site */
 };
 
+/* See struct probe_search in probe/resolve.h. */
+struct hp_site_search {
+    bool is_optional, is_for_everyone, is_for_new_files;
+    int32_t first_file;
+};
+
+/* How many binaries the target is known to have. It grows as it maps more. */
+int32_t hp_machine_files(struct hp_machine *machine);
+
 /* The caller frees the result, or else the machine does. */
-struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, int32_t use);
+struct hp_sites *hp_sites_resolve(struct hp_machine *machine, const char *spec, int32_t use,
+                                  const struct hp_site_search *search);
 void hp_sites_free(struct hp_machine *machine, struct hp_sites *sites);
 
 /* These results are valid until the next call. */

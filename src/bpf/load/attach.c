@@ -1,9 +1,11 @@
 #include "bpf/load/attach.h"
 
+#include "base/log.h"
 #include "bpf/base/diagnose.h"
 #include "capture/hardware.h"
 #include "capture/tracking.h"
 #include "events/names.h"
+#include "probe/binary.h"
 #include "probe/kernel.h"
 
 static int keep_link(struct attachments *attachments, struct bpf_link *link)
@@ -21,27 +23,65 @@ static int attach_to_site(struct attachments *attachments, const struct bpf_prog
     LIBBPF_OPTS(bpf_kprobe_opts, kernel, .offset = site->offset, .retprobe = at_return);
     LIBBPF_OPTS(bpf_uprobe_opts, user, .ref_ctr_offset = site->semaphore, .retprobe = at_return);
 
-    if (probe->spec.kind != PROBE_KERNEL)
-        return keep_link(attachments, bpf_program__attach_uprobe_opts(program, -1, probe->where,
-                                                                      site->offset, &user));
+    if (site->binary) {
+        AUTO_FREE char *route = binary_route(site->binary);
 
-    struct bpf_link *link = bpf_program__attach_kprobe_opts(program, probe->where, &kernel);
-    return link ? keep_link(attachments, link) : kernel_explain_refusal(probe->where);
+        return keep_link(attachments,
+                         bpf_program__attach_uprobe_opts(program, -1, route, site->offset, &user));
+    }
+
+    struct bpf_link *link = bpf_program__attach_kprobe_opts(program, probe->symbol, &kernel);
+    return link ? keep_link(attachments, link) : kernel_explain_refusal(probe->symbol);
+}
+
+/* libbpf finds the notes of each file by itself. */
+static int attach_to_notes(struct attachments *attachments, const struct bpf_program *program,
+                           const struct probe *probe)
+{
+    array_each (site, &probe->sites) {
+        AUTO_FREE char *route = binary_route(site->binary);
+
+        if ((site == probe->sites.items || site->binary != site[-1].binary) &&
+            keep_link(attachments,
+                      bpf_program__attach_usdt(program, -1, route, probe->spec.provider,
+                                               probe->spec.function, NULL)))
+            return -1;
+    }
+    return 0;
 }
 
 static int attach_to_probe(struct attachments *attachments, const struct program *program,
                            const struct probe *probe)
 {
     if (program_is_usdt(program))
-        return keep_link(attachments, bpf_program__attach_usdt(program->bpf, -1, probe->where,
-                                                               probe->spec.provider,
-                                                               probe->spec.function, NULL));
+        return attach_to_notes(attachments, program->bpf, probe);
     probe_tell_caveat(probe);
     array_each (site, &probe->sites) {
         if ((site->role & SITE_OWN) && attach_to_site(attachments, program->bpf, probe, site))
             return -1;
     }
     return 0;
+}
+
+void attach_to_new_files(struct attachments *attachments, const struct program *program,
+                         struct target_files *files)
+{
+    array_each (event, &program->events) {
+        struct probe *first = event->probe;
+        struct probe_search search = {files, .is_for_everyone = true};
+        struct probe *probe = first ? probe_resolve_anew(first->text, first->spec.name, first->use,
+                                                         search, &first->files_seen)
+                                    : NULL;
+
+        if (!probe)
+            continue;
+        diagnose_begin();
+        if (program_suits(program, probe) ? attach_to_probe(attachments, program, probe)
+                                          : fail("its arguments are in other places there"))
+            log_notice("%s is left out in %s: %s", event->name, probe->sites.items[0].binary->path,
+                       failure_message());
+        probe_free(probe);
+    }
 }
 
 int attach_to_samples(struct attachments *attachments, int program_fd, struct event_spec *event,

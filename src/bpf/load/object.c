@@ -108,11 +108,11 @@ static int fail_program(const struct hp_object *object, const struct program *pr
                 failure_message(), name, name);
 }
 
-int object_prepare(struct hp_object *object)
+int object_prepare(struct hp_object *object, struct target_files *files)
 {
     array_each (program, &object->programs) {
         if (program_prepare(program, bpf_object__btf(object->bpf),
-                            object->is_filter ? &object->filter_maps : NULL) ||
+                            object->is_filter ? &object->filter_maps : NULL, files) ||
             (object->keeps_to_target && program_keep_to_target(program, &object->filter_maps)))
             return fail_program(object, program);
     }

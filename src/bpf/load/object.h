@@ -28,7 +28,7 @@ struct hp_object *object_open_embedded(const char *path);
 void object_free(struct hp_object *object);
 
 /* Finds the events of its programs. Only loading into the kernel needs this. */
-int object_prepare(struct hp_object *object);
+int object_prepare(struct hp_object *object, struct target_files *files);
 int object_load(struct hp_object *object);
 /* Gives the maps a store of their own. The programs never run. */
 int object_load_in_memory(struct hp_object *object);

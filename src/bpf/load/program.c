@@ -168,6 +168,11 @@ static bool fetches_alike(const struct wrapper *wrapper, const struct probe *pro
     return alike;
 }
 
+bool program_suits(const struct program *program, const struct probe *probe)
+{
+    return fetches_alike(&program->wrapper, probe);
+}
+
 static int plan_arguments(struct program *program)
 {
     const struct probe *probe = program->events.items[0].probe;
@@ -224,20 +229,21 @@ static int plan_wrapper(struct program *program, bool can_wrap, const struct btf
     return 0;
 }
 
-static int find_events(struct program *program)
+static int find_events(struct program *program, struct target_files *files)
 {
     struct event_request request = {.spec = program->target, .is_for_program = true};
+    struct probe_search search = {files, .is_for_everyone = !program->is_filter};
 
     if (!*program->target)
         return fail("the section names no event; name one, as in "
                     "SEC(\"tracepoint/sched/sched_switch\") or SEC(\"func=vfs_read\")");
-    if (event_specs_resolve(&request, NULL, &program->events) || match_types(program))
+    if (event_specs_resolve(&request, &search, NULL, &program->events) || match_types(program))
         return -1;
     return plan_arguments(program);
 }
 
 int program_prepare(struct program *program, const struct btf *btf,
-                    const struct target_maps *filter_maps)
+                    const struct target_maps *filter_maps, struct target_files *files)
 {
     enum bpf_prog_type type = bpf_program__type(program->bpf);
     bool is_claimed = section_is_claimed(program->bpf);
@@ -263,7 +269,7 @@ int program_prepare(struct program *program, const struct btf *btf,
         free(program->target);
         program->target = xstrdup("cpu-clock");
     }
-    return find_events(program) ?: plan_wrapper(program, is_claimed, btf, filter_maps);
+    return find_events(program, files) ?: plan_wrapper(program, is_claimed, btf, filter_maps);
 }
 
 int program_keep_to_target(struct program *program, const struct target_maps *maps)

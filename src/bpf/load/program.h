@@ -39,7 +39,9 @@ bool program_is_usdt(const struct program *program);
  * event becomes its filter; those maps must be there by the time it is loaded.
  */
 int program_prepare(struct program *program, const struct btf *btf,
-                    const struct target_maps *filter_maps);
+                    const struct target_maps *filter_maps, struct target_files *files);
+/* After that: whether it would get its arguments rightly at this probe too. */
+bool program_suits(const struct program *program, const struct probe *probe);
 
 /* After that: has it skip the tasks that are not recorded. `maps` is as `filter_maps`. */
 int program_keep_to_target(struct program *program, const struct target_maps *maps);

@@ -80,7 +80,7 @@ static int try_event(struct event_spec *event)
     return perf_event_try(&event->attr) ? 0 : perf_event_explain(event->name, &event->attr, 0);
 }
 
-int trial_attach(const char *target)
+int trial_attach(const char *target, struct target_files *files)
 {
     event_specs events = {0};
 
@@ -91,7 +91,8 @@ int trial_attach(const char *target)
         return try_trampoline(target, BPF_TRACE_FEXIT);
 
     struct event_request request = {.spec = target, .is_for_program = true};
-    int result = event_specs_resolve(&request, NULL, &events);
+    int result = event_specs_resolve(
+        &request, &(struct probe_search){files, .is_for_everyone = true}, NULL, &events);
     array_each (event, &events)
         result = result ?: try_event(event);
     event_specs_free(&events);

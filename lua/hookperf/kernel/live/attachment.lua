@@ -17,6 +17,7 @@ local C = native.C
 ---@field sites hookperf.Site[] those that run the hook
 ---@field marks hookperf.Tiers? see compiler/gate.lua
 ---@field swept_at number?
+---@field files_seen integer how many of the target's files it has been through
 local Attachment = {}
 Attachment.__index = Attachment
 
@@ -103,12 +104,20 @@ end
 ---@return hookperf.LiveAttachment
 function Attachment.open(request)
   local self = setmetatable({ request = request, handles = {}, sites = {}, gates = {} }, Attachment)
+  local search = ffi.new("struct hp_site_search", {
+    is_optional = request.is_optional or false,
+    is_for_everyone = request.is_for_everyone or false,
+    is_for_new_files = request.first_file ~= nil,
+    first_file = request.first_file or 0,
+  })
   local function resolve(spec, use)
-    local handle = C.hp_sites_resolve(machine.shared, spec, use)
+    local handle = C.hp_sites_resolve(machine.shared, spec, use, search)
     if handle == nil then
       check.fail("%s: %s", request.call, native.failure())
     end
     table.insert(self.handles, handle)
+    ---@cast handle -nil
+    self.files_seen = handle.files_seen
     return handle
   end
   local ok, problem = pcall(function()
@@ -125,6 +134,20 @@ function Attachment.open(request)
     error(problem, 0)
   end
   return self
+end
+
+--- The same place, in the files that the target has mapped since the last call; if there is one.
+---@return hookperf.LiveAttachment?
+function Attachment:open_in_new_files()
+  local first, count = self.files_seen, C.hp_machine_files(machine.shared)
+  self.files_seen = count
+  if first == count or self.request.is_filter then
+    return nil
+  end
+  local request = { first_file = first, is_recorded = false }
+  local added = Attachment.open(setmetatable(request, { __index = self.request }))
+  added.backend = self.backend
+  return added.sites[1] and added or added:close()
 end
 
 function Attachment:forget_abandoned_calls()

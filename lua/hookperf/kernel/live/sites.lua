@@ -166,6 +166,11 @@ local function describe_arrow(request, resolve)
     return describe_all(own --[[@as hookperf.AttachmentRequest]], resolve(spec, C.HP_USE_HOOK))
   end
   local list, exits = side(request.from), side(request.to)
+  if not (list[1] and exits[1]) then
+    -- Its ends are compiled together, so they can wait for a file only together.
+    local is_alone = (list[1] or exits[1]) and not request.is_optional
+    return is_alone and check.fail "hp.span: only one of its ends is in the files at hand" or {}
+  end
   local arrow = arrows.new(request)
   for _, site in ipairs(list) do
     refuse_same_samples(site, exits)

@@ -1,0 +1,16 @@
+/* Gives a probe its sites in one binary. After a failure it may have some of them. */
+#pragma once
+
+#include "probe/safety.h"
+#include "probe/scopes.h"
+
+/* What all that is added from that binary shares. */
+struct trapper {
+    struct probe_target *target;
+    enum probe_use use;
+    struct safety safety;
+};
+
+int traps_add_functions(struct probe *probe, struct trapper *trapper, const entry_points *entries);
+int traps_add_note(struct probe *probe, const struct trapper *trapper,
+                   const struct usdt_note *note);
