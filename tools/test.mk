@@ -39,7 +39,7 @@ workloads: $(workloads)
 
 $(BUILD)/workloads/request: workload_flags += -fomit-frame-pointer
 $(BUILD)/workloads/libglobals: workload_flags += -shared -fPIC
-$(BUILD)/workloads/returning $(BUILD)/workloads/dispatching: workload_flags += -O2
+$(addprefix $(BUILD)/workloads/,returning dispatching inlining): workload_flags += -O2
 
 $(BUILD)/workloads/%: spec/workloads/%.c $(workload_headers) tools/test.mk
 	$(call step,CC) $(CC) $(workload_flags) -o $@ $<

@@ -114,12 +114,15 @@ static int find_names(const struct probe_spec *spec, struct binary *binary, stri
                                                      : kernel_check_symbol(symbol);
     }
 
-    int result = binary_open(binary, spec->binary)
-                     ?: spec->kind == PROBE_USDT
-                        ? usdt_find(binary, spec->provider, spec->function, &notes)
-                        : lookup_functions(binary, spec->function, SIZE_MAX, &functions);
-    if (result == 0 && spec->kind == PROBE_USER && !functions.count)
-        result = lookup_fail(binary, spec->function);
+    if (binary_open(binary, spec->binary))
+        return -1;
+    if (spec->kind == PROBE_USER)
+        lookup_functions(binary, spec->function, SIZE_MAX, &functions);
+
+    int result = spec->kind == PROBE_USDT
+                     ? usdt_find(binary, spec->provider, spec->function, &notes)
+                 : functions.count ? 0
+                                   : lookup_fail(binary, spec->function);
     array_each (note, &notes) {
         if (note == notes.items || usdt_compare_names(note - 1, note))
             array_push(names, xformat("%s:%s", note->provider, note->name));

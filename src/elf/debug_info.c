@@ -46,6 +46,8 @@ struct debug_info {
     ARRAY(struct unit) units;
     span_list spans;
     die_list roots;
+    inlined_calls inlined;
+    bool has_listed_inlined;
     struct table functions; /* by the address of their entry */
 };
 
@@ -185,6 +187,7 @@ void debug_info_free(struct debug_info *info)
     array_free(&info->units);
     array_free(&info->spans);
     array_free(&info->roots);
+    array_free(&info->inlined);
     dwarf_view_close(&info->view);
     dwarf_view_close(&info->shared);
     dwarf_sections_free(&info->sections);
@@ -292,17 +295,6 @@ static uint32_t innermost_call(const struct function *function, uint64_t address
     return NO_CALL;
 }
 
-/* The linker's name has the namespace and the class too, but not every function has one. */
-static const char *name_of(Dwarf_Die *entry)
-{
-    Dwarf_Attribute found;
-
-    if (die_attribute(entry, DW_AT_linkage_name, &found) ||
-        die_attribute(entry, DW_AT_MIPS_linkage_name, &found))
-        return dwarf_formstring(&found);
-    return die_name(entry);
-}
-
 static void locate_address(struct unit *unit, uint64_t address, struct source_frame *frame)
 {
     Dwarf_Line *row = address < unit->discarded_end ? NULL : dwarf_getsrc_die(&unit->root, address);
@@ -350,7 +342,7 @@ void debug_info_find(struct debug_info *info, uint64_t address, source_frames *f
         const struct call *call = &function->calls.items[at];
         Dwarf_Die entry = entry_at(unit, call->entry);
 
-        frame.function = name_of(&entry);
+        frame.function = die_linker_name(&entry) ?: die_name(&entry);
         if (frame.function)
             array_push(frames, frame);
         locate_call(unit, &entry, &frame);
@@ -390,6 +382,64 @@ bool debug_info_function(struct debug_info *info, uint64_t address, Dwarf_Die *f
     /* An assembler describes its functions too, but says nothing of them. */
     return unit && dwarf_srclang(&unit->root) != DW_LANG_Mips_Assembler &&
            find_entry(info, unit, address, function);
+}
+
+/*
+ * gcc splits a function, and may then inline the rest into its start. That looks like a call from
+ * the place where the function is declared.
+ */
+static bool is_rest_of(Dwarf_Die *call, Dwarf_Die *caller)
+{
+    uint64_t line = die_number(call, DW_AT_decl_line, 0);
+    uint64_t column = die_number(call, DW_AT_decl_column, 0);
+
+    return die_number(call, DW_AT_call_line, line) == line &&
+           die_number(call, DW_AT_call_column, column) == column &&
+           die_number(caller, DW_AT_decl_line, 0) == line &&
+           strcmp(die_name(call), die_name(caller) ?: "") == 0;
+}
+
+static void add_inlined(struct debug_info *info, struct unit *unit, Dwarf_Die *call,
+                        Dwarf_Die *caller)
+{
+    AUTO_ARRAY span_list spans = {0};
+    Dwarf_Addr start = 0;
+
+    if (!die_name(call) || is_rest_of(call, caller))
+        return;
+    if (dwarf_entrypc(call, &start) && add_spans(info, unit, call, 0, &spans))
+        start = spans.items[0].start;
+    /* Several units can describe one copy of a template. */
+    if (unit_at(info, start) == unit)
+        array_push(&info->inlined, (struct inlined_call){*call, die_name(call), start,
+                                                         dwarf_hasattr(call, DW_AT_entry_pc)});
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as above */
+static void list_inlined(struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
+                         Dwarf_Die *caller, int depth)
+{
+    each_child (entry, parent) {
+        int tag = dwarf_tag(&entry);
+        bool is_code = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_subprogram;
+
+        if (tag == DW_TAG_inlined_subroutine)
+            add_inlined(info, unit, &entry, caller);
+        if (depth < DEEPEST_ENTRY && tag != DW_TAG_enumeration_type && tag != DW_TAG_call_site)
+            list_inlined(info, unit, &entry, is_code ? &entry : caller, depth + 1);
+    }
+}
+
+const inlined_calls *debug_info_inlined_calls(struct debug_info *info)
+{
+    for (size_t i = 0; i < info->units.count && !info->has_listed_inlined; i++) {
+        struct unit *unit = &info->units.items[i];
+
+        open_split(info, unit);
+        list_inlined(info, unit, root_of(unit), root_of(unit), 0);
+    }
+    info->has_listed_inlined = true;
+    return &info->inlined;
 }
 
 /* gcc marks no end, and there the body starts with the second row. */

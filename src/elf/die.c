@@ -58,6 +58,14 @@ const char *die_name(Dwarf_Die *die)
     return dwarf_formstring(die_attribute(die, DW_AT_name, &attribute));
 }
 
+const char *die_linker_name(Dwarf_Die *die)
+{
+    Dwarf_Attribute found;
+
+    return dwarf_formstring(die_attribute(die, DW_AT_linkage_name, &found)
+                                ?: die_attribute(die, DW_AT_MIPS_linkage_name, &found));
+}
+
 /* Entries have no link to their parent. A scope's descendants lie before its next sibling. */
 static bool enter_scope_of(const Dwarf_Die *die, Dwarf_Die *scope)
 {

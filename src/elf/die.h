@@ -23,6 +23,8 @@ Dwarf_Attribute *die_attribute(Dwarf_Die *die, unsigned name, Dwarf_Attribute *r
 uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t fallback);
 const char *die_name(Dwarf_Die *die);
 
+/* It has the namespace and the class too, but not every function has one. */
+const char *die_linker_name(Dwarf_Die *die);
 /* With the namespaces and classes around it, of which an anonymous one is left out. To be freed. */
 char *die_full_name(Dwarf_Die *die);
 

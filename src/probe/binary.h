@@ -42,6 +42,7 @@ struct binary {
 struct entry_point {
     uint64_t address;
     const struct function *function; /* NULL unless one starts there */
+    bool is_variant;                 /* one of those among which an IFUNC chooses */
 };
 
 typedef ARRAY(struct entry_point) entry_points;

@@ -119,6 +119,11 @@ void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
     case ARM64_INS_NOP:
         instruction->flow = FLOW_PADDING;
         break;
+    case ARM64_INS_ADR:
+    case ARM64_INS_ADRP:
+        instruction->constant = last->imm;
+        instruction->is_page = decoded->id == ARM64_INS_ADRP;
+        break;
     case ARM64_INS_BRK:
         instruction->flow = FLOW_TRAP;
         break;

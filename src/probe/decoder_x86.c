@@ -99,6 +99,9 @@ static void describe_moves(struct decoder *decoder, const cs_insn *decoded,
     }
     if (id == X86_INS_MOV || id == X86_INS_MOVZX || id == X86_INS_MOVSX || id == X86_INS_MOVSXD) {
         size = MIN(size, second->size);
+        if (first->type == X86_OP_REG)
+            instruction->constant =
+                second->type == X86_OP_IMM ? (uint64_t)second->imm : fixed_address(decoded, second);
         decoder->indexed |= is_indexed(second) ? instruction->written : 0;
     } else if (id == X86_INS_LEA) {
         from.in_memory = false;

@@ -126,6 +126,17 @@ static void append_head(struct buffer *line, const struct probe *probe,
     }
 }
 
+/* tracefs cannot add a constant to a register. */
+static unsigned role_of(const struct probe_site *site)
+{
+    array_each (fetch, &site->fetches) {
+        if (site->is_inlined &&
+            (fetch->is_absent || (fetch->place.base != BASE_CONSTANT && fetch->place.constant)))
+            return SITE_UNREADABLE;
+    }
+    return site->role;
+}
+
 static bool has_calls(const struct probe *probe)
 {
     array_each (site, &probe->sites) {
@@ -148,7 +159,7 @@ static void append_own_fetches(struct buffer *line, const struct probe *probe,
         append_word(line, CALL, site->has_call ? &key->stack_pointer : NULL, 0);
     append_word(line, SITE, NULL,
                 (int64_t)(probe->first_site + (site - probe->sites.items)) |
-                    (site->role & (SITE_OWN | SITE_SHARED_RETURN) ? 0 : NO_EVENT));
+                    (role_of(site) & (SITE_OWN | SITE_SHARED_RETURN) ? 0 : NO_EVENT));
     if (has_call && !probe->spec.at_return)
         append_word(line, CALLER, site->has_call ? &return_address : NULL, 0);
     if (has_call && probe->is_in_go) {
@@ -208,7 +219,7 @@ static struct probe_layout *layout_of(const struct probe *probe, const struct tr
     };
     array_each (site, &probe->sites) {
         array_push(&layout->sites,
-                   (struct site_layout){site->role, site->into_function,
+                   (struct site_layout){role_of(site), site->into_function,
                                         .stack_offset = site->call.stack_offset,
                                         .uses_trampoline = site->uses_trampoline,
                                         .precedes_trampoline = precedes_trampoline(probe, site)});

@@ -1,6 +1,7 @@
 #include "probe/entries.h"
 
 #include "base/error.h"
+#include "probe/variants.h"
 #include "stream/probe_layout.h"
 
 #define LONGEST_STACK_CHECK 8 /* instructions */
@@ -120,6 +121,27 @@ entry_traps entry_traps_find(const struct body *body, bool may_miss_start)
     if (may_miss_start && traps.count > 1)
         add_successors(&traps, body, first, &cases);
     return traps;
+}
+
+bool entry_is_handover(const struct body *body, const struct instruction *instruction,
+                       const entry_points *variants)
+{
+    return (instruction_jumps(instruction) || instruction->flow == FLOW_CALL) &&
+           instruction->target != body->entry && variants_include(variants, instruction->target);
+}
+
+void entry_traps_add_handovers(entry_traps *traps, const struct body *body,
+                               const entry_points *variants, address_list *reached)
+{
+    array_each (jump, &body->code) {
+        if (!entry_is_handover(body, jump, variants))
+            continue;
+        array_push(reached, jump->target);
+        add_trap(traps, (struct entry_trap){jump->address, SITE_LOOPS_BACK,
+                                            jump->flow == FLOW_CALL ? -ABI_CALL_PUSHES : 0});
+        if (jump->flow == FLOW_BRANCH && jump + 1 < body->code.items + body->code.count)
+            add_way_out(traps, body, jump[1].address, 0);
+    }
 }
 
 bool entry_heads_loop(const struct body *body)

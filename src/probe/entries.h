@@ -23,5 +23,11 @@ bool entry_heads_loop(const struct body *body);
 
 /* The first is at the start. With `may_miss_start`, a filter may drop the hits of that one. */
 entry_traps entry_traps_find(const struct body *body, bool may_miss_start);
+/* Whether it leaves the work to another of the variants. */
+bool entry_is_handover(const struct body *body, const struct instruction *instruction,
+                       const entry_points *variants);
+/* Adds those that tell that from a new call, and appends where they lead. */
+void entry_traps_add_handovers(entry_traps *traps, const struct body *body,
+                               const entry_points *variants, address_list *reached);
 /* Fails if one of them cannot be set. */
 int entry_traps_check(const struct body *body, const entry_traps *traps);

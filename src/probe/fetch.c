@@ -350,6 +350,10 @@ int fetch_plan(struct fetch *fetch, const char *argument, const variable_list *v
         (fetch->kind == FETCH_STRING ? locate_string(fetch, &walk) : locate_number(fetch, &walk)))
         return -1;
     fetch->place = walk.value.place;
+    if (fetch->place.base != BASE_CONSTANT && fetch->place.loads) {
+        fetch->place.offsets[0] += fetch->place.constant;
+        fetch->place.constant = 0;
+    }
     return 0;
 }
 

@@ -13,8 +13,8 @@
 #define BASE_CONSTANT (-2)
 
 /*
- * Start with a register or a constant, and add the register `index` times `scale`. Then each load
- * gives *(value + offset).
+ * Start with a register, if any, and add the constant and the register `index` times `scale`. Then
+ * each load gives *(value + offset).
  */
 struct place {
     int base; /* a register, or BASE_CONSTANT */
@@ -37,6 +37,7 @@ struct fetch {
     enum fetch_kind kind;
     unsigned size; /* of the last load; the others are of pointers. It may be NINE_BYTES */
     bool is_signed;
+    bool is_absent;       /* at an inlined call, which has a zero of the field's type instead */
     unsigned shift, bits; /* the part of those bytes that is the value; zeros for all */
 };
 

@@ -32,6 +32,9 @@ struct move {
 struct instruction {
     uint64_t address, target;
     uint64_t pointer; /* a fixed address that it computes, or jumps or calls through; else zero */
+    uint64_t
+        constant; /* a number that it puts into a register, or the fixed address that it loads */
+    bool is_page; /* that number is only the upper part of an address */
     enum flow flow;
     bool takes_no_trap;     /* the kernel sets none there, or the code could not get past one */
     uint64_t read, written; /* a bit for each register whose value it uses, or changes */

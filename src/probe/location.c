@@ -1,5 +1,7 @@
 #include "probe/location.h"
 
+#include "probe/body.h"
+
 /* One piece of a location, or all of it. */
 struct part {
     Dwarf_Attribute *attribute;
@@ -126,6 +128,72 @@ static bool is_register_unchanged(const struct part *part)
     return true;
 }
 
+/* In the middle of the function that the call was inlined into. */
+static bool find_present_frame(const struct locator *locator, struct place *place)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die caller;
+    size_t count = 0;
+    const Dwarf_Op *base =
+        debug_info_function(locator->binary->debug_info, locator->entry, &caller)
+            ? steps_at_entry(locator, dwarf_attr(&caller, DW_AT_frame_base, &attribute), &count)
+            : NULL;
+
+    if (count != 1)
+        return false;
+
+    struct frame frame = base->atom == DW_OP_call_frame_cfa
+                             ? frame_at(locator->binary, locator->entry)
+                             : (struct frame){.base = register_of(base)};
+    place->base = frame.base;
+    place->constant += frame.offset;
+    return frame.base != NO_REGISTER;
+}
+
+/* What a step pushes, as a register plus a constant. A binary's addresses move with its code. */
+static bool find_sum(const struct locator *locator, const struct part *part, struct place *place)
+{
+    const Dwarf_Op *step = part->steps;
+    Dwarf_Attribute indexed;
+    Dwarf_Addr address = step->number;
+
+    *place = (struct place){step->atom - DW_OP_breg0, .constant = (int64_t)step->number};
+    if (step->atom == DW_OP_fbreg)
+        return find_present_frame(locator, place);
+    if (step->atom >= DW_OP_breg0 && step->atom < DW_OP_breg0 + ABI_PC_REGISTER)
+        return true;
+    if (step->atom == DW_OP_addr || (step->atom == DW_OP_addrx &&
+                                     dwarf_getlocation_attr(part->attribute, step, &indexed) == 0 &&
+                                     dwarf_formaddr(&indexed, &address) == 0)) {
+        *place = (struct place){ABI_PC_REGISTER, .constant = (int64_t)(address - locator->entry)};
+        return true;
+    }
+    place->base = BASE_CONSTANT;
+    return step_is_constant(step, &place->constant);
+}
+
+/* No convention holds at an inlined call, and no prologue follows: a value is where it is said. */
+static void add_inlined_part(const struct locator *locator, const struct part *part,
+                             struct variable *variable)
+{
+    struct piece piece = {part->offset, part->size, {.base = register_of(part->steps)}};
+    struct place *place = &piece.place;
+    bool is_value = part->steps[part->count - 1].atom == DW_OP_stack_value;
+
+    if (part->count == 1 && place->base != NO_REGISTER) {
+        place->base = place->base < ABI_PC_REGISTER ? place->base : NO_REGISTER;
+    } else if (is_register_unchanged(part)) {
+        place->base = part->steps->atom - DW_OP_breg0;
+    } else if (part->count == 1U + is_value && find_sum(locator, part, place)) {
+        place->loads = !is_value;
+    } else {
+        return;
+    }
+    if (place->loads && place->base != BASE_CONSTANT)
+        place->offsets[0] = place->constant, place->constant = 0;
+    variable_add_piece(variable, piece);
+}
+
 static void add_part(struct locator *locator, const struct part *part, struct variable *variable)
 {
     const Dwarf_Op *step = part->steps;
@@ -134,7 +202,9 @@ static void add_part(struct locator *locator, const struct part *part, struct va
     bool is_address =
         step->atom == DW_OP_fbreg || (step->atom >= DW_OP_breg0 && step->atom <= DW_OP_breg31);
 
-    if (part->count == 1 && piece.place.base >= ABI_PC_REGISTER) {
+    if (locator->is_inlined) {
+        add_inlined_part(locator, part, variable);
+    } else if (part->count == 1 && piece.place.base >= ABI_PC_REGISTER) {
         piece.place.base = NO_REGISTER;
         variable_add_piece(variable, piece);
     } else if (part->count == 1 && piece.place.base != NO_REGISTER) {

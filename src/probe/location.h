@@ -7,6 +7,7 @@ struct locator {
     struct binary *binary;
     Dwarf_Die function;
     uint64_t entry;
+    bool is_inlined;           /* then `function` is the call, and `entry` is where that starts */
     struct prologue *prologue; /* read when it is first needed; the caller frees it */
 };
 

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "elf/demangle.h"
 #include "events/function_name.h"
@@ -133,6 +132,13 @@ static enum fit fit_of(const struct function *function, const char *typed)
     return equal_but_for_blanks(loose, typed) ? FIT_LOOSE : FIT_NONE;
 }
 
+bool lookup_fits(const struct function *function, const char *typed, bool may_be_loose)
+{
+    enum fit fit = fit_of(function, typed);
+
+    return fit == FIT_EXACT || (fit == FIT_LOOSE && may_be_loose);
+}
+
 int lookup_fail(const struct binary *binary, const char *name)
 {
     AUTO_BUFFER struct buffer names = {0};
@@ -151,7 +157,8 @@ int lookup_fail(const struct binary *binary, const char *name)
     }
     if (!count)
         return fail("%s has no symbols; install its debug file, or give an address", binary->path);
-    return fail("%s has no function '%s'%s; it may be inlined, or in a library. The functions are: "
+    return fail("%s has no function '%s'%s; it may be in a library, or inlined without debugging "
+                "information. The functions are: "
                 "%s%s",
                 binary->path, name, suggestion.hint, names.bytes,
                 count > MOST_NAMES_LISTED ? ", and more that `nm` lists" : "");
@@ -161,10 +168,10 @@ int lookup_fail(const struct binary *binary, const char *name)
 static void add_entry(entry_points *entries, const struct function *function)
 {
     if (!entries->count || entries->items[entries->count - 1].address != function->address)
-        array_push(entries, (struct entry_point){function->address, function});
+        array_push(entries, (struct entry_point){function->address, .function = function});
 }
 
-static int find_name(const struct binary *binary, const char *typed, entry_points *entries)
+static void find_name(const struct binary *binary, const char *typed, struct named_function *found)
 {
     enum fit best = FIT_NONE;
     /* Mangling keeps an identifier in one piece, and demangling is slow. */
@@ -174,19 +181,14 @@ static int find_name(const struct binary *binary, const char *typed, entry_point
         enum fit fit =
             is_identifier && !strstr(function->name, typed) ? FIT_NONE : fit_of(function, typed);
 
-        if (fit == FIT_EXACT && function->is_chooser)
-            return fail("'%s' in %s only chooses among variants when the program starts; probe the "
-                        "variant, which its debug file names",
-                        typed, binary->path);
         if (fit < best)
-            entries->count = 0;
+            found->entries.count = 0;
         best = MIN(best, fit);
         if (fit == best && fit != FIT_NONE)
-            add_entry(entries, function);
+            add_entry(&found->entries, function);
+        found->has_parts |= fit == FIT_PART;
     }
-    if (best == FIT_PART)
-        log_notice("the start of %s is inlined; only calls that reach the rest are seen", typed);
-    return 0;
+    found->has_only_parts = best == FIT_PART;
 }
 
 /* For fnmatch(). Brackets and the star of Go's `(*Type)` are parts of names. */
@@ -209,7 +211,7 @@ static entry_points *entries_named(named_functions *found, const char *name)
         if (strcmp(found->items[i].name, name) == 0)
             return &found->items[i].entries;
     }
-    array_push(found, (struct named_function){.name = xstrdup(name)});
+    array_push(found, (struct named_function){.name = xstrdup(name), .is_by_glob = true});
     return &found->items[found->count - 1].entries;
 }
 
@@ -219,8 +221,8 @@ static void find_glob(const struct binary *binary, const char *pattern, size_t m
     uint64_t last = 0;
 
     array_each (function, &binary->functions) {
-        if (function->address == last || function->is_chooser || function_is_cold(function) ||
-            is_part(function) || ends_with(function->name, "@plt") != ends_with(pattern, "@plt"))
+        if (function->address == last || function_is_cold(function) || is_part(function) ||
+            ends_with(function->name, "@plt") != ends_with(pattern, "@plt"))
             continue;
 
         AUTO_FREE char *shown = shown_name(function);
@@ -233,24 +235,24 @@ static void find_glob(const struct binary *binary, const char *pattern, size_t m
     }
 }
 
-int lookup_functions(const struct binary *binary, const char *typed, size_t most,
-                     named_functions *found)
+void lookup_functions(const struct binary *binary, const char *typed, size_t most,
+                      named_functions *found)
 {
-    AUTO_ARRAY entry_points entries = {0};
+    struct named_function named = {0};
     uint64_t address;
 
     if (starts_with(typed, "0x") && parse_unsigned(typed, &address) == 0) {
         const struct function *function = binary_function_at(binary, address);
+        bool starts = function && function->address == address && !function->is_chooser;
 
-        array_push(&entries,
-                   (struct entry_point){address, function && function->address == address ? function
-                                                                                          : NULL});
-    } else if (find_name(binary, typed, &entries)) {
-        return -1;
+        array_push(&named.entries,
+                   (struct entry_point){address, .function = starts ? function : NULL});
+    } else {
+        find_name(binary, typed, &named);
     }
-    if (entries.count) {
-        array_push(found, (struct named_function){xstrdup(typed), entries});
-        entries.items = NULL;
+    if (named.entries.count) {
+        named.name = xstrdup(typed);
+        array_push(found, named);
     }
     if (!found->count && strpbrk(typed, "*?")) {
         AUTO_FREE char *pattern = pattern_of(typed);
@@ -259,7 +261,6 @@ int lookup_functions(const struct binary *binary, const char *typed, size_t most
     }
     if (!found->count && strchr(typed, '['))
         find_glob(binary, typed, most, found);
-    return 0;
 }
 
 void named_functions_free(named_functions *functions)

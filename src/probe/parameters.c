@@ -235,6 +235,48 @@ bool parameters_add(struct binary *binary, const struct entry_point *entry,
     return is_described;
 }
 
+/* As the convention would number them, up to the first that it might spread over several. */
+static void add_numbered(variable_list *variables, const struct hp_members *parameters,
+                         size_t certain)
+{
+    size_t next = variables->count;
+
+    call_add_registers(variables, true);
+    for (size_t i = next; i < variables->count; i++)
+        variables->items[i].absence = optimized_away;
+    for (size_t i = 0; i < certain && next < variables->count; i++) {
+        const struct hp_type_info *type = hp_type_describe(parameters->items[i].type);
+        const struct variable *named = &variables->items[i];
+        struct variable *numbered = &variables->items[next];
+
+        if (type->kind == HP_TYPE_FLOAT)
+            continue;
+        next++;
+        if (named->absence || named->piece_count)
+            continue;
+        numbered->absence = NULL;
+        numbered->place = named->place;
+        if (named->place.loads && type->size < sizeof(uint64_t))
+            numbered->size = type->size, numbered->is_signed = type->is_signed;
+    }
+}
+
+void parameters_add_inlined(struct binary *binary, Dwarf_Die *call, uint64_t address,
+                            variable_list *variables)
+{
+    struct locator locator = {binary, *call, address, .is_inlined = true};
+    size_t certain = 0;
+    AUTO_ARRAY struct hp_members parameters = list_parameters(&locator, &certain);
+
+    array_each (parameter, &parameters) {
+        struct variable *variable = variable_add(variables, parameter->name, (struct place){0});
+
+        variable->type = parameter->type;
+        locate(&locator, variable);
+    }
+    add_numbered(variables, &parameters, certain);
+}
+
 /* Unoptimized code keeps its parameters in its frame, and clang does not list its calls. */
 static bool is_unoptimized(struct locator *locator, bool is_by_clang)
 {

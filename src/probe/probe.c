@@ -1,5 +1,7 @@
 #include "probe/probe.h"
 
+#include <stdio.h>
+
 #include "base/log.h"
 #include "probe/scopes.h"
 
@@ -11,6 +13,11 @@ bool probe_sites_coincide(const struct probe_site *a, const struct probe_site *b
                                       a->binary->file.device == b->binary->file.device);
 }
 
+bool probe_site_is_in_variant(const struct probe *probe, const struct probe_site *site)
+{
+    return probe->scopes->list.items[site->scope].entry.is_variant;
+}
+
 bool probe_pairs_hits(const struct probe *probe)
 {
     array_each (site, &probe->sites) {
@@ -20,10 +27,22 @@ bool probe_pairs_hits(const struct probe *probe)
     return false;
 }
 
+void probe_add_caveat(struct probe *probe, const char *format, ...)
+{
+    char text[512];
+
+    WITH_ARGUMENTS(format, vsnprintf(text, sizeof(text), format, arguments));
+    array_push(&probe->caveats, xstrdup(text));
+}
+
 void probe_tell_caveat(const struct probe *probe)
 {
-    if (probe->caveat)
-        log_notice("%s: %s", probe->spec.name, probe->caveat);
+    if (probe->repeats_returns)
+        log_notice("%s: one of its variants calls another, and such a call returns twice; use a "
+                   "kernel hook",
+                   probe->spec.name);
+    array_each (caveat, &probe->caveats)
+        log_notice("%s: %s", probe->spec.name, *caveat);
 }
 
 void probe_free(struct probe *probe)
@@ -35,6 +54,7 @@ void probe_free(struct probe *probe)
     array_free(&probe->sites);
     scopes_free(probe->scopes);
     probe_spec_free(&probe->spec);
+    string_list_free(&probe->caveats);
     free(probe->text);
     free(probe->symbol);
     free(probe);

@@ -29,12 +29,13 @@ struct probe {
     enum probe_use use;
     size_t files_seen; /* how many the target had then; see target_files.h */
     bool is_in_go;
+    bool repeats_returns; /* unless each is paired with its entry; see variants.h */
     /*
      * Never empty. The event is a hit at one that is SITE_OWN. There are others only if hits are
      * paired, or if the function never returns.
      */
     site_list sites;
-    const char *caveat; /* what the user has to be told of a probe at those; else NULL */
+    string_list caveats; /* what the user has to be told of a probe at those */
     /* Unless zero, the kernel sets this semaphore rightly only in a process that has loaded. */
     uint64_t shared_semaphore;
     const struct binary *semaphore_binary; /* that has it */
@@ -49,10 +50,14 @@ void probe_free(struct probe *probe);
 void probe_list_free(probe_list *probes);
 #define AUTO_PROBES __attribute__((cleanup(probe_list_free)))
 
+/* Whether it is in one of the functions among which an IFUNC chooses. */
+bool probe_site_is_in_variant(const struct probe *probe, const struct probe_site *site);
+
 /* Whether its hits make sense only together: see stream/tail_calls.h and stream/turns.h. */
 bool probe_pairs_hits(const struct probe *probe);
 
-/* Gives the caveat as a notice, if there is one. It is for whoever attaches to the sites. */
+void probe_add_caveat(struct probe *probe, const char *format, ...) PRINTF_LIKE(2);
+/* Gives the caveats as notices. It is for whoever attaches to the sites. */
 void probe_tell_caveat(const struct probe *probe);
 
 /*

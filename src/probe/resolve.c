@@ -1,6 +1,9 @@
 #include "probe/resolve.h"
 
 #include "base/log.h"
+#include "base/text.h"
+#include "elf/section.h"
+#include "probe/inlined.h"
 #include "probe/kernel.h"
 #include "probe/lookup.h"
 #include "probe/search.h"
@@ -108,31 +111,54 @@ static void settle_file(const struct resolver *resolver, struct match *match,
         scopes = MAX(scopes, probe->sites.items[i].scope + 1);
     scopes_truncate(probe->scopes, scopes);
     probe->sites.count = sites;
-    probe->caveat = before->caveat;
+    while (probe->caveats.count > before->caveats.count)
+        free(probe->caveats.items[--probe->caveats.count]);
     probe->shared_semaphore = before->shared_semaphore;
+}
+
+static void add_function(struct resolver *resolver, struct trapper *trapper,
+                         struct target_file *file, struct named_function *function)
+{
+    const struct probe_spec *spec = &resolver->spec;
+    AUTO_ARRAY inlined_calls inlined = spec->offset || starts_with(spec->function, "0x")
+                                           ? (inlined_calls){0}
+                                           : inlined_find(&trapper->target->binary, function);
+
+    if (!function->entries.count && !inlined.count)
+        return;
+
+    struct match *match = match_named(resolver, NULL, function->name);
+    struct probe before = *match->probe;
+
+    settle_file(resolver, match, &before, file,
+                traps_add_function(match->probe, trapper, function, &inlined));
 }
 
 /* These two fail if the file should have something of that name, and has not. */
 static int add_functions(struct resolver *resolver, struct trapper *trapper,
                          const struct named_file *named)
 {
+    const struct binary *binary = &trapper->target->binary;
+    char *typed = resolver->spec.function;
+    bool is_needed = named->fit == NAME_FITS && !resolver->search->is_optional;
+    size_t before = resolver->matches.count;
     named_functions found = {0};
-    int result = lookup_functions(&trapper->target->binary, resolver->spec.function,
-                                  MOST_GLOB_MATCHES, &found);
 
-    /* The message takes long to make. */
-    if (result == 0 && !found.count && named->fit == NAME_FITS && !resolver->search->is_optional)
-        result = lookup_fail(&trapper->target->binary, resolver->spec.function);
+    lookup_functions(binary, typed, MOST_GLOB_MATCHES, &found);
     array_each (function, &found) {
-        struct match *match = match_named(resolver, NULL, function->name);
-        struct probe before = *match->probe;
-
-        if (found.count <= MOST_GLOB_MATCHES)
-            settle_file(resolver, match, &before, named->file,
-                        traps_add_functions(match->probe, trapper, &function->entries));
+        if (found.count > MOST_GLOB_MATCHES)
+            match_named(resolver, NULL, function->name); /* only to be counted */
+        else
+            add_function(resolver, trapper, named->file, function);
     }
+    /* It may be inlined everywhere. A glob is not worth the debug files of all libraries. */
+    if (!found.count && (is_needed || (!resolver->search->is_optional &&
+                                       section_exists(&binary->file, ".debug_info"))))
+        add_function(resolver, trapper, named->file, &(struct named_function){.name = typed});
+
+    bool is_missing = !found.count && resolver->matches.count == before;
     named_functions_free(&found);
-    return result;
+    return is_missing && is_needed ? lookup_fail(binary, typed) : 0;
 }
 
 static int add_notes(struct resolver *resolver, struct trapper *trapper,
@@ -206,7 +232,7 @@ static int resolve_in_files(struct resolver *resolver)
     AUTO_ARRAY named_files files = target_files_named(search->files, name, search->first_file);
     array_each (file, &files) {
         /* An address means something in one file only. */
-        if (file->fit == NAME_FITS || strncmp(resolver->spec.function, "0x", 2) != 0)
+        if (file->fit == NAME_FITS || !starts_with(resolver->spec.function, "0x"))
             add_file(resolver, file);
         if (check_count(resolver->matches.count))
             return -1;

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "probe/entries.h"
 #include "probe/linkage.h"
+#include "probe/variants.h"
 #include "stream/probe_layout.h"
 
 #define MOST_CALLEES 256
@@ -17,6 +18,21 @@ static void add_point(return_points *points, struct return_point point)
         }
     }
     array_push(points, point);
+}
+
+/* A call that goes on anywhere in another variant ends at the returns of that. */
+static struct exits exits_among(const struct body *body, const entry_points *entries)
+{
+    struct exits exits = exits_find(body);
+    size_t kept = 0;
+
+    array_each (exit, &exits.list) {
+        if (exit->kind != EXIT_TAIL_CALL ||
+            !variants_include(entries, binary_bounds(body->binary, exit->target).start))
+            exits.list.items[kept++] = *exit;
+    }
+    exits.list.count = kept;
+    return exits;
 }
 
 static bool has_tail_calls(const struct exits *exits)
@@ -50,11 +66,12 @@ static int check_entry(struct safety *safety, const struct body *body)
 
 /* Set at an exit, a trampoline is in place for a tail call only, and not while the function runs.
  */
-static int plan_one_alone(struct safety *safety, uint64_t entry, size_t function,
+static int plan_one_alone(struct safety *safety, const entry_points *entries, size_t function,
                           return_points *points)
 {
+    uint64_t entry = entries->items[function].address;
     AUTO_BODY struct body body = body_read(safety->binary, entry);
-    AUTO_EXITS struct exits exits = exits_find(&body);
+    AUTO_EXITS struct exits exits = exits_among(&body, entries);
     bool needs_entry = !exits.is_complete;
 
     array_each (exit, &exits.list)
@@ -83,7 +100,7 @@ static int plan_alone(struct safety *safety, const entry_points *entries, return
 
     points->count = 0;
     for (size_t i = 0; i < entries->count; i++) {
-        if (plan_one_alone(safety, entries->items[i].address, i, points))
+        if (plan_one_alone(safety, entries, i, points))
             return -1;
     }
     array_each (point, points)
@@ -115,7 +132,7 @@ struct follower {
     enum way way;
     return_points *points;
     ARRAY(struct callee) callees; /* the probed functions come first */
-    size_t probed;
+    const entry_points *probed;
 };
 
 static void add_callee(struct follower *follower, struct callee callee)
@@ -164,8 +181,8 @@ static bool follow_one(struct follower *follower, size_t index)
 {
     struct callee callee = follower->callees.items[index];
     AUTO_BODY struct body body = body_read(follower->safety->binary, callee.entry);
-    AUTO_EXITS struct exits exits = exits_find(&body);
-    bool is_probed = index < follower->probed;
+    AUTO_EXITS struct exits exits = exits_among(&body, follower->probed);
+    bool is_probed = index < follower->probed->count;
 
     if (!exits.is_complete)
         return false;
@@ -189,7 +206,7 @@ static bool follow_one(struct follower *follower, size_t index)
 static bool follow(struct safety *safety, const entry_points *entries, enum way way,
                    return_points *points)
 {
-    struct follower follower = {safety, way, points, .probed = entries->count};
+    struct follower follower = {safety, way, points, .probed = entries};
     bool is_complete = true;
 
     points->count = 0;
@@ -217,7 +234,7 @@ int returns_plan(struct safety *safety, const entry_points *entries, bool can_pa
 
     for (size_t i = 0; i < entries->count; i++) {
         AUTO_BODY struct body body = body_read(safety->binary, entries->items[i].address);
-        AUTO_EXITS struct exits exits = exits_find(&body);
+        AUTO_EXITS struct exits exits = exits_among(&body, entries);
 
         is_readable &= exits.is_complete;
         jumps |= has_tail_calls(&exits);

@@ -60,6 +60,8 @@ const struct scope *scopes_read(const struct probe *probe, size_t index)
                                                    spec->at_return, &scope->variables);
     else if (spec->kind == PROBE_USDT)
         usdt_add_arguments(binary, &scope->usdt, &scope->variables);
+    else if (scope->inlined.addr)
+        parameters_add_inlined(binary, &scope->inlined, scope->entry.address, &scope->variables);
     else if (spec->at_return)
         parameters_add_results(binary, &scope->entry, &scope->variables);
     else
@@ -109,21 +111,37 @@ static bool has_field(const struct probe *probe, const char *name)
     return false;
 }
 
-/* A field has one type. A constant, whose type the compiler chose, takes that of the others. */
-static int unify(const fetch_list *fetches)
+/*
+ * A field has one type. A constant, whose type the compiler chose, takes that of the others. An
+ * inlined call that cannot give it has a zero.
+ */
+static int unify(const struct probe *probe, const fetch_list *fetches)
 {
-    const struct fetch *model = fetches->items;
+    const struct fetch *best = fetches->items;
+    int best_rank = -1;
 
-    array_each (fetch, fetches) {
-        if (fetch->place.base != BASE_CONSTANT)
-            model = fetch;
+    for (size_t i = 0; i < fetches->count; i++) {
+        const struct fetch *fetch = &fetches->items[i];
+        int rank = 4 * !fetch->is_absent + 2 * !probe->scopes->list.items[i].inlined.addr +
+                   (fetch->place.base != BASE_CONSTANT);
+
+        if (rank >= best_rank)
+            best = fetch, best_rank = rank;
     }
-    array_each (fetch, fetches) {
-        if (fetch->place.base == BASE_CONSTANT && !fetch->place.loads && model->size) {
-            fetch->size = model->size;
-            fetch->is_signed = model->is_signed;
+    for (size_t i = 0; i < fetches->count; i++) {
+        struct fetch *fetch = &fetches->items[i], model = *best;
+
+        if (fetch->place.base == BASE_CONSTANT && !fetch->place.loads && model.size) {
+            fetch->size = model.size;
+            fetch->is_signed = model.is_signed;
         }
-        if (!fetch_same_type(fetch, model))
+        if (probe->scopes->list.items[i].inlined.addr &&
+            (fetch->is_absent || !fetch_same_type(fetch, &model))) {
+            *fetch = model;
+            fetch->place = (struct place){BASE_CONSTANT, .loads = !!model.place.loads};
+            fetch->is_absent = true;
+        }
+        if (!fetch_same_type(fetch, &model))
             return fail("the probe is in %zu places, where its type differs; choose one, as in "
                         "%s:s32",
                         fetches->count, fetch->name);
@@ -134,19 +152,26 @@ static int unify(const fetch_list *fetches)
 /* Appends one fetch for each scope. */
 static int plan_everywhere(const struct probe *probe, const char *argument, fetch_list *fetches)
 {
+    bool has_any = false;
+
     for (size_t i = 0; i < probe->scopes->list.count; i++) {
         const struct scope *scope = scopes_read(probe, i);
         struct fetch fetch;
 
-        if (fetch_plan(&fetch, argument, &scope->variables, scope->note))
-            return -1;
+        if (fetch_plan(&fetch, argument, &scope->variables, scope->note)) {
+            if (!scope->inlined.addr)
+                return -1;
+            array_push(fetches, (struct fetch){.is_absent = true});
+            continue;
+        }
         if (has_field(probe, fetch.name) || starts_with(fetch.name, "common_") ||
             starts_with(fetch.name, "__probe_"))
             return fail("the field name '%s' is taken; name this one, as in other=%s", fetch.name,
                         strchr(argument, '=') ? strchr(argument, '=') + 1 : argument);
         array_push(fetches, fetch);
+        has_any = true;
     }
-    return unify(fetches);
+    return has_any ? unify(probe, fetches) : -1;
 }
 
 static void give_fetches(site_list *sites, const fetch_list *by_scope)

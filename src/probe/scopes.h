@@ -12,12 +12,13 @@ struct probe_target {
     struct kernel_types kernel;
 };
 
-/* One function, or one place of a static probe. */
+/* One function, one inlined call, or one place of a static probe. */
 struct scope {
     struct probe_target *target;
     struct entry_point entry;
     struct usdt_note usdt;
-    bool is_read; /* the rest is there */
+    Dwarf_Die inlined; /* zeroed for the others */
+    bool is_read;      /* the rest is there */
     bool is_described;
     variable_list variables;
     const char *note; /* why a name may be missing */

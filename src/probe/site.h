@@ -30,6 +30,7 @@ struct probe_site {
     bool uses_trampoline;
     /* It is at a function's entry or return, so `call` holds, and so does the return address. */
     bool has_call;
+    bool is_inlined; /* it is at the start of an inlined call */
     struct call_key call;
     int64_t into_function; /* from the probed function's first instruction */
     size_t scope;          /* which of the probe's functions or notes it belongs to */

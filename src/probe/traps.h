@@ -1,6 +1,7 @@
 /* Gives a probe its sites in one binary. After a failure it may have some of them. */
 #pragma once
 
+#include "probe/lookup.h"
 #include "probe/safety.h"
 #include "probe/scopes.h"
 
@@ -11,6 +12,7 @@ struct trapper {
     struct safety safety;
 };
 
-int traps_add_functions(struct probe *probe, struct trapper *trapper, const entry_points *entries);
+int traps_add_function(struct probe *probe, struct trapper *trapper,
+                       struct named_function *function, const inlined_calls *inlined);
 int traps_add_note(struct probe *probe, const struct trapper *trapper,
                    const struct usdt_note *note);

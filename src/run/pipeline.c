@@ -362,7 +362,8 @@ void pipeline_synchronize(struct hp_run *run)
         engine_synchronize(run->engine);
         pipeline_lose_in_bpf(run, bpf_session_take_skips(run->info.bpf), "event", SKIPS_CAUSE);
         pipeline_lose_in_bpf(run, run->probe_samples.trampolines.unset, "call", TRAMPOLINES_CAUSE);
-        run->probe_samples.trampolines.unset = 0;
+        pipeline_lose_in_bpf(run, run->probe_samples.unreadable, "call", UNREADABLE_CAUSE);
+        run->probe_samples.trampolines.unset = run->probe_samples.unreadable = 0;
     }
 
     /* Even after hp.stop, since aggregations hold all that the kernel did until it was told. */

@@ -13,6 +13,7 @@ enum site_role {
     SITE_HEADS_LOOP = 1 << 5,    /* an entry to which the function's own jumps lead too */
     SITE_LOOPS_BACK = 1 << 6,    /* a jump that may lead there */
     SITE_LEAVES_LOOP = 1 << 7,   /* no such jump is under way any more */
+    SITE_UNREADABLE = 1 << 8, /* in place of SITE_OWN: an inlined call whose fields are not there */
 };
 
 /* With any of these, a hit makes sense only along with the others of its call. */
@@ -51,3 +52,8 @@ struct probe_layout {
     ARRAY(struct site_layout) sites;
     ARRAY(struct string_layout) strings;
 };
+
+#define UNREADABLE_CAUSE                                                                      \
+    "they were inlined, and an argument cannot be fetched there; leave it out, read it in a " \
+    "kernel "                                                                                 \
+    "hook, or build with -fno-inline"

@@ -231,6 +231,7 @@ static size_t take_hit(struct probe_samples *samples, const struct event *event,
     struct site_layout *site = &layout->sites.items[u32_at(sample->raw, layout->site)];
     size_t count = site->role & SITE_OWN ? 1 : 0;
 
+    samples->unreadable += site->role == SITE_UNREADABLE;
     if (site->precedes_trampoline)
         trampolines_set(&samples->trampolines, sample->tid, call_of(layout, site, sample->raw),
                         caller_of(layout, sample->raw));

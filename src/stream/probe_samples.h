@@ -18,6 +18,7 @@ struct probe_samples {
     struct turns turns;
     struct trampolines trampolines;
     struct buffer record;
+    uint64_t unreadable; /* hits that are lost for UNREADABLE_CAUSE */
 };
 
 /*

@@ -24,11 +24,15 @@ static struct site *add_site(struct sites *sites, struct event_spec *event, enum
     return &sites->list.items[sites->list.count - 1];
 }
 
-/* Each note of a static probe is a scope of its own, but most have their arguments alike. */
+/* Notes, inlined calls and variants are scopes of their own, but many have their arguments alike.
+ */
 static bool have_same_variables(const struct probe *probe, const struct probe_site *a,
                                 const struct probe_site *b)
 {
-    if (a->scope == b->scope || a->binary != b->binary || probe->spec.kind != PROBE_USDT)
+    bool may_be_alike = probe->spec.kind == PROBE_USDT || (a->is_inlined && b->is_inlined) ||
+                        (probe_site_is_in_variant(probe, a) && probe_site_is_in_variant(probe, b));
+
+    if (a->scope == b->scope || a->binary != b->binary || !may_be_alike)
         return a->scope == b->scope;
 
     const variable_list *first = probe_variables(probe, a), *second = probe_variables(probe, b);
@@ -41,7 +45,8 @@ static bool have_same_variables(const struct probe *probe, const struct probe_si
 static bool are_alike(const struct probe *probe, const struct probe_site *a,
                       const struct probe_site *b)
 {
-    return a->uses_trampoline == b->uses_trampoline && have_same_variables(probe, a, b);
+    return a->uses_trampoline == b->uses_trampoline &&
+           a->call.stack_offset == b->call.stack_offset && have_same_variables(probe, a, b);
 }
 
 /* The trap joins a site that is like it; with `joins_any`, whichever the event has. */
@@ -84,7 +89,8 @@ static int roles_in_loop(unsigned role)
 static const struct probe_site *twin_of(const struct probe_site *trap, const struct probe *probe)
 {
     array_each (other, &probe->sites) {
-        if (probe_sites_coincide(other, trap) && other->uses_trampoline == trap->uses_trampoline)
+        if (!other->is_inlined && probe_sites_coincide(other, trap) &&
+            other->uses_trampoline == trap->uses_trampoline)
             return other;
     }
     return NULL;
@@ -104,14 +110,15 @@ static bool is_in_file_of(const struct probe *probe, const struct probe_site *tr
  * entry if a call begins, which takes its arguments, and otherwise the return.
  */
 static void add_calls(struct sites *sites, struct event_spec *event, const struct probe *entry,
-                      const struct probe *exit)
+                      struct probe *exit)
 {
+    exit->repeats_returns = false;
     probe_tell_caveat(exit);
     array_each (trap, &entry->sites) {
         const struct probe_site *twin = twin_of(trap, exit);
         int roles = roles_in_loop(trap->role);
 
-        if (!is_in_file_of(exit, trap))
+        if (trap->is_inlined || !is_in_file_of(exit, trap))
             continue;
         if (trap->role & SITE_OWN)
             roles |= HP_ROLE_BEGINS | (twin ? roles_of_return(twin->role & ~SITE_ARRIVAL) : 0);
@@ -178,7 +185,8 @@ static int add_probe(struct sites *sites, struct event_spec *event, enum hp_site
         return fail("%s is not the entry of a function; name that, as in %s", event->name,
                     spec->kind == PROBE_KERNEL ? "kprobe:vfs_read" : "uprobe:libc:malloc");
     /* A return that follows a tail call can only be told from others by its entry. */
-    if (use != HP_USE_SPAN && !(spec->at_return && probe_pairs_hits(probe))) {
+    if (use != HP_USE_SPAN &&
+        !(spec->at_return && (probe_pairs_hits(probe) || probe->repeats_returns))) {
         if (use == HP_USE_HOOK && !probe->shared_semaphore) /* its carrier sees to that */
             probe_tell_caveat(probe);
         array_each (trap, &probe->sites) {

@@ -119,6 +119,7 @@ struct hp_site {
     const char *note; /* why one may be missing; or NULL */
     /* See struct call_key in probe/site.h. */
     bool has_goroutine, has_caller, uses_trampoline;
+    bool is_inlined; /* so a variable that the function has may not be there */
     int32_t stack_offset;
     struct hp_fetch stack_pointer, goroutine, stack_top, caller;
 };

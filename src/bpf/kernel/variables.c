@@ -45,8 +45,10 @@ void site_describe_probe(struct site *site, struct hp_site *description)
     description->variable_count = (int32_t)site->variables.count;
     description->note = scopes_read(site->probe, trap->scope)->note;
     description->stack_pointer = export_place((struct place){.base = ABI_STACK_REGISTER});
-    description->stack_offset = trap->uses_trampoline ? -ABI_CALL_PUSHES : 0;
+    description->stack_offset =
+        trap->uses_trampoline ? -ABI_CALL_PUSHES : (int32_t)trap->call.stack_offset;
     description->uses_trampoline = !in_kernel && trap->uses_trampoline;
+    description->is_inlined = trap->is_inlined;
     description->has_goroutine = trap->call.has_goroutine;
     description->goroutine = export_place(trap->call.goroutine);
     description->stack_top = export_place(trap->call.stack_top);
@@ -60,7 +62,7 @@ static int plan(const struct site *site, const struct probe_site *trap, const ch
     array_each (declared, &trap->fetches) {
         if (is_declared && strcmp(declared->name, expression) == 0) {
             *fetch = *declared;
-            return 0;
+            return declared->is_absent ? fail("'%s' was optimized away", expression) : 0;
         }
     }
     return fetch_plan(fetch, expression, probe_variables(site->probe, trap), NULL);

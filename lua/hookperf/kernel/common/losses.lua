@@ -48,6 +48,11 @@ losses.causes = {
     "span",
     "too many had begun and not ended; pass over those that never end with `entry`",
   },
+  unreadable_calls = {
+    "call",
+    "they were inlined, and an argument that the hook reads was optimized away there; do without "
+      .. "it, or build with -fno-inline",
+  },
   unsaved_spans = {
     "call",
     "too many were under way at once for hp.span to follow the newer ones; follow fewer functions "

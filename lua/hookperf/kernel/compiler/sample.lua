@@ -15,6 +15,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field ip fun(code: hookperf.Code): hookperf.Word
 ---@field find_type fun(name: string): hookperf.CType?, string?
 ---@field caller (fun(code: hookperf.Code): hookperf.Word)? where frame pointers would skip it
+---@field lacks_argument boolean? see live/inlined.lua
 ---@field lacks_kernel_stack boolean?
 ---@field members table<string, fun(code: hookperf.Code): hookperf.Value>? its own, such as a span's
 ---@field accept (fun(code: hookperf.Code, skip: hookperf.Operation))? jumps for another event

@@ -4,6 +4,7 @@ local check = require "hookperf.base.check"
 local compiler = require "hookperf.kernel.compiler"
 local describe_sites = require "hookperf.kernel.live.sites"
 local ffi = require "ffi"
+local inlined = require "hookperf.kernel.live.inlined"
 local listing = require "hookperf.kernel.backend.listing"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
@@ -162,12 +163,9 @@ end
 ---@param batch hookperf.Batch
 ---@param unit hookperf.Unit
 function Attachment:compile(batch, unit)
-  unit.programs = {}
   unit.runs = unit.runs or machine.map("runs", machine.ARRAY_PER_CPU, 4, 8, 1)
   pending.provide(self.sites)
-  for i, site in ipairs(self.sites) do
-    unit.programs[i] = compiler.hook(batch, unit, site.event, site.span)
-  end
+  unit.programs = inlined.compile_all(batch, unit, self.sites)
 end
 
 ---@param place hookperf.Place

@@ -25,6 +25,9 @@ local function follow(code, fetch)
   local function register(offset) return code:load { base = "context", offset = offset } end
   local word = fetch.base == C.HP_NO_REGISTER and fetch.constant or register(fetch.base)
   local failure = 0 ---@type hookperf.Word
+  if fetch.base ~= C.HP_NO_REGISTER and fetch.constant ~= 0 then
+    word = code:compute(word, "+", fetch.constant)
+  end
   if fetch.index ~= C.HP_NO_REGISTER then
     word = code:compute(word, "+", code:compute(register(fetch.index), "*", fetch.scale))
   end
@@ -127,10 +130,13 @@ function probes.describe(sites, index, verdict)
     local variable = site.variables[i]
     local name = ffi.string(variable.name)
     local ctype = variable.type ~= nil and types.of(variable.type) or nil
-    local function plan(expression)
-      return C.hp_site_fetch(sites, index, expression, variable.is_declared)
+    fields[name] = function(code)
+      return read(code, function(expression)
+        local fetch = C.hp_site_fetch(sites, index, expression, variable.is_declared)
+        code.event.lacks_argument = fetch == nil and site.is_inlined
+        return fetch
+      end, name, ctype)
     end
-    fields[name] = function(code) return read(code, plan, name, ctype) end
   end
   return tracepoints.event(site, {
     fields = fields,
