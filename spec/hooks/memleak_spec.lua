@@ -51,6 +51,26 @@ describe("memleak", function()
     expect.contains(support.finish(run), "not freed: 1 bytes in 1 blocks\n")
   end)
 
+  it("follows new and delete", function()
+    local run = support.start "memleak"
+    allocate(run, "_Znam", "kept", { arg1 = 30, retval = 1 })
+    allocate(run, "_Znwm", "deleted", { arg1 = 400, retval = 2 })
+    run:sample { event = "uprobe:_ZdlPvm", pid = 7, fields = { arg1 = 2 } }
+    expect.contains(support.finish(run), "not freed: 30 bytes in 1 blocks\n")
+  end)
+
+  it("gives no total if it saw no allocation", function()
+    local printed, remarks = support.finish(support.start "memleak")
+    assert.equal("", printed)
+    expect.contains(remarks, "no allocation was seen")
+  end)
+
+  it("closes the books of a program at its exec", function()
+    kernel.needs_kernel()
+    local result = expect.status(0, box:hookperf("memleak", "--", "sh", "-c", "x=1; exec true"))
+    assert.equal("not freed: 0 bytes in 0 blocks\n", result.stdout)
+  end)
+
   it("finds planted leaks to the byte, with their callers #arm64", function()
     kernel.needs_kernel()
     local result = expect.status(0, box:hookperf("memleak", "--", sandbox.workload "leak"))

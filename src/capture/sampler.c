@@ -7,10 +7,13 @@
 #include "base/buffer.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "capture/anchors.h"
 #include "capture/perf_event.h"
 #include "probe/binary.h"
 #include "probe/definition.h"
+
+#define MOST_CLOSING 64
 
 void sampler_choose_cpus(struct sampler *sampler, const struct target *target,
                          const encodings *hardware)
@@ -187,6 +190,32 @@ void sampler_close(struct sampler *sampler)
     if (sampler->holder_fd)
         close(sampler->holder_fd);
     sampler->holder_fd = 0;
+}
+
+static void *close_in_thread(void *sampler)
+{
+    sampler_close(sampler);
+    return NULL;
+}
+
+void sampler_close_together(const sampler_list *samplers)
+{
+    pthread_t threads[MOST_CLOSING];
+
+    for (size_t next = 0; next < samplers->count;) {
+        size_t started = 0;
+
+        for (; next < samplers->count && started < MOST_CLOSING; next++) {
+            struct sampler *sampler = samplers->items[next];
+
+            if (thread_start(&threads[started], "hookperf-close", close_in_thread, sampler))
+                sampler_close(sampler);
+            else
+                started++;
+        }
+        while (started)
+            pthread_join(threads[--started], NULL);
+    }
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a joiner has none of its own */

@@ -65,6 +65,9 @@ void sampler_destroy(struct sampler *sampler);
 typedef ARRAY(struct sampler *) sampler_list;
 typedef ARRAY(struct ring) ring_list;
 
+/* The kernel waits for several grace periods at each probe, and some of those can overlap. */
+void sampler_close_together(const sampler_list *samplers);
+
 /* Sends the records to the ring of each CPU, and gives their ids to `event`. */
 int sampler_connect(const struct sampler *sampler, const ring_list *rings, struct event_set *events,
                     struct event *event);

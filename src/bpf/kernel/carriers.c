@@ -251,6 +251,7 @@ static void close_all(int_list *descriptors)
 void sites_detach(struct machine *machine, struct hp_sites **list, size_t count)
 {
     AUTO_ARRAY int_list tracepoints = {0};
+    AUTO_ARRAY sampler_list carriers = {0};
 
     for (size_t i = 0; i < count; i++) {
         skips_forget(machine->skips, sites_of(list[i]));
@@ -260,7 +261,10 @@ void sites_detach(struct machine *machine, struct hp_sites **list, size_t count)
         }
         array_each (fd, &sites_of(list[i])->tracepoints)
             array_push(&tracepoints, *fd);
+        array_each (carrier, &sites_of(list[i])->carriers.samplers)
+            array_push(&carriers, carrier);
     }
+    sampler_close_together(&carriers);
 
     AUTO_CLOSE int closer __attribute__((unused)) =
         tracepoints.count > TRACEPOINTS_WORTH_WAITING_FOR ? closer_start(&tracepoints) : -1;

@@ -97,7 +97,7 @@ function Attachment.open(request, backend, on_change)
       self.exit_patterns[i] = event_names.exit_of(name) or check.fail(event_names.NO_ENTRY, name)
     end
   end
-  if native.info.is_replay and not request.is_recorded then
+  if native.info.is_replay and not (request.is_recorded or request.is_optional) then
     tell_if_idle(self)
   end
   return self
