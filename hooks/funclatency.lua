@@ -25,7 +25,7 @@ end, { record = true }))
 hp.on("record_end", function()
   local times = summary:get()
   if times.count == 0 then
-    hp.notice("no call of %s returned; if it is inlined, name its caller", name)
+    hp.notice("no call of %s returned", name)
     return
   end
   local row = { name, times.count }

@@ -69,7 +69,7 @@ end
 ---@param rec hookperf.Result
 local function write_report(entries, rec)
   if #entries == 0 then
-    hp.notice(rec.live and "no thread blocked; record for longer"
+    hp.notice(rec.live and "no thread blocked"
       or "a file holds no sleeps; run hookperf record -s offcpu, or add --unwind")
   elseif format == "flamegraph" then
     local blocked = { name = "blocked", is_time = true, entries = entries }

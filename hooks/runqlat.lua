@@ -65,7 +65,7 @@ end
 hp.on("record_end", function(rec)
   print_new_waits()
   if not has_printed then
-    hp.notice(rec.live and "no thread waited for a CPU; record for longer"
+    hp.notice(rec.live and "no thread waited for a CPU"
       or "the file holds no waits; run hookperf record -s runqlat")
   end
 end)

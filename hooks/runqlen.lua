@@ -54,6 +54,6 @@ end
 
 hp.on("record_end", function()
   if not has_printed and #lengths:rows() == 0 then
-    hp.notice "the target was never on a CPU at a sample; record for longer"
+    hp.notice "the target was never on a CPU at a sample"
   end
 end)

@@ -123,7 +123,7 @@ hp.on("record_end", function()
     end
   end
   if #cells == 0 then
-    hp.notice "no system call returned; record for longer"
+    hp.notice "no system call returned"
   else
     print(report.table(cells, { "syscall", "calls", "errors", "total", "mean", "max", "mostly" }))
   end

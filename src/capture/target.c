@@ -229,3 +229,21 @@ static int_list list_running(const void *context)
         add_descendants(&processes);
     return processes;
 }
+
+char *target_describe(const struct target *target, const struct tasks *tasks)
+{
+    size_t count = 0;
+
+    if (target->cgroup_path)
+        return xformat("all processes of %s", target->cgroup_path);
+    if (!target_is_tasks(target))
+        return xformat("all processes%s",
+                       target->cpus.count < target->online_cpus.count ? " on the CPUs of -C" : "");
+    table_each (slot, &tasks->by_tid) {
+        const struct task *task = slot->value;
+
+        count += task->pid > 0 && task->tid == task->pid;
+    }
+    return xformat("%s%zu process%s", tasks->forgotten ? "at least " : "", count,
+                   count == 1 ? "" : "es");
+}

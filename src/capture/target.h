@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "stream/tasks.h"
 
 struct target {
     int workload;  /* the pid of the command, when that is what is recorded; else zero */
@@ -52,6 +53,9 @@ void target_tell_descendants(const struct target *target);
 
 /* The processes that already exist and whose names and mappings are needed. */
 int_list target_processes(const struct target *target);
+
+/* What has been recorded, as in "3 processes". To be freed. */
+char *target_describe(const struct target *target, const struct tasks *tasks);
 
 /* Every task on every CPU. It borrows from `target`. */
 static inline struct target target_everyone(const struct target *target)

@@ -30,6 +30,7 @@ struct live {
     const struct live_options *options;
     struct workload workload;
     struct target target;
+    char *target_text;
     struct privileged_execs privileged_execs;
     struct features features;
     struct samplers *samplers;
@@ -467,6 +468,8 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     if (is_malformed)
         return fail_within("the kernel's records cannot be read");
     left_out_explain_execs(&live->privileged_execs, &live->target, source->run->tasks);
+    source->run->info.target_text = live->target_text =
+        target_describe(&live->target, source->run->tasks);
     follow_files(live);
     anchors_explain(&live->target, source->run->tasks);
     array_each (cpu, &live->target.online_cpus)
@@ -521,6 +524,7 @@ static void free_source(struct source *source)
     table_free(&live->privileged_execs.told);
     mending_free(&live->mending);
     features_free(&live->features);
+    free(live->target_text);
     target_free(&live->target);
     free(live);
 }

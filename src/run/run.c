@@ -191,6 +191,7 @@ static int launch(struct hp_run *run)
 
     /* No earlier, since whoever reads a tool's heading from a pipe takes it to be watching. */
     stdio_flush();
+    run->shown_at_launch = stdio_shown();
     if (!features ||
         sink_begin(run->sink, features, run->stream.origin + (uint64_t)run->info.start))
         return log_failure();
@@ -255,6 +256,9 @@ static int conclude(struct hp_run *run, bool failed)
 
     /* Nothing is left to lose, so a signal may now end the wait for a reader that has stalled. */
     stdio_flush();
+    if (run->info.tool && run->info.target_text && !failed &&
+        !bpf_session_has_objects(run->info.bpf))
+        engine_explain_emptiness(run->engine, stdio_shown() > run->shown_at_launch);
     if (stdio_is_holding())
         signals_release();
 

@@ -25,7 +25,8 @@ struct hp_run {
     struct definitions definitions;
     struct run_cgroups cgroups;
     bool has_given_events;
-    int stop_status; /* the first that a script gave to hp.stop */
+    uint64_t shown_at_launch; /* see stdio_shown() */
+    int stop_status;          /* the first that a script gave to hp.stop */
 
     /* The pipeline's. */
     struct event_set events;

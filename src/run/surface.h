@@ -25,19 +25,20 @@ struct hp_run_info {
     bool is_replay;
     bool live; /* what scripts are told, which a spec may choose */
     bool has_switches;
-    bool prints_json;       /* aggregations are printed as JSON lines */
-    bool wants_file;        /* if there are events, they are written or kept */
-    const char *tool;       /* as in `hookperf NAME`; NULL for `record` and `replay` */
-    bool is_strict;         /* a spec has asked for that */
-    int32_t cpu_count;      /* likewise, for the maps that have a value for each CPU; else zero */
-    bool describing;        /* scripts are loaded only to learn their options */
-    int32_t given_events;   /* how many of the first events come from -e */
-    int32_t target_pid;     /* zero when there is none */
-    int32_t exit_status;    /* the workload's; -1 when it has none */
-    const char *output;     /* NULL when no file is written */
-    const char *call_graph; /* the command line's; NULL when it has none */
-    double start;           /* where the records begin, on the stream's clock */
-    double unix_origin;     /* in a replay, time 0 in nanoseconds since 1970; zero when unknown */
+    bool prints_json;        /* aggregations are printed as JSON lines */
+    bool wants_file;         /* if there are events, they are written or kept */
+    const char *tool;        /* as in `hookperf NAME`; NULL for `record` and `replay` */
+    bool is_strict;          /* a spec has asked for that */
+    int32_t cpu_count;       /* likewise, for the maps that have a value for each CPU; else zero */
+    bool describing;         /* scripts are loaded only to learn their options */
+    int32_t given_events;    /* how many of the first events come from -e */
+    int32_t target_pid;      /* zero when there is none */
+    const char *target_text; /* such as "3 processes", once a recording has ended; else NULL */
+    int32_t exit_status;     /* the workload's; -1 when it has none */
+    const char *output;      /* NULL when no file is written */
+    const char *call_graph;  /* the command line's; NULL when it has none */
+    double start;            /* where the records begin, on the stream's clock */
+    double unix_origin;      /* in a replay, time 0 in nanoseconds since 1970; zero when unknown */
     struct hp_bpf *bpf;
     struct hp_poller *poller; /* NULL without a kernel */
     struct hp_counts counts;

@@ -234,6 +234,12 @@ void engine_conclude(struct hp_engine *engine)
     enter(engine, "print_aggregations", 0, NULL);
 }
 
+void engine_explain_emptiness(struct hp_engine *engine, bool has_shown)
+{
+    if (!engine->ended)
+        enter(engine, "explain_emptiness", has_shown, NULL);
+}
+
 static bool wants_samples(const struct hp_engine *engine)
 {
     return engine_wants(engine, HP_POINT_FILTER) || engine_wants(engine, HP_POINT_SAMPLE);

@@ -51,6 +51,8 @@ void engine_follow_files(struct hp_engine *engine);
 
 /* Fires `record_end`, and prints the aggregations. */
 void engine_conclude(struct hp_engine *engine);
+/* After that: if nothing has fired or been shown, says what was watched. */
+void engine_explain_emptiness(struct hp_engine *engine, bool has_shown);
 
 /* Starts Lua if no script has, and loads the REPL. */
 int engine_prepare_prompt(struct hp_engine *engine);

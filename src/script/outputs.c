@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/own_code.h"
 #include "base/stop.h"
+#include "script/stdio.h"
 #include "script/surface.h"
 
 #define FLUSH_SIZE (64 << 10)
@@ -68,6 +69,7 @@ int hp_output_flush(struct hp_output *output)
 int hp_output_write(struct hp_output *output, const char *text, size_t size)
 {
     OWN_CODE;
+    stdio_add_shown(size);
     buffer_append(&output->pending, text, size);
     return output->failure || output->pending.size >= FLUSH_SIZE ? hp_output_flush(output) : 0;
 }

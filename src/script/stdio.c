@@ -14,6 +14,7 @@ static struct {
     bool installed;
     struct buffer held; /* for stdout, which stalled after a stop */
     int error;
+    uint64_t shown;
     bool has_left_stderr; /* it stalled after a stop */
     stdio_diverter *divert;
     void *diverter_context;
@@ -36,6 +37,7 @@ static ssize_t write_stdout(void *cookie, const char *bytes, size_t size)
 {
     OWN_CODE;
 
+    stdio_add_shown(size);
     if (is_diverted(STDOUT_FILENO, bytes, size))
         return (ssize_t)size;
     progress_make_way(STDOUT_FILENO, bytes, size);
@@ -75,6 +77,16 @@ void stdio_install(void)
     stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_stderr}) ?: stderr;
     setvbuf(stdout, out.buffer, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, sizeof(out.buffer));
     setvbuf(stderr, NULL, _IONBF, 0);
+}
+
+void stdio_add_shown(size_t size)
+{
+    out.shown += size;
+}
+
+uint64_t stdio_shown(void)
+{
+    return out.shown;
 }
 
 bool stdio_is_holding(void)

@@ -13,6 +13,10 @@ void stdio_install(void);
 typedef bool stdio_diverter(void *context, int fd, const char *bytes, size_t size);
 void stdio_divert(stdio_diverter *divert, void *context);
 
+/* The bytes that scripts have flushed to stdout, and those that they have added for their files. */
+uint64_t stdio_shown(void);
+void stdio_add_shown(size_t size);
+
 /* After a stop, what stdout cannot take at once is held in memory. */
 bool stdio_is_holding(void);
 

@@ -101,6 +101,11 @@ function runtime.follow_files()
   require("hookperf.kernel").follow_files()
 end
 
+---@param has_shown 0|1
+function runtime.explain_emptiness(has_shown)
+  require "hookperf.entry.emptiness"(has_shown == 1)
+end
+
 function runtime.print_aggregations()
   require("hookperf.stores.aggregation").print_all()
 end

@@ -13,11 +13,10 @@ local weights = require "hookperf.profile.weights"
 
 local profile = {}
 
-local NO_SAMPLES = "there are no samples; record for longer, or choose a busier event with -e"
+local NO_SAMPLES = "there are no samples"
 profile.name_of = functions.name_of
 
-local NO_ACTIVITY = "no thread ran, and a wait that began before the recording is not seen; "
-  .. "record while the program is at work"
+local NO_ACTIVITY = "no thread ran, and a wait that began before the recording is not seen"
 
 profile.frames_of = entries.frames_of
 profile.functions = functions.new
