@@ -141,6 +141,21 @@ describe("a probe's binary", function()
     exactly("sum(n): 110\n", result)
   end)
 
+  it("is not followed into its own function if the program replaces that", function()
+    local source = [[
+      void (*volatile callback)(void);
+      int inner(int n) { if (callback) callback(); return n; }
+      int tick(int n) { return inner(n); }
+    ]]
+    compile(source, "a/libtick.so.1", "-O2", "-shared", "-fPIC", "-Wl,-soname,libtick.so.1")
+    local flags = { "a/libtick.so.1", "-Wl,-rpath,$ORIGIN" }
+    compile(PROGRAM, "a/plain", flags)
+    compile(PROGRAM .. "int inner(int n) { return -n; }", "a/replacing", flags)
+    local span = { "trace", "uprobe:libtick:tick", "sum(retval)", "--" }
+    exactly("sum(retval): 55\n", box:hookperf(span, "a/plain"))
+    expect.refusal(box:hookperf(span, "a/replacing"), "it ends in a jump to another function")
+  end)
+
   describe("that is mapped later", function()
     local function loader()
       library "late"

@@ -1,5 +1,6 @@
 #include "base/proc_maps.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,4 +39,14 @@ bool maps_next(char **text, struct maps_line *line)
 char *maps_path_on_disk(const char *path)
 {
     return xstrndup(path, strlen(path) - (ends_with(path, DELETED) ? strlen(DELETED) : 0));
+}
+
+string_list maps_routes(int pid, uint64_t start, uint64_t end, const char *path)
+{
+    string_list routes = {0};
+
+    array_push(&routes, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end));
+    array_push(&routes, xformat("/proc/%d/root%s", pid, path));
+    array_push(&routes, xformat("/proc/%d/exe", pid));
+    return routes;
 }

@@ -1,7 +1,7 @@
 /* The lines of /proc/PID/maps. */
 #pragma once
 
-#include "base/ctypes.h"
+#include "base/memory.h"
 
 struct maps_line {
     uint64_t start, end, offset, inode;
@@ -15,3 +15,9 @@ bool maps_next(char **text, struct maps_line *line);
 
 /* A copy of the path without the mark that the kernel gives a deleted file. */
 char *maps_path_on_disk(const char *path);
+
+/*
+ * The paths that may lead to the file of a mapping while its process runs, with the surest first.
+ * That one takes root, and the others may lead to another file.
+ */
+string_list maps_routes(int pid, uint64_t start, uint64_t end, const char *path);

@@ -189,6 +189,7 @@ static void add_file(struct resolver *resolver, const struct named_file *named)
 
     if (trapper.target) {
         trapper.safety.binary = &trapper.target->binary;
+        trapper.safety.files = resolver->search->files;
         result = (resolver->spec.kind == PROBE_USDT ? add_notes : add_functions)(resolver, &trapper,
                                                                                  named);
     }

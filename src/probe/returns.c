@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "probe/entries.h"
 #include "probe/linkage.h"
+#include "probe/target_files.h"
 #include "probe/variants.h"
 #include "stream/probe_layout.h"
 
@@ -171,6 +172,9 @@ static bool follow_exit(struct follower *follower, struct callee callee, const s
                   (struct return_point){exit->address, SITE_SHARED_RETURN, true, callee.function});
         return true;
     }
+    can_go_on = can_go_on && !(link.symbol &&
+                               target_files_replace(follower->safety->files,
+                                                    &follower->safety->binary->file, link.symbol));
     if (can_go_on)
         add_callee(follower, (struct callee){link.address, callee.function});
     return can_go_on;

@@ -12,9 +12,10 @@ enum finding {
     FOUND_IMPOSSIBLE
 };
 
-/* Set `binary`, and zero the rest. It keeps what it has read for the next question. */
+/* Set `binary` and `files`, and zero the rest. It keeps what it has read for the next question. */
 struct safety {
     struct binary *binary;
+    struct target_files *files; /* whose functions may take the place of the binary's */
     struct routines routines;
     enum finding cancelling, unwinding;
 };

@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "elf/dynamic.h"
+#include "probe/linkage.h"
 #include "probe/root.h"
 #include "probe/scopes.h"
 #include "probe/search.h"
@@ -153,6 +154,22 @@ enum name_fit target_file_fit(const struct target_file *file, const char *name)
     if (real && strcmp(real, file->path) == 0)
         return NAME_FITS;
     return file->is_static && name_is_of_library(name) ? NAME_FITS_IF_IT_HAS : NAME_FITS_NOT;
+}
+
+bool target_file_exports(const struct target_file *file, const char *symbol)
+{
+    AUTO_ELF_FILE struct elf_file elf;
+    struct link link;
+
+    if (!elf_file_open(&elf, file->route))
+        return false;
+
+    struct link_table table = link_table_of(&elf);
+    for (size_t i = 1; link_table_get(&table, i, &link); i++) {
+        if (link.address && strcmp(link.symbol, symbol) == 0)
+            return true;
+    }
+    return false;
 }
 
 bool target_file_is_within_reach(struct target_file *file)

@@ -49,6 +49,8 @@ bool name_is_glob(const char *name);
 bool name_fits_label(const char *name, const char *label);
 enum name_fit target_file_fit(const struct target_file *file, const char *name);
 
+bool target_file_exports(const struct target_file *file, const char *symbol);
+
 /* Whether it can still be opened. A file that was deleted goes with its last process. */
 bool target_file_is_within_reach(struct target_file *file);
 /* It stays the file's. */

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/proc_maps.h"
 #include "base/text.h"
+#include "elf/dynamic.h"
 #include "probe/forecast.h"
 #include "probe/root.h"
 #include "probe/search.h"
@@ -109,15 +110,10 @@ static struct target_file *add_mapped(struct target_files *files, int pid,
                                       const struct mapping *mapping)
 {
     AUTO_FREE char *root = root_of_process(pid);
-    AUTO_FREE char *path = maps_path_on_disk(mapping->dso->path);
-    AUTO_STRINGS string_list routes = {0};
+    const char *path = mapping->dso->path;
+    AUTO_STRINGS string_list routes = maps_routes(pid, mapping->start, mapping->end, path);
 
-    /* The first takes root. The last is for a process that has ended. */
-    array_push(&routes, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-                                mapping->end));
-    array_push(&routes, xformat("%s%s", root, path));
-    array_push(&routes, xformat("/proc/%d/exe", pid));
-    array_push(&routes, xstrdup(path));
+    array_push(&routes, xstrdup(path)); /* for a process that has ended */
     array_each (route, &routes) {
         struct target_file *file = add(files, *route, root, mapping->dso);
 
@@ -229,6 +225,23 @@ void target_files_prepare(struct target_files *files, const char *name)
     bool has_any = (found.count && found.items[0].fit == NAME_FITS) || add_from_disk(files, name);
     if (!has_any || files->source.is_open_ended)
         add_alias(files, name, search_by_name(OWN_ROOT, name), OWN_ROOT);
+}
+
+bool target_files_replace(struct target_files *files, const struct elf_file *own,
+                          const char *symbol)
+{
+    AUTO_DYNAMIC struct dynamic dynamic = dynamic_read(own);
+
+    /* The loader looks in the program first. */
+    for (size_t i = 0; i < files->list.count && !dynamic.is_program; i++) {
+        struct target_file *file = files->list.items[i];
+        bool is_version = dynamic.name ? strcmp(dynamic.name, file->link_name) == 0
+                                       : file->status.st_ino == own->inode;
+
+        if (!is_version && target_file_exports(file, symbol))
+            return true;
+    }
+    return false;
 }
 
 static void tell_of_unreadable(struct target_files *files, int pid, const struct dso *dso)

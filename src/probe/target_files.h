@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "elf/file.h"
 #include "probe/target_file.h"
 #include "stream/mappings.h"
 
@@ -36,6 +37,10 @@ typedef ARRAY(struct named_file) named_files;
 
 /* Those from index `first` on that the name stands for, with the best fits first. */
 named_files target_files_named(struct target_files *files, const char *name, size_t first);
+
+/* Whether a file that is no version of `own` offers the loader a function by that symbol. */
+bool target_files_replace(struct target_files *files, const struct elf_file *own,
+                          const char *symbol);
 
 /* A mapping of code, from the stream. */
 void target_files_note(struct target_files *files, int pid, const struct mapping *mapping,
