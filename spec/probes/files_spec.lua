@@ -44,7 +44,8 @@ describe("a probe's binary", function()
 
   local function library(directory, source, version)
     local path = directory .. "/libtick.so.1"
-    compile(source or LIBRARY, path .. (version or ""), "-shared", "-fPIC", "-Wl,-soname,libtick.so.1")
+    local flags = { "-shared", "-fPIC", "-Wl,-soname,libtick.so.1" }
+    compile(source or LIBRARY, path .. (version or ""), flags)
     return path
   end
 
@@ -137,8 +138,8 @@ describe("a probe's binary", function()
       end
       pids[i] = process.pid
     end
-    local result = box:hookperf(summing "libtick", go_when_watching(), "-p", table.concat(pids, ","))
-    exactly("sum(n): 110\n", result)
+    local target = { "-p", table.concat(pids, ",") }
+    exactly("sum(n): 110\n", box:hookperf(summing "libtick", go_when_watching(), target))
   end)
 
   it("is not followed into its own function if the program replaces that", function()
@@ -154,6 +155,14 @@ describe("a probe's binary", function()
     local span = { "trace", "uprobe:libtick:tick", "sum(retval)", "--" }
     exactly("sum(retval): 55\n", box:hookperf(span, "a/plain"))
     expect.refusal(box:hookperf(span, "a/replacing"), "it ends in a jump to another function")
+  end)
+
+  it("is the file of each process under -a #guest", function()
+    needs.guest()
+    start(program "a", "wait")
+    start(program "b", "wait")
+    local wait = ": > go; while pgrep -x main -r R,S,D >/dev/null; do sleep 0.1; done"
+    expect.output("sum(n): 110\n", box:hookperf(summing "libtick", "-a", "--", "sh", "-c", wait))
   end)
 
   describe("that is mapped later", function()

@@ -37,6 +37,7 @@ struct live {
     int_list default_events;         /* those of -e, or else the one that hookperf chose */
     struct capture *_Atomic capture; /* read by signal handlers and other threads */
     struct delivery delivery;
+    struct chunk *existing; /* until it is fed */
     struct mending mending;
     struct call_ring calls;
     struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
@@ -335,6 +336,37 @@ static int describe(struct live *live)
     return 0;
 }
 
+/* Under -a, files that are held would keep the disk space of all that is deleted. */
+static void note_mapping(struct source *source, const struct mmap2_record *record, uint64_t time)
+{
+    struct live *live = live_of(source);
+    struct mapping mapping;
+
+    if (!(record->protection & PROT_EXEC) ||
+        !tasks_mapping(source->run->tasks, &record->header, &mapping))
+        return;
+    if (target_is_tasks(&live->target))
+        strays_consider(&source->run->naming->sources.strays, record->pid, &mapping);
+    target_files_note(live->target.files, record->pid, &mapping, time);
+}
+
+/* Tracking is on already, so nothing falls between this look at /proc and the stream. */
+static struct chunk *what_exists(struct live *live)
+{
+    AUTO_BUFFER struct buffer records = {0};
+    struct encoder encoder = {.out = &records, .event = live->source.run->events.list.items[0]};
+
+    existing_encode_kernel(&encoder);
+    existing_encode_tasks(&encoder, &live->target);
+    /* Once the command runs, a process may end before the stream has come to these. */
+    for (const struct record *at = (const void *)buffer_text(&records);
+         (const char *)at < buffer_text(&records) + records.size; at = record_after(at)) {
+        if (at->type == PERF_RECORD_MMAP2)
+            note_mapping(&live->source, (const void *)at, clock_now());
+    }
+    return chunk_from(records.bytes, records.size);
+}
+
 static const struct features *start(struct source *source)
 {
     struct live *live = live_of(source);
@@ -359,24 +391,16 @@ static const struct features *start(struct source *source)
         });
     if (stop_time())
         wake(source, true);
-    return live->capture && describe(live) == 0 ? &live->features : NULL;
+    if (!live->capture || describe(live))
+        return NULL;
+    live->existing = what_exists(live);
+    return &live->features;
 }
 
 static int launch(struct source *source)
 {
     live_of(source)->target.has_begun = true;
     return workload_release(&live_of(source)->workload);
-}
-
-/* Tracking is on already, so nothing falls between this look at /proc and the stream. */
-static struct chunk *what_exists(struct live *live)
-{
-    AUTO_BUFFER struct buffer records = {0};
-    struct encoder encoder = {.out = &records, .event = live->source.run->events.list.items[0]};
-
-    existing_encode_kernel(&encoder);
-    existing_encode_tasks(&encoder, &live->target);
-    return chunk_from(records.bytes, records.size);
 }
 
 /* When no chunk is there. Records of BPF buffers need not wait for one. */
@@ -401,15 +425,6 @@ static void use_idle_time(struct live *live)
     }
 }
 
-static void note_mapping(struct source *source, const struct mmap2_record *record, uint64_t time)
-{
-    struct mapping mapping;
-
-    if ((record->protection & PROT_EXEC) &&
-        tasks_mapping(source->run->tasks, &record->header, &mapping))
-        target_files_note(live_of(source)->target.files, record->pid, &mapping, time);
-}
-
 /* Takes the probes into the files that the target has mapped since the last call. */
 static void follow_files(struct live *live)
 {
@@ -431,7 +446,9 @@ static struct chunk *next(struct source *source)
         live->lookahead = lookahead_new(live->capture, &run->events, run->tasks);
         live->mending =
             (struct mending){.target = &live->target, .events = &run->events, .tasks = run->tasks};
-        return what_exists(live);
+        chunk = live->existing;
+        live->existing = NULL;
+        return chunk;
     }
     left_out_explain_execs(&live->privileged_execs, &live->target, run->tasks);
     follow_files(live);
@@ -522,6 +539,7 @@ static void free_source(struct source *source)
     call_ring_close(&live->calls);
     array_free(&live->default_events);
     table_free(&live->privileged_execs.told);
+    free(live->existing);
     mending_free(&live->mending);
     features_free(&live->features);
     free(live->target_text);

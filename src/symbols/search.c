@@ -233,6 +233,10 @@ bool search_binary(const struct search *search, struct elf_file *file)
     }
     if (try_binaries(search, &paths, file))
         return true;
+
+    char *stray = strays_route(&search->sources->strays, search->dso);
+    if (stray)
+        array_push(&paths, stray);
     add_mapped_files(search, path, &paths);
     if (try_binaries(search, &paths, file))
         return true;

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "stream/mappings.h"
+#include "symbols/strays.h"
 
 /* Read when the first name is asked for, so a command may fill it in late. */
 struct symbol_sources {
@@ -14,8 +15,9 @@ struct symbol_sources {
     struct timespec saved_at;  /* when the recording was last written; zero when unknown */
     bool has_other_clock;      /* the samples are not timed by CLOCK_MONOTONIC */
     struct saved_names *saved; /* those in the recording; may be NULL */
-    bool live;                 /* the recorded kernel and processes are the running ones */
-    bool is_recording;         /* so nothing may wait for a download */
+    struct strays strays;
+    bool live;         /* the recorded kernel and processes are the running ones */
+    bool is_recording; /* so nothing may wait for a download */
 };
 
 /* NULL when the recording does not say. */
