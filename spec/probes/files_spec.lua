@@ -94,6 +94,15 @@ describe("a probe's binary", function()
     exactly("sum(n): 55\n", box:hookperf(summing "libtick", words))
   end)
 
+  it("is the same for hp.global", function()
+    local script = [[
+      hp.kernel("uprobe:libtick:tick", function(s)
+        if s.fields.n == 10 then print(hp.global("sink", "libtick")[0]) end
+      end)
+    ]]
+    exactly("9\n", box:script(script, "--", program "a"))
+  end)
+
   it("is a static program, for a library's name", function()
     compile(PROGRAM .. LIBRARY, "static", "-static")
     exactly("sum(n): 55\n", box:hookperf(summing "libtick", "--", "./static"))
@@ -192,6 +201,24 @@ describe("a probe's binary", function()
       assert.equal(2, select(2, script:gsub(" uprobe:tick: [^\n]* n=7\n", "")))
       assert.equal(2, select(2, script:gsub("uretprobe:tick: [^\n]* retval=7\n", "")))
       assert.equal(40, box:perf_count())
+    end)
+
+    it("gets a span that has both ends there", function()
+      local span = { "trace", "uprobe:libtick:tick -> uretprobe:libtick:tick", "sum(n)" }
+      expect.output("sum(n): 55\n", run_late(span, loader()))
+    end)
+
+    it("keeps a kernel hook over a reload", function()
+      local script = 'local hp = require "hookperf"; local total = hp.sum "total"\n'
+        .. 'hp.kernel("uprobe:libtick:tick", function(s) total:add(s.fields.n * %d) end)'
+      box:write("script.lua", script:format(1))
+      local recorder =
+        box:spawn(sandbox.binary, "record", "-s", "script.lua", "--listen", "socket", loader())
+      recorder:wait_for("ms that it took to probe it", "stderr")
+      box:write("script.lua", script:format(2))
+      expect.status(0, box:run("sh", "-c", 'echo .reload | "$0" attach socket', sandbox.binary))
+      box:write("go", "")
+      expect.output("total: 110\n", recorder:wait())
     end)
 
     it("gets a BPF program", function()

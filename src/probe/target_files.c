@@ -8,6 +8,7 @@
 #include "base/proc_maps.h"
 #include "base/text.h"
 #include "elf/dynamic.h"
+#include "probe/binary.h"
 #include "probe/forecast.h"
 #include "probe/root.h"
 #include "probe/search.h"
@@ -225,6 +226,20 @@ void target_files_prepare(struct target_files *files, const char *name)
     bool has_any = (found.count && found.items[0].fit == NAME_FITS) || add_from_disk(files, name);
     if (!has_any || files->source.is_open_ended)
         add_alias(files, name, search_by_name(OWN_ROOT, name), OWN_ROOT);
+}
+
+int target_files_open_first(struct target_files *files, const char *name, struct binary *binary)
+{
+    if (!files || name_is_glob(name))
+        return binary_open(binary, name);
+    target_files_prepare(files, name);
+
+    AUTO_ARRAY named_files found = target_files_named(files, name, 0);
+    if (!found.count)
+        return binary_open(binary, name);
+
+    const struct target_file *file = found.items[0].file;
+    return binary_open_by_route(binary, file->route, file->shown, file->root);
 }
 
 bool target_files_replace(struct target_files *files, const struct elf_file *own,

@@ -9,6 +9,7 @@
 #include "probe/target_file.h"
 #include "stream/mappings.h"
 
+struct binary;
 struct target_files;
 
 /* With a zeroed one there is no target. */
@@ -37,6 +38,9 @@ typedef ARRAY(struct named_file) named_files;
 
 /* Those from index `first` on that the name stands for, with the best fits first. */
 named_files target_files_named(struct target_files *files, const char *name, size_t first);
+
+/* As binary_open(), for the first file that the name stands for. `files` may be NULL. */
+int target_files_open_first(struct target_files *files, const char *name, struct binary *binary);
 
 /* Whether a file that is no version of `own` offers the loader a function by that symbol. */
 bool target_files_replace(struct target_files *files, const struct elf_file *own,

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/own_code.h"
+#include "probe/target_files.h"
 #include "run/state.h"
 
 static void free_binary(struct named_binary *named)
@@ -37,7 +38,7 @@ static struct binary *need_binary(struct definitions *definitions, const char *n
     }
 
     struct named_binary *named = xzalloc(sizeof(*named));
-    if (binary_open(&named->binary, name)) {
+    if (target_files_open_first(definitions->files, name, &named->binary)) {
         free_binary(named);
         return NULL;
     }

@@ -11,6 +11,7 @@ struct named_binary {
 
 /* A zeroed one is ready. */
 struct definitions {
+    struct target_files *files; /* NULL without a kernel */
     struct kernel_types kernel;
     ARRAY(struct named_binary *) binaries;
 };

@@ -245,6 +245,7 @@ static int open_source(struct source *source)
     if (kernel.size)
         dso_set_list_id(&run->dsos, KERNEL_DSO_NAME, &kernel);
     probe_events_sweep();
+    run->definitions.files = live->target.files;
     run->info.bpf = bpf_session_new(&live->target);
     run->info.poller = bpf_session_poller(run->info.bpf);
     run->info.target_pid = target_main_pid(&live->target);
