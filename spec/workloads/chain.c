@@ -2,7 +2,11 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
-enum state { IDLE, BUSY, GONE = -2 };
+enum state {
+    IDLE,
+    BUSY,
+    GONE = -2
+};
 
 struct link {
     struct link *next;
@@ -17,7 +21,8 @@ struct node {
     enum state state;
 };
 
-__attribute__((noinline, noclone)) void visit(const struct node *first, bool has_any, enum state last)
+__attribute__((noinline, noclone)) void visit(const struct node *first, bool has_any,
+                                              enum state last)
 {
     __asm__ volatile("" : : "r"(first), "r"(has_any), "r"(last) : "memory");
 }
