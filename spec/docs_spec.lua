@@ -86,6 +86,12 @@ describe("the manual", function()
     assert.equal(sizes, replayed)
   end)
 
+  it("has a page on the language of kernel code that works as written", function()
+    needs.bpf()
+    local ancestors = unpack(follow "docs/kernel-language.md")
+    assert.matches("\ntrue < sh < hookperf < ", ancestors)
+  end)
+
   it("has a page on specs whose own specs pass", function()
     needs.bpf() -- the first example compiles C against the kernel's types
     local outputs = follow "docs/testing.md"
