@@ -267,6 +267,27 @@ describe("a crash that is not a script's", function()
     assert.is_nil(result.stderr:find "scripting ended")
   end)
 
+  it("in a loop over pairs, which Debian 12's LuaJIT miscompiles, does not happen", function()
+    local script = [[
+      local function run(t, a, b, c, d, e)
+        local z, last = 0, nil
+        for key, val in pairs(t) do
+          if d.y then z = 0 end
+          b.w = b; z = z + #e; z = z + d.x; b.x = z
+          last = { key, e }; last = val; val.w = d
+          break
+        end
+        return z, last
+      end
+      local function new() return { x = 1 } end
+      local all = { { [new()] = new(), [new()] = new() }, new(), new(), new(), new(), new() }
+      for _ = 1, 300 do run(all[1], all[2], all[3], all[4], all[5], all[6]) end
+      print(all[3].x)
+    ]]
+    -- Only on one line does it get the registers that show the fault.
+    expect.output("1\n", box:script((script:gsub("\n", " ")), "--no-output", "--", "true"))
+  end)
+
   it("sent from outside during a hook ends the process", function()
     needs.tracepoints()
     local script = "hp.on('sample', function() print 'in'; io.flush(); while true do end end)"

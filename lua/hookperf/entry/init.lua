@@ -7,6 +7,7 @@ local environment = require "hookperf.loader.environment"
 local ffi = require "ffi"
 local finalizers = require "hookperf.runtime.finalizers"
 local hooks = require "hookperf.runtime.hooks"
+local jit_tuning = require "hookperf.entry.jit_tuning"
 local loader = require "hookperf.loader"
 local native = require "hookperf.runtime.native"
 local options = require "hookperf.runtime.options"
@@ -16,11 +17,7 @@ local timers = require "hookperf.runtime.timers"
 local runtime = {}
 
 environment.install()
-
--- A hook that branches on its samples needs many side traces, and all scripts share these limits.
-jit.opt.start("maxtrace=8000", "maxmcode=16384", "maxrecord=16000", "maxsnap=4000")
--- Each read of a sample's member is a tail call, and those count against `loopunroll`.
-jit.opt.start("maxirconst=2000", "loopunroll=400")
+jit_tuning.apply()
 
 ---@param format string
 ---@param ... any
