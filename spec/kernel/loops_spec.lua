@@ -3,6 +3,7 @@ local kernel = require "spec.kernel.support"
 local needs = require "spec.support.needs"
 local recipes = require "spec.support.recipes"
 local sandbox = require "spec.support.sandbox"
+local support = require "spec.testing.support"
 
 local CHAIN = sandbox.workload "chain"
 
@@ -102,6 +103,40 @@ describe("a loop in kernel code", function()
       print(seen, a, b)]]
     local printed = kernel.everywhere(box, "local limit = 2.5", body, 10)
     assert.equal("11\n{ 10, 7, 4, 1, -1, 0, 100 } 1 2\n", printed)
+  end)
+
+  it("counts down past 0 from an unsigned value", function()
+    local body = [[
+      local seen, count = {}, hp.unsigned(x, 64)
+      for i = count - 1, 0, -1 do seen[#seen + 1] = i end
+      for i = math.min(count, 16), -2, -2 do seen[#seen + 1] = i end
+      print(seen)]]
+    assert.same({ "{ 2, 1, 0, 3, 1, -1 }\n" }, { kernel.everywhere(box, "", body, 3) })
+  end)
+
+  it("keeps the pointers that it has put in a list, live and in a spec", function()
+    local source = [[
+      hp.kernel("uprobe:CHAIN:visit", function(s)
+        local nodes, node = {}, s.fields.first
+        while node do nodes[#nodes + 1], node = node, node.next end
+        nodes[#nodes + 1] = node
+        print(nodes[2].number, nodes[3] and "more" or "end")
+      end)
+    ]]
+    assert.equal("2 end\n", on_chain(source, CHAIN, 2))
+    local run = support.start(box, (source:gsub("CHAIN", CHAIN)))
+    run:sample { fields = { first = { number = 1, next = { number = 2, next = { ["&"] = 0 } } } } }
+    support.printed(run, "2 end")
+  end)
+
+  it("says how to start a list anew", function()
+    kernel.needs_kernel()
+    local result = box:script([[
+      hp.kernel("syscalls:sys_enter_write", function(s)
+        local list = {}
+        for i = 1, s.fields.count do if #list == 3 then list = {} end; list[#list + 1] = i end
+      end)]], "true")
+    expect.refusal(result, "for i = #list, 1, -1 do list[i] = nil end")
   end)
 
   it("is unrolled if its body needs the variable as a constant", function()

@@ -154,9 +154,14 @@ describe("kernel code", function()
 
   local function on_chain(body, count)
     kernel.needs_kernel()
-    local source =
-      'local a = hp.sum "states"; hp.kernel("uprobe:%s:visit", function(s) '
-      .. "local f = s.fields\n%s\nend)"
+    local source = [[
+      local a, m, MIXED = hp.sum "states", hp.map(), { BUSY = 1, ["?"] = 2, [-2] = 3 }
+      local HEIR = setmetatable({}, { __index = m })
+      hp.kernel("uprobe:%s:visit", function(s)
+        local f = s.fields
+        %s
+      end)
+    ]]
     return box:script(source:format(CHAIN, body), CHAIN, count or 3)
   end
 
@@ -173,6 +178,28 @@ describe("kernel code", function()
     )
     expect.refusal(on_chain "print(f.has_any + 1)", "a C bool is true or false")
     expect.refusal(on_chain 'print(f.last == "BUSI")', "no 'BUSI' (did you mean 'BUSY'?)")
+  end)
+
+  it("keeps an enum's name beside a default, or refuses", function()
+    local result = on_chain [[
+      local state, absent = f.first.next.state or "?", f.first.next.next.next.state or "?"
+      print(state == "BUSY", state == "IDLE", state == "?", absent == "?", absent == "IDLE")
+      print(MIXED[state], MIXED[absent], MIXED[f.last], MIXED[f.first.state])]]
+    expect.output("true\tfalse\tfalse\ttrue\tfalse\n1\t2\t3\tnil\n", result)
+    expect.refusal(on_chain 'print((f.first.state or 0) == "BUSY")', "test it for nil with an if")
+    expect.refusal(on_chain "print(MIXED[f.first.state or 0])", "test it for nil with an if")
+    expect.refusal(on_chain "print(({ GONE = 1 })[f.last])", "member must be constant")
+    expect.refusal(on_chain "m.GONE = 1; print(m[f.last])", "has strings as keys")
+  end)
+
+  it("refuses to set a member through a copy that is out of date", function()
+    local body = "m[1] = { n = 1 }; local e = m[1]; %s; e.n = e.n + 1; print(m[1].n)"
+    expect.output("3\n", on_chain(body:format "if f.has_any then e.n = 2 end; m[1].other = 1"))
+    expect.refusal(on_chain(body:format "m[1].n = m[1].n + 1"), "read it again, as in m[k].n = v")
+  end)
+
+  it("refuses a table whose __index is a map", function()
+    expect.refusal(on_chain "m[1] = 7; print(HEIR[1])", "cannot follow __index to an hp.map")
   end)
 
   it("takes a cast for a pointer, and never for its integer", function()
@@ -210,7 +237,7 @@ describe("kernel code", function()
       local WANTED = { ["here.txt"] = 1 }
       hp.span("syscalls:sys_enter_openat", function(s)
         local name = s.fields.filename
-        if name == "here.txt" or name == "here" then print(WANTED[name]) end
+        if (name or "none") == "here.txt" or name == "here" then print(WANTED[name]) end
       end)
     ]]
     box:write("here.txt", "")

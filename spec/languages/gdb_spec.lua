@@ -29,7 +29,9 @@ def layout(name):
 
 def show(expression):
     try:
-        print("=", expression, int(gdb.parse_and_eval(expression)))
+        value = gdb.parse_and_eval(expression)
+        is_bool = value.type.strip_typedefs().code == gdb.TYPE_CODE_BOOL
+        print("=", expression, str(bool(value)).lower() if is_bool else int(value))
     except gdb.error as error:
         print(expression, error)
 end

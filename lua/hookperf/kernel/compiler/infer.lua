@@ -248,11 +248,21 @@ EXITS["for"] = function(this, block, first, limit, step)
   turn(this, block.exit.to, bounds, block.next, block.taken)
 end
 
+---@param code hookperf.Code
+---@param at hookperf.Value
+---@param step hookperf.Value
+---@return hookperf.Value
+local function advance(code, at, step)
+  if at.unsigned ~= 0 then
+    return numbers.arithmetic(code, at, "+", step) -- it may come to be negative
+  end
+  local bits = code:compute(at.bits, "+", step.bits)
+  local most = Code.is_constant(bits) and bits >= 0 and tonumber(bits) or nil
+  return value.integer(bits, { form = at.form, forms = at.forms, most = most })
+end
+
 function EXITS.next(this, block, at, limit, step)
-  local bits = this.code:compute(at.bits, "+", step.bits)
-  local number = { form = at.form, forms = at.forms, unsigned = at.unsigned }
-  number.most = Code.is_constant(bits) and bits >= 0 and tonumber(bits) or nil
-  turn(this, block.exit.to, { value.integer(bits, number), limit, step }, block.taken, block.next)
+  turn(this, block.exit.to, { advance(this.code, at, step), limit, step }, block.taken, block.next)
 end
 
 ---@param self hookperf.Activation

@@ -14,6 +14,8 @@ local T = value.tags
 ---@class hookperf.ListType
 ---@field item hookperf.Shape
 ---@field pointee hookperf.CType|false|nil if all are pointers to that
+---@field is_loose boolean? some have no C type,
+---@field has_null boolean? and some of those may be null pointers
 
 ---@class hookperf.List
 ---@field type hookperf.ListType
@@ -68,7 +70,10 @@ local function get(code, list, key)
     words[i] = code:choose(index, "below", length, code:load(memory), 0)
   end
   local found = packing.unpack(code, item, words)
-  found = list.type.pointee and pointers.new(code, found.bits, list.type.pointee) or found
+  if list.type.pointee or list.type.has_null and item.tags == T.INTEGER then
+    found = pointers.new(code, found.bits, list.type.pointee or nil)
+  end
+  found.is_loose = found.is_loose or list.type.is_loose
   return value.if_so(code, found, index, "below", length)
 end
 
@@ -92,6 +97,10 @@ local function admit(code, list, item)
   if not shapes.holds(type.item, shape) or not type.pointee ~= not pointee then
     type.item, type.pointee = shapes.join(type.item, shape), pointee or false
     code.batch.has_changed = true
+  end
+  local has_null = item.is_loose and shapes.allows(item, T.NULL)
+  if item.is_loose and not type.is_loose or has_null and not type.has_null then
+    type.is_loose, type.has_null, code.batch.has_changed = true, type.has_null or has_null, true
   end
   if shapes.words(type.item) > MOST_WORDS then
     code:refuse(

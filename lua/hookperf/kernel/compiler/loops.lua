@@ -22,7 +22,7 @@ local MOST_COPIES, MOST_UNROLLED = 8, 4096
 -- The members of a value that its code depends on, apart from those that hold more values.
 local DESCRIPTIONS = "tags tag bits unsigned most form forms fraction enum is_bool pointee misread "
   .. "settings formula number update length capacity is_binary text owner home is_home choice "
-  .. "special method getter is_loose is_unknown"
+  .. "special misuse method getter is_loose is_unknown had_name"
 
 --- Whether what was written for one value is right for the other.
 ---@param a hookperf.Value?

@@ -24,6 +24,8 @@ local merge = {}
 
 local TWO_OBJECTS = "kernel code must know which table, list, function or map this is; choose "
   .. "with an if, and use each in its own branch"
+local TWO_LISTS = "kernel code must know which list this is; use each in a branch of its own, or "
+  .. "empty one for a new round: for i = #list, 1, -1 do list[i] = nil end"
 
 --- What all the values that have one of `tags` agree on.
 ---@param values hookperf.Values
@@ -78,11 +80,12 @@ end
 ---@param values hookperf.Values
 ---@param merged hookperf.Value
 local function merge_numbers(join, values, merged)
-  local most, forms = 0, 0 ---@type number?, integer
+  local most, forms, has_name = 0, 0, false ---@type number?, integer, boolean
   for _, one in ipairs(values) do
     if one and one.bits then
       most, forms = most and one.most and math.max(most, one.most), bit.bor(forms, one.forms)
       merged.misread = merged.misread or one.misread
+      has_name = has_name or value.has_name(one)
     end
   end
   merged.most, merged.forms = most, forms
@@ -92,6 +95,7 @@ local function merge_numbers(join, values, merged)
   merged.form = type(merged.form) ~= "table" and merged.form or word_of(join, values, "form")
   merged.pointee = agreed(values, T.NUMBER, "pointee", types.are_same)
   merged.enum, merged.update = agreed(values, T.NUMBER, "enum", types.are_same), update_of(values)
+  merged.had_name = has_name and not (merged.enum or merged.pointee) or nil
 end
 
 --- A table may be changed if it has no other name on any path, and is a copy of at most one entry.
@@ -149,6 +153,9 @@ local function merge_objects(join, values, merged)
   merged.name, merged.object = agreed(values, T.OBJECT, "name"), agreed(values, T.OBJECT, "object")
   merged.special = agreed(values, T.OBJECT, "special")
   merged.misuse = agreed(values, T.OBJECT, "misuse") or TWO_OBJECTS
+  for _, one in ipairs((merged.members or not merged.special) and values or {}) do
+    merged.misuse = one and one.special and one.special.list and TWO_LISTS or merged.misuse
+  end
   if type(merged.object) == "nil" and not merged.special then
     merge_aggregations(join, values, merged)
   end

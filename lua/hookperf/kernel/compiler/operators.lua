@@ -35,6 +35,17 @@ local function store_of(subject)
   return type(subject.object) ~= "nil" and registry.stores[subject.object] or nil
 end
 
+--- Whether a table of the script's has a map behind it, which is no constant.
+---@param object table
+---@return boolean
+local function inherits_from_store(object)
+  local is_seen = {}
+  while type(object) == "table" and not (is_seen[object] or registry.stores[object]) do
+    is_seen[object], object = true, rawget(debug.getmetatable(object) or {}, "__index")
+  end
+  return object ~= nil and registry.stores[object] ~= nil
+end
+
 ---@param code hookperf.Code
 ---@param subject hookperf.Value
 ---@param key hookperf.Value
@@ -55,6 +66,8 @@ local function get_from_object(code, subject, key)
     code:refuse("%s", subject.misuse)
   elseif name == "state" and rawget(object, "on") and rawget(object, "every") then
     code:refuse "kernel code cannot reach hp.state; use a local as a setting, or an hp.map"
+  elseif inherits_from_store(object) then
+    code:refuse "kernel code cannot follow __index to an hp.map; index the map itself"
   elseif not name then
     return tables.look_up_in_script(code, subject, key)
   end
@@ -175,7 +188,9 @@ end
 ---@return hookperf.Value number
 ---@return hookperf.Value text
 local function beside_text(code, number, text)
-  if number.enum then
+  if number.had_name then
+    code:refuse("%s", value.NAME_IS_LOST)
+  elseif number.enum then
     local constants, name = number.enum.constants, text.tags == T.STRING and text.text
     if not name then
       code:refuse "an enum can be compared only with a constant name; look it up in hp.enum's table"
@@ -217,6 +232,23 @@ local function check_comparable(code, one, other)
   refuse_metamethod(code, one, "__eq")
 end
 
+--- The test of a == b, where `a` may be a string or else a number that has a name.
+---@param code hookperf.Code
+---@param a hookperf.Value
+---@param b hookperf.Value a string
+---@return hookperf.Word
+---@return hookperf.Test
+---@return hookperf.Word
+local function equality_either_way(code, a, b)
+  local function holds(tags)
+    local left, test, right = operators.equality(code, value.narrow(a, tags), b)
+    return code:choose(left, test, right, 1, 0)
+  end
+  local is_no_name = a.enum and b.text and next(a.enum.constants) and not a.enum.constants[b.text]
+  local as_number, as_other = is_no_name and 0 or holds(T.NUMBER), holds(-1 - T.NUMBER)
+  return code:choose(a.tag, "any", T.NUMBER, as_number, as_other), "~=", 0
+end
+
 --- The test of a == b.
 ---@param code hookperf.Code
 ---@param a hookperf.Value
@@ -234,6 +266,10 @@ function operators.equality(code, a, b)
     b, a = beside_text(code, b, a)
   elseif is_only(b, T.STRING) and is_only(a, T.NUMBER) then
     a, b = beside_text(code, a, b)
+  elseif value.has_name(a) and is_only(b, T.STRING) then
+    return equality_either_way(code, a, b)
+  elseif value.has_name(b) and is_only(a, T.STRING) then
+    return equality_either_way(code, b, a)
   end
   a, b = value.without_null(code, a), value.without_null(code, b)
   local common = { tags = bit.band(a.tags, b.tags) }

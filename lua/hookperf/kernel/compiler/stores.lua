@@ -5,13 +5,14 @@ local packing = require "hookperf.kernel.compiler.packing"
 local shapes = require "hookperf.stores.shape"
 local value = require "hookperf.kernel.compiler.value"
 
-local T = value.tags
+local T, allows = value.tags, shapes.allows
 
 --- Where a table was read from.
 ---@class hookperf.Home
 ---@field map hookperf.Store
 ---@field key hookperf.Value
 ---@field token table `code.known[map]`, for as long as nothing else has been stored there
+---@field members table<any, table> each is in `code.known` until another copy sets that member
 
 local stores = {}
 
@@ -64,12 +65,22 @@ end
 function stores.get(code, map, key)
   if key.tags == T.NIL then
     return value.NIL
+  elseif value.has_name(key) and not key.words and allows(code.batch:use(map).key, T.STRING) then
+    code:refuse(
+      "%s has strings as keys, and would look this up as a number; write hp.str(p) for a pointer, "
+        .. "or use a table of the script's for an enum",
+      map.label
+    )
   end
   code.known[map] = code.known[map] or {}
-  local home = { map = map, key = map_key(code, key), token = code.known[map] }
+  local home = { map = map, key = map_key(code, key), token = code.known[map], members = {} }
   local result = code.batch.machine.effects.get(code, map, home.key)
   if result.members then
     result.owner, result.home, result.is_home = {}, home, 1
+    for name in pairs(result.members) do
+      home.members[name] = { member_of = map, name = name }
+      code.known[home.members[name]] = true
+    end
   end
   return result
 end
@@ -79,7 +90,7 @@ end
 ---@param key hookperf.Value
 ---@param new hookperf.Value
 function stores.set(code, map, key, new)
-  if shapes.allows(key, T.NIL) then
+  if allows(key, T.NIL) then
     key = value.expect(code, key, key.tags == T.NIL and T.INTEGER or -1 - T.NIL, complaints.KEY)
   end
   key, new = map_key(code, key), packing.plain(code, new)
@@ -100,12 +111,24 @@ function stores.set_member(code, table, key, new)
   local home, name, done = assert(table.home), value.key(key), code.label()
   if not name then
     return nil
-  elseif code.known[home.map] ~= home.token then
+  end
+  local own = home.members[name]
+  if code.known[home.map] ~= home.token or own and not code.known[own] then
     code:refuse(
-      "%s may have another table by now; read it again, as in m[k].%s = v",
+      "%s may have changed by now; read it again, as in m[k].%s = v",
       home.map.label,
       name
     )
+  end
+  for fact in pairs(code.known) do
+    if
+      fact ~= own
+      and type(fact) == "table"
+      and fact.member_of == home.map
+      and fact.name == name
+    then
+      code.known[fact] = nil
+    end
   end
   local plain, members = packing.plain(code, new, true), code.batch:use(home.map).value.members
   members = value.with(assert(members), { [name] = packing.shape_of(plain) })
@@ -157,7 +180,7 @@ local NO_VALUE = "a method of an aggregation, or the result of :by, is no value 
 local function method(name, perform)
   return value.special({
     call = function(code, self, ...)
-      if not (self and shapes.allows(self, T.OBJECT)) then
+      if not (self and allows(self, T.OBJECT)) then
         code:refuse("%s is a method: call it with a colon, as in a:%s(...)", name, name)
       end
       return unpack { perform(code, ...) }

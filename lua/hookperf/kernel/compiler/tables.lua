@@ -48,20 +48,26 @@ end
 ---@return table entries
 ---@return hookperf.Value key
 local function by_names(code, entries, key)
-  local longest, by_number = 0, {}
+  local longest, reachable = nil, {} ---@type integer?, table
   for name, entry in pairs(entries) do
-    if type(name) ~= "string" then
-      return entries, key
-    end
-    longest = math.max(longest, #name)
-    if key.enum and key.enum.constants[name] then
-      by_number[key.enum.constants[name]] = entry
+    longest = type(name) == "string" and math.max(longest or 0, #name) or longest
+    if type(name) ~= "string" or key.words then
+      reachable[name] = entry
     end
   end
-  if key.pointee and key.pointee.is_char then
+  if not (longest and value.has_name(key)) then
+    return entries, key
+  elseif key.had_name or key.pointee and key.words then
+    code:refuse("%s", value.NAME_IS_LOST)
+  elseif key.pointee then
     return entries, strings.read_text(code, key.bits, longest + 1)
   end
-  return key.enum and by_number or entries, key
+  for name, number in pairs(key.enum.constants) do
+    if type(reachable[number]) == "nil" then
+      reachable[number] = entries[name]
+    end
+  end
+  return reachable, key
 end
 
 local COMPUTED = "kernel code cannot call the __index of '%s' for a key that varies; fill in the "
@@ -86,8 +92,9 @@ end
 ---@return hookperf.Value
 local function item_at(code, list, key)
   local items, shape = {}, ONLY_NIL
+  local may_be_name = shapes.allows(key, T.STRING) and not key.is_unknown or value.has_name(key)
   for position, member in pairs(list.members) do
-    if type(position) == "string" and shapes.allows(key, T.STRING) and not key.is_unknown then
+    if type(position) == "string" and may_be_name then
       code:refuse "the name of a table's member must be constant in kernel code; use an hp.map"
     end
     items[position] = type(position) == "number" and packing.plain(code, member, true) or nil

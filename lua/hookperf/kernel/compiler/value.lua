@@ -23,6 +23,7 @@ local band, allows = bit.band, shapes.allows
 ---@field fraction hookperf.Part what it has beyond `bits`, in units of 2^-62
 ---@field number number? a constant, as the script has it
 ---@field enum hookperf.CType? names an integer
+---@field had_name boolean? it may be an enum or a `char *`, but has met other numbers
 ---@field is_bool boolean? of C's
 ---@field pointee hookperf.CType? makes an integer a pointer
 ---@field misread string? why a pointer must not be taken for a number
@@ -370,6 +371,17 @@ function value.key(subject)
   end
   return subject.tags == STRING and subject.text or nil
 end
+
+--- Whether its number stands for a string too, as an enum and a pointer to char do.
+---@param subject hookperf.Value
+---@return boolean
+function value.has_name(subject)
+  local has = subject.enum or subject.had_name or subject.pointee and subject.pointee.is_char
+  return allows(subject, INTEGER) and has and true or false
+end
+
+value.NAME_IS_LOST = "this may be an enum or a pointer to char, or another number, so it has no "
+  .. "name or text; test it for nil with an if, and read text with hp.str(p)"
 
 --- A limit or a size. Settings that it is made of stop being settings, and compiling starts over.
 ---@param code hookperf.Code
