@@ -18,14 +18,18 @@ local allocations = hp.sum()
 local function keep(s, address, size)
   local block = { size = size, stack = s.stack_id, time = s.time }
   allocations:add(1)
-  if address and address ~= 0 then blocks[{ s.pid, address }] = block end
+  if address and address ~= 0 then
+    blocks[{ s.pid, address }] = block
+  end
 end
 
 -- A failed realloc keeps the old block. Otherwise another thread may have its address by now.
-local function move(s)
-  local address, size, began = s.fields.arg1, s.fields.arg2, s.time - s.duration
+local function move(s, size)
+  local address, began = s.fields.arg1, s.time - s.duration
   local old, has_worked = blocks[{ s.pid, address }], s.fields.retval ~= 0 or size == 0
-  if has_worked and old and old.time <= began then blocks[{ s.pid, address }] = nil end
+  if has_worked and old and old.time <= began then
+    blocks[{ s.pid, address }] = nil
+  end
   keep(s, s.fields.retval, size)
 end
 
@@ -43,7 +47,9 @@ local function prefixed(name) return ("je_%s _rjem_%s mi_%s "):format(name, name
 --- Every allocator has `name`. Where one of the `others` cannot be probed, it ends in a jump to a
 --- plainer one.
 local function follow(add, name, others, fn, opts)
-  if name then add(probes(name), fn, opts) end
+  if name then
+    add(probes(name), fn, opts)
+  end
   add(probes(others), fn, { stack = opts.stack, optional = true })
 end
 
@@ -59,23 +65,45 @@ local DELETE = [[
   _ZdlPvRKSt9nothrow_t _ZdlPvSt11align_val_tRKSt9nothrow_t
   _ZdaPvRKSt9nothrow_t _ZdaPvSt11align_val_tRKSt9nothrow_t
 ]]
-local BY_SIZE = "mallocx mi_zalloc mi_malloc_aligned mi_zalloc_aligned "
+local BY_SIZE = "valloc mallocx mi_zalloc mi_malloc_aligned mi_zalloc_aligned "
 local RESIZES = "realloc rallocx mi_realloc_aligned "
 local FREES = "dallocx sdallocx free_sized free_aligned_sized mi_free_size mi_free_aligned "
 
-allocate("malloc", prefixed "malloc" .. prefixed "mallocx" .. BY_SIZE .. NEW, function(s)
-  keep(s, s.fields.retval, s.fields.arg1)
-end)
-allocate(nil, "calloc " .. prefixed "calloc", function(s)
-  keep(s, s.fields.retval, s.fields.arg1 * s.fields.arg2)
-end)
-allocate(nil, "memalign aligned_alloc " .. prefixed "aligned_alloc", function(s)
-  keep(s, s.fields.retval, s.fields.arg2)
-end)
+allocate(
+  "malloc",
+  prefixed "malloc" .. prefixed "mallocx" .. BY_SIZE .. NEW,
+  function(s) keep(s, s.fields.retval, s.fields.arg1) end
+)
+allocate(
+  nil,
+  "calloc " .. prefixed "calloc",
+  function(s) keep(s, s.fields.retval, s.fields.arg1 * s.fields.arg2) end
+)
+allocate(
+  nil,
+  "memalign aligned_alloc " .. prefixed "aligned_alloc",
+  function(s) keep(s, s.fields.retval, s.fields.arg2) end
+)
 allocate(nil, "posix_memalign " .. prefixed "posix_memalign", function(s)
-  if s.fields.retval == 0 then keep(s, hp.cast("long", s.fields.arg1)[0], s.fields.arg3) end
+  if s.fields.retval == 0 then
+    keep(s, hp.cast("long", s.fields.arg1)[0], s.fields.arg3)
+  end
 end)
-allocate(nil, RESIZES .. prefixed "realloc" .. prefixed "rallocx", move)
+allocate(
+  nil,
+  RESIZES .. prefixed "realloc" .. prefixed "rallocx",
+  function(s) move(s, s.fields.arg2) end
+)
+allocate(
+  nil,
+  "reallocarray mi_reallocarray",
+  function(s) move(s, s.fields.arg2 * s.fields.arg3) end
+)
+allocate(
+  nil,
+  "mi_strdup mi_strndup",
+  function(s) keep(s, s.fields.retval, #(hp.str(s.fields.retval, 4096) or "") + 1) end
+)
 
 local frees = prefixed "free" .. prefixed "dallocx" .. prefixed "sdallocx" .. FREES .. DELETE
 follow(hp.kernel, "free", frees, function(s) blocks[{ s.pid, s.fields.arg1 }] = nil end, {})

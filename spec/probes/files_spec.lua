@@ -237,6 +237,38 @@ describe("a probe's binary", function()
     end)
   end)
 
+  it("is told of if its program was gone before it could be read", function()
+    compile("int tick(int); int main(void) { tick(1); }" .. LIBRARY, "static", "-static")
+    local line = 'kill -STOP $PPID; n=copy; cp "$(echo stat)ic" $n; ./$n; rm $n; kill -CONT $PPID'
+    local result = box:hookperf("trace", "uprobe:libc:malloc", "count()", "--", "sh", "-c", line)
+    expect.contains(expect.status(0, result).stderr, "/copy, which is gone or cannot be read")
+  end)
+
+  it("is told of if it is overwritten in place", function()
+    compile("int main(void) {}" .. LIBRARY, "app")
+    compile("int main(void) {} int other;" .. LIBRARY, "next")
+    local result = box:hookperf(summing "./app", "--", "sh", "-c", "cp next app; ./app")
+    expect.contains(expect.status(0, result).stderr, "/app has been overwritten in place")
+  end)
+
+  it("is found in a process whose first thread has exited", function()
+    local source = [[
+      #include <pthread.h>
+      #include "await.h"
+      static pthread_t first;
+      static void *run(void *unused) {
+        if (pthread_join(first, NULL) == 0 && write(1, "ready\n", 6))
+          await_file("go");
+        _exit(tick(7) - 7);
+      }
+      int main(void) { pthread_t other; first = pthread_self();
+        pthread_create(&other, NULL, run, NULL); pthread_exit(NULL); }
+    ]]
+    compile(LIBRARY .. "\n" .. source, "headless", "-pthread")
+    local pid = start "./headless"
+    exactly("sum(n): 7\n", box:hookperf(summing "headless", go_when_watching(), "-p", pid))
+  end)
+
   it("is told of if the target never maps it", function()
     local result = expect.output("", box:hookperf(summing(library "a"), "--", "true"))
     expect.contains(result.stderr, "a/libtick.so.1, which no process of the target has mapped")

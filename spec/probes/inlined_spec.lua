@@ -47,7 +47,7 @@ describe("a probe", function()
       ]])
       expect.status(0, box:run("clang", "-O2", "-g", "loop.c", "-o", "loop"))
       local result = box:hookperf("trace", "uprobe:./loop:step", "count()", "--", "./loop")
-      expect.output("count(): 10\n", result)
+      expect.contains(expect.output("count(): 10\n", result).stderr, "in a loop at 1 site")
     end)
 
     it("is recorded for perf", function()

@@ -89,6 +89,14 @@ describe("the target", function()
       expect.contains(expect.status(0, result).stderr, "leaves out 1 descendant that this user")
     end)
 
+    it("but not those that read what hookperf prints", function()
+      needs.bpf()
+      local trace = { sandbox.binary, "trace", "syscalls:sys_enter_write", "print(comm)" }
+      local line = "%s --lua 'print(1)' --duration 0.5s -p $$ | cat | cat; exit"
+      local result = box:run("sh", "-c", line:format(shell.quote(shell.words(trace))))
+      expect.output("1\n", result)
+    end)
+
     it("but not hookperf and its command", function()
       needs.tracepoints()
       local record = { sandbox.binary, "record", GETPPID, "-p" }

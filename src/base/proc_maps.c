@@ -1,12 +1,42 @@
 #include "base/proc_maps.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/files.h"
 #include "base/text.h"
 
 #define DELETED " (deleted)"
+
+static bool has_no_memory(int task)
+{
+    AUTO_FREE char *program = xformat("/proc/%d/exe", task);
+    char byte;
+
+    return readlink(program, &byte, 1) < 0 && errno == ENOENT;
+}
+
+int maps_task(int pid)
+{
+    AUTO_STRINGS string_list threads =
+        has_no_memory(pid) ? directory_list("/proc/%d/task", pid) : (string_list){0};
+
+    array_each (name, &threads) {
+        int tid = (int)strtol(*name, NULL, 10);
+
+        if (!has_no_memory(tid))
+            return tid;
+    }
+    return pid;
+}
+
+char *maps_read(int pid)
+{
+    return file_read_text("/proc/%d/maps", maps_task(pid));
+}
 
 static char *next_word(char **rest)
 {
@@ -45,6 +75,7 @@ string_list maps_routes(int pid, uint64_t start, uint64_t end, const char *path)
 {
     string_list routes = {0};
 
+    pid = maps_task(pid);
     array_push(&routes, xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end));
     array_push(&routes, xformat("/proc/%d/root%s", pid, path));
     array_push(&routes, xformat("/proc/%d/exe", pid));

@@ -10,6 +10,12 @@ struct maps_line {
     char *path; /* empty for anonymous memory */
 };
 
+/* The task under which /proc shows a process's memory and root: a leader that has exited has none.
+ */
+int maps_task(int pid);
+/* NULL, with errno set, if it cannot be read. */
+char *maps_read(int pid);
+
 /* Cuts the next line off `text`, which may be NULL. False at the end. The strings stay in it. */
 bool maps_next(char **text, struct maps_line *line);
 

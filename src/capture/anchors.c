@@ -28,7 +28,7 @@ static bool open_on_threads(int_list *anchors, struct perf_event_attr attr, cons
 
 static bool runs_code_of(int pid, const inode_list *files)
 {
-    AUTO_FREE char *text = file_read_text("/proc/%d/maps", pid);
+    AUTO_FREE char *text = maps_read(pid);
     struct maps_line line;
 
     for (char *rest = text; maps_next(&rest, &line);) {

@@ -198,7 +198,6 @@ void existing_encode_process(const struct encoder *encoder, int pid, struct tabl
 {
     struct proc_status status;
     AUTO_ARRAY int_list threads = {0};
-    bool mapped = false;
 
     if (proc_read_status(pid, &status))
         return;
@@ -209,16 +208,11 @@ void existing_encode_process(const struct encoder *encoder, int pid, struct tabl
             encode_fork(encoder, pid, *tid, pid, pid);
         encode_name(encoder, pid, *tid);
     }
-    /* A leader that has exited shows no mappings; one of its threads does. */
-    for (size_t i = 0; i < threads.count && !mapped; i++) {
-        AUTO_FREE char *maps = file_read_text("/proc/%d/task/%d/maps", pid, threads.items[i]);
 
-        if (!maps && errno == EACCES)
-            tell_of_hidden_mappings(pid);
-        mapped = maps && *maps;
-        if (mapped)
-            encode_mappings(encoder, pid, maps, build_ids);
-    }
+    AUTO_FREE char *maps = maps_read(pid);
+    if (!maps && errno == EACCES)
+        tell_of_hidden_mappings(pid);
+    encode_mappings(encoder, pid, maps, build_ids);
 }
 
 void existing_encode_tasks(const struct encoder *encoder, const struct target *target)

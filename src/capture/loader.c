@@ -44,7 +44,7 @@ static bool await_stop(int pid, uint64_t deadline, int *signal)
 
 static bool is_sealed(int pid, const struct shared_page *page)
 {
-    AUTO_FREE char *maps = file_read_text("/proc/%d/maps", pid);
+    AUTO_FREE char *maps = maps_read(pid);
     struct maps_line line;
     int writable = 0;
 

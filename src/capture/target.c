@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -126,23 +127,53 @@ static bool is_forbidden(int pid)
     return fd < 0 && (errno == EACCES || errno == EPERM);
 }
 
-/* Never adds hookperf or its command. Returns how many it has left out as forbidden. */
+static ino_t pipe_at(int pid, int fd)
+{
+    AUTO_FREE char *path = xformat("/proc/%d/fd/%d", pid, fd);
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode) ? status.st_ino : 0;
+}
+
+/* hookperf, and the rest of its pipeline: watching that would make each line cause another. */
+static int_list own_pipeline(const int_list *candidates)
+{
+    int_list pipeline = {0};
+
+    array_push(&pipeline, getpid());
+    for (size_t i = 0; i < pipeline.count; i++) {
+        ino_t output = pipe_at(pipeline.items[i], STDOUT_FILENO);
+
+        array_each (pid, candidates) {
+            if (output && pipe_at(*pid, STDIN_FILENO) == output && !int_list_has(&pipeline, *pid))
+                array_push(&pipeline, *pid);
+        }
+    }
+    return pipeline;
+}
+
+/* Never adds hookperf, its command or its pipeline. Returns how many it has left out as forbidden.
+ */
 static size_t add_descendants(int_list *processes)
 {
     size_t named = processes->count, found;
     AUTO_ARRAY int_list all = proc_list_processes();
     AUTO_ARRAY int_list parents = {0};
-    int self = getpid();
+    AUTO_ARRAY int_list siblings = {0};
 
     array_each (pid, &all) {
         struct proc_status status;
 
         array_push(&parents, proc_read_status(*pid, &status) ? -1 : status.ppid);
+        if (getpgid(*pid) == getpgrp())
+            array_push(&siblings, *pid);
     }
+
+    AUTO_ARRAY int_list own = own_pipeline(&siblings);
     /* The list grows while it is walked, which reaches every generation. */
     for (size_t known = 0; known < processes->count; known++) {
         for (size_t i = 0; i < parents.count; i++) {
-            if (parents.items[i] == processes->items[known] && all.items[i] != self &&
+            if (parents.items[i] == processes->items[known] && !int_list_has(&own, all.items[i]) &&
                 !int_list_has(processes, all.items[i]))
                 array_push(processes, all.items[i]);
         }

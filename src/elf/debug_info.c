@@ -407,12 +407,19 @@ static void add_inlined(struct debug_info *info, struct unit *unit, Dwarf_Die *c
 
     if (!die_name(call) || is_rest_of(call, caller))
         return;
-    if (dwarf_entrypc(call, &start) && add_spans(info, unit, call, 0, &spans))
+    add_spans(info, unit, call, 0, &spans);
+    if (dwarf_entrypc(call, &start) && spans.count)
         start = spans.items[0].start;
+
+    struct inlined_call found = {*call, die_name(call), start, .low = start, .high = start};
+    found.is_marked = dwarf_hasattr(call, DW_AT_entry_pc);
+    array_each (span, &spans) {
+        found.low = MIN(found.low, span->start);
+        found.high = MAX(found.high, span->end - 1);
+    }
     /* Several units can describe one copy of a template. */
     if (unit_at(info, start) == unit)
-        array_push(&info->inlined, (struct inlined_call){*call, die_name(call), start,
-                                                         dwarf_hasattr(call, DW_AT_entry_pc)});
+        array_push(&info->inlined, found);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as above */

@@ -35,9 +35,10 @@ bool debug_info_function(struct debug_info *info, uint64_t address, Dwarf_Die *f
 /* A call that the compiler has inlined. */
 struct inlined_call {
     Dwarf_Die entry;
-    const char *name; /* of the function, without its scopes */
-    uint64_t address; /* at which it starts */
-    bool is_marked;   /* the compiler has said so; otherwise that is where its code begins */
+    const char *name;   /* of the function, without its scopes */
+    uint64_t address;   /* at which it starts */
+    bool is_marked;     /* the compiler has said so; otherwise that is where its code begins */
+    uint64_t low, high; /* all its code lies between these */
 };
 
 typedef ARRAY(struct inlined_call) inlined_calls;

@@ -68,7 +68,7 @@ inlined_calls inlined_find(struct binary *binary, const struct named_function *f
 }
 
 /* A trap inside an instruction would ruin the program, so the address is not taken on trust. */
-uint64_t inlined_trap_address(struct binary *binary, const struct inlined_call *call)
+struct inlined_trap inlined_trap_of(struct binary *binary, const struct inlined_call *call)
 {
     AUTO_ARRAY instruction_list code = {0};
 
@@ -79,5 +79,12 @@ uint64_t inlined_trap_address(struct binary *binary, const struct inlined_call *
     while (first && !call->is_marked && first->flow == FLOW_PADDING &&
            first + 1 < code.items + code.count)
         first++;
-    return first && !first->takes_no_trap ? first->address : 0;
+
+    struct inlined_trap trap = {.address = first && !first->takes_no_trap ? first->address : 0};
+    array_each (jump, &code) {
+        trap.is_in_loop |= instruction_jumps(jump) && jump->target <= jump->address &&
+                           jump->target >= code.items[0].address && jump->target <= call->high &&
+                           jump->address >= call->low;
+    }
+    return trap;
 }

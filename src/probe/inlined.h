@@ -6,6 +6,10 @@
 /* The function may have no entries. The caller frees the list. */
 inlined_calls inlined_find(struct binary *binary, const struct named_function *function);
 
-/* Where to trap at the call's start; zero if the kernel cannot. This needs instructions_prepare().
- */
-uint64_t inlined_trap_address(struct binary *binary, const struct inlined_call *call);
+struct inlined_trap {
+    uint64_t address; /* at the call's start; zero if the kernel cannot trap there */
+    bool is_in_loop;  /* where compilers copy and move instructions, and leave no record of it */
+};
+
+/* This needs instructions_prepare(). */
+struct inlined_trap inlined_trap_of(struct binary *binary, const struct inlined_call *call);

@@ -22,7 +22,7 @@ static bool are_same_place(const char *a, const char *b)
 
 char *root_of_process(int pid)
 {
-    AUTO_FREE char *root = xformat("/proc/%d/root", pid);
+    AUTO_FREE char *root = xformat("/proc/%d/root", maps_task(pid));
 
     return xstrdup(file_allows(root, F_OK) && !are_same_place(root, "/") ? root : OWN_ROOT);
 }

@@ -62,6 +62,20 @@ void target_file_free(struct target_file *file)
     free(file);
 }
 
+static bool has_same_stamp(const struct stat *a, const struct stat *b)
+{
+    return a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
+           a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+bool target_file_is_overwritten(const struct target_file *file)
+{
+    struct stat now;
+
+    return stat(file->route, &now) == 0 && now.st_ino == file->status.st_ino &&
+           !has_same_stamp(&now, &file->status);
+}
+
 /*
  * A new file may get the number of a deleted one, unless a probe holds that. The containers of one
  * image each have a device of their own, but the kernel probes the file below them, once for all.
@@ -69,9 +83,7 @@ void target_file_free(struct target_file *file)
 bool target_file_is_at(const struct target_file *file, const char *route, const struct stat *status)
 {
     const struct stat *own = &file->status;
-    bool is_unchanged = own->st_size == status->st_size &&
-                        own->st_mtim.tv_sec == status->st_mtim.tv_sec &&
-                        own->st_mtim.tv_nsec == status->st_mtim.tv_nsec;
+    bool is_unchanged = has_same_stamp(own, status);
 
     if (own->st_dev == status->st_dev && own->st_ino == status->st_ino)
         return is_unchanged || file->is_probed;

@@ -35,6 +35,7 @@ void target_file_free(struct target_file *file);
 /* Whether the route, which has that status, leads to it. */
 bool target_file_is_at(const struct target_file *file, const char *route,
                        const struct stat *status);
+bool target_file_is_overwritten(const struct target_file *file);
 /* Takes note of a way to it that works now. */
 void target_file_reach(struct target_file *file, const char *route, const char *root);
 

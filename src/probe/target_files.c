@@ -14,6 +14,7 @@
 #include "probe/search.h"
 
 #define MOST_LATE_NOTICES 10
+#define MOST_UNREADABLE_NOTICES 3
 
 struct expectation {
     char *name, *probe;
@@ -31,7 +32,8 @@ struct target_files {
     ARRAY(struct target_file *) list;
     ARRAY(struct alias) aliases;
     ARRAY(struct expectation) expectations;
-    bool is_wanted, has_looked, is_stirred, has_told_of_unreadable;
+    string_list unreadable; /* the paths that have been told of */
+    bool is_wanted, has_looked, is_stirred;
     int late_notices;
 };
 
@@ -56,6 +58,7 @@ void target_files_free(struct target_files *files)
         free(expectation->probe);
         array_free(&expectation->files);
     }
+    string_list_free(&files->unreadable);
     array_free(&files->list);
     array_free(&files->aliases);
     array_free(&files->expectations);
@@ -128,7 +131,7 @@ static struct target_file *add_mapped(struct target_files *files, int pid,
 
 static void add_process(struct target_files *files, int pid, struct table *seen)
 {
-    AUTO_FREE char *maps = file_read_text("/proc/%d/maps", pid);
+    AUTO_FREE char *maps = maps_read(pid);
     struct maps_line line;
 
     for (char *rest = maps; maps_next(&rest, &line);) {
@@ -259,19 +262,40 @@ bool target_files_replace(struct target_files *files, const struct elf_file *own
     return false;
 }
 
+/* A program may be static, or have had a root of its own, with another file of a library's name. */
+static bool may_have_probes(const struct target_files *files, const char *path)
+{
+    array_each (expectation, &files->expectations) {
+        if (name_fits_label(basename(expectation->name), basename(path)) ||
+            (name_is_of_library(expectation->name) && !strstr(basename(path), ".so")))
+            return true;
+    }
+    return false;
+}
+
 static void tell_of_unreadable(struct target_files *files, int pid, const struct dso *dso)
 {
     AUTO_FREE char *path = maps_path_on_disk(dso->path);
 
-    array_each (expectation, &files->expectations) {
-        if (files->has_told_of_unreadable ||
-            !name_fits_label(basename(expectation->name), basename(path)))
-            continue;
-        log_notice("process %d mapped %s, which is gone or cannot be read, so calls in it may be "
+    if (files->unreadable.count > MOST_UNREADABLE_NOTICES || !may_have_probes(files, path))
+        return;
+    array_each (told, &files->unreadable) {
+        if (strcmp(*told, path) == 0)
+            return;
+    }
+    array_push(&files->unreadable, xstrdup(path));
+
+    const struct target_file *known = find_known(files, path);
+    if (files->unreadable.count > MOST_UNREADABLE_NOTICES)
+        log_notice("more files were gone before they could be probed");
+    else if (known && target_file_is_overwritten(known))
+        log_notice("%s has been overwritten in place, so its probes no longer fit it and its calls "
+                   "are missed; replace it with mv or install, or start again",
+                   path);
+    else
+        log_notice("process %d mapped %s, which is gone or cannot be read, so its calls may be "
                    "missed",
                    pid, path);
-        files->has_told_of_unreadable = true;
-    }
 }
 
 /* Compilers at run time map their code from memory that has a name. */
@@ -322,22 +346,33 @@ bool target_files_are_stirred(const struct target_files *files)
     return files->is_stirred;
 }
 
+static bool is_named_by_path(const struct target_files *files, const struct target_file *file)
+{
+    array_each (expectation, &files->expectations) {
+        if (strchr(expectation->name, '/') && target_file_fit(file, expectation->name))
+            return true;
+    }
+    return false;
+}
+
 static void tell_of_delay(struct target_files *files, const struct target_file *file,
                           bool has_ended)
 {
+    const char *remedy = is_named_by_path(files, file) ? "" : "; to have them, name it by its path";
+
     if (++files->late_notices == MOST_LATE_NOTICES + 1)
         log_notice("more new files are probed, and the first calls in each may be missed");
     if (files->late_notices > MOST_LATE_NOTICES)
         return;
     if (has_ended)
         log_notice("process %d mapped %s, and the run ended before that could be probed, so the "
-                   "calls in it are missed; to have them, name it by its path",
-                   file->late_pid, file->path);
+                   "calls in it are missed%s",
+                   file->late_pid, file->path, remedy);
     else
         log_notice("process %d mapped %s, and calls in it may be missed for the %" PRIu64
-                   " ms that it took to probe it; to have them, name it by its path",
+                   " ms that it took to probe it%s",
                    file->late_pid, file->path,
-                   (uint64_t)((clock_now() - file->late_time) / MILLISECOND + 1));
+                   (uint64_t)((clock_now() - file->late_time) / MILLISECOND + 1), remedy);
 }
 
 void target_files_rest(struct target_files *files, bool has_ended)

@@ -139,10 +139,12 @@ static int add_inlined(struct probe *probe, const struct trapper *trapper,
                        const inlined_calls *calls, bool has_others)
 {
     const char *bar = bar_to_inlined(probe, trapper, calls->count);
-    size_t left_out = 0;
+    size_t left_out = 0, in_loops = 0;
 
     array_each (call, calls) {
-        uint64_t address = bar ? 0 : inlined_trap_address(&trapper->target->binary, call);
+        struct inlined_trap trap =
+            bar ? (struct inlined_trap){0} : inlined_trap_of(&trapper->target->binary, call);
+        uint64_t address = trap.address;
         struct scope scope = {trapper->target, .entry.address = address, .inlined = call->entry};
         struct probe_site site = {.role = SITE_OWN, .is_inlined = true};
 
@@ -150,6 +152,7 @@ static int add_inlined(struct probe *probe, const struct trapper *trapper,
             left_out++;
             continue;
         }
+        in_loops += trap.is_in_loop;
         site.scope = scopes_add(probe->scopes, scope);
         if (add_site(probe, address, site))
             return -1;
@@ -160,6 +163,11 @@ static int add_inlined(struct probe *probe, const struct trapper *trapper,
     if (left_out)
         probe_add_caveat(probe, "it leaves out %zu site%s where the function is inlined: %s",
                          left_out, left_out == 1 ? "" : "s", bar);
+    if (in_loops)
+        probe_add_caveat(probe,
+                         "it is inlined in a loop at %zu site%s, where the count is off if the "
+                         "compiler has unrolled or rearranged that; -fno-inline makes it exact",
+                         in_loops, in_loops == 1 ? "" : "s");
     return 0;
 }
 

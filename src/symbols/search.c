@@ -57,8 +57,8 @@ static string_list list_roots(const struct search *search)
 /* A file that has been deleted or replaced can be reached while a process maps it. */
 static void add_mapped_files(const struct search *search, const char *path, string_list *paths)
 {
-    int pid = search->process.pid;
-    AUTO_FREE char *maps = file_read_text("/proc/%d/maps", pid);
+    int pid = maps_task(search->process.pid);
+    AUTO_FREE char *maps = maps_read(pid);
     struct maps_line line;
 
     array_push(paths, xformat("/proc/%d/exe", pid));

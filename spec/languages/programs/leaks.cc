@@ -1,4 +1,4 @@
-// Leaks 70,211 bytes through each way to allocate, and gives back as much through each way to free.
+// Leaks 73,311 bytes through each way to allocate, and gives back as much through each way to free.
 #include <cstdlib>
 #include <new>
 
@@ -30,6 +30,8 @@ extern "C" __attribute__((noinline)) void by_malloc()
     keep(malloc(11));
     keep(calloc(7, 80));
     keep(realloc(keep(malloc(5)), 56000));
+    keep(reallocarray(nullptr, 30, 100));
+    keep(valloc(100));
 }
 
 extern "C" __attribute__((noinline)) void by_nothing()
