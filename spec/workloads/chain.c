@@ -21,6 +21,7 @@ struct node {
     enum state state;
 };
 
+/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): gcc builds this */
 __attribute__((noinline, noclone)) void visit(const struct node *first, bool has_any,
                                               enum state last)
 {

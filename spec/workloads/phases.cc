@@ -34,6 +34,7 @@ struct V {
 
 APART void descend(int depth);
 
+// NOLINTBEGIN(misc-no-recursion): the page has to show recursion
 APART void relay(int depth)
 {
     descend(depth);
@@ -49,6 +50,7 @@ APART void descend(int depth)
         relay(depth - 1);
     V()[10000];
 }
+// NOLINTEND(misc-no-recursion)
 
 APART void first_phase()
 {

@@ -12,39 +12,27 @@ local USUAL_VALUE =
   { tags = T.FALSE + T.TRUE + T.INTEGER + T.STRING, is_wide = true, capacity = 64 }
 
 ---@param self hookperf.Batch
----@param stale table<hookperf.Unit, true> gets those that have to be compiled again
-local function assume_values(self, stale)
+local function assume_values(self)
   for store, use in pairs(self.uses) do
     if store.kind == "map" and use.value.tags == 0 then
       use.value = USUAL_VALUE
-      for unit in pairs(use.units) do
-        stale[unit] = true
-      end
+      self:outdate_users(use)
     end
   end
 end
 
 ---@param self hookperf.Batch
 ---@param unit hookperf.Unit
----@param stale table<hookperf.Unit, true>
 ---@return hookperf.Thrown? refusal
-local function compile(self, unit, stale)
+local function compile(self, unit)
   self.unit, self.has_changed = unit, false
   unit:begin_round()
   local ok, result = pcall(unit.attachment.compile, unit.attachment, self, unit)
   if not ok and not Code.refusal_in(result) then
     error(result, 0)
   end
-  stale[unit] = self.has_changed or nil
-  if self.has_changed then
-    for _, use in pairs(self.uses) do
-      if use.units[unit] then
-        for other in pairs(use.units) do
-          stale[other] = true
-        end
-      end
-    end
-  end
+  self.stale[unit] = nil
+  self:spread_change()
   return not ok and unit:thrown(result.message, result.place) or nil
 end
 
@@ -53,18 +41,19 @@ end
 ---@param units hookperf.Unit[]
 ---@return hookperf.Batch
 return function(machine, units)
-  local batch, stale, refusals = Batch.new(machine), {}, {}
+  local batch, refusals = Batch.new(machine), {}
+  local stale = batch.stale
   for _, unit in ipairs(units) do
     stale[unit] = true
   end
   while next(stale) do
     for _, unit in ipairs(units) do
       if stale[unit] then
-        refusals[unit] = compile(batch, unit, stale)
+        refusals[unit] = compile(batch, unit)
       end
     end
     if not next(stale) then
-      assume_values(batch, stale)
+      assume_values(batch)
     end
   end
   for _, unit in ipairs(units) do

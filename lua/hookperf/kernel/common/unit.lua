@@ -33,6 +33,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field is_filter boolean?
 ---@field is_for_everyone boolean?
 ---@field is_compiled boolean?
+---@field revision integer? see emulator/programs.lua
 ---@field companions hookperf.Unit[]? one for each extension of its attachment
 ---@field captures table<any, hookperf.Capture>
 ---@field snapshots table<table, hookperf.Snapshot>

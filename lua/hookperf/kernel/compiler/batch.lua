@@ -15,7 +15,7 @@ local shapes = require "hookperf.stores.shape"
 ---@field machine hookperf.Machine
 ---@field uses table<hookperf.Store, hookperf.Use>
 ---@field lists table<hookperf.Instruction, hookperf.ListType> by the instruction that makes them
----@field revision integer grows with those types, where hooks are compiled as their events come
+---@field stale table<hookperf.Unit, true> were compiled for types that have grown since
 ---@field unit hookperf.Unit the one that is being compiled
 ---@field has_changed boolean? that unit has taught it something, and has to be compiled again
 local Batch = {}
@@ -24,7 +24,7 @@ Batch.__index = Batch
 ---@param machine hookperf.Machine
 ---@return hookperf.Batch
 function Batch.new(machine)
-  return setmetatable({ machine = machine, uses = {}, lists = {}, revision = 0 }, Batch)
+  return setmetatable({ machine = machine, uses = {}, lists = {}, stale = {} }, Batch)
 end
 
 ---@param store hookperf.Store
@@ -42,6 +42,26 @@ function Batch:use(store)
   end
   self.uses[store].units[self.unit] = true
   return self.uses[store]
+end
+
+---@param use hookperf.Use
+function Batch:outdate_users(use)
+  for unit in pairs(use.units) do
+    self.stale[unit] = true
+  end
+end
+
+--- Ends a compilation. What its unit has taught matters to those that share a store with it.
+function Batch:spread_change()
+  if not self.has_changed then
+    return
+  end
+  self.stale[self.unit] = true
+  for _, use in pairs(self.uses) do
+    if use.units[self.unit] then
+      self:outdate_users(use)
+    end
+  end
 end
 
 return Batch

@@ -66,7 +66,7 @@ function effects.get(code, store, key)
   function store.on_set(value)
     if type(value) ~= "nil" and not shapes.fits(use.value, value) then
       use.value = shapes.join(use.value, shapes.of(value) --[[@as hookperf.Shape]])
-      batch.revision = batch.revision + 1
+      batch:outdate_users(use)
     end
   end
   for _, value in pairs(store.entries) do

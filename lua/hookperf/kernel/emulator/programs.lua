@@ -119,7 +119,7 @@ local function compile(unit, site)
     local revision = fed.revision
     batch.unit, batch.has_changed = unit, false
     ok, code = pcall(write_code, unit, site)
-    batch.revision = batch.revision + (batch.has_changed and 1 or 0)
+    batch:spread_change()
   until not batch.has_changed and fed.revision == revision
   if not ok then
     local refusal = Code.refusal_in(code)
@@ -141,6 +141,16 @@ local function compile_aside(unit, site)
   return ok and result or error(result, 0)
 end
 
+--- It grows with the types that the unit's programs depend on.
+---@param unit hookperf.Unit
+---@return integer
+local function revision_of(unit)
+  if batch.stale[unit] then
+    unit.revision, batch.stale[unit] = (unit.revision or 0) + 1, nil
+  end
+  return (unit.revision or 0) + fed.revision
+end
+
 --- The program for the present occasion. It raises what the types there make the compiler refuse.
 ---@param unit hookperf.Unit
 ---@param occasion hookperf.Occasion
@@ -155,9 +165,9 @@ function programs.of(unit, occasion, part)
   elseif occasion.is_fed and inputs.learn(site) then
     site.revision = nil
   end
-  if site.revision ~= batch.revision + fed.revision then
+  if site.revision ~= revision_of(unit) then
     site.program = compile_aside(unit, site)
-    site.revision = batch.revision + fed.revision
+    site.revision = revision_of(unit)
   end
   return site.program
 end
