@@ -53,6 +53,11 @@ describe("--names", function()
     return expect.status(0, box:hookperf("replay", "-i", file or "perf.data", EVERYTHING)).stdout
   end
 
+  -- Other specs' BPF programs follow one another at one address, which keeps only one name.
+  local function without_tracing(text)
+    return (text:gsub("[^\n]*\n", function(line) return line:find "trace" and "" or line end))
+  end
+
   local function has_source(text)
     assert.matches("inlined_work [^\n]* true [^ ]*app.c 4 [^\n]* work [^\n]*app.c 8 ", text)
   end
@@ -64,7 +69,7 @@ describe("--names", function()
       local live = expect.status(0, box:record(flags, EVERYTHING, "./app")).stdout
       has_source(live)
       os.remove(box:path "app")
-      assert.equal(live, everything())
+      assert.equal(without_tracing(live), without_tracing(everything()))
       local hook = [[hp.on("sample", function(s)
         for _, f in ipairs(hp.stack(s.stack_id, nil, { source = true, lines = false })) do
           io.write(f.symbol or "?", f.line or "", ";")
