@@ -111,7 +111,8 @@ describe("--names", function()
     has_source(before)
     assert.equal(before, everything "named")
     assert.equal(#shell.lines(before), box:perf_count "named")
-    assert.is_true(10 * #box:read "named" < #box:read "perf.data")
+    local saved = #box:read "perf.data" - #box:read "named"
+    assert.is_true(saved > 4096 * #shell.lines(before), "the copies of the stack are gone")
   end)
 
   it("fills each snapshot and each rotated file", function()
