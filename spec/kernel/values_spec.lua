@@ -34,6 +34,10 @@ describe("kernel code", function()
     )
   end)
 
+  it("keeps the last bit of a constant just past 2^53", function()
+    gives("9007199254740993 1", "", "print(bit.bor(2 ^ 53, 1), x)", 1)
+  end)
+
   it("gives bit 64 bits of a wide field or constant, and 32 of the rest", function()
     local body = [[
       local low = hp.signed(x, 32)

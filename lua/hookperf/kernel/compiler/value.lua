@@ -367,7 +367,8 @@ end
 function value.key(subject)
   if subject.tags == INTEGER and Code.is_constant(subject.bits) and subject.fraction == 0 then
     local key = tonumber(subject.bits) --[[@as integer]]
-    return math.abs(key) <= 2 ^ 53 and (key >= 0 or subject.unsigned == 0) and key or nil
+    local is_exact = math.abs(key) <= 2 ^ 53 and key == subject.bits
+    return is_exact and (key >= 0 or subject.unsigned == 0) and key or nil
   end
   return subject.tags == STRING and subject.text or nil
 end
