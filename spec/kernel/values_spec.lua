@@ -34,6 +34,16 @@ describe("kernel code", function()
     )
   end)
 
+  it("compares with 2^63 also once the JIT has compiled it #arm64", function()
+    local body = [[
+      local count = 0
+      for i = 1, 500 do
+        if hp.unsigned(x - i % 2, 64) == 0x8000000000000000ULL then count = count + 1 end
+      end
+      print(count)]]
+    gives("250", "", body, "-0x7fffffffffffffff")
+  end)
+
   it("keeps the last bit of a constant just past 2^53", function()
     gives("9007199254740993 1", "", "print(bit.bor(2 ^ 53, 1), x)", 1)
   end)

@@ -68,6 +68,14 @@ function int.is_wide(value)
   return type(value) == "cdata" and (ffi.istype(uint64, value) or ffi.istype(int64, value))
 end
 
+--- Whether a number or an integer in the one form is 2^63 or more. On arm64, Debian 12's JIT gets a
+--- comparison with that very constant wrong.
+---@param value any
+---@return boolean
+function int.is_large(value)
+  return value > EXACT and value > 0x7fffffffffffffffULL
+end
+
 --- The one form of any whole number that fits 64 bits; nil for everything else.
 ---@param value any
 ---@return hookperf.Int?

@@ -108,7 +108,7 @@ WRITERS[T.INTEGER] = function(shape, layout, at)
     return test, ("words[%d] = value"):format(index)
   end
   local top = shapes.has_top(shape) and ("words[%d] = 1"):format(index + 1) or ""
-  local text = "if value > 0 and value >= 2 ^ 63 then words[%d] = 0ULL + value; %s "
+  local text = "if int.is_large(value) then words[%d] = 0ULL + value; %s "
   return test, text:format(index, top) .. ("else words[%d] = value end"):format(index)
 end
 

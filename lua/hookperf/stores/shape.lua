@@ -145,7 +145,7 @@ end
 function shapes.of(value, is_member)
   local kind, whole = type(value), int.normalize(value)
   if whole then
-    return { tags = INTEGER, is_wide = whole > 0 and whole >= 2 ^ 63 or nil }
+    return { tags = INTEGER, is_wide = int.is_large(whole) or nil }
   elseif kind == "nil" or kind == "boolean" then
     return { tags = value and TRUE or kind == "nil" and NIL or FALSE }
   elseif kind == "string" and #value <= shapes.LONGEST_STRING then

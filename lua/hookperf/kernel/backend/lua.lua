@@ -21,11 +21,16 @@ local OPERATIONS_IN_PART = 1000
 -- The entry is an offset in the frame, and lies where the kernel's frames have their count.
 local ENTRY = "words[0]"
 
+-- It is loaded from memory, since Debian 12's JIT misencodes this constant on arm64.
+local LEAST = -0x7fffffffffffffffLL - 1
+
 ---@param input any
 ---@return string
 local function text_of(input)
   if input == "entry" then
     return ("(bytes + %s)"):format(ENTRY)
+  elseif type(input) ~= "table" and ffi.cast("int64_t", input) == LEAST then
+    return "least[0]"
   elseif type(input) ~= "table" then
     return ("(%s)"):format(tostring(ffi.cast("int64_t", input)))
   elseif input.word and input.at_most then
@@ -138,7 +143,7 @@ end
 POINTERS[8] = ffi.typeof "int64_t *"
 
 -- All is on one line, since the time budget puts a test into a trace at each change of line.
-local HEAD = "local words, constants, pointers, parts = select(4, ...); "
+local HEAD = "local words, constants, pointers, least, parts = select(4, ...); "
   .. "local bytes, tonumber = cast(pointers[1], words), tonumber; "
 
 ---@param self hookperf.LuaWriter
@@ -180,5 +185,6 @@ return function(list, helpers)
     end
     bodies[part] = table.concat(self.texts, " ")
   end
-  return operations.load(link(self, bodies), words, self.constants, POINTERS, {})
+  local least = ffi.new("int64_t[1]", LEAST)
+  return operations.load(link(self, bodies), words, self.constants, POINTERS, least, {})
 end
