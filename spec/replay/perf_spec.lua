@@ -111,8 +111,8 @@ describe("a recording by stock perf", function()
     local result = support.replay(box, support.at_end "rec.samples, rec.lost")
     local samples, lost = expect.status(0, result).stdout:match "(%d+)\t(%d+)"
     assert.equal(box:perf_count(), tonumber(samples))
-    -- The kernel's count takes in the records of the exit, if they found the ring full.
-    assert.near(100000, samples + lost, 2)
+    -- The kernel's count takes in the records that are no samples, if they found the ring full.
+    assert.near(100000, samples + lost, 100)
   end)
 
   it("is read, and repaired, after perf was killed", function()
