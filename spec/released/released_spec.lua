@@ -24,6 +24,9 @@ local function set_of(words)
   return set
 end
 
+-- After the steps of CHANGELOG.md that concern it.
+local function upgraded(spec) return (spec:gsub("{ children = true }", '{ sort = "total" }')) end
+
 -- `specs` are those of spec/hooks that keep to the harness and to what a tool documents.
 -- `everyone` has the tools whose hooks run for tasks outside the target too.
 local RELEASES = {
@@ -139,7 +142,9 @@ for release in shell.read("tools/released.mk"):match("RELEASES := ([^\n]*)"):gma
       needs.bpf()
       local specs = { "examples" }
       for name in own.specs:gmatch "%S+" do
-        specs[#specs + 1] = ("spec/hooks/%s_spec.lua"):format(name)
+        local text = shell.read(("%s/spec/hooks/%s_spec.lua"):format(root, name))
+        box:write(name .. "_spec.lua", upgraded(text))
+        specs[#specs + 1] = box:path(name .. "_spec.lua")
       end
       -- Without the release's .busted, which would put its own harness on the path.
       box:write("config", "return {}")
