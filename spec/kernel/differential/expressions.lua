@@ -108,7 +108,7 @@ for _, make in ipairs {
   end,
   function(self, depth)
     if not self.nodes[1] then
-      return self:or_default(("%s:byte(%s)"):format(self:text(depth), self:key(0)), "0"), 8
+      return self:or_default(("(%s:byte(%s))"):format(self:text(depth), self:key(0)), "0"), 8
     end
     local member = self:pick { "%s.small", "%s.five", "%s.seven", "%s.halves[c %% 3]" }
     local cast = self:pick {
