@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "capture/closer.h"
+#include "capture/filter_rules.h"
 #include "capture/hardware.h"
 #include "capture/joiners.h"
 #include "capture/perf_event.h"
@@ -36,7 +37,7 @@ struct samplers {
     const struct target *target;
     const struct sampling *defaults;
     struct filter_loader loader;
-    ARRAY(struct sampler *) list; /* by event index */
+    sampler_list list; /* by event index */
     struct tracking tracking;
     struct cpu_losses *losses; /* by CPU number */
     enum phase phase;
@@ -192,45 +193,13 @@ static void note_call_graph(struct samplers *samplers, struct sampler *sampler, 
     event_set_unwind_on_arrival(samplers->events, event);
 }
 
-/* The kernel does what a relay cannot: rates, groups, its own filters, and weighted samples. */
-static bool can_relay(const struct event_spec *spec, const char *filter, bool is_in_group)
-{
-    return spec->program_fd && spec->tracepoint && !spec->probe && !spec->returns_verdict &&
-           !spec->attr.freq && !filter && !is_in_group &&
-           !starts_with(spec->tracepoint->name, "sched_stat_");
-}
-
-static bool hides_samples(const struct sampler *sampler)
-{
-    return sampler->program_fd && !sampler->is_relayed;
-}
-
-/* A tracepoint has one verdict for all its events, so a filter without a relay has to be alone. */
-static int check_neighbours(const struct samplers *samplers)
-{
-    array_each (filtered, &samplers->list) {
-        if (!hides_samples(*filtered) || (*filtered)->attr.type != PERF_TYPE_TRACEPOINT)
-            continue;
-        array_each (other, &samplers->list) {
-            if (other != filtered && (*other)->users && !(*other)->is_relayed &&
-                (*other)->attr.type == PERF_TYPE_TRACEPOINT &&
-                (*other)->attr.config == (*filtered)->attr.config)
-                return fail("the filter of %s would hide samples from another event on that "
-                            "tracepoint, since it has a frequency, a group, --filter, weighted "
-                            "samples or a tail call; use a `filter` hook, or two runs",
-                            (*filtered)->name);
-        }
-    }
-    return 0;
-}
-
 static struct sampler *append(struct samplers *samplers, struct event_spec *spec,
                               const char *filter, const struct sampler *leader)
 {
     struct event *event = event_set_add(samplers->events, spec->name, &spec->attr);
     struct sampler *sampler = xzalloc(sizeof(*sampler));
 
-    event->is_relayed = can_relay(spec, filter, leader || spec->group_size);
+    event->is_relayed = filter_can_be_relayed(spec, filter, leader || spec->group_size);
     samplers->events->has_relays |= event->is_relayed;
     event->role = samplers->phase == PHASE_DECLARING ? EVENT_RECORDED : EVENT_HOOKS_ONLY;
     event->group_size = spec->group_size;
@@ -353,7 +322,7 @@ static int add_specs(struct samplers *samplers, event_specs *specs, const char *
         }
     }
     /* Once the recording has stopped there is nothing left to open an event on. */
-    if (check_neighbours(samplers) == 0 &&
+    if (filter_check_neighbours(&samplers->list) == 0 &&
         (samplers->phase == PHASE_DECLARING || samplers->phase == PHASE_STOPPED ||
          open_late(samplers, first) == 0))
         return 0;
