@@ -10,6 +10,9 @@ local band, rshift, cast, tonumber = bit.band, bit.rshift, ffi.cast, tonumber
 
 local int = {}
 
+--- The top bit alone, which is also the least signed integer.
+int.SIGN = -0x7fffffffffffffffLL - 1
+
 local EXACT = 2 ^ 53
 local LOW_BITS = uint64(EXACT - 1)
 local WEAK_VALUES = { __mode = "v" }

@@ -17,7 +17,7 @@ local percentiles = require "hookperf.stores.percentiles"
 
 local int64 = ffi.typeof "int64_t"
 
-local SIGN = -0x7fffffffffffffffLL - 1
+local SIGN = int.SIGN
 local MIDDLE_SLOT = 64
 
 --- Whole numbers wrap at 64 bits, as in the kernel.

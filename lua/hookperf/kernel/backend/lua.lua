@@ -2,6 +2,7 @@
 --- whose loads and stores the JIT forwards, so a run allocates nothing.
 local allocate = require "hookperf.kernel.backend.allocate"
 local ffi = require "ffi"
+local int = require "hookperf.base.int"
 local operations = require "hookperf.kernel.backend.operations"
 
 --- What stands in for the kernel's helpers.
@@ -22,7 +23,7 @@ local OPERATIONS_IN_PART = 1000
 local ENTRY = "words[0]"
 
 -- It is loaded from memory, since Debian 12's JIT misencodes this constant on arm64.
-local LEAST = -0x7fffffffffffffffLL - 1
+local LEAST = int.SIGN
 
 ---@param input any
 ---@return string

@@ -3,6 +3,7 @@
 local Code = require "hookperf.kernel.compiler.code"
 local bit = require "bit"
 local complaints = require "hookperf.kernel.common.complaints"
+local int = require "hookperf.base.int"
 local settings = require "hookperf.kernel.compiler.settings"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -10,7 +11,7 @@ local T, F = value.tags, value.forms
 
 local numbers = {}
 
-local SIGN = -0x7fffffffffffffffLL - 1
+local SIGN = int.SIGN
 local ULL = F.LITERAL + F.UNSIGNED + F.LONG
 
 numbers.BOOL_IS_NO_NUMBER = "a C bool is true or false, and no number; test it with if, or write "

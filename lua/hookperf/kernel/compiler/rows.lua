@@ -1,4 +1,5 @@
 --- The rows of aggregations, in the kernel's maps. stores/kinds.lua reads them.
+local int = require "hookperf.base.int"
 local maps = require "hookperf.kernel.compiler.maps"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local packing = require "hookperf.kernel.compiler.packing"
@@ -10,7 +11,7 @@ local value = require "hookperf.kernel.compiler.value"
 
 local rows = {}
 
-local SIGN = -0x7fffffffffffffffLL - 1
+local SIGN = int.SIGN
 
 ---@param code hookperf.Code
 ---@param aggregation hookperf.Store
