@@ -22,11 +22,11 @@ local row = hp.columns({
   { "TYPE", width = 4 },
   { "SECTOR", width = 12, right = true },
   { "BYTES", width = 8, right = true },
-  { "LATENCY", width = 9, right = true },
+  { "LATENCY", width = 9, right = true, format = report.duration },
 }, { time = true })
 local tell = hp.user(
   function(pid, comm, dev, kind, sector, bytes, ns)
-    row(pid, comm, block.disk_name(dev), kind, sector, bytes, report.duration(ns))
+    row(pid, comm, block.disk_name(dev), kind, sector, bytes, ns)
   end
 )
 

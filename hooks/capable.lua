@@ -30,7 +30,8 @@ local row = hp.columns({
   "RESULT",
 }, { time = true })
 local tell = hp.user(function(pid, uid, comm, capability, result)
-  row(pid, uid, comm, NAMES[capability] or capability, result == 0 and "granted" or "denied")
+  local name = NAMES[capability] or tostring(capability)
+  row(pid, uid, comm, name, result == 0 and "granted" or "denied")
 end)
 
 local shown = hp.map()

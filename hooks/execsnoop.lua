@@ -18,16 +18,17 @@ local row = hp.columns({
   { "PPID", width = 7 },
   { "UID", width = 5 },
   "COMMAND",
+  { key = "ARGUMENTS" },
 }, { time = true })
 local tell = hp.user(function(pid, ppid, uid, arguments, length)
-  local words = {}
+  local words, quoted = {}, {}
   for word in (arguments or ""):gsub("%Z$", "%0\0"):gmatch "(%Z*)%z" do
-    words[#words + 1] = quote(word)
+    words[#words + 1], quoted[#words + 1] = word, quote(word)
   end
   if length > MOST_BYTES then
-    words[#words + 1] = "..."
+    words[#words + 1], quoted[#words + 1] = "...", "..."
   end
-  row(pid, ppid, uid, arguments and table.concat(words, " "))
+  row(pid, ppid, uid, arguments and table.concat(quoted, " "), words[1] and words)
 end)
 
 -- By now the arguments lie on the new program's stack, each ended by a NUL.

@@ -27,6 +27,17 @@ hp.on("record_end", function()
   if times.count == 0 then
     hp.notice("no call of %s returned", name)
     return
+  elseif hp.prints_json then
+    return print(report.json {
+      ["function"] = name,
+      calls = times.count,
+      total = times.total,
+      min = times.min,
+      mean = times.mean,
+      max = times.max,
+      buckets = histogram:get():buckets(),
+      percentiles = percentiles:get(),
+    })
   end
   local row = { name, times.count }
   for _, time in ipairs { times.total, times.min, math.floor(times.mean), times.max } do

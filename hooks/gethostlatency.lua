@@ -21,13 +21,13 @@ local FOUND, FAILED = 0, 1 -- beside getaddrinfo's own results, which are negati
 local row = hp.columns({
   { "PID", width = 7 },
   { "COMM", width = 16 },
-  { "LATENCY", width = 8, right = true },
+  { "LATENCY", width = 8, right = true, format = report.duration },
   { "RESULT", width = 14 },
   "HOST",
 }, { time = true })
 local tell = hp.user(function(pid, comm, duration, result, host)
   local failure = ERRORS[-result] and "EAI_" .. ERRORS[-result] or "failed"
-  row(pid, comm, report.duration(duration), result == FOUND and "ok" or failure, host)
+  row(pid, comm, duration, result == FOUND and "ok" or failure, host)
 end)
 
 ---@param names string

@@ -12,6 +12,8 @@ local report = require "hookperf.report"
 local path = hp.option("output", "-", "the file to write; - is stdout")
 local has_stacks = hp.option("stacks", true, "include the stacks that were recorded")
 
+local _ = hp.prints_json -- accepts --json, which changes nothing here
+
 local file = assert(hp.output(path, { required = true }))
 
 ---@param address hookperf.Int?

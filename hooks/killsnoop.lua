@@ -7,6 +7,7 @@
 -- Signal 0 only asks whether the target exists. The kernel's own signals, such as SIGSEGV, are not
 -- shown. A command or -p chooses the senders; to learn who signals a process, give neither.
 local hp = require "hookperf"
+local report = require "hookperf.report"
 
 local CALLS = "kill,tkill,tgkill,rt_sigqueueinfo,rt_tgsigqueueinfo,pidfd_send_signal"
 
@@ -21,14 +22,15 @@ local row = hp.columns({
   { "COMM", width = 16 },
   { "SIGNAL", width = 7 },
   { "TARGET", width = 8 },
-  "RESULT",
+  { "RESULT", format = report.result },
+  { key = "PIDFD" },
 }, { time = true })
-local tell = hp.user(
-  function(pid, comm, signal, target, pidfd, result)
-    local outcome = result < 0 and hp.errno_name(result) or result
-    row(pid, comm, SIGNALS[signal] or signal, target or ("fd:" .. pidfd), outcome)
+local tell = hp.user(function(pid, comm, signal, target, pidfd, result)
+  if pidfd and not hp.prints_json then
+    target = "fd:" .. pidfd
   end
-)
+  row(pid, comm, SIGNALS[signal] or tostring(signal), target, result, pidfd)
+end)
 
 -- A field that only some of the calls have is nil in the others.
 hp.span((CALLS:gsub("[^,]+", "syscalls:sys_enter_%0")), function(s)

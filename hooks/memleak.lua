@@ -112,6 +112,21 @@ follow(hp.kernel, "free", frees, function(s) blocks[{ s.pid, s.fields.arg1 }] = 
 local last_exec = {}
 hp.on("exec", function(task) last_exec[task.pid] = hp.now() end)
 
+---@param stack string a line for each frame
+---@param bytes hookperf.Int|number
+---@param count hookperf.Int|number
+---@return string
+local function describe(stack, bytes, count)
+  if not hp.prints_json then
+    return ("%d bytes in %d blocks from\n%s\n"):format(bytes, count, stack:gsub("[^\n]+", "    %0"))
+  end
+  local frames = {}
+  for frame in stack:gmatch "[^\n]+" do
+    frames[#frames + 1] = frame
+  end
+  return report.json { kind = "stack", bytes = bytes, blocks = count, stack = frames }
+end
+
 hp.on("record_end", function()
   if allocations:get() == 0 then
     return hp.notice "no allocation was seen, so this tells nothing about leaks"
@@ -119,13 +134,15 @@ hp.on("record_end", function()
   local bytes, counts = report.counter(), report.counter()
   for key, block in pairs(blocks) do
     if hp.now() - block.time >= older and block.time >= (last_exec[key[1]] or 0) then
-      local stack = report.stack(block.stack and hp.stack(block.stack)):gsub("[^\n]+", "    %0")
+      local stack = report.stack(block.stack and hp.stack(block.stack))
       bytes:add(stack, block.size)
       counts:add(stack)
     end
   end
   for _, row in ipairs(bytes:top(rows)) do
-    print(("%d bytes in %d blocks from\n%s\n"):format(row.count, counts:get(row.key), row.key))
+    print(describe(row.key, row.count, counts:get(row.key)))
   end
-  print(("not freed: %d bytes in %d blocks"):format(bytes.total, counts.total))
+  local total = { kind = "total", bytes = bytes.total, blocks = counts.total }
+  local text = ("not freed: %d bytes in %d blocks"):format(total.bytes, total.blocks)
+  print(hp.prints_json and report.json(total) or text)
 end)

@@ -6,6 +6,7 @@
 -- RESULT is the new descriptor, or the error. A path is as the program gave it, so it may be
 -- relative. Files that are opened through io_uring or by handle are not seen.
 local hp = require "hookperf"
+local report = require "hookperf.report"
 
 local only_failed = hp.option("failed", false, "show only the calls that fail")
 
@@ -15,12 +16,10 @@ local CALLS = jit.arch == "x64" and "open,creat,openat,openat2" or "openat,opena
 local row = hp.columns({
   { "PID", width = 7 },
   { "COMM", width = 16 },
-  { "RESULT", width = 8 },
+  { "RESULT", width = 8, format = report.result },
   "PATH",
 }, { time = true })
-local tell = hp.user(function(pid, comm, result, path)
-  row(pid, comm, result < 0 and hp.errno_name(result) or result, path)
-end)
+local tell = hp.user(row)
 
 -- A span, because the result is known only at the return. By then the path is in memory, too.
 hp.span((CALLS:gsub("[^,]+", "syscalls:sys_enter_%0")), function(s)

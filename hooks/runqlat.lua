@@ -49,12 +49,18 @@ local has_printed = false
 
 local function print_new_waits()
   local histogram, sum = waits:drain():get(), total:drain():get()
-  if histogram.count > 0 then
-    local mean = report.duration(math.floor(sum / histogram.count))
+  if histogram.count == 0 then
+    return
+  end
+  local count, mean = histogram.count, sum / histogram.count
+  has_printed = true
+  if hp.prints_json then
+    local now, buckets = hp.now(), histogram:buckets()
+    print(report.json { time = now, waits = count, total = sum, mean = mean, buckets = buckets })
+  else
     local summary = "%d waits for a CPU: total %s, mean %s"
-    print(summary:format(histogram.count, report.duration(sum), mean))
+    print(summary:format(count, report.duration(sum), report.duration(math.floor(mean))))
     print(histogram:format(report.duration) .. (interval > 0 and "\n" or ""))
-    has_printed = true
   end
 end
 

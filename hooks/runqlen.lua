@@ -13,7 +13,7 @@ local interval = hp.option("interval", 0, "print a histogram every so many secon
   min = 0,
 })
 
-local function cpu_name(cpu) return "CPU " .. cpu end
+local function cpu_name(cpu) return hp.prints_json and cpu or "CPU " .. cpu end
 
 local lengths = hp.hist("threads waiting", { step = 1, max = 256, keys = cpu_name })
 

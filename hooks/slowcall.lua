@@ -21,6 +21,20 @@ local in_file = target:match "^[^:]+:(.+)$"
 local entry, name = (in_file and "uprobe:" or "kprobe:") .. target, in_file or target
 
 local slow, snapshots, last_snapshot = 0, 0, -math.huge
+local as_json = hp.prints_json
+
+---@param took integer
+---@param comm string?
+---@param tid integer
+---@param path string? of the snapshot
+---@return string
+local function describe(took, comm, tid, path)
+  if as_json then
+    return report.json { time = hp.now(), duration = took, comm = comm, tid = tid, snapshot = path }
+  end
+  local who = ("%s (%d)"):format(report.escape(comm or "[unknown]"), tid)
+  return ("%s in %s: %s"):format(report.duration(took), who, path or "no snapshot")
+end
 
 hp.keep_last(window)
 hp.event("default", { freq = 999, call_graph = "fp" })
@@ -29,8 +43,7 @@ local on_slow = hp.user(function(took, comm, tid)
   slow = slow + 1
   if hp.now() - last_snapshot >= window * 1e9 then
     local path = hp.snapshot(("%s-%s-%d.data"):format(prefix, os.date "%Y%m%d%H%M%S", slow))
-    local who = ("%s (%d)"):format(report.escape(comm or "[unknown]"), tid)
-    print(("%s in %s: %s"):format(report.duration(took), who, path or "no snapshot"))
+    print(describe(took, comm, tid, path))
     last_snapshot, snapshots = hp.now(), snapshots + (path and 1 or 0)
     if snapshots >= most then
       hp.stop()

@@ -7,6 +7,7 @@
 -- already, as with fstat, is not shown. Of a 32-bit program, stat64 and its like are not seen.
 local files = require "hookperf.files"
 local hp = require "hookperf"
+local report = require "hookperf.report"
 
 local only_failed = hp.option("failed", false, "show only the calls that fail")
 
@@ -17,7 +18,7 @@ local row = hp.columns({
   { "PID", width = 7 },
   { "COMM", width = 16 },
   { "CALL", width = 7 },
-  { "RESULT", width = 8 },
+  { "RESULT", width = 8, format = report.result },
   "PATH",
 }, { time = true })
 
@@ -26,7 +27,7 @@ local row = hp.columns({
 ---@param path string?
 local tell = hp.user(function(pid, comm, event, result, path)
   local call = event:match "sys_enter_(.*)":gsub("^new", "")
-  row(pid, comm, call, result < 0 and hp.errno_name(result) or result, path)
+  row(pid, comm, call, result, path)
 end)
 
 hp.span(files.entries(CALLS), function(s)

@@ -18,18 +18,20 @@ local row = hp.columns({
   { "PID", width = 7 },
   { "COMM", width = 16 },
   { "CALL", width = 15 },
-  { "RESULT", width = 7 },
-  { "LATENCY", width = 8, right = true },
+  { "RESULT", width = 7, format = report.result },
+  { "LATENCY", width = 8, right = true, format = report.duration },
   "FILE",
+  { key = "FD" },
 }, { time = true })
 
 ---@param event string
 ---@param result integer
 ---@param path string?
 local tell = hp.user(function(pid, comm, event, result, duration, fd, path)
-  local outcome = result < 0 and hp.errno_name(result) or result
-  local file = path or fd and "fd:" .. fd or "-"
-  row(pid, comm, event:match "sys_enter_(.*)", outcome, report.duration(duration), file)
+  if not (path or hp.prints_json) then
+    path = fd and "fd:" .. fd or "-"
+  end
+  row(pid, comm, event:match "sys_enter_(.*)", result, duration, path, fd)
 end)
 
 hp.span(files.entries(CALLS), function(s)

@@ -91,13 +91,19 @@ local function list_calls()
   return all
 end
 
+---@param call table
+---@return string?
+local function commonest_error(call)
+  local errno = call.commonest
+  return errno and (hp.errno_name(errno) or ("errno %d"):format(-errno))
+end
+
 local function row_of(call)
-  local row, errno = { call.name, call.calls, call.errors }, call.commonest
+  local row = { call.name, call.calls, call.errors, [7] = commonest_error(call) }
   if call.mean then
     row[4], row[6] = report.duration(call.total), report.duration(call.max)
     row[5] = report.duration(math.floor(call.mean))
   end
-  row[7] = errno and (hp.errno_name(errno) or ("errno %d"):format(-errno))
   return row
 end
 
@@ -110,24 +116,45 @@ local function percentiles_of(call)
   return row
 end
 
+---@param calls table[]
+local function print_tables(calls)
+  local cells, spreads = {}, {}
+  for i, call in ipairs(calls) do
+    cells[i], spreads[#spreads + 1] = row_of(call), call.mean and percentiles_of(call)
+  end
+  print(report.table(cells, { "syscall", "calls", "errors", "total", "mean", "max", "mostly" }))
+  if #spreads > 0 then
+    print("\n" .. report.table(spreads, { "p50", "p90", "p99", "p99.9", "syscall" }))
+  end
+end
+
+---@param calls table[]
+local function print_json(calls)
+  for _, call in ipairs(calls) do
+    print(report.json {
+      syscall = call.name,
+      calls = call.calls,
+      errors = call.errors,
+      mostly = commonest_error(call),
+      total = call.total,
+      mean = call.mean,
+      max = call.mean and call.max,
+      percentiles = percentiles:get(call.number),
+    })
+  end
+end
+
 hp.on("record_end", function()
   local all = list_calls()
   table.sort(all, function(a, b)
     return a[order] > b[order] or a[order] == b[order] and a.name < b.name
   end)
-  local cells, spreads = {}, {}
-  for _, call in ipairs(all) do
-    if #cells < rows then
-      cells[#cells + 1] = row_of(call)
-      spreads[#spreads + 1] = call.mean and percentiles_of(call)
-    end
-  end
-  if #cells == 0 then
+  local shown = { unpack(all, 1, math.min(#all, math.ceil(rows))) }
+  if #shown == 0 then
     hp.notice "no system call returned"
+  elseif hp.prints_json then
+    print_json(shown)
   else
-    print(report.table(cells, { "syscall", "calls", "errors", "total", "mean", "max", "mostly" }))
-  end
-  if #spreads > 0 then
-    print("\n" .. report.table(spreads, { "p50", "p90", "p99", "p99.9", "syscall" }))
+    print_tables(shown)
   end
 end)

@@ -62,7 +62,7 @@ local tell = hp.user(function(packet, is_v6, reason, location)
       return tcp.endpoint(address, low and high * 256 + low)
     end
     local flags, name = packet:byte(at + 14), reason and reasons[reason]
-    local why = name and name:gsub("^SKB_DROP_REASON_", "") or reason
+    local why = name and name:gsub("^SKB_DROP_REASON_", "") or reason and tostring(reason)
     row(endpoint(0), endpoint(1), flags and flags_of(flags), why, hp.symbolize(location).symbol)
   end
 end)

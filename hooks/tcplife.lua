@@ -19,11 +19,11 @@ local row = hp.columns({
   { "REMOTE", width = 22 },
   { "SENT", width = 10, right = true },
   { "RECEIVED", width = 10, right = true },
-  { "DURATION", width = 9, right = true },
+  { "DURATION", width = 9, right = true, format = report.duration },
 }, { time = true })
 local tell = hp.user(function(pid, comm, sent, received, ns, ...)
   local here, there = tcp.format(...)
-  row(pid, comm, here, there, sent, received, report.duration(ns))
+  row(pid, comm, here, there, sent, received, ns)
 end)
 
 tcp.follow(function(s, owner)

@@ -27,7 +27,7 @@ local row = hp.columns({
 }, { time = true })
 local tell = hp.user(function(pid, comm, state, ...)
   local here, there = tcp.format(...)
-  row(pid, comm, here, there, STATES[state] or state)
+  row(pid, comm, here, there, STATES[state] or tostring(state))
 end)
 
 local owners = tcp.follow(function() end)

@@ -17,6 +17,9 @@ local path = hp.option("output", "diff.html", "the flame graph to write; - is st
 local event = hp.option("event", nil, "which event, of several (default: the first with a sample)")
 local most = math.ceil(hp.option("rows", 20, "how many functions to show", { min = 1, max = 1e9 }))
 local is_absolute = hp.option("absolute", false, "compare weights, for two runs of the same work")
+local as_json = hp.prints_json
+
+assert(not (as_json and path == "-"), "--json and -o - both want stdout; name a file for the page")
 
 local file = assert(hp.output(path, { required = true }))
 local profiles = profile.collect()
@@ -144,25 +147,25 @@ end
 local HEADINGS = { "self was", "is", "change", "total was", "is", "change", "function" }
 local ABSENT = { self = 0, total = 0 }
 
+---@alias diff.Change { was: number, is: number, percent_was: number, percent_is: number }
+
 --- A slower function gains in self, or in total if the time is in what it calls, so both count.
 ---@param before table<string, profile.Row>
 ---@param after table<string, profile.Row>
 ---@param before_unit number the weight that is 100%
 ---@param after_unit number
----@return string
-local function format_changes(before, after, before_unit, after_unit)
+---@return { name: string, score: number, self: diff.Change, total: diff.Change }[] to be shown
+local function list_changes(before, after, before_unit, after_unit)
   local changes = {}
   local function add(name)
-    local change = { name = name, score = 0, cells = {} }
+    local change = { name = name, score = 0 }
     for _, member in ipairs { "self", "total" } do
-      local old = 100 * (before[name] or ABSENT)[member] / before_unit
-      local new = 100 * (after[name] or ABSENT)[member] / after_unit
+      local was, is = (before[name] or ABSENT)[member], (after[name] or ABSENT)[member]
+      local old, new = 100 * was / before_unit, 100 * is / after_unit
+      change[member] = { was = was, is = is, percent_was = old, percent_is = new }
       change.score = change.score + new - old
-      table.insert(change.cells, ("%.2f%%"):format(old))
-      table.insert(change.cells, ("%.2f%%"):format(new))
-      table.insert(change.cells, ("%+7.2f"):format(new - old))
     end
-    changes[#changes + 1], change.cells[7] = change, name
+    changes[#changes + 1] = change
   end
   for name in pairs(after) do
     add(name)
@@ -185,8 +188,20 @@ local function format_changes(before, after, before_unit, after_unit)
     lines[i] = changes[i]
   end
   sort(lines, tonumber)
-  for i, change in ipairs(lines) do
-    lines[i] = change.cells
+  return lines
+end
+
+---@param changes table[]
+---@return string
+local function format_changes(changes)
+  local lines = {}
+  for i, change in ipairs(changes) do
+    lines[i] = { [#HEADINGS] = change.name }
+    for first, part in pairs { [1] = change.self, [4] = change.total } do
+      lines[i][first] = ("%.2f%%"):format(part.percent_was)
+      lines[i][first + 1] = ("%.2f%%"):format(part.percent_is)
+      lines[i][first + 2] = ("%+7.2f"):format(part.percent_is - part.percent_was)
+    end
   end
   return report.table(lines, HEADINGS)
 end
@@ -205,11 +220,17 @@ profile.on_report(function()
     return
   end
 
-  if path ~= "-" then
+  local unit = is_absolute and base_weight or after_weight
+  local changes = list_changes(base_rows, after_rows, base_weight, unit)
+  if as_json then
+    for _, change in ipairs(changes) do
+      local name, self, total = change.name, change.self, change.total
+      print(report.json { event = chosen.name, ["function"] = name, self = self, total = total })
+    end
+  elseif path ~= "-" then
     local now, was = profile.amount(chosen, after_weight), profile.amount(chosen, base_weight)
-    local unit = is_absolute and base_weight or after_weight
     print(report.escape(("%s: %s, against %s in %s"):format(chosen.name, now, was, base_path)))
-    print(format_changes(base_rows, after_rows, base_weight, unit))
+    print(format_changes(changes))
   end
   after.base, after.by_share = base, not is_absolute
   profile.flame_graph(file, { title = "Change from " .. base_path, counted = "sample" }, { after })

@@ -1,4 +1,5 @@
 --- A table of the callers of one function.
+local hp = require "hookperf"
 local profile = require "hookperf.profile"
 local report = require "hookperf.report"
 
@@ -19,7 +20,7 @@ local function explain_absence(wanted, names)
   table.sort(alike, function(a, b) return #a < #b or #a == #b and a < b end)
   local remedy = #alike == 0 and "leave out --callers to see the names"
     or "did you mean: " .. table.concat(alike, ", ", 1, math.min(#alike, MOST_SUGGESTED))
-  return report.escape(("no sample has %s in its stack; %s"):format(wanted, remedy))
+  return ("no sample has %s in its stack; %s"):format(wanted, remedy)
 end
 
 ---@param frames hookperf.Frame[]
@@ -68,19 +69,28 @@ function callers.format(one, wanted, describe, most)
       end
     end
   end
-  if not next(details) then
-    return explain_absence(wanted, names)
+  if not next(details) and hp.prints_json then
+    hp.notice("%s", explain_absence(wanted, names))
+    return ""
+  elseif not next(details) then
+    return report.escape(explain_absence(wanted, names))
   end
 
-  local cells, total = {}, tonumber(weights.total) --[[@as number]]
+  local lines, total = {}, tonumber(weights.total) --[[@as number]]
   for i, row in ipairs(weights:top(most)) do
-    local weight, detail = tonumber(row.count) or 0, details[row.key]
-    local share, overall = profile.share(weight, total), profile.share(weight, whole)
-    cells[i] = { share, detail.samples, overall, row.key, detail.chains:top(1)[1].key }
+    local weight, samples = tonumber(row.count) or 0, details[row.key].samples
+    local chain = details[row.key].chains:top(1)[1].key
+    lines[i] = hp.prints_json and report.json {
+      event = one.name, ["function"] = wanted, caller = row.key, mostly_from = chain,
+      samples = samples, weight = weight, total = total, whole = whole,
+    } or { profile.share(weight, total), samples, profile.share(weight, whole), row.key, chain }
+  end
+  if hp.prints_json then
+    return table.concat(lines, "\n")
   end
   local heading = ("%s is in %s of %s\n"):format(
     report.escape(wanted), profile.share(total, whole), report.escape(one.name))
-  return heading .. report.table(cells, { "of it", "samples", "of all", "caller", "mostly from" })
+  return heading .. report.table(lines, { "of it", "samples", "of all", "caller", "mostly from" })
 end
 
 return callers

@@ -23,6 +23,7 @@ local order = hp.option("sort", nil, "by self or total; the default is self, and
   choices = { "self", "total" },
 })
 local callee = hp.option("callers", nil, "show who calls the function of this name")
+local as_json = hp.prints_json
 
 ---@param path string?
 ---@return string
@@ -158,6 +159,30 @@ local function rank(one, entries)
   return { rows = rows, sums = sums, has_totals = has_totals, key_of = key_of }
 end
 
+---@param cell any
+---@return any
+local function shown(cell)
+  return type(cell) == "table" and cell.name or cell
+end
+
+---@param one profile.Profile
+---@param rows profile.Row[]
+---@param whole number
+---@return string
+local function json_lines(one, rows, whole)
+  local lines = {}
+  for i = 1, math.min(most, #rows) do
+    local row = rows[i]
+    local line = { event = one.name, samples = row.samples, whole = whole }
+    line.self, line.total, line.waiting = row.self, row.total, row.waiting
+    for column, heading in ipairs(kind.headings) do
+      line[heading] = shown(row.key[column])
+    end
+    lines[i] = report.json(line)
+  end
+  return table.concat(lines, "\n")
+end
+
 ---@param one profile.Profile
 ---@return string
 local function format_rows(one)
@@ -165,7 +190,10 @@ local function format_rows(one)
   local rows, sums, has_totals = ranked.rows, ranked.sums, ranked.has_totals
   -- Waits all end in the same few system calls, so it is their callers that tell them apart.
   sort(rows, has_totals and (order or one.is_wall and "total") or "self")
-  -- So do the calls of a probed function, such as malloc.
+  if as_json then
+    return json_lines(one, rows, sums.weight)
+  end
+  -- The calls of a probed function, such as malloc, are told apart by their callers too.
   local probed = one.field and has_totals and not order and rows[1].self == sums.weight
     and rows[1].key[2]
   if type(probed) == "table" then
@@ -181,7 +209,7 @@ local function format_rows(one)
       line[#line + 1] = waiting
     end
     for _, cell in ipairs(cells) do
-      line[#line + 1] = type(cell) == "table" and cell.name or cell
+      line[#line + 1] = shown(cell)
     end
     return line
   end
@@ -203,10 +231,11 @@ end
 ---@return string
 local function format(profiles)
   local texts = {}
-  for i, one in ipairs(profiles) do
-    texts[i] = callee and callers.format(one, callee, describe_caller, most) or format_rows(one)
+  for _, one in ipairs(profiles) do
+    local text = callee and callers.format(one, callee, describe_caller, most) or format_rows(one)
+    texts[#texts + 1] = text ~= "" and text or nil
   end
-  return table.concat(texts, "\n\n")
+  return table.concat(texts, as_json and "\n" or "\n\n")
 end
 
 local identify = by == "process" and function(who) return who.pid end or nil
@@ -224,7 +253,7 @@ local profiles, settle = profile.collect {
 }
 
 hp.on("record_start", function(rec)
-  has_panel = rec.live and panel.is_possible()
+  has_panel = rec.live and not as_json and panel.is_possible()
   if has_panel then
     hp.every(interval, function()
       settle()
@@ -236,7 +265,8 @@ end)
 
 profile.on_report(function()
   panel.hide()
-  if #profiles > 0 then
-    print(format(profiles))
+  local text = format(profiles)
+  if text ~= "" then
+    print(text)
   end
 end)

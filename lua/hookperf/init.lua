@@ -22,6 +22,7 @@ local FIRST_HOOK_STACK = 2 ^ 52 -- kernel hooks number their stacks by a hash
 ---@field state table the running script's own table
 ---@field bpf hookperf.Bpf
 ---@field call_graph string? what -g or --call-graph chose, as `hp.event` takes it
+---@field prints_json boolean whether --json was given. A top level that reads it accepts that flag
 local hp = {}
 
 ---@type { pid: integer? }
@@ -355,7 +356,7 @@ function hp.notice(format, ...)
 end
 
 ---@class hookperf.ColumnOptions: hookperf.Options
----@field time boolean? puts the time of day before each row
+---@field time boolean? puts the time of day before each row; in JSON, the seconds since 1970
 
 --- Gives a function that prints one row: aligned and escaped, or under --json as a JSON line.
 ---@param names (string|hookperf.Column)[]
@@ -373,7 +374,12 @@ function hp.columns(names, opts)
   end
   local date = require("hookperf.report").date
   return function(...)
-    print_row(date(clock.now()):match "%S+$", ...)
+    local now = clock.now()
+    if info.prints_json then
+      print_row(math.floor((clock.unix_time(now) or now / 1e9) * 1000) / 1000, ...)
+    else
+      print_row(date(now):match "%S+$", ...)
+    end
   end
 end
 
@@ -570,6 +576,9 @@ setmetatable(hp, {
     elseif name == "call_graph" then
       options.need_event_flags()
       return native.string(info.call_graph)
+    elseif name == "prints_json" then
+      native.shared.can_print_json = true
+      return info.prints_json
     elseif name == "bpf" then
       options.need_event_flags()
       -- Loaded on demand, to keep the start of other scripts short.

@@ -8,6 +8,7 @@ local json = require "hookperf.base.json"
 local clear_table = require "table.clear"
 
 local GZIP_TRAILER, MOST_EXPANSION = 8, 1032 -- it ends with the size; deflate's own limit
+local MOST_ERRNO = 4095
 
 local add = int.add
 
@@ -197,21 +198,39 @@ function report.port(big_endian)
   return number % 256 * 256 + math.floor(number / 256)
 end
 
---- A line for each frame, leaf first, without a final newline.
+--- What a system call has returned: "ENOENT" for -2, and the number itself if it is no error.
+---@param result hookperf.Int
+---@return string|hookperf.Int
+function report.result(result)
+  check.number(result, "report.result: the result")
+  local is_error = type(result) == "number" and result < 0 and result >= -MOST_ERRNO
+  local native = require "hookperf.runtime.native"
+  return is_error and native.string(native.C.hp_errno_name(-result)) or result
+end
+
+--- A text for each frame, leaf first.
 ---@param frames hookperf.Frame[]?
----@return string
-function report.stack(frames)
-  local lines = {}
-  for i, frame in ipairs(check.type(frames or {}, "table", "report.stack: the frames")) do
+---@return string[]
+function report.frames(frames)
+  local texts = { "[no stack]" }
+  for i, frame in ipairs(check.type(frames or {}, "table", "report.frames: the frames")) do
     local has_offset = frame.offset and frame.offset ~= 0 and not frame.inlined
     local name = frame.symbol
       and frame.symbol .. (has_offset and ("+0x%x"):format(frame.offset) or "")
     local where = frame.file and ("%s:%s"):format(frame.file:match "[^/]*$", frame.line or "?")
       or frame.dso and frame.dso:match "[^/]*$"
     name = name or ("0x%x"):format(frame.addr or 0)
-    lines[i] = format.escape(where and ("%s (%s)"):format(name, where) or name)
+    texts[i] = format.escape(where and ("%s (%s)"):format(name, where) or name)
   end
-  return #lines > 0 and table.concat(lines, "\n") or "[no stack]"
+  return texts
+end
+
+--- A line for each frame, leaf first, without a final newline.
+---@param frames hookperf.Frame[]?
+---@return string
+function report.stack(frames)
+  check.type(frames or {}, "table", "report.stack: the frames")
+  return table.concat(report.frames(frames), "\n")
 end
 
 --- The local date and time, as "2025-03-01 12:00:00.250". A recording that has no date gives the

@@ -80,6 +80,19 @@ int run_release_flags(struct hp_run *run, enum flag_need need)
     return source->ops->add_given_events(source);
 }
 
+static int check_json(const struct hp_run *run)
+{
+    const struct run_options *options = run->options;
+
+    /* A prompt may yet add a script that can. */
+    if (!options->json || hp_shared(run->engine)->can_print_json || options->repl ||
+        options->listen)
+        return 0;
+    return fail("--json: %s has no results to print as JSON; leave it out, or use `hookperf jsonl` "
+                "for the samples. A script takes it with hp.columns or hp.prints_json",
+                options->tool ?: "this run");
+}
+
 /* Opens the source, and runs the scripts' top levels. */
 static int load(struct hp_run *run)
 {
@@ -107,7 +120,9 @@ static int load(struct hp_run *run)
     }
     if (run->stream.stopped || run->info.describing)
         return 0;
-    return run_release_flags(run, NEEDED_TO_START) ?: engine_finish_loading(run->engine);
+    if (run_release_flags(run, NEEDED_TO_START) || engine_finish_loading(run->engine))
+        return -1;
+    return check_json(run);
 }
 
 /* A run that keeps a window from the start writes only snapshots, and -o is the stem of their

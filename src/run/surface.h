@@ -25,7 +25,7 @@ struct hp_run_info {
     bool is_replay;
     bool live; /* what scripts are told, which a spec may choose */
     bool has_switches;
-    bool prints_json;        /* aggregations are printed as JSON lines */
+    bool prints_json;        /* results are printed as JSON lines */
     bool wants_file;         /* if there are events, they are written or kept */
     const char *tool;        /* as in `hookperf NAME`; NULL for `record` and `replay` */
     bool is_strict;          /* a spec has asked for that */

@@ -42,6 +42,7 @@ struct hp_shared {
 
     bool has_kernel_hooks; /* or has had */
     bool has_aggregations;
+    bool can_print_json;   /* some script has columns or aggregations, or has asked about --json */
     bool mentions_cgroups; /* the text of some script does, so samples are to have them */
 };
 

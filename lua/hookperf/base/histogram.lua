@@ -3,6 +3,7 @@ local bit = require "bit"
 local check = require "hookperf.base.check"
 local format = require "hookperf.base.format"
 local int = require "hookperf.base.int"
+local json = require "hookperf.base.json"
 
 local add = int.add
 
@@ -140,5 +141,9 @@ end
 
 ---@return string
 function Histogram:__tostring() return self:format() end
+
+json.figures[Histogram] = function(value)
+  return { count = value.count, buckets = value:buckets() }
+end
 
 return { new = new, slot_of = slot_of, last_slot = last_slot }

@@ -50,6 +50,30 @@ local function encode_object(object, depth)
   return "{" .. table.concat(members, ",") .. "}"
 end
 
+--- With no more digits than it takes to read the same number back.
+---@param number number
+---@return string
+local function encode_fraction(number)
+  local short = ("%.15g"):format(number)
+  return tonumber(short) == number and short or ("%.17g"):format(number)
+end
+
+--- An object whose members keep their order, and are null where a value is nil.
+---@param names string[]
+---@param values any[]
+---@return string
+function json.record(names, values)
+  local members = {}
+  for i, name in ipairs(names) do
+    members[i] = encode_string(name) .. ":" .. json.encode(values[i])
+  end
+  return "{" .. table.concat(members, ",") .. "}"
+end
+
+--- For each class of hookperf's own, by its metatable: what gives the members that are written.
+---@type table<table, fun(value: any): table>
+json.figures = {}
+
 --- A table with an item at 1 is an array. Integers are written in full, however wide.
 --- JSON has no NaN or infinity, so those are null.
 ---@param value any
@@ -64,7 +88,9 @@ function json.encode(value, depth)
     return encode_string(value)
   elseif kind == "number" then
     local is_small_integer = value % 1 == 0 and math.abs(value) < 2 ^ 63
-    return value - value ~= 0 and "null" or (is_small_integer and "%d" or "%.17g"):format(value)
+    return value - value ~= 0 and "null"
+      or is_small_integer and ("%d"):format(value)
+      or encode_fraction(value)
   elseif kind == "cdata" then
     local digits = format.escape(value)
     return digits:find "^%-?%d+$" and digits or json.encode(tonumber(value) or digits)
@@ -72,6 +98,8 @@ function json.encode(value, depth)
     return kind == "nil" and "null" or tostring(value)
   elseif kind ~= "table" then
     check.fail("report.json: JSON cannot hold a %s", kind)
+  elseif json.figures[getmetatable(value)] then
+    return encode_object(json.figures[getmetatable(value)](value), depth)
   elseif type(value[1]) == "nil" then
     return encode_object(value, depth)
   end

@@ -29,7 +29,7 @@ What to watch, and what to keep (`hookperf record --help` has more):
   -i FILE          a recording, in place of the kernel
   --duration TIME  stop after this long
   --save FILE      also keep the samples, with their names
-  --json           print aggregations as JSON lines
+  --json           print results as JSON lines
   --repl           open a Lua prompt]]
 
 ---@param script hookperf.Script

@@ -1,6 +1,7 @@
 --- `hp.sum`, `hp.hist`, `hp.summary` and `hp.percentiles`, from the side of user space.
 local calls = require "hookperf.runtime.calls"
 local check = require "hookperf.base.check"
+local clock = require "hookperf.runtime.clock"
 local display = require "hookperf.stores.display"
 local histogram = require "hookperf.base.histogram"
 local int = require "hookperf.base.int"
@@ -283,7 +284,7 @@ function Aggregation:__tostring() return display.text(store_of(self), rows_of(st
 ---@return hookperf.Row[]|{ rows: (fun(self): hookperf.Row[]), get: fun(self, ...): any }
 function Aggregation:drain()
   local store = store_of(self)
-  local rows, methods = rows_of(store, true), {}
+  local rows, methods, time = rows_of(store, true), {}, clock.now()
   function methods.rows() return keys.copy(rows) end
   function methods.get(_, ...)
     local wanted = new_root(store)
@@ -297,7 +298,7 @@ function Aggregation:drain()
   end
   return setmetatable(rows, {
     __index = methods,
-    __tostring = function() return display.text(store, rows) end,
+    __tostring = function() return display.text(store, rows, time) end,
   })
 end
 
@@ -351,7 +352,7 @@ function aggregation.new(kind, name, opts)
   end)
   local store = store_of(handle)
   store.unit, store.key_texts = display.unit(given.unit), key_texts
-  native.shared.has_aggregations = true
+  native.shared.has_aggregations, native.shared.can_print_json = true, true
   return handle
 end
 

@@ -47,33 +47,20 @@ end
 
 ---@param store hookperf.Aggregate
 ---@param row hookperf.Row
----@return any
-local function figures_of(store, row)
-  local figures = kinds[store.kind].figures
-  return figures and figures(row.value) or row.value
-end
-
----@param store hookperf.Aggregate
----@param row hookperf.Row
+---@param time number?
 ---@return string
-local function json_line(store, row)
+local function json_line(store, row, time)
   local shown, is_stack = shown_keys(store, row)
-  for i in pairs(is_stack) do
-    local lines = {}
-    for line in report.stack(shown[i]):gmatch "[^\n]+" do
-      lines[#lines + 1] = line
-    end
-    shown[i] = lines
-  end
   local items = {}
   for i, key in ipairs(shown) do
-    items[i] = report.json(key)
+    items[i] = report.json(is_stack[i] and report.frames(key) or key)
   end
-  return ('{"name":%s,"kind":"%s","keys":[%s],"value":%s}'):format(
+  return ('{"name":%s,"kind":"%s","keys":[%s],"value":%s%s}'):format(
     report.json(store.name),
     store.kind,
     table.concat(items, ","),
-    report.json(figures_of(store, row))
+    report.json(row.value),
+    time and ',"time":' .. report.json(time) or ""
   )
 end
 
@@ -120,12 +107,12 @@ local function columns(store, rows)
     lines[i], stacks[i] = key_cells(store, row)
     width = math.max(width, #lines[i])
   end
-  local names = kinds[store.kind].columns
+  local names, figures_of = kinds[store.kind].columns, kinds[store.kind].figures
   local header = names and {}
   for i, row in ipairs(rows) do
     lines[i][width + 1] = not header and store.unit(row.value) or nil
     if names then
-      local figures = figures_of(store, row)
+      local figures = figures_of and figures_of(row.value) or row.value
       for column, name in ipairs(names) do
         local value = figures[name]
         header[width + column] = name
@@ -145,13 +132,14 @@ end
 
 ---@param store hookperf.Aggregate
 ---@param rows hookperf.Row[]
+---@param time number? at which they were drained, which tells a program one interval from the next
 ---@return string text without a final newline
-function display.text(store, rows)
+function display.text(store, rows, time)
   local title = store.name and format.escape(store.name) .. ":" or ""
   if native.info.prints_json then
     local lines = {}
     for i, row in ipairs(rows) do
-      lines[i] = json_line(store, row)
+      lines[i] = json_line(store, row, time)
     end
     return #rows > 0 and table.concat(lines, "\n")
       or report.json { name = store.name, kind = store.kind }

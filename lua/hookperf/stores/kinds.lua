@@ -11,7 +11,7 @@ local percentiles = require "hookperf.stores.percentiles"
 ---@field add_words fun(state: table, words: any, store: hookperf.Store) a row of the kernel's
 ---@field value fun(state: table, store: hookperf.Aggregate): any as scripts get it
 ---@field rank fun(value: any): any rows with the largest come first
----@field figures (fun(value: any): table)? what is printed of a value, if not its own members
+---@field figures (fun(value: any): table)? what a table shows of a value, if not its own members
 ---@field columns string[]? those of the figures that a table shows
 ---@field is_large boolean? a row is too large to have a copy for each CPU
 
@@ -73,7 +73,6 @@ return {
     end,
     value = function(state, store) return histogram.new(store.scale, state, store.unit) end,
     rank = function(value) return value.count end,
-    figures = function(value) return { count = value.count, buckets = value:buckets() } end,
     is_large = true,
   },
 

@@ -7,6 +7,7 @@ local bit = require "bit"
 local check = require "hookperf.base.check"
 local format = require "hookperf.base.format"
 local int = require "hookperf.base.int"
+local json = require "hookperf.base.json"
 
 local percentiles = {}
 
@@ -177,6 +178,8 @@ function percentiles.figures(value)
   end
   return figures
 end
+
+json.figures[Percentiles] = percentiles.figures
 
 ---@return string
 function Percentiles:__tostring()

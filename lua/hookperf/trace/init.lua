@@ -122,6 +122,7 @@ return function()
   local operands, aggregations = options.operands, {}
   local every = hp.option("every", nil, "print and empty the aggregations this often, as in 1s")
   local size = hp.option("size", nil, "how many keys each aggregation has room for")
+  local gap = hp.prints_json and "" or "\n"
   scripts.current().manual = MANUAL
   if native.info.describing then
     return
@@ -149,7 +150,7 @@ return function()
       for _, aggregation in ipairs(aggregations) do
         local drained = aggregation:drain()
         if #drained > 0 then
-          print(tostring(drained) .. (native.info.prints_json and "" or "\n"))
+          print(tostring(drained) .. gap)
         end
       end
     end)

@@ -3,6 +3,7 @@
 local check = require "hookperf.base.check"
 local format = require "hookperf.base.format"
 local hp = require "hookperf"
+local json = require "hookperf.base.json"
 local keys = require "hookperf.stores.keys"
 local report = require "hookperf.report"
 
@@ -137,6 +138,21 @@ local function update_text(piece, kind, typed, arguments, size)
   return ("%s%s:add(%s)"):format(define(piece, kind, aggregation), row, amount)
 end
 
+--- A `print` that gives a JSON object, in which each argument is named as it was written.
+---@param arguments string[]
+---@return function
+local function json_printer(arguments)
+  return hp.user(function(...)
+    local values = { ... }
+    for i, argument in ipairs(arguments) do
+      if KEY_TEXTS[argument] == hp.stack then
+        values[i] = report.frames(values[i] and hp.stack(values[i]))
+      end
+    end
+    print(json.record(arguments, values))
+  end)
+end
+
 --- A `print` that shows the frames of its stacks, below the line; nil if it has none.
 ---@param arguments string[]
 ---@return function?
@@ -217,7 +233,9 @@ local function resolve(piece, tokens, context)
         kinds[i] = name
       elseif name == "print" then
         local arguments = tokens[opening] == "(" and arguments_at(tokens, opening)
-        texts[i] = define(piece, name, arguments and stack_printer(arguments) or globals.print)
+        local printer = hp.prints_json and json_printer(arguments or { "text" })
+          or arguments and stack_printer(arguments)
+        texts[i] = define(piece, name, printer or globals.print)
       elseif FACTS[name] then
         local closing = beside(tokens, opening, 1)
         if tokens[closing] ~= ")" then
