@@ -1,8 +1,10 @@
 -- busted's output handler: a line of marks for each file, then its skips and failures in full.
 local busted = require "busted"
 local sanitizer = require "spec.support.sanitizer"
+local shell = require "spec.support.shell"
 
 local MARKS = { passed = ".", failed = "F", skipped = "s", excused = "s" }
+local HEAD, TAIL = 300, 200 -- the bytes of a failure's message that go into the results
 
 local results = {} -- of { outcome, spec, detail }
 local shown = 0 -- how many of them have had their detail printed
@@ -53,10 +55,28 @@ local function show_details()
   shown = #results
 end
 
+-- A failure in one line, with its kernel and the lines of the spec that led to it. A long message
+-- keeps both its ends, since an assertion puts the values last.
+local function summary_of(detail)
+  local message, traceback = detail:match "^(.-)stack traceback:(.*)"
+  local lines = {}
+  for line in (traceback or ""):gmatch "_spec%.lua:(%d+):" do
+    lines[#lines + 1] = line
+  end
+  message = (message or detail):gsub("^%S*_spec%.lua:%d+: ", #lines > 0 and "" or "%0")
+  message = message:gsub("%s+$", ""):gsub("%s*\n%s*", " | "):gsub("%s+", " ")
+  if #message > HEAD + TAIL then
+    message = message:sub(1, HEAD) .. " [...] " .. message:sub(-TAIL)
+  end
+  local where = #lines > 0 and ", line " .. table.concat(lines, " from ") or ""
+  local kernel = shell.read("/proc/sys/kernel/osrelease"):match "%S+"
+  return ("Linux %s%s: %s"):format(kernel, where, (message:gsub("[\128-\255]", "?")))
+end
+
 local function format_results()
   local lines = {}
   for i, result in ipairs(results) do
-    local reason = result.outcome ~= "failed" and result.detail or ""
+    local reason = result.outcome == "failed" and summary_of(result.detail) or result.detail or ""
     lines[i] = ("%s\t%s\t%s\n"):format(result.outcome, result.spec, (reason:gsub("%c", " ")))
   end
   return table.concat(lines)
