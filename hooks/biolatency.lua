@@ -9,6 +9,6 @@
 local block = require "hookperf.block"
 local hp = require "hookperf"
 
-local latency = hp.hist("disk latency", { unit = "ns", keys = { block.disk_name } })
+local latency = hp.hist("disk latency", { unit = "ns", keys = block.disk_name, labels = "disk" })
 
 block.follow(function(s, request) latency:by(s.fields.dev):add(s.time - request.issued) end)

@@ -18,7 +18,7 @@ local interval = hp.option("interval", 0, "print a table every so many seconds; 
 
 local PATH_MAX, LONGEST_KEY = 4096, 256
 
-local moved = hp.summary()
+local moved = hp.summary("moved", { silent = true, metric = false })
 
 -- A key in the kernel is short, so the rare long path is added up in user space.
 local add_long = hp.user(function(pid, comm, path, is_write, bytes)

@@ -17,7 +17,8 @@ local interval = hp.option("interval", 0, "print a report every so many seconds;
 local OPENS = jit.arch == "x64" and "open,creat,openat,openat2" or "openat,openat2"
 local LONGEST_NAME = 32
 
-local latency = hp.hist("latency", { unit = "ns" })
+local latency =
+  hp.hist("latency", { unit = "ns", metric = "file latency", labels = { "type", "operation" } })
 
 ---@param s hookperf.SpanSample
 ---@param file any

@@ -14,7 +14,9 @@ assert(target and target ~= "", "say which function, with --function or --set fu
 local in_file = target:match "^[^:]+:(.+)$"
 local entry, name = (in_file and "uprobe:" or "kprobe:") .. target, in_file or target
 
-local histogram, summary, percentiles = hp.hist(), hp.summary(), hp.percentiles { unit = "ns" }
+local histogram = hp.hist(name .. " histogram", { silent = true, metric = false })
+local summary = hp.summary(name .. " summary", { silent = true, metric = false })
+local percentiles = hp.percentiles(name .. " latency", { unit = "ns", silent = true })
 
 assert(pcall(hp.span, entry, function(s)
   histogram:add(math.max(s.duration, 0))

@@ -15,50 +15,27 @@ local by = hp.option("by", "comm", "the label beside `event`", {
 local most =
   hp.option("series", 1000, "past this many, new names count as [other]", { min = 1, max = 1e9 })
 
-local file = assert(hp.output(path, { required = true }))
+assert(not hp.prints_json, "--json: metrics writes Prometheus's format; leave it out")
 
----@param text string
----@return string
-local function quote(text)
-  return '"' .. report.escape(text):gsub('["\\]', "\\%0") .. '"'
-end
+local opts = { labels = { "event", by }, silent = true }
+local samples, events = hp.sum("samples", opts), hp.sum("events", opts)
+local missed = hp.sum("missed samples", { silent = true })
 
-local all = {}
--- By the labels as they are written, since two names can be escaped alike.
-local labelled = report.memo(function(labels)
-  all[#all + 1] = { labels = labels, samples = 0, events = 0 }
-  return all[#all]
-end)
-local known = report.memo(function() return {} end)
+-- The names are bounded here, so that those past the bound keep their event and take no memory.
+hp.prometheus(path, { interval = interval, rows = 2 ^ 53 })
+
+local state = hp.state
+state.known, state.count = state.known or report.memo(function() return {} end), state.count or 0
 
 ---@param event string
 ---@param name string
----@return { samples: number, events: number }
-local function series_of(event, name)
-  local names = known[event]
-  name = (names[name] or #all < most) and name or "[other]"
-  names[name] = names[name] or labelled[("{event=%s,%s=%s}"):format(quote(event), by, quote(name))]
-  return names[name]
-end
-
----@param member string of each series
----@param help string
----@param list table[]
-local function write_counter(member, help, list)
-  local name = "hookperf_" .. member .. "_total"
-  file:write("# HELP ", name, " ", help, "\n# TYPE ", name, " counter\n")
-  for _, series in ipairs(list) do
-    file:write(name, series.labels, (" %.0f\n"):format(series[member]))
+---@return string
+local function admit(event, name)
+  local names = state.known[event]
+  if not names[name] and state.count < most then
+    names[name], state.count = name, state.count + 1
   end
-end
-
-local function publish()
-  local stats = hp.stats()
-  local missed = { labels = "", missed_samples = tonumber(stats.lost + stats.skipped) }
-  write_counter("samples", "Samples taken.", all)
-  write_counter("events", "Events that the samples stand for.", all)
-  write_counter("missed_samples", "Samples that were lost or skipped.", { missed })
-  file:commit()
+  return names[name] or "[other]"
 end
 
 hp.event("default", { freq = 99 })
@@ -70,10 +47,10 @@ hp.on("record_start", function(rec)
 end)
 
 hp.on("sample", function(s)
-  local series = series_of(s.event, s[by] or "[unknown]")
-  series.samples, series.events = series.samples + 1, series.events + (tonumber(s.period) or 1)
+  local name = admit(s.event, s[by] or "[unknown]")
+  samples:by(s.event, name):add()
+  events:by(s.event, name):add(s.period or 1)
 end)
 
-hp.every(interval, publish)
-hp.on("status", publish)
-hp.on("record_end", publish)
+missed:add(0)
+hp.on("lost", function(loss) missed:add(loss.count) end)

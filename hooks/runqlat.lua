@@ -15,7 +15,8 @@ local interval = hp.option("interval", 0, "print a histogram every so many secon
 local NONE = -1
 local STATES, ENDED = 0xff, 0x30 -- of `prev_state`; a preemption sets only the bit above them
 local queued_at, waited = hp.map { size = 65536 }, hp.map { size = 65536 }
-local waits, total = hp.hist(), hp.sum()
+local waits = hp.hist("run queue wait", { unit = "ns", silent = true })
+local total = hp.sum("all waits", { silent = true, metric = false })
 
 hp.kernel("sched:sched_wakeup_new", function(s) queued_at[s.fields.pid] = s.time end)
 

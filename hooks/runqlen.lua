@@ -15,7 +15,7 @@ local interval = hp.option("interval", 0, "print a histogram every so many secon
 
 local function cpu_name(cpu) return hp.prints_json and cpu or "CPU " .. cpu end
 
-local lengths = hp.hist("threads waiting", { step = 1, max = 256, keys = cpu_name })
+local lengths = hp.hist("threads waiting", { step = 1, max = 256, keys = cpu_name, labels = "cpu" })
 
 --- From Linux 6.12, a thread that has gone to sleep may stay in the queue for a while.
 ---@param fair any a `struct cfs_rq`

@@ -32,9 +32,20 @@ for _, first in ipairs { 0, FIRST_32_BIT } do
   end
 end
 
-local under_way = hp.map { size = 65536 }
-local timed, untimed, failures = hp.summary(), hp.sum(), hp.sum()
-local percentiles = hp.percentiles()
+local under_way = hp.map { name = "under way", size = 65536 }
+local timed = hp.summary("timed calls", { silent = true, metric = false })
+local untimed = hp.sum("untimed calls", { silent = true, metric = false })
+local failures = hp.sum("syscall errors", {
+  keys = { hp.syscall_name, hp.errno_name },
+  labels = { "syscall", "error" },
+  silent = true,
+})
+local percentiles = hp.percentiles("syscall latency", {
+  unit = "ns",
+  keys = hp.syscall_name,
+  labels = "syscall",
+  silent = true,
+})
 
 hp.kernel("raw_syscalls:sys_enter", function(s)
   under_way[s.tid or 0] = { number = s.fields.syscall or NO_NUMBER, start = s.time }

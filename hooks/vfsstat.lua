@@ -16,7 +16,13 @@ local COLUMNS = {
   "fsync,fdatasync,sync_file_range,syncfs,sync",
 }
 
-local calls = hp.sum()
+local OPERATIONS = { "read", "write", "open", "sync" }
+
+local calls = hp.sum("file operations", {
+  keys = function(column) return OPERATIONS[column] end,
+  labels = "operation",
+  silent = true,
+})
 for column, names in ipairs(COLUMNS) do
   hp.kernel((names:gsub("[^,]+", "syscalls:sys_enter_%0")), function() calls:by(column):add() end)
 end

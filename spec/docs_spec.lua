@@ -92,6 +92,14 @@ describe("the manual", function()
     assert.matches("\ntrue < sh < hookperf < ", ancestors)
   end)
 
+  it("has pages on JSON and Prometheus that work as written", function()
+    needs.bpf()
+    expect.contains(follow("docs/json.md")[2], '{"comm":"true","str(filename)":"/etc/ld.so.cache"}')
+    follow "docs/prometheus.md"
+    expect.contains(box:read "reads.prom", "hookperf_read_latency_seconds_bucket{")
+    expect.contains(box:read "writes.prom", 'sys_enter_write_count_total{comm="echo"} 1\n')
+  end)
+
   it("has a page on specs whose own specs pass", function()
     needs.bpf() -- the first example compiles C against the kernel's types
     local outputs = follow "docs/testing.md"

@@ -94,10 +94,7 @@ end
 ---@param fn fun(elapsed: number)
 ---@return hookperf.HookHandle
 function hp.every(seconds, fn)
-  check.type(seconds, "number", "hp.every: the interval")
-  if seconds ~= seconds or seconds < 1e-4 or seconds > 1e9 then
-    check.fail("hp.every: the interval must be from 0.0001 to 1e9 seconds, not %s", seconds)
-  end
+  timers.check_interval(seconds, "hp.every")
   return timers.add(scripts.current(), seconds, check.type(fn, "function", "hp.every: the hook"))
 end
 
@@ -308,6 +305,13 @@ end
 ---@overload fun(opts: hookperf.AggregationOptions): hookperf.Aggregation
 function hp.percentiles(name, opts)
   return require("hookperf.stores.aggregation").new("percentiles", name, opts)
+end
+
+--- Keeps the named aggregations in a Prometheus text file. The path of --prometheus wins.
+---@param path string
+---@param opts hookperf.PrometheusOptions?
+function hp.prometheus(path, opts)
+  require("hookperf.prometheus").keep(path, opts)
 end
 
 --- Whether a probe, an event, or `fentry:NAME` works here. Without a kernel, everything does.

@@ -62,6 +62,8 @@ const struct flag script_flags[] = {
     {0, "lua", "CODE", "run Lua code, with `hp` in scope", store_code, 0},
     {0, "set", "NAME=VALUE", "set an option of a script", store_setting, 0},
     {0, "json", NULL, "print results as JSON lines", store_true, FIELD(run.json)},
+    {0, "prometheus", "FILE", "keep the named aggregations in a Prometheus text file", store_text,
+     FIELD(run.prometheus)},
     {0, "tool", "NAME", NULL, store_text, FIELD(run.tool)},
     {0, "hook-timeout", "TIME", "how long one hook call may take (default: 1s)", store_time,
      FIELD(run.hook_timeout)},

@@ -25,6 +25,7 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
         .stream = &run->stream, .has_kernel = live, .live = live, .exit_status = -1};
     run->info.is_replay = !live && !source->ops->is_simulated;
     run->info.prints_json = options->json;
+    run->info.prometheus = options->prometheus;
     run->info.tool = options->tool;
     run->info.is_strict = options->is_strict;
     run->info.cpu_count = (int32_t)options->cpu_count;
@@ -80,17 +81,25 @@ int run_release_flags(struct hp_run *run, enum flag_need need)
     return source->ops->add_given_events(source);
 }
 
-static int check_json(const struct hp_run *run)
+/* Refuses a flag for results that no script has. */
+static int check_result_flags(const struct hp_run *run)
 {
     const struct run_options *options = run->options;
+    const struct hp_shared *shared = hp_shared(run->engine);
+    const char *subject = options->tool ?: "this run";
 
-    /* A prompt may yet add a script that can. */
-    if (!options->json || hp_shared(run->engine)->can_print_json || options->repl ||
-        options->listen)
+    /* A prompt may yet add one that has. */
+    if (options->repl || options->listen)
         return 0;
-    return fail("--json: %s has no results to print as JSON; leave it out, or use `hookperf jsonl` "
-                "for the samples. A script takes it with hp.columns or hp.prints_json",
-                options->tool ?: "this run");
+    if (options->json && !shared->can_print_json)
+        return fail("--json: %s has no results to print as JSON; leave it out, or use `hookperf "
+                    "jsonl` for the samples. A script takes it with hp.columns or hp.prints_json",
+                    subject);
+    if (options->prometheus && !shared->has_metrics)
+        return fail("--prometheus: %s has no aggregation with a name; make one, as with hp.sum "
+                    "\"calls\" or a one-liner's count(), or use `hookperf metrics` for the samples",
+                    subject);
+    return 0;
 }
 
 /* Opens the source, and runs the scripts' top levels. */
@@ -114,6 +123,8 @@ static int load(struct hp_run *run)
         if (engine_set(run->engine, *setting))
             return -1;
     }
+    if (options->prometheus && !run->info.describing && engine_start_prometheus(run->engine))
+        return -1;
     array_each (script, &options->scripts) {
         if (!run->stream.stopped && engine_load(run->engine, script->text, script->is_inline))
             return -1;
@@ -122,7 +133,7 @@ static int load(struct hp_run *run)
         return 0;
     if (run_release_flags(run, NEEDED_TO_START) || engine_finish_loading(run->engine))
         return -1;
-    return check_json(run);
+    return check_result_flags(run);
 }
 
 /* A run that keeps a window from the start writes only snapshots, and -o is the stem of their

@@ -20,6 +20,7 @@ struct run_options {
     const char *tool; /* the name or the path by which the script is run as a command; or NULL */
     struct shared_flags *shared_flags; /* likewise */
     bool json;
+    const char *prometheus;
     /* For a spec. */
     bool is_strict;
     uint64_t cpu_count;                 /* zero for this machine's */

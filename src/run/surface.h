@@ -26,6 +26,7 @@ struct hp_run_info {
     bool live; /* what scripts are told, which a spec may choose */
     bool has_switches;
     bool prints_json;        /* results are printed as JSON lines */
+    const char *prometheus;  /* the path of that flag; NULL without it */
     bool wants_file;         /* if there are events, they are written or kept */
     const char *tool;        /* as in `hookperf NAME`; NULL for `record` and `replay` */
     bool is_strict;          /* a spec has asked for that */

@@ -67,6 +67,11 @@ int engine_set(struct hp_engine *engine, const char *setting)
     return prepare(engine, "set", 0, setting);
 }
 
+int engine_start_prometheus(struct hp_engine *engine)
+{
+    return prepare(engine, "start_prometheus", 0, NULL);
+}
+
 int engine_load(struct hp_engine *engine, const char *text, bool is_inline)
 {
     return prepare(engine, "load", is_inline, text);
@@ -228,6 +233,8 @@ void engine_follow_files(struct hp_engine *engine)
 void engine_conclude(struct hp_engine *engine)
 {
     engine_fire(engine, HP_POINT_RECORD_END, NULL);
+    if (engine->shared.has_prometheus && !engine->ended)
+        enter(engine, "conclude_prometheus", 0, NULL);
     if (!engine->shared.has_aggregations || engine->ended)
         return;
     engine->shared.time_limit = MAX(engine->hook_timeout, HP_GENEROUS_SECONDS * SECOND);

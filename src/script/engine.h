@@ -15,6 +15,8 @@ void engine_free(struct hp_engine *engine);
 
 /* `setting` is NAME=VALUE, or a tool's flag. All settings come before the first script. */
 int engine_set(struct hp_engine *engine, const char *setting);
+/* Sees to --prometheus, also before the first script. */
+int engine_start_prometheus(struct hp_engine *engine);
 /* Runs a script's top level. `text` is as for hp_script_read(). */
 int engine_load(struct hp_engine *engine, const char *text, bool is_inline);
 /* After the last script: fails if a setting was for none of them. */
@@ -49,7 +51,7 @@ void engine_synchronize(struct hp_engine *engine);
 /* Takes kernel hooks into the files that the target has mapped since the last call. */
 void engine_follow_files(struct hp_engine *engine);
 
-/* Fires `record_end`, and prints the aggregations. */
+/* Fires `record_end`, and publishes and prints the aggregations. */
 void engine_conclude(struct hp_engine *engine);
 /* After that: if nothing has fired or been shown, says what was watched. */
 void engine_explain_emptiness(struct hp_engine *engine, bool has_shown);

@@ -41,7 +41,9 @@ struct hp_shared {
     bool faulted;
 
     bool has_kernel_hooks; /* or has had */
-    bool has_aggregations;
+    bool has_aggregations; /* that have names */
+    bool has_metrics;      /* some of those are for Prometheus */
+    bool has_prometheus;   /* and there is a file for that */
     bool can_print_json;   /* some script has columns or aggregations, or has asked about --json */
     bool mentions_cgroups; /* the text of some script does, so samples are to have them */
 };

@@ -52,6 +52,19 @@ function runtime.load(is_inline, text)
     or refuse("%s", native.info.tool ~= nil and problem:gsub("^%-%-lua:?%d*: ", "") or problem)
 end
 
+--- The flag's hooks belong to a script that is not among the user's.
+---@return boolean
+function runtime.start_prometheus()
+  local script = assert(loader.read("require('hookperf.prometheus').keep_for_flag()", true))
+  script.path = "--prometheus"
+  local problem = loader.run(script)
+  return not problem or refuse("%s", (problem:gsub("^%-%-prometheus:?%d*: ", "")))
+end
+
+function runtime.conclude_prometheus()
+  require("hookperf.prometheus").conclude()
+end
+
 ---@return boolean
 function runtime.finish_loading()
   scripts.loaded = true

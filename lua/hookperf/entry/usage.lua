@@ -23,14 +23,15 @@ end
 local COMMON_FLAGS = [[
 
 What to watch, and what to keep (`hookperf record --help` has more):
-  -- COMMAND       a command, and its children
-  -p PIDS          running processes, with their descendants unless --no-children
-  -a               the whole machine, which is the default
-  -i FILE          a recording, in place of the kernel
-  --duration TIME  stop after this long
-  --save FILE      also keep the samples, with their names
-  --json           print results as JSON lines
-  --repl           open a Lua prompt]]
+  -- COMMAND         a command, and its children
+  -p PIDS            running processes, with their descendants unless --no-children
+  -a                 the whole machine, which is the default
+  -i FILE            a recording, in place of the kernel
+  --duration TIME    stop after this long
+  --save FILE        also keep the samples, with their names
+  --json             print results as JSON lines
+  --prometheus FILE  keep the named aggregations in a Prometheus text file
+  --repl             open a Lua prompt]]
 
 ---@param script hookperf.Script
 ---@param tool string?

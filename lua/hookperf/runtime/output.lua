@@ -95,26 +95,28 @@ function output.open(path)
   return for_handle(path, ffi.gc(handle, C.hp_output_free))
 end
 
----@param reason string?
-local function give_up(reason)
+---@param message string
+local function give_up(message)
   stdout:flush()
-  C.hp_log(true, reason .. REMEDY)
+  C.hp_log(true, message)
   C.hp_stop(native.run, CANNOT_RUN)
   scripts.observe("stop", { status = CANNOT_RUN })
 end
 
 --- A file that the run is for.
 ---@param path string
+---@param remedy string? how to choose another, if not by the option `output`
 ---@return hookperf.Output? file
-function output.require(path)
+function output.require(path, remedy)
+  remedy = remedy or REMEDY
   local file, reason = nil, "the name of the output is empty; choose a path" ---@type any, string?
   if path ~= "" then
     file, reason = output.open(path)
   end
   if not file and scripts.current().is_loading then
-    error(reason .. REMEDY, 0)
+    error(reason .. remedy, 0)
   elseif not file then
-    return give_up(reason)
+    return give_up(reason .. remedy)
   end
   local write, commit = file.write, file.commit
   function file.write(...)
@@ -127,7 +129,7 @@ function output.require(path)
   function file.commit(...)
     local committed, problem = commit(...)
     if not committed then
-      give_up(problem)
+      give_up(problem .. remedy)
     end
     return committed, problem
   end

@@ -1,5 +1,6 @@
 --- Timer hooks. They run on the stream's clock, so they take their turn among the samples.
 local calls = require "hookperf.runtime.calls"
+local check = require "hookperf.base.check"
 local clock = require "hookperf.runtime.clock"
 local hooks = require "hookperf.runtime.hooks"
 local native = require "hookperf.runtime.native"
@@ -84,6 +85,17 @@ local function end_runaway(founder)
   local text = "%s has multiplied into %d timers, so those are removed, and it can add no more; "
     .. "a timer repeats by itself, and need not be registered again"
   C.hp_log(true, text:format(founder.label, MOST_REMOTE_TIMERS))
+end
+
+---@param seconds any
+---@param call string
+---@return number seconds
+function timers.check_interval(seconds, call)
+  check.type(seconds, "number", call .. ": the interval")
+  if seconds ~= seconds or seconds < 1e-4 or seconds > 1e9 then
+    check.fail("%s: the interval must be from 0.0001 to 1e9 seconds, not %s", call, seconds)
+  end
+  return seconds
 end
 
 ---@param script hookperf.Script

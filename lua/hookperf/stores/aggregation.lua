@@ -7,6 +7,7 @@ local histogram = require "hookperf.base.histogram"
 local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
 local kinds = require "hookperf.stores.kinds"
+local labels = require "hookperf.stores.labels"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 local stores = require "hookperf.stores"
@@ -15,6 +16,9 @@ local stores = require "hookperf.stores"
 ---@field unit string? "ns", "bytes", or any other word to print after a value
 ---@field size integer? how many keys it has room for
 ---@field keys (function|(function|false)[])? for each key, a function that gives its text
+---@field labels (string|string[])? the names of the keys, for Prometheus
+---@field metric (string|false)? stands for its name there; false keeps it out
+---@field silent boolean? it is not printed at the end, though it has a name
 
 ---@class hookperf.HistOptions: hookperf.AggregationOptions
 ---@field step integer? makes the buckets even
@@ -24,6 +28,11 @@ local stores = require "hookperf.stores"
 ---@class hookperf.Aggregate: hookperf.Store
 ---@field root hookperf.Node
 ---@field unit fun(value: any): string
+---@field unit_name string?
+---@field labels string[]
+---@field metric (string|false)?
+---@field is_silent boolean?
+---@field on_remove (fun(rows: hookperf.Row[]))? is given those that user space drains or deletes
 
 --- Rows are the nodes of a tree, with a level for each key.
 ---@class hookperf.Node: hookperf.AggregationRow
@@ -38,6 +47,10 @@ local stores = require "hookperf.stores"
 ---@field value any
 
 local aggregation = {}
+
+--- Is told of each one that a script names, and again when a reload keeps it.
+---@type (fun(store: hookperf.Aggregate))?
+aggregation.on_named = nil
 
 local MOST_KEYS, MOST_BUCKETS = 4, 1000
 local UNKNOWN = display.UNKNOWN
@@ -103,7 +116,7 @@ function Node:add(value)
   local node = self.root == store.root and self or descend(store.root, unpack(self.keys))
   node.state = node.state or stores.admit(store) and {} or nil
   if node.state then
-    kinds[store.kind].add(node.state, value, store.scale)
+    kinds[store.kind].add(node.state, value, store)
   end
 end
 
@@ -165,8 +178,13 @@ local function rows_of(store, removes)
       row.keys[i] = keys.copy(key)
     end
   end
+  if removes and store.on_remove then
+    store.on_remove(rows)
+  end
   return rows
 end
+
+aggregation.rows = rows_of
 
 ---@class hookperf.Aggregation
 local Aggregation = {}
@@ -217,6 +235,20 @@ local function delete_own_row(store, path)
   end
 end
 
+---@param store hookperf.Aggregate
+---@param path any[]
+---@return any value
+---@return boolean exists
+local function value_at(store, path)
+  local kind, node = kinds[store.kind], find(store, path)
+  local state = keys.copy(node and node.state or {})
+  if store.backing then
+    store.backing:read_row(path, function(words) kind.add_words(state, words, store) end)
+  end
+  local exists = next(state) ~= nil
+  return kind.value(state, store), exists
+end
+
 --- Removes a row.
 ---@param ... any its keys
 function Aggregation:delete(...) aggregation.delete(store_of(self), ...) end
@@ -225,6 +257,10 @@ function Aggregation:delete(...) aggregation.delete(store_of(self), ...) end
 ---@param ... any keys
 function aggregation.delete(store, ...)
   local path = descend(new_root(store), ...).keys
+  if store.on_remove then
+    local value, exists = value_at(store, path)
+    store.on_remove { exists and { keys = path, value = value } or nil }
+  end
   delete_own_row(store, path)
   if store.backing then
     store.backing:delete_row(path)
@@ -264,13 +300,7 @@ end
 ---@return any
 function Aggregation:get(...)
   local store = store_of(self)
-  local path, kind = descend(new_root(store), ...).keys, kinds[store.kind]
-  local node = find(store, path)
-  local state = keys.copy(node and node.state or {})
-  if store.backing then
-    store.backing:read_row(path, function(words) kind.add_words(state, words, store) end)
-  end
-  return kind.value(state, store)
+  return (value_at(store, descend(new_root(store), ...).keys))
 end
 
 --- All rows, largest first.
@@ -321,9 +351,10 @@ local function scale_of(given)
   return scale
 end
 
-local OPTIONS = { unit = "string", size = "any", keys = "any" }
-local HIST_OPTIONS = { unit = "string", size = "any", keys = "any", step = "any", min = "any" }
-HIST_OPTIONS.max = "any"
+local OPTIONS = { unit = "string", size = "any", keys = "any", silent = "boolean" }
+OPTIONS.labels, OPTIONS.metric = "any", "any"
+local HIST_OPTIONS = keys.copy(OPTIONS)
+HIST_OPTIONS.step, HIST_OPTIONS.min, HIST_OPTIONS.max = "any", "any", "any"
 
 ---@param kind "sum"|"hist"|"summary"|"percentiles"
 ---@param name string?
@@ -341,6 +372,8 @@ function aggregation.new(kind, name, opts)
   for _, text in pairs(key_texts) do
     check.type(text or print, "function", call .. ": each of the option 'keys'")
   end
+  check.type(given.metric or "", "string", call .. ": option 'metric'")
+  local key_labels = labels.read(given.labels, call)
   local identity = { scale = scale_of(given) }
   identity.size = given.size and check.integer(given.size, 1, 2 ^ 27, call .. ": option 'size'")
 
@@ -352,8 +385,36 @@ function aggregation.new(kind, name, opts)
   end)
   local store = store_of(handle)
   store.unit, store.key_texts = display.unit(given.unit), key_texts
-  native.shared.has_aggregations, native.shared.can_print_json = true, true
+  store.unit_name, store.is_silent = given.unit, given.silent
+  store.labels, store.metric = key_labels, given.metric
+  native.shared.can_print_json = true
+  if name then
+    native.shared.has_aggregations = true
+    native.shared.has_metrics = native.shared.has_metrics or given.metric ~= false
+    if aggregation.on_named then
+      aggregation.on_named(store)
+    end
+  end
   return handle
+end
+
+--- Has a histogram or percentiles add up the values too, unless its rows are in the kernel already.
+---@param store hookperf.Aggregate
+function aggregation.keep_total(store)
+  if kinds[store.kind].is_large and not store.backing then
+    store.total_at = store.words
+  end
+end
+
+--- Oldest first.
+---@return hookperf.Aggregate[]
+function aggregation.named()
+  local list = {}
+  for _, handle in ipairs(stores.named()) do
+    local store = stores.by_handle[handle]
+    list[#list + 1] = store.kind ~= "map" and store or nil
+  end
+  return list
 end
 
 local END_POINT = { name = "record_end", hooks = {} }
@@ -368,9 +429,8 @@ function aggregation.print_all()
       gap = native.info.prints_json and "" or "\n"
     end
   end
-  for _, handle in ipairs(stores.named()) do
-    local store = stores.by_handle[handle]
-    if store.kind ~= "map" then
+  for _, store in ipairs(aggregation.named()) do
+    if not store.is_silent then
       local hook = { point = END_POINT, fn = print_one, label = store.label, place = store.label }
       hook.script = scripts.latest(store.owner.script or scripts.current())
       calls.call(hook, store)

@@ -32,7 +32,7 @@ end
 ---@param row hookperf.Row
 ---@return any[] shown
 ---@return table<integer, true> is_stack
-local function shown_keys(store, row)
+function display.shown_keys(store, row)
   local shown, is_stack = {}, {}
   for i, key in ipairs(row.keys) do
     local text_of = key ~= display.UNKNOWN and store.key_texts[i]
@@ -50,7 +50,7 @@ end
 ---@param time number?
 ---@return string
 local function json_line(store, row, time)
-  local shown, is_stack = shown_keys(store, row)
+  local shown, is_stack = display.shown_keys(store, row)
   local items = {}
   for i, key in ipairs(shown) do
     items[i] = report.json(is_stack[i] and report.frames(key) or key)
@@ -70,7 +70,7 @@ end
 ---@return string[] cells
 ---@return string stacks empty, or starting with a newline
 local function key_cells(store, row)
-  local shown, is_stack = shown_keys(store, row)
+  local shown, is_stack = display.shown_keys(store, row)
   local cells, stacks = {}, ""
   for i, key in ipairs(shown) do
     if is_stack[i] then

@@ -23,6 +23,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field key_texts (function|false)[]?
 ---@field key_enums table<integer, hookperf.CType>? of the keys that kernel code gives as enums
 ---@field words integer? in one of its rows
+---@field total_at integer? one more word after those, which adds up the values
 ---@field scale hookperf.Scale?
 
 local stores = {}

@@ -7,7 +7,7 @@ local percentiles = require "hookperf.stores.percentiles"
 
 ---@class hookperf.AggregationKind
 ---@field words fun(scale: hookperf.Scale?): integer how many a row has in the kernel
----@field add fun(state: table, amount: any, scale: hookperf.Scale?)
+---@field add fun(state: table, amount: any, store: hookperf.Store)
 ---@field add_words fun(state: table, words: any, store: hookperf.Store) a row of the kernel's
 ---@field value fun(state: table, store: hookperf.Aggregate): any as scripts get it
 ---@field rank fun(value: any): any rows with the largest come first
@@ -45,6 +45,33 @@ local function summarize(state, count, total, min, max)
   state.max = (not state.max or int.less(state.max, max)) and max or state.max
 end
 
+--- Lets a kind that only counts its values add them up too, in a store that has `total_at`.
+---@param kind hookperf.AggregationKind
+---@return hookperf.AggregationKind
+local function with_total(kind)
+  local add, add_words, value = kind.add, kind.add_words, kind.value
+  function kind.add(state, amount, store)
+    add(state, amount, store)
+    if store.total_at then
+      state.total = sum(state.total or 0, amount)
+    end
+  end
+  function kind.add_words(state, words, store)
+    add_words(state, words, store)
+    if store.total_at then
+      state.total = sum(state.total or 0, int.signed(words[store.total_at]))
+    end
+  end
+  function kind.value(state, store)
+    local total = state.total
+    state.total = nil
+    local result = value(state, store)
+    result.total = total
+    return result
+  end
+  return kind
+end
+
 ---@type table<string, hookperf.AggregationKind>
 return {
   sum = {
@@ -57,12 +84,12 @@ return {
     rank = function(value) return value end,
   },
 
-  hist = {
+  hist = with_total {
     words = function(scale)
       return scale and histogram.last_slot(scale) + 1 or 2 * MIDDLE_SLOT + 1
     end,
-    add = function(state, amount, scale)
-      local slot = histogram.slot_of(amount, scale)
+    add = function(state, amount, store)
+      local slot = histogram.slot_of(amount, store.scale)
       state[slot] = (state[slot] or 0) + 1
     end,
     add_words = function(state, words, store)
@@ -101,7 +128,7 @@ return {
     columns = { "count", "total", "min", "mean", "max" },
   },
 
-  percentiles = {
+  percentiles = with_total {
     words = function() return percentiles.layout.WORDS end,
     add = percentiles.add,
     add_words = percentiles.add_words,

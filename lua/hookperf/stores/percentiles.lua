@@ -168,6 +168,17 @@ function Percentiles:at(percent)
   return int.less(value, self.min) and self.min or int.less(self.max, value) and self.max or value
 end
 
+--- The stand-ins in order, with how often each was counted.
+---@param value hookperf.Percentiles
+---@return { high: number, count: integer }[]
+function percentiles.slots(value)
+  local slots = {}
+  for i, stand_in in ipairs(value.stand_ins) do
+    slots[i] = { high = stand_in, count = value.counts[stand_in] }
+  end
+  return slots
+end
+
 --- What is printed of a row, by the names of COLUMNS.
 ---@param value hookperf.Percentiles
 ---@return table<string, any>

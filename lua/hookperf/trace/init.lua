@@ -86,6 +86,7 @@ local function add_hook(spec, code, chunk_name, size)
   local piece = rewrite(code, {
     globals = scripts.current().globals,
     accessor = function(member) return accessor_of(member, chunk_name) end,
+    event = spec,
     size = size,
     end_kind = to and "event" or ends and "return",
   })

@@ -5,6 +5,7 @@ local format = require "hookperf.base.format"
 local hp = require "hookperf"
 local json = require "hookperf.base.json"
 local keys = require "hookperf.stores.keys"
+local labels = require "hookperf.stores.labels"
 local report = require "hookperf.report"
 
 ---@class hookperf.Piece
@@ -18,6 +19,7 @@ local report = require "hookperf.report"
 ---@class hookperf.PieceContext
 ---@field globals table the script's
 ---@field accessor fun(member: string): function which kernel code reads as that member of `s`
+---@field event string
 ---@field size integer? of each aggregation
 ---@field end_kind "event"|"return"|nil where a span over the event would end
 
@@ -120,19 +122,24 @@ end
 ---@param kind string
 ---@param typed string[] the arguments as they were written
 ---@param arguments string[] and as they are to run
----@param size integer?
+---@param context hookperf.PieceContext
 ---@return string
-local function update_text(piece, kind, typed, arguments, size)
+local function update_text(piece, kind, typed, arguments, context)
   local title, texts = ("%s(%s)"):format(kind, table.concat(typed, ", ")), {}
   local amount = kind == "count" and ""
     or table.remove(arguments, 1)
     or check.fail("%s() needs a value, as in %s(duration, comm)", kind, kind)
-  for i = 1, #arguments do
-    texts[i] = KEY_TEXTS[typed[#typed - #arguments + i]] or false
+  local typed_keys = { unpack(typed, #typed - #arguments + 1) }
+  for i, key in ipairs(typed_keys) do
+    texts[i] = KEY_TEXTS[key] or false
   end
-  local unit = amount == "duration" and piece.is_span and "ns" or nil
-  local aggregation =
-    KINDS[kind](title:gsub("%s+", " "), { unit = unit, keys = texts, size = size })
+  local aggregation = KINDS[kind](title:gsub("%s+", " "), {
+    unit = amount == "duration" and piece.is_span and "ns" or nil,
+    keys = texts,
+    size = context.size,
+    labels = labels.after(typed_keys),
+    metric = kind == "count" and context.event or context.event .. " " .. typed[1],
+  })
   table.insert(piece.aggregations, aggregation)
   local row = #arguments > 0 and (":by(%s)"):format(table.concat(arguments, ", ")) or ""
   return ("%s%s:add(%s)"):format(define(piece, kind, aggregation), row, amount)
@@ -272,7 +279,7 @@ return function(code, context)
     local typed, after = arguments_at(is_update and tokens or {}, opening)
     if typed then
       local arguments = assert(arguments_at(texts, opening))
-      parts[#parts + 1], i = update_text(piece, kinds[i], typed, arguments, context.size), after
+      parts[#parts + 1], i = update_text(piece, kinds[i], typed, arguments, context), after
     else
       parts[#parts + 1], i = texts[i], i + 1
     end

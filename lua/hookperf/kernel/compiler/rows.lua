@@ -138,6 +138,9 @@ function rows.add(code, aggregation, keys, amount)
     code:add(map == use.main and spare or found)
   end
   update()
+  if aggregation.total_at then
+    code:add_atomically({ base = "entry", offset = 8 * aggregation.total_at }, amount.bits)
+  end
   code:jump(done)
   code:add(full)
   if spills(aggregation, use) then

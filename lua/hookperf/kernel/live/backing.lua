@@ -39,8 +39,8 @@ local function plan(store, use)
   local has_few_rows = use.arity == 1 and not store.key_texts[1]
   local usual = has_few_rows and USUAL_FOR_ONE_KEY or USUAL_SIZE
   usual = math.min(usual, math.floor(USUAL_HIST_WORDS / store.words))
-  request.value_size, request.max_entries =
-    8 * store.words, use.arity == 0 and 1 or store.size or usual
+  request.value_size = 8 * (store.total_at and store.total_at + 1 or store.words)
+  request.max_entries = use.arity == 0 and 1 or store.size or usual
   -- With a copy for each CPU, updates do not fight over a cache line.
   local is_shared = kinds[store.kind].is_large and use.arity ~= 0
   request.type = is_shared and machine.HASH or machine.HASH_PER_CPU
