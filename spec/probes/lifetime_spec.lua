@@ -75,9 +75,11 @@ describe("a probe's dynamic event", function()
     box:write("script.lua", ([[
       local hp, event = require "hookperf"
       hp.event "syscalls:sys_enter_getppid"
-      hp.on("exec", function()
-        event = event or hp.event(%q)
-        io.open("go", "w"):close()
+      hp.on("exec", function(task)
+        if task.comm == "probed" then -- and so its fork is over
+          event = hp.event(%q)
+          io.open("go", "w"):close()
+        end
       end)
       hp.on("sample", function(s)
         event:close()
@@ -90,6 +92,28 @@ describe("a probe's dynamic event", function()
     assert.equal(0, defined())
     shell.write(box:path "end", "")
     expect.status(0, run:wait())
+  end)
+
+  it("reaches a child that is born while it is being opened", function()
+    prepare()
+    local source = sandbox.root .. "/spec/probes/slow_open.c"
+    expect.status(0, box:run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-oslow.so", source))
+    local script = ([[
+      local event
+      hp.event "syscalls:sys_enter_getppid"
+      hp.on("exec", function()
+        if not event then
+          io.open("hold", "w"):close()
+          event = hp.event(%q)
+          io.open("go", "w"):close()
+        end
+      end)
+      hp.on("sample", function(s) print(s.fields.level) end, { event = "uprobe:*" })
+    ]]):format(probe)
+    local preload = 'LD_PRELOAD=./slow.so ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "$@"'
+    local command = "until [ -e held ]; do :; done; (: >born; exec ./probed wait call >out); :"
+    local record = { sandbox.binary, "record", "--hook-timeout", "60s", "--lua", script }
+    expect.output("-7\n", box:run("sh", "-c", preload, "sh", record, "--", "sh", "-c", command))
   end)
 
   it("needs a privilege, and says so", function()

@@ -15,6 +15,8 @@
 #include "capture/perf_event.h"
 
 #define STACKS_PER_RING 16
+/* A target may never stop forking. */
+#define MOST_REOPENINGS 2
 
 /* For files, BPF objects and the clients of the prompt. */
 #define SPARE_DESCRIPTORS 64
@@ -290,11 +292,24 @@ static void enable_from(struct samplers *samplers, size_t first, bool enabled)
         sampler_enable(samplers->list.items[i], enabled);
 }
 
+static void close_from(struct samplers *samplers, size_t first)
+{
+    for (size_t i = first; i < samplers->list.count; i++)
+        sampler_close(samplers->list.items[i]);
+}
+
+/* A task that is born meanwhile may or may not inherit the events, so they are opened anew. */
 static int open_late(struct samplers *samplers, size_t first)
 {
-    AUTO_ARRAY int_list threads = target_threads(samplers->target, samplers->target->inherit);
+    const struct target *target = samplers->target;
+    AUTO_ARRAY int_list threads = target_threads(target, target->inherit);
     int result = open_from(samplers, first, &threads);
 
+    for (int left = MOST_REOPENINGS; result == 0 && left && target_has_grown(target, &threads);
+         left--) {
+        close_from(samplers, first);
+        result = open_from(samplers, first, &threads);
+    }
     if (result == 0 && samplers->phase == PHASE_RUNNING && !samplers->paused)
         enable_from(samplers, first, true);
     return result;
@@ -466,8 +481,7 @@ static int match_pause_at_exec(struct samplers *samplers)
                  (*sampler)->attr.enable_on_exec != waits_for_exec(samplers);
     if (!stale)
         return 0;
-    array_each (sampler, &samplers->list)
-        sampler_close(*sampler);
+    close_from(samplers, 0);
     return open_late(samplers, 0);
 }
 

@@ -225,6 +225,26 @@ int_list target_threads(const struct target *target, bool with_descendants)
     return threads;
 }
 
+bool target_has_grown(const struct target *target, int_list *threads)
+{
+    if (!target->inherit || !target_is_tasks(target))
+        return false;
+
+    AUTO_ARRAY int_list before = *threads;
+    size_t at = 0;
+
+    *threads = target_threads(target, true);
+    int_list_sort(&before);
+    int_list_sort(threads);
+    array_each (tid, threads) {
+        while (at < before.count && before.items[at] < *tid)
+            at++;
+        if (at == before.count || before.items[at] != *tid)
+            return true;
+    }
+    return false;
+}
+
 int_list target_processes(const struct target *target)
 {
     int_list processes = {0};

@@ -47,6 +47,8 @@ int target_main_pid(const struct target *target);
  * what attaches after the start needs `with_descendants`.
  */
 int_list target_threads(const struct target *target, bool with_descendants);
+/* Whether there are new threads to hand events down to. It makes `threads` the present ones. */
+bool target_has_grown(const struct target *target, int_list *threads);
 
 /* Says how many descendants -p takes in, and how many it may not. */
 void target_tell_descendants(const struct target *target);
