@@ -77,7 +77,7 @@ describe("the manual", function()
     assert.matches("^system calls:\n.*sys_enter_write +%d+\n", calls)
     assert.matches("^write size, dd:\n[^\n]*\n8 KiB +16.0 KiB +5 +#+\n$", sizes)
     expect.contains(failed, "cat: missing.txt: ENOENT\n")
-    assert.matches("^until the timer fired:\n.*\nsleep +1 ", timers)
+    assert.matches("^until the timer fired:\n.*\nsleep +[1-5] ", timers) -- some may be skipped
     assert.matches("bytes read:.*\n/bin/sh +[%d.]+ .iB\n", files)
     assert.matches("^" .. ("dd\t8192\t%S*/libc%.so%.6\n"):rep(5) .. "$", large)
     assert.matches("^sh\tsleep\t25000000[01]\n$", naps) -- a newer sleep rounds up

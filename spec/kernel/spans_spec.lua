@@ -195,8 +195,11 @@ describe("a span", function()
           return sleeper.task == s.task and s.comm
         end,
       })
-    ]], steps "name a sleep 50 name b sleep 50")
-    assert.matches("^a\nb\nlost", result)
+    ]], steps("name a" .. (" sleep 5"):rep(10) .. " name b" .. (" sleep 5"):rep(10)))
+    -- The kernel may run no program in an interrupt. The next sleep then counts that span as lost,
+    -- which leaves only the last one open.
+    local ends, lost = result:gsub("\n", ""):match "^(a+b+)lost (%d+)$"
+    assert.is_true(ends ~= nil and #ends <= 20 and #ends + lost >= 19, result)
   end)
 
   it("goes from one hit of a watchpoint to the next, and keeps the stack of the entry", function()
