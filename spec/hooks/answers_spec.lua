@@ -24,7 +24,7 @@ describe("on a known workload", function()
 
   it("top agrees with perf report", function()
     needs.perf_events()
-    local command = recipes.steps "spin 100 numbered 200000"
+    local command = sandbox.workload "stages"
     -- Not in the kernel, where the BPF programs of other specs have names only live.
     local top = { "-s", "top", "--set", "rows=999", "--set", "inline=false" }
     local ours = expect.status(0, box:record("-e", "cpu-clock:u", top, command)).stdout
@@ -32,12 +32,12 @@ describe("on a known workload", function()
     local flat = { "--stdio", "-n", "--no-children", "-g", "none" }
     local theirs = box:perf("report", flat, "--sort", "dso,symbol")
     local compared = 0
-    for share, samples, name in theirs:gmatch "([%d.]+%%) +(%d+) +steps +%[%.%] ([%a_]+)%s" do
-      local row = support.row(ours:gsub(" +steps +(%S+)", "  <%1>"), "<" .. name .. ">")
+    for share, samples, name in theirs:gmatch "([%d.]+%%) +(%d+) +stages +%[%.%] ([%a_]+)%s" do
+      local row = support.row(ours:gsub(" +stages +(%S+)", "  <%1>"), "<" .. name .. ">")
       assert.same({ share, samples }, { row[1], row[2] })
       compared = compared + 1
     end
-    assert.is_true(compared > 1, theirs)
+    assert.is_true(compared >= 3, theirs)
   end)
 
   it("top names the hot line of an inlined function as perf does, also without stacks", function()

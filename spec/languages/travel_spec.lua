@@ -21,7 +21,8 @@ describe("a file with --names", function()
     needs.root()
     needs.program "qemu-system-x86_64"
     local rust = programs.install(box, "rustc -g -C opt-level=3", "busy.rs")
-    local command = { "sh", "-c", rust .. "; dd if=/dev/zero of=/dev/null bs=1 count=100000" }
+    -- That is 50 samples on any machine, and about half of them are in a system call.
+    local command = { "sh", "-c", rust .. '; "$0" kernel 500', sandbox.workload "nested" }
     local flags = { "-e", "cpu-clock", "-F", 99, "--call-graph", "auto" }
     expect.status(0, box:record(flags, "-o", "plain", "--", command))
     expect.status(0, box:hookperf("replay", "-i", "plain", "-o", "named", "--names"))
