@@ -101,13 +101,18 @@ function support.slots(count)
   ]]):format(count) }
 end
 
--- The dynamic events whose definitions hold `text`.
-function support.defined(text)
+local function count_defined(text)
   local count = 0
   for line in shell.read("/sys/kernel/tracing/dynamic_events"):gmatch "[^\n]+" do
     count = count + (line:find(text, 1, true) and 1 or 0)
   end
   return count
+end
+
+-- The dynamic events whose definitions hold `text`. The kernel lists by position, so one of another
+-- spec that goes during a reading can hide the next.
+function support.defined(text)
+  return math.max(count_defined(text), count_defined(text), count_defined(text))
 end
 
 return support

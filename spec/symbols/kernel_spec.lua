@@ -141,15 +141,15 @@ describe("names in the kernel #guest", function()
       box:write("busy.bpf.c", BUSY_PROGRAM)
     end
 
-    local function expect_everywhere(result)
+    local function expect_live_and_in_replay(result)
       expect.contains(result.stdout, NAMED)
       expect.contains(box:hookperf("replay", names.LEAVES).stdout, NAMED)
-      expect.contains(names.perf_leaves(box).stdout, NAMED)
     end
 
     it("that was loaded before the recording", function()
       prepare()
-      expect_everywhere(record(IN_KERNEL, LOAD, names.LEAVES, "--", nested, "kernel"))
+      expect_live_and_in_replay(record(IN_KERNEL, LOAD, names.LEAVES, "--", nested, "kernel"))
+      expect.contains(names.perf_leaves(box).stdout, NAMED)
     end)
 
     it("in a snapshot, whose window began after the program was announced", function()
@@ -168,7 +168,11 @@ describe("names in the kernel #guest", function()
     it("that a recorded task loads #oldest", function()
       prepare()
       local command = { sandbox.binary, "record", LOAD, "--", nested, "kernel" }
-      expect_everywhere(record(IN_KERNEL, names.LEAVES, "--", command))
+      expect_live_and_in_replay(record(IN_KERNEL, names.LEAVES, "--", command))
+      -- perf cannot name a program that has taken the place of another spec's.
+      if needs.is_guest() then
+        expect.contains(names.perf_leaves(box).stdout, NAMED)
+      end
     end)
 
     it("that another process loads later, perhaps where an older one was", function()
