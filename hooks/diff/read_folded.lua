@@ -26,7 +26,19 @@ local function lines_of(stream)
   end)
 end
 
---- Blank lines and comments are passed over.
+--- Whether each stack ends in a number, as in what difffolded.pl writes.
+---@param lines { stack: string }[]
+---@return boolean
+local function has_two_weights(lines)
+  for _, line in ipairs(lines) do
+    if not line.stack:find ";.* %d+$" then
+      return false
+    end
+  end
+  return true
+end
+
+--- Blank lines and comments are passed over. A thread's name may begin as a comment does.
 ---@param name string of a file
 ---@return { stack: string, weight: number }[]? lines
 ---@return string? problem
@@ -48,7 +60,8 @@ return function(name)
     local stack, weight = line:match "^(.*%S)%s+(%d+%.?%d*)%s*$"
     stack = stack and tonumber(weight) < math.huge and stack or nil
     problem = number == 1 and explain_other_format(line) or nil
-    if not problem and not line:find "^%s*$" and not line:find "^#" then
+    local is_comment = line:find "^#" and not (stack and stack:find ";%S")
+    if not problem and not line:find "^%s*$" and not is_comment then
       lines[#lines + 1] = stack and { stack = stack, weight = tonumber(weight) }
       problem = not stack and ("line %d is not like 'main;work 12'"):format(number) or nil
     end
@@ -59,6 +72,8 @@ return function(name)
   stream:close()
   if problem or #lines == 0 then
     return refuse(problem or "it holds none; write them with the tool folded")
+  elseif has_two_weights(lines) then
+    return refuse "each line has two weights, as in a comparison; give one of its profiles"
   end
   return lines
 end

@@ -56,6 +56,7 @@ describe("diff", function()
     local saved = "\239\187\191# before\r\n\r\n" .. BASE:gsub("\n", ".0 \r\n"):gsub("\r\n$", "")
     assert.equal(compare(BASE, SAMPLES), compare(saved, SAMPLES))
     assert.equal(compare(BASE, SAMPLES), compare(BASE:gsub("\n", "\r"), SAMPLES))
+    assert.equal(compare(BASE, SAMPLES), compare(BASE:gsub("app;", "#1;"), SAMPLES))
   end)
 
   it("refuses a base that it cannot use, before the command runs", function()
@@ -63,9 +64,10 @@ describe("diff", function()
     box:write("notes", "a;b 1\nhello\n")
     box:write("wide", "\255\254a\0")
     box:write("empty", "")
+    box:write("pairs", "a;b 1 2\na;c 0 4\n")
     for name, cause in pairs {
       ["perf.data"] = "fold it first", notes = "line 2", wide = "UTF-16", empty = "holds none",
-      absent = "No such file", ["."] = "Is a directory",
+      absent = "No such file", ["."] = "Is a directory", pairs = "two weights",
     } do
       expect.refusal(box:record("-s", "diff", "--set", "base=" .. name, "touch", "ran"), cause)
     end
