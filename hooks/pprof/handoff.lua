@@ -1,4 +1,4 @@
---- Hands files to a command, with no shell and without waiting for it.
+--- Hands files to a command, with no shell. Only the end of the run waits for it.
 local ffi = require "ffi"
 local hp = require "hookperf"
 local report = require "hookperf.report"
@@ -12,6 +12,7 @@ ffi.cdef [[
   int handoff_spawn_default(void *, const void *) __asm__("posix_spawnattr_setsigdefault");
   int handoff_sigfillset(void *) __asm__("sigfillset");
   int handoff_waitpid(int, int *, int) __asm__("waitpid");
+  int handoff_usleep(unsigned) __asm__("usleep");
   const char *handoff_strerror(int) __asm__("strerror");
 ]]
 
@@ -19,6 +20,15 @@ local C = ffi.C --[[@as any]]
 local SET_SIGNAL_DEFAULTS, SET_SIGNAL_MASK, SET_SESSION, NO_HANG = 0x04, 0x08, 0x80, 1
 local Opaque = ffi.typeof "uint64_t[64]" -- larger than libc's attributes and sets of signals
 local MOST_RUNNING = 8
+local POLL_MICROSECONDS, POLLS_IN_SILENCE, MOST_POLLS = 1e4, 100, 3000
+
+local handoff = {}
+
+hp.state.running = hp.state.running or {}
+
+--- The paths of the commands that have not been seen to end, by pid.
+---@type table<integer, string>
+local running = hp.state.running
 
 --- In a session of its own, so that the Ctrl-C which ends the recording does not end it too.
 ---@param words string[]
@@ -41,15 +51,17 @@ local function spawn(words)
   return pid[0]
 end
 
+--- Also under -q, which is how a service runs.
 ---@param path string
 ---@param problem string?
 local function complain(path, problem)
-  hp.notice("%s was not handed over: %s", path, problem)
+  local message = ("%s was not handed over: %s"):format(path, problem)
+  io.stderr:write("hookperf: ", report.escape(message), "\n")
 end
 
----@param running table<integer, string> paths by pid; those that have ended are taken out
+--- Takes out the commands that have ended.
 ---@return integer count of the rest
-local function reap(running)
+local function reap()
   local count, status = 0, ffi.new "int[1]" --[[@as any]]
   for pid, path in pairs(running) do
     status[0] = 0
@@ -69,15 +81,15 @@ end
 ---@param command string in which `{}` stands for the path; without that, the path is the last word
 ---@return fun(path: string)? hand_over
 ---@return string? problem
-return function(command)
-  local template, running = report.words(command), {}
+function handoff.new(command)
+  local template = report.words(command)
   if not template or #template == 0 then
     return nil, "--command: give a program and its arguments, and close each quote"
   elseif not command:find("{}", 1, true) then
     template[#template + 1] = "{}"
   end
   return function(path)
-    if reap(running) >= MOST_RUNNING then
+    if reap() >= MOST_RUNNING then
       return complain(path, MOST_RUNNING .. " commands are still running; give them a time limit")
     end
     local words = {}
@@ -91,3 +103,20 @@ return function(command)
     running[pid] = path
   end
 end
+
+--- Waits up to half a minute for the commands that are still running, to report how they end.
+function handoff.await()
+  for poll = 1, MOST_POLLS do
+    if reap() == 0 then
+      return
+    elseif poll == POLLS_IN_SILENCE then
+      hp.notice "waiting for --command to end"
+    end
+    C.handoff_usleep(POLL_MICROSECONDS)
+  end
+  for pid, path in pairs(running) do
+    complain(path, ("the command is still running, as process %d, and goes on alone"):format(pid))
+  end
+end
+
+return handoff

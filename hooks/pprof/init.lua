@@ -6,8 +6,8 @@
 --   hookperf record -s pprof -- COMMAND    # keeps perf.data too
 --
 -- The profile holds its own names and lines, so reading it needs no binaries. Each event is a
--- sample type, and each sample has its thread's name as the label `comm`. With an interval it
--- samples at 99 Hz, and each profile has the time of its start in its name.
+-- sample type, and each sample has the labels `comm` and `cgroup`. With an interval it samples at
+-- 99 Hz, and each profile has the time of its start in its name.
 local handoff = require "handoff"
 local hp = require "hookperf"
 local new_writer = require "writer"
@@ -16,20 +16,24 @@ local series_of = require "series"
 
 local path = hp.option("output", "profile.pb.gz", "the file to write; - is stdout")
 local interval = hp.option("interval", 0, "write a new profile every so many seconds; 0 for one")
-local keep =
-  hp.option("keep", 360, "delete all but this many of those profiles; 0 keeps all", { min = 0 })
+local keep = hp.option("keep", nil,
+  "delete all but this many profiles, earlier runs' too; 0 keeps all (default: 360 of this run's)",
+  { min = 0 })
 local command = hp.option("command", nil, "run this on each finished profile; {} is its path")
 
 assert(interval == 0 or interval >= 0.01 and interval <= 1e9,
   "--interval: give 0.01 seconds or more")
-assert(keep % 1 == 0, "--keep: give a number of profiles, or 0 for all")
+assert((keep or 0) % 1 == 0, "--keep: give a number of profiles, or 0 for all")
 assert(path ~= "-" or interval == 0 and not command,
   "--interval or --command needs a file; name one with -o")
 
-local hand_over = command and assert(handoff(command)) or function(_) end
+local USUAL_KEEP = 360
+
+local hand_over = command and assert(handoff.new(command)) or function(_) end
 local file = assert(hp.output(path, { required = true }))
-local writer, since = new_writer(), 0
+local writer, since = new_writer(), hp.now()
 local profiles, settle, clear = profile.collect {
+  has_cgroups = true,
   is_endless = interval > 0,
   absorb = function(one, entries) writer:absorb(one, entries) end,
 }
@@ -53,6 +57,22 @@ end
 
 local series, loaded_at, has_written = series_of(path), os.time(), false
 
+hp.state.written = hp.state.written or {}
+
+--- Only --keep deletes what this run has not written.
+---@param latest string
+local function prune(latest)
+  local written = hp.state.written
+  if not keep then
+    written[#written + 1] = written[#written] ~= latest and latest or nil
+    while #written > USUAL_KEEP do
+      os.remove(table.remove(written, 1))
+    end
+  elseif keep > 0 then
+    series:prune(keep, latest)
+  end
+end
+
 ---@param is_final boolean?
 local function write_next(is_final)
   local now, began = hp.now(), hp.unix_time(since)
@@ -68,7 +88,7 @@ local function write_next(is_final)
   end
   writer:write(next_file, profiles, began, now - since)
   if next_file:commit() then
-    series:prune(keep > 0 and keep or math.huge, name)
+    prune(name)
     hand_over(name)
     if not has_written then
       hp.notice("wrote %s; the next profiles go beside it", name)
@@ -82,3 +102,4 @@ if interval > 0 then
   hp.every(interval, function() write_next(false) end)
 end
 profile.on_report(interval > 0 and write_next or write_whole, file)
+hp.on("record_end", handoff.await)

@@ -143,6 +143,7 @@ end
 ---@return string fields of a Sample, all but its values: location_id and label
 function Writer:stack_of(one, entry)
   return bytes(1, self:locations_of(profile.frames_of(entry))) .. self:label("comm", entry.comm)
+    .. (entry.cgroup_path and self:label("cgroup", entry.cgroup_path) or "")
     .. (one.is_wall and self:label("state", entry.wait or "running") or "")
 end
 

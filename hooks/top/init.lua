@@ -2,6 +2,7 @@
 --
 --   hookperf top -- COMMAND
 --   hookperf top --by line -p PID
+--   hookperf top --by cgroup
 --   hookperf top --callers malloc -i perf.data
 --   hookperf record -s top -- COMMAND    # keeps perf.data too
 --
@@ -13,7 +14,7 @@ local panel = require "panel"
 local profile = require "hookperf.profile"
 local report = require "hookperf.report"
 
-local KINDS = { "function", "line", "file", "process", "dso", "comm", "symbol" }
+local KINDS = { "function", "line", "file", "process", "cgroup", "dso", "comm", "symbol" }
 
 local most = math.ceil(hp.option("rows", 20, "how many rows to show", { min = 1, max = 1e9 }))
 local interval =
@@ -82,6 +83,13 @@ kinds.file = of_one_cell("file", function(frame) return frame.file or frame.dso 
 kinds.dso = of_one_cell("file", function(frame) return frame.dso or "?" end)
 kinds.comm = of_one_cell("thread", function(_, entry) return entry.comm end)
 
+local has_cgroups = false
+
+kinds["cgroup"] = of_one_cell("cgroup", function(_, entry)
+  has_cgroups = has_cgroups or entry.cgroup_path ~= nil
+  return entry.cgroup_path or "[unknown]"
+end)
+
 kinds.process = {
   headings = { "pid", "process" },
   new = function()
@@ -96,7 +104,7 @@ kinds.process = {
 }
 
 local kind = kinds[by]
-local is_of_task = by == "process" or by == "comm"
+local is_of_task = by == "process" or by == "comm" or by == "cgroup"
 
 ---@param row profile.Row
 ---@return string
@@ -243,6 +251,7 @@ local recent, has_panel = profile.tally(identify), false
 
 local profiles, settle = profile.collect {
   identify = identify,
+  has_cgroups = by == "cgroup",
   is_flat = not callee,
   absorb = not callee and function(one, entries) absorbed[one] = rank(one, entries) end or nil,
   also = function(...)
@@ -268,5 +277,8 @@ profile.on_report(function()
   local text = format(profiles)
   if text ~= "" then
     print(text)
+  end
+  if by == "cgroup" and #profiles > 0 and not (has_cgroups or callee) then
+    hp.notice "the samples have no cgroups; --all-cgroups records them, or says why it cannot"
   end
 end)

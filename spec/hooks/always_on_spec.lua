@@ -86,6 +86,25 @@ describe("a profile tool", function()
     assert.is_true(box:exists(others[1]) and box:exists(others[2]))
   end)
 
+  it("deletes only its own profiles, unless it is told how many to keep", function()
+    local earlier = "profile-20200101T000000.000Z.pb.gz"
+    box:write(earlier, "")
+    local run = support.start("pprof", { output = box:path "profile.pb.gz", interval = 1 })
+    run:advance(362.5)
+    support.finish(run)
+    local names = recipes.files(box, PROFILE)
+    assert.same({ 361, earlier }, { #names, names[1] })
+  end)
+
+  it("reports a failure of the command that has the last profile, also under -q", function()
+    needs.perf_events()
+    local flags = { "-q", "--command", "sh -c 'sleep 0.1; exit 3'", recipes.steps "spin 30" }
+    for _, interval in ipairs { 0, 1000 } do
+      local result = expect.status(0, box:hookperf("pprof", "--interval", interval, flags))
+      expect.contains(result.stderr, ".pb.gz was not handed over: the command ended with status 3")
+    end
+  end)
+
   it("hands each profile to a command, with no shell and no waiting", function()
     box:write("send", [[
       while [ -d "$1" ] && [ ! -e "$1/go" ]; do sleep 0.02; done; echo "$2|$3" >>"$1/sent"

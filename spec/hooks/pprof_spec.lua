@@ -25,6 +25,16 @@ describe("pprof", function()
     assert.same({ main.dso, leaf.dso }, { text(profile[3][1], 5), text(profile[3][2], 5) })
   end)
 
+  it("labels each sample with its cgroup, where it has one", function()
+    local profile, text = profile_of { { cgroup = "/a\n" }, { cgroup = "/b" }, {} }
+    local labels = {}
+    for i, sample in ipairs(profile[2]) do
+      local label = parse(sample)[3][2]
+      labels[i] = label and text(label, 1) .. "=" .. text(label, 2) or "none"
+    end
+    assert.same({ "cgroup=/a\\x0a", "cgroup=/b", "none" }, labels)
+  end)
+
   it("makes a sample type of each event", function()
     local profile, text = profile_of { { event = "a", period = 3 }, { event = "b", period = 4 } }
     assert.same({ "a", "b" }, { text(profile[1][2], 1), text(profile[1][3], 1) })

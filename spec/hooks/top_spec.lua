@@ -16,6 +16,13 @@ cpu-clock: 4 samples
 ]], report)
   end)
 
+  it("ranks cgroups by their paths, and says if the samples have none", function()
+    local samples = { { cgroup = "/a", period = 1 }, { cgroup = "/b", period = 3 } }
+    local report, said = support.feed("top", { by = "cgroup" }, samples)
+    assert.same({ { "75.00%", "1", "/b" }, "" }, { support.row(report, "/b"), said })
+    assert.matches("%-%-all%-cgroups", (select(2, support.feed("top", { by = "cgroup" }, { {} }))))
+  end)
+
   it("gives each event a table", function()
     local report = support.feed("top", {}, {
       { event = "cycles", symbol = "f", period = 900 },

@@ -84,6 +84,18 @@ describe("a sample's cgroup", function()
       assert.equal(WANTED, printed(box:hookperf("replay", "--lua", source)))
     end)
 
+    it("names the rows of top, also for waits, and labels the samples of pprof", function()
+      prepare()
+      local top = { "top", "--by", "cgroup" }
+      local live = printed(box:hookperf(top, GETPPID, "--save", "perf.data", COMMAND))
+      assert.matches(" 2 /%.old/new\n", live)
+      assert.equal(live, printed(box:hookperf(top, "-i", "perf.data")))
+      local nap = { "--", "sh", "-c", "echo $$ >" .. ROOT .. "/.old/cgroup.procs; exec sleep 0.2" }
+      assert.matches("%d%% /%.old\n", printed(box:hookperf(top, "--wall", nap)))
+      expect.status(0, box:hookperf("pprof", GETPPID, COMMAND))
+      expect.contains(printed(box:run("gzip", "-dc", "profile.pb.gz")), "cgroup", "/.old/new")
+    end)
+
     it("is read from perf's file, and from a snapshot under --all-cgroups", function()
       prepare()
       local replay = { "replay", "--lua", ONLY_WORK .. BY_PATH, "-i" }

@@ -103,7 +103,7 @@ function environment.compile(source, path, globals)
     return nil, path .. " is a compiled file, not Lua text"
   end
   -- A cgroup makes each sample larger, and must be asked for before any hook could read it.
-  if source:find(".cgroup", 1, true) then
+  if source:find "%.cgroup%f[^%w_]" then
     native.shared.mentions_cgroups = true
   end
   local chunk, problem = load(source, "@" .. path, "t", globals)

@@ -1,4 +1,5 @@
 --- Collects weighted stacks, and writes them. docs/profiles.md is its manual.
+local cgroups = require "hookperf.profile.cgroups"
 local entries = require "hookperf.profile.entries"
 local folding = require "hookperf.profile.folding"
 local functions = require "hookperf.profile.functions"
@@ -166,6 +167,7 @@ end
 ---@field is_endless boolean? samples at 99 Hz, and keeps nothing of what has been cleared
 ---@field is_flat boolean? whether the tool has an answer without stacks too
 ---@field has_no_lines boolean? whether the tool never shows lines
+---@field has_cgroups boolean? keeps cgroups apart, and gives entries their `cgroup_path`
 ---@field has_times boolean? keeps when each stack was seen, for the page
 ---@field absorb profile.Absorb? keeps some entries in a smaller form, so that a long run stays flat
 ---@field also profile.Add? is given all that the profiles are
@@ -192,6 +194,12 @@ function profile.collect(opts)
     whole.add(...)
     also(...)
   end or whole.add
+  if opts.has_cgroups then
+    local path_of, add_within = cgroups.follow(is_wall), add
+    function add(measure, who, stack, weight, samples, wait, time, is_span)
+      add_within(measure, who, stack, weight, samples, wait, time, is_span, path_of(who))
+    end
+  end
   local kept_stack = opts.is_endless and stacks.copied or stacks.numbered
   hp.on("record_start", function(rec)
     if absorb and rec.live and not opts.is_endless then

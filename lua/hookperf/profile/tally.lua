@@ -11,6 +11,7 @@ local report = require "hookperf.report"
 ---@field comm string
 ---@field pid integer? only where threads or processes are kept apart
 ---@field tid integer? likewise
+---@field cgroup_path string? only where cgroups are kept apart, and it is known
 ---@field wait profile.Wait? nil for time on a CPU
 ---@field stack profile.Stack
 ---@field weight number
@@ -30,7 +31,8 @@ local report = require "hookperf.report"
 ---@field entries profile.Entry[]
 
 ---@alias profile.Add fun(measure: profile.Measure, who: profile.Who, stack: profile.Stack,
----  weight: number, samples: integer, wait: profile.Wait?, time: number?, is_span: boolean?)
+---  weight: number, samples: integer, wait: profile.Wait?, time: number?, is_span: boolean?,
+---  cgroup_path: string?)
 
 local tally = {}
 
@@ -45,6 +47,13 @@ local NumberedEntry = ffi.metatype(
 
 local function new_table()
   return {}
+end
+
+--- Groups by cgroup, wait, thread name and identity.
+local function new_index()
+  return report.memo(function()
+    return report.memo(function() return report.memo(new_table) end)
+  end)
 end
 
 ---@param comm string
@@ -90,9 +99,6 @@ end
 ---@return profile.Tally
 function tally.new(identify, absorb, has_times)
   local profiles, activities, copied = {}, {}, 0
-  local function new_index()
-    return report.memo(function() return report.memo(new_table) end)
-  end
   local function new_activity(one)
     return has_times and activity.new(one) or nil
   end
@@ -103,13 +109,14 @@ function tally.new(identify, absorb, has_times)
     return one
   end)
 
-  local function add(measure, who, stack, weight, samples, wait, time, is_span)
+  local function add(measure, who, stack, weight, samples, wait, time, is_span, cgroup_path)
     local one, comm = by_measure[measure], who.comm or "[unknown]"
-    local namesakes, identity = one.index[wait or ""][comm], identify and identify(who) or -1
+    local namesakes = one.index[cgroup_path or ""][wait or ""][comm]
+    local identity = identify and identify(who) or -1
     local group = namesakes[identity]
     if not group then
       group = new_group(comm, identity ~= -1 and who or {}, wait)
-      namesakes[identity], group.activity = group, activities[one]
+      namesakes[identity], group.activity, group.cgroup_path = group, activities[one], cgroup_path
     end
     local entry = group.by_stack[stack]
     if not entry then
