@@ -12,8 +12,9 @@ local report = require "hookperf.report"
 local library = hp.option("library", "*", "the files that have the allocator")
 local older = hp.option("older", 0, "leave out blocks younger than this many seconds") * 1e9
 local rows = math.ceil(hp.option("rows", 10, "how many stacks to show", { min = 1, max = 1e9 }))
-local blocks = hp.map { size = hp.option("blocks", 262144, "how many blocks to make room for") }
-local allocations = hp.sum()
+local room = hp.option("blocks", 262144, "how many blocks to make room for")
+local blocks = hp.map { name = "blocks", size = room }
+local allocations = hp.sum("allocations", { silent = true, metric = false })
 
 local function keep(s, address, size)
   local block = { size = size, stack = s.stack_id, time = s.time }
@@ -109,7 +110,8 @@ local frees = prefixed "free" .. prefixed "dallocx" .. prefixed "sdallocx" .. FR
 follow(hp.kernel, "free", frees, function(s) blocks[{ s.pid, s.fields.arg1 }] = nil end, {})
 
 -- An exec frees all that its process had.
-local last_exec = {}
+hp.state.last_exec = hp.state.last_exec or {}
+local last_exec = hp.state.last_exec
 hp.on("exec", function(task) last_exec[task.pid] = hp.now() end)
 
 ---@param stack string a line for each frame

@@ -60,6 +60,22 @@ describe("--repl on a terminal", function()
     terminal:await("\n42\n" .. PROMPT)
   end)
 
+  it("draws a .watch in place, below what hooks print, and leaves it whole at a key", function()
+    local terminal = record(finally)
+    terminal:enter "word = 'early' function lines() is_shown = true return word:rep(30, '\\n') end"
+    terminal:await("'lines' is a new global[^>]*" .. PROMPT)
+    terminal:enter "timer = hp.every(0.1, function()"
+    terminal:enter "if is_shown then word = 'late' print 'hook' timer:remove() end end)"
+    terminal:await("'timer' is a new global[^>]*" .. PROMPT)
+    terminal:enter ".watch lines()"
+    local above = "%(%)\nnote[^\n]*\nhook\n"
+    terminal:await(above .. ("late\n"):rep(22) .. "%(8 more lines%) %(press a key to stop%)$")
+    terminal:type "q"
+    terminal:await(above .. ("late\n"):rep(30) .. PROMPT)
+    terminal:enter ".watch error 'once'"
+    terminal:await("'once'\nerror: once\n" .. PROMPT)
+  end)
+
   it("lets Ctrl-C end an endless line and nothing else, and .quit the recording", function()
     local terminal = record(finally)
     terminal:enter "io.open('running', 'w'):close(); while true do pcall(loop) end"

@@ -34,8 +34,8 @@ static void handle(struct link *link, const struct frame *frame)
     case MESSAGE_ERROR_OUTPUT:
         link->show(link->context, STDERR_FILENO, frame->text, frame->size);
         break;
-    case MESSAGE_COMPLETIONS:
-        buffer_append(&link->completions, frame->text, frame->size);
+    case MESSAGE_REPLY:
+        buffer_append(&link->reply, frame->text, frame->size);
         break;
     default:
         link->verdict = frame->kind;
@@ -68,5 +68,5 @@ void link_close(struct link *link)
 {
     close_indirect(&link->fd);
     buffer_free(&link->received);
-    buffer_free(&link->completions);
+    buffer_free(&link->reply);
 }

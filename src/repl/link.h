@@ -10,7 +10,7 @@ struct link {
 
     unsigned unanswered;
     enum message verdict; /* the last answer */
-    struct buffer completions;
+    struct buffer reply;
 
     /* Is given what the server prints; `fd` is stdout or stderr. */
     void (*show)(void *context, int fd, const char *text, size_t size);

@@ -25,11 +25,24 @@ size_t frame_parse(const char *bytes, size_t size, struct frame *frame)
     return size - sizeof(header) >= header.size ? sizeof(header) + header.size : 0;
 }
 
-bool is_quit_command(const char *line)
+/* What follows the command; NULL if the line is not that command. */
+static const char *argument_of(const char *line, const char *command)
 {
     line += strspn(line, BLANKS);
-    if (!starts_with(line, ".quit"))
-        return false;
-    line += strlen(".quit");
-    return line[strspn(line, BLANKS)] == '\0';
+    if (!starts_with(line, command) || !strchr(BLANKS, line[strlen(command)]))
+        return NULL;
+    line += strlen(command);
+    return line + strspn(line, BLANKS);
+}
+
+bool is_quit_command(const char *line)
+{
+    const char *argument = argument_of(line, ".quit");
+
+    return argument && !*argument;
+}
+
+bool is_watch_command(const char *line)
+{
+    return argument_of(line, ".watch");
 }

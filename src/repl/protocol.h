@@ -13,6 +13,7 @@ enum message {
     MESSAGE_LINE = 'l',
     MESSAGE_CHUNK = 'k',    /* code that no further line will complete */
     MESSAGE_COMPLETE = 'c', /* the text before the cursor */
+    MESSAGE_WATCH = 'w',    /* a line whose output is to come apart from that of hooks */
     MESSAGE_INTERRUPT = 'i',
     MESSAGE_TOO_LONG = 't', /* stands for a line over the limit */
     MESSAGE_GOODBYE = 'g',  /* stands for the end of its input */
@@ -20,7 +21,7 @@ enum message {
     /* From the server. Each message from a client is answered with one of the last three. */
     MESSAGE_OUTPUT = 'O',
     MESSAGE_ERROR_OUTPUT = 'E',
-    MESSAGE_COMPLETIONS = 'C', /* lines: what is being completed, then each candidate */
+    MESSAGE_REPLY = 'C', /* that output; or lines: what is being completed, then each candidate */
     MESSAGE_DONE = 'D',
     MESSAGE_FAILED = 'F',
     MESSAGE_MORE = 'M', /* the code is not complete yet */
@@ -46,3 +47,4 @@ void frame_append(struct buffer *out, enum message kind, const void *text, size_
 size_t frame_parse(const char *bytes, size_t size, struct frame *frame);
 
 bool is_quit_command(const char *line);
+bool is_watch_command(const char *line);

@@ -9,11 +9,12 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "base/clock.h"
 #include "base/files.h"
 #include "repl/history.h"
+#include "repl/view.h"
 
 #define CONTROL_C '\003'
-#define ERASE_BELOW "\r\033[J"
 /* How long the start of a line of output waits for its end, while the user is typing. */
 #define PARTIAL_LINE_MS 50
 
@@ -26,6 +27,7 @@ struct terminal {
     bool hung_up;
     bool editing, line_hidden, cancelled;
     struct buffer partial_line;
+    struct view watched;
 };
 
 static volatile sig_atomic_t resized, terminated;
@@ -95,6 +97,7 @@ static void show(void *context, int fd, const char *text, size_t size)
     const char *last_newline = memrchr(buffer_text(partial), '\n', partial->size);
     if (last_newline) {
         hide_line(terminal);
+        view_erase(&terminal->watched, terminal->screen);
         fd_write_all(fd, partial->bytes, last_newline + 1 - partial->bytes);
         buffer_consume(partial, last_newline + 1 - partial->bytes);
     }
@@ -111,13 +114,14 @@ static bool is_over(const struct terminal *terminal)
     return terminal->hung_up || terminal->link->closed || terminated;
 }
 
-/* Waits once for the keyboard or the server. */
-static void pump(struct terminal *terminal)
+/* Waits once for the keyboard or the server. `milliseconds` is as for poll(). */
+static void pump(struct terminal *terminal, int milliseconds)
 {
     struct pollfd watched[] = {{STDIN_FILENO, POLLIN, 0}, {terminal->link->fd, POLLIN, 0}};
     char keys[256];
 
-    if (poll(watched, COUNT_OF(watched), terminal->partial_line.size ? PARTIAL_LINE_MS : -1) == 0)
+    if (poll(watched, COUNT_OF(watched),
+             terminal->partial_line.size ? PARTIAL_LINE_MS : milliseconds) == 0)
         end_partial_line(terminal);
     if (resized) {
         resized = false;
@@ -132,22 +136,27 @@ static void pump(struct terminal *terminal)
     if (watched[1].revents)
         link_receive(terminal->link);
     restore_line(terminal);
+    view_draw(&terminal->watched, terminal->screen);
 }
 
-static void await_answers(struct terminal *terminal)
+/* False if Ctrl-C has cut that short. */
+static bool await_answers(struct terminal *terminal)
 {
     struct buffer *typed = &terminal->typed;
+    bool is_interrupted = false;
 
     while (terminal->link->unanswered && !is_over(terminal)) {
-        pump(terminal);
+        pump(terminal, -1);
 
         const char *interrupt = memrchr(buffer_text(typed), CONTROL_C, typed->size);
         if (interrupt && terminal->link->unanswered && !terminal->editing) {
             buffer_consume(typed, interrupt + 1 - typed->bytes);
             link_send(terminal->link, MESSAGE_INTERRUPT, NULL, 0);
+            is_interrupted = true;
         }
     }
     end_partial_line(terminal);
+    return !is_interrupted;
 }
 
 static int read_key(EditLine *editor, wchar_t *key)
@@ -155,7 +164,7 @@ static int read_key(EditLine *editor, wchar_t *key)
     struct terminal *terminal = terminal_of(editor);
     struct buffer *typed = &terminal->typed;
 
-    for (; !is_over(terminal); pump(terminal)) {
+    for (; !is_over(terminal); pump(terminal, -1)) {
         size_t length = mbrtowc(key, buffer_text(typed), typed->size, &(mbstate_t){0});
 
         if (length == (size_t)-2) /* not yet a whole character */
@@ -214,12 +223,12 @@ static unsigned char complete(EditLine *editor, int key)
     string_list candidates = {0};
 
     (void)key;
-    buffer_truncate(&link->completions, 0);
+    buffer_truncate(&link->reply, 0);
     link_send(link, MESSAGE_COMPLETE, line->buffer, line->cursor - line->buffer);
     await_answers(terminal);
     restore_line(terminal);
 
-    char *rest = link->completions.bytes;
+    char *rest = link->reply.bytes;
     size_t stem = strlen(strsep(&rest, "\n") ?: "");
 
     for (char *candidate; (candidate = strsep(&rest, "\n"));) {
@@ -263,6 +272,49 @@ static void set_up_editor(struct terminal *terminal)
     el_set(editor, EL_BIND, "^C", "cancel", NULL);
 }
 
+/* False if the line has failed. */
+static bool refresh_watched(struct terminal *terminal, const char *line)
+{
+    struct link *link = terminal->link;
+    struct view *view = &terminal->watched;
+
+    buffer_truncate(&link->reply, 0);
+    link_send(link, MESSAGE_WATCH, line, strlen(line));
+    if (!await_answers(terminal) || link->unanswered || link->verdict != MESSAGE_DONE)
+        return false;
+    view_erase(view, terminal->screen);
+    buffer_truncate(&view->text, 0);
+    buffer_printf(&view->text, "%s", link->reply.size ? buffer_text(&link->reply) : "\n");
+    view_draw(view, terminal->screen);
+    return true;
+}
+
+/* Runs the line each second, until a key is pressed. The last result stays, and is not cut. */
+static void watch(struct terminal *terminal, const char *line)
+{
+    struct view *view = &terminal->watched;
+    /* What was typed ahead is meant for the prompt, and the key that ends a watch is not. */
+    size_t typed_ahead = terminal->typed.size;
+    uint64_t due = 0;
+
+    do {
+        uint64_t now = clock_now();
+
+        if (now < due)
+            pump(terminal, (int)((due - now) / MILLISECOND) + 1);
+        else if (refresh_watched(terminal, line))
+            due = now + SECOND;
+        else
+            break;
+    } while (!terminal->typed.size && !is_over(terminal));
+    if (!typed_ahead)
+        buffer_truncate(&terminal->typed, 0);
+    view_erase(view, terminal->screen);
+    fputs(buffer_text(&view->text), terminal->screen);
+    fflush(terminal->screen);
+    buffer_free(&view->text);
+}
+
 /* False when the user has left. */
 static bool take_turn(struct terminal *terminal)
 {
@@ -290,7 +342,10 @@ static bool take_turn(struct terminal *terminal)
         return false;
     if (*line)
         line_history_add(&terminal->history, line);
-    link_send(terminal->link, MESSAGE_LINE, line, strlen(line));
+    if (is_watch_command(line) && terminal->link->verdict != MESSAGE_MORE)
+        watch(terminal, line);
+    else
+        link_send(terminal->link, MESSAGE_LINE, line, strlen(line));
     return true;
 }
 

@@ -117,7 +117,7 @@ static enum message run_request(struct prompt *prompt, const struct request *req
     };
     static const char *const actions[UINT8_MAX + 1] = {
         [MESSAGE_LINE] = "line",       [MESSAGE_CHUNK] = "chunk",   [MESSAGE_COMPLETE] = "complete",
-        [MESSAGE_TOO_LONG] = "refuse", [MESSAGE_GOODBYE] = "leave",
+        [MESSAGE_TOO_LONG] = "refuse", [MESSAGE_GOODBYE] = "leave", [MESSAGE_WATCH] = "chunk",
     };
     struct hp_line line = {
         .client = request->client,
@@ -132,9 +132,11 @@ static enum message run_request(struct prompt *prompt, const struct request *req
 
 static void serve_one(struct prompt *prompt, struct request *request)
 {
+    bool wants_reply = request->kind == MESSAGE_COMPLETE || request->kind == MESSAGE_WATCH;
+
     stdio_flush();
     prompt->serving = request->client;
-    prompt->output_kind = request->kind == MESSAGE_COMPLETE ? MESSAGE_COMPLETIONS : MESSAGE_OUTPUT;
+    prompt->output_kind = wants_reply ? MESSAGE_REPLY : MESSAGE_OUTPUT;
 
     enum message verdict = run_request(prompt, request);
     stdio_flush();

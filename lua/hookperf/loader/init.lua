@@ -150,12 +150,15 @@ end
 
 --- Runs the top level again, from the file as it is now, and swaps the script's hooks.
 ---@param old hookperf.Script
+---@param how { settings: hookperf.Settings?, keeps_text: boolean? }? other options; no new file
 ---@return string? problem
-function loader.reload(old)
-  local origin = old.origin
+function loader.reload(old, how)
+  local origin, earlier = old.origin, old.origin.settings
+  local source = origin.source
+  how = how or {}
   if origin.object then
     return "the Lua in a BPF object cannot be reloaded; keep it in a script of its own"
-  elseif origin.file then
+  elseif origin.file and not how.keeps_text then
     local present, problem = loader.read(origin.file)
     if not present then
       return problem
@@ -163,9 +166,10 @@ function loader.reload(old)
     origin.source = present.origin.source
   end
   local script = new(old.path, old.dir, origin)
-  script.state = old.state
+  script.state, origin.settings = old.state, how.settings or earlier
   local problem = run_beside(script, old)
   if problem then
+    origin.source, origin.settings = source, earlier
     return problem
   end
   for i, other in ipairs(scripts.all) do

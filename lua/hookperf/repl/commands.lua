@@ -6,6 +6,7 @@ local loader = require "hookperf.loader"
 local options = require "hookperf.runtime.options"
 local report = require "hookperf.report"
 local scripts = require "hookperf.runtime.scripts"
+local settings = require "hookperf.repl.settings"
 
 ---@class hookperf.Command
 ---@field name string
@@ -83,13 +84,14 @@ end
 
 ---@param client hookperf.Client
 ---@param name string
+---@param given hookperf.Settings? in place of those that it has
 ---@return string? problem
-local function reload(client, name)
+local function reload(client, name, given)
   local script, problem = client.script, nil ---@type hookperf.Script?, string?
   if name ~= "" then
     script, problem = find_script(name)
   end
-  problem = problem or loader.reload(script --[[@as hookperf.Script]])
+  problem = problem or loader.reload(script --[[@as hookperf.Script]], { settings = given })
   if script and not problem then
     print("reloaded " .. script.path)
   end
@@ -106,18 +108,18 @@ local function parse_load(argument)
   if start == math.huge then
     return argument, nil
   end
-  local words, problem = require("hookperf.report").words(argument:sub(start))
-  local settings, i = {}, 1
+  local words, problem = report.words(argument:sub(start))
+  local given, i = {}, 1
   words = words or check.fail("%s", problem)
   while words[i] do
     local word, following = words[i], words[i + 1]
     local takes_next = word:find "^%-%-[^=]*$" and following and not following:find "^%-%-"
       and (word == "--set" or not following:find "^[%w_]+=")
     options.set(word == "--set" and following or takes_next and word .. "=" .. following or word,
-      settings)
+      given)
     i = i + (takes_next and 2 or 1)
   end
-  return argument:sub(1, start):match "^(.-)%s*$", settings
+  return argument:sub(1, start):match "^(.-)%s*$", given
 end
 
 ---@param client hookperf.Client
@@ -127,17 +129,13 @@ local function load_script(client, argument)
   if argument == "" then
     return ".load needs the path of a script, or the name of a tool"
   end
-  local path, settings = parse_load(argument)
+  local path, given = parse_load(argument)
   local script, problem = loader.read(path)
   local loaded = script and scripts_by_name()[script.path]
   if loaded then
-    local earlier = loaded.origin.settings
-    loaded.origin.settings = settings or earlier
-    problem = reload(client, loaded.path)
-    loaded.origin.settings = problem and earlier or not problem and loaded.origin.settings or nil
-    return problem
+    return reload(client, loaded.path, given)
   elseif script then
-    script.origin.settings = settings
+    script.origin.settings = given
     problem = loader.run_late(script, client.id)
   end
   if script and not problem then
@@ -145,6 +143,44 @@ local function load_script(client, argument)
     print("loaded and using " .. script.path)
   end
   return problem
+end
+
+--- The event is a word, two with an arrow between them, or in quotes. The code is the rest.
+---@param argument string
+---@return string event
+---@return string code
+local function parse_trace(argument)
+  local event, code = select(2, argument:match "^(['\"])(.-)%1%s*(.*)$")
+  if not event then
+    event, code = argument:match "^(%S+%s*%->%s*%S+)%s*(.*)$"
+  end
+  if not event then
+    event, code = argument:match "^(%S+)%s*(.*)$"
+  end
+  return event, settings.unquote(code)
+end
+
+local trace_count = 0
+
+--- Each is a script of its own, which can be watched and unloaded.
+---@param client hookperf.Client
+---@param argument string
+---@return string? problem
+local function trace(client, argument)
+  if argument == "" then
+    return ".trace needs an event, as in .trace syscalls:sys_enter_write count(comm)"
+  end
+  local source = ("require('hookperf.trace') { %q, %q }"):format(parse_trace(argument))
+  local script = assert(loader.read(source, true))
+  script.path = "trace" .. trace_count + 1
+  local problem = loader.run_late(script, client.id)
+  if problem then
+    return (problem:gsub("^trace%d+:?%d*: ", ""))
+  end
+  trace_count = trace_count + 1
+  local advice = listings.aggregations(script.path) and "; `.watch %s` shows its results" or ""
+  print("added " .. script.path .. advice:format(script.path))
+  return nil
 end
 
 ---@param name string
@@ -211,6 +247,21 @@ all = {
     choices = scripts_by_name,
   },
   {
+    name = "set",
+    argument = "NAME VALUE",
+    help = "change an option, as by a reload; alone, list them",
+    run = settings.set,
+    choices = settings.names,
+  },
+  { name = "trace", argument = "EVENT [CODE]", help = "add a one-liner", run = trace },
+  -- This is run as a line of Lua is, and a terminal sends it again and again.
+  {
+    name = "watch",
+    argument = "[EXPRESSION]",
+    help = "show it each second, until a key is pressed",
+    run = function() end,
+  },
+  {
     name = "enable",
     argument = "HOOK",
     help = "switch a disabled hook on again, by number or name",
@@ -259,7 +310,7 @@ end
 ---@return table<string, any>? names as keys
 function commands.complete(text)
   local name, gap, argument = text:match "^%s*(%.%a*)(%s*)(.*)$"
-  if not name or (gap == "" and argument ~= "") then
+  if not name or (gap == "" and argument ~= "") or name == ".watch" and gap ~= "" then
     return nil
   elseif gap == "" then
     return name, by_name()

@@ -5,6 +5,7 @@ local complete = require "hookperf.repl.complete"
 local ffi = require "ffi"
 local inspect = require "hookperf.repl.inspect"
 local hooks = require "hookperf.runtime.hooks"
+local listings = require "hookperf.repl.listings"
 local loader = require "hookperf.loader"
 local native = require "hookperf.runtime.native"
 local scope = require "hookperf.repl.scope"
@@ -97,6 +98,25 @@ local function compile(code, globals)
     (problem or ""):find(ends_early) or (as_expression or ""):find(ends_early)
 end
 
+--- One showing of `.watch`. A variable hides an aggregation or a script of its name.
+---@param client hookperf.Client
+---@param expression string
+---@return integer verdict
+local function watch(client, expression)
+  local globals = scope.globals(client.script)
+  local chunk, problem = compile(expression, globals)
+  local aggregations = listings.aggregations(expression)
+  if expression == "" and not aggregations then
+    return fail "there is no aggregation with a name; give .watch an expression, or add a .trace"
+  elseif not (chunk or aggregations) then
+    return fail((tostring(problem):gsub("^prompt:1: ", "")))
+  end
+  return run(client, function()
+    local is_variable = not aggregations or not rawequal(globals[expression], nil)
+    show((is_variable and chunk or aggregations --[[@as function]])())
+  end)
+end
+
 ---@param client hookperf.Client
 ---@param text string
 ---@param longest integer
@@ -106,7 +126,9 @@ local function evaluate(client, text, longest, may_continue)
   local code = client.pending and client.pending .. "\n" .. text or text
   client.pending = nil
   local name, argument = code:match "^%s*%.(%a%S*)%s*(.-)%s*$"
-  if name then
+  if name == "watch" then
+    return watch(client, argument)
+  elseif name then
     local ok, problem = commands.run(client, name, argument)
     return ok and C.HP_LINE_DONE or fail(problem --[[@as string]])
   elseif #code > longest then

@@ -1,5 +1,7 @@
 --- The tables that the prompt's commands print about a run.
+local aggregation = require "hookperf.stores.aggregation"
 local check = require "hookperf.base.check"
+local display = require "hookperf.stores.display"
 local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
@@ -15,6 +17,25 @@ function listings.objects()
   local objects = require "hookperf.bpf.object"
   objects.find_filters()
   return objects.open
+end
+
+--- The aggregation of that name, or the named ones of that script; with "", all the named ones.
+---@param name string
+---@return (fun(): string)? text nil if there are none
+function listings.aggregations(name)
+  local chosen = {}
+  for _, store in ipairs(aggregation.named()) do
+    local script = store.owner.script
+    local is_meant = name == "" or name == store.name or script and name == script.path
+    chosen[#chosen + 1] = is_meant and store or nil
+  end
+  return chosen[1] and function()
+    local texts = {}
+    for i, store in ipairs(chosen) do
+      texts[i] = display.text(store, aggregation.rows(store))
+    end
+    return table.concat(texts, "\n\n")
+  end
 end
 
 function listings.events()

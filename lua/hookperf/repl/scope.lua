@@ -1,9 +1,11 @@
 --- The names that a line at the prompt sees: a script's top-level locals, its globals, and `hp`.
 --- Once a top level has run, its locals live on only as upvalues, so that is where they are found.
+local check = require "hookperf.base.check"
 local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
 local library = require "hookperf.runtime.library"
 local scripts = require "hookperf.runtime.scripts"
+local settings = require "hookperf.repl.settings"
 
 ---@alias hookperf.Locals table<string, { fn: function, index: integer }>
 
@@ -80,12 +82,21 @@ function scope.globals(chosen)
 
     __newindex = function(_, name, value)
       local script, locals = present(chosen)
+      local is_new = not locals[name] and rawequal(rawget(script.globals, name), nil)
+      local command = scripts.running and scripts.running.point.name == "prompt"
+        and settings.command_for(script, name)
+      if command and is_new then
+        check.fail("'%s' is an option, and no variable that hooks read; write `%s`", name, command)
+      elseif command then
+        local note = "note: that lasts until a reload; to change the option, write `%s`\n"
+        io.stderr:write(note:format(command))
+      end
       if locals[name] then
         debug.setupvalue(locals[name].fn, locals[name].index, value)
         -- A local that the script never assigns is a constant in compiled code.
         jit.flush()
         return
-      elseif rawequal(rawget(script.globals, name), nil) and not rawequal(value, nil) then
+      elseif is_new and not rawequal(value, nil) then
         io.stderr:write(("note: '%s' is a new global in %s\n"):format(name, script.path))
       end
       script.globals[name] = value

@@ -8,6 +8,7 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field name string
 ---@field default any
 ---@field help string?
+---@field value any
 
 ---@class hookperf.OptionLimits: hookperf.Options
 ---@field choices (string|number)[]?
@@ -98,6 +99,7 @@ local function convert(label, text, default)
   end
   if type(value) == "nil" then
     local may_be_command = type(default) == "boolean" and not label:find "^%-%-set "
+      and not scripts.loaded
     local advice = may_be_command and "; a command comes after --" or ""
     refuse("%s: %s is not %s%s", label, check.describe(text), expected, advice)
   end
@@ -137,24 +139,13 @@ local function claim(flag)
   end
 end
 
+---@param script hookperf.Script
 ---@param name string
 ---@param default any
----@param help string?
 ---@param limits hookperf.OptionLimits
 ---@return any
-function options.declare(name, default, help, limits)
-  local script, flag, negation = scripts.current(), options.flags_of(name)
-  if limits.choices then
-    help = (help and help .. ": " or "") .. table.concat(limits.choices, ", ")
-  end
-  table.insert(script.options, { name = name, default = default, help = help })
-  if not scripts.loaded then
-    claim(flag)
-    if type(default) == "boolean" then
-      claim(negation)
-    end
-  end
-  local like = default
+local function value_of(script, name, default, limits)
+  local like, flag, negation = default, options.flags_of(name)
   if like == nil then
     like = limits.min or limits.max or limits.choices and limits.choices[1]
   end
@@ -167,6 +158,28 @@ function options.declare(name, default, help, limits)
     end
   end
   return default
+end
+
+---@param name string
+---@param default any
+---@param help string?
+---@param limits hookperf.OptionLimits
+---@return any
+function options.declare(name, default, help, limits)
+  local script, flag, negation = scripts.current(), options.flags_of(name)
+  if limits.choices then
+    help = (help and help .. ": " or "") .. table.concat(limits.choices, ", ")
+  end
+  local option = { name = name, default = default, help = help }
+  table.insert(script.options, option)
+  if not scripts.loaded then
+    claim(flag)
+    if type(default) == "boolean" then
+      claim(negation)
+    end
+  end
+  option.value = value_of(script, name, default, limits)
+  return option.value
 end
 
 --- A message about the settings that none of the scripts has declared; nil if there are none.

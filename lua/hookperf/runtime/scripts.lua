@@ -6,7 +6,7 @@ local int = require "hookperf.base.int"
 ---@class hookperf.Origin
 ---@field source string
 ---@field name string? of a tool
----@field settings hookperf.Settings? that `.load` gave it
+---@field settings hookperf.Settings? that `.load` or `.set` gave it
 ---@field file string? the absolute path to read it from again
 ---@field is_inline boolean?
 ---@field object string? the BPF object that holds the source

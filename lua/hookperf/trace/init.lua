@@ -66,7 +66,7 @@ end
 ---@param spec string
 ---@param has_stacks boolean?
 local function save(spec, has_stacks)
-  if native.has_kernel and native.info.wants_file then
+  if native.has_kernel and native.info.wants_file and not scripts.current().origin.client then
     hp.event(spec, { call_graph = has_stacks and "fp" or nil })
   end
 end
@@ -119,8 +119,10 @@ local function add_hook(spec, code, chunk_name, size)
   return piece.aggregations
 end
 
-return function()
-  local operands, aggregations = options.operands, {}
+---@param operands string[]? events and their code; by default, those of the command line
+return function(operands)
+  local aggregations = {}
+  operands = operands or options.operands
   local every = hp.option("every", nil, "print and empty the aggregations this often, as in 1s")
   local size = hp.option("size", nil, "how many keys each aggregation has room for")
   local gap = hp.prints_json and "" or "\n"
