@@ -14,7 +14,10 @@ local has_stacks = hp.option("stacks", true, "include the stacks that were recor
 
 local _ = hp.prints_json -- accepts --json, which changes nothing here
 
-local file = assert(hp.output(path, { required = true }))
+-- A reload goes on with the file that has been begun.
+local file = hp.state.file or assert(hp.output(path, { required = true }))
+assert(file.path == path, "--output cannot change while it is being written")
+hp.state.file = file
 
 ---@param address hookperf.Int?
 ---@return string? json

@@ -56,8 +56,8 @@ end
 
 local base_lines, base_names = {}, {}
 
--- Not at the top level, which also runs for --help.
-hp.on("record_start", function()
+---@return boolean
+local function read_base()
   if not base_path then
     io.stderr:write "hookperf: say what to compare with: --base FILE, from the tool folded\n"
     return false
@@ -73,7 +73,13 @@ hp.on("record_start", function()
       base_names[base_frames[name].symbol] = true
     end
   end
-end)
+  hp.state.has_started = true
+  return true
+end
+
+-- Not at the first top level, which also runs for --help. A reload has no `record_start`.
+hp.on("record_start", read_base)
+assert(not hp.state.has_started or read_base(), "there is nothing to compare with")
 
 --- The run's profile, with frames that are named as the base names them.
 ---@param one profile.Profile

@@ -2,13 +2,14 @@
 local ffi = require "ffi"
 
 ffi.cdef [[
-  struct series_dirent { uint64_t inode, offset; uint16_t size; uint8_t type; char name[256]; };
   void *series_opendir(const char *) __asm__("opendir");
-  struct series_dirent *series_readdir(void *) __asm__("readdir");
+  void *series_readdir(void *) __asm__("readdir");
   int series_closedir(void *) __asm__("closedir");
 ]]
 
 local C = ffi.C --[[@as any]]
+-- It has no name, which a reload could not define again.
+local Entry = ffi.typeof "struct { uint64_t ino, at; uint16_t size; uint8_t type; char name[]; } *"
 local DATE = "^%d%d%d%d%d%d%d%dT%d%d%d%d%d%d%.%d%d%dZ$"
 
 ---@class pprof.Series
@@ -34,7 +35,7 @@ function Series:list()
   local paths, directory = {}, C.series_opendir(self.directory .. ".")
   local found = directory ~= nil and C.series_readdir(directory) or nil
   while found ~= nil do
-    local name = ffi.string(found.name)
+    local name = ffi.string(ffi.cast(Entry, found) --[[@as any]].name)
     local date = name:sub(#self.stem + 1, -#self.extension - 1)
     if date:find(DATE) and name == self.stem .. date .. self.extension then
       paths[#paths + 1] = self.directory .. name

@@ -247,7 +247,7 @@ local function format(profiles)
 end
 
 local identify = by == "process" and function(who) return who.pid end or nil
-local recent, has_panel = profile.tally(identify), false
+local recent, state = profile.tally(identify), hp.state
 
 local profiles, settle = profile.collect {
   identify = identify,
@@ -255,22 +255,30 @@ local profiles, settle = profile.collect {
   is_flat = not callee,
   absorb = not callee and function(one, entries) absorbed[one] = rank(one, entries) end or nil,
   also = function(...)
-    if has_panel then
+    if state.has_panel then
       recent.add(...)
     end
   end,
 }
 
-hp.on("record_start", function(rec)
-  has_panel = rec.live and not as_json and panel.is_possible()
-  if has_panel then
+local function start_panel()
+  if state.has_panel then
     hp.every(interval, function()
       settle()
       panel.show(#recent.profiles > 0 and format(recent.profiles) or "no samples", most + 2)
       recent.clear()
     end)
   end
+end
+
+hp.on("record_start", function(rec)
+  state.has_panel = rec.live and not as_json and panel.is_possible()
+  start_panel()
 end)
+
+-- After a reload, whose view may have another height.
+panel.hide()
+start_panel()
 
 profile.on_report(function()
   panel.hide()

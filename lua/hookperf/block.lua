@@ -27,7 +27,7 @@ end
 --- completes it. The tracepoints know it by its disk and its first sector.
 ---@param on_done fun(s: any, request: any) kernel code; a request is `{ pid, comm, issued }`
 function block.follow(on_done)
-  local requests, everyone = hp.map { size = 16384 }, { everyone = true }
+  local requests, everyone = hp.map { name = "disk requests", size = 16384 }, { everyone = true }
 
   hp.kernel("block:block_getrq", function(s)
     local f = s.fields

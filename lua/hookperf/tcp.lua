@@ -67,7 +67,7 @@ end
 ---@param on_close fun(s: any, owner: any) kernel code, for the last change of a socket's state
 ---@return table owners `{ pid, comm, since }` by the socket's address
 function tcp.follow(on_close)
-  local owners = hp.map { size = 65536 }
+  local owners = hp.map { name = "socket owners", size = 65536 }
 
   hp.kernel(tcp.ACCEPTS, function(s)
     local sk = tcp.socket_of(s.task, s.fields.ret)

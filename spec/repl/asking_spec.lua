@@ -49,6 +49,30 @@ describe("at the prompt,", function()
     assert.equal("5000\tz", run:ask "limit, name")
   end)
 
+  it(".set loses no call that is under way", function()
+    kernel.needs_kernel()
+    local tool = { "-s", "funclatency", "-s", "syscalls", "--json" }
+    local name = "function=" .. sandbox.workload "steps" .. ":step_await"
+    local run = session.start(box, "", "getppid 3 await go", tool, "--set", name)
+    run:ask ".set rows 400"
+    run:ask ".reload funclatency"
+    box:write("go", "")
+    local printed = expect.status(0, run.process:wait()).stdout
+    assert.matches('"calls":1,"function":"step_await"', printed)
+    assert.matches('"calls":3,[^\n]*"syscall":"getppid"', printed)
+  end)
+
+  it(".set works on the profile tools, which say that they start afresh", function()
+    needs.perf_events()
+    local tools = { "-s", "pprof", "-s", "top", "--set", "wall=true" }
+    local run = session.start(box, "", "await go spin 100", tools)
+    run:ask ".set keep 3"
+    expect.contains(expect.status(0, run:try ".set rows 99").stderr, "starts afresh")
+    box:write("go", "")
+    expect.contains(expect.status(0, run.process:wait()).stdout, "step_spin")
+    assert.is_true(box:exists "profile.pb.gz")
+  end)
+
   it(".trace adds one-liners, which .watch shows and .unload removes", function()
     kernel.needs_kernel()
     local run = session.start(box, "", "await go numbered 4 say done await never")

@@ -1,4 +1,5 @@
 --- Collects weighted stacks, and writes them. docs/profiles.md is its manual.
+local arguments = require "hookperf.runtime.arguments"
 local cgroups = require "hookperf.profile.cgroups"
 local entries = require "hookperf.profile.entries"
 local folding = require "hookperf.profile.folding"
@@ -6,6 +7,7 @@ local functions = require "hookperf.profile.functions"
 local hp = require "hookperf"
 local ranking = require "hookperf.profile.ranking"
 local report = require "hookperf.report"
+local scripts = require "hookperf.runtime.scripts"
 local sleeps = require "hookperf.profile.sleeps"
 local stacks = require "hookperf.profile.stacks"
 local tally = require "hookperf.profile.tally"
@@ -98,11 +100,21 @@ function profile.on_report(write, file)
   end)
 end
 
+--- A script that is reloaded, as by `.set`, gets no `record_start`.
+---@param fn fun(rec: hookperf.Run)
+local function on_start(fn)
+  if scripts.current().predecessor then
+    fn(arguments.run())
+  else
+    hp.on("record_start", fn)
+  end
+end
+
 ---@param field string?
 ---@return fun(s: hookperf.Sample): profile.Measure measure_of
 local function measures(field)
   local by_event, ranks, last_rank = {}, {}, 0
-  hp.on("record_start", function(rec)
+  on_start(function(rec)
     for i, name in ipairs(rec.events) do
       ranks[name], last_rank = ranks[name] or i, i
     end
@@ -134,7 +146,7 @@ local function watch_wall(stack_of, add)
   end)
 
   local clock -- the one event whose samples say where threads run
-  hp.on("record_start", function(rec)
+  on_start(function(rec)
     for _, event in ipairs(rec.events) do
       clock = clock or not wall.is_switch(event) and event ~= "*" and event
     end
@@ -155,7 +167,7 @@ local function cover_run(whole)
   local function cover()
     whole.cover(start, hp.now())
   end
-  hp.on("record_start", function(rec)
+  on_start(function(rec)
     start = rec.start or 0
   end)
   hp.on("status", cover)
@@ -186,6 +198,10 @@ function profile.collect(opts)
     error("--wall and --weigh-by each say what a stack weighs; choose one", 0)
   end
 
+  if scripts.current().predecessor then
+    hp.notice "the profile starts afresh"
+  end
+
   -- An event with fields has few stacks, and may be too frequent to copy them.
   local absorb = not field and opts.absorb or nil
   local whole = tally.new(opts.identify, absorb, opts.has_times)
@@ -201,7 +217,7 @@ function profile.collect(opts)
     end
   end
   local kept_stack = opts.is_endless and stacks.copied or stacks.numbered
-  hp.on("record_start", function(rec)
+  on_start(function(rec)
     if absorb and rec.live and not opts.is_endless then
       kept_stack = stacks.bounded
     end

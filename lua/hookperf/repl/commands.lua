@@ -95,7 +95,7 @@ local function reload(client, name, given)
   if script and not problem then
     print("reloaded " .. script.path)
   end
-  return problem and script and problem .. "\nthe old version keeps running" or problem
+  return problem and script and problem .. "\n  the old version keeps running" or problem
 end
 
 --- Splits "tool --ms 5 rows=3". A path may have spaces, so the options start at the first of them.

@@ -103,7 +103,7 @@ function settings.set(client, argument)
   options.usage_error = nil
   problem = loader.reload(script, { settings = given, keeps_text = true })
   if problem then
-    return (options.usage_error or problem) .. "\nthe old value stays"
+    return (options.usage_error or problem) .. "\n  the old value stays"
   end
   local option = find(scripts.latest(script), name)
   if option then
