@@ -14,7 +14,8 @@ local interval = hp.option("interval", 0, "print a histogram every so many secon
 -- it has run or been forked, and a wait counts when the turn that it led to is over.
 local NONE = -1
 local STATES, ENDED = 0xff, 0x30 -- of `prev_state`; a preemption sets only the bit above them
-local queued_at, waited = hp.map { size = 65536 }, hp.map { size = 65536 }
+local queued_at = hp.map { name = "queued at", size = 65536 }
+local waited = hp.map { name = "waited", size = 65536 }
 local waits = hp.hist("run queue wait", { unit = "ns", silent = true })
 local total = hp.sum("all waits", { silent = true, metric = false })
 

@@ -6,7 +6,7 @@
 /* Without wrapping, each line is one row, whatever its characters are. */
 #define WRAP_OFF "\033[?7l"
 #define WRAP_ON "\033[?7h"
-#define USUAL_HEIGHT 24
+#define USUAL_HEIGHT 24U
 
 void view_draw(struct view *view, FILE *screen)
 {

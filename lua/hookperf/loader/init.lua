@@ -10,7 +10,7 @@ local options = require "hookperf.runtime.options"
 local scripts = require "hookperf.runtime.scripts"
 local traceback = require "hookperf.runtime.traceback"
 
-local C, shared = native.C, native.shared
+local C = native.C
 
 local loader = {}
 
@@ -42,9 +42,7 @@ function loader.run(script)
   if not chunk then
     return "the script does not load: " .. problem
   end
-  if shared.time_limit < C.HP_GENEROUS_SECONDS * 1e9 then
-    shared.time_limit = C.HP_GENEROUS_SECONDS * 1e9
-  end
+  calls.allow_long_call()
   script.is_loading = true
   local ok, result = calls.protect {
     point = { name = "top level", hooks = {}, named = {} },

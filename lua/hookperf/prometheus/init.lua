@@ -17,7 +17,7 @@ local timers = require "hookperf.runtime.timers"
 
 local prometheus = {}
 
-local C, info, shared = native.C, native.info, native.shared
+local info, shared = native.info, native.shared
 
 local USUAL_INTERVAL, LOST, LABEL = 5, "hookperf_lost_total", "the Prometheus file"
 
@@ -107,7 +107,7 @@ end
 local function publish()
   ---@cast file -?
   -- A large aggregation may take longer to read than a hook is given.
-  shared.time_limit = math.max(tonumber(shared.time_limit), C.HP_GENEROUS_SECONDS * 1e9)
+  calls.allow_long_call()
   local rows = collect()
   file:discard()
   for _, metric in ipairs(metrics) do

@@ -68,7 +68,7 @@ end
 ---@return prometheus.Account
 ---@return string identity of the row
 function Metric:account_of(store, row)
-  local parts = { store.id }
+  local parts = { tostring(store.id) }
   for i, key in ipairs(row.keys) do
     parts[i + 1] = ("%q"):format(keys.text(key))
   end

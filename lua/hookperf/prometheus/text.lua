@@ -55,7 +55,7 @@ function text.labels(names, values)
   for i, value in ipairs(values) do
     local escaped = format.escape(keys.text(value):sub(1, LONGEST_VALUE)):gsub('["\\]', "\\%0")
     if escaped ~= "" then
-      labels[#labels + 1] = ('%s="%s"'):format(names[i] or "key" .. i, escaped)
+      labels[#labels + 1] = ('%s="%s"'):format(names[i] or ("key" .. i), escaped)
     end
   end
   return table.concat(labels, ",")

@@ -44,6 +44,13 @@ function calls.leave_directory(script)
   script.directory = C.hp_directory_leave()
 end
 
+--- Gives the time of a top level to calls in the present entry into Lua.
+function calls.allow_long_call()
+  if shared.time_limit < C.HP_GENEROUS_SECONDS * 1e9 then
+    shared.time_limit = C.HP_GENEROUS_SECONDS * 1e9
+  end
+end
+
 --- Calls a hook in a frame of its own. relay.lua has this inlined for samples.
 ---@param hook hookperf.Hook
 ---@param ... any
