@@ -20,6 +20,7 @@ local prometheus = {}
 local info, shared = native.info, native.shared
 
 local USUAL_INTERVAL, LOST, LABEL = 5, "hookperf_lost_total", "the Prometheus file"
+local MOST_SHARE_OF_TIME = 0.1
 
 ---@type hookperf.Output?, hookperf.Script?
 local file, keeper
@@ -139,12 +140,26 @@ local function open(path, remedy)
   end
 end
 
+local rests_until = 0
+
+--- With very many rows it leaves out ticks, so that the scripts still have most of the time.
+local function publish_on_tick()
+  if not native.has_kernel then
+    return publish()
+  end
+  local began = native.C.hp_wall_clock(native.run)
+  if began >= rests_until then
+    publish()
+    rests_until = began + (native.C.hp_wall_clock(native.run) - began) / MOST_SHARE_OF_TIME
+  end
+end
+
 ---@param interval number
 local function schedule(interval)
   local script = scripts.current()
   hooks.add { point = hooks.points.status, script = script, fn = publish }
   if not info.is_replay then
-    timers.add(script, interval, publish)
+    timers.add(script, interval, publish_on_tick)
   end
 end
 
