@@ -5,7 +5,7 @@
 --
 -- It follows malloc and its kin, new and delete, in whichever files of the target have them, at a
 -- cost of microseconds each, and reports at the end. What a program still uses then, or leaves for
--- its exit to free, is listed too. Stacks follow frame pointers.
+-- its exit to free, is listed too.
 local hp = require "hookperf"
 local report = require "hookperf.report"
 

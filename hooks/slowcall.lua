@@ -37,7 +37,7 @@ local function describe(took, comm, tid, path)
 end
 
 hp.keep_last(window)
-hp.event("default", { freq = 999, call_graph = "fp" })
+hp.event("default", { freq = 999, call_graph = "auto" })
 
 local on_slow = hp.user(function(took, comm, tid)
   slow = slow + 1

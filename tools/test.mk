@@ -37,9 +37,9 @@ test-newest: SPEC = $(addprefix spec/,bpf commands deployments hooks kernel prob
 workloads: $(workloads)
 	@:
 
-$(BUILD)/workloads/request: workload_flags += -fomit-frame-pointer
+$(addprefix $(BUILD)/workloads/,request winding): workload_flags += -fomit-frame-pointer
 $(BUILD)/workloads/libglobals: workload_flags += -shared -fPIC
-$(addprefix $(BUILD)/workloads/,returning dispatching inlining): workload_flags += -O2
+$(addprefix $(BUILD)/workloads/,returning dispatching inlining winding): workload_flags += -O2
 
 $(BUILD)/workloads/%: spec/workloads/%.c $(workload_headers) tools/test.mk
 	$(call step,CC) $(CC) $(workload_flags) -o $@ $<

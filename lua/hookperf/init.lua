@@ -11,12 +11,12 @@ local native = require "hookperf.runtime.native"
 local options = require "hookperf.runtime.options"
 local output = require "hookperf.runtime.output"
 local scripts = require "hookperf.runtime.scripts"
+local stack_ids = require "hookperf.runtime.stack_ids"
 local timers = require "hookperf.runtime.timers"
 
 local C, run, info, stream = native.C, native.run, native.info, native.stream
 
 local INT32_MAX = 2 ^ 31 - 1
-local FIRST_HOOK_STACK = 2 ^ 52 -- kernel hooks number their stacks by a hash
 
 ---@class hookperf
 ---@field state table the running script's own table
@@ -218,6 +218,8 @@ end
 ---@field comm string
 ---@field ip hookperf.Int
 ---@field stack_id integer? for `hp.stack`
+---@field user_stack_id integer? the same for its user frames alone
+---@field kernel_stack_id integer? and for its kernel frames
 ---@field fields table<string, any>
 ---@field task any a pointer to the kernel's `struct task_struct`
 
@@ -563,11 +565,13 @@ function hp.stack(id, list, opts)
   local fill = opts.shared and list and frames.shared or frames.list
   local detail = not opts.source and C.HP_NAMES or opts.lines == false and C.HP_FUNCTIONS
     or C.HP_SOURCE
-  if type(id) == "number" and id >= FIRST_HOOK_STACK then
+  if stack_ids.is_of_hook(id) then
     return fill(C.hp_hook_stack(run, unsigned(id, "hp.stack: the id"), detail), list, opts.source)
   end
-  id = math.max(small(id, "hp.stack: the id") or 0, 0)
-  return fill(C.hp_stack(run, nil, id, detail), list, opts.source)
+  local whole, is_kernel = stack_ids.whole_of(id)
+  id = math.max(small(whole or id, "hp.stack: the id") or 0, 0)
+  local found = fill(C.hp_stack(run, nil, id, detail), list, opts.source)
+  return whole and found and frames.keep_half(found, is_kernel) or found
 end
 
 frames.of_id = hp.stack

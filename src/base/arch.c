@@ -21,6 +21,7 @@ const struct arch_registers *arch_registers(const char *arch)
         .sp = 31,
         .fp = 29,
         .link = 30,
+        .signal_frame = 312,
         .code_mask = (1ULL << 48) - 1,
         .perf_number = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
                         17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32},

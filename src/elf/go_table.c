@@ -53,6 +53,25 @@ bool go_built(const struct elf_file *file)
     return section_exists(file, ".go.buildinfo");
 }
 
+bool go_switches_stacks(const char *function)
+{
+    static const char *const names[] = {
+        "runtime.asmcgocall", "runtime.cgocallback", "runtime.systemstack",
+        "runtime.morestack",  "runtime.mcall",       "runtime.nanotime1",
+        "runtime.walltime",   "runtime.vgetrandom1", "time.now",
+        "racecall",
+    };
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        size_t length = strlen(names[i]);
+
+        if (strncmp(function, names[i], length) == 0 &&
+            (!function[length] || strcmp(function + length, ".abi0") == 0))
+            return true;
+    }
+    return false;
+}
+
 static struct section rest_of(struct section whole, uint64_t offset)
 {
     return section_slice(whole, offset, whole.size - offset);

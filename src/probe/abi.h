@@ -32,7 +32,11 @@
 #define ABI_COMPAT_OFFSET 16                  /* of that member, for a kernel without BTF */
 #define ABI_COMPAT_REGISTERS 3, 2, 1, 4, 5, 6 /* that hold its arguments */
 #define ABI_COMPAT_PAIR_ALIGNMENT 1           /* of the two that hold 64 bits */
-#define ABI_LIBRARY_FLAGS 0x0303              /* of an entry in ld.so.cache */
+#define ABI_MODE_OFFSET 136 /* in struct pt_regs, of what tells 32-bit code: its segment */
+#define ABI_MODE_MASK 0xffff
+#define ABI_MODE_OF_32_BITS 0x23
+#define ABI_CONTEXT_SP gregs[REG_RSP] /* in mcontext_t */
+#define ABI_LIBRARY_FLAGS 0x0303      /* of an entry in ld.so.cache */
 #elif defined(__aarch64__)
 #define ABI_RESULT_REGISTER 0
 #define ABI_FRAME_REGISTER 29
@@ -57,6 +61,10 @@
 #define ABI_COMPAT_OFFSET 0
 #define ABI_COMPAT_REGISTERS 0, 1, 2, 3, 4, 5
 #define ABI_COMPAT_PAIR_ALIGNMENT 2
+#define ABI_MODE_OFFSET 264
+#define ABI_MODE_MASK 0x10
+#define ABI_MODE_OF_32_BITS 0x10
+#define ABI_CONTEXT_SP sp
 #define ABI_LIBRARY_FLAGS 0x0a03
 #endif
 

@@ -15,7 +15,7 @@
 #include "perfdata/tracing_data.h"
 #include "probe/target_files.h"
 #include "run/delivery.h"
-#include "run/lookahead.h"
+#include "run/hook_stacks.h"
 #include "run/pipeline.h"
 #include "run/signals.h"
 #include "script/stdio.h"
@@ -40,6 +40,7 @@ struct live {
     struct chunk *existing; /* until it is fed */
     struct mending mending;
     struct call_ring calls;
+    struct hook_stacks stacks;
     struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
     uint64_t looked_time;        /* when it was last refreshed */
     double looked_serial;        /* and in which hook call */
@@ -147,11 +148,25 @@ static const struct space *look_ahead(struct source *source, int pid, uint64_t a
     return refresh_lookahead(live) ? lookahead_find(live->lookahead, pid, address) : NULL;
 }
 
-static const struct hp_stack_record *look_ahead_stack(struct source *source, uint64_t id)
+static void look_ahead_stack(struct source *source, uint64_t id)
 {
     struct live *live = live_of(source);
 
-    return refresh_lookahead(live) ? lookahead_find_stack(live->lookahead, id) : NULL;
+    if (live->stacks.tutor && (sent_stacks_find(&live->stacks.sent, id) || refresh_lookahead(live)))
+        hook_stacks_take_early(&live->stacks, id);
+}
+
+static void note_stack(struct source *source, const struct hp_stack_record *record)
+{
+    hook_stacks_take(&live_of(source)->stacks, record);
+}
+
+static void note_arrival(void *context, const struct chunk *chunk)
+{
+    struct live *live = context;
+
+    if (live->stacks.tutor && tutor_is_open(live->stacks.tutor))
+        hook_stacks_arrive(&live->stacks, chunk);
 }
 
 static struct hp_machine *open_machine(struct source *source)
@@ -168,6 +183,8 @@ static struct hp_machine *open_machine(struct source *source)
     if (!machine)
         return NULL;
     samplers_mirror(live->samplers, machine_switch(machine));
+    live->stacks.naming = source->run->naming;
+    live->stacks.tutor = &machine->tutor;
     return &machine->shared;
 }
 
@@ -444,7 +461,9 @@ static struct chunk *next(struct source *source)
     struct chunk *chunk;
 
     if (!live->lookahead) {
-        live->lookahead = lookahead_new(live->capture, &run->events, run->tasks);
+        live->lookahead =
+            lookahead_new(live->capture, &run->events, run->tasks, note_arrival, live);
+        live->stacks.lookahead = live->lookahead;
         live->mending =
             (struct mending){.target = &live->target, .events = &run->events, .tasks = run->tasks};
         chunk = live->existing;
@@ -481,7 +500,8 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     struct live *live = live_of(source);
 
     lookahead_free(live->lookahead);
-    live->lookahead = NULL;
+    live->stacks.lookahead = live->lookahead = NULL;
+    hook_stacks_free(&live->stacks);
     *end_time = is_malformed ? clock_now() : capture_end_time(live->capture);
     if (is_malformed)
         return fail_within("the kernel's records cannot be read");
@@ -575,6 +595,7 @@ struct source *live_source_new(const struct live_options *options)
         .abandon = abandon,
         .lost_samples = lost_samples,
         .note_mapping = note_mapping,
+        .note_stack = note_stack,
     };
     struct live *live = xzalloc(sizeof(*live));
 

@@ -3,15 +3,17 @@
 #include <poll.h>
 
 #include "stream/decode.h"
+#include "stream/remapped_text.h"
 
 /* The capture thread answers at once, unless its backlog is full. */
 #define LONGEST_WAIT (100 * MILLISECOND)
 #define MOST_ANCESTORS 16
 
-/* A new process, or else a new mapping. */
+/* A new process, an exec, or else a new mapping. */
 struct note {
     uint64_t time;
     int pid, parent;
+    bool is_exec;
     struct mapping mapping;
 };
 
@@ -22,17 +24,24 @@ struct lookahead {
     struct chunk *first, *last; /* taken early */
     size_t bytes;
     uint64_t captured_horizon, fed_horizon;
-    ARRAY(struct note) notes;
-    struct table stacks; /* copies of the stack records that have not been fed, by their ids */
+    ARRAY(struct note) notes; /* in time order */
+    void (*on_arrival)(void *context, const struct chunk *chunk);
+    void *context;
     struct space *found;
 };
 
 struct lookahead *lookahead_new(struct capture *capture, const struct event_set *events,
-                                const struct tasks *tasks)
+                                const struct tasks *tasks,
+                                void (*on_arrival)(void *context, const struct chunk *chunk),
+                                void *context)
 {
     struct lookahead *lookahead = xzalloc(sizeof(*lookahead));
 
-    *lookahead = (struct lookahead){.capture = capture, .events = events, .tasks = tasks};
+    *lookahead = (struct lookahead){.capture = capture,
+                                    .events = events,
+                                    .tasks = tasks,
+                                    .on_arrival = on_arrival,
+                                    .context = context};
     return lookahead;
 }
 
@@ -43,31 +52,29 @@ void lookahead_free(struct lookahead *lookahead)
         free(chunk);
     }
     array_free(&lookahead->notes);
-    table_free_values(&lookahead->stacks);
     if (lookahead->found)
         space_release(lookahead->found);
     free(lookahead);
 }
 
-static void keep_stack(struct lookahead *lookahead, const struct hp_stack_record *stack)
+static int compare_times(const void *a, const void *b)
 {
-    if (!table_get(&lookahead->stacks, stack->id))
-        table_put(&lookahead->stacks, stack->id,
-                  memcpy(xzalloc(sizeof(*stack)), stack, sizeof(*stack)));
+    return COMPARE(((const struct note *)a)->time, ((const struct note *)b)->time);
 }
 
 static void take_notes(struct lookahead *lookahead, const struct chunk *chunk)
 {
     const struct record *end = (const void *)(chunk->bytes + chunk->size);
+    size_t earlier = lookahead->notes.count;
 
     for (const struct record *at = (const void *)chunk->bytes; at < end; at = record_after(at)) {
         const struct task_record *fork = (const void *)at;
         struct note note = {0};
 
-        if (at->type == HP_RECORD_STACK)
-            keep_stack(lookahead, (const void *)at);
         if (at->type == PERF_RECORD_FORK && fork->pid == fork->tid)
             note = (struct note){.pid = fork->pid, .parent = fork->ppid};
+        else if (at->type == PERF_RECORD_COMM && (at->misc & PERF_RECORD_MISC_COMM_EXEC))
+            note = (struct note){.pid = ((const struct comm_record *)at)->pid, .is_exec = true};
         else if (at->type == PERF_RECORD_MMAP2 &&
                  tasks_mapping(lookahead->tasks, at, &note.mapping))
             note.pid = ((const struct mmap2_record *)at)->pid;
@@ -76,6 +83,8 @@ static void take_notes(struct lookahead *lookahead, const struct chunk *chunk)
         note.time = record_time(lookahead->events, at);
         array_push(&lookahead->notes, note);
     }
+    if (lookahead->notes.count > earlier)
+        array_sort(&lookahead->notes, compare_times);
 }
 
 static struct chunk *take_captured(struct lookahead *lookahead, bool keep_notes)
@@ -86,8 +95,10 @@ static struct chunk *take_captured(struct lookahead *lookahead, bool keep_notes)
         return NULL;
     chunk->next = NULL;
     lookahead->captured_horizon = chunk->horizon;
-    if (keep_notes)
+    if (keep_notes) {
         take_notes(lookahead, chunk);
+        lookahead->on_arrival(lookahead->context, chunk);
+    }
     return chunk;
 }
 
@@ -100,16 +111,6 @@ static void forget_what_was_fed(struct lookahead *lookahead)
             lookahead->notes.items[kept++] = *note;
     }
     lookahead->notes.count = kept;
-
-    struct table stacks = lookahead->stacks;
-    lookahead->stacks = (struct table){0};
-    table_each (slot, &stacks) {
-        if (((const struct hp_stack_record *)slot->value)->time > lookahead->fed_horizon)
-            table_put(&lookahead->stacks, slot->key, slot->value);
-        else
-            free(slot->value);
-    }
-    table_free(&stacks);
 }
 
 struct chunk *lookahead_take(struct lookahead *lookahead, bool keep_notes)
@@ -152,19 +153,59 @@ void lookahead_refresh(struct lookahead *lookahead)
     }
 }
 
-static const struct space *space_of(struct lookahead *lookahead, const struct note *note)
+static const struct space *keep_found(struct lookahead *lookahead, struct space *space)
 {
     if (lookahead->found)
         space_release(lookahead->found);
-    lookahead->found = space_new(NULL);
-    lookahead->found->process.pid = note->pid;
-    space_map(lookahead->found, note->mapping);
-    return lookahead->found;
+    return lookahead->found = space;
 }
 
-const struct hp_stack_record *lookahead_find_stack(const struct lookahead *lookahead, uint64_t id)
+static const struct space *space_of(struct lookahead *lookahead, const struct note *note)
 {
-    return table_get(&lookahead->stacks, id);
+    struct space *space = space_new(NULL);
+
+    space->process.pid = note->pid;
+    space_map(space, note->mapping);
+    return keep_found(lookahead, space);
+}
+
+/* A new space, after the first `count` notes. NOLINTNEXTLINE(misc-no-recursion): by ancestors */
+static struct space *space_after(const struct lookahead *lookahead, int pid, size_t count)
+{
+    const struct note *notes = lookahead->notes.items;
+    size_t first = count;
+    struct space *space;
+
+    while (first && (notes[first - 1].pid != pid || notes[first - 1].mapping.dso))
+        first--;
+    if (!first) {
+        const struct space *present = tasks_space(lookahead->tasks, pid);
+
+        space = space_new(present);
+        space->process = present ? present->process : space->process;
+    } else if (notes[first - 1].is_exec) {
+        space = space_new(NULL);
+    } else {
+        struct space *parent = space_after(lookahead, notes[first - 1].parent, first - 1);
+
+        space = space_new(parent);
+        space_release(parent);
+    }
+    space->process.pid = pid;
+    for (size_t i = first; i < count; i++) {
+        if (notes[i].pid == pid)
+            space_map_keeping_text(space, notes[i].mapping);
+    }
+    return space;
+}
+
+const struct space *lookahead_space(struct lookahead *lookahead, int pid, uint64_t time)
+{
+    size_t count = lookahead->notes.count;
+
+    while (count && lookahead->notes.items[count - 1].time > time)
+        count--;
+    return keep_found(lookahead, space_after(lookahead, pid, count));
 }
 
 const struct space *lookahead_find(struct lookahead *lookahead, int pid, uint64_t address)

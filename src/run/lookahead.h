@@ -6,13 +6,15 @@
 #pragma once
 
 #include "capture/capture.h"
-#include "stream/hook_records.h"
 #include "stream/tasks.h"
 
 struct lookahead;
 
+/* `on_arrival` is shown each chunk once its mappings can be found, if notes are kept. */
 struct lookahead *lookahead_new(struct capture *capture, const struct event_set *events,
-                                const struct tasks *tasks);
+                                const struct tasks *tasks,
+                                void (*on_arrival)(void *context, const struct chunk *chunk),
+                                void *context);
 void lookahead_free(struct lookahead *lookahead);
 
 /* As capture_take(). Only if `keep_notes` can the chunk's mappings be found afterwards. */
@@ -24,5 +26,5 @@ size_t lookahead_backlog(const struct lookahead *lookahead);
 void lookahead_refresh(struct lookahead *lookahead);
 /* A space in which the process has the address mapped, or NULL. Valid until the next call. */
 const struct space *lookahead_find(struct lookahead *lookahead, int pid, uint64_t address);
-/* NULL unless a kernel hook has sent that stack, and the stream has not yet come to it. */
-const struct hp_stack_record *lookahead_find_stack(const struct lookahead *lookahead, uint64_t id);
+/* All that the process has mapped at a time which the stream has not passed. Likewise valid. */
+const struct space *lookahead_space(struct lookahead *lookahead, int pid, uint64_t time);

@@ -45,24 +45,36 @@ const struct hp_frames *hp_stack(struct hp_run *run, struct stacks *stacks, uint
     return run->naming->ops->stack(run->naming, stacks ?: run->naming->stacks, id, detail);
 }
 
+/* A map can be read before the stream has reached the records of the stacks in it. */
+static const struct hook_id *find_hook_id(struct hp_run *run, uint64_t id)
+{
+    if (!table_get(&run->naming->hook_ids, id) && run->source->ops->look_ahead_stack)
+        run->source->ops->look_ahead_stack(run->source, id);
+    return table_get(&run->naming->hook_ids, id);
+}
+
 const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_detail detail)
 {
     OWN_CODE;
-    const struct source_ops *source = run->source->ops;
-    uintptr_t number = (uintptr_t)table_get(&run->naming->hook_stacks, id);
+    const struct hook_id *found = find_hook_id(run, id);
 
-    if (number)
-        return hp_stack(run, NULL, number, detail);
+    return found ? hp_stack(run, NULL, found->number, detail) : NULL;
+}
 
-    /* A map can be read before the stream has reached the records of the stacks in it. */
-    const struct hp_stack_record *found =
-        source->look_ahead_stack ? source->look_ahead_stack(run->source, id) : NULL;
-    AUTO_BUFFER struct buffer words = {0};
+int64_t hp_final_stack_id(struct hp_run *run, int64_t id)
+{
+    OWN_CODE;
+    const struct hook_id *found = find_hook_id(run, id);
 
-    if (!found)
-        return NULL;
-    stack_record_chain(found, &words);
-    return run->naming->ops->chain(run->naming, chain_in(&words), (int)found->pid, detail);
+    return found ? (int64_t)found->final_id : id;
+}
+
+int64_t hp_next_stack_id(struct hp_run *run, int64_t id)
+{
+    OWN_CODE;
+    const struct hook_id *found = table_get(&run->naming->hook_ids, id);
+
+    return found ? (int64_t)found->next_id : 0;
 }
 
 const struct hp_frames *hp_sample_stack(struct hp_run *run, const struct hp_sample *sample,

@@ -33,7 +33,7 @@ void naming_free(struct naming *naming)
 {
     quality_free(&naming->quality);
     stacks_free(naming->stacks);
-    table_free(&naming->hook_stacks);
+    table_free_values(&naming->hook_ids);
     symbolizer_free(naming->symbolizer);
     saved_names_free(naming->sources.saved);
     name_table_free(&naming->given);
@@ -44,14 +44,29 @@ void naming_free(struct naming *naming)
     free(naming);
 }
 
-void naming_add_hook_stack(struct naming *naming, const struct hp_stack_record *stack)
+static struct hook_id *add_id(struct naming *naming, uint64_t id, struct hook_id entry)
 {
-    AUTO_BUFFER struct buffer chain = {0};
+    struct hook_id *kept = xzalloc(sizeof(*kept));
 
-    stack_record_chain(stack, &chain);
+    *kept = entry;
+    table_put(&naming->hook_ids, id, kept);
+    return kept;
+}
 
-    uintptr_t number =
-        stacks_intern_chain(naming->stacks, chain_in(&chain), (int)stack->pid, stack->time);
-    table_put(&naming->hook_stacks, stack->id,
-              (void *)number); /* NOLINT(performance-no-int-to-ptr) */
+void naming_add_hook_stack(struct naming *naming, const struct hook_stack *stack,
+                           const struct space *space)
+{
+    struct hook_id *final = table_get(&naming->hook_ids, stack->final_id);
+
+    if (table_get(&naming->hook_ids, stack->id))
+        return;
+    if (!final) {
+        uint32_t number = stacks_intern_chain(naming->stacks, stack->chain, space, stack->time);
+
+        final = add_id(naming, stack->final_id, (struct hook_id){number, stack->final_id, 0});
+    }
+    if (stack->id != stack->final_id) {
+        add_id(naming, stack->id, *final);
+        final->next_id = stack->id;
+    }
 }

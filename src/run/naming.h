@@ -41,7 +41,7 @@ struct naming {
     struct symbol_sources sources;
     struct symbolizer *symbolizer;
     struct stacks *stacks;
-    struct table hook_stacks; /* their numbers there, by the ids that kernel hooks gave them */
+    struct table hook_ids; /* of struct hook_id, by the ids that kernel hooks gave their stacks */
     struct quality quality;
     struct name_table given;
 
@@ -59,8 +59,23 @@ struct naming *naming_new(const struct event_set *events, const struct tasks *ta
                           const struct hp_stream *stream, struct source *source, const char *symfs);
 void naming_free(struct naming *naming);
 
-/* Keeps the stack that a kernel hook has sent. */
-void naming_add_hook_stack(struct naming *naming, const struct hp_stack_record *stack);
+/* A stack that a kernel hook has sent. */
+struct hook_stack {
+    uint64_t id, final_id; /* they differ if the id is provisional */
+    int pid;
+    uint64_t time;
+    struct chain chain;
+};
+
+struct hook_id {
+    uint32_t number; /* in `stacks` */
+    uint64_t final_id;
+    uint64_t next_id; /* a list from a final id through its provisional ones, which ends at zero */
+};
+
+/* `space` has the mappings of its process at that time. */
+void naming_add_hook_stack(struct naming *naming, const struct hook_stack *stack,
+                           const struct space *space);
 
 /* `frames`, as a result. */
 static inline const struct hp_frames *naming_result(struct naming *naming)

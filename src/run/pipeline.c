@@ -256,10 +256,10 @@ static void take_from_hook(struct hp_run *run, const struct record *record)
 {
     struct hp_stream *stream = &run->stream;
 
-    if (record->type == HP_RECORD_STACK) {
-        naming_add_hook_stack(run->naming, (const void *)record);
+    if (record->type == HP_RECORD_STACK)
+        run->source->ops->note_stack(run->source, (const void *)record);
+    if (record->type != HP_RECORD_CALL)
         return;
-    }
     if (stream->count || stream->call_count == HP_BATCH_SIZE)
         deliver_batch(run);
     stream->calls[stream->call_count++] = (const void *)record;

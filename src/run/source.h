@@ -4,6 +4,7 @@
 #include "events/syntax.h"
 #include "perfdata/features.h"
 #include "run/surface.h"
+#include "stream/hook_records.h"
 #include "stream/mappings.h"
 #include "stream/order.h"
 
@@ -51,8 +52,8 @@ struct source_ops {
     void (*pause)(struct source *source, bool paused);
     /* A space that has the address, from records that the stream has not reached; or NULL. */
     const struct space *(*look_ahead)(struct source *source, int pid, uint64_t address);
-    /* Likewise for the stack that a kernel hook gave this id. */
-    const struct hp_stack_record *(*look_ahead_stack)(struct source *source, uint64_t id);
+    /* Likewise, gives the naming the stack that a kernel hook gave this id. */
+    void (*look_ahead_stack)(struct source *source, uint64_t id);
     struct hp_machine *(*machine)(struct source *source);
 
     /* What the pipeline asks. All are optional. */
@@ -66,6 +67,8 @@ struct source_ops {
     uint64_t (*lost_samples)(struct source *source, int cpu, uint64_t records);
     /* Told of each mapping, once the tasks have it. */
     void (*note_mapping)(struct source *source, const struct mmap2_record *record, uint64_t time);
+    /* Likewise of each stack that a kernel hook has sent. */
+    void (*note_stack)(struct source *source, const struct hp_stack_record *record);
     /* Shown the samples after the hooks, while names and mappings are still as they were then. */
     void (*inspect)(struct source *source, const struct hp_sample *samples, int count);
 };

@@ -94,6 +94,10 @@ void hp_stacks_free(struct stacks *stacks);
 const struct hp_frames *hp_stack(struct hp_run *run, struct stacks *stacks, uint32_t id,
                                  enum hp_detail detail);
 const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_detail detail);
+/* The id that a provisional one stands for: see stream/hook_stacks.h. Other numbers stay. */
+int64_t hp_final_stack_id(struct hp_run *run, int64_t id);
+/* Leads from a final id through all those that are known to stand for it, and then gives zero. */
+int64_t hp_next_stack_id(struct hp_run *run, int64_t id);
 /* The names that a recording would give the events of the spec, with a newline after each. */
 const char *hp_event_names(struct hp_run *run, const char *spec);
 /* Whether it takes a period of 1 to see each of its events, as with page-faults, and can have it.

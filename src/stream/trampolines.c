@@ -69,17 +69,23 @@ static bool is_trampoline(const struct space *space, uint64_t word)
 }
 
 /* A copy may hold old values too, but each trampoline is in the frame that its call began. */
-static void hide_in_copy(const struct replaced *replaced, const struct space *space,
-                         const struct user_state *state, uint64_t stack_pointer)
+void trampolines_hide_in_copy(const struct trampolines *trampolines, int tid,
+                              const struct space *space, const struct copied_stack *copy)
 {
-    loose_u64 *words = (loose_u64 *)state->stack;
-    size_t left = replaced->count;
+    const struct replaced *replaced = table_get(&trampolines->by_thread, tid);
+    size_t left = replaced ? replaced->count : 0;
 
-    for (size_t i = 0; i < state->stack_size / sizeof(*words); i++) {
-        while (left && replaced->calls[left - 1].position < stack_pointer + i * sizeof(*words))
+    if (!left)
+        return;
+    if (is_trampoline(space, *copy->link))
+        *copy->link = replaced->calls[left - 1].caller;
+    if (is_trampoline(space, *copy->pc))
+        *copy->pc = replaced->calls[left - 1].caller;
+    for (size_t i = 0; i < copy->size / sizeof(uint64_t); i++) {
+        while (left && replaced->calls[left - 1].position < copy->start + i * sizeof(uint64_t))
             left--;
-        if (left && is_trampoline(space, words[i]))
-            words[i] = replaced->calls[left - 1].caller;
+        if (left && is_trampoline(space, copy->words[i]))
+            copy->words[i] = replaced->calls[left - 1].caller;
     }
 }
 
@@ -106,12 +112,15 @@ void trampolines_hide(const struct trampolines *trampolines, const struct tasks 
     }
     if (!user_state_decode_live(event, sample, &state))
         return;
-
-    loose_u64 *holder = user_state_slot(&state, arch->perf_number[arch->link ?: arch->pc]);
-    loose_u64 *pc = user_state_slot(&state, arch->perf_number[arch->pc]);
-    *holder = is_trampoline(space, *holder) ? innermost : *holder;
-    *pc = is_trampoline(space, *pc) ? innermost : *pc;
-    hide_in_copy(replaced, space, &state, *user_state_slot(&state, arch->perf_number[arch->sp]));
+    trampolines_hide_in_copy(
+        trampolines, sample->tid, space,
+        &(struct copied_stack){
+            .words = (loose_u64 *)state.stack,
+            .size = state.stack_size,
+            .start = *user_state_slot(&state, arch->perf_number[arch->sp]),
+            .pc = user_state_slot(&state, arch->perf_number[arch->pc]),
+            .link = user_state_slot(&state, arch->perf_number[arch->link ?: arch->pc]),
+        });
 }
 
 void trampolines_free(struct trampolines *trampolines)

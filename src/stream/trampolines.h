@@ -28,4 +28,15 @@ void trampolines_end(struct trampolines *trampolines, int tid, uint64_t position
 /* Rewrites the record in place. */
 void trampolines_hide(const struct trampolines *trampolines, const struct tasks *tasks,
                       const struct event *event, struct hp_sample *sample);
+
+/* The top of a thread's stack, and the registers that may hold a trampoline's address. */
+struct copied_stack {
+    loose_u64 *words;
+    size_t size; /* in bytes */
+    uint64_t start;
+    loose_u64 *pc, *link;
+};
+
+void trampolines_hide_in_copy(const struct trampolines *trampolines, int tid,
+                              const struct space *space, const struct copied_stack *copy);
 void trampolines_free(struct trampolines *trampolines);

@@ -38,6 +38,7 @@ struct binary {
     struct part frames;
     struct elf_file file;
     Dwarf_CFI *eh_frame;
+    bool is_go;
 
     struct part debug_frames;
     struct debug_frame debug_frame;
@@ -375,6 +376,30 @@ static Dwarf_CFI *debug_frame(struct binary *binary, const struct search *search
     return debug_frame_rules(&binary->debug_frame);
 }
 
+static const char *function_at(struct binary *binary, const struct search *search, uint64_t address)
+{
+    load_names(binary, search);
+    return mangled_name(binary, search, address) ?: "";
+}
+
+static struct cfi_rule *new_rule(struct binary *binary, const struct search *search,
+                                 uint64_t address, const struct arch_registers *arch)
+{
+    struct cfi_rule *rule = cfi_rule_new(binary->eh_frame, address, arch);
+
+    if (rule || (binary->is_go && go_switches_stacks(function_at(binary, search, address))))
+        return rule;
+    /* A handler returns to its first instruction, so the place of the call is just before. */
+    if (arch->signal_frame &&
+        strcmp(function_at(binary, search, address + 1), "__kernel_rt_sigreturn") == 0)
+        return cfi_rule_new_for_sigreturn(arch);
+    rule = cfi_rule_new(debug_frame(binary, search), address, arch);
+    /* The C in such a program has .eh_frame. */
+    if (rule && binary->is_go)
+        cfi_rule_mark_as_go(rule);
+    return rule;
+}
+
 const struct cfi_rule *binary_rule(struct binary *binary, const struct search *search,
                                    uint64_t offset, const struct arch_registers *arch)
 {
@@ -385,12 +410,12 @@ const struct cfi_rule *binary_rule(struct binary *binary, const struct search *s
         return rule == &no_rule ? NULL : rule;
     if (begin_part(binary, &binary->frames, search, &binary->file)) {
         binary->eh_frame = dwarf_getcfi_elf(binary->file.elf);
+        binary->is_go = go_built(&binary->file);
         elf_file_detach(&binary->file);
     }
     if (!binary->frames.loaded || !linked_address(binary, offset, &address))
         return NULL;
-    rule = cfi_rule_new(binary->eh_frame, address, arch)
-               ?: cfi_rule_new(debug_frame(binary, search), address, arch);
+    rule = new_rule(binary, search, address, arch);
     table_put(&binary->rules, offset, rule ?: &no_rule);
     return rule;
 }

@@ -31,6 +31,7 @@ struct cfi_rule {
     uint8_t return_register;
     bool is_signal;
     bool is_outermost;
+    bool is_go;
     uint8_t count;
     struct recipe registers[]; /* those that the function has changed */
 };
@@ -40,7 +41,7 @@ static bool read_stack(const struct thread_state *thread, uint64_t address, uint
     uint64_t at = address - thread->stack_start;
 
     if (at >= thread->stack_size || thread->stack_size - at < sizeof(*value))
-        return false;
+        return thread->read && thread->read(thread->context, address, value);
     memcpy(value, thread->stack + at, sizeof(*value));
     return true;
 }
@@ -188,6 +189,33 @@ struct cfi_rule *cfi_rule_new(Dwarf_CFI *cfi, uint64_t address, const struct arc
     return xrealloc(rule, sizeof(*rule) + rule->count * sizeof(struct recipe));
 }
 
+struct cfi_rule *cfi_rule_new_for_sigreturn(const struct arch_registers *arch)
+{
+    struct cfi_rule *rule = xzalloc(sizeof(*rule) + arch->count * sizeof(struct recipe));
+
+    *rule = (struct cfi_rule){
+        .frame_address = {.kind = FROM_REGISTER, .source = arch->sp},
+        .return_register = arch->pc,
+        .is_signal = true,
+        .count = arch->count,
+    };
+    for (unsigned i = 0; i < arch->count; i++)
+        rule->registers[i] = (struct recipe){.kind = SAVED_ON_STACK,
+                                             .target = i,
+                                             .offset = arch->signal_frame + i * sizeof(uint64_t)};
+    return rule;
+}
+
+void cfi_rule_mark_as_go(struct cfi_rule *rule)
+{
+    rule->is_go = true;
+}
+
+bool cfi_rule_is_go(const struct cfi_rule *rule)
+{
+    return rule->is_go;
+}
+
 bool cfi_rule_is_signal(const struct cfi_rule *rule)
 {
     return rule->is_signal;
@@ -274,6 +302,11 @@ bool cfi_step_over_stub(struct thread_state *thread, size_t pushed)
     const struct arch_registers *arch = thread->arch;
     uint64_t *registers = thread->registers;
 
+    if (arch->link) {
+        registers[arch->pc] = registers[arch->link] & arch->code_mask;
+        registers[arch->sp] += pushed;
+        return true;
+    }
     if (!read_stack(thread, registers[arch->sp] + pushed, &registers[arch->pc]))
         return false;
     registers[arch->sp] += pushed + sizeof(uint64_t);

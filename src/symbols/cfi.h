@@ -11,6 +11,9 @@ struct thread_state {
     uint64_t registers[ARCH_MAX_REGISTERS];
     const char *stack;
     uint64_t stack_start, stack_size;
+    /* Optional. Reads a word that lies outside the copy. */
+    bool (*read)(void *context, uint64_t address, uint64_t *value);
+    void *context;
 };
 
 /* What libdw says about one address, in a form that is quick to apply. Release it with free(). */
@@ -18,6 +21,13 @@ struct cfi_rule;
 
 /* NULL if `cfi` does not cover the address. A rule may be used as long as `cfi` lives. */
 struct cfi_rule *cfi_rule_new(Dwarf_CFI *cfi, uint64_t address, const struct arch_registers *arch);
+
+/* That of the kernel's return from a signal handler, for which aarch64 has no table. */
+struct cfi_rule *cfi_rule_new_for_sigreturn(const struct arch_registers *arch);
+
+/* For code that keeps a frame pointer, though its tables do not say so. */
+void cfi_rule_mark_as_go(struct cfi_rule *rule);
+bool cfi_rule_is_go(const struct cfi_rule *rule);
 
 /* Whether the code returns from a signal handler, so that its "caller" was interrupted. */
 bool cfi_rule_is_signal(const struct cfi_rule *rule);
@@ -31,5 +41,5 @@ bool cfi_rule_uses_frame_pointer(const struct cfi_rule *rule, const struct arch_
 /* These turn the state into the caller's. False if there is none, or the copied stack has ended. */
 bool cfi_step(const struct cfi_rule *rule, struct thread_state *thread);
 bool cfi_step_by_frame_pointer(struct thread_state *thread);
-/* For x86-64 code that has put `pushed` bytes on the stack, and changed no register. */
+/* For code that has put `pushed` bytes on the stack, and changed no register. */
 bool cfi_step_over_stub(struct thread_state *thread, size_t pushed);

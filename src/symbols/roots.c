@@ -15,9 +15,16 @@ bool location_is_libc_caller(const struct location *location)
             starts_with(file, "ld-musl-"));
 }
 
-bool location_is_goroutine_root(struct symbolizer *symbolizer, const struct location *location)
+bool location_is_fiber_root(struct symbolizer *symbolizer, const struct location *location)
 {
-    return starts_with(symbolizer_name(symbolizer, location).symbol ?: "", "runtime.goexit");
+    struct location exact = *location;
+
+    if (!location->is_return_address || !location->dso || location->dso->anonymous)
+        return false;
+    /* makecontext() plants the start of a function, where no call could have left it. */
+    exact.is_return_address = false;
+    return (location_is_libc_caller(location) && symbolizer_rule(symbolizer, &exact)) ||
+           ends_with(symbolizer_name(symbolizer, location).symbol ?: "", "make_fcontext");
 }
 
 /* Most C libraries have no frame pointers, so a good walk ends where theirs calls the program. */

@@ -26,4 +26,5 @@ enum stack_end roots_judge_walk(struct symbolizer *symbolizer, const location_li
 
 /* Whether it is a caller in the C library, which has no name for the function that calls main. */
 bool location_is_libc_caller(const struct location *location);
-bool location_is_goroutine_root(struct symbolizer *symbolizer, const struct location *location);
+/* For one without an unwind rule: whether it is what a fiber's first function would return to. */
+bool location_is_fiber_root(struct symbolizer *symbolizer, const struct location *location);

@@ -408,10 +408,10 @@ uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bo
                : 0;
 }
 
-uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, int pid, uint64_t time)
+uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, const struct space *space,
+                             uint64_t time)
 {
-    return intern(stacks, chain, tasks_space(stacks->tasks, pid), &(struct hp_sample){.time = time},
-                  SAME_PATH);
+    return intern(stacks, chain, space, &(struct hp_sample){.time = time}, SAME_PATH);
 }
 
 uint32_t stacks_intern_leaf(struct stacks *stacks, const struct hp_sample *sample)

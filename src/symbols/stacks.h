@@ -34,7 +34,8 @@ const location_list *stacks_examine(struct stacks *stacks, const struct hp_sampl
  */
 uint32_t stacks_intern(struct stacks *stacks, const struct hp_sample *sample, bool by_path);
 /* The same, by its path, for a chain that belongs to no sample. */
-uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, int pid, uint64_t time);
+uint32_t stacks_intern_chain(struct stacks *stacks, struct chain chain, const struct space *space,
+                             uint64_t time);
 /* The same for a stack of only the sample's own address. */
 uint32_t stacks_intern_leaf(struct stacks *stacks, const struct hp_sample *sample);
 /* Has the processor fetch what interning will need for up to STACKS_PREFETCHED samples. */

@@ -1,7 +1,6 @@
 #include "symbols/unwind.h"
 
 #include "base/text.h"
-#include "symbols/cfi.h"
 #include "symbols/roots.h"
 
 /* More than the largest copy of a stack can hold, unless its unwind tables go round in circles. */
@@ -12,10 +11,8 @@
 struct unwinder {
     struct symbolizer *symbolizer;
     const struct space *space;
-    const struct user_state *user;
+    const struct unwind_start *start;
     struct thread_state thread;
-    struct chain walked; /* the user frames that the kernel found by frame pointers */
-    bool walk_was_cut;
     struct buffer *chain;
 };
 
@@ -40,8 +37,8 @@ static size_t caller_in_walk(const struct unwinder *unwinder)
 {
     const struct arch_registers *arch = unwinder->thread.arch;
     const uint64_t *present = unwinder->thread.registers;
-    struct thread_state walker = sampled_state(arch, unwinder->user);
-    struct chain walked = unwinder->walked;
+    struct thread_state walker = unwinder->start->thread;
+    struct chain walked = unwinder->start->walked;
     size_t at = 1;
 
     for (; walker.registers[arch->fp] != present[arch->fp]; at++) {
@@ -61,7 +58,7 @@ static size_t caller_in_walk(const struct unwinder *unwinder)
 static enum chain_end follow_kernel_walk(struct unwinder *unwinder, enum chain_end otherwise)
 {
     const struct arch_registers *arch = unwinder->thread.arch;
-    struct chain walked = unwinder->walked;
+    struct chain walked = unwinder->start->walked;
 
     for (size_t at = caller_in_walk(unwinder); at < walked.length; at++) {
         struct location location = location_in(unwinder->space, walked.words[at], false);
@@ -72,8 +69,9 @@ static enum chain_end follow_kernel_walk(struct unwinder *unwinder, enum chain_e
         buffer_append_u64(unwinder->chain, location.address);
 
         const struct cfi_rule *rule = symbolizer_rule(unwinder->symbolizer, &location);
-        bool is_last = at + 1 == walked.length && !unwinder->walk_was_cut;
+        bool is_last = at + 1 == walked.length && !unwinder->start->walk_was_cut;
 
+        rule = rule && cfi_rule_is_go(rule) ? NULL : rule;
         if (rule ? cfi_rule_is_outermost(rule) : is_last && !location.dso->anonymous)
             return CHAIN_WHOLE;
         if (rule && !cfi_rule_uses_frame_pointer(rule, arch))
@@ -92,49 +90,60 @@ static enum chain_end finish(struct unwinder *unwinder, const struct location *l
     if (rule ? cfi_rule_is_outermost(rule) : !fp && !location->dso->anonymous)
         return CHAIN_WHOLE;
 
-    bool is_too_deep = unwinder->user->is_full && (rule || fp - sp < LARGEST_FRAME);
+    bool is_too_deep = unwinder->start->is_cut && (rule || fp - sp < LARGEST_FRAME);
     enum chain_end end = is_too_deep ? CHAIN_TOO_DEEP : CHAIN_NO_CALLER;
 
-    return !rule || cfi_rule_uses_frame_pointer(rule, thread->arch)
+    return !rule || cfi_rule_is_go(rule) || cfi_rule_uses_frame_pointer(rule, thread->arch)
                ? follow_kernel_walk(unwinder, end)
                : end;
 }
 
-static const char *name_of(const struct unwinder *unwinder, const struct location *location)
+static const char *name_of(struct symbolizer *symbolizer, const struct location *location)
 {
-    return symbolizer_name(unwinder->symbolizer, location).symbol ?: "";
+    return symbolizer_name(symbolizer, location).symbol ?: "";
 }
 
 /* Under -X perf, Python 3.12 calls its interpreter through stubs that only align the stack. */
+bool unwind_may_be_python_stub(struct symbolizer *symbolizer, const struct location *location)
+{
+    return location->dso && location->dso->anonymous && !symbolizer_registers(symbolizer)->link &&
+           starts_with(name_of(symbolizer, location), "py::");
+}
+
 static bool is_python_stub(const struct unwinder *unwinder, const struct location *location)
 {
     const struct thread_state *thread = &unwinder->thread;
     const struct arch_registers *arch = thread->arch;
     struct thread_state caller = *thread;
 
-    if (!location->is_return_address ||
+    if (!location->is_return_address || !location->dso || !location->dso->anonymous ||
         thread->registers[arch->fp] == thread->registers[arch->sp] ||
         !cfi_step_over_stub(&caller, sizeof(uint64_t)))
         return false;
 
     /* This spares other runtimes the search for a name. */
     const struct dso *dso = location_in(unwinder->space, caller.registers[arch->pc], false).dso;
-    return dso && !dso->anonymous && starts_with(name_of(unwinder, location), "py::");
+    return dso && !dso->anonymous && unwind_may_be_python_stub(unwinder->symbolizer, location);
 }
 
 /* Most code without unwind tables keeps a frame pointer. The PLT that lld writes has neither. */
-static bool step_without_rule(struct unwinder *unwinder, const struct location *location)
+enum unwind_guess unwind_guess(struct symbolizer *symbolizer, const struct location *location)
 {
-    struct thread_state *thread = &unwinder->thread;
+    if (!location->dso || location->dso->anonymous)
+        return GUESS_FRAME_POINTER;
+    if (location->is_return_address)
+        return location_is_fiber_root(symbolizer, location) ? GUESS_ROOT : GUESS_FRAME_POINTER;
+    return ends_with(name_of(symbolizer, location), "@plt") ? GUESS_NO_FRAME : GUESS_FRAME_POINTER;
+}
 
-    if (!location->dso || thread->arch != arch_registers("x86_64"))
-        return cfi_step_by_frame_pointer(thread);
-    if (location->dso->anonymous && is_python_stub(unwinder, location))
-        return cfi_step_over_stub(thread, sizeof(uint64_t));
-    if (!location->dso->anonymous && !location->is_return_address &&
-        ends_with(name_of(unwinder, location), "@plt"))
-        return cfi_step_over_stub(thread, 0);
-    return cfi_step_by_frame_pointer(thread);
+static bool step_by_guess(struct unwinder *unwinder, const struct location *location,
+                          enum unwind_guess guess)
+{
+    if (guess == GUESS_NO_FRAME)
+        return cfi_step_over_stub(&unwinder->thread, 0);
+    if (is_python_stub(unwinder, location))
+        return cfi_step_over_stub(&unwinder->thread, sizeof(uint64_t));
+    return cfi_step_by_frame_pointer(&unwinder->thread);
 }
 
 static struct location location_of(const struct unwinder *unwinder, uint64_t pc, bool interrupted)
@@ -151,10 +160,38 @@ static bool is_between_programs(const struct space *space, uint64_t pc)
     return space && space_find(space->before_exec, pc);
 }
 
+static void append_address(struct buffer *chain, uint64_t address, bool is_exact)
+{
+    if (is_exact)
+        buffer_append_u64(chain, PERF_CONTEXT_USER);
+    buffer_append_u64(chain, address);
+}
+
+/* Appends a frame that has no rule. Returns whether there is a caller, and else sets `end`. */
+static bool pass_without_rule(struct unwinder *unwinder, const struct location *location,
+                              bool is_first, enum chain_end *end)
+{
+    enum unwind_guess guess = is_first && unwinder->start->is_at_entry
+                                  ? GUESS_NO_FRAME
+                                  : unwind_guess(unwinder->symbolizer, location);
+
+    append_address(unwinder->chain, location->address,
+                   !location->is_return_address || guess == GUESS_ROOT);
+    *end = CHAIN_WHOLE;
+    if (guess == GUESS_ROOT ||
+        (is_first && !location->dso && is_between_programs(unwinder->space, location->address)))
+        return false;
+    if (step_by_guess(unwinder, location, guess))
+        return true;
+    *end = location->dso ? finish(unwinder, location, NULL) : CHAIN_NO_CALLER;
+    return false;
+}
+
 static enum chain_end append_frames(struct unwinder *unwinder)
 {
+    const struct unwind_start *start = unwinder->start;
     struct thread_state *thread = &unwinder->thread;
-    bool interrupted = true;
+    bool interrupted = !start->is_in_call;
     bool guessed = false;
 
     for (int depth = 0; depth < MAX_FRAMES; depth++) {
@@ -164,25 +201,25 @@ static enum chain_end append_frames(struct unwinder *unwinder)
             return CHAIN_WHOLE;
         if (!pc || pc >= PERF_CONTEXT_MAX || (guessed && !space_find(unwinder->space, pc)))
             return CHAIN_NO_CALLER;
+        if (start->is_32_bit) {
+            append_address(unwinder->chain, pc, true);
+            return CHAIN_NO_CALLER;
+        }
 
         const struct cfi_rule *rule =
-            unwinder->user->is_32_bit
-                ? NULL
-                : symbolizer_rule_in(unwinder->symbolizer, unwinder->space, pc, !interrupted);
+            symbolizer_rule_in(unwinder->symbolizer, unwinder->space, pc, !interrupted);
         bool is_signal = rule && cfi_rule_is_signal(rule);
 
-        if (interrupted || is_signal)
-            buffer_append_u64(unwinder->chain, PERF_CONTEXT_USER);
-        buffer_append_u64(unwinder->chain, pc);
-        if (unwinder->user->is_32_bit)
-            return CHAIN_NO_CALLER;
+        if (rule)
+            append_address(unwinder->chain, pc, interrupted || is_signal);
         if (!rule || !cfi_step(rule, thread)) {
             struct location location = location_of(unwinder, pc, interrupted);
+            enum chain_end end;
 
-            if (!depth && !location.dso && is_between_programs(unwinder->space, pc))
-                return CHAIN_WHOLE;
-            if (rule || !step_without_rule(unwinder, &location))
-                return location.dso ? finish(unwinder, &location, rule) : CHAIN_NO_CALLER;
+            if (rule)
+                return finish(unwinder, &location, rule);
+            if (!pass_without_rule(unwinder, &location, !depth, &end))
+                return end;
         }
         interrupted = is_signal;
         guessed = !rule;
@@ -190,36 +227,12 @@ static enum chain_end append_frames(struct unwinder *unwinder)
     return CHAIN_NO_CALLER;
 }
 
-/*
- * Go moves between stacks in functions whose unwind tables do not say so, while its frame pointers
- * lead across. So if the kernel's walk leaves the unwound frames for the root of a goroutine,
- * the walk is believed from there on.
- */
-static bool rejoin_kernel_walk(struct unwinder *unwinder, size_t first)
+void unwind_from(struct symbolizer *symbolizer, const struct space *space,
+                 const struct unwind_start *start, struct buffer *chain)
 {
-    struct chain walked = unwinder->walked, unwound = chain_in(unwinder->chain);
-    size_t shared = first, next = 0;
+    struct unwinder unwinder = {symbolizer, space, start, start->thread, chain};
 
-    for (size_t at = first; at < unwound.length && next < walked.length; at++) {
-        if (unwound.words[at] == walked.words[next]) {
-            shared = at + 1;
-            next++;
-        }
-    }
-    if (next < 2 || next == walked.length)
-        return false;
-
-    struct location root = location_in(unwinder->space, walked.words[walked.length - 1], false);
-    for (size_t at = next - 1; at < walked.length; at++) {
-        if (location_in(unwinder->space, walked.words[at], false).dso != root.dso)
-            return false;
-    }
-    root.is_return_address = true;
-    if (!root.dso || !location_is_goroutine_root(unwinder->symbolizer, &root))
-        return false;
-    buffer_truncate(unwinder->chain, shared * sizeof(uint64_t));
-    buffer_append(unwinder->chain, walked.words + next, (walked.length - next) * sizeof(uint64_t));
-    return true;
+    chain_append_end(chain, append_frames(&unwinder));
 }
 
 void unwind(struct symbolizer *symbolizer, const struct space *space, const struct user_state *user,
@@ -236,17 +249,12 @@ void unwind(struct symbolizer *symbolizer, const struct space *space, const stru
     if (!can_unwind)
         return;
 
-    struct unwinder unwinder = {
-        .symbolizer = symbolizer,
-        .space = space,
-        .user = user,
+    const struct unwind_start start = {
         .thread = sampled_state(arch, user),
+        .is_32_bit = user->is_32_bit,
+        .is_cut = user->is_full,
         .walked = walked,
         .walk_was_cut = recorded.length > KERNEL_WALK_LIMIT,
-        .chain = chain,
     };
-    enum chain_end end = append_frames(&unwinder);
-
-    if (!rejoin_kernel_walk(&unwinder, kept))
-        chain_append_end(chain, end);
+    unwind_from(symbolizer, space, &start, chain);
 }

@@ -189,4 +189,17 @@ function frames.shared(list, result, source)
   return result
 end
 
+--- Removes the user frames, or the kernel's.
+---@param list hookperf.Frame[]
+---@param is_kernel boolean?
+---@return hookperf.Frame[] list
+function frames.keep_half(list, is_kernel)
+  for i = #list, 1, -1 do
+    if list[i].kernel ~= is_kernel then
+      table.remove(list, i)
+    end
+  end
+  return list
+end
+
 return frames

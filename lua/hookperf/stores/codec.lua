@@ -3,6 +3,7 @@
 local ffi = require "ffi"
 local int = require "hookperf.base.int"
 local shapes = require "hookperf.stores.shape"
+local stack_ids = require "hookperf.runtime.stack_ids"
 
 local T = shapes.tags
 
@@ -14,6 +15,7 @@ local strnlen, Bytes = (ffi.C --[[@as any]]).hp_strnlen, ffi.typeof "const char 
 
 --- What the texts can use.
 local KIT = { ffi = ffi, int = int, math = math, type = type, Unsigned = ffi.typeof "uint64_t" }
+KIT.final = stack_ids.final
 
 function KIT.text(words, capacity)
   return (ffi.string(words, strnlen(ffi.cast(Bytes, words), capacity)))
@@ -28,7 +30,7 @@ function KIT.list(words, stride, read)
 end
 
 local HEAD = "local kit = ...; local ffi, int, math, type = kit.ffi, kit.int, kit.math, kit.type; "
-  .. "local Unsigned, text, list = kit.Unsigned, kit.text, kit.list; "
+  .. "local Unsigned, text, list, final = kit.Unsigned, kit.text, kit.list, kit.final; "
 
 --- Runs a chunk that has the texts below in it.
 ---@param source string
@@ -47,8 +49,10 @@ local function spell(name) return (type(name) == "number" and "%a" or "%q"):form
 local READERS = {}
 
 READERS[T.INTEGER] = function(shape, layout, at)
-  local signed = ("int.signed(words[%d])"):format(at + layout.integer)
-  local unsigned = ("int.unsigned(ffi.cast(Unsigned, words[%d]))"):format(at + layout.integer)
+  local signed = ("final(int.signed(words[%d]))"):format(at + layout.integer)
+  local unsigned = ("final(int.unsigned(ffi.cast(Unsigned, words[%d])))"):format(
+    at + layout.integer
+  )
   if shapes.has_top(shape) then
     return ("words[%d] ~= 0 and %s or %s"):format(at + layout.integer + 1, unsigned, signed)
   end
@@ -151,13 +155,16 @@ end
 ---@type table<hookperf.Shape, function>, table<hookperf.Shape, function>
 local readers, writers = setmetatable({}, { __mode = "k" }), setmetatable({}, { __mode = "k" })
 
+local function verbatim(integer) return integer end
+
 ---@param shape hookperf.Shape
 ---@param words any a `const int64_t *`
+---@param is_verbatim boolean? leaves the provisional id of a stack as it is
 ---@return any
-function codec.read(shape, words)
+function codec.read(shape, words, is_verbatim)
   readers[shape] = readers[shape]
-    or codec.load(("return function(words) return %s end"):format(codec.reading(shape, 0)))
-  return readers[shape](words)
+    or codec.load(("return function(words, final) return %s end"):format(codec.reading(shape, 0)))
+  return readers[shape](words, is_verbatim and verbatim or stack_ids.final)
 end
 
 ---@param shape hookperf.Shape

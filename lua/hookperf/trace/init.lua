@@ -20,8 +20,9 @@ local MANUAL = [[
 --
 -- The code runs in the kernel at each event. Without code, each event is printed with its fields.
 --
---   Names          event, time, pid, tid, ppid, uid, cpu, comm, ip, task, stack, and the event's
---                  fields, which `hookperf list events -v EVENT` shows. fields.pid is the field
+--   Names          event, time, pid, tid, ppid, uid, cpu, comm, ip, task, and the event's fields,
+--                  which `hookperf list events -v EVENT` shows. fields.pid is the field
+--   Stacks         stack, and its halves ustack and kstack
 --   On an entry    duration and retval, which make the code run at the call's return
 --   On 'A -> B'    duration, and the fields of both. The code runs at each B after an A
 --   Aggregations   count(key...), sum(value, key...), and like sum: hist, summary, percentiles
@@ -31,7 +32,7 @@ local MANUAL = [[
 ]]
 
 local MEMBER_NAMES = "event time pid tid ppid uid cpu comm ip task fields"
-local MEMBERS = { stack = "stack_id" }
+local MEMBERS = { stack = "stack_id", ustack = "user_stack_id", kstack = "kernel_stack_id" }
 for name in MEMBER_NAMES:gmatch "%S+" do
   MEMBERS[name] = name
 end
@@ -109,13 +110,14 @@ local function add_hook(spec, code, chunk_name, size)
     )
   end
   ---@cast chunk function
+  local has_stacks = piece.names.stack or piece.names.ustack or piece.names.kstack
   if ends and piece.is_span then
     save(ends)
-    hp.span(spec, chunk(), { stack = piece.names.stack })
+    hp.span(spec, chunk(), { stack = has_stacks })
   else
     hp.kernel(spec, chunk())
   end
-  save(from or spec, piece.names.stack)
+  save(from or spec, has_stacks)
   return piece.aggregations
 end
 

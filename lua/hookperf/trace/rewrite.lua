@@ -105,6 +105,7 @@ local function function_at(address)
 end
 
 local KEY_TEXTS = { stack = hp.stack, ip = function_at, ["cgroup()"] = hp.cgroup_path }
+KEY_TEXTS.ustack, KEY_TEXTS.kstack = hp.stack, hp.stack
 
 ---@param piece hookperf.Piece
 ---@param name string what messages should call it

@@ -97,6 +97,7 @@ void machine_free(struct machine *machine)
         hp_sites_free(&machine->shared, machine->sites.items[0]);
     array_free(&machine->sites);
     array_free(&machine->chains);
+    tutor_close(&machine->tutor);
     hp_map_close(machine->shared.globals);
     free(machine);
 }
@@ -110,6 +111,14 @@ int hp_machine_ring(struct hp_machine *machine)
 {
     OWN_CODE;
     return call_ring_open(machine_of(machine)->ring, machine->ring_size);
+}
+
+const struct hp_unwinder *hp_machine_unwinder(struct hp_machine *machine)
+{
+    OWN_CODE;
+    struct tutor *tutor = &machine_of(machine)->tutor;
+
+    return tutor_open(tutor) ? NULL : &tutor->unwinder;
 }
 
 int hp_slot_set(const struct hp_map *slot, int32_t program)

@@ -1,7 +1,7 @@
 /* The kernel's side of a run's kernel hooks, as the run sees it. Lua has surface.h. */
 #pragma once
 
-#include "bpf/kernel/surface.h"
+#include "bpf/kernel/tutor.h"
 #include "bpf/load/skips.h"
 #include "bpf/load/wrapper.h"
 #include "capture/call_ring.h"
@@ -12,6 +12,7 @@ struct machine {
     const struct target *target;
     struct call_ring *ring;
     struct skips *skips;
+    struct tutor tutor;
     bool has_started, has_ended;
     ARRAY(struct hp_sites *) sites;
     ARRAY(struct chain_of_gates *) chains;

@@ -15,8 +15,8 @@
 #define VERIFIER_LOG_SHOWN 2000
 
 /* The kernel learns only from BTF that a function is global. The program itself comes first. */
-static struct btf *describe_functions(const char *name, const int32_t *starts, int32_t count,
-                                      struct bpf_func_info *infos)
+static struct btf *describe_functions(const char *name, const struct hp_function *functions,
+                                      int32_t count, struct bpf_func_info *infos)
 {
     struct btf *btf = btf__new_empty();
     int word = btf__add_int(btf, "long", sizeof(int64_t), BTF_INT_SIGNED);
@@ -25,8 +25,10 @@ static struct btf *describe_functions(const char *name, const int32_t *starts, i
     btf__add_func_param(btf, "frame", word);
     infos[0].type_id = btf__add_func(btf, name, BTF_FUNC_STATIC, prototype);
     for (int i = 1; i <= count; i++) {
-        infos[i].insn_off = starts[i - 1];
-        infos[i].type_id = btf__add_func(btf, "hp_loop", BTF_FUNC_GLOBAL, prototype);
+        infos[i].insn_off = functions[i - 1].start;
+        infos[i].type_id = functions[i - 1].is_global
+                               ? btf__add_func(btf, "hp_loop", BTF_FUNC_GLOBAL, prototype)
+                               : btf__add_func(btf, "hp_routine", BTF_FUNC_STATIC, prototype);
     }
     btf__load_into_kernel(btf);
     return btf;
@@ -59,7 +61,7 @@ static int load(int32_t type, const char *name, const void *instructions, int32_
 }
 
 int hp_program_load(int32_t type, const char *name, const void *instructions, int32_t count,
-                    const int32_t *functions, int32_t function_count)
+                    const struct hp_function *functions, int32_t function_count)
 {
     OWN_CODE;
     LIBBPF_OPTS(bpf_prog_load_opts, options);

@@ -47,12 +47,28 @@ struct hp_machine {
 /* The descriptor of the ring buffer for records, which is made on the first call. */
 int hp_machine_ring(struct hp_machine *machine);
 
-/*
- * `instructions` are `struct bpf_insn`, and `type` an `enum bpf_prog_type`. Global functions, from
- * one integer to another, start at the indexes in `functions`. Gives a descriptor.
- */
+/* What the unwinder of stacks needs. See stream/hook_stacks.h. */
+struct hp_unwinder {
+    int32_t files_fd, rules_fd;
+    int32_t pc, sp, fp, link; /* offsets in `struct pt_regs`, or HP_NO_REGISTER */
+    int32_t mode, mode_mask, mode_of_32_bits;
+    int32_t page_size;
+    int32_t signal_sp; /* in a signal's frame, from `uc_stack` to the interrupted stack pointer */
+    int64_t code_mask;
+};
+
+/* Its maps are made on the first call. */
+const struct hp_unwinder *hp_machine_unwinder(struct hp_machine *machine);
+
+/* A function of a program. A global one is from one integer to another. */
+struct hp_function {
+    int32_t start; /* the index of an instruction */
+    bool is_global;
+};
+
+/* `instructions` are `struct bpf_insn`, and `type` an `enum bpf_prog_type`. Gives a descriptor. */
 int hp_program_load(int32_t type, const char *name, const void *instructions, int32_t count,
-                    const int32_t *functions, int32_t function_count);
+                    const struct hp_function *functions, int32_t function_count);
 void hp_program_close(int32_t fd);
 
 /* Puts a program into an array of one, or with -1 empties that. */
@@ -118,10 +134,10 @@ struct hp_site {
     int32_t variable_count;
     const char *note; /* why one may be missing; or NULL */
     /* See struct call_key in probe/site.h. */
-    bool has_goroutine, has_caller, uses_trampoline;
+    bool has_goroutine, is_frameless, uses_trampoline;
     bool is_inlined; /* so a variable that the function has may not be there */
     int32_t stack_offset;
-    struct hp_fetch stack_pointer, goroutine, stack_top, caller;
+    struct hp_fetch stack_pointer, goroutine, stack_top;
 };
 
 struct hp_sites {

@@ -52,8 +52,7 @@ void site_describe_probe(struct site *site, struct hp_site *description)
     description->has_goroutine = trap->call.has_goroutine;
     description->goroutine = export_place(trap->call.goroutine);
     description->stack_top = export_place(trap->call.stack_top);
-    description->has_caller = !in_kernel && trap->has_call && !trap->uses_trampoline;
-    description->caller = export_place((struct place)ABI_RETURN_ADDRESS);
+    description->is_frameless = !in_kernel && trap->has_call && !trap->uses_trampoline;
 }
 
 static int plan(const struct site *site, const struct probe_site *trap, const char *expression,

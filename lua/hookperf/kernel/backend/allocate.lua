@@ -90,9 +90,10 @@ end
 
 ---@param ranges hookperf.Range[]
 ---@param has_stack boolean
+---@param frame_size integer that is taken already
 ---@return integer size of the frame, in bytes
-local function assign_places(ranges, has_stack)
-  local ending, free, position, frame_size, stack_size = {}, {}, 1, HEADER, 0
+local function assign_places(ranges, has_stack, frame_size)
+  local ending, free, position, stack_size = {}, {}, 1, 0
   for _, range in ipairs(ranges) do
     for earlier = position, range.first - 1 do
       for _, ended in ipairs(ending[earlier] or {}) do
@@ -119,9 +120,12 @@ end
 ---@param policy hookperf.Registers
 ---@return integer size of the frame, in bytes
 function allocate.run(list, policy)
-  local ranges = liveness.ranges(list)
+  local ranges, taken = liveness.ranges(list), HEADER
+  for _, operation in ipairs(list) do
+    taken = math.max(taken, operation.routine and operation.routine.frame_size or 0)
+  end
   assign_registers(ranges, list, policy)
-  return assign_places(ranges, policy ~= "none")
+  return assign_places(ranges, policy ~= "none", taken)
 end
 
 return allocate

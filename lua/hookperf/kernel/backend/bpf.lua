@@ -14,6 +14,7 @@ local steps = require "hookperf.kernel.backend.steps"
 ---@field imm integer
 ---@field map hookperf.MapReference?
 ---@field global hookperf.Global?
+---@field routine hookperf.Program? that it calls
 ---@field place hookperf.Place?
 
 ---@class hookperf.Program
@@ -21,6 +22,7 @@ local steps = require "hookperf.kernel.backend.steps"
 ---@field functions integer[] where the global ones start
 ---@field branches integer that the verifier may have open at once
 ---@field frame_size integer
+---@field frames hookperf.Frames?
 ---@field plainer (fun(): hookperf.Program)? the same with fewer registers, for the verifier's sake
 
 local bpf = {}
@@ -296,7 +298,11 @@ WRITERS["load own"] = function(asm, operation)
     asm:call "task_pt_regs"
   end
   local register = operation.result.cell.register or FIRST
-  asm:put(LOAD + bpf.SIZES[operation.size], register, 0, operation.offset, 0)
+  if operation.size then
+    asm:put(LOAD + bpf.SIZES[operation.size], register, 0, operation.offset, 0)
+  else
+    asm:copy(register, 0)
+  end
   asm:save(operation.result, register)
 end
 
@@ -370,6 +376,17 @@ function WRITERS.steps(asm)
   asm:put(CALL, 0, OF_FUNCTION, 0, 0)
   asm:aim(asm.driver)
 end
+
+function WRITERS.routine(asm, operation, context)
+  asm:fetch(1, context)
+  asm:copy(2, FRAME)
+  asm:alu("-", 2, asm.bias)
+  asm:put(CALL, 0, OF_FUNCTION, 0, 0).routine = operation.routine
+  asm.branches = asm.branches + operation.routine.branches
+  asm:save(operation.result, 0)
+end
+
+WRITERS["take frame"] = function(asm) asm:copy(FRAME, 2) end
 
 function WRITERS.exit(asm, _, verdict)
   asm:fetch(0, verdict)

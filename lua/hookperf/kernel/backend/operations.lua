@@ -75,6 +75,8 @@ operations.kinds = {
   forget = { is_pure = true }, -- hides from the verifier what its result holds
   call = { clobbers = true },
   ["look up"] = { clobbers = true },
+  routine = { clobbers = true }, -- see compiler/routines.lua
+  ["take frame"] = {}, -- how one starts
   host = { clobbers = true }, -- calls a Lua function, where there is no kernel
   label = { joins = true },
   jump = { ends = true },
@@ -133,6 +135,7 @@ operations.helpers = {
   probe_read_str = 45,
   get_stack = 67,
   get_current_cgroup_id = 80,
+  probe_read_user = 112,
   ringbuf_output = 130,
   ringbuf_query = 134,
   get_current_task_btf = 158,

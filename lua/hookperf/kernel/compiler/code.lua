@@ -326,6 +326,10 @@ function Code:load_own(part, offset, size)
   return word
 end
 
+--- The address of those registers, on the same kernels.
+---@return hookperf.Word
+function Code:own_registers() return define(self, { op = "load own", part = "registers" }) end
+
 ---@param memory hookperf.Memory
 ---@param word hookperf.Word
 function Code:store(memory, word)

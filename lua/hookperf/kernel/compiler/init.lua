@@ -2,11 +2,12 @@
 --- this file puts a hook's function into whole programs. It needs no kernel.
 local Code = require "hookperf.kernel.compiler.code"
 local arrows = require "hookperf.kernel.compiler.arrows"
+local assemble = require "hookperf.kernel.compiler.assembly"
 local bpf = require "hookperf.kernel.backend.bpf"
 local claims = require "hookperf.kernel.compiler.claims"
 local gate = require "hookperf.kernel.compiler.gate"
 local infer = require "hookperf.kernel.compiler.infer"
-local prune = require "hookperf.kernel.backend.prune"
+local link = require "hookperf.kernel.backend.link"
 local shapes = require "hookperf.stores.shape"
 local spans = require "hookperf.kernel.compiler.spans"
 local value = require "hookperf.kernel.compiler.value"
@@ -19,7 +20,7 @@ local MOST_MAPS = 60
 ---@param program hookperf.Program
 local function check_limits(code, program)
   local maps, map_count = {}, 0
-  for _, instruction in ipairs(program.instructions) do
+  for _, instruction in ipairs(link(program).instructions) do
     if instruction.map and not maps[instruction.map] then
       maps[instruction.map], map_count = true, map_count + 1
     end
@@ -44,17 +45,6 @@ local function check_limits(code, program)
   end
 end
 
----@param operations hookperf.Operation[]
----@return boolean
-local function has_real_loop(operations)
-  for _, operation in ipairs(operations) do
-    if operation.op == "again" and not operation.target.turns then
-      return true
-    end
-  end
-  return false
-end
-
 ---@param code hookperf.Code
 ---@param frames hookperf.Frames?
 ---@return hookperf.Program
@@ -62,24 +52,9 @@ local function finish(code, frames)
   if code.batch.has_changed then
     return { instructions = {}, functions = {}, branches = 0, frame_size = 0 } -- for now
   end
-  local operations, options = prune(code.operations), { registers = "safe", context = code.context }
-  if frames and has_real_loop(operations) then
-    options.registers = code.batch.machine.has_loops and "in loops" or "local"
-    options.prologue = not code.batch.machine.has_loops and claims.find_again(code, frames) or nil
-  end
-  local function assemble()
-    local program = bpf.assemble(operations, options)
-    if frames then
-      frames.size = program.frame_size
-    end
-    return program
-  end
-  local program = assemble()
+  local program = assemble(code, frames)
   code.place = code.unit.place
   check_limits(code, program)
-  if options.registers == "in loops" then
-    options.registers, program.plainer = "safe", assemble
-  end
   return program
 end
 

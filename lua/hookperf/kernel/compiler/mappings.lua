@@ -1,7 +1,9 @@
 --- Where the running process has a file's code. The kernel's own list of mappings tells that. The
 --- loader's list would not: the way to it lies in pages that a forked child has yet to fault in.
+local areas = require "hookperf.kernel.compiler.areas"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local sample = require "hookperf.kernel.compiler.sample"
+local structs = require "hookperf.kernel.compiler.structs"
 local tiers = require "hookperf.kernel.compiler.tiers"
 
 --- The search for one file in one process.
@@ -16,27 +18,10 @@ local tiers = require "hookperf.kernel.compiler.tiers"
 
 local mappings = {}
 
+local member_of, offset_of = structs.member_of, structs.offset_of
+
 -- The other half of a run's turns is left to the hook.
-local MOST_TURNS, VM_EXEC = 32768, 4
-
----@param code hookperf.Code
----@param struct string
----@param name string
----@return hookperf.CMember?
-local function member_of(code, struct, name)
-  local found, problem = code.batch.machine.find_type("struct " .. struct)
-  return (found or code:refuse("hp.global: %s", problem)).members[name]
-end
-
----@param code hookperf.Code
----@param struct string
----@param name string
----@return integer
-local function offset_of(code, struct, name)
-  local member = member_of(code, struct, name)
-    or code:refuse("hp.global: this kernel has no %s.%s, which hookperf needs", struct, name)
-  return member.bit_offset / 8
-end
+local MOST_TURNS = 32768
 
 ---@param code hookperf.Code
 ---@param address hookperf.Word
@@ -67,7 +52,7 @@ local function try_area(search, area)
   local code, file, other = search.code, search.file, search.code.label()
   local function own(name) return read(code, area, "vm_area_struct", name) end
   code:jump_if(area, "==", 0, other)
-  code:jump_if(own "vm_flags", "none", VM_EXEC, other)
+  code:jump_if(own "vm_flags", "none", areas.EXECUTABLE, other)
   unless_same_file(search, own "vm_file", other)
   local offset, start = code:compute(own "vm_pgoff", "*", file.page_size), own "vm_start"
   local distance = code:compute(file.code_offset, "-", offset)
@@ -109,9 +94,9 @@ local function walk_list(search)
   code:again(head)
 end
 
--- As in the kernel's maple_tree.h: the low byte of a pointer to a node has the node's type, and
--- that of a node's pointer to its parent has its slot there.
-local NODE, TYPE_BITS, LEAF, SLOT_SHIFT, IS_ROOT, LAST_LEAF_SLOT = -256, 0x78, 8, 3, 1, 15
+-- The low byte of a node's pointer to its parent has its slot there.
+local NODE, TYPE_BITS, LEAF = areas.NODE, areas.TYPE_BITS, areas.LEAF
+local SLOT_SHIFT, IS_ROOT, LAST_LEAF_SLOT = 3, 1, 15
 
 --- From Linux 6.1, a maple tree. Each turn takes one slot, from the last. Where another thread has
 --- replaced a node meanwhile, parent and child disagree, and the walk starts again.

@@ -16,14 +16,16 @@ local NUMBER, CALL_HEADER = 2, 3
 ---@param cell hookperf.Cell
 ---@param size hookperf.Word
 ---@param losses hookperf.Global counts it if there is no room
+---@param is_urgent hookperf.Word? not zero if the reader is to wake now
 ---@return hookperf.Word failure
-function ring.send(code, kind, cell, size, losses)
+function ring.send(code, kind, cell, size, losses, is_urgent)
   local machine, sent = code.batch.machine, code.label()
   code:move({ cell = cell, index = 0 }, code:compute(code:compute(size, "<<", 48), "|", kind))
   code:move({ cell = cell, index = 1 }, code.time)
   -- Waking the reader costs more than the record does, and it looks by itself now and then.
   local waiting = code:ask("ringbuf_query", nil, { map = machine.ring }, 0)
   local flags = code:choose(waiting, ">", machine.ring_size / 8, WAKEUP, NO_WAKEUP)
+  flags = code:choose(is_urgent or 0, "~=", 0, WAKEUP, flags)
   local failure = code:call(
     "ringbuf_output",
     { map = machine.ring },

@@ -14,7 +14,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field note string? why a field may be missing
 ---@field ip fun(code: hookperf.Code): hookperf.Word
 ---@field find_type fun(name: string): hookperf.CType?, string?
----@field caller (fun(code: hookperf.Code): hookperf.Word)? where frame pointers would skip it
+---@field is_frameless boolean? at a function's entry or at its return instruction
 ---@field lacks_argument boolean? see live/inlined.lua
 ---@field lacks_kernel_stack boolean?
 ---@field members table<string, fun(code: hookperf.Code): hookperf.Value>? its own, such as a span's
@@ -163,9 +163,12 @@ function members.comm(code)
   return value.string(words, strings.measure(code, words), 15)
 end
 
-function members.stack_id(code)
-  local execs = walk(code, once(code, "task", members.task), "self_exec_id")
-  return stacks.send(code, once(code, "pid", members.pid).bits, execs.bits)
+---@param code hookperf.Code
+---@return hookperf.Word
+local function pid_of(code) return once(code, "pid", members.pid).bits end
+
+for name in pairs(stacks.MEMBERS) do
+  members[name] = function(code) return stacks.id(code, name, pid_of) end
 end
 
 --- One of the event's fields.

@@ -284,6 +284,8 @@ function saving.present(code, span, words, own_fields, label)
         return value.of_width(code:compute(code.time, "-", words[1]), 64, true)
       end,
       stack_id = span.keeps_stack and saved "stack_id" or nil,
+      user_stack_id = span.keeps_stack and saved "user_stack_id" or nil,
+      kernel_stack_id = span.keeps_stack and saved "kernel_stack_id" or nil,
       entry = code.unit.entry and function()
         return span.saved.entry and unpack_item(code, span, words, span.saved.entry) or value.NIL
       end,

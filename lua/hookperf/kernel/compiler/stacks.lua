@@ -1,71 +1,308 @@
---- The ids of stacks.
-local ring = require "hookperf.kernel.compiler.ring"
+--- The ids of stacks. An id is a hash of the frames' files and offsets, so it is the same in every
+--- process. The first time, the stack is sent too, to be named with the mappings of that moment.
+local copies = require "hookperf.kernel.compiler.copies"
+local ffi = require "ffi"
+local fingerprints = require "hookperf.kernel.compiler.fingerprints"
+local hashing = require "hookperf.kernel.compiler.hashing"
+local pieces = require "hookperf.kernel.compiler.pieces"
+local routines = require "hookperf.kernel.compiler.routines"
+local structs = require "hookperf.kernel.compiler.structs"
+local unwinder = require "hookperf.kernel.compiler.unwinder"
 local value = require "hookperf.kernel.compiler.value"
+
+local C = require("hookperf.runtime.native").C
+
+--- One stack that is being taken.
+---@class hookperf.Taking
+---@field code hookperf.Code
+---@field sender hookperf.Sender
+---@field record hookperf.Cell a `struct hp_stack_record`
+---@field member fun(name: string): hookperf.Variable of that
+---@field hash hookperf.Variable
+---@field id hookperf.Variable
+---@field is_urgent hookperf.Variable
+---@field is_known hookperf.Operation where to go if user space has the stack
+---@field is_new hookperf.Operation and where when its user frames have been sent
 
 local stacks = {}
 
+---@alias hookperf.Halves { kernel: boolean?, user: boolean? }
+
+---@type table<string, hookperf.Halves>
+stacks.MEMBERS = {
+  stack_id = { kernel = true, user = true },
+  kernel_stack_id = { kernel = true },
+  user_stack_id = { user = true },
+}
+
+local FINAL = 2 ^ C.HP_ID_BIT
+local PROVISIONAL = FINAL + 2 ^ C.HP_PROVISIONAL_BIT
 local USER_STACK = 256
-local ID, PID, CALLER, KERNEL_FRAMES = 2, 3, 4, 5
+local USUAL_KERNEL_STACK = 16384
+-- Copies that follow each other within so many nanoseconds could fill the ring.
+local FLOOD = 500000
 
---- A number for the present stack. The first time, the stack itself is sent, so that it is named
---- with the mappings that its process had just then.
+--- Has the kernel walk a stack by itself.
 ---@param code hookperf.Code
----@param pid hookperf.Word
----@param program hookperf.Word tells apart what the process runs before and after an exec
----@return hookperf.Value
-function stacks.send(code, pid, program)
-  local machine = code.batch.machine
-  local cell, words = code:cell(KERNEL_FRAMES + 2 * machine.STACK_DEPTH)
-  local caller, size = code.event.caller and code.event.caller(code) or 0, machine.STACK_DEPTH * 8
-  local hash = code:word(code:compute(code:compute(pid, "<<", 32), "^", program))
-  local function mix(word)
-    local product = code:compute(code:compute(hash, "^", word), "*", -0x61c8864680b583ebLL)
-    code:move(hash, code:compute(product, "^", code:compute(product, ">>", 29)))
-  end
+---@param flags integer
+---@return hookperf.Cell piece
+---@return hookperf.Word size negative if it has failed
+local function get_stack(code, flags)
+  local piece = { count = pieces.HEADER + C.HP_STACK_DEPTH }
+  local frames = { address = piece, index = pieces.HEADER }
+  return piece, code:call("get_stack", code.context, frames, 8 * C.HP_STACK_DEPTH, flags)
+end
 
-  local id, done, failed = code:word(0), code.label(), code.label()
-  mix(0)
-  mix(caller)
-  for half, flags in ipairs { 0, USER_STACK } do
-    local first, ended = KERNEL_FRAMES + (half - 1) * machine.STACK_DEPTH, code.label()
-    if flags == 0 and code.event.lacks_kernel_stack then
-      code:move(words[first + 1], 0)
-    else
-      local frames = { address = cell, index = first }
-      code:jump_if(code:call("get_stack", code.context, frames, size, flags), "<", 0, failed)
-      code:count(0, size - 8, 8, function(offset)
-        code:point(cell, offset)
-        local address = code:load { base = "entry", cell = cell, offset = first * 8 }
-        code:jump_if(address, "==", 0, ended)
-        mix(address)
-      end)
-      code:add(ended)
-    end
-  end
+---@param taking hookperf.Taking
+---@param piece hookperf.Cell from `get_stack`
+---@param size hookperf.Word
+local function mix_frames(taking, piece, size)
+  local code, taken, ended = taking.code, taking.code.label(), taking.code.label()
+  code:jump_if(size, ">=", 0, taken)
+  code:lose(code.batch.machine.losses.untaken_stacks)
+  code:jump(taking.sender.failed)
+  code:add(taken)
+  code:count(0, 8 * (C.HP_STACK_DEPTH - 1), 8, function(offset)
+    code:point(piece, offset)
+    local address = code:load { base = "entry", cell = piece, offset = 8 * pieces.HEADER }
+    code:jump_if(address, "==", 0, ended)
+    code:move(taking.hash, hashing.mix(code, taking.hash, address))
+  end)
+  code:add(ended)
+end
 
-  code:move(id, code:compute(code:compute(hash, ">>", 12), "|", 2 ^ 52))
-  local key, is_new = code:gather { id }, code.label()
-  code:look_up(machine.sent_stacks, key, is_new)
-  code:jump(done)
-  code:add(failed)
-  code:lose(machine.losses.untaken_stacks)
-  code:jump(done)
+---@param code hookperf.Code
+---@param hash hookperf.Word
+---@param kind number
+---@return hookperf.Word
+local function id_from(code, hash, kind)
+  return code:compute(code:compute(hash, ">>", 64 - C.HP_PROVISIONAL_BIT), "|", kind)
+end
+
+--- Makes the id, and leaves if user space knows it.
+---@param taking hookperf.Taking
+---@param hash hookperf.Word
+---@param kind number
+local function settle(taking, hash, kind)
+  local code, is_new = taking.code, taking.code.label()
+  code:move(taking.id, id_from(code, hash, kind))
+  code:look_up(code.batch.machine.unwinder().sent, code:gather { taking.id }, is_new)
+  code:jump(taking.is_known)
   code:add(is_new)
-  for index, word in pairs { [ID] = id, [PID] = pid, [CALLER] = caller } do
-    code:move(words[index + 1], word)
+end
+
+---@param taking hookperf.Taking
+---@param hash hookperf.Word of the frames
+---@param outcome hookperf.Word
+local function conclude(taking, hash, outcome)
+  settle(taking, hashing.mix(taking.code, hash, outcome), FINAL)
+end
+
+---@param code hookperf.Code
+---@return integer
+local function register_bytes(code)
+  return math.min(8 * C.HP_REGISTER_WORDS, structs.find(code, "pt_regs").size)
+end
+
+--- Before Linux 5.15 no helper tells. They are the last thing on the task's kernel stack.
+---@param code hookperf.Code
+---@param task hookperf.Word
+---@return hookperf.Word address of a `struct pt_regs`
+local function user_registers(code, task)
+  local machine, size = code.batch.machine, USUAL_KERNEL_STACK ---@type any, hookperf.Word
+  if machine.task then
+    return code:own_registers()
+  elseif structs.member_of(code, "task_struct", "stack_vm_area") then
+    local area = structs.read(code, task, "task_struct", "stack_vm_area")
+    local with_guard = structs.read(code, area, "vm_struct", "size")
+    size = code:compute(with_guard, "-", machine.unwinder().layout.page_size)
   end
-  local failure =
-    ring.send(code, machine.STACK_RECORD, cell, cell.count * 8, machine.losses.unsent_stacks)
-  code:move(id, code:choose(failure, "==", 0, id, 0))
-  code:jump_if(id, "==", 0, done)
-  code:call(
-    "map_update_elem",
-    { map = machine.sent_stacks },
-    { address = key },
-    { address = key },
-    0
+  local top = code:compute(structs.read(code, task, "task_struct", "stack"), "+", size)
+  return code:compute(top, "-", structs.find(code, "pt_regs").size)
+end
+
+--- Reads the registers into the record.
+---@param taking hookperf.Taking
+---@return hookperf.UserThread
+local function user_thread(taking)
+  local code, record, first = taking.code, taking.record, taking.member("registers").index
+  local task = code:ask "get_current_task"
+  local to = { address = record, index = first }
+  code:call("probe_read", to, register_bytes(code), user_registers(code, task))
+  local execs = structs.read(code, task, "task_struct", "self_exec_id")
+  code:move(taking.member "process", hashing.mix(code, 1, taking.member "pid", execs))
+  return {
+    task = task,
+    memory = structs.read(code, task, "task_struct", "mm"),
+    process = taking.member "process",
+    register = function(offset) return { cell = record, index = first + offset / 8 } end,
+  }
+end
+
+--- For code that is not unwound.
+---@param taking hookperf.Taking
+---@param thread hookperf.UserThread
+local function follow_frame_pointers(taking, thread)
+  local code = taking.code
+  local piece, size = get_stack(code, USER_STACK)
+  mix_frames(taking, piece, size)
+  conclude(taking, taking.hash, thread.process)
+  taking.sender:piece(piece, C.HP_PART_WALKED, size)
+  code:move(taking.member "flags", C.HP_STACK_ONLY_WALKED)
+  code:jump(taking.is_new)
+end
+
+--- Makes an id that equal copies share, and leaves if user space has such a copy.
+---@param taking hookperf.Taking
+---@param walk hookperf.Walk
+---@param stretches hookperf.Stretch[]
+---@param otherwise hookperf.Operation
+local function share_copy(taking, walk, stretches, otherwise)
+  local code = taking.code
+  code:jump_if(taking.member "interrupted_sp", "~=", 0, otherwise)
+  code:jump_if(unwinder.followed_calls(code, walk.thread) or 0, "~=", 0, otherwise)
+  -- A rule may be evicted, so each second the question is asked afresh.
+  local hash = hashing.mix(code, walk.hash, code:compute(code.time, ">>", 30))
+  settle(taking, fingerprints.take(code, walk.thread, hash, stretches, otherwise), PROVISIONAL)
+end
+
+---@param taking hookperf.Taking
+---@param walk hookperf.Walk that has lacked a rule
+local function send_copy(taking, walk)
+  local code, last_copy = taking.code, { global = walk.unwinder.last_copy }
+  -- Frame pointers may lead on where the copy ends, as from C back to a goroutine.
+  local piece, size = get_stack(code, USER_STACK)
+  local stack, is_new = copies.plan(walk, taking.member), code.label()
+  local pause = code:compute(code.time, "-", code:load(last_copy))
+  code:store(last_copy, code.time)
+  code:move(taking.id, id_from(code, taking.sender.token, PROVISIONAL))
+  code:jump_if(pause, ">", FLOOD, is_new)
+
+  code:move(taking.is_urgent, taking.member "file_key")
+  local function within(cell, index, bytes)
+    return { address = code:compute(code:address(cell), "+", 8 * index), size = bytes }
+  end
+  local registers = within(taking.record, taking.member("registers").index, register_bytes(code))
+  share_copy(taking, walk, { stack, registers, within(piece, pieces.HEADER, size) }, is_new)
+  code:add(is_new)
+  taking.sender:piece(piece, C.HP_PART_WALKED, size)
+  copies.send(walk, taking.member, stack)
+end
+
+--- Walks once for the id. Only a stack that is new is walked again, to send it.
+---@param taking hookperf.Taking
+---@param thread hookperf.UserThread
+local function unwind(taking, thread)
+  local code = taking.code
+  local walk = unwinder.new_walk(code, thread, taking.sender)
+  local lacks_rule, is_to_be_sent, walked = code.label(), code.label(), code.label()
+  local head = code:begin_loop { walk.is_sending, walk.filled, taking.sender.count }
+  code:move(walk.hash, taking.hash)
+  unwinder.walk(walk)
+  code:jump_if(walk.outcome, ">=", unwinder.LACKS_RULE, lacks_rule)
+  conclude(taking, walk.hash, walk.outcome)
+  code:jump(is_to_be_sent)
+  code:add(lacks_rule)
+  copies.jump_if_near(walk, walked)
+  code:add(is_to_be_sent)
+  code:jump_if(walk.is_sending, "~=", 0, walked)
+  code:move(walk.is_sending, 1)
+  code:again(head)
+
+  code:add(walked)
+  code:move(taking.member "end", walk.outcome)
+  code:jump_if(walk.outcome, "<", unwinder.LACKS_RULE, taking.is_new)
+  send_copy(taking, walk)
+  code:jump(taking.is_new)
+end
+
+--- Falls through if the task has no user stack.
+---@param taking hookperf.Taking
+---@param can_unwind boolean
+local function take_user_half(taking, can_unwind)
+  local code, machine, thread = taking.code, taking.code.batch.machine, user_thread(taking)
+  local layout, is_32_bit, has_none = machine.unwinder().layout, code.label(), code.label()
+  code:jump_if(thread.memory, "==", 0, has_none)
+  if can_unwind then
+    local mode = code:compute(thread.register(layout.mode), "&", layout.mode_mask)
+    code:jump_if(mode, "==", layout.mode_of_32_bits, is_32_bit)
+    unwind(taking, thread)
+  end
+  code:add(is_32_bit)
+  follow_frame_pointers(taking, thread)
+  code:add(has_none)
+end
+
+---@param code hookperf.Code
+---@param halves hookperf.Halves
+---@param pid hookperf.Word
+---@param can_unwind boolean
+---@return hookperf.Word id zero if the stack could not be taken or sent
+local function take(code, halves, pid, can_unwind)
+  local failed, done = code.label(), code.label()
+  local record, member = pieces.struct(code, "struct hp_stack_record")
+  local taking =
+    { code = code, record = record, member = member, is_known = done, is_new = code.label() }
+  taking.hash, taking.id, taking.is_urgent = code:word(1), code:word(0), code:word(0)
+  taking.sender = pieces.sender(code, failed)
+  code:move(member "pid", pid)
+  for _, name in ipairs { "flags", "end", "file_key" } do
+    code:move(member(name), 0)
+  end
+
+  local kernel_frames, kernel_size
+  if halves.kernel and not code.event.lacks_kernel_stack then
+    kernel_frames, kernel_size = get_stack(code, 0)
+    mix_frames(taking, kernel_frames, kernel_size)
+  end
+  if halves.user then
+    take_user_half(taking, can_unwind)
+  end
+  conclude(taking, taking.hash, 0)
+
+  code:add(taking.is_new)
+  if kernel_frames then
+    taking.sender:piece(kernel_frames, C.HP_PART_KERNEL, kernel_size)
+  end
+  code:move(member "id", taking.id)
+  code:move(member "pieces", taking.sender.count)
+  taking.sender:send(
+    C.HP_RECORD_STACK,
+    record,
+    ffi.sizeof "struct hp_stack_record",
+    taking.is_urgent
   )
+  local key = { address = (code:gather { taking.id }) }
+  code:call("map_update_elem", { map = code.batch.machine.unwinder().sent }, key, key, 0)
+  code:jump(done)
+
+  code:add(failed)
+  code:move(taking.id, 0)
   code:add(done)
+  return taking.id
+end
+
+--- The id of the present stack, or nil.
+---@param code hookperf.Code
+---@param member string a key of `stacks.MEMBERS`
+---@param pid_of fun(code: hookperf.Code): hookperf.Word
+---@return hookperf.Value
+function stacks.id(code, member, pid_of)
+  local machine, halves = code.batch.machine, stacks.MEMBERS[member]
+  local id
+  if not machine.unwinder then
+    id = pid_of(code) -- without a kernel a program is only measured, and any number will do
+  elseif code.event.successor and not machine.mixes_calls then
+    id = take(code, halves, pid_of(code), false) -- it could not both loop and pass the event on
+  else
+    local traits = { "is_frameless", "lacks_kernel_stack" }
+    id = routines.call(
+      code,
+      member,
+      traits,
+      function(own) return take(own, halves, pid_of(own), true) end
+    )
+  end
   return value.if_so(code, value.integer(id), id, "~=", 0)
 end
 

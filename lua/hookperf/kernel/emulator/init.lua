@@ -36,10 +36,8 @@ local machine = {
   ring_size = 0,
   FRAMES_PER_CPU = 4,
   CALL_RECORD = C.HP_RECORD_CALL,
-  STACK_RECORD = C.HP_RECORD_STACK,
-  STACK_DEPTH = C.HP_STACK_DEPTH,
 }
-for _, name in ipairs { "ring", "sent_stacks", "running", "zeros", "origin", "verdict" } do
+for _, name in ipairs { "ring", "running", "zeros", "origin", "verdict" } do
   rawset(machine, name, { name = name })
 end
 

@@ -32,6 +32,7 @@ local WORD =
   { tags = T.NIL + T.INTEGER, form = F.LONG + F.UNSIGNED, is_wide = true, is_natural = true }
 
 local MEMBERS = { pid = ID, tid = ID, ppid = ID, uid = ID, gid = ID, cpu = ID, stack_id = ID }
+MEMBERS.user_stack_id, MEMBERS.kernel_stack_id = ID, ID
 MEMBERS.time, MEMBERS.ip, MEMBERS.cgroup, MEMBERS.task = TIME, WORD, WORD, WORD
 MEMBERS.globals = WORD -- for hp.global
 MEMBERS.comm = { tags = T.NIL + T.STRING, capacity = 16, is_binary = true }

@@ -1,8 +1,10 @@
 --- What a hook is given where there is no kernel. An *occasion* is one event: `member` and `field`
 --- give what the hook may read of it.
 local ffi = require "ffi"
+local frames = require "hookperf.runtime.frames"
 local native = require "hookperf.runtime.native"
 local sample = require "hookperf.runtime.sample"
+local stack_ids = require "hookperf.runtime.stack_ids"
 
 local C, shared, stream, cast = native.C, native.shared, native.stream, ffi.cast
 
@@ -25,9 +27,22 @@ occasions.present = nil
 local RECORDED = { time = true, pid = true, tid = true, cpu = true, comm = true }
 RECORDED.ip, RECORDED.stack_id, RECORDED.cgroup = true, true, true
 
+--- Whether each half of a stack is the kernel's.
+local HALVES = { kernel_stack_id = true, user_stack_id = false }
+
+---@param name string a key of HALVES
+---@param id integer?
+---@return integer?
+local function half_of(name, id)
+  return id and stack_ids.half(id, frames.of_id(id) or {}, HALVES[name])
+end
+
 ---@param name string
 ---@return any
 local function recorded_member(name)
+  if HALVES[name] ~= nil then
+    return half_of(name, recorded_member "stack_id")
+  end
   return RECORDED[name] and cast(sample.View, shared.serial)[name] or nil
 end
 
@@ -59,7 +74,9 @@ function occasions.given(event, given)
     event = event,
     is_fed = true,
     field_names = names,
-    member = function(name) return given[name] end,
+    member = function(name)
+      return HALVES[name] ~= nil and half_of(name, given.stack_id) or given[name]
+    end,
     field = function(name)
       return fields[name == "syscall" and not fields.syscall and "id" or name]
     end,
@@ -102,6 +119,8 @@ function occasions.span(saved, exit)
       return saved.time and exit.member "time" - saved.time
     elseif name == "entry" or name == "stack_id" and saved.keeps_stack then
       return saved[name]
+    elseif HALVES[name] ~= nil and saved.keeps_stack then
+      return half_of(name, saved.stack_id)
     end
     return exit.member(name)
   end

@@ -7,6 +7,7 @@ local kinds = require "hookperf.stores.kinds"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
 local shapes = require "hookperf.stores.shape"
+local stack_ids = require "hookperf.runtime.stack_ids"
 local stores = require "hookperf.stores"
 
 local C = native.C
@@ -185,7 +186,7 @@ function Backing:entries()
   local entries, use = {}, self.use
   for _, map in ipairs(tiers_in_use(self)) do
     each_entry(map, false, function(key, values)
-      entries[#entries + 1] = { codec.read(use.key, key), codec.read(use.value, values) }
+      entries[#entries + 1] = { codec.read(use.key, key, true), codec.read(use.value, values) }
     end)
   end
   return entries
@@ -204,29 +205,42 @@ local function encode_path(self, path)
   return (key.n or arity == #path) and encode_key(self, key) or nil
 end
 
+--- Calls `visit` with each map, and each key under which that may have a part of the row.
+---@param self hookperf.Backing
 ---@param path any[]
----@param visit fun(words: any)
-function Backing:read_row(path, visit)
-  local key = encode_path(self, path)
-  if key then
-    for _, map in ipairs(self.maps or {}) do
-      local values = look_up(map, key)
-      if values then
-        each_copy(map, values, visit)
-        ffi.fill(values, 0)
-      end
+---@param visit fun(map: any, key: any)
+---@param first integer? of the keys that are still to be varied
+local function each_place(self, path, visit, first)
+  first = first or 1
+  if first <= #path then
+    local varied = { unpack(path) }
+    for _, alias in ipairs(stack_ids.aliases(path[first])) do
+      varied[first] = alias
+      each_place(self, varied, visit, first + 1)
     end
+    return
+  end
+  local key = encode_path(self, path)
+  for _, map in ipairs(key and self.maps or {}) do
+    visit(map, key)
   end
 end
 
 ---@param path any[]
-function Backing:delete_row(path)
-  local key = encode_path(self, path)
-  if key then
-    for _, map in ipairs(self.maps or {}) do
-      C.hp_map_delete(map, key)
+---@param visit fun(words: any)
+function Backing:read_row(path, visit)
+  each_place(self, path, function(map, key)
+    local values = look_up(map, key)
+    if values then
+      each_copy(map, values, visit)
+      ffi.fill(values, 0)
     end
-  end
+  end)
+end
+
+---@param path any[]
+function Backing:delete_row(path)
+  each_place(self, path, function(map, key) C.hp_map_delete(map, key) end)
 end
 
 --- Sends updates to the other map, and waits for those that are under way.

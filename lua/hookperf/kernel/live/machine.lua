@@ -3,6 +3,7 @@ local check = require "hookperf.base.check"
 local codec = require "hookperf.stores.codec"
 local effects = require "hookperf.kernel.compiler.effects"
 local ffi = require "ffi"
+local link = require "hookperf.kernel.backend.link"
 local losses = require "hookperf.kernel.common.losses"
 local named_types = require "hookperf.kernel.common.named_types"
 local mappings = require "hookperf.kernel.compiler.mappings"
@@ -30,6 +31,7 @@ local C = native.C
 ---@field find_type fun(name: string): hookperf.CType?, string?
 ---@field target { kind: string, scope: table, tasks: table, group: table }
 ---@field frames fun(is_preemptible: boolean?): hookperf.Frames
+---@field unwinder (fun(): hookperf.Unwinder)?
 ---@field losses table<string, hookperf.Global> counts, by cause
 ---@field allocates boolean? see src/bpf/base/features.h, for this and the next three
 ---@field exchanges boolean?
@@ -65,8 +67,6 @@ local machine = {
   namespace = shared.pid_namespace ~= 0 and shared.pid_namespace or nil,
   ring_size = shared.ring_size,
   CALL_RECORD = C.HP_RECORD_CALL,
-  STACK_RECORD = C.HP_RECORD_STACK,
-  STACK_DEPTH = C.HP_STACK_DEPTH,
   -- A task, a soft interrupt, an interrupt and an NMI can each be in a hook.
   FRAMES_PER_CPU = 4,
 }
@@ -187,14 +187,28 @@ end
 machine.verdict = machine.borrow("verdict", shared.verdict_fd)
 machine.ring = { name = "calls", open = function() return checked(C.hp_machine_ring(shared)) end }
 machine.code_starts = machine.map("code_starts", machine.LRU_HASH, mappings.KEY_SIZE, 8, 16384)
-machine.sent_stacks = machine.map("sent_stacks", machine.LRU_HASH, 8, 8, 16384)
+
+local sent_stacks, unwinder = machine.map("sent_stacks", machine.LRU_HASH, 8, 8, 16384), nil
+
+function machine.unwinder()
+  local own = not unwinder and C.hp_machine_unwinder(shared)
+  unwinder = unwinder
+    or {
+      layout = own ~= nil and own or check.fail("%s", native.failure()),
+      files = machine.borrow("code_files", own.files_fd),
+      rules = machine.borrow("rules", own.rules_fd),
+      sent = sent_stacks,
+      last_copy = { name = "last_copy" },
+    }
+  return unwinder
+end
 
 machine.target = { kind = ({ [0] = "tasks", "cgroup", "all" })[shared.target_kind] }
 for _, name in ipairs { "scope", "tasks", "group" } do
   machine.target[name] = machine.borrow(name, shared[name .. "_fd"])
 end
 
-local FRAME_SIZES, LARGEST_CROWD = { 512, 4096, 32768, 65536 }, 16384
+local FRAME_SIZES, LARGEST_CROWD = { 512, 4096, 8192, 32768, 65536 }, 16384
 
 --- Each has a map for each size. Preempted programs have frames apart, or they could hold them all.
 ---@type table<"steady"|"preemptible"|"crowd", hookperf.MapReference[]>
@@ -310,12 +324,11 @@ local Instruction = ffi.typeof "struct { uint8_t code, registers; int16_t off; i
 local Instructions = ffi.typeof("$[?]", Instruction)
 local MAP_FD, MAP_VALUE = 1, 2
 
---- Links a program and loads it. The caller closes the descriptor.
----@param program hookperf.Program
+---@param program hookperf.LinkedProgram
 ---@param type integer
 ---@param name string
----@return integer fd
-function machine.load(program, type, name)
+---@return integer fd negative if the kernel refuses it
+local function load(program, type, name)
   local list = Instructions(#program.instructions) --[[@as any]]
   for i, at in ipairs(program.instructions) do
     local source = at.map and MAP_FD or at.global and MAP_VALUE or at.src
@@ -328,8 +341,17 @@ function machine.load(program, type, name)
       list[i].imm = 8 * tonumber(machine.words(at.global) - words)
     end
   end
-  local starts = ffi.new("int32_t[?]", #program.functions, program.functions)
-  local fd = C.hp_program_load(type, name, list, #program.instructions, starts, #program.functions)
+  local functions = ffi.new("struct hp_function[?]", #program.functions, program.functions)
+  return C.hp_program_load(type, name, list, #program.instructions, functions, #program.functions)
+end
+
+--- Links a program and loads it. The caller closes the descriptor.
+---@param program hookperf.Program
+---@param type integer
+---@param name string
+---@return integer fd
+function machine.load(program, type, name)
+  local fd = load(link(program), type, name)
   if fd < 0 and program.plainer then
     return machine.load(program.plainer(), type, name)
   end

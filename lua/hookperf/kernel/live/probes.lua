@@ -146,7 +146,7 @@ function probes.describe(sites, index, verdict)
     is_preemptible = not is_in_kernel,
     owner = not is_in_kernel and function(code) return owner_of(site, code) end or nil,
     pairing = function(code) return pairing(site, code) end,
-    caller = site.has_caller and function(code) return (follow(code, site.caller)) end,
+    is_frameless = site.is_frameless,
     find_type = not is_in_kernel and function(name)
       local own, problem = named_types.find(
         name,

@@ -1,0 +1,166 @@
+#include "bpf/kernel/tutor.h"
+
+#include <bpf/bpf.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "probe/abi.h"
+#include "symbols/kernel_rule.h"
+#include "symbols/unwind.h"
+
+/* What is evicted is asked for again. */
+#define MOST_FILES 4096
+#define MOST_RULES 32768
+
+int tutor_open(struct tutor *tutor)
+{
+    const struct arch_registers *arch = arch_registers(ARCH_NAME);
+    struct hp_unwinder *unwinder = &tutor->unwinder;
+
+    if (tutor_is_open(tutor))
+        return 0;
+    tutor_close(tutor);
+    *unwinder = (struct hp_unwinder){
+        .files_fd = bpf_map_create(BPF_MAP_TYPE_LRU_HASH, "hp_code_files", sizeof(uint64_t),
+                                   sizeof(struct hp_unwind_file), MOST_FILES, NULL),
+        .pc = abi_register_offset(ABI_PC_REGISTER),
+        .sp = abi_register_offset(ABI_STACK_REGISTER),
+        .fp = abi_register_offset(ABI_FRAME_REGISTER),
+        .link = arch->link ? abi_register_offset((int)arch->link) : HP_NO_REGISTER,
+        .mode = ABI_MODE_OFFSET,
+        .mode_mask = ABI_MODE_MASK,
+        .mode_of_32_bits = ABI_MODE_OF_32_BITS,
+        .page_size = getpagesize(),
+        .signal_sp =
+            offsetof(ucontext_t, uc_mcontext.ABI_CONTEXT_SP) - offsetof(ucontext_t, uc_stack),
+        .code_mask = (int64_t)arch->code_mask,
+    };
+    if (unwinder->files_fd > 0)
+        unwinder->rules_fd = bpf_map_create(BPF_MAP_TYPE_LRU_HASH, "hp_rules", sizeof(uint64_t),
+                                            sizeof(struct hp_unwind_rule), MOST_RULES, NULL);
+    return tutor_is_open(tutor) ? 0 : fail_errno("cannot make the maps for unwinding stacks");
+}
+
+void tutor_close(struct tutor *tutor)
+{
+    if (tutor->unwinder.files_fd > 0)
+        close(tutor->unwinder.files_fd);
+    if (tutor_is_open(tutor))
+        close(tutor->unwinder.rules_fd);
+    table_free(&tutor->lessons);
+    table_free(&tutor->answers);
+    *tutor = (struct tutor){0};
+}
+
+/* From 1, since key 0 is taken. */
+static uint64_t number_of(const struct dso *dso)
+{
+    return dso->index + 1;
+}
+
+static uint64_t place_of(const struct location *location)
+{
+    return (number_of(location->dso) << HP_FILE_SHIFT) +
+           (location->dso->anonymous ? 0 : location->file_offset);
+}
+
+static uint64_t time_in(const struct table *times, uint64_t key)
+{
+    return (uintptr_t)table_get(times, key);
+}
+
+static void note_time(struct table *times, uint64_t key)
+{
+    table_put(times, key, (void *)(uintptr_t)clock_now()); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static uint64_t question_of(const struct hp_stack_record *sent)
+{
+    return hash_mix(hash_mix(0, sent->file_key), sent->file_offset);
+}
+
+bool tutor_is_needed(const struct tutor *tutor, const struct hp_stack_record *sent)
+{
+    return sent->file_key && time_in(&tutor->answers, question_of(sent)) < sent->time;
+}
+
+static void teach_rule(struct tutor *tutor, uint64_t key, struct hp_unwind_rule rule)
+{
+    bpf_map_update_elem(tutor->unwinder.rules_fd, &key, &rule, BPF_ANY);
+    note_time(&tutor->lessons, key);
+}
+
+/* A file that is missing now may be found later, so nothing is said of its code. */
+static bool is_teachable(struct symbolizer *symbolizer, const struct location *location)
+{
+    if (location->dso->anonymous)
+        return !unwind_may_be_python_stub(symbolizer, location);
+    return symbolizer_rule(symbolizer, location) || symbolizer_has_file(symbolizer, location);
+}
+
+static void teach_file(struct tutor *tutor, struct symbolizer *symbolizer,
+                       const struct location *location, uint64_t key)
+{
+    struct hp_unwind_file file = {number_of(location->dso),
+                                  location->dso->anonymous ? HP_CODE_GENERATED : HP_CODE_IN_FILE};
+
+    if (!is_teachable(symbolizer, location))
+        file.kind = HP_CODE_ASKS;
+    bpf_map_update_elem(tutor->unwinder.files_fd, &key, &file, BPF_ANY);
+}
+
+void tutor_teach(struct tutor *tutor, struct symbolizer *symbolizer, const struct space *space,
+                 const struct hp_stack_record *sent, struct chain chain)
+{
+    struct location asked = location_in(space, sent->address, false);
+    struct chain user = chain_user_part(chain);
+
+    /* Otherwise records have been lost, and the mappings are not those that the kernel saw. */
+    if (!asked.dso || (!asked.dso->anonymous && asked.file_offset != sent->file_offset))
+        return;
+    if (sent->flags & HP_STACK_AT_ENTRY)
+        teach_rule(tutor, 0, kernel_rule_at_entry(symbolizer_registers(symbolizer)));
+    for (size_t i = 0; i < user.length; i++) {
+        struct location location = location_in(space, user.words[i], false);
+        bool is_exact = i == 0 || user.words[i - 1] == PERF_CONTEXT_USER;
+
+        /* The kernel takes the address of a signal frame or a fiber's root for a return address. */
+        for (int is_return = !is_exact; location.dso && is_return <= (i > 0); is_return++) {
+            uint64_t key = 2 * place_of(&location) + is_return;
+
+            location.is_return_address = is_return;
+            if ((location.address == sent->address || !time_in(&tutor->lessons, key)) &&
+                is_teachable(symbolizer, &location))
+                teach_rule(tutor, key, kernel_rule_at(symbolizer, &location));
+        }
+    }
+    teach_file(tutor, symbolizer, &asked, sent->file_key);
+    note_time(&tutor->answers, question_of(sent));
+}
+
+/* As in lua/hookperf/kernel/compiler/hashing.lua. */
+uint64_t tutor_final_id(const struct space *space, const struct hp_stack_record *sent,
+                        struct chain chain)
+{
+    uint64_t hash = 1;
+    bool is_in_user = false;
+
+    for (size_t i = 0; i < chain.length; i++) {
+        uint64_t word = chain.words[i];
+
+        is_in_user |= word == PERF_CONTEXT_USER;
+        if (word >= PERF_CONTEXT_MAX)
+            continue;
+        if (is_in_user) {
+            struct location location = location_in(space, word, false);
+
+            word = location.dso && !location.dso->anonymous ? place_of(&location)
+                                                            : word + sent->process;
+        }
+        hash = hash_mix(hash, word);
+    }
+    hash = hash_mix(hash, chain_end_of(chain));
+    return hash >> (64 - HP_PROVISIONAL_BIT) | 1ULL << HP_ID_BIT;
+}

@@ -1,0 +1,74 @@
+#include "run/hook_stacks.h"
+
+#include "probe/abi.h"
+#include "symbols/sent_chain.h"
+
+void hook_stacks_free(struct hook_stacks *stacks)
+{
+    sent_stacks_free(&stacks->sent);
+    buffer_free(&stacks->chain);
+}
+
+/* The result is valid until the next call. */
+static struct hook_stack unwind_and_teach(struct hook_stacks *stacks, const struct sent_stack *sent,
+                                          const struct space *space)
+{
+    const struct hp_stack_record *record = &sent->record;
+    struct symbolizer *symbolizer = stacks->naming->symbolizer;
+
+    sent_chain(symbolizer, space, sent, abi_register_offset, &stacks->chain);
+
+    struct chain chain = chain_in(&stacks->chain);
+    if (tutor_is_needed(stacks->tutor, record))
+        tutor_teach(stacks->tutor, symbolizer, space, record, chain);
+    return (struct hook_stack){
+        .id = record->id,
+        .final_id =
+            record->flags & HP_STACK_HAS_COPY ? tutor_final_id(space, record, chain) : record->id,
+        .pid = (int)record->pid,
+        .time = record->time,
+        .chain = chain,
+    };
+}
+
+static const struct space *space_ahead(struct hook_stacks *stacks, const struct sent_stack *sent)
+{
+    return lookahead_space(stacks->lookahead, (int)sent->record.pid, sent->record.time);
+}
+
+void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk)
+{
+    const struct record *end = (const void *)(chunk->bytes + chunk->size);
+
+    for (const struct record *at = (const void *)chunk->bytes; at < end; at = record_after(at)) {
+        const struct sent_stack *sent = sent_stacks_add(&stacks->sent, at);
+
+        if (sent && tutor_is_needed(stacks->tutor, &sent->record))
+            unwind_and_teach(stacks, sent, space_ahead(stacks, sent));
+    }
+}
+
+void hook_stacks_take(struct hook_stacks *stacks, const struct hp_stack_record *record)
+{
+    const struct sent_stack *sent = sent_stacks_find(&stacks->sent, record->id);
+    const struct space *space = tasks_space(stacks->naming->tasks, (int)record->pid);
+
+    if (!sent || sent->record.sender != record->sender)
+        return;
+
+    struct hook_stack stack = unwind_and_teach(stacks, sent, space);
+    naming_add_hook_stack(stacks->naming, &stack, space);
+    sent_stacks_remove(&stacks->sent, record->id);
+}
+
+void hook_stacks_take_early(struct hook_stacks *stacks, uint64_t id)
+{
+    const struct sent_stack *sent = sent_stacks_find(&stacks->sent, id);
+
+    if (!sent)
+        return;
+
+    const struct space *space = space_ahead(stacks, sent);
+    struct hook_stack stack = unwind_and_teach(stacks, sent, space);
+    naming_add_hook_stack(stacks->naming, &stack, space);
+}

@@ -1,0 +1,27 @@
+/* The stacks that a recording's kernel hooks send, from their arrival until they have names. */
+#pragma once
+
+#include "bpf/kernel/tutor.h"
+#include "run/lookahead.h"
+#include "run/naming.h"
+#include "stream/sent_stacks.h"
+
+/* The first three members are set by the owner, and the rest start as zeros. */
+struct hook_stacks {
+    struct naming *naming;
+    struct lookahead *lookahead;
+    struct tutor *tutor;
+    struct sent_stacks sent;
+    struct buffer chain;
+};
+
+/* Leaves it empty. */
+void hook_stacks_free(struct hook_stacks *stacks);
+
+/* Comes for each chunk as soon as it is captured, so that the kernel need not wait for the stream.
+ */
+void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk);
+/* When the stream has come to a stack's record. */
+void hook_stacks_take(struct hook_stacks *stacks, const struct hp_stack_record *record);
+/* Names a stack that the stream has yet to come to, if it has arrived. */
+void hook_stacks_take_early(struct hook_stacks *stacks, uint64_t id);
