@@ -48,8 +48,9 @@ $(BUILD)/%.o: %.c Makefile
 	$(call step,CC) $(CC) $(source_flags) $(warnings) $(code_flags) -MMD -MP -c -o $@ $<
 
 # From v3 on, which is the default of newer clangs, an atomic addition takes Linux 5.12.
-$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h src/bpf/load/*_state.h)
-	$(call step,BPF) $(CLANG) -target bpf -mcpu=v2 -O2 -g -Wall -Wextra -Iinclude \
+$(GENERATED)/%.bpf.o: %.bpf.c $(wildcard include/*.h src/*/*_state.h src/bpf/load/*_state.h) \
+		src/bpf/load/task_ids.h
+	$(call step,BPF) $(CLANG) -target bpf -mcpu=v2 -O2 -g -Wall -Wextra -Iinclude -Isrc \
 		-idirafter /usr/include/$(shell $(CC) -print-multiarch) -c -o $@ $<
 
 $(GENERATED)/surface.cdef: src/run/surface.h

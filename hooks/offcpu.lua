@@ -4,9 +4,9 @@
 --   sudo hookperf offcpu --format flamegraph -p PID --duration 10s
 --
 -- A sleep lasts from when a thread blocks until it runs again, or the recording ends. One that
--- began before the recording is not seen. Sleeps are added up in the kernel, so there is no
--- perf.data, and user stacks follow frame pointers. With --call-graph auto or dwarf, each context
--- switch is recorded and unwound instead.
+-- began before the recording counts from its start. Sleeps are added up in the kernel, so there is
+-- no perf.data. With --unwind, which --call-graph auto or dwarf implies, each context switch is
+-- recorded instead. That costs more, but needs no BPF, and gives a flame graph its strip of time.
 local hp = require "hookperf"
 local profile = require "hookperf.profile"
 local report = require "hookperf.report"
@@ -24,6 +24,7 @@ local call_graph = (hp.call_graph or ""):match "^%l*"
 local unwinds = hp.option("unwind", call_graph == "auto" or call_graph == "dwarf",
   "record context switches and unwind them, instead of adding up in BPF")
 
+local as_json = format == "table" and hp.prints_json
 local usual_path = format == "flamegraph" and "offcpu.html" or "-"
 local file = assert(hp.output(path or usual_path, { required = true }))
 
@@ -45,7 +46,7 @@ end
 
 ---@param entries profile.Entry[]
 local function write_table(entries)
-  local times, counts, cells = report.counter(), report.counter(), {}
+  local times, row_of, lines = report.counter(), {}, {}
   for _, entry in ipairs(entries) do
     local frames, callers = profile.frames_of(entry), {}
     local wait = frames[skip(frames, SCHEDULER)]
@@ -57,12 +58,20 @@ local function write_table(entries)
     local place = wait and wait.kernel and profile.name_of(wait) or ""
     local key = table.concat({ entry.comm, place, table.concat(callers, " < ") }, "\0")
     times:add(key, entry.weight)
-    counts:add(key, entry.samples)
+    row_of[key] = row_of[key]
+      or { thread = entry.comm, ["in"] = place, stack = callers, sleeps = 0 }
+    row_of[key].sleeps = row_of[key].sleeps + entry.samples
   end
   for i, top in ipairs(times:top(math.ceil(rows))) do
-    cells[i] = { report.duration(top.count), counts:get(top.key), top.key:match "(.*)%z(.*)%z(.*)" }
+    local row = row_of[top.key]
+    row.blocked = top.count
+    lines[i] = as_json and report.json(row) or {
+      report.duration(row.blocked), row.sleeps, row.thread, row["in"],
+      table.concat(row.stack, " < "),
+    }
   end
-  file:write(report.table(cells, { "blocked", "sleeps", "thread", "in", "user stack" }), "\n")
+  local headings = { "blocked", "sleeps", "thread", "in", "user stack" }
+  file:write(as_json and table.concat(lines, "\n") or report.table(lines, headings), "\n")
 end
 
 ---@param entries profile.Entry[]
@@ -93,11 +102,35 @@ local NO_STACK = 0
 local STATES, ENDED = 0xff, 0x30 -- of `prev_state`; a preemption sets only the bit above them
 local sleeping, totals = hp.map { size = 65536 }, hp.summary { size = 4 * room }
 
+-- The threads that were blocked at the start are known here only some time later. So the kernel
+-- notes the first switch of every thread: when it came on a CPU, or RAN if it was on one already.
+local RAN = 0
+local first_switch, is_stuck = hp.map(), hp.map()
+local stuck = {} ---@type hookperf.Blocked[]
+local exits = {} ---@type table<integer, number|false> for those that end before the kernel is told
+
+hp.on("blocked", function(thread)
+  if thread.kernel_tid and not is_stuck[thread.kernel_tid] then
+    stuck[#stuck + 1], is_stuck[thread.kernel_tid], exits[thread.tid] = thread, true, false
+  end
+end)
+
+hp.on("exit", function(task)
+  if exits[task.tid] == false then
+    exits[task.tid] = task.time
+  end
+end)
+
 hp.kernel("sched:sched_switch", function(s)
   local leaving, coming, state = s.fields.prev_pid, s.fields.next_pid, s.fields.prev_state
   local blocks = bit.band(state, STATES) ~= 0 and bit.band(state, ENDED) == 0
   if blocks and leaving ~= 0 and hp.is_target() then
     sleeping[leaving] = { comm = s.comm, stack = s.stack_id or NO_STACK, since = s.time }
+  end
+  if bit.band(state, ENDED) ~= 0 and not is_stuck[leaving] then
+    first_switch[leaving] = nil
+  elseif not first_switch[leaving] then
+    first_switch[leaving] = RAN
   end
 
   local sleep = sleeping[coming]
@@ -106,6 +139,8 @@ hp.kernel("sched:sched_switch", function(s)
     if s.time - sleep.since >= shortest then
       totals:by(sleep.comm, sleep.stack):add(s.time - sleep.since)
     end
+  elseif not first_switch[coming] then
+    first_switch[coming] = s.time
   end
 end, { everyone = true })
 
@@ -126,8 +161,15 @@ hp.on("record_end", function(rec)
       add(sleep.comm, sleep.stack, rec.duration - sleep.since, 1)
     end
   end
+  local has_all_stacks = not lacks_room
+  for _, thread in ipairs(stuck) do
+    local woke = first_switch[thread.kernel_tid] or exits[thread.tid] or rec.duration
+    if woke - thread.time >= shortest then
+      add(thread.comm or "[unknown]", thread.stack_id or NO_STACK, woke - thread.time, 1)
+    end
+  end
   write_report(entries, rec)
-  if lacks_room then
-    hp.notice "some stacks could not be kept, though their time counts; add --call-graph auto"
+  if not has_all_stacks then
+    hp.notice "some stacks could not be kept, though their time counts; try a larger -m"
   end
 end)

@@ -5,7 +5,8 @@
 --   hookperf timeline -i perf.data
 --
 -- Each thread is a track of slices: running, runnable (preempted, or new) and sleeping, which
--- lasts until it runs again. Samples are marks on the track.
+-- lasts until it runs again. One that is blocked at the start sleeps from then on. Samples are
+-- marks on the track.
 local hp = require "hookperf"
 local profile = require "hookperf.profile"
 local report = require "hookperf.report"
@@ -93,7 +94,19 @@ hp.on("switch", function(switch)
   has_switches = true
   if (switch.tid or 0) ~= 0 then -- every CPU's idle task is thread 0
     local state = not switch.out and "running" or switch.preempt and "runnable" or "sleeping"
-    enter(thread_of(switch), state, switch.time, not switch.out and switch.cpu or nil)
+    local thread = thread_of(switch)
+    if switch.out and thread.state == "sleeping" then -- it ran until just before it was looked at
+      thread.state = "running"
+    end
+    enter(thread, state, switch.time, not switch.out and switch.cpu or nil)
+  end
+end)
+
+hp.on("blocked", function(blocked)
+  has_switches = true
+  local thread = thread_of(blocked, blocked.comm)
+  if not thread.state then
+    enter(thread, "sleeping", blocked.time)
   end
 end)
 

@@ -39,7 +39,7 @@ workloads: $(workloads)
 
 $(addprefix $(BUILD)/workloads/,request winding): workload_flags += -fomit-frame-pointer
 $(BUILD)/workloads/libglobals: workload_flags += -shared -fPIC
-$(addprefix $(BUILD)/workloads/,returning dispatching inlining winding): workload_flags += -O2
+$(addprefix $(BUILD)/workloads/,returning dispatching inlining winding stuck): workload_flags += -O2
 
 $(BUILD)/workloads/%: spec/workloads/%.c $(workload_headers) tools/test.mk
 	$(call step,CC) $(CC) $(workload_flags) -o $@ $<

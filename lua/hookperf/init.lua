@@ -54,6 +54,7 @@ hp.target = { pid = native.target_pid }
 ---@overload fun(point: "exec", fn: hookperf.HookOf<hookperf.TaskEvent>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "exit", fn: hookperf.HookOf<hookperf.TaskEvent>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "switch", fn: hookperf.HookOf<hookperf.Switch>, opts: hookperf.HookOptions?): hookperf.HookHandle
+---@overload fun(point: "blocked", fn: hookperf.HookOf<hookperf.Blocked>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "lost", fn: hookperf.HookOf<hookperf.Loss>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "fault", fn: hookperf.HookOf<hookperf.Fault>, opts: hookperf.HookOptions?): hookperf.HookHandle
 ---@overload fun(point: "status", fn: hookperf.HookOf<hookperf.Counts>, opts: hookperf.HookOptions?): hookperf.HookHandle
@@ -66,6 +67,8 @@ function hp.on(point, fn, opts)
   end
   if point == "switch" and scripts.loaded and native.has_kernel and not info.has_switches then
     native.notice "context switches are not being recorded; start with --switch-events"
+  elseif point == "blocked" then
+    C.hp_list_blocked(run)
   end
   return hooks.add {
     point = known,
@@ -552,6 +555,16 @@ function hp.symbolize(addr, pid, opts)
   return list[#list], list
 end
 
+--- The variable of a program or a library at that address, as "name" or "name+0x8".
+---@param addr hookperf.Int
+---@param pid integer? by default the target's
+---@return string? name nil unless a symbol covers it, as on the heap
+function hp.variable_name(addr, pid)
+  local address = unsigned(addr, "hp.variable_name: the address")
+  pid = check.integer(pid or info.target_pid, -1, INT32_MAX, "hp.variable_name: the pid")
+  return native.string(C.hp_variable_name(run, address, pid))
+end
+
 local STACK_OPTIONS = { source = "boolean", lines = "boolean", shared = "boolean" }
 
 --- The frames of a sample's `stack_id`; nil for a number that is none.
@@ -575,6 +588,17 @@ function hp.stack(id, list, opts)
 end
 
 frames.of_id = hp.stack
+
+--- The target's threads as they are now, with the stacks of the blocked ones. None is stopped.
+---@return hookperf.Thread[]?
+---@return string? reason why there is no list
+function hp.threads()
+  if not native.has_kernel then
+    return nil, "only a running target has threads to look at; name one with -p"
+  end
+  options.need_event_flags()
+  return require("hookperf.runtime.threads").list()
+end
 
 -- Returned apart from this call, or an editor would take any name for a member of `hp`.
 setmetatable(hp, {

@@ -62,6 +62,24 @@ describe("offcpu", function()
     assert.matches("could not be kept", remarks, 1, true)
   end)
 
+  it("counts a sleep from the start until its thread first runs", function()
+    local run = support.start("offcpu", { format = "folded" })
+    for tid, comm in pairs { [7] = "db", [8] = "stuck" } do
+      run:fire("blocked", { tid = tid, comm = comm, stack = { "lock", "main" } })
+    end
+    come_back(run, 1e9)
+    run:advance(2)
+    assert.equal("db;main;lock 1000000000\nstuck;main;lock 3000000000\n", (support.finish(run)))
+  end)
+
+  it("counts once a sleep that began just before its thread was looked at", function()
+    local run = support.start("offcpu", { format = "folded" })
+    run:fire("blocked", { comm = "db", stack = { "read", "main" } })
+    leave(run, 1e6, SLEEPING, stack_of("read", "main"))
+    come_back(run, 3e6)
+    assert.equal("db;main;read;pipe_read;schedule 2000000\n", (support.finish(run)))
+  end)
+
   it("draws a flame graph", function()
     local page = support.finish(start { format = "flamegraph", output = "-" })
     assert.matches('["kernel","pipe_read"', page, 1, true)

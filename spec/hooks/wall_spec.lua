@@ -62,6 +62,19 @@ a;main;work;schedule;[preempted] 10
     expect.contains(box:read "out", "a;pause;[waiting] 2000\n")
   end)
 
+  it("has a wait that began before the run, unless the thread was in fact running", function()
+    local run = support.start("folded", { wall = true })
+    for tid = 7, 9 do
+      run:fire("blocked", { tid = tid, comm = "t" .. tid, stack = { "lock", "main" } })
+    end
+    run:fire("switch", { tid = 7, time = 20, out = true })
+    run:fire("switch", { tid = 7, time = 20, out = false })
+    run:fire("switch", { tid = 8, time = 50, out = false })
+    run:advance(50e-9)
+    local stacks = "t8;main;lock;[waiting] 50\nt9;main;lock;[waiting] 100\n"
+    assert.same({ stacks, "" }, { support.finish(run) })
+  end)
+
   it("says why a program that only slept has no profile", function()
     local _, remarks = support.feed("folded", { wall = true }, {})
     expect.contains(remarks, "a wait that began before the recording is not seen")

@@ -14,22 +14,72 @@ local BENCHMARK = ([[
   pgbench -h "$PWD" -n -c %d -t %d -f work.sql postgres >/dev/null
 ]]):format(CLIENTS, TURNS)
 
+-- One session holds a table's lock, and another waits for it. Prints the latter's pid.
+local BLOCKING = [[
+  initdb --no-sync -D data >/dev/null
+  trap 'pg_ctl -D data -m immediate stop >/dev/null' EXIT
+  pg_ctl -D data -l log -o "-k $PWD -c listen_addresses= -c deadlock_timeout=1h" start >/dev/null
+  ask() { psql -h "$PWD" -Atqc "$1" postgres; }
+  await() { until ask "SELECT pid FROM pg_stat_activity WHERE $1" | grep .; do sleep 0.02; done; }
+  ask 'CREATE TABLE t ()'
+  ask 'BEGIN; LOCK t; SELECT pg_sleep(3600)' 2>/dev/null &
+  await "wait_event = 'PgSleep'" >/dev/null
+  ask 'SELECT * FROM t' 2>/dev/null &
+  await "wait_event = 'relation'"
+  until [ -e done ]; do sleep 0.02; done
+]]
+
+local AS_NOBODY = { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups" }
+
+-- The words that put PostgreSQL's programs on the path.
+local function with_postgres(box)
+  needs.root()
+  local installed = box:run("sh", "-c", "ls -d /usr/lib/postgresql/*/bin/postgres").stdout
+  local directory = installed:match "([^\n]*)/postgres\n$" or needs.skip "needs PostgreSQL"
+  shell.output { "chown", "65534", box.dir }
+  return { "env", "PATH=" .. directory .. ":" .. os.getenv "PATH" }
+end
+
+describe("a session of PostgreSQL that waits for a table", function()
+  local box = sandbox.each(before_each, after_each)
+
+  it("is there for the whole of a later run, with its stack", function()
+    support.needs_kernel()
+    local server = box:spawn(with_postgres(box), AS_NOBODY, "sh", "-ec", BLOCKING)
+    finally(function()
+      box:write("done", "")
+      server:wait()
+    end)
+    server:wait_for "\n"
+    local pid = server:output():match "%d+"
+    shell.wait_until(function()
+      return shell.read(("/proc/%d/stat"):format(pid)):find "%) S "
+    end, "the session to block")
+
+    local tell = "hp.on('record_end', function(rec) print('lasted', rec.duration) end)"
+    local result = box:hookperf("folded", "--wall", "-p", pid, "--duration", "200ms", "--lua", tell)
+    local stacks = expect.status(0, result).stdout
+    local waited = 0 -- a stray signal may split the wait
+    for time in stacks:gmatch ";main;[^\n]*;LockRelationOid;[^\n]*%[waiting%] (%d+)" do
+      waited = waited + time
+    end
+    assert(waited > 0.9 * stacks:match "lasted\t(%d+)", stacks)
+    expect.contains(box:hookperf("threads", "-p", pid).stdout, "sleeping in epoll_", "ProcSleep")
+  end)
+end)
+
 describe("PostgreSQL under pgbench", function()
   local box = sandbox.each(before_each, after_each)
 
   it("has the percentiles of each statement's latency in one line", function()
     support.needs_kernel()
-    needs.root()
-    local installed = box:run("sh", "-c", "ls -d /usr/lib/postgresql/*/bin/postgres").stdout
-    local directory = installed:match "([^\n]*)/postgres\n$" or needs.skip "needs PostgreSQL"
     box:write("work.sql", "SELECT 1;\nSELECT pg_sleep(0.002);\n")
-    shell.output { "chown", "65534", box.dir }
 
     local result = box:run(
-      { "env", "PATH=" .. directory .. ":" .. os.getenv "PATH", sandbox.binary, "trace", "--json" },
+      { with_postgres(box), sandbox.binary, "trace", "--json" },
       "usdt:postgres:query__start -> usdt:postgres:query__done",
       "percentiles(duration, str(arg1))",
-      { "--", "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups" },
+      { "--", AS_NOBODY },
       { "sh", "-ec", BENCHMARK }
     )
     local rows = expect.status(0, result).stdout

@@ -168,14 +168,10 @@ static void encode_mappings(const struct encoder *encoder, int pid, char *maps, 
 
 static void encode_name(const struct encoder *encoder, int pid, int tid)
 {
-    AUTO_FREE char *path = xformat("/proc/%d/task/%d/comm", pid, tid);
-    AUTO_BUFFER struct buffer comm = {0};
+    char comm[COMM_SIZE];
 
-    /* A name may itself end in white space: only the file's newline goes. */
-    if (file_read(path, &comm) == 0 && comm.size) {
-        buffer_truncate(&comm, MIN(comm.size - 1, COMM_SIZE - 1));
-        encode_comm(encoder, pid, tid, comm.bytes);
-    }
+    if (proc_read_comm(pid, tid, comm))
+        encode_comm(encoder, pid, tid, comm);
 }
 
 static bool has_hidden_mappings;

@@ -18,6 +18,19 @@ int proc_read_status(int tid, struct proc_status *status)
     return 0;
 }
 
+bool proc_read_comm(int pid, int tid, char comm[COMM_SIZE])
+{
+    AUTO_FREE char *path = xformat("/proc/%d/task/%d/comm", pid, tid);
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (file_read(path, &text) || !text.size)
+        return false;
+    /* A name may itself end in white space: only the file's newline goes. */
+    buffer_truncate(&text, MIN(text.size - 1, COMM_SIZE - 1));
+    memcpy(comm, text.bytes, text.size + 1);
+    return true;
+}
+
 static void add_numeric(string_list names, int_list *ids)
 {
     array_each (name, &names) {

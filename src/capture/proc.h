@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "stream/records.h"
 
 struct proc_status {
     int pid; /* of the process that the thread belongs to */
@@ -9,6 +10,8 @@ struct proc_status {
 };
 
 int proc_read_status(int tid, struct proc_status *status);
+/* False, and it leaves `comm` alone, if the thread has gone. */
+bool proc_read_comm(int pid, int tid, char comm[COMM_SIZE]);
 int_list proc_list_processes(void);
 void proc_add_threads(int pid, int_list *threads);
 /* The processes in the cgroup at that directory, and in those below it. */

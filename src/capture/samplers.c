@@ -597,6 +597,14 @@ void samplers_pause(struct samplers *samplers, bool paused)
     pthread_mutex_unlock(&samplers->lock);
 }
 
+bool samplers_are_paused(struct samplers *samplers)
+{
+    pthread_mutex_lock(&samplers->lock);
+    bool paused = samplers->paused;
+    pthread_mutex_unlock(&samplers->lock);
+    return paused;
+}
+
 void samplers_delay(struct samplers *samplers)
 {
     samplers->paused = samplers->delayed = true;

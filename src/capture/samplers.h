@@ -37,6 +37,7 @@ int samplers_await_loader(struct samplers *samplers, struct workload *workload,
 /* Sets the probes in the files that the target has mapped since the last call. */
 void samplers_follow_files(struct samplers *samplers);
 void samplers_pause(struct samplers *samplers, bool paused);
+bool samplers_are_paused(struct samplers *samplers);
 /* Before the start: a pause that samplers_end_delay() ends, unless samplers_pause() comes first. */
 void samplers_delay(struct samplers *samplers);
 

@@ -281,6 +281,19 @@ static int_list list_running(const void *context)
     return processes;
 }
 
+int_list target_running_threads(const struct target *target)
+{
+    int_list threads = {0};
+
+    if (target->tids.count)
+        return target_threads(target, false);
+
+    AUTO_ARRAY int_list processes = list_running(target);
+    array_each (pid, &processes)
+        proc_add_threads(*pid, &threads);
+    return threads;
+}
+
 char *target_describe(const struct target *target, const struct tasks *tasks)
 {
     size_t count = 0;

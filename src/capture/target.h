@@ -50,6 +50,9 @@ int_list target_threads(const struct target *target, bool with_descendants);
 /* Whether there are new threads to hand events down to. It makes `threads` the present ones. */
 bool target_has_grown(const struct target *target, int_list *threads);
 
+/* The threads that it has now, whatever its kind. A command has none until it has begun. */
+int_list target_running_threads(const struct target *target);
+
 /* Says how many descendants -p takes in, and how many it may not. */
 void target_tell_descendants(const struct target *target);
 

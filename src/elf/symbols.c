@@ -89,6 +89,22 @@ void elf_symbols_add(struct symtab *symtab, const struct elf_file *file)
     }
 }
 
+void elf_symbols_add_variables(struct symtab *symtab, const struct elf_file *file)
+{
+    AUTO_ARRAY elf_symbol_list symbols = {0};
+
+    elf_symbols_read(file, ".symtab", &symbols);
+    elf_symbols_read(file, ".dynsym", &symbols);
+    array_each (symbol, &symbols) {
+        const GElf_Sym *entry = &symbol->entry;
+
+        if (GELF_ST_TYPE(entry->st_info) == STT_OBJECT && entry->st_size)
+            symtab_add(
+                symtab, symbol->name,
+                (struct symbol){entry->st_value, entry->st_size, .binding = binding_of(entry)});
+    }
+}
+
 uint64_t elf_symbol_address(const struct elf_file *file, const char *name)
 {
     AUTO_ARRAY elf_symbol_list symbols = {0};

@@ -28,6 +28,8 @@ void elf_symbols_read(const struct elf_file *file, const char *table, elf_symbol
 
 /* Adds the code in .symtab and .dynsym. */
 void elf_symbols_add(struct symtab *symtab, const struct elf_file *file);
+/* Likewise the variables. */
+void elf_symbols_add_variables(struct symtab *symtab, const struct elf_file *file);
 
 /* Adds "name@plt" for each PLT entry. The file's own `functions` name those that lead to them. */
 void elf_symbols_add_plt(struct symtab *plt, const struct elf_file *file, struct symtab *functions);

@@ -14,6 +14,7 @@
 #include "events/tracepoints.h"
 #include "perfdata/tracing_data.h"
 #include "probe/target_files.h"
+#include "run/blocked.h"
 #include "run/delivery.h"
 #include "run/hook_stacks.h"
 #include "run/pipeline.h"
@@ -46,7 +47,8 @@ struct live {
     double looked_serial;        /* and in which hook call */
     uint64_t flush_time, synchronized_time;
 
-    bool wound_down; /* the events have stopped, and what follows from that is done */
+    bool is_past_start; /* so a wait that is found now cannot be said to have lasted since then */
+    bool wound_down;    /* the events have stopped, and what follows from that is done */
     bool workload_ended_itself;
     bool scripting_ended;
 };
@@ -262,6 +264,7 @@ static int open_source(struct source *source)
     if (kernel.size)
         dso_set_list_id(&run->dsos, KERNEL_DSO_NAME, &kernel);
     probe_events_sweep();
+    run->target = &live->target;
     run->definitions.files = live->target.files;
     run->info.bpf = bpf_session_new(&live->target);
     run->info.poller = bpf_session_poller(run->info.bpf);
@@ -454,6 +457,26 @@ static void follow_files(struct live *live)
     target_files_rest(live->target.files, capture_end(live->capture) != CAPTURE_RUNNING);
 }
 
+/* Once the events are on, so that the end of each wait is seen. Else NULL. */
+static struct chunk *list_blocked(struct live *live)
+{
+    struct hp_run *run = live->source.run;
+    const struct target *target = &live->target;
+    bool is_past_start = live->is_past_start;
+
+    live->is_past_start = true;
+    if (run->has_listed_blocked || samplers_are_paused(live->samplers))
+        return NULL;
+    run->has_listed_blocked = true;
+    if (!live->options->switch_events && !engine_wants(run->engine, HP_POINT_BLOCKED))
+        return NULL;
+    /* A command has only just begun. A blocked thread is on none of the CPUs that -C chooses. */
+    if ((target->workload && !is_past_start) ||
+        (!target_is_tasks(target) && target->cpus.count < target->online_cpus.count))
+        return NULL;
+    return blocked_records(run, target, is_past_start ? clock_now() : run->stream.origin);
+}
+
 static struct chunk *next(struct source *source)
 {
     struct live *live = live_of(source);
@@ -472,7 +495,7 @@ static struct chunk *next(struct source *source)
     }
     left_out_explain_execs(&live->privileged_execs, &live->target, run->tasks);
     follow_files(live);
-    if ((chunk = mending_next(&live->mending)))
+    if ((chunk = list_blocked(live)) || (chunk = mending_next(&live->mending)))
         return chunk;
     /* Under a flood the buffers fill and go out by themselves. */
     if (!backlog_of(live) || clock_now() > live->flush_time + CAPTURE_LAG) {

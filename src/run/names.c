@@ -121,14 +121,11 @@ const char *hp_syscall_name(struct hp_run *run, int32_t number)
 bool hp_is_32_bit(struct hp_run *run, int32_t pid)
 {
     OWN_CODE;
-    const struct space *space = tasks_space(run->tasks, pid);
+    return space_is_32_bit(tasks_space(run->tasks, pid));
+}
 
-    if (!space || !space->mappings)
-        return false;
-
-    /* A 64-bit program has at least its vDSO up there. Any exec starts its stack there. */
-    const struct mapping *high = mapping_tree_next(space->mappings, 1ULL << 32);
-    while (high && high->dso->anonymous)
-        high = mapping_tree_next(space->mappings, high->end);
-    return !high;
+const char *hp_variable_name(struct hp_run *run, uint64_t address, int32_t pid)
+{
+    OWN_CODE;
+    return symbolizer_variable(run->naming->symbolizer, tasks_space(run->tasks, pid), address);
 }

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "bpf/load/skips.h"
 #include "bpf/session.h"
+#include "run/blocked.h"
 #include "run/signals.h"
 #include "script/stdio.h"
 #include "stream/encode.h"
@@ -285,7 +286,9 @@ static void notify_switch(struct hp_run *run, const struct record *record,
         .preempt = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
     };
 
-    if (run->pace == PACE_NORMAL)
+    if (blocked_record_of(record))
+        blocked_notify(run, blocked_record_of(record), stamp);
+    else if (run->pace == PACE_NORMAL)
         pipeline_fire(run, HP_POINT_SWITCH, &event);
 }
 

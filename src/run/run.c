@@ -63,6 +63,8 @@ static void run_free(struct hp_run *run)
     event_set_free(&run->events);
     array_free(&run->results.index_list);
     buffer_free(&run->results.text);
+    array_free(&run->results.thread_list);
+    string_pool_free(&run->results.thread_texts);
     array_each (tracepoint, &run->results.tracepoints)
         tracepoint_free(*tracepoint);
     array_free(&run->results.tracepoints);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "stream/blocked.h"
 #include "stream/encode.h"
 #include "symbols/name_saver.h"
 
@@ -133,7 +134,7 @@ void sink_write(struct sink *sink, const void *records, size_t size, uint64_t sa
 {
     if (sink->writer)
         writer_append(sink->writer, records, size);
-    if (sink->names && samples)
+    if (sink->names && (samples || blocked_record_of(records)))
         name_saver_add(sink->names, records, size);
     if (sink->window)
         window_append(sink->window, records, size);

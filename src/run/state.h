@@ -17,6 +17,7 @@
 struct hp_run {
     const struct run_options *options;
     struct source *source;
+    const struct target *target; /* NULL without a kernel */
     struct hp_engine *engine;
     struct sink *sink;
     struct naming *naming;
@@ -25,6 +26,7 @@ struct hp_run {
     struct definitions definitions;
     struct run_cgroups cgroups;
     bool has_given_events;
+    bool has_listed_blocked;
     uint64_t shown_at_launch; /* see stdio_shown() */
     int stop_status;          /* the first that a script gave to hp.stop */
 
@@ -51,6 +53,9 @@ struct hp_run {
         struct hp_event_info event;
         struct buffer text;
         tracepoint_list tracepoints;
+        ARRAY(struct hp_thread) thread_list;
+        struct string_pool thread_texts;
+        struct hp_threads threads;
     } results;
 
     struct hp_stream stream;

@@ -154,6 +154,12 @@ void hp_pause(struct hp_run *run, bool paused)
         run->source->ops->pause(run->source, paused);
 }
 
+void hp_list_blocked(struct hp_run *run)
+{
+    OWN_CODE;
+    run->has_listed_blocked = false;
+}
+
 void hp_commit(struct hp_run *run, int32_t end)
 {
     OWN_CODE;

@@ -68,6 +68,27 @@ struct hp_indexes {
     int32_t count;
 };
 
+/* What is absent is zero. */
+struct hp_thread {
+    int32_t pid, tid;
+    const char *comm;
+    char state;      /* as ps shows it */
+    int32_t syscall; /* -1 for none */
+    const char *wchan;
+    uint32_t stack_id;
+    bool is_partial;
+
+    uint64_t mutex; /* that it waits for */
+    const char *mutex_name;
+    int32_t holder_pid, holder_tid;
+    bool is_abandoned;
+};
+
+struct hp_threads {
+    const struct hp_thread *items;
+    int32_t count;
+};
+
 /* Never defined: lua/hookperf/runtime/sample.lua gives pointers to these their behaviour. */
 struct hp_view;
 struct hp_fields_view;
@@ -98,6 +119,8 @@ const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_d
 int64_t hp_final_stack_id(struct hp_run *run, int64_t id);
 /* Leads from a final id through all those that are known to stand for it, and then gives zero. */
 int64_t hp_next_stack_id(struct hp_run *run, int64_t id);
+/* Only with a kernel. */
+const struct hp_threads *hp_threads(struct hp_run *run);
 /* The names that a recording would give the events of the spec, with a newline after each. */
 const char *hp_event_names(struct hp_run *run, const char *spec);
 /* Whether it takes a period of 1 to see each of its events, as with page-faults, and can have it.
@@ -131,6 +154,7 @@ const char *hp_claim_flag(struct hp_run *run, const char *flag);
 /* Comes before whatever depends on the flags for events. */
 int hp_need_event_flags(struct hp_run *run);
 bool hp_is_kernel_address(struct hp_run *run, uint64_t address);
+const char *hp_variable_name(struct hp_run *run, uint64_t address, int32_t pid);
 const char *hp_comm(struct hp_run *run, int32_t tid);
 const char *hp_syscall_name(struct hp_run *run, int32_t number);
 bool hp_is_32_bit(struct hp_run *run, int32_t pid);
@@ -142,6 +166,8 @@ void hp_lose(struct hp_run *run, uint64_t count, const char *what, const char *w
 
 void hp_stop(struct hp_run *run, int32_t status);
 void hp_pause(struct hp_run *run, bool paused);
+/* Has `blocked` fire again, for a hook that has come after the start. */
+void hp_list_blocked(struct hp_run *run);
 /* Brings the counts up to date with the samples before `end` in the batch. */
 void hp_commit(struct hp_run *run, int32_t end);
 int hp_keep_last(struct hp_run *run, const char *window);

@@ -16,6 +16,7 @@
     X(EXEC, exec, task, false, "a process runs another program")                        \
     X(EXIT, exit, task, false, "a thread ends")                                         \
     X(SWITCH, switch, switch, false, "a task leaves or enters a CPU")                   \
+    X(BLOCKED, blocked, blocked, false, "a thread was already blocked at the start")    \
     X(LOST, lost, loss, false, "samples that hooks will never see")                     \
     X(SNAPSHOT, snapshot, file, false, "a snapshot or a rotated file is complete")      \
     X(FAULT, fault, fault, false, "another hook was disabled")                          \
@@ -46,6 +47,13 @@ struct hp_task_event {
 struct hp_switch_event {
     int32_t pid, tid, cpu;
     bool out, preempt;
+};
+
+struct hp_blocked_event {
+    int32_t pid, tid, kernel_tid; /* -1 when unknown */
+    uint32_t stack_id;            /* zero when it has none */
+    uint64_t futex;               /* likewise */
+    const char *comm;
 };
 
 struct hp_file {

@@ -177,7 +177,7 @@ static const struct {
     const char *heading, *tools; /* each between blanks */
 } subjects[] = {
     {"Profiles", " diff flamegraph folded pprof timeline top "},
-    {"Latency and waiting", " funclatency offcpu runqlat runqlen slowcall syscalls "},
+    {"Latency and waiting", " funclatency locks offcpu runqlat runqlen slowcall syscalls threads "},
     {"Processes and memory", " capable execsnoop killsnoop memleak oomkill "},
     {"Files and disks",
      " biolatency biosnoop filetop fslatency opensnoop statsnoop syncsnoop vfsstat "},

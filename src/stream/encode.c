@@ -3,7 +3,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "stream/chain.h"
+#include "stream/blocked.h"
+
+/* It leaves a record room for its other members. */
+#define LONGEST_CHAIN 8000
 
 static uint64_t first_id(const struct event *event)
 {
@@ -178,6 +181,26 @@ void encode_cgroup(const struct encoder *encoder, uint64_t id, const char *path)
     struct cgroup_record record = {.header.type = PERF_RECORD_CGROUP, .id = id};
 
     encode(encoder, &record, sizeof(record), path);
+}
+
+void encode_blocked(const struct encoder *encoder, struct chain chain, uint64_t futex,
+                    int kernel_tid)
+{
+    size_t kept = MIN(chain.length, LONGEST_CHAIN);
+    enum chain_end end = kept < chain.length ? CHAIN_TOO_DEEP : CHAIN_WHOLE;
+    struct blocked_record record = {
+        .header = {.type = PERF_RECORD_SWITCH, .misc = PERF_RECORD_MISC_SWITCH_OUT},
+        .mark = BLOCKED_MARK,
+        .futex = futex,
+        .kernel_tid = kernel_tid,
+        .length = kept + end,
+    };
+    AUTO_BUFFER struct buffer body = {0};
+
+    buffer_append(&body, &record, sizeof(record));
+    buffer_append(&body, chain.words, kept * sizeof(uint64_t));
+    chain_append_end(&body, end);
+    encode(encoder, body.bytes, body.size, NULL);
 }
 
 void encode_lost(const struct encoder *encoder, uint64_t count)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "stream/chain.h"
 #include "stream/decode.h"
 #include "stream/tasks.h"
 
@@ -23,6 +24,9 @@ void encode_comm(const struct encoder *encoder, int pid, int tid, const char *co
 /* With KERNEL_PID, a mapping of the kernel, of a module or of a BPF program. */
 void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping);
 void encode_cgroup(const struct encoder *encoder, uint64_t id, const char *path);
+/* See stream/blocked.h. A chain that the record has no room for is cut. */
+void encode_blocked(const struct encoder *encoder, struct chain chain, uint64_t futex,
+                    int kernel_tid);
 void encode_lost(const struct encoder *encoder, uint64_t count);
 
 /* Records that bring a reader to the present state, for a file that starts in mid-recording. */

@@ -149,3 +149,15 @@ const struct mapping *space_find(const struct space *space, uint64_t address)
 
     return next && next->start <= address ? next : NULL;
 }
+
+bool space_is_32_bit(const struct space *space)
+{
+    if (!space || !space->mappings)
+        return false;
+
+    /* A 64-bit program has at least its vDSO up there. Any exec starts its stack there. */
+    const struct mapping *high = mapping_tree_next(space->mappings, 1ULL << 32);
+    while (high && high->dso->anonymous)
+        high = mapping_tree_next(space->mappings, high->end);
+    return !high;
+}

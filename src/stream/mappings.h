@@ -67,6 +67,8 @@ void space_release(struct space *space);
 /* As mmap() does, this replaces whatever was in the range. Without a dso, it leaves a hole. */
 void space_map(struct space *space, struct mapping mapping);
 const struct mapping *space_find(const struct space *space, uint64_t address);
+/* `space` may be NULL. */
+bool space_is_32_bit(const struct space *space);
 
 /* In order of address. */
 #define space_each(item, space)                                                      \

@@ -35,6 +35,9 @@ struct binary {
     struct symtab functions, plt, downloaded;
     bool lacks_symbols; /* and debuginfod may yet supply them */
 
+    struct part data;
+    struct symtab variables;
+
     struct part frames;
     struct elf_file file;
     Dwarf_CFI *eh_frame;
@@ -100,7 +103,7 @@ size_t binary_size(const void *object)
     const struct binary *binary = object;
 
     return symtab_size(&binary->functions) + symtab_size(&binary->downloaded) +
-           dwarf_sections_size(&binary->debug_frame.sections) +
+           symtab_size(&binary->variables) + dwarf_sections_size(&binary->debug_frame.sections) +
            debug_info_size(binary->debug_info) + go_table_size(binary->go_table) +
            (binary->places.count + binary->rules.count) * TYPICAL_ENTRY_SIZE;
 }
@@ -123,6 +126,7 @@ void binary_free(void *object)
     dwarf_cfi_end(binary->eh_frame);
     elf_file_close(&binary->file);
     symtab_free(&binary->downloaded);
+    symtab_free(&binary->variables);
     symtab_free(&binary->plt);
     symtab_free(&binary->functions);
     let_go(&binary->held);
@@ -279,6 +283,36 @@ struct name binary_name(struct binary *binary, const struct search *search, uint
     if (!linked_address(binary, offset, &address))
         return (struct name){0};
     return symtab_find(table_with(binary, search, address), address);
+}
+
+static void load_variables(struct binary *binary, const struct search *search)
+{
+    AUTO_ELF_FILE struct elf_file file = {0};
+
+    if (!begin_part(binary, &binary->data, search, &file))
+        return;
+
+    AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
+    struct symbol_files others = symbol_files_open(&file, &places);
+
+    elf_symbols_add_variables(&binary->variables, &others.debug);
+    elf_symbols_add_variables(&binary->variables, &file);
+    symbol_files_close(&others);
+    symtab_sort(&binary->variables, 0);
+}
+
+struct name binary_variable(struct binary *binary, const struct search *search, uint64_t distance)
+{
+    load_variables(binary, search);
+    /* A mapping begins at a page, and so perhaps before its segment. */
+    array_each (segment, &binary->segments) {
+        if (segment->p_offset < search->map_offset + search->map_size &&
+            search->map_offset < segment->p_offset + segment->p_filesz)
+            return symtab_find(&binary->variables, segment->p_vaddr +
+                                                       (search->map_offset - segment->p_offset) +
+                                                       distance);
+    }
+    return (struct name){0};
 }
 
 static void load_outline(struct binary *binary, const struct search *search)

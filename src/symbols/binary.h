@@ -17,6 +17,8 @@ size_t binary_size(const void *binary);
 /* Offsets are in the file, which is what a mapping turns an address into. The kernel's are
  * addresses. */
 struct name binary_name(struct binary *binary, const struct search *search, uint64_t offset);
+/* The variable that lies so far above the start of the search's mapping. */
+struct name binary_variable(struct binary *binary, const struct search *search, uint64_t distance);
 /* NULL if the file cannot be found. It is valid until the next call; its strings are in `wording`.
  */
 const struct place *binary_place(struct binary *binary, const struct search *search,

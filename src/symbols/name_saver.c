@@ -1,8 +1,10 @@
 #include "symbols/name_saver.h"
 
+#include "stream/blocked.h"
 #include "stream/decode.h"
 #include "symbols/saved_format.h"
 #include "symbols/stacks.h"
+#include "symbols/walk.h"
 
 /*
  * An address is named when it is first seen, while its process and file are likely to exist. Its
@@ -15,6 +17,7 @@ struct seen {
 
 struct name_saver {
     const struct event_set *events;
+    const struct tasks *tasks;
     struct tasks *own_tasks; /* NULL unless it lags */
     struct symbolizer *symbolizer;
     struct stacks *stacks;
@@ -36,8 +39,9 @@ struct name_saver *name_saver_new(const struct event_set *events, const struct t
 
     saver->events = events;
     saver->own_tasks = lags ? tasks_new(tasks->dsos) : NULL;
+    saver->tasks = saver->own_tasks ?: tasks;
     saver->symbolizer = symbolizer;
-    saver->stacks = stacks_new(events, saver->own_tasks ?: tasks, symbolizer);
+    saver->stacks = stacks_new(events, saver->tasks, symbolizer);
     return saver;
 }
 
@@ -97,6 +101,18 @@ static void add_sample(struct name_saver *saver, const struct record *record)
         see(saver, &stack->items[i]);
 }
 
+static void add_blocked(struct name_saver *saver, const struct blocked_record *blocked)
+{
+    struct stamp stamp = record_stamp(saver->events, &blocked->header);
+    const struct walk walk = {saver->symbolizer, saver->tasks->kernel,
+                              tasks_space(saver->tasks, stamp.pid), .time = stamp.time};
+    AUTO_ARRAY location_list stack = {0};
+
+    walk_chain(&walk, blocked_chain(blocked), &stack);
+    array_each (location, &stack)
+        see(saver, location);
+}
+
 void name_saver_add(struct name_saver *saver, const void *records, size_t size)
 {
     const struct record *end = (const struct record *)((const char *)records + size);
@@ -104,6 +120,8 @@ void name_saver_add(struct name_saver *saver, const void *records, size_t size)
     for (const struct record *record = records; record < end; record = record_after(record)) {
         if (record->type == PERF_RECORD_SAMPLE)
             add_sample(saver, record);
+        else if (blocked_record_of(record))
+            add_blocked(saver, blocked_record_of(record));
         else if (saver->own_tasks)
             tasks_apply(saver->own_tasks, record);
     }

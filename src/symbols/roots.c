@@ -28,7 +28,7 @@ bool location_is_fiber_root(struct symbolizer *symbolizer, const struct location
 }
 
 /* Most C libraries have no frame pointers, so a good walk ends where theirs calls the program. */
-static bool is_root(struct symbolizer *symbolizer, const struct location *location)
+bool location_is_root(struct symbolizer *symbolizer, const struct location *location)
 {
     static const char *const prefixes[] = {
         "__libc_start_",  "libc_start_main", "start_thread",   "_dl_start",
@@ -60,7 +60,7 @@ enum stack_end roots_judge_walk(struct symbolizer *symbolizer, const location_li
 
         if (!location->dso)
             continue;
-        if (is_root(symbolizer, location))
+        if (location_is_root(symbolizer, location))
             return STACK_WHOLE;
         last = last ?: location;
         searched++;

@@ -28,3 +28,5 @@ enum stack_end roots_judge_walk(struct symbolizer *symbolizer, const location_li
 bool location_is_libc_caller(const struct location *location);
 /* For one without an unwind rule: whether it is what a fiber's first function would return to. */
 bool location_is_fiber_root(struct symbolizer *symbolizer, const struct location *location);
+/* Whether a stack that ends there lacks nothing of interest. */
+bool location_is_root(struct symbolizer *symbolizer, const struct location *location);

@@ -1,5 +1,6 @@
 #include "symbols/symbolizer.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/intern.h"
@@ -229,6 +230,34 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
     frame.symbol = keep(symbolizer, name.text);
     frame.offset = name.text ? name.offset + location->is_return_address : location->file_offset;
     return frame;
+}
+
+/* A recording has only the mappings of code. A file's variables lie at a fixed distance above. */
+const char *symbolizer_variable(struct symbolizer *symbolizer, const struct space *space,
+                                uint64_t address)
+{
+    const struct mapping *below = NULL;
+
+    if (!space)
+        return NULL;
+    space_each (mapping, space) {
+        if (mapping->end <= address && !mapping->dso->anonymous)
+            below = mapping;
+    }
+    if (!below)
+        return NULL;
+
+    struct location code = location_in(space, below->start, false);
+    struct binary *binary = binary_at(symbolizer, &code);
+    struct search search = search_for(symbolizer, &code);
+    struct name name =
+        binary ? binary_variable(binary, &search, address - below->start) : (struct name){0};
+
+    if (!name.text || !name.offset)
+        return keep(symbolizer, name.text);
+
+    AUTO_FREE char *text = xformat("%s+0x%" PRIx64, name.text, name.offset);
+    return keep(symbolizer, text);
 }
 
 static void add_mapping(struct symbolizer *symbolizer, const struct location *location,

@@ -43,6 +43,9 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
  */
 bool symbolizer_add_frames(struct symbolizer *symbolizer, const struct location *location,
                            enum hp_detail detail, frame_list *frames);
+/* As "name" or "name+0x8"; NULL unless a symbol covers the address. `space` may be NULL. */
+const char *symbolizer_variable(struct symbolizer *symbolizer, const struct space *space,
+                                uint64_t address);
 /* Ties generated code to what was there at that raw time. Other locations need none. */
 void symbolizer_date(struct symbolizer *symbolizer, struct location *location, uint64_t time);
 /* Whether the process's generated code is known to have different names at different times. */

@@ -63,6 +63,11 @@ return function(has_shown)
     watched.fired = watched.fired + hook.calls
     add_name(watched, "the context switch")
   end
+  for _, hook in ipairs(points.blocked.hooks) do
+    if hook.calls > 0 and has_shown then -- threads that were stuck all along, and fired nothing
+      return
+    end
+  end
   if not watched.names[1] or counts.lost > 0 or native.shared.faulted then
     return
   end

@@ -1,5 +1,4 @@
---- Blocked time by stack, from recorded context switches. Unlike stacks that BPF takes, these can
---- be unwound, so they are whole in code that has no frame pointers.
+--- Blocked time by stack, from recorded context switches. It needs no BPF, and keeps the times.
 local stacks = require "hookperf.profile.stacks"
 local tally = require "hookperf.profile.tally"
 local wall = require "hookperf.profile.wall"

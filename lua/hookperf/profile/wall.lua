@@ -1,5 +1,6 @@
 --- Wall-clock time by stack, from context switches. Each switch is sampled, which gives the stack
---- that a thread waits in, and the next switch gives the time.
+--- that a thread waits in, and the next switch gives the time. A thread that is blocked
+--- at the start comes with its stack instead.
 local hp = require "hookperf"
 local report = require "hookperf.report"
 
@@ -11,6 +12,7 @@ local report = require "hookperf.report"
 ---@field ran number time on a CPU that no sample has been given yet
 ---@field wait profile.Wait? nil while it runs
 ---@field stack profile.Stack? that it waits in
+---@field is_presumed boolean? whether no switch has begun this wait
 ---@field is_counted boolean? whether part of this wait has been passed on
 
 local wall = {}
@@ -25,17 +27,25 @@ function wall.is_switch(event)
   return (event:find "^context%-switches" or event:find "^cs%f[%W]") ~= nil
 end
 
----@param has_waits boolean
----@param counts { switches: integer, stacks: integer, losses: integer, unseen: number }
-local function explain_gaps(has_waits, counts)
+---@class profile.Gaps
+---@field switches integer
+---@field stacks integer of switches
+---@field blocked integer threads at the start; a file may not have them
+---@field losses integer
+---@field unseen number the time until threads that were not known to wait first ran
+---@field has_bare_waits boolean? waits without a stack
+
+---@param counts profile.Gaps
+local function explain_gaps(counts)
   if counts.stacks > 0 and counts.switches == 0 then
     hp.notice "the file does not tell how long threads wait; record with --switch-events"
-  elseif has_waits and counts.stacks == 0 then
-    hp.notice("waits have no stacks, since only the kernel sees a switch; run as root, or "
-      .. "with CAP_PERFMON, or set kernel.perf_event_paranoid to 1")
+  elseif counts.has_bare_waits and counts.stacks == 0 and counts.switches > 0 then
+    local which = counts.blocked > 0 and "waits that began in the run" or "waits"
+    hp.notice("%s have no stacks, since only the kernel sees a switch; run as root, or "
+      .. "with CAP_PERFMON, or set kernel.perf_event_paranoid to 1", which)
   elseif counts.losses > 0 then
     hp.notice "the waits that were under way when samples were lost are left out"
-  elseif counts.unseen > 0 then
+  elseif counts.unseen > 0 and counts.blocked == 0 then
     local text = "waits that were under way at the start are left out: at least %s, in all threads"
     hp.notice(text, report.duration(counts.unseen))
   end
@@ -57,7 +67,8 @@ function wall.watch(stack_of, on_wait)
   local threads = {} ---@type table<integer, profile.Thread>
   -- The kernel switches a thread once more after its exit, and that wait would never end.
   local ended, ended_earlier, ended_count = {}, {}, 0
-  local counts, has_waits = { switches = 0, stacks = 0, losses = 0, unseen = 0 }, false
+  ---@type profile.Gaps
+  local counts = { switches = 0, stacks = 0, blocked = 0, losses = 0, unseen = 0 }
   local start = 0
 
   hp.on("record_start", function(rec)
@@ -82,7 +93,8 @@ function wall.watch(stack_of, on_wait)
     if not thread.wait then
       thread.ran = thread.ran + elapsed
     elseif elapsed > 0 then
-      thread.stack, has_waits = thread.stack or NO_STACK, true
+      thread.stack = thread.stack or NO_STACK
+      counts.has_bare_waits = counts.has_bare_waits or thread.stack == NO_STACK
       on_wait(thread, elapsed, not thread.is_counted)
       thread.is_counted = true
     end
@@ -96,13 +108,29 @@ function wall.watch(stack_of, on_wait)
     end
   end, { event = SWITCH })
 
+  hp.on("blocked", function(blocked)
+    local is_first, thread = not threads[blocked.tid], thread_of(blocked)
+    counts.blocked = counts.blocked + 1
+    if thread and is_first then
+      thread.comm, thread.stack = blocked.comm, blocked.stack_id
+      thread.wait, thread.is_presumed = "waiting", true
+    elseif thread and thread.wait == "waiting" then -- since a time when the events were paused
+      account(thread, blocked.time)
+      thread.comm, thread.stack = blocked.comm, blocked.stack_id or thread.stack
+    end
+  end)
+
   hp.on("switch", function(switch)
     local is_first = not threads[switch.tid or 0]
     local thread = thread_of(switch)
     counts.switches = counts.switches + 1
     if thread then
       counts.unseen = counts.unseen + (is_first and not switch.out and switch.time - start or 0)
+      if switch.out and thread.is_presumed then -- it ran until just before it was looked at
+        thread.wait = nil
+      end
       account(thread, switch.time)
+      thread.is_presumed = false
       thread.wait = switch.out and (switch.preempt and "preempted" or "waiting") or nil
       thread.stack, thread.is_counted = switch.out and thread.stack or nil, false
     end
@@ -137,7 +165,7 @@ function wall.watch(stack_of, on_wait)
 
   hp.on("record_end", function()
     settle()
-    explain_gaps(has_waits, counts)
+    explain_gaps(counts)
   end)
 
   return settle, function(s)

@@ -38,6 +38,15 @@ local info, stream = native.info, native.stream
 ---@field out boolean
 ---@field preempt boolean
 
+---@class hookperf.Blocked
+---@field pid integer
+---@field tid integer
+---@field kernel_tid integer? its id in the fields of tracepoints, which differs in a container
+---@field comm string?
+---@field time number from which its wait counts
+---@field stack_id integer?
+---@field futex hookperf.Int? the address that it waits on
+
 ---@class hookperf.Loss
 ---@field count integer
 ---@field cpu integer?
@@ -117,6 +126,21 @@ function arguments.switch(pointer)
     time = stream.now,
     out = switch.out,
     preempt = switch.preempt,
+  }
+end
+
+---@param pointer lightuserdata
+---@return hookperf.Blocked
+function arguments.blocked(pointer)
+  local thread = ffi.cast("const struct hp_blocked_event *", pointer) --[[@as any]]
+  return {
+    pid = thread.pid,
+    tid = thread.tid,
+    kernel_tid = native.id(thread.kernel_tid),
+    comm = native.string(thread.comm),
+    time = stream.now,
+    stack_id = thread.stack_id > 0 and thread.stack_id or nil,
+    futex = thread.futex > 0 and int.unsigned(thread.futex) or nil,
   }
 end
 

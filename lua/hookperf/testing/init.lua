@@ -156,7 +156,7 @@ function Run:advance(seconds)
 end
 
 --- Fires a point that has no method of its own.
----@param point "fork"|"exec"|"exit"|"switch"|"lost"|"snapshot"|"fault"|"status"|"test"
+---@param point "fork"|"exec"|"exit"|"switch"|"blocked"|"lost"|"snapshot"|"fault"|"status"|"test"
 ---@param argument table?
 function Run:fire(point, argument)
   ask(stage_of(self), "run:fire", "fire", point, argument)

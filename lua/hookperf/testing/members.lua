@@ -203,6 +203,13 @@ end
 local ARGUMENTS = {
   task = { { pid = id, tid = id, ppid = id, comm = text, time = time }, {} },
   switch = { { pid = id, tid = id, cpu = id, time = time, out = boolean, preempt = boolean }, {} },
+  blocked = {
+    {
+      pid = id, tid = id, kernel_tid = id, comm = text, time = time, futex = unsigned,
+      stack = members.frames,
+    },
+    {},
+  },
   loss = {
     { count = unsigned, cpu = id, time = time, reason = one_of("ring", "bpf", "skipped") },
     { count = 1, reason = "ring" },

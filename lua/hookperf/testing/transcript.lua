@@ -51,6 +51,12 @@ for _, point in ipairs { "fork", "exec", "exit", "switch", "lost" } do
   hp.on(point, function(argument) add(point, argument) end)
 end
 
+hp.on("blocked", function(thread)
+  local entry = thread --[[@as table]]
+  entry.stack = thread.stack_id and hp.stack(thread.stack_id, nil, { source = true })
+  add("blocked", entry)
+end)
+
 hp.on("record_end", function(rec)
   add("end", rec)
   flush()

@@ -1,8 +1,10 @@
 #include "bpf/load/object.h"
 
+#include <bpf/bpf.h>
 #include <string.h>
 
 #include "base/embedded.h"
+#include "base/files.h"
 #include "base/own_code.h"
 #include "base/text.h"
 #include "bpf/base/diagnose.h"
@@ -140,6 +142,21 @@ int object_load_in_memory(struct hp_object *object)
     array_each (map, &object->maps)
         map_simulate(*map);
     return 0;
+}
+
+int object_walk(const struct hp_object *object, struct buffer *output)
+{
+    diagnose_begin();
+
+    struct bpf_link *link =
+        bpf_program__attach_iter(bpf_object__next_program(object->bpf, NULL), NULL);
+    if (!link)
+        return diagnose_failure();
+
+    AUTO_CLOSE int walk = bpf_iter_create(bpf_link__fd(link));
+    int result = walk < 0 ? fail_errno("cannot walk the tasks") : fd_read_all(walk, output);
+    bpf_link__destroy(link);
+    return result;
 }
 
 void *object_variables(const struct hp_object *object)

@@ -3,6 +3,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
 #include "bpf/base/surface.h"
 #include "bpf/load/attach.h"
@@ -39,6 +40,9 @@ int object_take_events(struct hp_object *object, event_specs *specs);
 /* Attaches the programs that are not filters. The arguments are as for attach_program(). */
 int object_attach(struct hp_object *object, const struct target *target, bool late);
 void object_detach(struct hp_object *object);
+
+/* Runs a loaded object whose one program is an iterator, and appends what that writes. */
+int object_walk(const struct hp_object *object, struct buffer *output);
 
 /* The memory of a loaded object that has its global variables in one section. */
 void *object_variables(const struct hp_object *object);

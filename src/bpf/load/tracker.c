@@ -4,9 +4,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/files.h"
 #include "base/log.h"
-#include "bpf/base/diagnose.h"
 #include "bpf/load/task_layout.h"
 #include "bpf/load/tracker_state.h"
 #include "types/kernel.h"
@@ -104,25 +102,10 @@ struct target_maps tracker_maps(const struct tracker *tracker)
     };
 }
 
-static int walk_tasks(const struct hp_object *seed)
-{
-    diagnose_begin();
-
-    struct bpf_link *link =
-        bpf_program__attach_iter(bpf_object__next_program(seed->bpf, NULL), NULL);
-    if (!link)
-        return diagnose_failure();
-
-    AUTO_CLOSE int walk = bpf_iter_create(bpf_link__fd(link));
-    AUTO_BUFFER struct buffer output = {0};
-    int result = walk < 0 ? fail_errno("cannot walk the tasks") : fd_read_all(walk, &output);
-    bpf_link__destroy(link);
-    return result;
-}
-
 static int seed_with(const struct tracker *tracker, struct hp_object *seed, bool with_descendants)
 {
     struct bpf_map *wanted = bpf_object__find_map_by_name(seed->bpf, "wanted");
+    AUTO_BUFFER struct buffer output = {0};
 
     bpf_map__set_max_entries(wanted, MAX_TASKS);
     bpf_map__set_autocreate(bpf_object__find_map_by_name(seed->bpf, "hp_target_tasks"), true);
@@ -135,7 +118,7 @@ static int seed_with(const struct tracker *tracker, struct hp_object *seed, bool
         array_each (tid, &threads)
             tracker->state->missed +=
                 bpf_map_update_elem(bpf_map__fd(wanted), tid, &(uint8_t){1}, BPF_ANY) != 0;
-        if (walk_tasks(seed))
+        if (object_walk(seed, &output))
             return -1;
     }
     return 0;

@@ -200,6 +200,7 @@ end
 local C_ARGUMENTS = {
   task = "struct hp_task_event",
   switch = "struct hp_switch_event",
+  blocked = "struct hp_blocked_event",
   loss = "struct hp_loss",
   file = "struct hp_file",
 }
@@ -210,7 +211,8 @@ local function fire(point, argument)
   if point == hooks.points.fault then
     return calls.fire(point, function() return members.copy(argument) end)
   end
-  local ids = { pid = -1, tid = -1, ppid = -1, cpu = -1 }
+  local ids = { pid = -1, tid = -1, ppid = -1, cpu = -1, kernel_tid = argument.tid }
+  argument.stack_id = argument.stack and samples.add_stack(argument.stack)
   local struct = C_ARGUMENTS[point.argument]
   local value = struct and ffi.new(struct, members.copy(argument, ids))
   fed.step, fed.point, fed.argument = C.HP_FED_FIRE, point.id, value
@@ -279,6 +281,7 @@ function requests.feed(page)
         deliver(event, entry)
       end
     else
+      entry.stack = entry.stack and members.frames(entry.stack)
       advance_to(entry.time)
       fire(hooks.points[kind], entry)
     end

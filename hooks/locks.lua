@@ -1,0 +1,237 @@
+-- The time spent waiting for contended locks, by lock and by the waiter's stack
+--
+--   sudo hookperf locks -p PID --duration 10s
+--   sudo hookperf locks --all -- COMMAND
+--
+-- It times each sleep on a futex, so a lock that is free costs nothing. Idle threads sleep on
+-- futexes too. A wait is for a lock if the functions that made it say so, or else if the call is of
+-- the kind that mutexes make. Waits for conditions, semaphores and threads are left out.
+-- A wait that is under way at the start or the end counts for its part within the run.
+local hp = require "hookperf"
+local report = require "hookperf.report"
+
+local rows = hp.option("rows", 10, "how many locks and stacks to show", { min = 1, max = 1e9 })
+local shows_all = hp.option("all", false, "count every wait on a futex, and not only for locks")
+local as_json = hp.prints_json
+
+local WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI, LOCK_PI2 = 0, 6, 9, 11, 13
+local OPERATION, CONTENDED, EAGAIN, NO_STACK = 0x7f, 2, -11, 0
+
+-- Both lists are sought in the innermost frames, which have a line each. A runtime may build its
+-- locks on conditions or semaphores, so the first list wins.
+local DEPTH = 8
+local LOCKING = {
+  "pthread_mutex_%l*lock", "mutex_cond_lock", "pthread_rwlock_%l*lock", "lll_lock_wait",
+  "\nmtx_%l*lock", "\ng_mutex_lock", "Mutex::[Ll]ock", "RwLock::%l*_contended",
+  "RawRwLock::lock", "\nruntime%.lock2", "\nObjectMonitor::%a*[Ee]nter", "\nLWLockAcquire",
+  "pthread_cond_timedwait[^\n]*\n[^\n]*%(%l*python%d", -- its interpreter's lock
+}
+local IDLING = {
+  "pthread_cond_", "\ncnd_", "sem_%l*wait", "pthread_%l*join", "pthread_barrier_", "Condvar",
+  "condition_variable", "::[Pp]ark", "\nruntime%.note", "%(libgomp",
+}
+
+local waiting = hp.map { size = 65536 }
+-- When each thread came back from a call that began before the run; 0 if it was in none.
+local first_return = hp.map()
+local totals = hp.summary { size = 65536 }
+
+hp.kernel("syscalls:sys_enter_futex", function(s)
+  local operation, value = bit.band(s.fields.op, OPERATION), hp.signed(s.fields.val, 32)
+  local inherits = operation == LOCK_PI or operation == LOCK_PI2
+  local waits = operation == WAIT or operation == WAIT_BITSET or operation == WAIT_REQUEUE_PI
+  if inherits or waits then
+    -- A robust mutex holds its owner's id, and the sign bit for waiters.
+    local is_like_lock = inherits or value == CONTENDED or value < -1
+    waiting[s.tid] = {
+      pid = s.pid,
+      futex = s.fields.uaddr,
+      stack = s.user_stack_id or NO_STACK,
+      is_like_lock = is_like_lock and 1 or 0,
+      since = s.time,
+    }
+  end
+  if not first_return[s.tid] then
+    first_return[s.tid] = 0
+  end
+end)
+
+hp.kernel("syscalls:sys_exit_futex", function(s)
+  local wait = waiting[s.tid]
+  if wait then
+    waiting[s.tid] = nil
+    if s.fields.ret ~= EAGAIN then -- which says that the lock was free again, and nobody slept
+      totals:by(wait.pid, wait.futex, wait.stack, wait.is_like_lock):add(s.time - wait.since)
+    end
+  elseif not first_return[s.tid] then
+    first_return[s.tid] = s.time
+  end
+end)
+
+local stuck = {} ---@type table<integer, hookperf.Blocked> by thread
+
+hp.on("blocked", function(thread)
+  stuck[thread.tid] = stuck[thread.tid] or thread.futex and thread
+end)
+
+hp.on("exit", function(task)
+  first_return[task.tid] = stuck[task.tid] and (first_return[task.tid] or task.time) or nil
+end)
+
+---@param lines string[]
+---@param patterns string[]
+---@return boolean
+local function passes_through(lines, patterns)
+  local innermost = "\n" .. table.concat(lines, "\n", 1, math.min(#lines, DEPTH))
+  for _, pattern in ipairs(patterns) do
+    if innermost:find(pattern) then
+      return true
+    end
+  end
+  return false
+end
+
+---@class locks.Stack
+---@field lines string[]
+---@field is_lock boolean? nil if its functions do not tell
+
+---@type table<integer, locks.Stack>
+local stacks = report.memo(function(id)
+  local frames = {}
+  for _, frame in ipairs(id ~= NO_STACK and hp.stack(id) or {}) do
+    frames[#frames + 1] = not frame.kernel and frame or nil
+  end
+  local stack = { lines = report.frames(frames) }
+  if passes_through(stack.lines, LOCKING) then
+    stack.is_lock = true
+  elseif passes_through(stack.lines, IDLING) then
+    stack.is_lock = false
+  end
+  return stack
+end)
+
+---@class locks.Row
+---@field kind "lock"|"stack"
+---@field waited number
+---@field waits integer
+---@field max number
+---@field lock string? of a stack, the one that it waited for longest
+---@field pid integer?
+---@field locks integer? how many a stack waited for
+---@field stack string[]?
+
+---@param row locks.Row
+---@param times { total: number, count: integer, max: number }
+local function add_to(row, times)
+  row.waited, row.waits = (row.waited or 0) + times.total, (row.waits or 0) + times.count
+  row.max = math.max(row.max or 0, times.max)
+end
+
+---@param by_key table<string, locks.Row>
+---@return locks.Row[]
+local function longest(by_key)
+  local times, list = report.counter(), {}
+  for key, row in pairs(by_key) do
+    times:add(key, row.waited)
+  end
+  for i, top in ipairs(times:top(math.ceil(rows))) do
+    list[i] = by_key[top.key]
+  end
+  return list
+end
+
+---@class locks.Waits
+---@field pid integer
+---@field futex hookperf.Int
+---@field stack integer
+---@field is_like_lock 0|1
+---@field times { total: number, count: integer, max: number }
+
+--- Those that have ended, those that have not, and those that began before the run.
+---@param duration number
+---@return locks.Waits[]
+local function list_waits(duration)
+  local list = {}
+  local function add(pid, futex, stack, is_like_lock, times)
+    list[#list + 1] =
+      { pid = pid, futex = futex, stack = stack, is_like_lock = is_like_lock, times = times }
+  end
+  local function once(time) return { total = time, count = 1, max = time } end
+  for _, row in ipairs(totals:rows()) do
+    add(row.keys[1], row.keys[2], row.keys[3], row.keys[4], row.value)
+  end
+  for _, wait in pairs(waiting) do
+    local waited = math.max(duration - wait.since, 0)
+    add(wait.pid, wait.futex, wait.stack, wait.is_like_lock, once(waited))
+  end
+  for tid, thread in pairs(stuck) do
+    local waited = (first_return[tid] or duration) - thread.time
+    if waited > 0 then
+      add(thread.pid, thread.futex, thread.stack_id or NO_STACK, 0, once(waited))
+    end
+  end
+  return list
+end
+
+---@param duration number
+---@return locks.Row[] locks
+---@return locks.Row[] stacks
+---@return number left_out
+local function add_up(duration)
+  local by_lock, by_stack, locks_of, left_out = {}, {}, report.memo(report.counter), 0
+  for _, waits in ipairs(list_waits(duration)) do
+    local stack, pid = stacks[waits.stack], waits.pid
+    if shows_all or stack.is_lock or stack.is_lock == nil and waits.is_like_lock == 1 then
+      local address, text = ("0x%x"):format(waits.futex), table.concat(stack.lines, "\n")
+      local key = pid .. " " .. address
+      by_lock[key] = by_lock[key]
+        or { kind = "lock", pid = pid, lock = hp.variable_name(waits.futex, pid) or address }
+      by_stack[text] = by_stack[text] or { kind = "stack", stack = stack.lines }
+      add_to(by_lock[key], waits.times)
+      add_to(by_stack[text], waits.times)
+      locks_of[text]:add(by_lock[key].lock, waits.times.total)
+    else
+      left_out = left_out + waits.times.total
+    end
+  end
+  for text, row in pairs(by_stack) do
+    local locks = locks_of[text]:top()
+    row.lock, row.locks = locks[1].key, #locks
+  end
+  return longest(by_lock), longest(by_stack), left_out
+end
+
+---@param locks locks.Row[]
+---@param waiters locks.Row[]
+local function print_report(locks, waiters)
+  local cells = {}
+  for i, row in ipairs(locks) do
+    local waited, max = report.duration(row.waited), report.duration(row.max)
+    cells[i] = { waited, row.waits, max, row.pid, row.lock }
+  end
+  print(report.table(cells, { "waited", "waits", "max", "pid", "lock" }))
+  for _, row in ipairs(waiters) do
+    local others = row.locks > 1 and (" and %d more"):format(row.locks - 1) or ""
+    local waits = row.waits == 1 and "1 wait" or row.waits .. " waits"
+    local what = report.escape(row.lock) .. others
+    print(("\n%s in %s for %s, from"):format(report.duration(row.waited), waits, what))
+    print("    " .. table.concat(row.stack, "\n    "))
+  end
+end
+
+hp.on("record_end", function(rec)
+  local locks, waiters, left_out = add_up(rec.duration)
+  if #locks == 0 then
+    hp.notice "no thread waited for a lock"
+  elseif as_json then
+    for _, row in ipairs(table.move(waiters, 1, #waiters, #locks + 1, locks)) do
+      print(report.json(row))
+    end
+  else
+    print_report(locks, waiters)
+  end
+  if left_out > 0 then
+    local text = "left out %s of waits for conditions, semaphores and threads; --all shows them"
+    hp.notice(text, report.duration(left_out))
+  end
+end)

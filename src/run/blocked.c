@@ -1,0 +1,47 @@
+#include "run/blocked.h"
+
+#include "stream/encode.h"
+#include "threads/census.h"
+#include "threads/mutex.h"
+
+struct chunk *blocked_records(struct hp_run *run, const struct target *target, uint64_t time)
+{
+    /* --switch-events alone is not worth the reading of every binary. */
+    bool with_stacks = engine_wants(run->engine, HP_POINT_BLOCKED);
+    struct census census = census_take(target, with_stacks);
+    AUTO_BUFFER struct buffer records = {0};
+
+    census_tell_refusals(&census);
+    census_unwind(&census, run->naming->symbolizer, run->tasks);
+    array_each (thread, &census.threads) {
+        const struct glimpse *glimpse = &thread->glimpse;
+        struct encoder encoder = {
+            &records, run->events.list.items[0], {time, glimpse->pid, glimpse->tid, 0}};
+
+        if (glimpse_is_blocked(glimpse))
+            encode_blocked(&encoder, chain_in(&thread->chain), futex_of(glimpse),
+                           with_stacks ? saved_kernel_tid(&census.saved, glimpse->tid) : 0);
+    }
+    census_free(&census);
+    return chunk_from(records.bytes, records.size);
+}
+
+void blocked_notify(struct hp_run *run, const struct blocked_record *record,
+                    const struct stamp *stamp)
+{
+    struct chain chain = blocked_chain(record);
+    struct hp_blocked_event event = {
+        .pid = stamp->pid,
+        .tid = stamp->tid,
+        .kernel_tid = record->kernel_tid ?: -1,
+        .comm = hp_comm(run, stamp->tid),
+        .futex = record->futex,
+    };
+
+    if (!engine_wants(run->engine, HP_POINT_BLOCKED))
+        return;
+    if (chain.length)
+        event.stack_id = stacks_intern_chain(run->naming->stacks, chain,
+                                             tasks_space(run->tasks, stamp->pid), stamp->time);
+    engine_fire(run->engine, HP_POINT_BLOCKED, &event);
+}

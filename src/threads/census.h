@@ -1,0 +1,25 @@
+/* All the threads of a target, with the stacks of those that are blocked. */
+#pragma once
+
+#include "capture/target.h"
+#include "symbols/symbolizer.h"
+#include "threads/saved.h"
+
+struct counted_thread {
+    struct glimpse glimpse;
+    struct buffer chain; /* empty until census_unwind(), and for a thread without a stack */
+};
+
+struct census {
+    ARRAY(struct counted_thread) threads; /* those of a process lie together */
+    struct saved_threads saved;
+};
+
+/* It is quick, so that the threads are seen at much the same time. hookperf's own are left out. */
+struct census census_take(const struct target *target, bool with_stacks);
+void census_free(struct census *census);
+
+/* `tasks` has the mappings of their processes. */
+void census_unwind(struct census *census, struct symbolizer *symbolizer, const struct tasks *tasks);
+/* Says, once in a run, that this user may not read some threads. */
+void census_tell_refusals(const struct census *census);
