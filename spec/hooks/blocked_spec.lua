@@ -68,6 +68,20 @@ describe("a wait that began before the run", function()
     assert.equal(duration(live), weight(support.finish(run), "pay"))
   end)
 
+  it("is not skipped when the hooks have run out of time", function()
+    needs.perf_events()
+    local source = [[
+      local is_first = true
+      hp.on("blocked", function(thread)
+        os.execute(is_first and "sleep 1.2" or "true")
+        is_first = false
+        print(thread.comm)
+      end)
+    ]]
+    local flags = { "--hook-timeout", "1m", "--duration", "1ms" }
+    expect.output("stuck\nidle\n", box:script(source, flags, "-p", stuck.start(box, "idle").pid))
+  end)
+
   it("counts from the end of a delay", function()
     needs.bpf()
     local target = { "-p", stuck.start(box, "idle").pid, "-D", 20 }

@@ -75,6 +75,14 @@ a;main;work;schedule;[preempted] 10
     assert.same({ stacks, "" }, { support.finish(run) })
   end)
 
+  it("keeps such a wait across a loss", function()
+    local run = support.start("folded", { wall = true })
+    run:fire("blocked", { comm = "a", stack = { "lock" } })
+    run:fire("lost", { time = 50 })
+    run:advance(50e-9)
+    assert.equal("a;lock;[waiting] 100\n", (support.finish(run)))
+  end)
+
   it("says why a program that only slept has no profile", function()
     local _, remarks = support.feed("folded", { wall = true }, {})
     expect.contains(remarks, "a wait that began before the recording is not seen")

@@ -203,18 +203,22 @@ FRAME static void *mimic(void *unused)
     return unused;
 }
 
+FRAME static void rest(void)
+{
+    arrive();
+    sink += (int)syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 FRAME static void descend(int depth, bool blocks)
 {
     volatile char *room = alloca(64 + sink % 2);
 
     room[0] = 0;
-    if (depth) {
+    if (depth)
         descend(depth - 1, blocks);
-    } else if (blocks) {
-        arrive();
-        sink += (int)syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
-    }
+    else if (blocks)
+        rest();
     sink += room[0];
 }
 
@@ -245,7 +249,7 @@ FRAME static void *go_deep(void *unused)
 
 FRAME static void on_signal(int signal)
 {
-    descend(0, true);
+    rest();
     sink += signal;
 }
 

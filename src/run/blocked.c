@@ -43,5 +43,6 @@ void blocked_notify(struct hp_run *run, const struct blocked_record *record,
     if (chain.length)
         event.stack_id = stacks_intern_chain(run->naming->stacks, chain,
                                              tasks_space(run->tasks, stamp->pid), stamp->time);
+    stream_advance(&run->stream, stamp->time);
     engine_fire(run->engine, HP_POINT_BLOCKED, &event);
 }

@@ -47,7 +47,7 @@ struct live {
     double looked_serial;        /* and in which hook call */
     uint64_t flush_time, synchronized_time;
 
-    bool is_past_start; /* so a wait that is found now cannot be said to have lasted since then */
+    bool is_past_start; /* so a wait that is found cannot be counted from then */
     bool wound_down;    /* the events have stopped, and what follows from that is done */
     bool workload_ended_itself;
     bool scripting_ended;
@@ -398,6 +398,7 @@ static const struct features *start(struct source *source)
     if (bpf_session_attach(source->run->info.bpf) || samplers_start(live->samplers) ||
         samplers_await_loader(live->samplers, &live->workload, &carriers))
         return NULL;
+    live->is_past_start = samplers_are_paused(live->samplers);
     live->capture = capture_start(
         live->samplers,
         &(struct capture_options){

@@ -435,7 +435,8 @@ static int take_other(struct hp_run *run, const struct record *record)
         run->source->ops->note_mapping(run->source, (const void *)record, stamp.time);
     if (!owner || owner->role == EVENT_RECORDED)
         sink_write(run->sink, record, record->size, 0);
-    if (run->pace != PACE_SKIP_ALL)
+    /* Looking at the blocked threads may itself have used up the time of a short run. */
+    if (run->pace != PACE_SKIP_ALL || blocked_record_of(record))
         notify_record(run, record, &stamp);
     return 0;
 }

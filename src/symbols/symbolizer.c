@@ -241,7 +241,7 @@ const char *symbolizer_variable(struct symbolizer *symbolizer, const struct spac
     if (!space)
         return NULL;
     space_each (mapping, space) {
-        if (mapping->end <= address && !mapping->dso->anonymous)
+        if (mapping->start <= address && !mapping->dso->anonymous)
             below = mapping;
     }
     if (!below)

@@ -3,9 +3,6 @@
 #include "symbols/roots.h"
 #include "symbols/unwind.h"
 
-/* The value of a register that is not known. Zero would pass for the mark of a stack's root. */
-#define UNKNOWN 1
-
 struct attempt attempt_new(const struct glimpse *glimpse, struct symbolizer *symbolizer,
                            const struct space *space)
 {
@@ -13,7 +10,7 @@ struct attempt attempt_new(const struct glimpse *glimpse, struct symbolizer *sym
     struct attempt attempt = {.glimpse = glimpse, .symbolizer = symbolizer, .space = space};
 
     for (unsigned number = 0; number < arch->count; number++)
-        attempt.registers[number] = UNKNOWN;
+        attempt.registers[number] = REGISTER_UNKNOWN;
     attempt.registers[arch->sp] = glimpse->sp;
     attempt.registers[arch->pc] = glimpse->pc;
     return attempt;
@@ -99,7 +96,7 @@ bool attempt_unwind(struct attempt *attempt)
     size_t kept = 0;
 
     /* The unwinder takes an unknown link register for a return address. */
-    for (size_t i = 0; i < chain.length && chain.words[i] != UNKNOWN; i++) {
+    for (size_t i = 0; i < chain.length && chain.words[i] != REGISTER_UNKNOWN; i++) {
         if (chain.words[i] < PERF_CONTEXT_MAX) {
             array_push(&attempt->frames, chain.words[i]);
             kept = i + 1;

@@ -6,6 +6,9 @@
 #include "symbols/symbolizer.h"
 #include "threads/glimpse.h"
 
+/* Zero would pass for the mark of a stack's root. */
+#define REGISTER_UNKNOWN 1
+
 struct attempt {
     const struct glimpse *glimpse;
     struct symbolizer *symbolizer;

@@ -1,5 +1,6 @@
 #include "threads/deduce.h"
 
+#include "base/table.h"
 #include "symbols/cfi.h"
 #include "threads/calls.h"
 
@@ -7,7 +8,7 @@
 /* Of the words on a stack that point into code. Each costs an unwinding. */
 #define MOST_CANDIDATES 512
 /* Stale frames, which earlier calls left in unused memory, join the true ones within so many. */
-#define CHECKED_CALLERS 16
+#define CHECKED_CALLERS 256
 
 /* Whether a return address belongs above a function's frame. */
 enum evidence {
@@ -63,10 +64,13 @@ static bool are_callers_plausible(const struct attempt *attempt, size_t first)
 {
     for (size_t i = first; i < MIN(attempt->frames.count, first + CHECKED_CALLERS); i++) {
         uint64_t address = attempt->frames.items[i];
+        const struct cfi_rule *rule =
+            symbolizer_rule_in(attempt->symbolizer, attempt->space, address, true);
 
-        /* A root that a runtime has planted follows no call. */
-        if (i + 1 < attempt->frames.count &&
-            weigh(attempt, address, function_of_frame(attempt, i - 1)) == REFUTED)
+        /* The return from a signal follows no call, and nor does a root that was planted. */
+        if ((rule && cfi_rule_is_signal(rule)) || i + 1 == attempt->frames.count)
+            break;
+        if (weigh(attempt, address, function_of_frame(attempt, i - 1)) == REFUTED)
             return false;
     }
     return true;
@@ -130,28 +134,6 @@ void deduce_way_out(struct attempt *attempt)
     }
 }
 
-/* The stack does not have the leaf's caller, but it has a call of that, and that calls the leaf. */
-static void deduce_link_register(struct attempt *attempt, unsigned link)
-{
-    const struct cfi_rule *rule =
-        symbolizer_rule_in(attempt->symbolizer, attempt->space, attempt->glimpse->pc, false);
-    uint64_t leaf = function_of_frame(attempt, 0), address, place;
-    struct candidates candidates = {.left = MOST_CANDIDATES};
-
-    if (!leaf || (rule && !cfi_rule_keeps_return_register(rule)))
-        return;
-    while ((address = next_candidate(attempt, &candidates, &place))) {
-        uint64_t caller = call_before(attempt->glimpse, address).target;
-        uint64_t site = caller ? site_in(attempt, caller, leaf, true) : 0;
-
-        if (site) {
-            attempt->registers[link] = site;
-            attempt_unwind(attempt);
-            return;
-        }
-    }
-}
-
 /* A frame pointer points at the word below a return address. The nearest that fits is taken. */
 static uint64_t deduce_frame_pointer(struct attempt *attempt, unsigned fp)
 {
@@ -177,19 +159,68 @@ static uint64_t deduce_frame_pointer(struct attempt *attempt, unsigned fp)
     return confirmed;
 }
 
+/* Returns whether the stack is whole without that register. */
+static bool unwind_with_frame_pointer(struct attempt *attempt)
+{
+    unsigned fp = symbolizer_registers(attempt->symbolizer)->fp;
+
+    attempt->registers[fp] = REGISTER_UNKNOWN;
+    if (attempt_unwind(attempt))
+        return true;
+    attempt->registers[fp] = deduce_frame_pointer(attempt, fp) ?: REGISTER_UNKNOWN;
+    attempt_unwind(attempt);
+    return false;
+}
+
+/*
+ * The stack does not have the leaf's caller. But it has a call of some function that calls the
+ * leaf. Returns zero if two such functions would each make sense of the stack.
+ */
+static uint64_t deduce_link_register(struct attempt *attempt, unsigned link)
+{
+    uint64_t leaf = function_of_frame(attempt, 0), address, place, found = 0;
+    struct candidates candidates = {.left = MOST_CANDIDATES};
+    struct table explained = {0}; /* the return addresses in the stack that was found */
+
+    while (leaf && (address = next_candidate(attempt, &candidates, &place))) {
+        uint64_t caller = call_before(attempt->glimpse, address).target;
+        uint64_t site = caller ? site_in(attempt, caller, leaf, true) : 0;
+
+        if (!site || site == found || table_get(&explained, address))
+            continue;
+        attempt->registers[link] = site;
+
+        bool is_exact = unwind_with_frame_pointer(attempt);
+        if (attempt->frames.count < 3 || attempt->frames.items[2] != address ||
+            !(is_exact || are_callers_plausible(attempt, 3)))
+            continue;
+        if (found) {
+            found = 0;
+            break;
+        }
+        found = site;
+        array_each (frame, &attempt->frames)
+            table_put(&explained, *frame, attempt);
+    }
+    table_free(&explained);
+    return found;
+}
+
+static bool needs_link_register(const struct attempt *attempt)
+{
+    const struct cfi_rule *rule =
+        symbolizer_rule_in(attempt->symbolizer, attempt->space, attempt->glimpse->pc, false);
+
+    return attempt->frames.count == 1 && rule && cfi_rule_keeps_return_register(rule);
+}
+
 void deduce_registers(struct attempt *attempt)
 {
-    const struct arch_registers *arch = symbolizer_registers(attempt->symbolizer);
-    uint64_t unknown = attempt->registers[arch->fp];
+    unsigned link = symbolizer_registers(attempt->symbolizer)->link;
 
     if (!attempt->frames.count || space_is_32_bit(attempt->space))
         return;
-    if (arch->link && attempt->frames.count == 1)
-        deduce_link_register(attempt, arch->link);
-    if (attempt->end == CHAIN_WHOLE)
-        return;
-
-    uint64_t fp = deduce_frame_pointer(attempt, arch->fp);
-    attempt->registers[arch->fp] = fp ?: unknown;
-    attempt_unwind(attempt);
+    if (link && needs_link_register(attempt))
+        attempt->registers[link] = deduce_link_register(attempt, link) ?: REGISTER_UNKNOWN;
+    unwind_with_frame_pointer(attempt);
 }

@@ -126,8 +126,8 @@ function wall.watch(stack_of, on_wait)
     counts.switches = counts.switches + 1
     if thread then
       counts.unseen = counts.unseen + (is_first and not switch.out and switch.time - start or 0)
-      if switch.out and thread.is_presumed then -- it ran until just before it was looked at
-        thread.wait = nil
+      if switch.out and thread.is_presumed then -- it has run, and nothing tells since when
+        thread.wait, thread.since = nil, switch.time
       end
       account(thread, switch.time)
       thread.is_presumed = false
@@ -153,8 +153,12 @@ function wall.watch(stack_of, on_wait)
     threads[task.tid], ended[task.tid], ended_count = nil, true, ended_count + 1
   end)
 
+  -- A thread that has not stirred since the start is unlikely to have done so only just then.
   hp.on("lost", function()
-    threads, counts.losses = {}, counts.losses + 1
+    for tid, thread in pairs(threads) do
+      threads[tid] = thread.is_presumed and thread or nil
+    end
+    counts.losses = counts.losses + 1
   end)
 
   local function settle()
@@ -173,7 +177,7 @@ function wall.watch(stack_of, on_wait)
     if not thread then
       return 0
     elseif thread.wait then -- the switch that ended its wait is missing
-      thread.wait, thread.since = nil, s.time
+      thread.wait, thread.since, thread.is_presumed = nil, s.time, false
     end
     account(thread, s.time)
     local ran = thread.ran
