@@ -136,7 +136,7 @@ describe("compiled hooks", function()
     needs.tracepoints()
     needs.bpf()
     local script = [[
-      local n, by_tid, by_comm, by_place, sum, warm = 0, {}, {}, {}, 0, nil
+      local n, by_tid, by_comm, by_place, sum = 0, {}, {}, {}, 0
       local settings = hp.bpf.load "map.bpf.c".maps.sums
       hp.on("sample", function(s)
         by_place[s.symbol], by_place[s.stack_id] = true, true
@@ -147,17 +147,22 @@ describe("compiled hooks", function()
         by_tid[s.tid], by_comm[s.comm] = (by_tid[s.tid] or 0) + 1, (by_comm[s.comm] or 0) + 1
         n, sum = n + 1, sum + s.fields.offset + s.period + s.time * 0
       end)
+      local rates, from, before = {}, 0, 0
       hp.every(0.001, function()
-        if n < 50000 or warm then return end
+        if n - from < 10000 then return end
         collectgarbage "stop"
-        warm = { n, collectgarbage "count" }
+        rates[#rates + 1] = (collectgarbage "count" - before) * 1024 / (n - from)
+        from, before = n, collectgarbage "count"
       end)
       hp.on("record_end", function()
-        print(n, (collectgarbage "count" - warm[2]) * 1024 / (n - warm[1]) < 2)
+        table.sort(rates)
+        print(n, rates[math.ceil(#rates / 2)])
       end)
     ]]
     box:write("map.bpf.c", shell.read(sandbox.root .. "/bench/sum_map.bpf.c"))
     local event = { "-e", "syscalls:sys_enter_lseek", "-g" }
-    expect.output("300000\ttrue\n", box:script(script, event, recipes.steps "numbered 300000"))
+    local result = expect.status(0, box:script(script, event, recipes.steps "numbered 300000"))
+    -- The median, since the JIT allocates too, whenever it chooses.
+    assert.is_true(tonumber(result.stdout:match "^300000\t(.*)" or 2) < 2, result.stdout)
   end)
 end)
