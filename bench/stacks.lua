@@ -147,14 +147,41 @@ row("stacks", function()
   end
   local auto, auto_start = recording(RECORD, "auto")
   local dwarf, dwarf_start = recording(PERF_RECORD, "dwarf")
-  local alone, ours, ours_start, theirs, theirs_start =
-    in_turn(15, side(work), auto, auto_start, dwarf, dwarf_start)
+  local bare, bare_start = recording(RECORD, "no")
+  local alone, ours, ours_start, theirs, theirs_start, least, least_start =
+    in_turn(15, side(work), auto, auto_start, dwarf, dwarf_start, bare, bare_start)
   local function added(with, start) return 100 * ((with.total - start.total) / alone.total - 1) end
   local small, large = added(ours, ours_start), added(theirs, theirs_start)
   local peer = "perf record --call-graph dwarf"
   say("CPU time that --call-graph auto adds at 999 Hz", ("%.1f%%"):format(small), peer,
     ("%.1f%%"):format(large))
+  local stacks_alone = small - added(least, least_start)
+  say("  of which the stacks, beside samples without", ("%.1f%%"):format(stacks_alone), "", "")
   compare("  the recorder's own part", ours.cpu - ours_start.cpu, "", theirs.cpu - theirs_start.cpu)
   say("  bytes in the file for each sample", ("%d"):format(ours.size), "",
     ("%d"):format(theirs.size), theirs.size / ours.size)
+end)
+
+-- perf gets a probe of its own, and a ring that is large enough to lose little.
+row("stacks_in_kernel", function()
+  local program, calls = rig.program "nested", 200000
+  local event = ("hookperf_bench_%d:leaf"):format(os.time())
+  local function check_count()
+    local out = rig.sh "cat out"
+    assert(select(2, out:gsub("%(%S+%)\n", "")) == 20 and out:find("\n" .. calls .. "\n$"), out)
+  end
+  local trace = { hookperf, "trace", ("uprobe:%s:leaf"):format(program), "count(stack)" }
+  local record = { PERF_RECORD, "-e", event, "-m", "256M", "--call-graph", "dwarf" }
+  shell.output { "perf", "probe", "-q", "-x", program, "--add", event .. "=leaf" }
+  local ok, ours, recorded, scripted = pcall(
+    in_turn,
+    3,
+    side({ trace, "--", program, calls }, check_count),
+    side({ record, "--", program, calls }),
+    scripting("perf.data", "--no-inline")
+  )
+  shell.output { "perf", "probe", "-q", "--del", event }
+  assert(ok, ours)
+  compare("CPU time to count 200,000 stacks of 20 frames at a uprobe", ours.total,
+    "perf record and perf script", recorded.total + scripted.total)
 end)

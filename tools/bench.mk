@@ -1,6 +1,6 @@
 # The benchmarks. ROWS=PATTERN runs only the rows whose names match.
 
-bench_programs := $(addprefix $(BUILD)/bench/,calls measure tree logs sum_map rings count.so)
+bench_programs := $(addprefix $(BUILD)/bench/,calls measure nested tree logs sum_map rings count.so)
 
 .PHONY: bench bench-programs
 
@@ -11,6 +11,8 @@ bench:
 
 bench-programs: $(bench_programs)
 	@:
+
+$(BUILD)/bench/nested: workload_flags += -fomit-frame-pointer
 
 $(BUILD)/bench/%: bench/%.c
 	$(call step,CC) $(CC) $(workload_flags) -O2 -o $@ $< $(if $(filter sum_map,$*),-lbpf)

@@ -84,9 +84,12 @@ static void replace_stack(const struct event *event, struct hp_sample *sample)
     if (!user_state_decode_arrived(event, sample, &state))
         return;
     buffer_append_zeros(&chain, sample->ip % 256 * sizeof(uint64_t));
-    user_state_replace(sample, &state, &chain);
-    if (sample_decode(event, copy, sample))
+
+    struct record *replaced = user_state_replace(sample, &state, &chain);
+    if (sample_decode(event, replaced, sample))
         abort();
+    if (replaced != copy)
+        free(replaced);
 }
 
 /* What the reader lets through, no later stage may refuse: only the reader knows the offset. */

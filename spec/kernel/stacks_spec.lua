@@ -49,15 +49,15 @@ local LEARNING = PRELUDE
 local TO_ROOT = " main - _start"
 local WAYS = {
   { "plain", "mark plain" .. TO_ROOT },
-  { "deep", "mark descend*1000 deep" .. TO_ROOT },
+  { "deep", "mark descend*1000 deep" .. TO_ROOT, "#guest #oldest" },
   { "sized", "mark sized" .. TO_ROOT },
   { "aligned", "mark aligned" .. TO_ROOT },
   { "untouched", "mark untouched" .. TO_ROOT },
   { "signalled", "mark handler - handle signalled" .. TO_ROOT },
-  { "elsewhere", "mark handler - handle elsewhere" .. TO_ROOT },
-  { "fiber", "mark plain -" },
+  { "elsewhere", "mark handler - handle elsewhere" .. TO_ROOT, "#guest #oldest #arm64" },
+  { "fiber", "mark plain -", "#arm64" },
   { "threaded", "mark in_thread -" },
-  { "followed", "mark plain followed" .. TO_ROOT },
+  { "followed", "mark plain followed" .. TO_ROOT, "#guest #arm64" },
 }
 
 describe("stack_id", function()
@@ -69,7 +69,7 @@ describe("stack_id", function()
   local function install() shell.output { "cp", WINDING, box:path "winding" } end
 
   for _, way in ipairs(WAYS) do
-    it(("is whole from the first event on: %s #guest #oldest #arm64"):format(way[1]), function()
+    it(("is whole from the first event on: %s %s"):format(way[1], way[3] or ""), function()
       install()
       local source = LEARNING .. ("hp.kernel(%q, learn)"):format(CALL)
       local result = printed(source, "--", "./winding", way[1])
@@ -77,7 +77,7 @@ describe("stack_id", function()
     end)
   end
 
-  it("is whole at a function's entry, at its return and in a span #guest #oldest #arm64", function()
+  it("is whole at a function's entry, at its return and in a span #oldest #arm64", function()
     install()
     for _, hook in ipairs {
       'hp.kernel("uprobe:./winding:mark", learn)',
@@ -110,7 +110,7 @@ describe("stack_id", function()
     end)
   ]]
 
-  it("is one key for equal stacks, in a flood and in many processes #guest", function()
+  it("is one key for equal stacks, in a flood and in many processes", function()
     local job = ("for i in 1 2 3; do %s plain 20000 & %s deep 1; done; wait"):format(
       WINDING,
       WINDING
@@ -150,7 +150,7 @@ describe("stack_id", function()
     end)
   ]]
 
-  it("has two halves, live and in a replay #guest", function()
+  it("has two halves, live and in a replay", function()
     local user = "- handle signalled" .. TO_ROOT
     local expected = ("kernel %s\nkernel\n%s\n"):format(user, user)
     local event = { "-e", "signal:signal_generate", "--filter", "sig == 10" }

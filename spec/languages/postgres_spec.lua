@@ -1,5 +1,5 @@
 local expect = require "spec.support.expect"
-local needs = require "spec.support.needs"
+local postgres = require "spec.languages.postgres"
 local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
 local support = require "spec.kernel.support"
@@ -29,23 +29,12 @@ local BLOCKING = [[
   until [ -e done ]; do sleep 0.02; done
 ]]
 
-local AS_NOBODY = { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups" }
-
--- The words that put PostgreSQL's programs on the path.
-local function with_postgres(box)
-  needs.root()
-  local installed = box:run("sh", "-c", "ls -d /usr/lib/postgresql/*/bin/postgres").stdout
-  local directory = installed:match "([^\n]*)/postgres\n$" or needs.skip "needs PostgreSQL"
-  shell.output { "chown", "65534", box.dir }
-  return { "env", "PATH=" .. directory .. ":" .. os.getenv "PATH" }
-end
-
 describe("a session of PostgreSQL that waits for a table", function()
   local box = sandbox.each(before_each, after_each)
 
   it("is there for the whole of a later run, with its stack", function()
     support.needs_kernel()
-    local server = box:spawn(with_postgres(box), AS_NOBODY, "sh", "-ec", BLOCKING)
+    local server = box:spawn(postgres.on_path(box), postgres.AS_NOBODY, "sh", "-ec", BLOCKING)
     finally(function()
       box:write("done", "")
       server:wait()
@@ -76,10 +65,10 @@ describe("PostgreSQL under pgbench", function()
     box:write("work.sql", "SELECT 1;\nSELECT pg_sleep(0.002);\n")
 
     local result = box:run(
-      { with_postgres(box), sandbox.binary, "trace", "--json" },
+      { postgres.on_path(box), sandbox.binary, "trace", "--json" },
       "usdt:postgres:query__start -> usdt:postgres:query__done",
       "percentiles(duration, str(arg1))",
-      { "--", AS_NOBODY },
+      { "--", postgres.AS_NOBODY },
       { "sh", "-ec", BENCHMARK }
     )
     local rows = expect.status(0, result).stdout

@@ -49,6 +49,44 @@ describe("the closing line on a poor profile", function()
     says(box:hookperf("replay", names.STACKS), SHORT, "deeper than the copy")
   end)
 
+  it("suggests nothing that is in use", function()
+    local winding = sandbox.workload "winding"
+    local result = record("auto,64K", winding, "deep", "burn")
+    says(result, SHORT, "deeper than the copy", "the kernel unwind")
+    assert.not_matches("auto,64K", result.stderr)
+    assert.not_matches("auto", box:hookperf("replay", names.STACKS).stderr)
+  end)
+
+  it("blames a signal handler's own stack", function()
+    local result = record("auto,64K", sandbox.workload "winding", "elsewhere", "burn")
+    says(result, SHORT, "a signal handler has a stack of its own")
+  end)
+
+  it("passes over a lone caller without a name, in a library", function()
+    needs.program "cc"
+    box:write("library.c", [[
+      __attribute__((noipa)) static void hidden(void (*work)(void)) { work(); __asm__(""); }
+      void run(void (*work)(void)) { hidden(work); __asm__(""); }
+    ]])
+    box:write("app.c", [[
+      void run(void (*)(void));
+      static void work(void) { for (volatile long i = 0; i < 100000000; i++) {} }
+      int main(void) { run(work); }
+    ]])
+    expect.status(0, box:run("cc", "-O1", "-s", "-shared", "-fPIC", "library.c", "-olibrun.so"))
+    expect.status(0, box:run("cc", "-O1", "app.c", "./librun.so", "-oapp"))
+    is_silent(names.mostly("work;?;run;main", record("auto", names.STACKS, "./app")))
+  end)
+
+  it("takes its share of the samples that have a stack", function()
+    needs.tracepoints()
+    names.build(box, "app", LEAN)
+    local flood = { "-e", "syscalls:sys_enter_getppid/call-graph=no/" }
+    local job = ("./app deep; %s 20000"):format(sandbox.workload "getppid")
+    local user = { "--lua", 'hp.on("sample", function(s) s:stack() end)' }
+    says(record("fp", flood, user, "--", "sh", "-c", job), SHORT, "no frame pointers")
+  end)
+
   it("blames missing unwind tables", function()
     names.build(box, "app", LEAN, "-fno-asynchronous-unwind-tables")
     says(record("auto", "./app", "deep"), SHORT, "/app has no unwind tables")
@@ -63,7 +101,7 @@ describe("the closing line on a poor profile", function()
       }
     ]])
     expect.status(0, box:run("cc", "-O1", LEAN, "-fno-stack-clash-protection", "app.c", "-oapp"))
-    says(record("auto", "./app"), SHORT, "untouched page", box:path "app")
+    says(record("auto,64K", "./app"), SHORT, "untouched page", box:path "app")
   end)
 
   it("does not count the samples that are between two programs", function()

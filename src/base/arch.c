@@ -5,6 +5,10 @@
 
 #include "base/memory.h"
 
+#define IN_ORDER                                                                                  \
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, \
+        26, 27, 28, 29, 30, 31, 32
+
 const struct arch_registers *arch_registers(const char *arch)
 {
     static const struct arch_registers x86_64 = {
@@ -14,6 +18,8 @@ const struct arch_registers *arch_registers(const char *arch)
         .fp = 6,
         .code_mask = UINT64_MAX,
         .perf_number = {0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8},
+        .signal_frame = 40,
+        .signal_slot = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16},
     };
     static const struct arch_registers aarch64 = {
         .count = 33,
@@ -21,10 +27,10 @@ const struct arch_registers *arch_registers(const char *arch)
         .sp = 31,
         .fp = 29,
         .link = 30,
-        .signal_frame = 312,
         .code_mask = (1ULL << 48) - 1,
-        .perf_number = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
-                        17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32},
+        .perf_number = {IN_ORDER},
+        .signal_frame = 312,
+        .signal_slot = {IN_ORDER},
     };
 
     if (strcmp(arch, "x86_64") == 0)

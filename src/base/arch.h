@@ -28,10 +28,12 @@
 struct arch_registers {
     unsigned count;
     unsigned pc, sp, fp;
-    unsigned link;         /* where a call leaves the return address; zero if that is the stack */
-    unsigned signal_frame; /* where that has them all, in order; zero if a table tells */
-    uint64_t code_mask;    /* leaves out the signature of a return address */
+    unsigned link;      /* where a call leaves the return address; zero if that is the stack */
+    uint64_t code_mask; /* leaves out the signature of a return address */
     uint8_t perf_number[ARCH_MAX_REGISTERS];
+    /* When a signal handler returns, each is in this word from `signal_frame` above the stack's. */
+    unsigned signal_frame;
+    uint8_t signal_slot[ARCH_MAX_REGISTERS];
 };
 
 /* `arch` is as in `uname -m`. NULL for one that is not known. */

@@ -14,6 +14,7 @@
 #include "bpf/load/carrier.h"
 #include "bpf/load/object.h"
 #include "bpf/load/relay.h"
+#include "bpf/load/riders.h"
 #include "bpf/load/tracker.h"
 #include "bpf/load/trial.h"
 
@@ -25,6 +26,7 @@ struct hp_bpf {
     struct machine *machine; /* NULL until there is a kernel hook */
     ARRAY(struct hp_object *) objects;
     relay_list relays;
+    struct riders riders;
     struct skips skips;
     uint64_t skips_taken, skips_time;
     enum {
@@ -55,6 +57,7 @@ void bpf_session_free(struct hp_bpf *session)
         object_free(*object);
     }
     array_free(&session->objects);
+    riders_free(&session->riders);
     machine_free(session->machine);
     poller_free(session->poller);
     tracker_free(session->tracker);
@@ -64,7 +67,8 @@ void bpf_session_free(struct hp_bpf *session)
 
 bool bpf_session_has_programs(const struct hp_bpf *session)
 {
-    return session->objects.count || (session->machine && session->machine->sites.count);
+    return session->objects.count || session->riders.have_started ||
+           (session->machine && session->machine->sites.count);
 }
 
 bool bpf_session_has_objects(const struct hp_bpf *session)
@@ -194,6 +198,28 @@ void bpf_session_detach(struct hp_bpf *session)
     }
     if (session->machine)
         machine_detach(session->machine);
+}
+
+int bpf_session_add_rider(struct hp_bpf *session, enum hp_rider_kind kind,
+                          const struct sampler *sampler)
+{
+    return riders_add(&session->riders, kind, sampler);
+}
+
+uint64_t bpf_session_rider_skips(const struct hp_bpf *session)
+{
+    return riders_count_skips(&session->riders);
+}
+
+int32_t hp_rider_type(int32_t kind)
+{
+    return riders_program_type(kind);
+}
+
+int hp_rider_start(struct hp_bpf *session, int32_t kind, int32_t program)
+{
+    OWN_CODE;
+    return riders_start(&session->riders, kind, program);
 }
 
 struct hp_object *hp_bpf_open(struct hp_bpf *session, const char *directory, const char *path,

@@ -43,3 +43,8 @@ void bpf_session_follow_files(struct hp_bpf *session);
 sampler_list bpf_session_waiting_carriers(const struct hp_bpf *session);
 /* Programs stop running. Maps stay readable until the session is freed. */
 void bpf_session_detach(struct hp_bpf *session);
+
+/* As riders_add() and riders_count_skips(). */
+int bpf_session_add_rider(struct hp_bpf *session, enum hp_rider_kind kind,
+                          const struct sampler *sampler);
+uint64_t bpf_session_rider_skips(const struct hp_bpf *session);

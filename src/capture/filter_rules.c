@@ -34,3 +34,28 @@ int filter_check_neighbours(const sampler_list *samplers)
     }
     return 0;
 }
+
+enum hp_rider_kind rider_kind_for(const struct sampler *sampler, const struct event *event)
+{
+    const struct tracepoint *tracepoint = event->tracepoint;
+
+    if (sampler->call_graph != CALL_GRAPH_AUTO || !sampler->chooses_stack_size ||
+        sampler->program_fd || sampler->leader || event->group_size)
+        return HP_NO_RIDER;
+    if (!tracepoint)
+        return HP_RIDER_ON_SAMPLES;
+    /* Elsewhere a rider would run at each hit, though few are sampled. */
+    if (!sampler_is_frequent(sampler) || sampler->filter)
+        return HP_NO_RIDER;
+    /*
+     * The sample of a return is changed afterwards. And if the kernel skips a program on a kprobe,
+     * it drops the sample, and may not count that.
+     */
+    if (sampler->probe_event)
+        return tracepoint->probe && !tracepoint->probe->function ? HP_RIDER_ON_PROBE : HP_NO_RIDER;
+    /* These also give samples to the task that they are about, which a relay cannot. */
+    return starts_with(tracepoint->name, "sched_stat_") ||
+                   starts_with(tracepoint->name, "sched_wak")
+               ? HP_NO_RIDER
+               : HP_RIDER_ON_TRACEPOINT;
+}

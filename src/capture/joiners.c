@@ -21,14 +21,12 @@ static bool have_same_fields(const struct tracepoint *a, const struct tracepoint
 static int check_fit(const struct sampler *sampler, const struct event *event,
                      const struct tracepoint *added)
 {
-    bool gets_each_hit = !sampler->attr.freq && sampler->attr.sample_period == 1;
-
     errno = 0;
     if (sampler->program_fd)
         return fail("its filter was made for the files that it had then");
     if (!have_same_fields(event->tracepoint, added))
         return fail("it has other fields there");
-    if (added->probe->pairs_hits && !gets_each_hit)
+    if (added->probe->pairs_hits && !sampler_is_frequent(sampler))
         return fail("there it takes every hit to tell the calls");
     return 0;
 }
@@ -62,6 +60,7 @@ static struct sampler sampler_like(const struct sampler *first)
 {
     struct sampler joiner = {.name = first->name,
                              .attr = first->attr,
+                             .rider_fd = first->rider_fd,
                              .filter = first->filter ? xstrdup(first->filter) : NULL};
 
     /* The first may bring the task records too. */

@@ -116,7 +116,7 @@ static int attach_program(struct sampler *sampler)
         return -1;
     array_each (descriptor, &sampler->descriptors) {
         if (ioctl(sampler->holder_fd ?: descriptor->fd, PERF_EVENT_IOC_SET_BPF,
-                  sampler->program_fd))
+                  sampler_program(sampler)))
             return fail("cannot attach the BPF program to %s: %m%s", sampler->name,
                         errno == EACCES ? "; it reads past the event's last field" : "");
         /* There it belongs to the tracepoint, and would run once for each attachment. */
@@ -173,7 +173,7 @@ int sampler_open(struct sampler *sampler, const struct target *target, const int
         if (second.config)
             anchors_open(&sampler->anchors, second.config, files, target, threads);
     }
-    return sampler->program_fd ? attach_program(sampler) : 0;
+    return sampler_program(sampler) ? attach_program(sampler) : 0;
 }
 
 void sampler_close(struct sampler *sampler)

@@ -28,6 +28,7 @@ struct sampler {
     struct perf_event_attr attr;
     char *filter;
     int program_fd;                  /* the BPF program that runs for each sample; else zero */
+    int rider_fd;                    /* or else one that keeps them all; see bpf/load/riders.h */
     int holder_fd;                   /* an event that only keeps that attached; else zero */
     bool is_relayed;                 /* that program is asked by a relay instead, */
     struct relay_port port;          /* whose samples come from here */
@@ -44,6 +45,17 @@ struct sampler {
     enum call_graph call_graph;
     bool chooses_stack_size; /* the user has left that to hookperf */
 };
+
+static inline int sampler_program(const struct sampler *sampler)
+{
+    return sampler->program_fd ?: sampler->rider_fd;
+}
+
+/* Whether it takes every occurrence of its event, however many there are. */
+static inline bool sampler_is_frequent(const struct sampler *sampler)
+{
+    return !sampler->attr.freq && sampler->attr.sample_period == 1;
+}
 
 /* The target's CPUs on which the event counts. `hardware` is from hardware_negotiate(). */
 void sampler_choose_cpus(struct sampler *sampler, const struct target *target,

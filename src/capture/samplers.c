@@ -79,7 +79,7 @@ static int start_closer(const struct samplers *samplers)
         const struct sampler *sampler = *item;
 
         if (sampler->attr.type != PERF_TYPE_TRACEPOINT || sampler->probe_event ||
-            sampler->program_fd)
+            sampler_program(sampler))
             continue;
         tracepoints++;
         array_each (descriptor, &sampler->descriptors)
@@ -255,7 +255,7 @@ static int open_one(struct samplers *samplers, size_t index, const int_list *thr
     struct event *event = samplers->events->list.items[index];
 
     if (sampler->is_relayed && !sampler->port.filters_fd) {
-        const struct relay_request request = {event->tracepoint, sampler->program_fd,
+        const struct relay_request request = {event->tracepoint, sampler_program(sampler),
                                               sampler->attr.sample_period};
 
         if (samplers->loader.relay(samplers->loader.context, &request, &sampler->port))
@@ -264,6 +264,8 @@ static int open_one(struct samplers *samplers, size_t index, const int_list *thr
     }
     sampler->attr.enable_on_exec = waits_for_exec(samplers) && !sampler->leader;
     fit_stack_to_ring(sampler, &samplers->tracking.rings);
+    event->copy_size = sampler->attr.sample_stack_user;
+    event->has_given_copy_size = !sampler->chooses_stack_size;
     return sampler_open(sampler, samplers->target, threads)
                ?: sampler_connect(sampler, &samplers->tracking.rings, samplers->events, event);
 }
@@ -393,6 +395,25 @@ void samplers_suggest_call_graph(struct samplers *samplers, int index,
     confine_stacks(&sampler->attr);
     event_set_describe(samplers->events, samplers->events->list.items[index], &sampler->attr);
     note_call_graph(samplers, sampler, samplers->events->list.items[index], sampling);
+}
+
+const struct sampler *samplers_at(const struct samplers *samplers, int index)
+{
+    return samplers->list.items[index];
+}
+
+void samplers_set_rider(struct samplers *samplers, int index, enum hp_rider_kind kind, int program)
+{
+    struct sampler *sampler = samplers->list.items[index];
+    struct event *event = samplers->events->list.items[index];
+
+    event->rider = kind;
+    sampler->rider_fd = program;
+    /* A program of the tracepoint's own would cost everyone the samples for which it is skipped. */
+    sampler->is_relayed = event->is_relayed = kind == HP_RIDER_ON_TRACEPOINT;
+    samplers->events->has_relays |= event->is_relayed;
+    if (sampler_is_frequent(sampler))
+        sampler->attr.sample_stack_user = 0;
 }
 
 void samplers_add_cgroups(struct samplers *samplers)

@@ -20,6 +20,9 @@ int samplers_add(struct samplers *samplers, const struct event_request *request,
 /* Gives an event that is not open yet the stacks of `sampling`, unless its own were chosen. */
 void samplers_suggest_call_graph(struct samplers *samplers, int index,
                                  const struct sampling *sampling);
+const struct sampler *samplers_at(const struct samplers *samplers, int index);
+/* Before samplers_open(). A frequent event then leaves its stacks to the rider alone. */
+void samplers_set_rider(struct samplers *samplers, int index, enum hp_rider_kind kind, int program);
 /* Has every event record the cgroup. Comes before samplers_open(). */
 void samplers_add_cgroups(struct samplers *samplers);
 /* Undoes one samplers_add() of an event that is for hooks only. */

@@ -53,23 +53,44 @@ bool go_built(const struct elf_file *file)
     return section_exists(file, ".go.buildinfo");
 }
 
-bool go_switches_stacks(const char *function)
+/* The names end at a NULL. A function in assembly has a suffix in the table of symbols. */
+static bool is_among(const char *function, const char *const *names)
 {
-    static const char *const names[] = {
-        "runtime.asmcgocall", "runtime.cgocallback", "runtime.systemstack",
-        "runtime.morestack",  "runtime.mcall",       "runtime.nanotime1",
-        "runtime.walltime",   "runtime.vgetrandom1", "time.now",
-        "racecall",
-    };
+    for (; *names; names++) {
+        size_t length = strlen(*names);
 
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        size_t length = strlen(names[i]);
-
-        if (strncmp(function, names[i], length) == 0 &&
+        if (strncmp(function, *names, length) == 0 &&
             (!function[length] || strcmp(function + length, ".abi0") == 0))
             return true;
     }
     return false;
+}
+
+bool go_switches_stacks(const char *function)
+{
+    static const char *const names[] = {
+        "runtime.asmcgocall",
+        "runtime.cgocallback",
+        "runtime.systemstack",
+        "runtime.morestack",
+        "runtime.nanotime1",
+        "runtime.walltime",
+        "runtime.vgetrandom1",
+        "time.now",
+        "racecall",
+        NULL,
+    };
+
+    return is_among(function, names);
+}
+
+bool go_starts_stack(const char *function)
+{
+    static const char *const names[] = {
+        "runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.mcall", NULL,
+    };
+
+    return is_among(function, names);
 }
 
 static struct section rest_of(struct section whole, uint64_t offset)

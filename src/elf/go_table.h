@@ -13,6 +13,8 @@ struct go_table;
 bool go_built(const struct elf_file *file);
 /* Its unwind table does not say so, but its frame pointer leads across. */
 bool go_switches_stacks(const char *function);
+/* It is the root of a goroutine, of a thread, or of the scheduler's work on one. */
+bool go_starts_stack(const char *function);
 
 /* NULL if the file has no such table. The file need not stay open. */
 struct go_table *go_table_new(const struct elf_file *file);

@@ -6,6 +6,7 @@
 void hook_stacks_free(struct hook_stacks *stacks)
 {
     sent_stacks_free(&stacks->sent);
+    rides_free(&stacks->rides);
     buffer_free(&stacks->chain);
 }
 
@@ -48,17 +49,35 @@ void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk)
     }
 }
 
+static void take(struct hook_stacks *stacks, const struct sent_stack *sent)
+{
+    const struct space *space = tasks_space(stacks->naming->tasks, (int)sent->record.pid);
+    struct hook_stack stack = unwind_and_teach(stacks, sent, space);
+
+    if (sent->record.flags & HP_STACK_OF_SAMPLE)
+        rides_keep_chain(&stacks->rides, stack.id, stack.chain);
+    else
+        naming_add_hook_stack(stacks->naming, &stack, space);
+    sent_stacks_remove(&stacks->sent, stack.id);
+}
+
 void hook_stacks_take(struct hook_stacks *stacks, const struct hp_stack_record *record)
 {
     const struct sent_stack *sent = sent_stacks_find(&stacks->sent, record->id);
-    const struct space *space = tasks_space(stacks->naming->tasks, (int)record->pid);
 
-    if (!sent || sent->record.sender != record->sender)
-        return;
+    if (sent && sent->record.sender == record->sender)
+        take(stacks, sent);
+}
 
-    struct hook_stack stack = unwind_and_teach(stacks, sent, space);
-    naming_add_hook_stack(stacks->naming, &stack, space);
-    sent_stacks_remove(&stacks->sent, record->id);
+struct chain hook_stacks_of_sample(struct hook_stacks *stacks, int tid, enum hp_rider_kind kind)
+{
+    uint64_t id = rides_take(&stacks->rides, tid, kind);
+    /* A sample may have its time from before its rider ran. */
+    const struct sent_stack *sent = sent_stacks_find(&stacks->sent, id);
+
+    if (sent)
+        take(stacks, sent);
+    return rides_chain(&stacks->rides, id);
 }
 
 void hook_stacks_take_early(struct hook_stacks *stacks, uint64_t id)

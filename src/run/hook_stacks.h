@@ -4,6 +4,7 @@
 #include "bpf/kernel/tutor.h"
 #include "run/lookahead.h"
 #include "run/naming.h"
+#include "stream/rides.h"
 #include "stream/sent_stacks.h"
 
 /* The first three members are set by the owner, and the rest start as zeros. */
@@ -12,6 +13,7 @@ struct hook_stacks {
     struct lookahead *lookahead;
     struct tutor *tutor;
     struct sent_stacks sent;
+    struct rides rides;
     struct buffer chain;
 };
 
@@ -25,3 +27,5 @@ void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk);
 void hook_stacks_take(struct hook_stacks *stacks, const struct hp_stack_record *record);
 /* Names a stack that the stream has yet to come to, if it has arrived. */
 void hook_stacks_take_early(struct hook_stacks *stacks, uint64_t id);
+/* The chain that a sample's rider has found, which is valid until the next call; or none. */
+struct chain hook_stacks_of_sample(struct hook_stacks *stacks, int tid, enum hp_rider_kind kind);

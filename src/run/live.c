@@ -18,6 +18,7 @@
 #include "run/delivery.h"
 #include "run/hook_stacks.h"
 #include "run/pipeline.h"
+#include "run/riding.h"
 #include "run/signals.h"
 #include "script/stdio.h"
 
@@ -42,6 +43,7 @@ struct live {
     struct mending mending;
     struct call_ring calls;
     struct hook_stacks stacks;
+    struct riding riding;
     struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
     uint64_t looked_time;        /* when it was last refreshed */
     double looked_serial;        /* and in which hook call */
@@ -158,9 +160,14 @@ static void look_ahead_stack(struct source *source, uint64_t id)
         hook_stacks_take_early(&live->stacks, id);
 }
 
-static void note_stack(struct source *source, const struct hp_stack_record *record)
+static void note_stack(struct source *source, const struct record *record)
 {
-    hook_stacks_take(&live_of(source)->stacks, record);
+    struct hook_stacks *stacks = &live_of(source)->stacks;
+
+    if (record->type == HP_RECORD_STACK)
+        hook_stacks_take(stacks, (const void *)record);
+    else if (record->type == HP_RECORD_RIDE)
+        rides_note(&stacks->rides, (const void *)record);
 }
 
 static void note_arrival(void *context, const struct chunk *chunk)
@@ -326,6 +333,8 @@ static int prepare(struct source *source)
         return -1;
     if (run->cgroups.are_sampled)
         samplers_add_cgroups(live->samplers);
+    live->riding = (struct riding){.run = run, .stacks = &live->stacks};
+    riding_prepare(&live->riding, live->samplers);
     if (samplers_open(live->samplers, live->options->ring_size, run->info.has_switches))
         return -1;
     target_tell_descendants(&live->target);
@@ -496,6 +505,7 @@ static struct chunk *next(struct source *source)
     }
     left_out_explain_execs(&live->privileged_execs, &live->target, run->tasks);
     follow_files(live);
+    riding_start_if_needed(&live->riding);
     if ((chunk = list_blocked(live)) || (chunk = mending_next(&live->mending)))
         return chunk;
     /* Under a flood the buffers fill and go out by themselves. */
@@ -537,6 +547,10 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     array_each (cpu, &live->target.online_cpus)
         pipeline_lose(source->run, samplers_take_lost(live->samplers, *cpu, UINT64_MAX, 0), *cpu,
                       *end_time);
+    pipeline_lose_in_bpf(
+        source->run, bpf_session_rider_skips(source->run->info.bpf), "sample",
+        "the kernel drops a sample whose stack it cannot unwind, as in the middle of "
+        "other BPF work; record with --call-graph auto,16K");
     deliver_last_records(live, 0);
     /* Some runtimes write their map as they exit. */
     if (source->run->options->sink.names && live->wound_down)

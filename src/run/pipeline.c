@@ -244,6 +244,7 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
         copies = probe_samples_take(&run->probe_samples, run->tasks, event, sample);
     if (copies && event->unwound_registers && stacks_unwind_in_place(run->naming->stacks, sample))
         return -1;
+    record = (const struct record *)sample->record;
     while (copies-- && !stream->stopped) {
         if (++stream->count == HP_BATCH_SIZE)
             deliver_batch(run);
@@ -257,10 +258,10 @@ static void take_from_hook(struct hp_run *run, const struct record *record)
 {
     struct hp_stream *stream = &run->stream;
 
-    if (record->type == HP_RECORD_STACK)
-        run->source->ops->note_stack(run->source, (const void *)record);
-    if (record->type != HP_RECORD_CALL)
+    if (record->type != HP_RECORD_CALL) {
+        run->source->ops->note_stack(run->source, record);
         return;
+    }
     if (stream->count || stream->call_count == HP_BATCH_SIZE)
         deliver_batch(run);
     stream->calls[stream->call_count++] = (const void *)record;
@@ -491,6 +492,7 @@ int pipeline_feed(struct hp_run *run, struct chunk *chunk)
     }
     deliver_until(run, horizon == TIME_NEVER ? 0 : stitch_horizon(run->stitch, horizon));
     order_release(run->order);
+    stacks_release(run->naming->stacks);
     if (!run->info.has_kernel)
         pipeline_synchronize(run);
     if (horizon != TIME_NEVER)

@@ -1,31 +1,15 @@
 #include "run/quality.h"
 
-#include <unistd.h>
-
-#include "base/files.h"
 #include "base/log.h"
-#include "base/privileges.h"
 #include "base/text.h"
-#include "capture/existing.h"
-#include "elf/kallsyms.h"
-#include "run/naming.h"
+#include "run/advice.h"
+#include "symbols/cfi.h"
 
 /* So many samples are all examined, then every second of as many more, and so on. */
 #define EXAMINED_IN_FULL 1024
 #define POOR_PERCENT 5
 /* Fewer say little: the start and the end of any process have some. */
 #define FEWEST_FLAWED 25
-
-enum name_cause {
-    NAME_UNKNOWN,
-    NAME_INTERPRETED, /* the frames are named, but are those of Python's interpreter */
-};
-
-enum runtime {
-    RUNTIME_UNKNOWN,
-    RUNTIME_JAVA,
-    RUNTIME_NODE,
-};
 
 static enum runtime runtime_of(struct naming *naming, int pid)
 {
@@ -36,11 +20,19 @@ static enum runtime runtime_of(struct naming *naming, int pid)
                                        : RUNTIME_UNKNOWN;
 }
 
-/* The innermost frame that lacks a name. Stray words of a partial stack lie in no mapping. */
+static bool is_in_library(const struct location *location)
+{
+    return location->kernel || (location->dso && strstr(basename(location->dso->path), ".so"));
+}
+
+/*
+ * The innermost frame whose lack of a name hides where the time goes. A lone caller in a library
+ * does not, such as the one that starts each thread of C++. Stray words lie in no mapping.
+ */
 static void examine_names(struct naming *naming, const location_list *stack, struct flaw flaw)
 {
     const struct location *interpreter = NULL, *unnamed = NULL, *postponed = NULL;
-    bool has_generated_code = false;
+    bool has_generated_code = false, callee_has_name = false;
 
     array_each (location, stack) {
         if (symbolizer_postpone(naming->symbolizer, location)) {
@@ -54,14 +46,16 @@ static void examine_names(struct naming *naming, const location_list *stack, str
         if (symbol && starts_with(symbol, "_PyEval_EvalFrameDefault"))
             interpreter = location;
         if (!symbol && !unnamed && (location->dso || location->kernel) &&
-            !location_is_libc_caller(location))
+            !location_is_libc_caller(location) && !(callee_has_name && is_in_library(location)))
             unnamed = location;
+        callee_has_name = symbol;
     }
     /* One name of a Python function tells more than all those of the interpreter. */
     if (interpreter && !has_generated_code && naming->quality.uses_stacks) {
         flaw.cause = NAME_INTERPRETED;
         unnamed = interpreter;
     }
+    naming->quality.named += flaw.weight;
     /* The report looks each name up again, and by then the kernel's symbols have been read. */
     if (unnamed || postponed) {
         flaw.location = *(unnamed ?: postponed);
@@ -69,24 +63,40 @@ static void examine_names(struct naming *naming, const location_list *stack, str
     }
 }
 
+static void examine_end(struct naming *naming, const location_list *stack, enum stack_end end,
+                        struct flaw flaw)
+{
+    const struct location *last = NULL, *callee = NULL;
+
+    if (end == STACK_WHOLE && (!stack->count || stack->items[stack->count - 1].kernel))
+        return;
+    naming->quality.stacks += flaw.weight;
+    if (end == STACK_WHOLE)
+        return;
+    array_each (location, stack) {
+        if (location->dso && !location->kernel)
+            callee = last, last = location;
+    }
+
+    const struct cfi_rule *rule = callee ? symbolizer_rule(naming->symbolizer, callee) : NULL;
+    flaw.cause = end;
+    flaw.location = last ? *last : flaw.location;
+    flaw.follows_signal = rule && cfi_rule_is_signal(rule);
+    array_push(&naming->quality.partial, flaw);
+}
+
 static void examine(struct naming *naming, const struct hp_sample *sample, uint64_t weight)
 {
-    struct quality *quality = &naming->quality;
-    struct flaw flaw = {.weight = weight, .runtime = runtime_of(naming, sample->pid)};
-    bool is_unwound = naming->events->list.items[sample->event]->unwound_registers;
+    const struct quality *quality = &naming->quality;
+    const struct flaw flaw = {.weight = weight,
+                              .runtime = runtime_of(naming, sample->pid),
+                              .event = naming->events->list.items[sample->event]};
     const location_list *stack = NULL;
-    enum stack_end end = STACK_WHOLE;
+    enum stack_end end;
 
-    if (quality->uses_stacks || is_unwound)
+    if (quality->uses_stacks || flaw.event->unwound_registers) {
         stack = stacks_examine(naming->stacks, sample, &end);
-    quality->examined += weight;
-    if (end != STACK_WHOLE) {
-        struct flaw partial = flaw;
-
-        partial.cause = end;
-        array_each (location, stack)
-            partial.location = location->dso && !location->kernel ? *location : partial.location;
-        array_push(&quality->partial, partial);
+        examine_end(naming, stack, end, flaw);
     }
     if (quality->uses_stacks && stack->count) {
         examine_names(naming, stack, flaw);
@@ -147,86 +157,6 @@ static const struct flaw *commonest(const flaw_list *flaws, uint64_t examined, i
     return found;
 }
 
-/* False if the file is there. */
-static bool explain_missing_file(const struct naming *naming, const struct location *location,
-                                 struct buffer *line)
-{
-    const char *path = location->dso->path;
-
-    if (symbolizer_has_file(naming->symbolizer, location))
-        return false;
-    buffer_printf(line, "%s %s; give the recorded file with --symfs, or record with --names", path,
-                  !file_allows(path, F_OK) ? "cannot be found"
-                                           : "has changed since it was recorded");
-    return true;
-}
-
-static void explain_partial(const struct naming *naming, const struct flaw *flaw,
-                            struct buffer *line)
-{
-    const struct location *at = &flaw->location;
-
-    if (flaw->cause == STACK_NEVER_CAME)
-        buffer_printf(line, "their deferred frames never came; record with --call-graph auto");
-    else if (flaw->cause == STACK_AT_WALK_LIMIT)
-        buffer_printf(line, "they are deeper than kernel.perf_event_max_stack; raise that, or "
-                            "record with --call-graph auto");
-    else if (location_kind(at) == HP_FRAME_GENERATED && flaw->runtime == RUNTIME_JAVA &&
-             flaw->cause != STACK_TOO_DEEP)
-        buffer_printf(line, "Java's code has no frame pointers; run java with "
-                            "-XX:+PreserveFramePointer");
-    else if (flaw->cause == STACK_TOO_DEEP)
-        buffer_printf(line, "they are deeper than the copy of the stack; record with --call-graph "
-                            "auto,64K, and beyond that build with frame pointers");
-    else if (location_kind(at) == HP_FRAME_GENERATED)
-        buffer_printf(line, "generated code has no frame pointers; have its runtime keep them");
-    else if (!at->dso)
-        buffer_printf(line, "the processes' mappings were not recorded; %s",
-                      existing_has_hidden_mappings()
-                          ? privileges_remedy(CAPABILITY(SYS_PTRACE)).text
-                          : "enlarge the rings (-m)");
-    else if (flaw->cause == STACK_NO_FRAME_POINTER)
-        buffer_printf(line, "%s has no frame pointers; record with --call-graph auto",
-                      at->dso->path);
-    else if (symbolizer_rule(naming->symbolizer, at))
-        buffer_printf(line,
-                      "the copy of the stack ends at an untouched page of a large buffer in %s; "
-                      "build that with -fno-omit-frame-pointer",
-                      at->dso->path);
-    else if (!explain_missing_file(naming, at, line))
-        buffer_printf(line,
-                      "code in %s has no unwind tables; build it with "
-                      "-fasynchronous-unwind-tables or -fno-omit-frame-pointer",
-                      at->dso->path);
-}
-
-static void explain_unnamed(const struct naming *naming, const struct flaw *flaw,
-                            struct buffer *line)
-{
-    static const char *const map_remedies[] = {
-        [RUNTIME_UNKNOWN] = "have its runtime write /tmp/perf-PID.map, as node --perf-basic-prof "
-                            "and python -X perf do",
-        [RUNTIME_JAVA] = "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or "
-                         "use jcmd PID Compiler.perfmap",
-        [RUNTIME_NODE] = "run node with --perf-basic-prof",
-    };
-    const struct location *at = &flaw->location;
-
-    if (flaw->cause == NAME_INTERPRETED)
-        buffer_printf(line, "Python's functions show only as its interpreter; run Python 3.12 or "
-                            "later with -X perf");
-    else if (at->kernel && sources_share_kernel(&naming->sources))
-        buffer_printf(line, "%s", kallsyms_why_hidden());
-    else if (at->kernel)
-        buffer_printf(line, "another kernel was recorded; give its vmlinux with --symfs, or record "
-                            "with --names");
-    else if (location_kind(at) == HP_FRAME_GENERATED)
-        buffer_printf(line, "generated code has no map; %s", map_remedies[flaw->runtime]);
-    else if (!explain_missing_file(naming, at, line))
-        buffer_printf(line, "%s is stripped; install its debug package, or set DEBUGINFOD_URLS",
-                      at->dso->path);
-}
-
 void quality_report(const struct naming *naming)
 {
     const struct quality *quality = &naming->quality;
@@ -243,12 +173,12 @@ void quality_report(const struct naming *naming)
             !symbolizer_name(naming->symbolizer, &one->location).symbol)
             array_push(&unnamed, *one);
     }
-    if ((flaw = commonest(&quality->partial, quality->examined, &percent))) {
+    if ((flaw = commonest(&quality->partial, quality->stacks, &percent))) {
         buffer_printf(&line, "%d%% of the stacks stop short of their root", percent);
-        explain_partial(naming, flaw, &first_cause);
+        advise_on_partial(naming, flaw, &first_cause);
     }
-    if ((flaw = commonest(&unnamed, quality->examined, &percent))) {
-        explain_unnamed(naming, flaw, &last_cause);
+    if ((flaw = commonest(&unnamed, quality->named, &percent))) {
+        advise_on_unnamed(naming, flaw, &last_cause);
         /* A missing file causes both. */
         if (line.size && strcmp(first_cause.bytes, last_cause.bytes) == 0)
             buffer_printf(&line, ", and ");

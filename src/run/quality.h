@@ -4,7 +4,19 @@
 #include "stream/sample.h"
 #include "symbols/roots.h"
 
+struct event;
 struct naming;
+
+enum name_cause {
+    NAME_UNKNOWN,
+    NAME_INTERPRETED, /* the frames are named, but are those of Python's interpreter */
+};
+
+enum runtime {
+    RUNTIME_UNKNOWN,
+    RUNTIME_JAVA,
+    RUNTIME_NODE,
+};
 
 /* What one examined sample lacks. */
 struct flaw {
@@ -12,6 +24,8 @@ struct flaw {
     uint64_t weight;          /* how many samples it stands for */
     uint8_t cause;            /* an enum stack_end, or for a name an enum name_cause */
     uint8_t runtime;          /* of the process */
+    bool follows_signal;      /* the frame is the one that a signal has interrupted */
+    const struct event *event;
 };
 
 typedef ARRAY(struct flaw) flaw_list;
@@ -20,7 +34,8 @@ typedef ARRAY(struct flaw) flaw_list;
 struct quality {
     bool uses_stacks, uses_leaves;
     uint64_t seen, next; /* samples; the next that is examined */
-    uint64_t examined;   /* by weight */
+    /* By weight: those that have a user stack, and those whose names were used. */
+    uint64_t stacks, named;
     flaw_list partial, unnamed;
 };
 

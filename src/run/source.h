@@ -67,8 +67,8 @@ struct source_ops {
     uint64_t (*lost_samples)(struct source *source, int cpu, uint64_t records);
     /* Told of each mapping, once the tasks have it. */
     void (*note_mapping)(struct source *source, const struct mmap2_record *record, uint64_t time);
-    /* Likewise of each stack that a kernel hook has sent. */
-    void (*note_stack)(struct source *source, const struct hp_stack_record *record);
+    /* Likewise of each record of stream/hook_stacks.h. */
+    void (*note_stack)(struct source *source, const struct record *record);
     /* Shown the samples after the hooks, while names and mappings are still as they were then. */
     void (*inspect)(struct source *source, const struct hp_sample *samples, int count);
 };

@@ -224,6 +224,11 @@ void engine_synchronize(struct hp_engine *engine)
         enter(engine, "synchronize", 0, NULL);
 }
 
+int engine_start_rider(struct hp_engine *engine, int kind)
+{
+    return engine->ended ? fail("scripting has ended") : prepare(engine, "start_rider", kind, NULL);
+}
+
 void engine_follow_files(struct hp_engine *engine)
 {
     if (engine_has_kernel_hooks(engine))

@@ -48,6 +48,8 @@ bool engine_deliver_calls(struct hp_engine *engine);
 bool engine_has_kernel_hooks(const struct hp_engine *engine);
 /* Gives them their settings, and looks for their faults and losses. */
 void engine_synchronize(struct hp_engine *engine);
+/* Starts Lua if no script has, and has it compile the rider of that `enum hp_rider_kind`. */
+int engine_start_rider(struct hp_engine *engine, int kind);
 /* Takes kernel hooks into the files that the target has mapped since the last call. */
 void engine_follow_files(struct hp_engine *engine);
 

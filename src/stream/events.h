@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/table.h"
+#include "stream/hook_stacks.h"
 #include "stream/sample_layout.h"
 #include "stream/tracepoint.h"
 
@@ -21,6 +22,9 @@ struct event {
     struct sample_layout layout;
     /* Unless zero, samples arrive with these registers and a stack, which `attr` leaves out. */
     uint64_t unwound_registers;
+    uint32_t copy_size; /* of that stack */
+    bool has_given_copy_size;
+    enum hp_rider_kind rider; /* which may unwind it in the kernel */
     enum event_role role;
     bool is_hidden;                      /* left out when scripts are told which events there are */
     bool is_relayed, is_relayed_syscall; /* see stream/relayed.h */

@@ -11,6 +11,7 @@ enum {
     HP_RECORD_CALL = 0x48500001,
     HP_RECORD_STACK,
     HP_RECORD_STACK_PIECE,
+    HP_RECORD_RIDE,
 };
 
 /* A call of a function from `hp.user`. Its arguments follow. */
@@ -27,6 +28,7 @@ static inline bool record_is_from_hook(const struct record *record)
 {
     return (record->type == HP_RECORD_CALL && record->size >= sizeof(struct hp_call_record)) ||
            (record->type == HP_RECORD_STACK && record->size == sizeof(struct hp_stack_record)) ||
+           (record->type == HP_RECORD_RIDE && record->size == sizeof(struct hp_ride_record)) ||
            (record->type == HP_RECORD_STACK_PIECE && record->size >= sizeof(struct hp_stack_piece));
 }
 #endif

@@ -16,6 +16,9 @@ enum {
     HP_PROVISIONAL_BIT = 51,
     /* A place is an offset in a file, with the file's number from this bit up. */
     HP_FILE_SHIFT = 40,
+    HP_BLOCK_SHIFT = 4,
+    /* The id of a sample's stack changes whenever this bit of the time does. */
+    HP_RIDE_EPOCH_BIT = 32,
 };
 
 enum hp_stack_part {
@@ -43,6 +46,7 @@ enum hp_stack_flag {
     HP_STACK_IN_CALL = 8,      /* then the first address is a return address */
     HP_STACK_AT_ENTRY = 16,    /* or at a return instruction: the function has no frame */
     HP_STACK_ONLY_WALKED = 32, /* frame pointers are all that there is to go by */
+    HP_STACK_OF_SAMPLE = 64,
 };
 
 /* Follows the pieces of a stack that has just been given its id. */
@@ -57,6 +61,22 @@ struct __attribute__((packed)) hp_stack_record {
     uint64_t address, file_key, file_offset;
     uint64_t interrupted_sp;
     uint64_t registers[HP_REGISTER_WORDS]; /* the start of a `struct pt_regs` */
+};
+
+/* See bpf/load/riders.h. */
+enum hp_rider_kind {
+    HP_NO_RIDER,
+    HP_RIDER_ON_SAMPLES,
+    HP_RIDER_ON_PROBE,
+    HP_RIDER_ON_TRACEPOINT,
+    HP_RIDER_KINDS,
+};
+
+struct __attribute__((packed)) hp_ride_record {
+    uint64_t header;
+    uint64_t time;
+    uint64_t tid, kind;
+    uint64_t id; /* zero if the stack could not be sent */
 };
 
 enum hp_code_kind {
@@ -84,7 +104,11 @@ enum hp_rule_flag {
     HP_RULE_IS_GUESSED = 1024, /* there is no unwind table */
 };
 
-/* By twice the place, plus one for a return address. Key 0 is that of HP_STACK_AT_ENTRY. */
+/*
+ * By twice the place, plus one for a return address. Key 0 is that of HP_STACK_AT_ENTRY. A sample
+ * can fall anywhere, so a rule that holds for a whole block of places is under minus its number
+ * too.
+ */
 struct hp_unwind_rule {
     int64_t flags;
     int64_t sp_offset, sp_addend; /* before and after the load */

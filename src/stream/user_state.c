@@ -90,27 +90,32 @@ loose_u64 *user_state_slot(const struct user_state *state, unsigned number)
            __builtin_popcountll(state->register_mask & ((1ULL << number) - 1));
 }
 
-void user_state_replace(const struct hp_sample *sample, const struct user_state *state,
-                        struct buffer *chain)
+struct record *user_state_replace(const struct hp_sample *sample, const struct user_state *state,
+                                  struct buffer *chain)
 {
     struct record *record = (struct record *)sample->record;
-    char *words = (char *)sample->chain;
-    const char *between = words + sample->chain_length * sizeof(uint64_t);
+    size_t head_size = (const char *)sample->chain - (const char *)record;
+    const char *between = (const char *)sample->chain + sample->chain_length * sizeof(uint64_t);
     size_t between_size = state->start - between;
     size_t tail_size = (const char *)record_after(record) - state->end;
-    size_t room = (state->end - words - between_size) / sizeof(uint64_t) * sizeof(uint64_t);
+    size_t rest = head_size + between_size + tail_size;
+    size_t room = (UINT16_MAX - rest) / sizeof(uint64_t) * sizeof(uint64_t);
 
     /* The state takes two words or more, so the markers fit. */
     if (chain->size > room) {
         buffer_truncate(chain, room - CHAIN_TOO_DEEP * sizeof(uint64_t));
         chain_append_end(chain, CHAIN_TOO_DEEP);
     }
+    if (rest + chain->size > record->size)
+        record = memcpy(xzalloc(rest + chain->size), record, head_size);
 
+    char *words = (char *)record + head_size;
     char *out = memmove(words + chain->size, between, between_size);
     memmove(out + between_size, state->end, tail_size);
     memcpy(words, buffer_text(chain), chain->size);
     ((loose_u64 *)words)[-1] = chain->size / sizeof(uint64_t);
-    record->size = out + between_size + tail_size - (char *)record;
+    record->size = rest + chain->size;
+    return record;
 }
 
 size_t user_state_trim(const struct event *event, const struct record *record, char *out)

@@ -34,11 +34,11 @@ bool user_state_decode_live(const struct event *event, const struct hp_sample *s
 loose_u64 *user_state_slot(const struct user_state *state, unsigned number);
 
 /*
- * Rewrites that sample's record in place, without the state and with another chain. A chain that
- * the record has no room for is cut. The sample has to be decoded again.
+ * That sample's record without the state, and with another chain. It is rewritten in place if there
+ * is room, and else the caller frees it. The sample has to be decoded again.
  */
-void user_state_replace(const struct hp_sample *sample, const struct user_state *state,
-                        struct buffer *chain);
+struct record *user_state_replace(const struct hp_sample *sample, const struct user_state *state,
+                                  struct buffer *chain);
 
 /*
  * The kernel leaves room for the whole copy, however little stack there is. This copies a record of

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "elf/debug_frame.h"
 #include "elf/debug_info.h"
 #include "elf/go_table.h"
@@ -416,22 +417,30 @@ static const char *function_at(struct binary *binary, const struct search *searc
     return mangled_name(binary, search, address) ?: "";
 }
 
+/* That of the vDSO on aarch64, musl's and Go's. */
+static bool returns_from_signal(const char *function)
+{
+    return strcmp(function, "__kernel_rt_sigreturn") == 0 ||
+           strcmp(function, "__restore_rt") == 0 || starts_with(function, "runtime.sigreturn");
+}
+
 static struct cfi_rule *new_rule(struct binary *binary, const struct search *search,
                                  uint64_t address, const struct arch_registers *arch)
 {
     struct cfi_rule *rule = cfi_rule_new(binary->eh_frame, address, arch);
 
-    if (rule || (binary->is_go && go_switches_stacks(function_at(binary, search, address))))
+    if (rule)
         return rule;
     /* A handler returns to its first instruction, so the place of the call is just before. */
-    if (arch->signal_frame &&
-        strcmp(function_at(binary, search, address + 1), "__kernel_rt_sigreturn") == 0)
+    if (returns_from_signal(function_at(binary, search, address + 1)))
         return cfi_rule_new_for_sigreturn(arch);
+    if (binary->is_go && go_starts_stack(function_at(binary, search, address)))
+        return cfi_rule_new_for_root();
+    if (binary->is_go && go_switches_stacks(function_at(binary, search, address)))
+        return NULL;
     rule = cfi_rule_new(debug_frame(binary, search), address, arch);
     /* The C in such a program has .eh_frame. */
-    if (rule && binary->is_go)
-        cfi_rule_mark_as_go(rule);
-    return rule;
+    return rule && binary->is_go ? cfi_rule_for_go(rule, arch) : rule;
 }
 
 const struct cfi_rule *binary_rule(struct binary *binary, const struct search *search,

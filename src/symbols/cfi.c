@@ -32,6 +32,7 @@ struct cfi_rule {
     bool is_signal;
     bool is_outermost;
     bool is_go;
+    struct cfi_reach reach;
     uint8_t count;
     struct recipe registers[]; /* those that the function has changed */
 };
@@ -171,15 +172,21 @@ struct cfi_rule *cfi_rule_new(Dwarf_CFI *cfi, uint64_t address, const struct arc
     AUTO_FREE Dwarf_Frame *frame = NULL;
     struct cfi_rule head = {0};
     Dwarf_Op *operations;
+    Dwarf_Addr start, end;
     size_t length;
 
     if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame))
         return NULL;
 
-    unsigned return_register = dwarf_frame_info(frame, NULL, NULL, &head.is_signal);
+    unsigned return_register = dwarf_frame_info(frame, &start, &end, &head.is_signal);
     if (return_register >= arch->count || dwarf_frame_cfa(frame, &operations, &length) || !length ||
         !translate(operations, length, arch, &head.frame_address))
         return NULL;
+
+    /* An expression may depend on the address. */
+    if (head.frame_address.kind == FROM_REGISTER)
+        head.reach =
+            (struct cfi_reach){MIN(address - start, UINT16_MAX), MIN(end - address, UINT16_MAX)};
 
     struct cfi_rule *rule = xzalloc(sizeof(*rule) + arch->count * sizeof(struct recipe));
     *rule = head;
@@ -200,20 +207,45 @@ struct cfi_rule *cfi_rule_new_for_sigreturn(const struct arch_registers *arch)
         .count = arch->count,
     };
     for (unsigned i = 0; i < arch->count; i++)
-        rule->registers[i] = (struct recipe){.kind = SAVED_ON_STACK,
-                                             .target = i,
-                                             .offset = arch->signal_frame + i * sizeof(uint64_t)};
+        rule->registers[i] =
+            (struct recipe){.kind = SAVED_ON_STACK,
+                            .target = i,
+                            .offset = arch->signal_frame + arch->signal_slot[i] * sizeof(uint64_t)};
     return rule;
 }
 
-void cfi_rule_mark_as_go(struct cfi_rule *rule)
+struct cfi_rule *cfi_rule_new_for_root(void)
+{
+    struct cfi_rule *rule = xzalloc(sizeof(*rule));
+
+    rule->is_outermost = true;
+    return rule;
+}
+
+struct cfi_rule *cfi_rule_for_go(struct cfi_rule *rule, const struct arch_registers *arch)
 {
     rule->is_go = true;
+    if (rule->frame_address.offset == (arch->link ? 0 : sizeof(uint64_t)))
+        return rule;
+    /* There it lies below the frame, where a copy does not have it. */
+    if (arch->link) {
+        free(rule);
+        return NULL;
+    }
+    rule = xrealloc(rule, sizeof(*rule) + (rule->count + 1) * sizeof(struct recipe));
+    rule->registers[rule->count++] = (struct recipe){
+        .kind = SAVED_ON_STACK, .target = arch->fp, .offset = -2 * sizeof(uint64_t)};
+    return rule;
 }
 
 bool cfi_rule_is_go(const struct cfi_rule *rule)
 {
     return rule->is_go;
+}
+
+struct cfi_reach cfi_rule_reach(const struct cfi_rule *rule)
+{
+    return rule->reach;
 }
 
 bool cfi_rule_is_signal(const struct cfi_rule *rule)

@@ -22,12 +22,25 @@ struct cfi_rule;
 /* NULL if `cfi` does not cover the address. A rule may be used as long as `cfi` lives. */
 struct cfi_rule *cfi_rule_new(Dwarf_CFI *cfi, uint64_t address, const struct arch_registers *arch);
 
-/* That of the kernel's return from a signal handler, for which aarch64 has no table. */
+/* For code whose table is missing or wrong: a return from a signal handler, and a thread's start.
+ */
+struct cfi_rule *cfi_rule_new_for_root(void);
 struct cfi_rule *cfi_rule_new_for_sigreturn(const struct arch_registers *arch);
 
-/* For code that keeps a frame pointer, though its tables do not say so. */
-void cfi_rule_mark_as_go(struct cfi_rule *rule);
+/*
+ * Go's tables leave out the frame pointer, which alone leads from one of its stacks to another.
+ * This takes over such a rule, and gives one that restores it; or NULL if it is best to follow just
+ * that.
+ */
+struct cfi_rule *cfi_rule_for_go(struct cfi_rule *rule, const struct arch_registers *arch);
 bool cfi_rule_is_go(const struct cfi_rule *rule);
+
+/* For how many bytes before its address, and from there on, the rule is the same. */
+struct cfi_reach {
+    uint16_t before, after;
+};
+
+struct cfi_reach cfi_rule_reach(const struct cfi_rule *rule);
 
 /* Whether the code returns from a signal handler, so that its "caller" was interrupted. */
 bool cfi_rule_is_signal(const struct cfi_rule *rule);

@@ -44,6 +44,9 @@ struct stacks {
     const struct tasks *tasks;
     struct symbolizer *symbolizer;
     struct buffer unwound;
+    stack_amender *amend;
+    void *amender_context;
+    ARRAY(struct record *) moved;
     location_list result;
     ARRAY(struct stack *) by_id;
     struct table by_hash;
@@ -83,6 +86,8 @@ void stacks_free(struct stacks *stacks)
     array_free(&stacks->by_id);
     array_free(&stacks->result);
     buffer_free(&stacks->unwound);
+    stacks_release(stacks);
+    array_free(&stacks->moved);
     free(stacks);
 }
 
@@ -110,8 +115,25 @@ int stacks_unwind_in_place(struct stacks *stacks, struct hp_sample *sample)
         return fail("a sample of '%s' is too short for its copy of the stack", event->name);
     unwind(stacks->symbolizer, tasks_space(stacks->tasks, sample->pid), &user,
            (struct chain){sample->chain, sample->chain_length}, &stacks->unwound);
-    user_state_replace(sample, &user, &stacks->unwound);
-    return sample_decode(event, sample->record, sample);
+    if (event->rider)
+        stacks->amend(stacks->amender_context, event, sample, &stacks->unwound);
+
+    struct record *record = user_state_replace(sample, &user, &stacks->unwound);
+    if (record != (const void *)sample->record)
+        array_push(&stacks->moved, record);
+    return sample_decode(event, record, sample);
+}
+
+void stacks_release(struct stacks *stacks)
+{
+    while (stacks->moved.count)
+        free(stacks->moved.items[--stacks->moved.count]);
+}
+
+void stacks_set_amender(struct stacks *stacks, stack_amender *amend, void *context)
+{
+    stacks->amend = amend;
+    stacks->amender_context = context;
 }
 
 static struct walk walk_of(const struct stacks *stacks, const struct space *user,

@@ -15,8 +15,17 @@ struct stacks *stacks_new(const struct event_set *events, const struct tasks *ta
                           struct symbolizer *symbolizer);
 void stacks_free(struct stacks *stacks);
 
-/* For an event that is unwound on arrival: rewrites the sample and its record with a chain. */
+/*
+ * For an event that is unwound on arrival: rewrites the sample and its record with a chain. A
+ * record that has no room for that moves, and lasts until stacks_release().
+ */
 int stacks_unwind_in_place(struct stacks *stacks, struct hp_sample *sample);
+void stacks_release(struct stacks *stacks);
+
+/* It may change such a chain, of an event that has a rider. */
+typedef void stack_amender(void *context, const struct event *event, const struct hp_sample *sample,
+                           struct buffer *chain);
+void stacks_set_amender(struct stacks *stacks, stack_amender *amend, void *context);
 
 /* Where the sample was taken, whether or not it has a stack. */
 struct location stacks_leaf(struct stacks *stacks, const struct hp_sample *sample);

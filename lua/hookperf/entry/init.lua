@@ -107,6 +107,13 @@ function runtime.synchronize()
   require("hookperf.kernel.live").synchronize()
 end
 
+---@param kind integer an `enum hp_rider_kind`
+---@return boolean
+function runtime.start_rider(kind)
+  local problem = require "hookperf.kernel.live.riders"(kind)
+  return not problem or refuse("%s", problem)
+end
+
 function runtime.follow_files()
   require("hookperf.kernel").follow_files()
 end

@@ -252,7 +252,7 @@ function profile.collect(opts)
     elseif #whole.profiles > 0 and not has_stacks and not opts.is_flat and not is_wall then
       hp.notice "the samples have no stacks, so callers are missing; record with -g"
     elseif rec.live and rec.lost > rec.samples / 100 and not hp.call_graph then
-      hp.notice "copies of the stack fill the rings; for a busy event, add -c 100, -m 64M or -g"
+      hp.notice "stacks fill the rings; for a busy event, add -c 100, -m 64M or -g"
     end
   end)
 

@@ -60,6 +60,10 @@ struct hp_unwinder {
 /* Its maps are made on the first call. */
 const struct hp_unwinder *hp_machine_unwinder(struct hp_machine *machine);
 
+/* For a rider (bpf/load/riders.h): its `enum bpf_prog_type`, and how it gets into its slot. */
+int32_t hp_rider_type(int32_t kind);
+int hp_rider_start(struct hp_bpf *session, int32_t kind, int32_t program);
+
 /* A function of a program. A global one is from one integer to another. */
 struct hp_function {
     int32_t start; /* the index of an instruction */

@@ -13,6 +13,7 @@
 /* What is evicted is asked for again. */
 #define MOST_FILES 4096
 #define MOST_RULES 32768
+#define FARTHEST_BLOCK 256 /* bytes from an address */
 
 int tutor_open(struct tutor *tutor)
 {
@@ -92,6 +93,20 @@ static void teach_rule(struct tutor *tutor, uint64_t key, struct hp_unwind_rule 
     note_time(&tutor->lessons, key);
 }
 
+static void teach_blocks_around(struct tutor *tutor, struct symbolizer *symbolizer,
+                                const struct location *location)
+{
+    const struct cfi_rule *rule = symbolizer_rule(symbolizer, location);
+    struct cfi_reach reach = rule ? cfi_rule_reach(rule) : (struct cfi_reach){0};
+    struct hp_unwind_rule taught = kernel_rule_at(symbolizer, location);
+    uint64_t first = place_of(location) - MIN(reach.before, FARTHEST_BLOCK);
+    uint64_t end = place_of(location) + MIN(reach.after, FARTHEST_BLOCK);
+
+    for (uint64_t block = ALIGN_UP(first, 1 << HP_BLOCK_SHIFT) >> HP_BLOCK_SHIFT;
+         block < end >> HP_BLOCK_SHIFT; block++)
+        teach_rule(tutor, -block, taught);
+}
+
 /* A file that is missing now may be found later, so nothing is said of its code. */
 static bool is_teachable(struct symbolizer *symbolizer, const struct location *location)
 {
@@ -136,6 +151,8 @@ void tutor_teach(struct tutor *tutor, struct symbolizer *symbolizer, const struc
                 teach_rule(tutor, key, kernel_rule_at(symbolizer, &location));
         }
     }
+    if (user.length && user.words[0] == asked.address && !(sent->flags & HP_STACK_AT_ENTRY))
+        teach_blocks_around(tutor, symbolizer, &asked);
     teach_file(tutor, symbolizer, &asked, sent->file_key);
     note_time(&tutor->answers, question_of(sent));
 }

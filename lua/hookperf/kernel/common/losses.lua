@@ -12,6 +12,10 @@ losses.causes = {
     "stack",
     "the buffer for new stacks from kernel hooks was full, so stack_id was nil; enlarge it with -m",
   },
+  unsent_rides = {
+    "stack",
+    "the buffer for unwound stacks was full, so their samples lack callers; enlarge it with -m",
+  },
   untaken_stacks = {
     "stack",
     "the kernel was taking another on that CPU, so stack_id was nil; record the event instead",

@@ -126,7 +126,8 @@ end
 function copies.plan(walk, member)
   local code, layout, flags = walk.code, walk.unwinder.layout, member "flags"
   local register, is_near = walk.thread.register, walk.code.label()
-  code:move(flags, C.HP_STACK_HAS_COPY + (code.event.is_frameless and C.HP_STACK_AT_ENTRY or 0))
+  local at_entry = code.event.is_frameless and C.HP_STACK_AT_ENTRY or 0
+  code:move(flags, code:compute(flags, "|", C.HP_STACK_HAS_COPY + at_entry))
   code:move(member "address", walk.pc)
   code:move(member "file_key", code:choose(walk.outcome, "==", unwinder.ASKS, 0, walk.file_key))
   code:move(member "file_offset", walk.file_offset)

@@ -8,9 +8,12 @@ local claims = require "hookperf.kernel.compiler.claims"
 local gate = require "hookperf.kernel.compiler.gate"
 local infer = require "hookperf.kernel.compiler.infer"
 local link = require "hookperf.kernel.backend.link"
+local rides = require "hookperf.kernel.compiler.rides"
 local shapes = require "hookperf.stores.shape"
 local spans = require "hookperf.kernel.compiler.spans"
 local value = require "hookperf.kernel.compiler.value"
+
+local C = require("hookperf.runtime.native").C
 
 local compiler = {}
 
@@ -160,6 +163,19 @@ function compiler.hook(batch, unit, event, span)
   end
   -- What an entry has saved has to go even during a pause.
   return framed(code, act, take_entry)
+end
+
+--- See rides.lua.
+---@param machine hookperf.Machine
+---@param kind integer an `enum hp_rider_kind`
+---@return hookperf.Program
+function compiler.rider(machine, kind)
+  -- It has no line to blame for a fault, which only ends it.
+  local unit = { state = { name = "state" }, number_fault = function() return 1 end }
+  local event = { verdict = 1, is_preemptible = kind == C.HP_RIDER_ON_PROBE }
+  event.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1) -- for claims.lua
+  local code = Code.new { batch = { machine = machine }, unit = unit, event = event }
+  return framed(code, function() rides.send(code, kind) end)
 end
 
 --- See gate.lua.

@@ -10,6 +10,7 @@ local C = require("hookperf.runtime.native").C
 ---@field code hookperf.Code
 ---@field token hookperf.Word which no other run has
 ---@field count hookperf.Variable of the pieces so far
+---@field losses hookperf.Global
 ---@field failed hookperf.Operation where to go when the ring is full
 local Sender = {}
 Sender.__index = Sender
@@ -38,13 +39,16 @@ end
 function pieces.new(code, words) return (pieces.struct(code, "struct hp_stack_piece", words)) end
 
 ---@param code hookperf.Code
+---@param losses hookperf.Global
 ---@param failed hookperf.Operation
 ---@return hookperf.Sender
-function pieces.sender(code, failed)
+function pieces.sender(code, losses, failed)
   local task, cpu = code:ask "get_current_task", code:ask "get_smp_processor_id"
   -- The clock is read again, since one run may take several stacks.
   local token = hashing.mix(code, 1, code:ask "ktime_get_ns", task, cpu)
-  return setmetatable({ code = code, token = token, count = code:word(0), failed = failed }, Sender)
+  local sender =
+    { code = code, token = token, count = code:word(0), losses = losses, failed = failed }
+  return setmetatable(sender, Sender)
 end
 
 ---@param kind integer
@@ -57,8 +61,7 @@ function Sender:send(kind, cell, size, is_urgent)
     { cell = cell, index = ffi.offsetof("struct hp_stack_piece", "sender") / 8 },
     self.token
   )
-  local losses = code.batch.machine.losses.unsent_stacks
-  code:jump_if(ring.send(code, kind, cell, size, losses, is_urgent), "~=", 0, self.failed)
+  code:jump_if(ring.send(code, kind, cell, size, self.losses, is_urgent), "~=", 0, self.failed)
 end
 
 --- Sends the first `size` bytes of a piece, if there are any.

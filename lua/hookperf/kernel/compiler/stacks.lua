@@ -20,13 +20,14 @@ local C = require("hookperf.runtime.native").C
 ---@field member fun(name: string): hookperf.Variable of that
 ---@field hash hookperf.Variable
 ---@field id hookperf.Variable
+---@field minds_addresses boolean?
 ---@field is_urgent hookperf.Variable
 ---@field is_known hookperf.Operation where to go if user space has the stack
 ---@field is_new hookperf.Operation and where when its user frames have been sent
 
 local stacks = {}
 
----@alias hookperf.Halves { kernel: boolean?, user: boolean? }
+---@alias hookperf.Halves { kernel: boolean?, user: boolean?, of_sample: boolean? }
 
 ---@type table<string, hookperf.Halves>
 stacks.MEMBERS = {
@@ -148,7 +149,7 @@ local function follow_frame_pointers(taking, thread)
   mix_frames(taking, piece, size)
   conclude(taking, taking.hash, thread.process)
   taking.sender:piece(piece, C.HP_PART_WALKED, size)
-  code:move(taking.member "flags", C.HP_STACK_ONLY_WALKED)
+  code:move(taking.member "flags", code:compute(taking.member "flags", "|", C.HP_STACK_ONLY_WALKED))
   code:jump(taking.is_new)
 end
 
@@ -195,6 +196,7 @@ end
 local function unwind(taking, thread)
   local code = taking.code
   local walk = unwinder.new_walk(code, thread, taking.sender)
+  walk.minds_addresses = taking.minds_addresses
   local lacks_rule, is_to_be_sent, walked = code.label(), code.label(), code.label()
   local head = code:begin_loop { walk.is_sending, walk.filled, taking.sender.count }
   code:move(walk.hash, taking.hash)
@@ -244,10 +246,20 @@ local function take(code, halves, pid, can_unwind)
   local taking =
     { code = code, record = record, member = member, is_known = done, is_new = code.label() }
   taking.hash, taking.id, taking.is_urgent = code:word(1), code:word(0), code:word(0)
-  taking.sender = pieces.sender(code, failed)
+  local losses = code.batch.machine.losses
+  taking.sender =
+    pieces.sender(code, halves.of_sample and losses.unsent_rides or losses.unsent_stacks, failed)
   code:move(member "pid", pid)
-  for _, name in ipairs { "flags", "end", "file_key" } do
-    code:move(member(name), 0)
+  code:move(member "flags", halves.of_sample and C.HP_STACK_OF_SAMPLE or 0)
+  code:move(member "end", 0)
+  code:move(member "file_key", 0)
+  if halves.of_sample then
+    -- Its chain is kept only for a while, and with the addresses that it has in this process.
+    code:move(
+      taking.hash,
+      hashing.mix(code, 1, pid, code:compute(code.time, ">>", C.HP_RIDE_EPOCH_BIT))
+    )
+    taking.minds_addresses = true
   end
 
   local kernel_frames, kernel_size
@@ -304,6 +316,14 @@ function stacks.id(code, member, pid_of)
     )
   end
   return value.if_so(code, value.integer(id), id, "~=", 0)
+end
+
+--- The id of the user stack for a sample, or zero.
+---@param code hookperf.Code
+---@param pid hookperf.Word
+---@return hookperf.Word
+function stacks.of_sample(code, pid)
+  return take(code, { user = true, of_sample = true }, pid, true)
 end
 
 return stacks

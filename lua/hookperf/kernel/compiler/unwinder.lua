@@ -32,6 +32,7 @@ local C = require("hookperf.runtime.native").C
 ---@field piece hookperf.Cell
 ---@field filled hookperf.Variable words of that
 ---@field hash hookperf.Variable
+---@field minds_addresses boolean? it matters to the hash where each file is mapped
 ---@field pc hookperf.Variable
 ---@field sp hookperf.Variable
 ---@field fp hookperf.Variable
@@ -130,7 +131,14 @@ local function find_rule(walk, place)
     key = code:choose(walk.depth, "==", 0, 0, key)
   end
   code:move(walk.outcome, unwinder.LACKS_RULE)
-  code:look_up(walk.unwinder.rules, code:gather { key }, walk.ended)
+  local lacks_own, has_rule = code.label(), code.label()
+  code:look_up(walk.unwinder.rules, code:gather { key }, lacks_own)
+  code:jump(has_rule)
+  code:add(lacks_own)
+  code:jump_if(walk.in_call, "~=", 0, walk.ended)
+  local block = code:compute(0, "-", code:compute(place, ">>", C.HP_BLOCK_SHIFT))
+  code:look_up(walk.unwinder.rules, code:gather { block }, walk.ended)
+  code:add(has_rule)
   for name in ("flags sp_offset sp_addend pc_offset fp_offset link_offset"):gmatch "%S+" do
     rule[name] = code:load { base = "entry", offset = ffi.offsetof("struct hp_unwind_rule", name) }
   end
@@ -296,10 +304,8 @@ function unwinder.walk(walk)
   local rule = find_rule(walk, place)
   send_frame(walk, rule.flags)
   local generated = code:compute(walk.pc, "+", walk.thread.process)
-  code:move(
-    walk.hash,
-    hashing.mix(code, walk.hash, code:choose(known[MASK], "==", 0, generated, place))
-  )
+  local word = code:choose(known[MASK], "==", 0, generated, place)
+  code:move(walk.hash, hashing.mix(code, walk.hash, word, walk.minds_addresses and walk.pc or nil))
   end_if(walk, WHOLE, rule.flags, "any", C.HP_RULE_IS_ROOT)
   -- No thread begins in generated code. Elsewhere, a frame pointer of zero marks the first frame.
   local fp = code:choose(rule.flags, "any", C.HP_RULE_IS_GUESSED, walk.fp, 1)
