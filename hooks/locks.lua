@@ -22,8 +22,8 @@ local OPERATION, CONTENDED, EAGAIN, NO_STACK = 0x7f, 2, -11, 0
 local DEPTH = 8
 local LOCKING = {
   "pthread_mutex_%l*lock", "mutex_cond_lock", "pthread_rwlock_%l*lock", "lll_lock_wait",
-  "\nmtx_%l*lock", "\ng_mutex_lock", "Mutex::[Ll]ock", "RwLock::%l*_contended",
-  "RawRwLock::lock", "\nruntime%.lock2", "\nObjectMonitor::%a*[Ee]nter", "\nLWLockAcquire",
+  "\nmtx_%l*lock", "\ng_mutex_lock", "Mutex>?::[Ll]ock", "RwLock>?::%l*_contended",
+  "RawRwLock>?::lock", "\nruntime%.lock2", "\nObjectMonitor::%a*[Ee]nter", "\nLWLockAcquire",
   "pthread_cond_timedwait[^\n]*\n[^\n]*%(%l*python%d", -- its interpreter's lock
 }
 local IDLING = {

@@ -68,6 +68,15 @@ describe("a wait that began before the run", function()
     assert.equal(duration(live), weight(support.finish(run), "pay"))
   end)
 
+  it("is there for the whole machine, but not for some of its CPUs #guest", function()
+    needs.guest()
+    stuck.start(box, "deadlock")
+    local tool = { "offcpu", "--format=folded", "--duration", "50ms" }
+    expect.contains(expect.status(0, box:hookperf(tool, "-a")).stdout, ";pay;take;")
+    assert.is_nil(expect.status(0, box:hookperf(tool, "-C", 0)).stdout:find ";pay;take;")
+    expect.contains(expect.status(0, box:hookperf "threads").stdout, "deadlock: ", "kthreadd")
+  end)
+
   it("is not skipped when the hooks have run out of time", function()
     needs.perf_events()
     local source = [[

@@ -10,7 +10,7 @@ describe("threads", function()
 
   -- By their names, each with the functions of its stack in `path`.
   local function look(hookperf, pid)
-    local result = expect.status(0, box:run(hookperf, "threads", "--json", "-p", pid))
+    local result = expect.status(0, box:run(hookperf, "threads", "-v", "--json", "-p", pid))
     local threads = {}
     for _, line in ipairs(shell.lines(result.stdout)) do
       local thread = support.decode(line)
@@ -66,19 +66,20 @@ describe("threads", function()
 
   it("has whole stacks, with the kernel's frames #guest #oldest #arm64", function()
     needs.root()
+    needs.bpf()
     local process = stuck.start(box, "deadlock", "litter", "deep", "handler")
     local threads, remarks = look(sandbox.binary, process.pid)
     assert_deadlock(threads)
     assert_whole(threads)
     expect.contains(threads.payer.path, "do_futex")
-    assert.equal("", remarks)
+    assert.is_nil(remarks:find "missing" or remarks:find "working out", remarks)
   end)
 
   it("has whole user stacks for an ordinary user #oldest #arm64", function()
     local threads, remarks = look(start_unprivileged("deadlock", "litter", "deep", "handler"))
     assert_deadlock(threads)
     assert_whole(threads)
-    expect.contains(remarks, "the kernel's frames are missing")
+    expect.contains(remarks, "working out the registers", "the kernel's frames are missing")
   end)
 
   it("says what it takes to read another user's threads", function()

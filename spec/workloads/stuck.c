@@ -18,7 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FRAME __attribute__((noinline, noclone))
+#define FRAME __attribute__((noinline, used))
 #define FUTEX_WAIT_PRIVATE 128
 
 typedef void *work_fn(void *);

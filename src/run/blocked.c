@@ -18,7 +18,8 @@ struct chunk *blocked_records(struct hp_run *run, const struct target *target, u
         struct encoder encoder = {
             &records, run->events.list.items[0], {time, glimpse->pid, glimpse->tid, 0}};
 
-        if (glimpse_is_blocked(glimpse))
+        /* One that the tasks lack was born in the run, and has events of its own. */
+        if (glimpse_is_blocked(glimpse) && tasks_find(run->tasks, glimpse->tid))
             encode_blocked(&encoder, chain_in(&thread->chain), futex_of(glimpse),
                            with_stacks ? saved_kernel_tid(&census.saved, glimpse->tid) : 0);
     }

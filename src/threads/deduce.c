@@ -1,5 +1,6 @@
 #include "threads/deduce.h"
 
+#include "base/log.h"
 #include "base/table.h"
 #include "symbols/cfi.h"
 #include "threads/calls.h"
@@ -220,6 +221,7 @@ void deduce_registers(struct attempt *attempt)
 
     if (!attempt->frames.count || space_is_32_bit(attempt->space))
         return;
+    log_detail("working out the registers of thread %d from its stack", attempt->glimpse->tid);
     if (link && needs_link_register(attempt))
         attempt->registers[link] = deduce_link_register(attempt, link) ?: REGISTER_UNKNOWN;
     unwind_with_frame_pointer(attempt);

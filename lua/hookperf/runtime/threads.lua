@@ -48,12 +48,13 @@ end
 ---@return hookperf.Thread
 local function thread_of(item)
   local syscall = native.id(item.syscall)
+  local name = syscall and native.string(C.hp_syscall_name(run, syscall))
   return {
     pid = item.pid,
     tid = item.tid,
     comm = native.string(item.comm),
     state = STATES[string.char(item.state)] or "sleeping",
-    syscall = syscall and (native.string(C.hp_syscall_name(run, syscall)) or "syscall_" .. syscall),
+    syscall = name or syscall and ("syscall_%d"):format(syscall),
     wchan = native.string(item.wchan),
     stack_id = item.stack_id > 0 and item.stack_id or nil,
     partial = item.is_partial or nil,
