@@ -1,32 +1,51 @@
 --- Follows block requests from the task that makes them to their completion.
 local hp = require "hookperf"
+local notes = require "hookperf.runtime.notes"
+local schema = require "hookperf.base.schema"
 
 local MINORS = 2 ^ 20
 
 local block = {}
 
----@type table<integer, string>
+local DISKS = schema.list(schema.record { number = schema.text, name = schema.text })
+
+---@return { number: string, name: string }[]
+local function list_disks()
+  local list, file = {}, io.open "/proc/diskstats"
+  for major, minor, name in (file and file:read "*a" or ""):gmatch " *(%d+) +(%d+) (%S+)[^\n]*" do
+    list[#list + 1] = { number = major .. ":" .. minor, name = name }
+  end
+  if file then
+    file:close()
+  end
+  return list
+end
+
+---@type table<string, string>
 local names = {}
 
---- Such as "sda", or "8:0" if this machine has no such disk.
+---@return { number: string, name: string }[]
+local function disks() return notes.answer("disks", list_disks, DISKS) end
+
+--- Such as "sda", or "8:0" if the machine has no such disk.
 ---@param dev integer the kernel's number for it
 ---@return string
 function block.disk_name(dev)
-  if not names[dev] then
-    local number = ("%d:%d"):format(math.floor(dev / MINORS), dev % MINORS)
-    local file = io.open("/sys/dev/block/" .. number .. "/uevent")
-    names[dev] = file and (file:read "*a" or ""):match "DEVNAME=([^\n]+)" or number
-    if file then
-      file:close()
+  local number = ("%d:%d"):format(math.floor(dev / MINORS), dev % MINORS)
+  if not names[number] then
+    for _, disk in ipairs(disks()) do
+      names[disk.number] = disk.name
     end
+    names[number] = names[number] or number
   end
-  return names[dev]
+  return names[number]
 end
 
 --- Only the making of a request happens in its task: a worker may issue it, and an interrupt
 --- completes it. The tracepoints know it by its disk and its first sector.
 ---@param on_done fun(s: any, request: any) kernel code; a request is `{ pid, comm, issued }`
 function block.follow(on_done)
+  disks() -- now, for a saved file to have them
   local requests, everyone = hp.map { name = "disk requests", size = 16384 }, { everyone = true }
 
   hp.kernel("block:block_getrq", function(s)

@@ -8,8 +8,10 @@ local frames = require "hookperf.runtime.frames"
 local hooks = require "hookperf.runtime.hooks"
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
+local notes = require "hookperf.runtime.notes"
 local options = require "hookperf.runtime.options"
 local output = require "hookperf.runtime.output"
+local schema = require "hookperf.base.schema"
 local scripts = require "hookperf.runtime.scripts"
 local stack_ids = require "hookperf.runtime.stack_ids"
 local timers = require "hookperf.runtime.timers"
@@ -232,7 +234,7 @@ end
 
 ---@class hookperf.KernelOptions: hookperf.Options
 ---@field everyone boolean? runs for every task and in interrupts, not only for the target
----@field record boolean? if a file is written or BPF is refused, runs on its events' samples instead
+---@field record boolean? its events go into the run's file; without BPF it runs on their samples
 ---@field optional boolean? does without the probes that are missing or refused
 ---@field name string? a later kernel hook of this name replaces this one
 ---@field ctx any passed to the hook as its second argument
@@ -324,8 +326,13 @@ end
 ---@return boolean
 ---@return string? reason why not
 function hp.can_attach(spec)
-  if C.hp_bpf_try_target(native.bpf, check.text(spec, "hp.can_attach: the event")) < 0 then
-    return false, native.failure()
+  local function obstacle()
+    return C.hp_bpf_try_target(native.bpf, spec) < 0 and native.failure() or ""
+  end
+  local question = "hp.can_attach " .. check.text(spec, "hp.can_attach: the event")
+  local problem = notes.answer(question, obstacle, schema.text)
+  if problem ~= "" then
+    return false, problem
   end
   return true
 end
@@ -538,6 +545,15 @@ function hp.enum(type, binary)
   return require("hookperf.types.enums").table_of(type, binary)
 end
 
+local PID = schema.range(0, INT32_MAX)
+
+---@return integer
+local function own_target() return info.target_pid end
+
+--- A replay has no target, but the run that saved its file had.
+---@return integer
+local function usual_pid() return notes.answer("target", own_target, PID) end
+
 --- The frame of any address. `pid` is the target's by default, and is ignored for the kernel.
 ---@param addr hookperf.Int
 ---@param pid integer?
@@ -546,7 +562,7 @@ end
 ---@return hookperf.Frame[]? frames with `source`: those of the inlined calls there, and then it
 function hp.symbolize(addr, pid, opts)
   local address = unsigned(addr, "hp.symbolize: the address")
-  pid = check.integer(pid or info.target_pid, -1, INT32_MAX, "hp.symbolize: the pid")
+  pid = check.integer(pid or usual_pid(), -1, INT32_MAX, "hp.symbolize: the pid")
   local kernel = C.hp_is_kernel_address(run, address)
   if not frames.wants_source(opts, "hp.symbolize") then
     return frames.one(C.hp_locate(run, address, pid, kernel, C.HP_NAMES).items)
@@ -561,8 +577,9 @@ end
 ---@return string? name nil unless a symbol covers it, as on the heap
 function hp.variable_name(addr, pid)
   local address = unsigned(addr, "hp.variable_name: the address")
-  pid = check.integer(pid or info.target_pid, -1, INT32_MAX, "hp.variable_name: the pid")
-  return native.string(C.hp_variable_name(run, address, pid))
+  pid = check.integer(pid or usual_pid(), -1, INT32_MAX, "hp.variable_name: the pid")
+  local function look_up() return native.string(C.hp_variable_name(run, address, pid)) end
+  return notes.answer(("hp.variable_name %x in %d"):format(address, pid), look_up, schema.text)
 end
 
 local STACK_OPTIONS = { source = "boolean", lines = "boolean", shared = "boolean" }

@@ -33,6 +33,12 @@ static inline uint64_t clock_now(void)
     return clock_read(CLOCK_MONOTONIC) - clock_own_offset;
 }
 
+/* In nanoseconds since 1970. */
+static inline uint64_t clock_date_of(uint64_t time)
+{
+    return clock_read(CLOCK_REALTIME) - (clock_now() - time);
+}
+
 /* For a call that waits until an absolute time of CLOCK_MONOTONIC. */
 static inline struct timespec clock_timespec(uint64_t deadline)
 {

@@ -31,6 +31,17 @@ static int store_output(void *field, const char *text)
     return store_text(field, output_names_stdout(text) ? "-" : text);
 }
 
+static int store_save(void *field, const char *text)
+{
+    struct sink_options *options = field;
+
+    if (store_output(&options->output, text))
+        return -1;
+    options->saves_hooks = true;
+    options->names |= !sink_is_stdout(options);
+    return 0;
+}
+
 static int store_level(void *field, const char *text)
 {
     uint64_t level = 1;
@@ -86,6 +97,8 @@ const struct flag listen_flags[] = {
 
 const struct flag sink_flags[] = {
     {'o', "output", "FILE", "where to write; - is stdout", store_output, FIELD(run.sink.output)},
+    {0, "save", "FILE", "-o with --names, and all that kernel hooks read", store_save,
+     FIELD(run.sink)},
     {0, "no-output", NULL, "write no file", store_true, FIELD(run.sink.no_output)},
     {'z', "compression-level", "[LEVEL]", "compress with zstd (default level: 1)", store_level,
      FIELD(run.sink.compression_level)},

@@ -46,9 +46,7 @@ static int add_save(struct translation *self, const char *path)
 {
     if (!path || !*path || starts_with(path, "--"))
         return fail("--save needs the name of a file, as in --save perf.data");
-    array_push(&self->words, xformat("--output=%s", path));
-    if (!output_names_stdout(path))
-        add(self, "--names");
+    array_push(&self->words, xformat("--save=%s", path));
     self->saves = true;
     return 0;
 }

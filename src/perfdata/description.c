@@ -6,6 +6,8 @@
 #include "base/text.h"
 #include "perfdata/tracing_data.h"
 #include "stream/cursor.h"
+#include "stream/decode.h"
+#include "stream/saved.h"
 
 #define AUX_ACTION_OFFSET 116 /* four bytes of an attr that perf 6.1 wants to be zero */
 #define KNOWN_BRANCH_FLAGS ((1 << 19) - 1)
@@ -14,6 +16,7 @@ void description_free(struct description *description)
 {
     features_free(&description->features);
     buffer_free(&description->names);
+    buffer_free(&description->notes);
     free(description->arch);
     free(description->release);
 }
@@ -140,6 +143,17 @@ static void take_feature(struct description *description, struct cursor *body, u
     description_set_feature(description, feature, &section, offset);
 }
 
+static int take_notes(struct description *description, const struct saved_notes *notes)
+{
+    if (record_check(NULL, &notes->header))
+        return -1;
+    if (description->notes.size + notes->size > SECTION_SIZE_LIMIT)
+        return fail("the notes on its kernel hooks take more than the limit of %d MiB",
+                    SECTION_SIZE_LIMIT >> 20);
+    buffer_append(&description->notes, notes->text, notes->size);
+    return 0;
+}
+
 int description_take_record(struct description *description, const struct record *record,
                             uint64_t offset)
 {
@@ -148,6 +162,8 @@ int description_take_record(struct description *description, const struct record
 
     if (record->type == RECORD_HEADER_ATTR)
         return take_attr(description, &body);
+    if (record_is_saved_as(record, HP_SAVED_NOTES))
+        return take_notes(description, (const void *)record);
     if (record->type == RECORD_HEADER_BUILD_ID) {
         if (list_build_id(description, record))
             return -1;

@@ -14,6 +14,7 @@ struct description {
     struct features features; /* those that are still true of a filtered copy */
     uint64_t feature_offsets[FEATURE_KNOWN_COUNT];
     struct buffer names;  /* the section that --names wrote */
+    struct buffer notes;  /* on saved kernel hooks; whole once the reader is open */
     bool has_lost_names;  /* it lies outside the file */
     char *arch, *release; /* NULL when not recorded */
     bool by_hookperf;

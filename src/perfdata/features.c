@@ -69,13 +69,13 @@ static void describe_machine(struct features *features)
     buffer_append_u32(cpus, get_nprocs());
 }
 
-void features_describe_run(struct features *features, char **argv, uint64_t origin)
+void features_describe_run(struct features *features, char **argv, uint64_t origin, uint64_t date)
 {
     struct buffer *command = restart(features, FEATURE_CMDLINE);
     struct clock_data clock = {
         .version = 1,
         .clock = CLOCK_MONOTONIC,
-        .wall_time = clock_read(CLOCK_REALTIME) - (clock_now() - origin),
+        .wall_time = date,
         .clock_time = origin,
     };
     uint32_t count = 0;

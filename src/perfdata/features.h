@@ -13,8 +13,8 @@ struct features {
 
 void features_free(struct features *features);
 
-/* This machine and its kernel, the command line, and the origin of the clock. */
-void features_describe_run(struct features *features, char **argv, uint64_t origin);
+/* This machine and its kernel, the command line, and the origin of the clock with its date. */
+void features_describe_run(struct features *features, char **argv, uint64_t origin, uint64_t date);
 
 /* The names and groups of the events that go to the file. */
 void features_describe_events(struct features *features, const struct event_set *events);

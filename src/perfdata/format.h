@@ -99,6 +99,9 @@ struct preamble {
     /* From version 2. */
     uint64_t start_time;       /* where the records begin; zero until the file is finished */
     struct file_section names; /* see symbols/saved_format.h; empty if there are none */
+    /* From version 3. */
+    struct file_section
+        postscript; /* the notes on saved hooks that came after the file had begun */
 };
 
 static inline bool record_is_compressed(const struct record *record)

@@ -115,8 +115,15 @@ static int read_preamble(struct input *input, const struct file_header *header,
         if (read_feature(input, description, i, preamble.features[i], offset))
             return -1;
     }
-    return preamble.size >= sizeof(preamble) && read_names(input, preamble.names, description) ? -1
-                                                                                               : 1;
+    if (preamble.size >= offsetof(struct preamble, postscript) &&
+        read_names(input, preamble.names, description))
+        return -1;
+    /* A file that was cut short can do without it. */
+    if (preamble.size >= sizeof(preamble) && preamble.postscript.size &&
+        lies_within(input, preamble.postscript) &&
+        load(input, preamble.postscript, "notes", offset, &description->notes))
+        return -1;
+    return 1;
 }
 
 static bool has_feature(const struct file_header *header, unsigned feature)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "stream/decode.h"
+#include "stream/saved.h"
 
 /* Takes records out of a chunk, in place. */
 struct sieve {
@@ -47,11 +48,14 @@ static void sieve_finish(struct sieve *sieve, struct block *block)
         block->chunk = xrealloc(block->chunk, sizeof(struct chunk) + block->chunk->size);
 }
 
-static inline bool is_from_kernel(const struct event_set *events, const struct record *record)
+static inline bool is_of_stream(const struct event_set *events, const struct record *record)
 {
     /* Since 6.1 perf ends with totals, which have no time and repeat what LOST records said. */
     if (record->type == PERF_RECORD_LOST_SAMPLES)
         return !(record->misc & MISC_LOST_SAMPLES_BPF) && record_time(events, record);
+    /* The notes that a file starts with are a part of its description. */
+    if (record_is_saved(record))
+        return record->misc != HP_SAVED_NOTES || record_time(events, record);
     return record->type >= PERF_RECORD_MMAP && record->type <= RECORD_CALLCHAIN_DEFERRED;
 }
 
@@ -72,7 +76,7 @@ static int take_kernel_records(struct scanner *scanner, struct sieve *sieve, str
     const struct record *record;
 
     while ((record = sieve_peek(sieve)) && record->size >= sizeof(*record) &&
-           is_from_kernel(events, record)) {
+           is_of_stream(events, record)) {
         if (record_check(events, record))
             return -1;
 
@@ -270,7 +274,7 @@ int scanner_reload(struct scanner *scanner, struct block *block)
 
     sieve.size = MAX(size, 0);
     while ((record = sieve_peek(&sieve)) && record->size >= sizeof(*record)) {
-        if (is_from_kernel(scanner->description->events, record))
+        if (is_of_stream(scanner->description->events, record))
             sieve.at += record->size;
         else
             sieve_drop(&sieve, record->size);

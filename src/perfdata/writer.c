@@ -219,6 +219,17 @@ int writer_finish(struct writer *writer, const struct buffer *build_ids, const s
     return writer->error ? fail_write(writer) : 0;
 }
 
+int writer_add_postscript(struct writer *writer, const struct buffer *notes)
+{
+    struct file_start *start = &writer->start;
+
+    if (!writer->output.seekable || writer->error)
+        return 0;
+    write_section(writer, notes, &writer->end, &start->preamble.postscript);
+    write_at(writer, start->preamble_offset, &start->preamble, sizeof(start->preamble));
+    return writer->error ? fail_write(writer) : 0;
+}
+
 bool writer_is_file(const struct writer *writer)
 {
     return writer->output.seekable;

@@ -29,6 +29,8 @@ int writer_error(const struct writer *writer);
 /* Leaves a readable file even after a write error. Either section may be empty. */
 int writer_finish(struct writer *writer, const struct buffer *build_ids, const struct buffer *names,
                   uint64_t end_time);
+/* After that. A pipe gets none, and neither does a file that has had an error. */
+int writer_add_postscript(struct writer *writer, const struct buffer *notes);
 
 bool writer_is_file(const struct writer *writer);
 bool writer_writes_to(const struct writer *writer, const char *path);

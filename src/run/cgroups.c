@@ -34,22 +34,27 @@ static const char *listed_path(struct run_cgroups *cgroups, uint64_t id)
     return *path ? path : NULL;
 }
 
+void run_cgroups_name_one(struct hp_run *run, uint64_t id, uint64_t time)
+{
+    const char *path = tasks_cgroup_path(run->tasks, id) ? NULL : listed_path(&run->cgroups, id);
+
+    if (!path)
+        return;
+
+    AUTO_BUFFER struct buffer record = {0};
+    struct encoder encoder = {&record, run->events.list.items[0], {time, -1, -1, -1}};
+
+    encode_cgroup(&encoder, id, path);
+    if (record.size && tasks_apply(run->tasks, (const struct record *)record.bytes) == 0)
+        sink_write(run->sink, record.bytes, record.size, 0);
+}
+
 void run_cgroups_name(struct hp_run *run, const struct hp_sample *samples, int count)
 {
     for (int i = 0; i < count; i++) {
         uint64_t id = sample_cgroup(run->events.list.items[samples[i].event], &samples[i]);
-        const char *path =
-            tasks_cgroup_path(run->tasks, id) ? NULL : listed_path(&run->cgroups, id);
 
-        if (!path)
-            continue;
-
-        AUTO_BUFFER struct buffer record = {0};
-        struct encoder encoder = {&record, run->events.list.items[0], {samples->time, -1, -1, -1}};
-
-        encode_cgroup(&encoder, id, path);
-        if (record.size && tasks_apply(run->tasks, (const struct record *)record.bytes) == 0)
-            sink_write(run->sink, record.bytes, record.size, 0);
+        run_cgroups_name_one(run, id, samples->time);
     }
 }
 

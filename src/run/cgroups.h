@@ -20,3 +20,4 @@ void run_cgroups_free(struct run_cgroups *cgroups);
  * that the samples are in, so that the file has their paths too.
  */
 void run_cgroups_name(struct hp_run *run, const struct hp_sample *samples, int count);
+void run_cgroups_name_one(struct hp_run *run, uint64_t id, uint64_t time);

@@ -103,6 +103,9 @@ static void append_events(struct buffer *out, const struct contents *contents,
 
     buffer_printf(out, HEADING "%" PRIu64 ", and %" PRIu64 " lost\n", "samples",
                   counts->samples + counts->dropped, counts->lost);
+    if (sink_notes(run->sink)->size)
+        buffer_printf(out, HEADING "%" PRIu64 " events of kernel hooks, with all that they read\n",
+                      "saved", run->saved_events);
     buffer_printf(out, "\n samples  event\n");
     for (size_t i = 0; i < run->events.list.count; i++) {
         const struct event *event = run->events.list.items[i];

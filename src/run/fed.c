@@ -127,6 +127,7 @@ static int begin(struct source *source)
     source->run->info.live = request->live;
     source->run->info.output = request->output;
     source->run->stream.origin = request->origin;
+    source->run->info.unix_origin = request->date;
     return 0;
 }
 
@@ -272,6 +273,12 @@ void hp_fed_add_frames(struct hp_run *run, const struct hp_frames *frames, uint3
 {
     OWN_CODE;
     name_table_add_frames(&run->naming->given, frames, stack_id);
+}
+
+void hp_fed_add_hook_stack(struct hp_run *run, uint64_t id, uint64_t final_id, uint32_t stack_id)
+{
+    OWN_CODE;
+    naming_add_hook_id(run->naming, id, final_id, stack_id);
 }
 
 void hp_fed_add_cgroup(struct hp_run *run, uint64_t id, const char *path)

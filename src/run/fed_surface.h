@@ -24,6 +24,7 @@ struct hp_fed {
     bool live;
     const char *output; /* which Lua keeps for the whole run */
     uint64_t origin;
+    double date; /* of that, in nanoseconds since 1970; zero when there is none */
     int32_t exit_status;
     bool has_started; /* set by the run; if a start leaves it false, hp_failure() says why */
 };
@@ -40,6 +41,8 @@ void hp_fed_hide_events(struct hp_run *run);
 
 /* Names the frames' addresses. With an id above zero, they are also that stack. */
 void hp_fed_add_frames(struct hp_run *run, const struct hp_frames *frames, uint32_t stack_id);
+/* Gives such a stack the ids that it had in kernel code too. */
+void hp_fed_add_hook_stack(struct hp_run *run, uint64_t id, uint64_t final_id, uint32_t stack_id);
 void hp_fed_add_cgroup(struct hp_run *run, uint64_t id, const char *path);
 /* Queues the sample as a record; see encode_sample(). `comm` may be NULL, and `stack_id` zero. */
 int hp_fed_add_sample(struct hp_run *run, const struct hp_sample *sample,

@@ -80,6 +80,9 @@ static int open_source(struct source *source)
     describe_machine(&run->naming->sources, file->reader);
     take_names(&run->naming->sources, file->reader);
     selection_name_events(&run->events);
+
+    const struct buffer *notes = &reader_description(file->reader)->notes;
+    sink_add_notes(run->sink, buffer_text(notes), notes->size, 0);
     file->selection = (struct selection){
         .events = &run->events,
         .input_name = reader_input(file->reader)->name,
@@ -209,7 +212,8 @@ static int conclude(struct source *source)
         return 0;
     if (file->options->lists_contents)
         contents_print(&file->contents, run, &reader_description(file->reader)->features);
-    if (run->narrowing && !run->info.counts.samples && !run->info.counts.dropped)
+    if (run->narrowing && !run->info.counts.samples && !run->info.counts.dropped &&
+        !run->saved_events)
         log_notice("no sample fits --pid, --comm and --time; `hookperf replay --header` shows what "
                    "%s holds",
                    reader_input(file->reader)->name);

@@ -49,6 +49,13 @@ void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk)
     }
 }
 
+static void enter(struct hook_stacks *stacks, const struct hook_stack *stack,
+                  const struct space *space)
+{
+    naming_add_hook_stack(stacks->naming, stack, space);
+    sink_add_stack(stacks->sink, stack, space);
+}
+
 static void take(struct hook_stacks *stacks, const struct sent_stack *sent)
 {
     const struct space *space = tasks_space(stacks->naming->tasks, (int)sent->record.pid);
@@ -57,7 +64,7 @@ static void take(struct hook_stacks *stacks, const struct sent_stack *sent)
     if (sent->record.flags & HP_STACK_OF_SAMPLE)
         rides_keep_chain(&stacks->rides, stack.id, stack.chain);
     else
-        naming_add_hook_stack(stacks->naming, &stack, space);
+        enter(stacks, &stack, space);
     sent_stacks_remove(&stacks->sent, stack.id);
 }
 
@@ -89,5 +96,5 @@ void hook_stacks_take_early(struct hook_stacks *stacks, uint64_t id)
 
     const struct space *space = space_ahead(stacks, sent);
     struct hook_stack stack = unwind_and_teach(stacks, sent, space);
-    naming_add_hook_stack(stacks->naming, &stack, space);
+    enter(stacks, &stack, space);
 }

@@ -4,12 +4,14 @@
 #include "bpf/kernel/tutor.h"
 #include "run/lookahead.h"
 #include "run/naming.h"
+#include "run/sink.h"
 #include "stream/rides.h"
 #include "stream/sent_stacks.h"
 
-/* The first three members are set by the owner, and the rest start as zeros. */
+/* The first four members are set by the owner, and the rest start as zeros. */
 struct hook_stacks {
     struct naming *naming;
+    struct sink *sink;
     struct lookahead *lookahead;
     struct tutor *tutor;
     struct sent_stacks sent;

@@ -193,6 +193,7 @@ static struct hp_machine *open_machine(struct source *source)
         return NULL;
     samplers_mirror(live->samplers, machine_switch(machine));
     live->stacks.naming = source->run->naming;
+    live->stacks.sink = source->run->sink;
     live->stacks.tutor = &machine->tutor;
     return &machine->shared;
 }
@@ -344,6 +345,7 @@ static int prepare(struct source *source)
 static int begin(struct source *source)
 {
     source->run->stream.origin = clock_now();
+    source->run->info.unix_origin = (double)clock_date_of(source->run->stream.origin);
     return bpf_session_begin(source->run->info.bpf);
 }
 
@@ -352,7 +354,8 @@ static int describe(struct live *live)
     struct features *features = &live->features;
     const struct event_set *events = &live->source.run->events;
 
-    features_describe_run(features, live->options->argv, live->source.run->stream.origin);
+    features_describe_run(features, live->options->argv, live->source.run->stream.origin,
+                          (uint64_t)live->source.run->info.unix_origin);
     features_describe_events(features, events);
     array_each (event, &events->list) {
         if ((*event)->tracepoint && (*event)->role == EVENT_RECORDED) {
@@ -543,6 +546,7 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     source->run->info.target_text = live->target_text =
         target_describe(&live->target, source->run->tasks);
     follow_files(live);
+    synchronize(live); /* while the file can still be told of losses */
     anchors_explain(&live->target, source->run->tasks);
     array_each (cpu, &live->target.online_cpus)
         pipeline_lose(source->run, samplers_take_lost(live->samplers, *cpu, UINT64_MAX, 0), *cpu,

@@ -53,20 +53,25 @@ static struct hook_id *add_id(struct naming *naming, uint64_t id, struct hook_id
     return kept;
 }
 
+void naming_add_hook_id(struct naming *naming, uint64_t id, uint64_t final_id, uint32_t number)
+{
+    struct hook_id *final = table_get(&naming->hook_ids, final_id);
+
+    if (table_get(&naming->hook_ids, id))
+        return;
+    final = final ?: add_id(naming, final_id, (struct hook_id){number, final_id, 0});
+    if (id != final_id) {
+        add_id(naming, id, *final);
+        final->next_id = id;
+    }
+}
+
 void naming_add_hook_stack(struct naming *naming, const struct hook_stack *stack,
                            const struct space *space)
 {
-    struct hook_id *final = table_get(&naming->hook_ids, stack->final_id);
+    bool is_known = table_get(&naming->hook_ids, stack->final_id);
 
-    if (table_get(&naming->hook_ids, stack->id))
-        return;
-    if (!final) {
-        uint32_t number = stacks_intern_chain(naming->stacks, stack->chain, space, stack->time);
-
-        final = add_id(naming, stack->final_id, (struct hook_id){number, stack->final_id, 0});
-    }
-    if (stack->id != stack->final_id) {
-        add_id(naming, stack->id, *final);
-        final->next_id = stack->id;
-    }
+    naming_add_hook_id(
+        naming, stack->id, stack->final_id,
+        is_known ? 0 : stacks_intern_chain(naming->stacks, stack->chain, space, stack->time));
 }

@@ -6,6 +6,7 @@
 
 #include "run/quality.h"
 #include "run/source.h"
+#include "stream/saved_stacks.h"
 #include "symbols/name_table.h"
 #include "symbols/stacks.h"
 
@@ -59,14 +60,6 @@ struct naming *naming_new(const struct event_set *events, const struct tasks *ta
                           const struct hp_stream *stream, struct source *source, const char *symfs);
 void naming_free(struct naming *naming);
 
-/* A stack that a kernel hook has sent. */
-struct hook_stack {
-    uint64_t id, final_id; /* they differ if the id is provisional */
-    int pid;
-    uint64_t time;
-    struct chain chain;
-};
-
 struct hook_id {
     uint32_t number; /* in `stacks` */
     uint64_t final_id;
@@ -76,6 +69,8 @@ struct hook_id {
 /* `space` has the mappings of its process at that time. */
 void naming_add_hook_stack(struct naming *naming, const struct hook_stack *stack,
                            const struct space *space);
+/* The same for one that has this number in `stacks` already. */
+void naming_add_hook_id(struct naming *naming, uint64_t id, uint64_t final_id, uint32_t number);
 
 /* `frames`, as a result. */
 static inline const struct hp_frames *naming_result(struct naming *naming)

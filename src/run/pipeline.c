@@ -7,6 +7,7 @@
 #include "bpf/load/skips.h"
 #include "bpf/session.h"
 #include "run/blocked.h"
+#include "run/saving.h"
 #include "run/signals.h"
 #include "script/stdio.h"
 #include "stream/encode.h"
@@ -93,6 +94,7 @@ const char *pipeline_snapshot(struct hp_run *run, const char *path)
         if (run->committed == stream->cursor && is_for_file(run, sample))
             current = sample->record;
     }
+    saving_commit_until(run, stream_time(stream));
     stream_interrupt(&run->stream);
     return sink_snapshot(run->sink, path, stream_time(&run->stream), current);
 }
@@ -117,9 +119,10 @@ void pipeline_announce_files(struct hp_run *run)
     AUTO_ARRAY finished_files files = sink_take_finished(run->sink);
 
     array_each (file, &files) {
+        AUTO_FREE char *contents = sink_describe_contents(file->samples, "", file->saved_events);
+
         if (!run->source->ops->is_simulated)
-            log_notice("wrote %s (%" PRIu64 " sample%s)", file->path, file->samples,
-                       file->samples == 1 ? "" : "s");
+            log_notice("wrote %s (%s)", file->path, contents);
         engine_fire(run->engine, HP_POINT_SNAPSHOT, &(struct hp_file){file->path, file->samples});
         free(file->path);
     }
@@ -170,6 +173,18 @@ static void narrow_batch(struct hp_run *run)
     stream->count = kept;
 }
 
+static void lose_undelivered_calls(struct hp_run *run)
+{
+    const struct hp_stream *stream = &run->stream;
+    uint64_t count = 0;
+
+    for (int i = stream->call_cursor; i < stream->call_count; i++)
+        count += !record_is_saved((const void *)stream->calls[i]);
+    pipeline_lose_in_bpf(run, count, "call",
+                         "the functions of hp.user fell too far behind the kernel; make them "
+                         "faster, or raise --backlog");
+}
+
 static void deliver_calls(struct hp_run *run)
 {
     struct hp_stream *stream = &run->stream;
@@ -177,16 +192,19 @@ static void deliver_calls(struct hp_run *run)
     while (stream->call_cursor < stream->call_count && poll_source(run) == PACE_NORMAL) {
         uint64_t time = stream->calls[stream->call_cursor]->time;
 
+        saving_commit(run, stream->call_cursor);
         sink_rotate_if_due(run->sink, time);
         advance(run, time);
         if (stream->stopped || !engine_deliver_calls(run->engine))
             break;
     }
-    if (!stream->stopped)
-        pipeline_lose_in_bpf(run, stream->call_count - stream->call_cursor, "call",
-                             "the functions of hp.user fell too far behind the kernel; make them "
-                             "faster, or raise --backlog");
-    stream->call_cursor = stream->call_count = 0;
+    if (stream->stopped) {
+        saving_commit_until(run, stream_time(stream));
+    } else {
+        saving_commit(run, stream->call_count);
+        lose_undelivered_calls(run);
+    }
+    stream->call_cursor = stream->call_count = run->committed_calls = 0;
 }
 
 static void deliver_batch(struct hp_run *run)
@@ -254,17 +272,34 @@ static inline int take_sample(struct hp_run *run, const struct record *record)
     return 0;
 }
 
-static void take_from_hook(struct hp_run *run, const struct record *record)
+/* A batch that is half full ends between two times, so an event stays with its calls. */
+static void take_call(struct hp_run *run, const struct hp_call_record *call)
 {
     struct hp_stream *stream = &run->stream;
+    int count = stream->call_count;
 
-    if (record->type != HP_RECORD_CALL) {
-        run->source->ops->note_stack(run->source, record);
-        return;
-    }
-    if (stream->count || stream->call_count == HP_BATCH_SIZE)
+    if (stream->count || count == HP_BATCH_SIZE ||
+        (count > HP_BATCH_SIZE / 2 && stream->calls[count - 1]->time != call->time))
         deliver_batch(run);
-    stream->calls[stream->call_count++] = (const void *)record;
+    stream->calls[stream->call_count++] = call;
+}
+
+static void take_from_hook(struct hp_run *run, const struct record *record)
+{
+    if (record->type == HP_RECORD_CALL)
+        take_call(run, (const void *)record);
+    else
+        run->source->ops->note_stack(run->source, record);
+}
+
+static void take_saved(struct hp_run *run, const struct record *record)
+{
+    const struct hp_saved_event *event = (const void *)record;
+
+    if (record->misc != HP_SAVED_EVENT)
+        saving_take(run, record);
+    else if (is_wanted(run, event->time, event->pid, event->tid))
+        take_call(run, (const void *)record);
 }
 
 static void notify_task(struct hp_run *run, enum hp_point point, int pid, int tid, uint64_t time)
@@ -364,7 +399,10 @@ void pipeline_synchronize(struct hp_run *run)
 {
     if (run->info.has_kernel) {
         engine_synchronize(run->engine);
-        pipeline_lose_in_bpf(run, bpf_session_take_skips(run->info.bpf), "event", SKIPS_CAUSE);
+
+        uint64_t skips = bpf_session_take_skips(run->info.bpf);
+        pipeline_lose_in_bpf(run, skips, "event", SKIPS_CAUSE);
+        hp_save_loss(run, skips, NULL);
         pipeline_lose_in_bpf(run, run->probe_samples.trampolines.unset, "call", TRAMPOLINES_CAUSE);
         pipeline_lose_in_bpf(run, run->probe_samples.unreadable, "call", UNREADABLE_CAUSE);
         run->probe_samples.trampolines.unset = run->probe_samples.unreadable = 0;
@@ -487,6 +525,8 @@ int pipeline_feed(struct hp_run *run, struct chunk *chunk)
             result = take_sample(run, record);
         else if (record_is_from_hook(record) && run->info.has_kernel)
             take_from_hook(run, record);
+        else if (record_is_saved(record))
+            take_saved(run, record);
         else
             result = take_other(run, record);
     }

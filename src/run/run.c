@@ -29,6 +29,7 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
     run->info.tool = options->tool;
     run->info.is_strict = options->is_strict;
     run->info.cpu_count = (int32_t)options->cpu_count;
+    run->info.saves_hooks = live && options->sink.saves_hooks;
     run->info.wants_file = !options->sink.no_output || extent_is_set(options->sink.keep_last);
     run->tasks = tasks_new(&run->dsos);
     run->order = order_new(&run->events);
@@ -144,11 +145,19 @@ static int open_sink(struct hp_run *run, int stdout_fd)
 {
     const struct sink_options *options = &run->options->sink;
     const char *path = options->output ?: run->source->ops->default_output;
+
+    /* A file has to have an event, and its task records need the layout of the first. */
+    if (sink_notes(run->sink)->size && !event_set_first_recorded(&run->events)) {
+        run->events.list.items[0]->role = EVENT_RECORDED;
+        run->events.list.items[0]->is_tracking = true;
+    }
+
     bool has_events = event_set_first_recorded(&run->events);
     bool has_window = sink_keeps_window(run->sink);
 
     if (!has_events && options->output)
-        log_notice("there are only BPF programs and no events, so %s is not written; add an -e",
+        log_notice("there are only BPF programs and no events, so %s is not written; add an -e, "
+                   "or keep what kernel hooks see with --save",
                    options->output);
     else if (has_events && has_window && (options->rotation.enabled || sink_is_stdout(options)))
         return fail("a script calls hp.keep_last, so only snapshots are written; "
@@ -281,6 +290,7 @@ static int conclude(struct hp_run *run, bool failed)
     prompt_close_console(&run->prompt);
     pipeline_synchronize(run);
     engine_conclude(run->engine);
+    failed |= sink_add_postscript(run->sink) && log_failure();
 
     /* Nothing is left to lose, so a signal may now end the wait for a reader that has stalled. */
     stdio_flush();
@@ -309,10 +319,13 @@ static void summarize(struct hp_run *run)
 
     if (run->source->ops->is_simulated || stdio_flush() == EPIPE || sink_error(run->sink))
         return;
-    buffer_printf(&line, "%" PRIu64 " sample%s", counts->samples, counts->samples == 1 ? "" : "s");
-    if (counts->dropped)
-        buffer_printf(&line, " kept, %" PRIu64 " dropped", counts->dropped);
-    buffer_printf(&line, "; wrote %s to ", format_size(sink_bytes_written(run->sink)).text);
+
+    AUTO_FREE char *dropped =
+        counts->dropped ? xformat(" kept, %" PRIu64 " dropped", counts->dropped) : NULL;
+    AUTO_FREE char *contents =
+        sink_describe_contents(counts->samples, dropped ?: "", run->saved_events);
+    buffer_printf(&line, "%s; wrote %s to ", contents,
+                  format_size(sink_bytes_written(run->sink)).text);
     if (sink_retired_files(run->sink) > 1)
         log_notice("%s%" PRIu64 " files", line.bytes, sink_retired_files(run->sink));
     else if (info->output)
@@ -329,6 +342,8 @@ static int life_cycle(struct hp_run *run)
 {
     if (prepare(run))
         return log_failure();
+    if (run->stream.stopped && run->info.saves_hooks)
+        log_notice("the script has ended before a recording began, so --save writes nothing");
     if (run->stream.stopped)
         return run->stop_status;
     if (run->source->ops->begin(run->source) || engine_start(run->engine))

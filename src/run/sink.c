@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,15 +20,21 @@ struct sink {
     const struct sink_options *options;
     const struct features *features; /* NULL until the recording has begun */
     struct window *window;
-    bool is_dry;
+    bool is_dry, is_finished;
     struct symbolizer *symbolizer; /* NULL unless names are saved */
+
+    /* What each file needs for the saved events of kernel hooks. */
+    struct buffer notes;
+    struct buffer late_notes; /* those that the present file does not start with */
+    struct saved_stacks stacks;
 
     char *path;
     struct writer *writer;
     struct name_saver *names; /* for that file; may be NULL */
     uint64_t start_time, file_start_time;
-    uint64_t file_samples;
-    uint64_t restated_bytes; /* of the present file; they do not count toward its size */
+    uint64_t file_samples, file_saved_events;
+    struct table file_stacks; /* the ids of those that it holds */
+    uint64_t restated_bytes;  /* of the present file; they do not count toward its size */
     uint64_t earlier_bytes;
     uint64_t retired_files;
     string_list series; /* the rotated files that still exist, oldest first */
@@ -53,6 +60,10 @@ void sink_free(struct sink *sink)
     writer_free(sink->writer);
     name_saver_free(sink->names);
     window_free(sink->window);
+    buffer_free(&sink->notes);
+    buffer_free(&sink->late_notes);
+    saved_stacks_free(&sink->stacks);
+    table_free(&sink->file_stacks);
     array_each (file, &sink->finished)
         free(file->path);
     array_free(&sink->finished);
@@ -118,11 +129,42 @@ int sink_open(struct sink *sink, const char *path, int stdout_fd)
     return sink->writer ? 0 : -1;
 }
 
+static void write_notes(struct writer *writer, const char *text, size_t size, uint64_t time)
+{
+    AUTO_BUFFER struct buffer records = {0};
+
+    saved_encode_notes(&records, text, size, time);
+    writer_append(writer, records.bytes, records.size);
+}
+
+static int begin_file(const struct sink *sink, struct writer *writer)
+{
+    if (writer_begin(writer, sink->events, sink->features))
+        return -1;
+    write_notes(writer, sink->notes.bytes, sink->notes.size, 0);
+    return 0;
+}
+
+void sink_add_notes(struct sink *sink, const char *text, size_t size, uint64_t now)
+{
+    buffer_append(&sink->notes, text, size);
+    if (!sink->writer || !sink->features)
+        return;
+    buffer_append(&sink->late_notes, text, size);
+    if (!sink->is_finished)
+        write_notes(sink->writer, text, size, now);
+}
+
+const struct buffer *sink_notes(const struct sink *sink)
+{
+    return &sink->notes;
+}
+
 int sink_begin(struct sink *sink, const struct features *features, uint64_t start_time)
 {
     sink->features = features;
     sink->start_time = sink->file_start_time = start_time;
-    return sink->writer ? writer_begin(sink->writer, sink->events, features) : 0;
+    return sink->writer ? begin_file(sink, sink->writer) : 0;
 }
 
 int sink_publish(struct sink *sink)
@@ -139,6 +181,63 @@ void sink_write(struct sink *sink, const void *records, size_t size, uint64_t sa
     if (sink->window)
         window_append(sink->window, records, size);
     sink->file_samples += samples;
+}
+
+/* A file that is being written. A zeroed one discards its records. */
+struct open_file {
+    struct writer *writer;
+    struct name_saver *names;
+    struct table *stacks;
+};
+
+static void append_to(const struct open_file *to, const void *records, size_t size)
+{
+    if (to->writer)
+        writer_append(to->writer, records, size);
+    if (to->names)
+        name_saver_add(to->names, records, size);
+}
+
+static void append_with_stacks(const struct sink *sink, const struct open_file *to,
+                               const struct record *record)
+{
+    AUTO_BUFFER struct buffer stacks = {0};
+
+    if (!to->writer)
+        return;
+    saved_stacks_supply(&sink->stacks, record, to->stacks, &stacks);
+    if (stacks.size)
+        append_to(to, stacks.bytes, stacks.size);
+    append_to(to, record, record->size);
+}
+
+void sink_write_saved(struct sink *sink, const struct record *record)
+{
+    if (!sink->features || sink->is_finished)
+        return;
+    append_with_stacks(sink, &(struct open_file){sink->writer, sink->names, &sink->file_stacks},
+                       record);
+    if (sink->window)
+        window_append(sink->window, record, record->size);
+    sink->file_saved_events += record->misc == HP_SAVED_EVENT;
+}
+
+void sink_add_stack(struct sink *sink, const struct hook_stack *stack, const struct space *space)
+{
+    if (sink->notes.size && (sink->writer || sink->window))
+        saved_stacks_add(&sink->stacks, stack, space, sink->events->list.items[0]);
+}
+
+char *sink_describe_contents(uint64_t samples, const char *detail, uint64_t saved_events)
+{
+    struct buffer text = {0};
+
+    if (samples || *detail || !saved_events)
+        buffer_printf(&text, "%" PRIu64 " sample%s%s", samples, samples == 1 ? "" : "s", detail);
+    if (saved_events)
+        buffer_printf(&text, "%s%" PRIu64 " event%s of kernel hooks", text.size ? ", " : "",
+                      saved_events, saved_events == 1 ? "" : "s");
+    return text.bytes;
 }
 
 void sink_flush(struct sink *sink)
@@ -201,9 +300,10 @@ static char *dated_name(const char *base)
     }
 }
 
-static const char *announce(struct sink *sink, const char *path, uint64_t samples)
+static const char *announce(struct sink *sink, const char *path, uint64_t samples,
+                            uint64_t saved_events)
 {
-    array_push(&sink->finished, (struct finished_file){xstrdup(path), samples});
+    array_push(&sink->finished, (struct finished_file){xstrdup(path), samples, saved_events});
     return sink->finished.items[sink->finished.count - 1].path;
 }
 
@@ -215,20 +315,21 @@ finished_files sink_take_finished(struct sink *sink)
     return files;
 }
 
-/* A zeroed one discards its records. */
 struct snapshot {
-    struct writer *writer;
-    struct name_saver *names;
+    const struct sink *sink;
+    struct open_file to;
+    uint64_t saved_events;
 };
 
 static void append_to_snapshot(void *context, const void *records, size_t size)
 {
     struct snapshot *snapshot = context;
+    const struct record *end = (const struct record *)((const char *)records + size);
 
-    if (snapshot->writer)
-        writer_append(snapshot->writer, records, size);
-    if (snapshot->names)
-        name_saver_add(snapshot->names, records, size);
+    for (const struct record *record = records; record < end; record = record_after(record)) {
+        append_with_stacks(snapshot->sink, &snapshot->to, record);
+        snapshot->saved_events += record_is_saved_as(record, HP_SAVED_EVENT);
+    }
 }
 
 const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
@@ -246,24 +347,30 @@ const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
         fail("%s is the recording itself; choose another path", path);
         return NULL;
     }
-    if (sink->is_dry)
-        return announce(sink, path ?: dated,
-                        window_read(sink->window, now, append_to_snapshot, &(struct snapshot){0}) +
-                            (last != NULL));
+
+    struct snapshot snapshot = {.sink = sink};
+    if (sink->is_dry) {
+        uint64_t samples = window_read(sink->window, now, append_to_snapshot, &snapshot);
+
+        return announce(sink, path ?: dated, samples + (last != NULL), 0);
+    }
 
     struct writer *writer = writer_open(path ?: dated, -1, sink->options->compression_level);
-    struct snapshot snapshot = {writer, new_name_saver(sink, writer, true)};
+    struct table stacks = {0};
 
-    if (writer && writer_begin(writer, sink->events, sink->features) == 0) {
+    snapshot.to = (struct open_file){writer, new_name_saver(sink, writer, true), &stacks};
+    if (writer && begin_file(sink, writer) == 0) {
         uint64_t samples = window_read(sink->window, now, append_to_snapshot, &snapshot);
 
         writer_set_start(writer, MAX(sink->start_time, window_start(sink->window, now)));
         if (last)
             append_to_snapshot(&snapshot, last, last->size);
-        if (finish_writer(sink, writer, snapshot.names, now) == 0 && writer_publish(writer) == 0)
-            finished = announce(sink, path ?: dated, samples + (last != NULL));
+        if (finish_writer(sink, writer, snapshot.to.names, now) == 0 && writer_publish(writer) == 0)
+            finished =
+                announce(sink, path ?: dated, samples + (last != NULL), snapshot.saved_events);
     }
-    name_saver_free(snapshot.names);
+    table_free(&stacks);
+    name_saver_free(snapshot.to.names);
     writer_free(writer);
     return finished;
 }
@@ -291,7 +398,7 @@ static int retire_file(struct sink *sink, uint64_t now)
         return 0;
     }
     sink->retired_files++;
-    announce(sink, name, sink->file_samples);
+    announce(sink, name, sink->file_samples, sink->file_saved_events);
     array_push(&sink->series, xstrdup(name));
     if (sink->series.count > MAX(most_files, 1)) {
         if (most_files)
@@ -307,7 +414,7 @@ static int start_file(struct sink *sink, uint64_t now)
     struct writer *writer = writer_open(sink->path, -1, sink->options->compression_level);
     AUTO_BUFFER struct buffer present = {0};
 
-    if (!writer || writer_begin(writer, sink->events, sink->features) || writer_publish(writer)) {
+    if (!writer || begin_file(sink, writer) || writer_publish(writer)) {
         writer_free(writer);
         return -1;
     }
@@ -320,7 +427,9 @@ static int start_file(struct sink *sink, uint64_t now)
     sink->writer = writer;
     sink->names = new_name_saver(sink, writer, false);
     sink->file_start_time = now;
-    sink->file_samples = 0;
+    sink->file_samples = sink->file_saved_events = 0;
+    table_free(&sink->file_stacks);
+    buffer_truncate(&sink->late_notes, 0);
     return 0;
 }
 
@@ -346,13 +455,22 @@ void sink_rotate_if_due(struct sink *sink, uint64_t now)
     if (!sink->writer)
         return;
     /* With samples, or a limit below the size of the header would make empty files for ever. */
-    if (size ? sink->file_samples && writer_size(sink->writer) - sink->restated_bytes >= size
+    if (size ? (sink->file_samples || sink->file_saved_events) &&
+                   writer_size(sink->writer) - sink->restated_bytes >= size
              : now >= sink_rotation_time(sink))
         sink_rotate(sink, now);
 }
 
+int sink_add_postscript(struct sink *sink)
+{
+    return sink->writer && sink->is_finished && sink->late_notes.size
+               ? writer_add_postscript(sink->writer, &sink->late_notes)
+               : 0;
+}
+
 int sink_finish(struct sink *sink, uint64_t end_time)
 {
+    sink->is_finished = true;
     if (sink->rotation_failure)
         return fail("%s", sink->rotation_failure);
     if (!sink->writer)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perfdata/writer.h"
+#include "stream/saved_stacks.h"
 #include "stream/window.h"
 #include "symbols/symbolizer.h"
 
@@ -16,6 +17,7 @@ struct rotation {
 struct sink_options {
     const char *output;
     bool no_output;
+    bool saves_hooks;      /* the events of all kernel hooks, with what they read */
     bool names;            /* of the addresses, stored in each file */
     int compression_level; /* zero for none */
     struct extent keep_last;
@@ -30,7 +32,7 @@ static inline bool sink_is_stdout(const struct sink_options *options)
 /* A snapshot, or one file of a series. */
 struct finished_file {
     char *path;
-    uint64_t samples;
+    uint64_t samples, saved_events;
 };
 
 typedef ARRAY(struct finished_file) finished_files;
@@ -55,11 +57,21 @@ int sink_publish(struct sink *sink);
 
 /* `records` are whole, and `samples` of them are samples. sink_finish() reports a write error. */
 void sink_write(struct sink *sink, const void *records, size_t size, uint64_t samples);
+/* A saved event, or a loss of some. */
+void sink_write_saved(struct sink *sink, const struct record *record);
+/* For the files whose saved events will use it. */
+void sink_add_stack(struct sink *sink, const struct hook_stack *stack, const struct space *space);
+/* Notes go to the present file, and to the start of each later one. */
+void sink_add_notes(struct sink *sink, const char *text, size_t size, uint64_t now);
+/* All so far. There are some if, and only if, kernel hooks are saved. */
+const struct buffer *sink_notes(const struct sink *sink);
 void sink_flush(struct sink *sink);
 /* The errno of the first write error; else zero. */
 int sink_error(const struct sink *sink);
 
 int sink_finish(struct sink *sink, uint64_t end_time);
+/* Once the scripts have reported, since they may ask the machine for names until then. */
+int sink_add_postscript(struct sink *sink);
 uint64_t sink_bytes_written(const struct sink *sink);
 uint64_t sink_retired_files(const struct sink *sink);
 /* Of the file being written, or of the last one. NULL if there is none. */
@@ -84,3 +96,6 @@ void sink_rotate_if_due(struct sink *sink, uint64_t now);
 
 /* Hands over the files that have been finished since the last call. The caller frees the paths. */
 finished_files sink_take_finished(struct sink *sink);
+
+/* As in "2 samples, 1 event of kernel hooks". `detail` follows the samples. The caller frees it. */
+char *sink_describe_contents(uint64_t samples, const char *detail, uint64_t saved_events);

@@ -41,6 +41,8 @@ struct hp_run {
     const struct narrowing *narrowing; /* NULL unless only a part of the stream is wanted */
     enum pace pace;
     int committed;              /* how much of the batch has been counted and written */
+    int committed_calls;        /* likewise, of its calls */
+    uint64_t saved_events;      /* of kernel hooks, among those */
     uint64_t unreported_skips;  /* samples that went past the hooks since `lost` last said so */
     uint64_t unreported_in_bpf; /* likewise, what hooks and BPF programs have lost */
     loss_list losses;

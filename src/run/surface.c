@@ -1,4 +1,6 @@
 /* What scripts ask of a run. names.c has the rest of surface.h. */
+#include <math.h>
+
 #include "base/own_code.h"
 #include "events/names.h"
 #include "run/pipeline.h"
@@ -22,7 +24,10 @@ double hp_unix_origin(struct hp_run *run)
     OWN_CODE;
     if (!run->info.has_kernel)
         return run->info.unix_origin;
-    return (double)(clock_read(CLOCK_REALTIME) - (clock_now() - run->stream.origin));
+
+    /* Two clocks are never read at one instant, and a replay has to give the very same dates. */
+    double origin = (double)clock_date_of(run->stream.origin);
+    return fabs(origin - run->info.unix_origin) < SECOND ? run->info.unix_origin : origin;
 }
 
 const struct hp_indexes *hp_event_add(struct hp_run *run, const struct hp_event_request *wanted)
@@ -121,7 +126,7 @@ const struct hp_event_info *hp_event_info(struct hp_run *run, int32_t index)
         .has_period = (layout & PERF_SAMPLE_PERIOD) || !event->attr.freq,
         .has_cgroup = layout & PERF_SAMPLE_CGROUP,
         .is_hidden = event->is_hidden,
-        .is_tracking = event->role == EVENT_TRACKING,
+        .is_tracking = event->role == EVENT_TRACKING || event->is_tracking,
     };
     return &run->results.event;
 }

@@ -28,6 +28,7 @@ struct hp_run_info {
     bool prints_json;        /* results are printed as JSON lines */
     const char *prometheus;  /* the path of that flag; NULL without it */
     bool wants_file;         /* if there are events, they are written or kept */
+    bool saves_hooks;        /* all kernel hooks are saved, and not only those with `record` */
     const char *tool;        /* as in `hookperf NAME`; NULL for `record` and `replay` */
     bool is_strict;          /* a spec has asked for that */
     int32_t cpu_count;       /* likewise, for the maps that have a value for each CPU; else zero */
@@ -39,7 +40,7 @@ struct hp_run_info {
     const char *output;      /* NULL when no file is written */
     const char *call_graph;  /* the command line's; NULL when it has none */
     double start;            /* where the records begin, on the stream's clock */
-    double unix_origin;      /* in a replay, time 0 in nanoseconds since 1970; zero when unknown */
+    double unix_origin;      /* time 0 in nanoseconds since 1970; zero when unknown */
     struct hp_bpf *bpf;
     struct hp_poller *poller; /* NULL without a kernel */
     struct hp_counts counts;
@@ -164,6 +165,11 @@ void hp_event_release(struct hp_run *run, int32_t index);
 /* For the notice "N `what`s were lost: `why`". */
 void hp_lose(struct hp_run *run, uint64_t count, const char *what, const char *why);
 
+/* Notes on saved kernel hooks: those of the file that is read, and for the files to be written. */
+const char *hp_saved_notes(struct hp_run *run, size_t *size);
+void hp_save_notes(struct hp_run *run, const char *text, size_t size);
+/* Tells the file of events that it lacks. With a reason, it is no loss to the live run. */
+void hp_save_loss(struct hp_run *run, uint64_t count, const char *why);
 void hp_stop(struct hp_run *run, int32_t status);
 void hp_pause(struct hp_run *run, bool paused);
 /* Has `blocked` fire again, for a hook that has come after the start. */

@@ -208,8 +208,10 @@ void engine_deliver(struct hp_engine *engine, struct hp_bpf_records *records, ui
 
 bool engine_deliver_calls(struct hp_engine *engine)
 {
-    if (!engine->ended)
+    if (engine_has_kernel_hooks(engine))
         enter(engine, "deliver_calls", 0, NULL);
+    else if (!engine->ended) /* the saved events of a file that no hook wants */
+        engine->stream->call_cursor++;
     return !engine->ended;
 }
 

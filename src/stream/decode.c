@@ -6,6 +6,7 @@
 
 #include "stream/chain.h"
 #include "stream/cursor.h"
+#include "stream/saved.h"
 
 /* The records were read by another CPU, and are not in the cache of this one. */
 #define PREFETCH_DISTANCE 2048
@@ -270,7 +271,7 @@ static bool is_complete(const struct record *record)
         return record->size >= sizeof(*deferred) &&
                deferred->count <= (record->size - sizeof(*deferred)) / sizeof(uint64_t);
     default:
-        return true;
+        return !record_is_saved(record) || saved_is_complete(record);
     }
 }
 
@@ -291,7 +292,7 @@ int record_check(const struct event_set *events, const struct record *record)
 
 struct stamp record_stamp(const struct event_set *events, const struct record *record)
 {
-    if (record_is_from_hook(record))
+    if (record_is_from_hook(record) || (record_is_saved(record) && saved_is_complete(record)))
         return (struct stamp){member_get(record, offsetof(struct hp_call_record, time), 0), -1, -1,
                               -1};
 

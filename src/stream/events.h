@@ -27,6 +27,7 @@ struct event {
     enum hp_rider_kind rider; /* which may unwind it in the kernel */
     enum event_role role;
     bool is_hidden;                      /* left out when scripts are told which events there are */
+    bool is_tracking;                    /* it had that role, but a file needed an event */
     bool is_relayed, is_relayed_syscall; /* see stream/relayed.h */
     int index;
     int group_size; /* in a leader: itself and the events that follow it. Else zero */

@@ -1,6 +1,7 @@
 /*
  * The records that kernel hooks send. They pass through the stream in time order, and are never
- * written to a file. lua/hookperf/kernel/compiler/sending.lua makes them. This is also cdef text.
+ * written to a file; see saved.h for those that are. lua/hookperf/kernel/compiler/sending.lua makes
+ * them. This is also cdef text.
  */
 #pragma once
 

@@ -6,6 +6,7 @@
 
 #include "stream/hook_records.h"
 #include "stream/sample.h"
+#include "stream/saved.h"
 
 enum {
     HP_BATCH_SIZE = 1024, /* small enough to stay in the cache between decoding and writing */
@@ -23,7 +24,7 @@ struct hp_stream {
 
     struct hp_sample samples[HP_BATCH_SIZE];
 
-    /* The calls from kernel hooks that come before those samples. */
+    /* The calls from kernel hooks, and their saved events, that come before those samples. */
     int32_t call_cursor, call_count;
     const struct hp_call_record *calls[HP_BATCH_SIZE];
 };

@@ -2,9 +2,13 @@
 
 #include "stream/blocked.h"
 #include "stream/decode.h"
+#include "stream/saved_stacks.h"
 #include "symbols/saved_format.h"
 #include "symbols/stacks.h"
 #include "symbols/walk.h"
+
+/* Words nearer to zero are mere numbers. */
+#define LOWEST_CODE ((uint64_t)1 << 16)
 
 /*
  * An address is named when it is first seen, while its process and file are likely to exist. Its
@@ -101,16 +105,59 @@ static void add_sample(struct name_saver *saver, const struct record *record)
         see(saver, &stack->items[i]);
 }
 
+static struct walk walk_in(const struct name_saver *saver, const struct space *user, uint64_t time)
+{
+    return (struct walk){.symbolizer = saver->symbolizer,
+                         .kernel = saver->tasks->kernel,
+                         .user = user,
+                         .time = time};
+}
+
+static void add_chain(struct name_saver *saver, struct chain chain, const struct space *user,
+                      uint64_t time)
+{
+    struct walk walk = walk_in(saver, user, time);
+    AUTO_ARRAY location_list locations = {0};
+
+    walk_chain(&walk, chain, &locations);
+    array_each (location, &locations)
+        see(saver, location);
+}
+
 static void add_blocked(struct name_saver *saver, const struct blocked_record *blocked)
 {
     struct stamp stamp = record_stamp(saver->events, &blocked->header);
-    const struct walk walk = {saver->symbolizer, saver->tasks->kernel,
-                              tasks_space(saver->tasks, stamp.pid), .time = stamp.time};
-    AUTO_ARRAY location_list stack = {0};
 
-    walk_chain(&walk, blocked_chain(blocked), &stack);
-    array_each (location, &stack)
-        see(saver, location);
+    add_chain(saver, blocked_chain(blocked), tasks_space(saver->tasks, stamp.pid), stamp.time);
+}
+
+static void add_hook_stack(struct name_saver *saver, const struct record *record)
+{
+    struct hook_stack stack = saved_stack_decode(record);
+    struct space *space = saved_stack_space(record, saver->tasks);
+
+    add_chain(saver, stack.chain, space, stack.time);
+    space_release(space);
+}
+
+/* A script may give hp.symbolize any address of code that a kernel hook has read. */
+static void add_saved_event(struct name_saver *saver, const struct record *record)
+{
+    const struct hp_saved_event *event = (const void *)record;
+    struct walk walk = walk_in(saver, tasks_space(saver->tasks, event->pid), event->time);
+    struct chain words = saved_event_words(record);
+
+    for (size_t i = 0; i < words.length; i++) {
+        uint64_t word = words.words[i];
+
+        walk.starts_in_kernel = (int64_t)word < 0;
+        if (word < LOWEST_CODE || word > -LOWEST_CODE ||
+            !space_find(walk.starts_in_kernel ? walk.kernel : walk.user, word))
+            continue;
+
+        struct location location = walk_address(&walk, word);
+        see(saver, &location);
+    }
 }
 
 void name_saver_add(struct name_saver *saver, const void *records, size_t size)
@@ -122,6 +169,10 @@ void name_saver_add(struct name_saver *saver, const void *records, size_t size)
             add_sample(saver, record);
         else if (blocked_record_of(record))
             add_blocked(saver, blocked_record_of(record));
+        else if (record_is_saved_as(record, HP_SAVED_EVENT))
+            add_saved_event(saver, record);
+        else if (record_is_saved_as(record, HP_SAVED_STACK))
+            add_hook_stack(saver, record);
         else if (saver->own_tasks)
             tasks_apply(saver->own_tasks, record);
     }

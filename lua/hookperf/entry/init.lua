@@ -100,7 +100,11 @@ function runtime.deliver(deadline, pointer)
 end
 
 function runtime.deliver_calls()
-  require("hookperf.kernel.live").deliver_calls()
+  if native.has_kernel then
+    require("hookperf.kernel.live").deliver_calls()
+  else
+    require("hookperf.kernel.emulator").deliver_saved_events()
+  end
 end
 
 function runtime.synchronize()

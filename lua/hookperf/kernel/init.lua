@@ -17,6 +17,7 @@ local scripts = require "hookperf.runtime.scripts"
 ---@class hookperf.AttachmentRequest
 ---@field call string such as "hp.span"
 ---@field spec string
+---@field kind ("hook"|"span"|"filter")?
 ---@field is_span boolean?
 ---@field from string? of a span that has an arrow or a key: the spec of its entries
 ---@field to string? and of its ends
@@ -28,12 +29,14 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field is_optional boolean?
 ---@field first_file integer? it is only for the target's files from that one on
 ---@field is_recorded boolean? it may as well run on its events' samples
+---@field is_saved boolean? its events go into the run's files
 
 ---@class hookperf.Attachment
 ---@field request hookperf.AttachmentRequest
 ---@field unit hookperf.Unit? the last that was started on it
 ---@field backend hookperf.Backend
 ---@field is_closed boolean?
+---@field obstacle string? why it runs on samples, though there is a kernel
 ---@field may_miss_calls boolean? where tail calls lead back to their own function
 ---@field gates integer[]? of a filter: the descriptors of the programs for its events
 ---@field compile fun(self: any, batch: hookperf.Batch, unit: hookperf.Unit)
@@ -43,12 +46,14 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field forget_abandoned_calls (fun(self: any))? only if it is live
 ---@field extensions hookperf.Attachment[]? its places in files that the target mapped later
 ---@field open_in_new_files (fun(self: any): hookperf.Attachment?)? only if it is live
+---@field is_in_file (fun(self: any): boolean)? only if it is emulated
 ---@field role_of (fun(self: any, event: hookperf.EventInfo): string?)? only if it is emulated
 
 ---@class hookperf.Backend
 ---@field attach fun(request: hookperf.AttachmentRequest): hookperf.Attachment
 ---@field machine fun(): hookperf.Machine
----@field load fun(batch: hookperf.Batch, units: hookperf.Unit[]) readies compiled units
+---@field load fun(batch: hookperf.Batch, units: hookperf.Unit[]): boolean? readies compiled
+---  units; true if they have to be compiled again
 
 local kernel = {}
 
@@ -87,7 +92,9 @@ local function load_all(units)
     table.insert(by_backend[backend], unit)
   end
   for backend, own in pairs(by_backend) do
-    backend.load(compile(backend.machine(), own), own)
+    repeat
+      local needs_another_try = backend.load(compile(backend.machine(), own), own)
+    until not needs_another_try
   end
 end
 
@@ -117,6 +124,7 @@ local function accompany(unit)
     local companion = Unit.new(unit.fn, { attachment = extension, ctx = unit.ctx })
     companion.hook, companion.runs = unit.hook, unit.runs
     companion.key, companion.entry = unit.key, unit.entry
+    companion.identity, companion.saving = unit.identity, unit.saving and "all"
     companion.is_for_everyone, unit.companions[i] = unit.is_for_everyone, companion
     local ok, problem = pcall(start, { not extension.is_closed and companion or nil })
     if not ok then
@@ -184,17 +192,25 @@ end
 ---@param request hookperf.AttachmentRequest
 ---@return hookperf.Attachment
 local function attach(request)
-  if native.has_kernel and not request.is_recorded then
-    return require("hookperf.kernel.live").attach(request)
-  elseif native.has_kernel and not native.info.wants_file then
-    local ok, attachment = pcall(require("hookperf.kernel.live").attach, request)
-    if ok and not attachment.may_miss_calls then
-      return attachment
-    elseif ok then
-      close(attachment)
-    end
+  local info = native.info
+  if not native.has_kernel then
+    return require("hookperf.kernel.emulator").attach(request)
   end
-  return require("hookperf.kernel.emulator").attach(request)
+  request.is_saved = info.saves_hooks or request.is_recorded and info.wants_file or nil
+  local live = require "hookperf.kernel.live"
+  if not request.is_recorded then
+    return live.attach(request)
+  end
+  local ok, result = pcall(live.attach, request)
+  if ok and not result.may_miss_calls then
+    return result
+  elseif ok then
+    close(result)
+  end
+  local attachment = require("hookperf.kernel.emulator").attach(request)
+  attachment.obstacle = ok and "the function ends in tail calls; leave out `record`"
+    or tostring(result):gsub("^.-:%d+: ", "")
+  return attachment
 end
 
 ---@param request hookperf.AttachmentRequest
@@ -233,6 +249,20 @@ local function find_ends(request)
   request.from, request.to = from, to
 end
 
+--- A script that is being reloaded takes the place of its predecessor, whose hooks are still there.
+---@param request hookperf.AttachmentRequest
+---@return hookperf.HookIdentity
+local function identify(request)
+  local identity = { spec = request.spec, kind = request.kind, ordinal = 1 }
+  for _, hook in ipairs(hooks.all()) do
+    local other = hook.unit and hook.script ~= scripts.current().predecessor and hook.unit.identity
+    if other and other.spec == request.spec and other.kind == request.kind then
+      identity.ordinal = math.max(identity.ordinal, other.ordinal + 1)
+    end
+  end
+  return identity
+end
+
 ---@param request hookperf.AttachmentRequest
 ---@param fn function
 ---@param given table the options
@@ -240,6 +270,7 @@ end
 ---@return hookperf.Attachment
 local function add(request, fn, given)
   check.text(request.spec, request.call .. ": the event")
+  request.kind = request.is_span and "span" or request.is_filter and "filter" or "hook"
   find_ends(request)
   options.need_event_flags()
   check_function(fn, request.call .. ": the hook")
@@ -250,12 +281,17 @@ local function add(request, fn, given)
     close
   )
 
-  if request.is_recorded and attachment.role_of then
+  local is_saved = attachment.request.is_saved and not attachment.role_of
+  if request.is_recorded and (is_saved or attachment.role_of and not attachment:is_in_file()) then
     record_events(request, given.add_event)
   end
 
   local unit = Unit.new(fn, { attachment = attachment, ctx = given.ctx })
-  unit.key, unit.entry = given.key, given.entry
+  unit.key, unit.entry, unit.identity = given.key, given.entry, identify(request)
+  if is_saved then
+    unit.saving = "all"
+    require("hookperf.runtime.notes").add { hook = unit.identity }
+  end
   unit.is_filter, unit.is_for_everyone = request.is_filter, request.is_for_everyone
   unit.hook = { point = hooks.kernel_point, script = scripts.current(), fn = fn, unit = unit }
   unit.hook.name = given.name

@@ -37,6 +37,9 @@ local ABSENT = { tags = NIL }
 
 shapes.LONGEST_STRING = 4096
 
+--- Beside the names of its members, this stands for a value itself.
+shapes.WHOLE = {}
+
 ---@param shape { tags: integer }
 ---@param tags integer
 ---@return boolean

@@ -3,6 +3,7 @@
 local channel = require "hookperf.testing.channel"
 local events = require "hookperf.runtime.events"
 local hp = require "hookperf"
+local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 
 local PAGE_SIZE = 512
@@ -34,8 +35,13 @@ hp.on("record_start", function(rec)
   for _, event in ipairs(events.all()) do
     selected[event.name] = selected[event.name] or indexes[event.index]
   end
-  add("start", { events = rec.events, origin = rec.origin, selected = selected })
+  local date = native.info.unix_origin
+  add("start", { events = rec.events, origin = rec.origin, date = date, selected = selected })
 end)
+
+if require("hookperf.runtime.notes").all()[1] then
+  require "hookperf.testing.saved_events"(add)
+end
 
 hp.on("sample", function(s)
   local sample = setmetatable(s:copy(), nil) --[[@as table]]

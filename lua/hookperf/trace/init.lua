@@ -63,7 +63,7 @@ local function environment_of(chunk_name, piece, result_name)
   })
 end
 
---- Kernel hooks record nothing, so --save needs their events declared as well.
+--- --save keeps the samples too, which perf and the other tools can read.
 ---@param spec string
 ---@param has_stacks boolean?
 local function save(spec, has_stacks)

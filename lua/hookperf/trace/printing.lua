@@ -7,7 +7,9 @@ local hp = require "hookperf"
 local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
 local native = require "hookperf.runtime.native"
+local notes = require "hookperf.runtime.notes"
 local scalars = require "hookperf.kernel.common.scalars"
+local schema = require "hookperf.base.schema"
 
 local C = native.C
 
@@ -110,32 +112,31 @@ local function add_hook(spec, fields)
   )
 end
 
---- Kernel hooks can follow pointers to strings, which a recording has only the addresses of.
+--- Kernel hooks can follow pointers to strings, which a sample has only the addresses of.
 ---@param spec string
----@return boolean is_done
-local function print_from_kernel(spec)
+---@return { spec: string, fields: hookperf.ShownField[] }[] hooks none if samples have to do
+local function plan_hooks(spec)
   local machine = native.has_kernel and C.hp_machine(native.run) or nil
   local search = ffi.new "struct hp_site_search"
   local sites = machine ~= nil and C.hp_sites_resolve(machine, spec, C.HP_USE_FILTER, search) or nil
   if sites == nil then
-    return false
+    return {}
   end
   local hooks, is_simple = {}, sites.count <= MOST_HOOKS
   for index = 0, is_simple and sites.count - 1 or -1 do
     local site = sites.items[index]
     -- Only a tracepoint's name says all that it takes to find it again.
     is_simple = is_simple and (sites.count == 1 or site.kind == C.HP_SITE_TRACEPOINT)
-    hooks[#hooks + 1] =
-      { sites.count == 1 and spec or ffi.string(site.name), fields_of(sites, index) }
+    local own_spec = sites.count == 1 and spec or ffi.string(site.name)
+    hooks[#hooks + 1] = { spec = own_spec, fields = fields_of(sites, index) }
   end
   C.hp_sites_free(machine, sites)
-  if is_simple then
-    for _, hook in ipairs(hooks) do
-      add_hook(unpack(hook))
-    end
-  end
-  return is_simple
+  return is_simple and hooks or {}
 end
+
+local FIELD =
+  schema.record({ name = schema.text }, { is_address = schema.flag, is_text = schema.flag })
+local HOOKS = schema.list(schema.record { spec = schema.text, fields = schema.list(FIELD) })
 
 ---@param spec string
 ---@param event hookperf.EventInfo
@@ -207,7 +208,11 @@ end
 
 ---@param spec string
 return function(spec)
-  if not print_from_kernel(spec) then
+  local hooks = notes.answer("trace " .. spec, function() return plan_hooks(spec) end, HOOKS)
+  for _, hook in ipairs(hooks) do
+    add_hook(hook.spec, hook.fields)
+  end
+  if not hooks[1] then
     print_samples(spec)
   end
 end

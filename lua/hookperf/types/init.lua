@@ -18,6 +18,8 @@ local C = native.C
 ---@field is_signed boolean?
 ---@field is_char boolean?
 ---@field is_ambiguous boolean? it is only declared, and source files define it in different ways
+---@field identity number? the same under all its typedefs
+---@field lacks_members boolean? it is a struct from a file whose hooks did not look into it
 ---@field target hookperf.CType of a pointer or an array
 ---@field members table<string, hookperf.CMember> by their names
 ---@field member_list hookperf.CMember[] the same, in order
@@ -114,6 +116,7 @@ end
 local function read(handle)
   local info = C.hp_type_describe(handle)
   local type = {
+    identity = tonumber(ffi.cast("uintptr_t", info)),
     kind = KINDS[info.kind] or "opaque",
     name = native.string(info.name),
     size = info.size,

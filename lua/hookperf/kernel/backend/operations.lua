@@ -48,6 +48,7 @@ local ffi = require "ffi"
 ---@field fills hookperf.Cell? that it writes to
 ---@field reads hookperf.Cell? though no input names it
 ---@field is_pure boolean? as its kind may be
+---@field is_read boolean? it follows a pointer
 ---@field target hookperf.Operation? a label
 ---@field [string] any
 

@@ -64,10 +64,34 @@ losses.causes = {
   },
 }
 
+--- Of those, the ones after which the hook has not run, so that a saved file lacks an event too.
+losses.is_missed = {
+  crowded_runs = true,
+  chained_spans = true,
+  unset_trampolines = true,
+  restarted_spans = true,
+  unsaved_arrows = true,
+  unreadable_calls = true,
+  unsaved_spans = true,
+}
+
+--- Why an event is missing from the file, or a part of it. The live run has had all of it.
+---@type table<string, string>
+losses.of_saving = {
+  unsaved_events = "they came faster than they could be written, so a replay lacks them; hook "
+    .. "fewer, or enlarge the buffer with -m",
+  overlong_events = "they read more than 23 KiB, and a replay has nil for the rest; give hp.str "
+    .. "and hp.bytes a smaller max, or end the loops sooner",
+  oversized_hooks = "their hook is too large for the kernel once it saves what it reads, so a "
+    .. "replay lacks them; split the hook",
+}
+
 ---@type table<string, hookperf.Global>
 losses.counters = {}
-for name in pairs(losses.causes) do
-  losses.counters[name] = { name = name }
+for _, causes in ipairs { losses.causes, losses.of_saving } do
+  for name in pairs(causes) do
+    losses.counters[name] = { name = name }
+  end
 end
 
 return losses

@@ -38,6 +38,9 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field captures table<any, hookperf.Capture>
 ---@field snapshots table<table, hookperf.Snapshot>
 ---@field faults { message: string, place: hookperf.Place }[]
+---@field identity hookperf.HookIdentity
+---@field saving ("all"|"reads"|"nothing")? if it is saved: as much as its programs have room for
+---@field site_notes (fun(): table)[] each gives the note on one of its saved sites
 ---@field calls { user: hookperf.UserHook?, arguments: hookperf.Argument[] }[]
 ---@field own_texts table<string, true> the constant strings that it sends
 ---@field unrolls table<hookperf.Block, true> the loops that have to be unrolled,
@@ -67,7 +70,7 @@ end
 
 --- Forgets what the last round of compiling has numbered.
 function Unit:begin_round()
-  self.faults, self.calls = {}, {}
+  self.faults, self.calls, self.site_notes = {}, {}, {}
 end
 
 ---@param message string
@@ -92,6 +95,25 @@ function Unit:number_call(user, arguments)
     end
   end
   return self.id * Unit.MOST_CALLS + #self.calls
+end
+
+local LESS_SAVING = { all = "reads", reads = "nothing" }
+
+--- For a hook that is too much for the kernel, since saving must never keep one from running.
+---@return boolean is_worth_another_try
+function Unit:save_less()
+  local less = LESS_SAVING[self.saving]
+  self.saving = less or self.saving
+  return less ~= nil
+end
+
+--- Saved events travel among the calls, so their sites take numbers that no call has.
+---@param describe fun(number: integer): table
+---@return integer number
+function Unit:number_site(describe)
+  local number = (self.id + 1) * Unit.MOST_CALLS - #self.site_notes - 1
+  table.insert(self.site_notes, function() return describe(number) end)
+  return number
 end
 
 --- The table's entry for one key, or without a key all of them, as of the first time that it asks.

@@ -1,8 +1,8 @@
 --- Spans from one event to another: "A -> B". Their ends are paired by the thread, or by a key.
 local bit = require "bit"
-local infer = require "hookperf.kernel.compiler.infer"
 local maps = require "hookperf.kernel.compiler.maps"
 local packing = require "hookperf.kernel.compiler.packing"
+local parts = require "hookperf.kernel.compiler.parts"
 local sample = require "hookperf.kernel.compiler.sample"
 local saving = require "hookperf.kernel.compiler.saving"
 local shapes = require "hookperf.stores.shape"
@@ -39,7 +39,7 @@ end
 local function run_key(code, arrow)
   local event = code.event
   code.event = value.with(event, { all_fields = arrow.all_fields })
-  local results = infer.hook(code, code.unit.key)
+  local results = parts.call(code, "key")
   code.event = event
   if #results > 1 then
     code:refuse "a span has one key; for several values, return a list such as { dev, sector }"

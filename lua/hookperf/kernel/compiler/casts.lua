@@ -22,7 +22,8 @@ local builtins = {}
 ---@return hookperf.CType? type
 ---@return string? problem
 local function find_type(code, text)
-  local pointee, elsewhere = scalars.pointee(text), code.event.find_type
+  local function elsewhere(name) return code:find_type(name) end
+  local pointee = scalars.pointee(text)
   if pointee then
     local target, problem = find_type(code, pointee)
     return not problem and types.pointer_to(target --[[@as any]]) or nil, problem

@@ -2,6 +2,7 @@
 --- backend/operations.lua lists, and work out at once what is constant.
 local ffi = require "ffi"
 local operations = require "hookperf.kernel.backend.operations"
+local shapes = require "hookperf.stores.shape"
 
 local int64, operators, tests = ffi.typeof "int64_t", operations.operators, operations.tests
 
@@ -13,6 +14,12 @@ local int64, operators, tests = ffi.typeof "int64_t", operations.operators, oper
 ---@field event hookperf.KernelEvent
 ---@field unit hookperf.Unit
 ---@field batch hookperf.Batch
+---@field effects hookperf.Effects
+---@field done hookperf.Operation where a run of the program ends
+---@field instruction hookperf.Instruction? that is being compiled
+---@field witness hookperf.Witness? of a function whose runs are saved
+---@field is_rehearsal boolean? see rehearsals.lua
+---@field steer hookperf.Steering? of that, except in a loop that it could keep from ending
 ---@field context hookperf.Variable
 ---@field time hookperf.Word
 ---@field turns hookperf.Variable that the run's loops may still make
@@ -36,6 +43,7 @@ Code.MOST_INSTRUCTIONS, Code.MOST_BRANCHES, Code.MOST_TURNS = 32000, 8000, 65536
 ---@return hookperf.Code
 function Code.new(members)
   members.operations, members.known, members.faults = {}, {}, {}
+  members.effects = members.effects or members.batch.machine.effects
   members.context = { cell = { count = 1, on_stack = true }, index = 0 }
   members.turns = { cell = { count = 1, is_opaque = true }, index = 0 }
   setmetatable(members, Code):add { op = "parameter", result = members.context }
@@ -76,6 +84,13 @@ function Code:fix(settings)
     capture.is_fixed = true
   end
   return self:restart()
+end
+
+---@param format string
+---@param ... any
+function Code:refuse_for_size(format, ...)
+  local message = format:format(...)
+  error({ is_refusal = true, is_too_large = true, message = message, place = self.place }, 0)
 end
 
 local TOO_LARGE = "this function is too large for the kernel, where the limit is %d instructions "
@@ -304,6 +319,19 @@ function Code:fault_if(a, test, b, message)
   end
 end
 
+--- Writes where each of the faults leads: on from here, with its number in the result.
+---@return hookperf.Word number
+function Code:gather_faults()
+  local number, faulted = self:word(), Code.label()
+  for _, i in ipairs(shapes.names(self.faults)) do
+    self:add(self.faults[i])
+    self:move(number, i)
+    self:jump(faulted)
+  end
+  self:add(faulted)
+  return number
+end
+
 ---@param memory hookperf.Memory
 ---@param result hookperf.Word?
 ---@return hookperf.Word
@@ -368,7 +396,11 @@ end
 
 --- Counts one loss.
 ---@param counter hookperf.Global
-function Code:lose(counter) self:add_atomically({ global = counter }, 1) end
+function Code:lose(counter)
+  if not self.is_rehearsal then
+    self:add_atomically({ global = counter }, 1)
+  end
+end
 
 --- Calls a helper for its effect.
 ---@param helper string
@@ -388,6 +420,55 @@ function Code:ask(helper, fills, ...)
     self,
     { op = "call", helper = helper, inputs = { ... }, fills = fills, is_pure = true }
   )
+end
+
+---@class hookperf.Read
+---@field address hookperf.Word
+---@field size hookperf.Word
+---@field at_most integer? unless the size is a plain number
+---@field is_text boolean? it ends at a NUL, for which the size has room
+---@field cell hookperf.Cell that it fills
+---@field offset hookperf.Word? there, to which the entry points
+
+--- Reads the memory of the kernel or of the program.
+---@param read hookperf.Read
+---@return hookperf.Word result negative if it cannot be read; else zero, or the size of a text
+function Code:read(read)
+  local result = self:ask(
+    read.is_text and "probe_read_str" or "probe_read",
+    read.cell,
+    read.offset and "entry" or { address = read.cell },
+    read.at_most and { word = read.size, at_most = read.at_most } or read.size,
+    read.address
+  )
+  self.operations[#self.operations].is_read = true
+  if self.witness then
+    self.witness:see_read(read, result)
+  end
+  return result
+end
+
+--- What `make` gives. If the run is saved, a replay finds that under this name.
+---@param name string
+---@param make fun(code: hookperf.Code): hookperf.Value
+---@return hookperf.Value
+function Code:observe(name, make)
+  return self.witness and self.witness:observe(name, make) or make(self)
+end
+
+--- A type by its name, as the event's program has it or else the kernel.
+---@param name string
+---@param is_of_kernel boolean?
+---@return hookperf.CType? type
+---@return string? problem
+function Code:find_type(name, is_of_kernel)
+  local event = self.event
+  local find = is_of_kernel and (event.find_kernel_type or self.batch.machine.find_type)
+  local found, problem = (find or event.find_type)(name)
+  if self.witness then
+    self.witness:see_type(is_of_kernel and "kernel " .. name or name, found)
+  end
+  return found, problem
 end
 
 --- Copies bytes from one cell to another.

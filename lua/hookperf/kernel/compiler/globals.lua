@@ -49,6 +49,19 @@ local function address_in_process(code, global)
   return global.is_indirect and (pointers.peek(code, address, 8)) or address
 end
 
+---@param code hookperf.Code
+---@param text string
+---@param file string?
+---@return hookperf.Value
+local function pointer_to(code, text, file)
+  local global = find(code, text, file)
+  local address = (file and address_in_process or address_in_kernel)(code, global)
+  local ctype = global.type ~= nil and types.of(global.type) or types.VOID
+  -- As in C, an array stands for a pointer to its first element.
+  local pointer = pointers.new(code, address, ctype.kind == "array" and ctype.target or ctype)
+  return value.if_so(code, value.narrow(pointer, value.tags.INTEGER), address, "~=", 0)
+end
+
 ---@param subject hookperf.Value?
 ---@return string?
 local function constant_text(subject)
@@ -62,17 +75,16 @@ builtins["hp.global"] = function(code, name, binary)
   local text, file = constant_text(name), constant_text(binary)
   if not text or not file and binary and binary.tags ~= value.tags.NIL then
     return code:refuse 'hp.global takes constant names, as in hp.global("environ", "libc")'
+  end
+  local fact = ("global %s in %s"):format(text, file or "the kernel")
+  if code.event.global then
+    return code.event.global(code, fact)
   elseif code.batch.machine.index then
     -- Without a kernel, it is what a spec has fed.
     local fed = code.event.members and code.event.members.globals
     return pointers.index_loosely(code, fed and fed(code) or value.NIL, value.constant(text))
   end
-  local global = find(code, text, file)
-  local address = (file and address_in_process or address_in_kernel)(code, global)
-  local ctype = global.type ~= nil and types.of(global.type) or types.VOID
-  -- As in C, an array stands for a pointer to its first element.
-  local pointer = pointers.new(code, address, ctype.kind == "array" and ctype.target or ctype)
-  return value.if_so(code, value.narrow(pointer, value.tags.INTEGER), address, "~=", 0)
+  return code:observe(fact, function() return pointer_to(code, text, file) end)
 end
 
 return { builtins = builtins }

@@ -203,6 +203,9 @@ function EXITS.test(this, block, x, y)
     a, test, b = operators.order(code, x, at.how, y)
   end
 
+  if code.steer then
+    a, test, b = code.steer(at, x, y, a, test, b)
+  end
   branch(code, function(holds)
     local narrowed, changes = tags and value.narrow(x, holds and tags or -1 - tags) or x, {}
     for slot, held in pairs(this.slots) do
@@ -294,12 +297,14 @@ end
 local function follow_instructions(self, block)
   for _, at in ipairs(block.instructions) do
     move_to(self, at.line)
+    self.code.instruction = at
     local result = STEPS[at.op](self, at, inputs_of(self, at))
     if result then
       self.slots[at.to] = result
     end
   end
   move_to(self, block.exit.line)
+  self.code.instruction = block.exit
   EXITS[block.exit.op](self, block, inputs_of(self, block.exit))
 end
 
@@ -340,6 +345,8 @@ local follow_blocks
 ---@param slots table<integer, hookperf.Value>
 local function follow_loop(self, head, slots)
   move_to(self, (head.instructions[1] or head.exit).line)
+  local steer = self.code.steer
+  self.code.steer = head.counter and steer
   loops.write {
     code = self.code,
     site = head,
@@ -355,6 +362,7 @@ local function follow_loop(self, head, slots)
       return function() self.waiting = copy_edges(waiting) end
     end,
   }
+  self.code.steer = steer
 end
 
 ---@param self hookperf.Activation
@@ -424,7 +432,7 @@ function infer.hook(code, fn)
   local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
   if not ok and results ~= value.DEAD_END then
     local refusal = Code.refusal_in(results)
-    if refusal then
+    if refusal and not code.is_rehearsal then
       loops.unroll_one(code, refusal)
     end
     error(results, 0)

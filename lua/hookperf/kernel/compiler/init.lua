@@ -6,10 +6,9 @@ local assemble = require "hookperf.kernel.compiler.assembly"
 local bpf = require "hookperf.kernel.backend.bpf"
 local claims = require "hookperf.kernel.compiler.claims"
 local gate = require "hookperf.kernel.compiler.gate"
-local infer = require "hookperf.kernel.compiler.infer"
 local link = require "hookperf.kernel.backend.link"
+local parts = require "hookperf.kernel.compiler.parts"
 local rides = require "hookperf.kernel.compiler.rides"
-local shapes = require "hookperf.stores.shape"
 local spans = require "hookperf.kernel.compiler.spans"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -31,7 +30,7 @@ local function check_limits(code, program)
   if #program.instructions > Code.MOST_INSTRUCTIONS or program.branches > Code.MOST_BRANCHES then
     code:refuse_as_too_large()
   elseif program.frame_size > bpf.LARGEST_FRAME then
-    code:refuse(
+    code:refuse_for_size(
       "this function holds %d bytes at once, and the limit is %d; make fewer lists, or give hp.str "
         .. "and hp.bytes a smaller max",
       program.frame_size,
@@ -61,20 +60,6 @@ local function finish(code, frames)
   return program
 end
 
---- Writes where each of the faults leads: on from here, with its number in the result.
----@param code hookperf.Code
----@return hookperf.Word number
-function compiler.gather_faults(code)
-  local number, faulted = code:word(), code.label()
-  for _, i in ipairs(shapes.names(code.faults)) do
-    code:add(code.faults[i])
-    code:move(number, i)
-    code:jump(faulted)
-  end
-  code:add(faulted)
-  return number
-end
-
 --- A program that runs `body` in a frame, while the run goes on and the hook is enabled.
 ---@param code hookperf.Code
 ---@param body fun(done: hookperf.Operation): hookperf.Value? gives the hook's result
@@ -84,7 +69,7 @@ local function framed(code, body, before)
   local unit, machine = code.unit, code.batch.machine
   local frames = machine.frames(code.event.is_preemptible)
   local done, out = code.label(), code.label()
-  code.on_stack = true
+  code.done, code.on_stack = done, true
   local verdict = code:word(code.event.verdict)
   claims.take(code, frames, out)
   code.on_stack = false
@@ -103,7 +88,7 @@ local function framed(code, body, before)
   end
   code:jump(done)
 
-  code:store({ global = unit.state }, compiler.gather_faults(code))
+  code:store({ global = unit.state }, code:gather_faults())
   code:add(done)
   code.on_stack = true
   claims.give_back(code, frames)
@@ -122,7 +107,7 @@ local function call_hook(code, done)
   local unit = code.unit
   code:look_up(unit.runs, code:gather { 0 }, done)
   code:add_atomically({ base = "entry" }, 1)
-  local result = infer.hook(code, unit.fn)[1]
+  local result = parts.call(code, "fn")[1]
   code.place = nil
   return result
 end

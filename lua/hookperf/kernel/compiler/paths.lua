@@ -37,7 +37,13 @@ local function prepend_name(code, buffer, name, if_full)
   code:jump_if(start, "<=", CUT, if_full)
   code:move(buffer.start, start)
   code:point(buffer.cell, start, buffer.capacity)
-  code:ask("probe_read", buffer.cell, "entry", { word = length, at_most = LONGEST_NAME }, text)
+  code:read {
+    address = text,
+    size = length,
+    at_most = LONGEST_NAME,
+    cell = buffer.cell,
+    offset = start,
+  }
   prepend_byte(code, buffer, SLASH)
 end
 
@@ -45,7 +51,7 @@ end
 ---@param name string
 ---@return hookperf.CType
 local function kernel_type(code, name)
-  local found, problem = code.batch.machine.find_type(name)
+  local found, problem = code:find_type(name, true)
   return found or code:refuse("hp.path: %s", problem)
 end
 
@@ -119,7 +125,7 @@ builtins["hp.path"] = function(code, file, max)
   local struct = file.pointee
   if file.tags == value.tags.NIL then
     return value.NIL
-  elseif file.is_loose then
+  elseif file.is_loose or struct and struct.lacks_members then
     return strings.read_text(code, strings.address_of(code, file), capacity)
   elseif not (struct and (struct.name == "file" or struct.name == "path")) then
     code:refuse(

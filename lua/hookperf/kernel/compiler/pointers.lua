@@ -57,7 +57,7 @@ function pointers.peek(code, address, size, shift)
   if not CAN_LOAD[size] then
     code:move(words[#words], 0)
   end
-  local failure = code:ask("probe_read", cell, { address = cell }, size, address)
+  local failure = code:read { address = address, size = size, cell = cell }
   local word = CAN_LOAD[size] and size < 8 and code:load { cell = cell, size = size } or words[1]
   if shift and shift > 0 then
     word = code:narrow(word, 64 - shift, false, shift)
@@ -156,6 +156,9 @@ function pointers.find_member(code, struct, name)
       name
     )
   end
+  if code.witness then
+    code.witness.types:use(struct)
+  end
   local member = struct.members[name]
   if struct.is_ambiguous then
     code:refuse(
@@ -193,7 +196,7 @@ end
 ---@return hookperf.Value
 function pointers.member(code, pointer, name)
   local was_fed = code.batch.machine.was_fed
-  if pointer.is_loose or was_fed and was_fed(name) then
+  if pointer.is_loose or pointer.pointee.lacks_members or was_fed and was_fed(name) then
     return pointers.index_loosely(code, pointer, value.constant(name))
   end
   local member = pointers.find_member(code, pointer.pointee, name)

@@ -10,6 +10,15 @@ local NO_WAKEUP, WAKEUP = 1, 2
 -- A call's record starts with its kind and size, its time and its number.
 local NUMBER, CALL_HEADER = 2, 3
 
+--- Jumps while the ring is more than half full.
+---@param code hookperf.Code
+---@param target hookperf.Operation
+function ring.if_half_full(code, target)
+  local machine = code.batch.machine
+  local waiting = code:ask("ringbuf_query", nil, { map = machine.ring }, 0)
+  code:jump_if(waiting, ">", machine.ring_size / 2, target)
+end
+
 --- Sends a cell whose first two words are left for the header.
 ---@param code hookperf.Code
 ---@param kind integer

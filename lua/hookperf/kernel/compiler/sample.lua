@@ -30,6 +30,11 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field is_preemptible boolean?
 ---@field all_fields table<string, true>? those of all the hook's events
 ---@field has_many_names boolean?
+---@field effects hookperf.Effects? in place of the machine's
+---@field is_muted hookperf.Value? true at the end of a call that is followed only to be saved
+---@field names string[]? those, if they are not its label
+---@field find_kernel_type (fun(name: string): hookperf.CType?, string?)? of a saved event
+---@field global (fun(code: hookperf.Code, fact: string): hookperf.Value)? likewise
 ---@field is_exit boolean? of system calls
 ---@field owner (fun(code: hookperf.Code): hookperf.Word)? of a call; by default, its task
 ---@field identity (fun(code: hookperf.Code): hookperf.Word)? of a call, for its entry to save
@@ -73,6 +78,7 @@ end
 
 ---@type table<string, fun(code: hookperf.Code): hookperf.Value>
 local members = {}
+sample.members = members
 
 function members.task(code)
   local struct, problem = code.batch.machine.find_type "struct task_struct"
@@ -230,10 +236,12 @@ function sample.member(code, name)
   return once(code, name, make)
 end
 
-sample.VALUE = value.special(
-  { get = function(code, key) return sample.member(code, value.key(key)) end },
-  "s is no value in kernel code; pass on its members"
-)
+sample.VALUE = value.special({
+  get = function(code, key)
+    local name = value.key(key)
+    return code:observe(tostring(name), function() return sample.member(code, name) end)
+  end,
+}, "s is no value in kernel code; pass on its members")
 
 --- Jumps unless a task is one of those that are recorded on this CPU.
 ---@param code hookperf.Code
@@ -269,7 +277,7 @@ end
 sample.builtins = {}
 
 sample.builtins["hp.is_target"] = function(code, tid)
-  return code.batch.machine.effects.is_target(code, tid and numbers.whole(code, tid))
+  return code.effects.is_target(code, tid and numbers.whole(code, tid))
 end
 
 return sample

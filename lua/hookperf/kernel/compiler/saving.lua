@@ -1,20 +1,17 @@
 --- What a span saves at its entry, and how its hook finds that among the members of `s`.
 local Code = require "hookperf.kernel.compiler.code"
 local bit = require "bit"
-local infer = require "hookperf.kernel.compiler.infer"
+local kept = require "hookperf.kernel.compiler.kept"
 local packing = require "hookperf.kernel.compiler.packing"
-local pointers = require "hookperf.kernel.compiler.pointers"
+local parts = require "hookperf.kernel.compiler.parts"
 local sample = require "hookperf.kernel.compiler.sample"
 local shapes = require "hookperf.stores.shape"
-local types = require "hookperf.types"
 local value = require "hookperf.kernel.compiler.value"
 
----@class hookperf.Saved
----@field read (fun(code: hookperf.Code): hookperf.Value)? at the entry; nil for `s.entry`
----@field shape hookperf.Shape
----@field pointees table<any, hookperf.CType|false> of its members, and under WHOLE its own
----@field loose table<any, true> those of them that have no C type, as in a spec
----@field unit hookperf.Unit? whose `opts.entry` those are from
+---@class hookperf.Saved: hookperf.Kept
+---@field name string
+---@field read (fun(code: hookperf.Code): hookperf.Value)? at the entry, unless `opts.entry` does
+---@field unit hookperf.Unit? whose `opts.entry` its pointees are from
 
 ---@class hookperf.Span
 ---@field entries hookperf.KernelEvent[] one for each place where it may begin
@@ -31,7 +28,7 @@ local T = value.tags
 local saving = {}
 
 -- An entry starts with its time, and a word for its span's own use.
-local FIRST_SAVED, WHOLE = 2, {}
+local FIRST_SAVED = 2
 
 ---@param span hookperf.Span
 ---@param item hookperf.Saved?
@@ -54,41 +51,6 @@ function saving.revise(code, span)
   span.version, code.batch.has_changed = span.version + 1, true
 end
 
---- Where the places of entry disagree about what a pointer points to, it is only an address.
----@param item hookperf.Saved
----@param part any
----@param new hookperf.CType?
-local function note_pointee(item, part, new)
-  local old = item.pointees[part]
-  if old == nil then
-    item.pointees[part] = new
-  elseif old and new and old ~= new then
-    item.pointees[part] = types.are_same(old, new) and old
-  end
-end
-
----@param read (fun(code: hookperf.Code): hookperf.Value)?
----@return hookperf.Saved
-function saving.item(read)
-  return { read = read, shape = shapes.EMPTY, pointees = {}, loose = {} }
-end
-
---- Makes room in the item for that value too.
----@param code hookperf.Code
----@param item hookperf.Saved
----@param found hookperf.Value
----@return boolean has_grown
-function saving.admit(code, item, found)
-  local shape = packing.shape_of(packing.plain(code, found))
-  local has_grown = not shapes.holds(item.shape, shape)
-  item.shape = shapes.join(item.shape, shape)
-  for part, inner in pairs(value.with(found.members or {}, { [WHOLE] = found })) do
-    note_pointee(item, part, inner.pointee)
-    item.loose[part] = item.loose[part] or inner.is_loose
-  end
-  return has_grown
-end
-
 --- The result of `opts.entry`, where that has not passed over its call.
 ---@param result hookperf.Value
 ---@return hookperf.Value
@@ -100,28 +62,33 @@ end
 ---@param name string
 ---@param item hookperf.Saved
 local function add_item(span, name, item)
-  span.saved[#span.saved + 1], span.saved[name] = item, item
+  span.saved[#span.saved + 1], span.saved[name], item.name = item, item, name
 end
 
 ---@param code hookperf.Code
 ---@param span hookperf.Span
 ---@param passed_over hookperf.Operation
----@return hookperf.Value
+---@return table<string, hookperf.Value> given for the items that have no `read`, by their names
 local function run_entry(code, span, passed_over)
-  local result = infer.hook(code, code.unit.entry)[1] or value.NIL
+  local results = parts.call(code, "entry")
+  local result = results[1] or value.NIL
   local a, test, b = value.is(result, T.FALSE)
   code:jump_if(a, test, b, passed_over)
   result = saving.unless_false(result)
   if not span.saved.entry then
-    add_item(span, "entry", saving.item())
+    add_item(span, "entry", kept.new() --[[@as hookperf.Saved]])
   end
   if span.saved.entry.unit ~= code.unit then
     span.saved.entry.unit, span.saved.entry.pointees = code.unit, {}
   end
-  if saving.admit(code, span.saved.entry, result) then
+  if kept.admit(code, span.saved.entry, result) then
     saving.revise(code, span)
   end
-  return result
+  if results.is_muted and not span.saved.is_muted then
+    add_item(span, "is_muted", value.with(kept.new(), { shape = { tags = T.NIL + T.TRUE } }))
+    saving.revise(code, span)
+  end
+  return { entry = result, is_muted = results.is_muted }
 end
 
 --- At the entry: runs `opts.entry`, and gives all that is to be saved.
@@ -132,10 +99,11 @@ end
 ---@return hookperf.Word[]
 function saving.gather(code, span, own, passed_over)
   local words = { code.time, own }
-  local result = code.unit.entry and run_entry(code, span, passed_over) or value.NIL
+  local given = code.unit.entry and run_entry(code, span, passed_over) or {}
   code.place = code.unit.place
   for _, item in ipairs(span.saved) do
-    local plain = packing.plain(code, item.read and item.read(code) or result)
+    local found = item.read and item.read(code) or given[item.name] or value.NIL
+    local plain = packing.plain(code, found)
     for _, word in ipairs(packing.pack(code, plain, item.shape)) do
       words[#words + 1] = word
     end
@@ -151,7 +119,7 @@ end
 ---@param read fun(code: hookperf.Code): hookperf.Value
 ---@return hookperf.Value? struct if it is one, whose members have to be saved one by one
 local function start_saving(code, span, name, read)
-  local item = saving.item(read)
+  local item = value.with(kept.new(), { read = read }) --[[@as hookperf.Saved]]
   for _, entry in ipairs(span.entries) do
     local trial = Code.new { batch = code.batch, unit = code.unit, event = entry, time = 0 }
     trial.place = code.place
@@ -159,28 +127,11 @@ local function start_saving(code, span, name, read)
     if found.special then
       return found
     end
-    saving.admit(trial, item, found)
+    kept.admit(trial, item, found)
   end
   add_item(span, name, item)
   saving.revise(code, span)
   return nil
-end
-
---- Makes pointers again of what were pointers when they were saved.
----@param code hookperf.Code
----@param item hookperf.Saved
----@param found hookperf.Value
----@param part any
----@return hookperf.Value
-function saving.restore(code, item, found, part)
-  for name, member in pairs(found.members or {}) do
-    found.members[name] = saving.restore(code, item, member, name)
-  end
-  local pointee = item.pointees[part or WHOLE]
-  if not pointee or bit.band(found.tags, bit.bnot(T.NIL)) ~= T.INTEGER then
-    return value.with(found, { is_loose = item.loose[part or WHOLE] })
-  end
-  return value.if_so(code, pointers.new(code, found.bits, pointee), value.is(found, T.INTEGER))
 end
 
 ---@param code hookperf.Code
@@ -194,7 +145,7 @@ local function unpack_item(code, span, words, item)
     words[i] = code:word(0)
   end
   local found = packing.unpack(code, item.shape, words, saving.words(span, item))
-  return saving.restore(code, item, found)
+  return kept.restore(code, item, found)
 end
 
 --- What the entry has saved under a name.
@@ -276,6 +227,8 @@ function saving.present(code, span, words, own_fields, label)
   code.known = {}
   code.event = value.with(exit, {
     label = label or first.label,
+    names = not label and (first.names or { first.label }) or { label },
+    is_muted = span.saved.is_muted and unpack_item(code, span, words, span.saved.is_muted),
     note = first.note or false,
     fields = exit.fields and fields, -- without a kernel they may be unknown
     name = has_many_names and saved "event" or first.name,

@@ -105,7 +105,7 @@ end
 ---@param code hookperf.Code
 ---@param user hookperf.UserHook? nil for `print`
 ---@param ... hookperf.Value
-function sending.call(code, user, ...) code.batch.machine.effects.send(code, user, { ... }) end
+function sending.call(code, user, ...) code.effects.send(code, user, { ... }) end
 
 ---@type table<string, hookperf.Builtin>
 sending.builtins = { print = function(code, ...) sending.call(code, nil, ...) end }

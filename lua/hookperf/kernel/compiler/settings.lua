@@ -26,9 +26,9 @@ end
 ---@return hookperf.Value
 function settings.read(code, capture)
   if not code.known[capture] then
-    local bits, fraction = code.batch.machine.effects.setting(code, capture)
+    local bits, fraction = code.effects.setting(code, capture)
     if type(capture.value) == "boolean" then
-      code.known[capture] = value.boolean(code, bits, "~=", 0)
+      code.known[capture] = value.with(value.boolean(code, bits, "~=", 0), { is_switch = true })
     else
       local number =
         { fraction = fraction, settings = capture.sources or { capture }, formula = capture }

@@ -74,7 +74,7 @@ function stores.get(code, map, key)
   end
   code.known[map] = code.known[map] or {}
   local home = { map = map, key = map_key(code, key), token = code.known[map], members = {} }
-  local result = code.batch.machine.effects.get(code, map, home.key)
+  local result = code.effects.get(code, map, home.key)
   if result.members then
     result.owner, result.home, result.is_home = {}, home, 1
     for name in pairs(result.members) do
@@ -97,7 +97,7 @@ function stores.set(code, map, key, new)
   if new.tags ~= T.NIL then
     stores.widen(code, map, "value", packing.shape_of(value.narrow(new, -1 - T.NIL)))
   end
-  code.batch.machine.effects.set(code, map, key, new)
+  code.effects.set(code, map, key, new)
   code.known[map] = nil
 end
 
@@ -134,7 +134,7 @@ function stores.set_member(code, table, key, new)
   members = value.with(assert(members), { [name] = packing.shape_of(plain) })
   stores.widen(code, home.map, "value", { tags = T.TABLE, members = members })
   code:jump_if(table.is_home, "==", 0, done)
-  code.batch.machine.effects.set_member(code, home.map, home.key, name, plain)
+  code.effects.set_member(code, home.map, home.key, name, plain)
   code:add(done)
   local copy = value.with(new, {})
   copy.update = nil
@@ -195,7 +195,7 @@ end
 ---@param keys hookperf.Value[]?
 ---@return hookperf.Value
 function stores.method(code, chosen, name, keys)
-  local effects, first = code.batch.machine.effects, chosen.choices[1]
+  local effects, first = code.effects, chosen.choices[1]
   if name == "add" then
     return method(name, function(_, amount)
       if not amount and first.kind ~= "sum" then

@@ -54,7 +54,7 @@ end
 ---@return hookperf.Value
 function strings.read_text(code, address, capacity)
   local cell, words = code:gather({}, math.ceil((capacity + 1) / 8))
-  local count = code:ask("probe_read_str", cell, { address = cell }, capacity + 1, address)
+  local count = code:read { address = address, size = capacity + 1, is_text = true, cell = cell }
   local length = code:choose(count, ">", 0, code:compute(count, "-", 1), 0)
   -- Some kernels count the NUL of a program's string only if there is something before it.
   return value.if_so(code, value.string(words, length, capacity), count, ">=", 0)
@@ -68,8 +68,7 @@ end
 ---@return hookperf.Value
 function strings.read_bytes(code, address, length, capacity)
   local cell, words = code:gather({}, math.floor(capacity / 8) + 1)
-  local size = { word = length, at_most = capacity }
-  local failure = code:ask("probe_read", cell, { address = cell }, size, address)
+  local failure = code:read { address = address, size = length, at_most = capacity, cell = cell }
   local string = value.string(words, code:choose(failure, "==", 0, length, 0), capacity, true)
   return value.if_so(code, string, failure, "==", 0)
 end

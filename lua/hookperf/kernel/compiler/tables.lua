@@ -38,7 +38,7 @@ function tables.look_up(code, constants, key, name)
     end
   end
   return shape == ONLY_NIL and value.NIL
-    or code.batch.machine.effects.look_up(code, constants, key, shape)
+    or code.effects.look_up(code, constants, key, shape)
 end
 
 --- The key that a table of names has for a value: an enum is its name, and a `char *` its text.

@@ -25,6 +25,7 @@ local band, allows = bit.band, shapes.allows
 ---@field enum hookperf.CType? names an integer
 ---@field had_name boolean? it may be an enum or a `char *`, but has met other numbers
 ---@field is_bool boolean? of C's
+---@field is_switch boolean? it is a setting that is true or false
 ---@field pointee hookperf.CType? makes an integer a pointer
 ---@field misread string? why a pointer must not be taken for a number
 ---@field settings hookperf.Capture[]? all that it depends on, if those are settings

@@ -5,6 +5,7 @@ local compiler = require "hookperf.kernel.compiler"
 local event_names = require "hookperf.kernel.common.event_names"
 local events = require "hookperf.runtime.events"
 local native = require "hookperf.runtime.native"
+local notes = require "hookperf.runtime.notes"
 local value = require "hookperf.kernel.compiler.value"
 
 local C = native.C
@@ -41,6 +42,14 @@ function Attachment:role_of(event)
   return is_exit and "both" or self.request.is_span and "entry" or "hook"
 end
 
+--- Whether it runs on the saved events of a file, in place of the samples.
+---@return boolean
+function Attachment:is_in_file()
+  return not native.has_kernel
+    and notes.all()[1] ~= nil
+    and require("hookperf.kernel.emulator.saved").has(self)
+end
+
 ---@param patterns string[]
 ---@return hookperf.EventInfo[]
 local function recorded_events(patterns)
@@ -61,9 +70,10 @@ local function tell_if_idle(self)
       "only the kernel applies the filter of '%s'; replay gives all that was recorded",
       request.spec
     )
-  elseif lacking then
+  elseif lacking and not self:is_in_file() then
     native.notice(
-      "%s does not run: the file has no samples of %s; record them with -e",
+      "%s does not run: the file has no samples of %s; record them with -e, or run this script "
+        .. "with --save",
       request.call,
       lacking
     )
@@ -162,7 +172,8 @@ end
 ---@param unit hookperf.Unit
 function Attachment:compile(batch, unit)
   local request = self.request
-  local first = any_event(batch, request.from or request.spec, known_fields(self.patterns))
+  local fields = not self:is_in_file() and known_fields(self.patterns) or nil
+  local first = any_event(batch, request.from or request.spec, fields)
   unit.runs = { name = "runs" }
   if not request.is_span then
     compiler.hook(batch, unit, first)

@@ -27,13 +27,7 @@ function effects.setting(code, capture)
     end
     result[0], result[1] = bits, fraction
   end
-  code:add {
-    op = "host",
-    perform = perform,
-    inputs = { { address = cell } },
-    fills = cell,
-    is_pure = true,
-  }
+  host.fill(code, cell, perform)
   return words[1], words[2]
 end
 

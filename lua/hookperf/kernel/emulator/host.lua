@@ -17,6 +17,15 @@ function host.call(code, fn, first, given)
   code:add { op = "host", perform = bind(fn, first, arguments), inputs = { { address = record } } }
 end
 
+--- Has `perform` fill a cell, if something reads that.
+---@param code hookperf.Code
+---@param cell hookperf.Cell
+---@param perform fun(words: any)
+function host.fill(code, cell, perform)
+  local inputs = { { address = cell } }
+  code:add { op = "host", perform = perform, inputs = inputs, fills = cell, is_pure = true }
+end
+
 local ASKER = "local _, ask = ...; return function(record, words) "
   .. "local value = ask(record); ffi.fill(words, %d); %s end"
 

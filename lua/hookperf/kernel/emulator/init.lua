@@ -1,18 +1,16 @@
 --- Runs kernel hooks in LuaJIT: on the samples of a replay, a spec or a recording without BPF.
 local Attachment = require "hookperf.kernel.emulator.attachment"
-local calls = require "hookperf.runtime.calls"
 local dispatch = require "hookperf.runtime.dispatch"
 local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
+local kept = require "hookperf.kernel.compiler.kept"
 local losses = require "hookperf.kernel.common.losses"
 local named_types = require "hookperf.kernel.common.named_types"
 local native = require "hookperf.runtime.native"
 local occasions = require "hookperf.kernel.emulator.occasions"
 local programs = require "hookperf.kernel.emulator.programs"
-local saving = require "hookperf.kernel.compiler.saving"
-local sent = require("hookperf.kernel.emulator.effects").sent
+local run = require "hookperf.kernel.emulator.run"
 local spans = require "hookperf.kernel.emulator.spans"
-local users = require "hookperf.kernel.common.users"
 local value = require "hookperf.kernel.compiler.value"
 
 local C, stream = native.C, native.stream
@@ -61,71 +59,54 @@ function emulator.route(event)
   return routes[event]
 end
 
+--- The first event that has one of these roles for the hook.
+---@param unit hookperf.Unit
+---@param roles table<string, true>
+---@return hookperf.Occasion?
+local function first_occasion(unit, roles)
+  for _, event in ipairs(not IS_SPEC and events.all() or {}) do
+    if roles[unit.attachment:role_of(event) or ""] then
+      return occasions.recorded(event)
+    end
+  end
+  return nil
+end
+
 --- Has the compiler see a file's types, so that what they rule out is refused as it is live.
 ---@param unit hookperf.Unit
 local function check_types(unit)
-  for _, event in ipairs(not IS_SPEC and events.all() or {}) do
-    if unit.attachment:role_of(event) == "hook" then
-      return programs.of(unit, occasions.recorded(event))
+  local attachment, hook = unit.attachment, first_occasion(unit, { hook = true })
+  if attachment:is_in_file() then
+    return require("hookperf.kernel.emulator.replay").prepare(unit)
+  elseif hook then
+    return programs.of(unit, hook)
+  end
+  local entry = first_occasion(unit, { entry = true, both = true })
+  local exit = first_occasion(unit, { exit = true, both = true })
+  if entry and exit and attachment.obstacle then
+    if unit.entry then
+      programs.of(unit, entry, unit.parts.entry)
     end
+    local saved = { event = entry.event, is_arrow = attachment.request.to and true }
+    programs.of(unit, occasions.span(saved, exit))
   end
-end
-
---- Raises the fault that a program has ended with, if it has.
----@param unit hookperf.Unit
----@param occasion hookperf.Occasion
----@param part hookperf.SpanPart?
----@return integer result
-local function run_program(unit, occasion, part)
-  local result = programs.of(unit, occasion, part)()
-  if result > 0 then
-    error(unit:thrown(unit.faults[result].message, unit.faults[result].place), 0)
-  end
-  return result
 end
 
 function emulator.load(_, units)
   for _, unit in ipairs(units) do
     -- The hook keeps the script's own function, which leads the prompt to its variables.
-    unit.stand_in = { fn = run_program }
+    unit.stand_in = { fn = run.program }
     setmetatable(unit.stand_in, { __index = unit.hook, __newindex = unit.hook })
     unit.sites, unit.parts = {}, {}
     for _, name in ipairs { "key", "entry" } do
       if unit[name] then
         local part = { fn = unit[name], sites = {} }
-        part.kept = name == "entry" and saving.item() or nil
+        part.kept = name == "entry" and kept.new() or nil
         unit.parts[name] = part
       end
     end
     check_types(unit)
   end
-end
-
-local function deliver_sent()
-  if not sent[1] then
-    return
-  end
-  for i, call in ipairs(sent) do
-    sent[i] = nil
-    if not stream.stopped then
-      users.deliver(call.user, unpack(call, 1, call.n))
-    end
-  end
-end
-
----@param unit hookperf.Unit
----@param occasion hookperf.Occasion
----@param part hookperf.SpanPart?
----@return boolean ok
----@return any result
-local function run(unit, occasion, part)
-  occasions.present = occasion
-  local ok, result = calls.protect(unit.stand_in, unit, occasion, part)
-  deliver_sent()
-  if not ok then
-    calls.fail(unit.hook, result)
-  end
-  return ok, result
 end
 
 local lost = 0
@@ -143,20 +124,21 @@ end
 
 --- Takes a spec's event through the hooks that it concerns.
 ---@param occasion hookperf.Occasion
----@param with_filters boolean?
+---@param is_made_up boolean? by the spec; else it is a sample from a file
 ---@return boolean is_kept by the filters
-function emulator.take(occasion, with_filters)
+function emulator.take(occasion, is_made_up)
   local is_kept = true
   note_losses()
   occasions.note_thread(occasion)
   for _, step in ipairs(emulator.route(occasion.event)) do
     local unit = step.unit
-    if unit.hook.live and not stream.stopped and (with_filters or not unit.is_filter) then
+    local is_due = is_made_up or not (unit.is_filter or unit.attachment:is_in_file())
+    if unit.hook.live and not stream.stopped and is_due then
       if step.role == "hook" then
-        local ok, result = run(unit, occasion)
+        local ok, result = run.once(unit, occasion)
         is_kept = is_kept and not (ok and unit.is_filter and result == programs.DROPS)
       else
-        spans.take(unit, step.role, occasion, run)
+        spans.take(unit, step.role, occasion, run.once)
       end
     end
   end
@@ -181,7 +163,7 @@ end
 ---@param exit hookperf.Occasion
 function emulator.take_span(unit, entry, exit)
   if unit.hook.live and not stream.stopped then
-    spans.take_whole(unit, entry, exit, run)
+    spans.take_whole(unit, entry, exit, run.once)
   end
 end
 
@@ -199,16 +181,16 @@ local function leg_of(unit)
     local index = samples[stream.cursor].event
     note_losses()
     if hook.live and not stream.stopped then
-      spans.take(unit, roles[index], recorded[index], run)
+      spans.take(unit, roles[index], recorded[index], run.once)
     end
   end
   local function take_event()
     if hook.live and not stream.stopped then
-      run_program(unit, recorded[samples[stream.cursor].event])
+      run.program(unit, recorded[samples[stream.cursor].event])
     end
   end
   return unit.attachment.request.is_span and { perform = take_end, wants = wants }
-    or { hook = hook, fn = take_event, after = deliver_sent, wants = wants }
+    or { hook = hook, fn = take_event, after = run.deliver_sent, wants = wants }
 end
 
 ---@return hookperf.Leg[]
@@ -216,11 +198,12 @@ local function make_legs()
   local legs = {}
   for _, hook in ipairs(hooks.kernel_point.hooks) do
     local unit = hook.unit --[[@as hookperf.Unit]]
-    if unit.is_compiled and unit.attachment.role_of and not unit.is_filter then
+    local takes_samples = unit.is_compiled and unit.attachment.role_of and not unit.is_filter
+    if takes_samples and not unit.attachment:is_in_file() then
       legs[#legs + 1] = leg_of(unit)
     end
   end
-  return legs[1] and legs or { { perform = deliver_sent, wants = {} } }
+  return legs[1] and legs or { { perform = run.deliver_sent, wants = {} } }
 end
 
 local function on_change()
@@ -228,6 +211,20 @@ local function on_change()
   if not IS_SPEC then
     dispatch.put_first(make_legs)
   end
+end
+
+---@type fun(record: any, time: number)?
+local take_saved_event = nil
+
+--- Has a file's saved events go there, and not to the hooks.
+---@param take fun(record: any, time: number)
+function emulator.divert_saved_events(take)
+  take_saved_event, native.shared.has_kernel_hooks = take, true
+end
+
+function emulator.deliver_saved_events()
+  take_saved_event = take_saved_event or require("hookperf.kernel.emulator.replay").take
+  require "hookperf.kernel.common.arrivals"(take_saved_event)
 end
 
 function emulator.attach(request)

@@ -4,9 +4,10 @@ local fed = require "hookperf.kernel.emulator.fed"
 local ffi = require "ffi"
 local fields = require "hookperf.kernel.compiler.fields"
 local host = require "hookperf.kernel.emulator.host"
+local kept = require "hookperf.kernel.compiler.kept"
 local native = require "hookperf.runtime.native"
+local notes = require "hookperf.runtime.notes"
 local occasions = require "hookperf.kernel.emulator.occasions"
-local saving = require "hookperf.kernel.compiler.saving"
 local scalars = require "hookperf.kernel.common.scalars"
 local shapes = require "hookperf.stores.shape"
 local value = require "hookperf.kernel.compiler.value"
@@ -89,12 +90,30 @@ end
 
 local has_told = false
 
---- Says once that a replay has no memory.
+--- Says once that a file lacks what a hook has read.
 function inputs.tell_of_memory()
-  if native.info.is_replay and not has_told then
+  if has_told then
+    return
+  elseif notes.all()[1] then
     has_told = true
-    native.notice "a file holds addresses but not what lies there, so kernel hooks read nil there"
+    native.notice(
+      "a kernel hook reads what the saved run never read, and gets nil there; to have that in the "
+        .. "file, save with this code"
+    )
+  elseif native.info.is_replay then
+    has_told = true
+    native.notice(
+      "a file holds addresses but not what lies there, so kernel hooks read nil there; make it "
+        .. "with --save"
+    )
   end
+end
+
+--- A member of `s` that a saved event lacks. It may have been a pointer, or anything else.
+---@param code hookperf.Code
+---@return hookperf.Value
+function inputs.unsaved(code)
+  return value.with(host.ask(code, ID, inputs.tell_of_memory), { is_loose = true })
 end
 
 ---@param address hookperf.Int
@@ -112,7 +131,12 @@ end
 ---@return hookperf.Value
 function inputs.index(code, address, key)
   local type = fed.types[key.text or fed.ITEM] or { shape = ID }
-  return read_fed(code, type, index, nil, { value.of_width(address, 64), key })
+  local first = #code.operations + 1
+  local found = read_fed(code, type, index, nil, { value.of_width(address, 64), key })
+  for i = first, #code.operations do
+    code.operations[i].is_read = true
+  end
+  return found
 end
 
 ---@param format any a `struct hp_field`
@@ -237,8 +261,8 @@ end
 ---@param code hookperf.Code
 ---@return hookperf.Value
 local function read_entry(code)
-  local kept = code.unit.parts.entry.kept
-  local found = host.ask(code, kept.shape, member, "entry")
+  local entry = code.unit.parts.entry.kept
+  local found = host.ask(code, entry.shape, member, "entry")
   local function point_to_text(text, name)
     if text.words and occasions.present.is_fed then
       local given = { name and value.constant(name) }
@@ -250,7 +274,7 @@ local function read_entry(code)
   for name, inner in pairs(found.members or {}) do
     point_to_text(inner, name)
   end
-  return saving.restore(code, kept, found)
+  return kept.restore(code, entry, found)
 end
 
 --- Learns the types of what a spec has fed for the present occasion.

@@ -16,6 +16,8 @@ local C, shared, stream, cast = native.C, native.shared, native.stream, ffi.cast
 ---@field member fun(name: string): any
 ---@field field fun(name: string): any
 ---@field field_names string[]
+---@field describe (fun(self: any, site: any, unit: hookperf.Unit): hookperf.KernelEvent)? if saved
+---@field helpers hookperf.Helpers? likewise
 ---@field is_fed boolean? by a spec, so that its values are all that tells their types
 
 local occasions = {}

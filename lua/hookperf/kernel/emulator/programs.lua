@@ -3,7 +3,6 @@
 local Batch = require "hookperf.kernel.compiler.batch"
 local Code = require "hookperf.kernel.compiler.code"
 local bit = require "bit"
-local compiler = require "hookperf.kernel.compiler"
 local effects = require "hookperf.kernel.emulator.effects"
 local fed = require "hookperf.kernel.emulator.fed"
 local ffi = require "ffi"
@@ -12,6 +11,7 @@ local infer = require "hookperf.kernel.compiler.infer"
 local inputs = require "hookperf.kernel.emulator.inputs"
 local int = require "hookperf.base.int"
 local interpreted = require "hookperf.kernel.common.interpreted"
+local kept = require "hookperf.kernel.compiler.kept"
 local named_types = require "hookperf.kernel.common.named_types"
 local native = require "hookperf.runtime.native"
 local packing = require "hookperf.kernel.compiler.packing"
@@ -24,7 +24,7 @@ local write_lua = require "hookperf.kernel.backend.lua"
 ---@class hookperf.SpanPart
 ---@field fn function
 ---@field sites table<any, hookperf.EmulatedSite>
----@field kept hookperf.Saved? the type of `s.entry`
+---@field kept hookperf.Kept? the type of `s.entry`
 ---@field result any
 
 local programs = {}
@@ -85,7 +85,7 @@ local function leave_result(part, result) part.result = result end
 ---@param result hookperf.Value
 local function hand_over(code, part, result)
   if part.kept then
-    local has_grown = saving.admit(code, part.kept, saving.unless_false(result))
+    local has_grown = kept.admit(code, part.kept, saving.unless_false(result))
     batch.has_changed = batch.has_changed or has_grown
   else
     result = value.if_so(code, result, value.is(result, bit.bnot(value.tags.FALSY)))
@@ -97,8 +97,10 @@ end
 ---@param site hookperf.EmulatedSite
 ---@return hookperf.Code
 local function write_code(unit, site)
-  local code =
-    Code.new { batch = batch, unit = unit, event = inputs.describe(site, machine.find_type) }
+  local occasion = site.occasion
+  local event = occasion.describe and occasion:describe(site, unit)
+    or inputs.describe(site, machine.find_type)
+  local code = Code.new { batch = batch, unit = unit, event = event, effects = event.effects }
   code:move(code.turns, Code.MOST_TURNS)
   local result = infer.hook(code, (site.part or unit).fn)[1] or value.NIL
   if site.part then
@@ -106,8 +108,22 @@ local function write_code(unit, site)
   end
   local a, test, b = value.is(result, value.tags.FALSE)
   code:add { op = "exit", inputs = { code:choose(a, test, b, programs.DROPS, programs.KEEPS) } }
-  code:add { op = "exit", inputs = { compiler.gather_faults(code) } }
+  code:add { op = "exit", inputs = { code:gather_faults() } }
   return code
+end
+
+local NEEDS_KERNEL = "this reads memory, which a sample does not hold, and the hook has to run on "
+  .. "samples because %s"
+
+--- Live, nil in place of all memory would pass for an answer.
+---@param unit hookperf.Unit
+---@param operations hookperf.Operation[]
+local function refuse_reads(unit, operations)
+  for _, operation in ipairs(unit.attachment.obstacle and operations or {}) do
+    if operation.is_read then
+      error(unit:thrown(NEEDS_KERNEL:format(unit.attachment.obstacle), operation.place), 0)
+    end
+  end
 end
 
 ---@param unit hookperf.Unit
@@ -125,7 +141,9 @@ local function compile(unit, site)
     local refusal = Code.refusal_in(code)
     error(refusal and unit:thrown(refusal.message, refusal.place) or code, 0)
   end
-  return write_lua(prune(code.operations), helpers)
+  local operations = prune(code.operations)
+  refuse_reads(unit, operations)
+  return write_lua(operations, value.with(helpers, value.with(site.occasion.helpers or {}, {})))
 end
 
 --- Compiling has a longer time limit than a hook, and takes none of the hook's time.

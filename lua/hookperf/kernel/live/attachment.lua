@@ -1,5 +1,6 @@
 --- A hook's place on its events. What is attached to each is a *gate*, which tests the task and
 --- then passes on to the program in its *slot*. So a reload swaps programs between two events.
+local Code = require "hookperf.kernel.compiler.code"
 local check = require "hookperf.base.check"
 local compiler = require "hookperf.kernel.compiler"
 local describe_sites = require "hookperf.kernel.live.sites"
@@ -165,7 +166,11 @@ end
 function Attachment:compile(batch, unit)
   unit.runs = unit.runs or machine.map("runs", machine.ARRAY_PER_CPU, 4, 8, 1)
   pending.provide(self.sites)
-  unit.programs = inlined.compile_all(batch, unit, self.sites)
+  local ok, result = pcall(inlined.compile_all, batch, unit, self.sites)
+  if not ok and (Code.refusal_in(result) or {}).is_too_large and unit:save_less() then
+    batch.has_changed = true
+  end
+  unit.programs = ok and result or error(result, 0)
 end
 
 ---@param place hookperf.Place

@@ -1,12 +1,10 @@
 --- Takes the calls that kernel hooks have sent to their functions in user space.
 local Unit = require "hookperf.kernel.common.unit"
+local arrivals = require "hookperf.kernel.common.arrivals"
 local bind = require "hookperf.kernel.common.bind"
-local clock = require "hookperf.runtime.clock"
 local ffi = require "ffi"
-local native = require "hookperf.runtime.native"
 local users = require "hookperf.kernel.common.users"
 
-local shared, stream = native.shared, native.stream
 local cast, Words = ffi.cast, ffi.typeof "const int64_t *"
 
 local calls = {}
@@ -34,21 +32,15 @@ function calls.forget(unit)
   end
 end
 
---- Delivers the call at the cursor, and those after it up to the next timer or interruption.
-function calls.deliver()
-  local call = stream.calls[stream.call_cursor]
-  repeat
-    local perform = performers[tonumber(call.number)]
-    stream.now = math.max(stream.now, clock.from_raw(call.time))
-    stream.call_cursor = stream.call_cursor + 1
-    if perform then
-      perform(cast(Words, call))
-    end
-    if stream.call_cursor == stream.call_count or stream.interrupted ~= 0 then
-      break
-    end
-    call = stream.calls[stream.call_cursor]
-  until clock.from_raw(call.time) >= shared.next_timer
+--- A saved event has no performer.
+---@param call any
+local function perform(call)
+  local performer = performers[tonumber(call.number)]
+  if performer then
+    performer(cast(Words, call))
+  end
 end
+
+function calls.deliver() arrivals(perform) end
 
 return calls

@@ -7,6 +7,7 @@ local hooks = require "hookperf.runtime.hooks"
 local kernel_calls = require "hookperf.kernel.live.calls"
 local losses = require "hookperf.kernel.common.losses"
 local native = require "hookperf.runtime.native"
+local notes = require "hookperf.runtime.notes"
 local settings = require "hookperf.kernel.compiler.settings"
 local stores = require "hookperf.stores"
 
@@ -28,6 +29,9 @@ end
 
 function live.attach(request)
   live.machine()
+  if request.is_saved then
+    machine.widen_ring()
+  end
   local attachment = require("hookperf.kernel.live.attachment").open(request)
   attachment.backend = live
   return attachment
@@ -92,10 +96,16 @@ function live.load(batch, units)
     write_settings(unit)
     local ok, problem = pcall(unit.attachment.load, unit.attachment, unit)
     if not ok then
-      error(unit:thrown(problem), 0)
+      return unit:save_less() or error(unit:thrown(problem), 0)
     end
+  end
+  for _, unit in ipairs(units) do
     function unit.hook.count_calls() return count_runs(unit) end
     kernel_calls.expect(unit)
+    for _, describe in ipairs(unit.site_notes) do
+      notes.add(describe())
+    end
+    unit.site_notes = {}
     loaded[unit] = used
   end
   machine.words(machine.origin)[0] = native.stream.origin
@@ -128,7 +138,11 @@ local function count_losses()
     local count = growth_of(losses.counters[name])
     if count > 0 then
       C.hp_lose(native.run, count, cause[1], cause[2])
+      C.hp_save_loss(native.run, losses.is_missed[name] and count or 0, nil)
     end
+  end
+  for name, why in pairs(losses.of_saving) do
+    C.hp_save_loss(native.run, growth_of(losses.counters[name]), why)
   end
 end
 

@@ -30,7 +30,7 @@ function inlined.compile_all(batch, unit, sites)
       error(result, 0)
     elseif not ok then
       table.insert(refusals, result)
-      local stand_in = setmetatable({ fn = read_nothing }, { __index = unit })
+      local stand_in = setmetatable({ fn = read_nothing, saving = false }, { __index = unit })
       local own = { fields = { nothing = lose }, begins = false, ends = false }
       local event = value.with(site.event, own)
       result = compiler.hook(batch, stand_in, event)

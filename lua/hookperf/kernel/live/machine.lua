@@ -185,7 +185,23 @@ function machine.tiers(name, key_size, value_size, size, growth)
 end
 
 machine.verdict = machine.borrow("verdict", shared.verdict_fd)
-machine.ring = { name = "calls", open = function() return checked(C.hp_machine_ring(shared)) end }
+
+local is_ring_settled = false
+machine.ring = { name = "calls" }
+
+function machine.ring.open()
+  is_ring_settled = true
+  return checked(C.hp_machine_ring(shared))
+end
+
+--- Saved events get as much room again as calls have.
+function machine.widen_ring()
+  if not is_ring_settled and shared.ring_size < 2 ^ 31 then
+    shared.ring_size = 2 * shared.ring_size
+    is_ring_settled, machine.ring_size = true, shared.ring_size
+  end
+end
+
 machine.code_starts = machine.map("code_starts", machine.LRU_HASH, mappings.KEY_SIZE, 8, 16384)
 
 local sent_stacks, unwinder = machine.map("sent_stacks", machine.LRU_HASH, 8, 8, 16384), nil

@@ -224,8 +224,9 @@ end
 ---@param label string
 ---@return hookperf.KernelEvent
 function syscalls.describe(calls, label)
-  local first, names = calls[1], {}
-  for _, call in ipairs(calls) do
+  local first, names, list = calls[1], {}, {}
+  for i, call in ipairs(calls) do
+    list[i] = call.name
     for _, key in ipairs(keys_of(call)) do
       names[key] = call.name
     end
@@ -235,6 +236,7 @@ function syscalls.describe(calls, label)
     is_exit = first.is_exit,
     fields = fields_of(calls),
     has_many_names = #calls > 1,
+    names = list,
     name = function(code)
       if #calls == 1 then
         return value.constant(first.name)

@@ -262,11 +262,20 @@ function requests.feed(page)
     if kind == "start" then
       offset, stack_ids = stream.now, {}
       samples.adopt(entry.events, entry.selected, phase == "loaded")
+      if kernel_side() then
+        kernel_side().forget_saved_hooks()
+      end
       if phase == "loaded" then
+        fed.date = entry.date
         assert(start { live = false, origin = entry.origin })
       end
     elseif kind == "end" then
       advance_to(offset + entry.duration)
+    elseif kind == "notes" or kind == "names" or kind == "saved" then
+      advance_to(entry.time or stream.now)
+      if kernel_side() then
+        kernel_side().feeders[kind](entry)
+      end
     elseif kind == "sample" then
       if entry.stack then
         stack_ids[entry.stack_id] = samples.add_stack(members.frames(entry.stack))

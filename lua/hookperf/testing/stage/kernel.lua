@@ -4,7 +4,9 @@ local emulator = require "hookperf.kernel.emulator"
 local fed = require "hookperf.kernel.emulator.fed"
 local hooks = require "hookperf.runtime.hooks"
 local members = require "hookperf.testing.members"
+local native = require "hookperf.runtime.native"
 local occasions = require "hookperf.kernel.emulator.occasions"
+local replay = require "hookperf.kernel.emulator.replay"
 local samples = require "hookperf.testing.stage.samples"
 local scripts = require "hookperf.runtime.scripts"
 
@@ -64,11 +66,11 @@ end
 ---@param event hookperf.EventInfo
 ---@param sample table
 ---@param own table
----@param with_filters boolean
+---@param is_made_up boolean
 ---@return boolean goes_on whether the recording has it too
-function kernel.take(event, sample, own, with_filters)
+function kernel.take(event, sample, own, is_made_up)
   local is_recorded = #emulator.route(event) == 0 or (scripts.all[1].events or {})[event.index]
-  return emulator.take(occasion_of(event, sample, own), with_filters) and is_recorded or false
+  return emulator.take(occasion_of(event, sample, own), is_made_up) and is_recorded or false
 end
 
 --- The name of the event at which the span ends, if it has an arrow.
@@ -105,6 +107,35 @@ function kernel.take_span(event, sample, own, duration)
     local last = end_of(unit) and samples.event(end_of(unit)) or event
     emulator.take_span(unit, occasion_of(event, entry, own), occasion_of(last, sample, own))
   end
+end
+
+kernel.forget_saved_hooks = replay.start_over
+
+--- For each kind of entry from saved_events.lua.
+kernel.feeders = {}
+
+function kernel.feeders.notes(entry)
+  native.C.hp_save_notes(native.run, entry.text, #entry.text)
+  for _, hook in ipairs(hooks.kernel_point.hooks) do
+    pcall(replay.prepare, hook.unit) -- what this refuses is a fault at the first event
+  end
+end
+
+function kernel.feeders.names(entry)
+  local frames = members.frames(entry.frames)
+  if entry.stack_id then
+    local number = samples.add_stack(frames)
+    native.C.hp_fed_add_hook_stack(native.run, entry.stack_id, entry.final_id, number)
+  else
+    samples.add_frames(frames, 0)
+  end
+end
+
+function kernel.feeders.saved(entry)
+  if entry.cgroup_path then
+    samples.add_cgroup(entry.cgroup_path, entry.cgroup)
+  end
+  replay.take(entry.record, entry.time)
 end
 
 return kernel

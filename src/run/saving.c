@@ -1,0 +1,88 @@
+#include "run/saving.h"
+
+#include "base/own_code.h"
+#include "run/pipeline.h"
+
+static void name_what_it_uses(struct hp_run *run, const struct hp_saved_event *event)
+{
+    struct chain words = saved_event_words((const void *)event);
+
+    if (event->cgroup)
+        run_cgroups_name_one(run, event->cgroup, event->time);
+    /* A stack is stamped later than its event, so the stream may not have come to it. */
+    for (size_t i = 0; i < words.length; i++) {
+        if (may_be_stack_id(words.words[i]) && !table_get(&run->naming->hook_ids, words.words[i]))
+            run->source->ops->look_ahead_stack(run->source, words.words[i]);
+    }
+}
+
+void saving_commit(struct hp_run *run, int end)
+{
+    for (; run->committed_calls < end; run->committed_calls++) {
+        const struct record *record = (const void *)run->stream.calls[run->committed_calls];
+
+        if (!record_is_saved(record))
+            continue;
+        if (run->info.has_kernel)
+            name_what_it_uses(run, (const void *)record);
+        sink_write_saved(run->sink, record);
+        run->saved_events++;
+    }
+}
+
+void saving_commit_until(struct hp_run *run, uint64_t time)
+{
+    const struct hp_stream *stream = &run->stream;
+    int end = stream->call_cursor;
+
+    while (end < stream->call_count && stream->calls[end]->time <= time)
+        end++;
+    saving_commit(run, end);
+}
+
+void saving_take(struct hp_run *run, const struct record *record)
+{
+    const struct saved_notes *notes = (const void *)record;
+    const struct saved_loss *loss = (const void *)record;
+
+    if (record->misc == HP_SAVED_NOTES) {
+        sink_add_notes(run->sink, notes->text, notes->size, stream_time(&run->stream));
+    } else if (record->misc == HP_SAVED_STACK) {
+        struct hook_stack stack = saved_stack_decode(record);
+        struct space *space = saved_stack_space(record, run->tasks);
+
+        naming_add_hook_stack(run->naming, &stack, space);
+        sink_add_stack(run->sink, &stack, space);
+        space_release(space);
+    } else if (!run->narrowing || narrowing_has_time(run->narrowing, loss->time)) {
+        sink_write_saved(run->sink, record);
+        pipeline_lose_in_bpf(run, loss->count, "event",
+                             "the run that saved the file could not keep them, and said why");
+    }
+}
+
+void hp_save_notes(struct hp_run *run, const char *text, size_t size)
+{
+    OWN_CODE;
+    sink_add_notes(run->sink, text, size, stream_time(&run->stream));
+}
+
+const char *hp_saved_notes(struct hp_run *run, size_t *size)
+{
+    OWN_CODE;
+    *size = sink_notes(run->sink)->size;
+    return buffer_text(sink_notes(run->sink));
+}
+
+void hp_save_loss(struct hp_run *run, uint64_t count, const char *why)
+{
+    OWN_CODE;
+    AUTO_BUFFER struct buffer record = {0};
+
+    if (!count || !sink_notes(run->sink)->size)
+        return;
+    if (why)
+        losses_add(&run->losses, count, "saved event", why);
+    saved_encode_loss(&record, count, stream_time(&run->stream));
+    sink_write_saved(run->sink, (const void *)record.bytes);
+}

@@ -1,0 +1,45 @@
+#include "stream/saved.h"
+
+#include "base/memory.h"
+
+bool saved_is_complete(const struct record *record)
+{
+    const struct saved_notes *notes = (const void *)record;
+    const struct saved_stack *stack = (const void *)record;
+
+    switch (record->misc) {
+    case HP_SAVED_NOTES:
+        return record->size >= sizeof(*notes) && notes->size <= record->size - sizeof(*notes);
+    case HP_SAVED_EVENT:
+        return record->size >= sizeof(struct hp_saved_event);
+    case HP_SAVED_STACK:
+        return record->size >= sizeof(*stack) &&
+               stack->length <= (record->size - sizeof(*stack)) / sizeof(uint64_t);
+    default:
+        return record->size >= sizeof(struct saved_loss);
+    }
+}
+
+static struct record header_of(int kind, size_t size)
+{
+    return (struct record){HP_RECORD_SAVED, kind, ALIGN_UP(size, sizeof(uint64_t))};
+}
+
+void saved_encode_notes(struct buffer *out, const char *text, size_t size, uint64_t time)
+{
+    for (size_t at = 0, part; at < size; at += part) {
+        part = MIN(size - at, LARGEST_SAVED_RECORD - sizeof(struct saved_notes));
+
+        struct saved_notes notes = {header_of(HP_SAVED_NOTES, sizeof(notes) + part), time, part};
+        buffer_append(out, &notes, sizeof(notes));
+        buffer_append(out, text + at, part);
+        buffer_append_zeros(out, notes.header.size - sizeof(notes) - part);
+    }
+}
+
+void saved_encode_loss(struct buffer *out, uint64_t count, uint64_t time)
+{
+    struct saved_loss loss = {header_of(HP_SAVED_LOSS, sizeof(loss)), time, count};
+
+    buffer_append(out, &loss, sizeof(loss));
+}
