@@ -1,9 +1,11 @@
 # make fuzz-reader runs libFuzzer over the reader. What it finds is saved in build/fuzz.
 # make fuzz-hooks compares generated kernel hooks in the kernel and in LuaJIT, and needs root.
-# make fuzz does both.
+# make fuzz-saved replays damaged files of saved hooks, whose notes Lua reads, and needs root too.
+# make fuzz does all three.
 
 FUZZ_SECONDS ?= 1200
 FUZZ_HOOKS ?= 100000
+FUZZ_FILES ?= 20000
 FUZZ_SEED ?= 1
 
 fuzz_dir := build/fuzz
@@ -12,15 +14,19 @@ fuzz_sources := spec/fuzz/replay.c src/symbols/saved_names.c \
 fuzz_objects := $(fuzz_sources:%.c=$(fuzz_dir)/%.o)
 fuzz_flags := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 
-.PHONY: fuzz fuzz-reader fuzz-hooks
+.PHONY: fuzz fuzz-reader fuzz-hooks fuzz-saved
 
-fuzz: fuzz-hooks fuzz-reader
+fuzz: fuzz-hooks fuzz-saved fuzz-reader
 
 fuzz-hooks:
 	@tools/packages install build fuzz
 	@$(MAKE) $(submake_flags) all
 	@$(spec_environment) LUA_PATH='./?.lua;lua/?.lua;lua/?/init.lua;;' \
 		luajit spec/kernel/differential/fuzz.lua $(FUZZ_HOOKS) $(FUZZ_SEED)
+
+fuzz-saved:
+	@$(MAKE) $(submake_flags) test SPEC=spec/kernel/damaged_saves_spec.lua \
+		HOOKPERF_ROUNDS=$(FUZZ_FILES) HOOKPERF_SEED=$(FUZZ_SEED)
 
 fuzz-reader:
 	@tools/packages install build fuzz

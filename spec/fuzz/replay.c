@@ -9,6 +9,7 @@
 #include "perfdata/reader.h"
 #include "stream/decode.h"
 #include "stream/readings.h"
+#include "stream/saved_stacks.h"
 #include "stream/stitch.h"
 #include "stream/tasks.h"
 #include "stream/user_state.h"
@@ -92,6 +93,27 @@ static void replace_stack(const struct event *event, struct hp_sample *sample)
         free(replaced);
 }
 
+/* As a replay that writes a copy does. */
+static void take_saved(const struct event_set *events, const struct tasks *tasks,
+                       struct saved_stacks *stacks, const struct record *record)
+{
+    const struct saved_notes *notes = (const void *)record;
+    AUTO_BUFFER struct buffer copy = {0};
+    struct table in_copy = {0};
+
+    if (record->misc == HP_SAVED_NOTES) {
+        saved_encode_notes(&copy, notes->text, notes->size, notes->time);
+    } else if (record->misc == HP_SAVED_STACK) {
+        struct hook_stack stack = saved_stack_decode(record);
+        struct space *space = saved_stack_space(record, tasks);
+
+        saved_stacks_add(stacks, &stack, space, events->list.items[0]);
+        space_release(space);
+    }
+    saved_stacks_supply(stacks, record, &in_copy, &copy);
+    table_free(&in_copy);
+}
+
 /* What the reader lets through, no later stage may refuse: only the reader knows the offset. */
 static void take(const struct event_set *events, struct tasks *tasks, struct readings *readings,
                  struct saved_names *names, const struct record *record)
@@ -143,6 +165,7 @@ static void read_through(struct reader *reader)
     struct order *order = order_new(description->events);
     struct stitch *stitch = stitch_new(description->events, order);
     struct readings readings = {0};
+    struct saved_stacks stacks = {0};
     struct saved_names *names = saved_names_open(&description->names);
 
     array_each (event, &description->events->list)
@@ -155,6 +178,8 @@ static void read_through(struct reader *reader)
         order_push(order, chunk);
         for (const struct record *record; (record = stitch_pop(stitch, horizon));) {
             take(description->events, tasks, &readings, names, record);
+            if (record_is_saved(record))
+                take_saved(description->events, tasks, &stacks, record);
             stitch_release(stitch);
             take_in_bulk(description->events, order, horizon);
         }
@@ -162,6 +187,7 @@ static void read_through(struct reader *reader)
     }
     reader_finish(reader);
     saved_names_free(names);
+    saved_stacks_free(&stacks);
     stitch_free(stitch);
     order_free(order);
     tasks_free(tasks);

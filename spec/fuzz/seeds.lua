@@ -35,3 +35,13 @@ for name, words in pairs { plain = {}, stacks = { "--call-graph", "auto" } } do
   local event = { "-e", "cpu-clock" }
   shell.run(shell.words(recorders.hookperf, event, words, "--names", "-o", path, "true"))
 end
+
+for name, target in pairs { saved = directory .. "/saved", ["saved-pipe"] = "-" } do
+  local path = directory .. "/" .. name
+  os.remove(path)
+  local trace = { "trace", "syscalls:sys_enter_openat", "count(str(filename), stack)" }
+  local result = shell.run(shell.words(hookperf, trace, "--save", target, "--", "true"))
+  if target == "-" then
+    shell.write(path, result.stdout)
+  end
+end

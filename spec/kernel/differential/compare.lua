@@ -59,7 +59,8 @@ local function feed(run, seed)
 end
 
 -- Returns what differs, or nil; and how many hooks faulted and how many lines they printed.
-function compare.seed(dir, seed, count)
+-- With `is_saved`, a replay of the live run is compared too.
+function compare.seed(dir, seed, count, is_saved)
   local source = generate.script(seed, count)
   local path = shell.write(dir .. "/script.lua", source)
   for _, name in ipairs { "spec", "spec/kernel", "spec/kernel/differential" } do
@@ -73,6 +74,7 @@ function compare.seed(dir, seed, count)
     "record",
     "-s",
     path,
+    is_saved and "--save=" .. dir .. "/saved" or "--no-output",
     "--",
     "luajit",
     "spec/kernel/differential/calls.lua",
@@ -90,6 +92,12 @@ function compare.seed(dir, seed, count)
   local printed, faults = by_hook(shell.lines(live.stdout)), faults_in(live.stderr)
   local problem = first_difference("the harness", faults, faults_in(run:output "stderr"))
     or first_difference("the harness", printed, by_hook(shell.lines(run:output())))
+  if not problem and is_saved then
+    local later = shell.spawn({ sandbox.binary, path, "-i", dir .. "/saved" }):wait()
+    problem = first_difference("the replay", faults, faults_in(later.stderr))
+      or first_difference("the replay", printed, by_hook(shell.lines(later.stdout)))
+      or later.stderr:match "[^\n]*never read[^\n]*"
+  end
   if not problem and generate.is_tame(seed) then
     local plain_printed, plain_faults = plain(source, inputs.make(seed))
     problem = first_difference(

@@ -10,7 +10,7 @@ local faulted = 0
 
 for done = HOOKS_PER_SEED, total, HOOKS_PER_SEED do
   local seed = first + done / HOOKS_PER_SEED - 1
-  local problem, faults = compare.seed(dir, seed, HOOKS_PER_SEED)
+  local problem, faults = compare.seed(dir, seed, HOOKS_PER_SEED, seed % 3 == 0)
   if problem then
     print(("seed %d, in %s/script.lua: %s"):format(seed, dir, problem))
     os.exit(1)
