@@ -217,6 +217,11 @@ static int conclude(struct source *source)
         log_notice("no sample fits --pid, --comm and --time; `hookperf replay --header` shows what "
                    "%s holds",
                    reader_input(file->reader)->name);
+    else if (run->saved_events && !run->info.counts.samples && !file->options->lists_contents &&
+             !run->info.output && !engine_has_kernel_hooks(run->engine))
+        log_notice("%s holds only the events of kernel hooks; give it to their tool with -i, which "
+                   "`hookperf replay --header` names",
+                   reader_input(file->reader)->name);
     return prompt_converse(&run->prompt);
 }
 

@@ -27,22 +27,37 @@ end
 ---@return integer
 local function kind_of(scrap) return bit.band(scrap.kind, S.REHEARSED - 1) end
 
---- The first scrap from an offset on that passes a test. One that runs past the end is none.
+--- The scrap at an offset. One that runs past the end is none.
 ---@param at integer
----@param test fun(scrap: any, key: any, ...: integer): boolean
----@param ... any for the test
 ---@return any scrap
 ---@return integer after
-local function find(at, test, ...)
-  while at + HEADER <= last do
-    local scrap = ffi.cast(Scrap, record + at) --[[@as any]]
-    local ends = at + HEADER + scrap.length
-    at = bit.band(ends + 7, -8)
-    if ends <= last and test(scrap, ...) then
-      return scrap, at
-    end
+local function scrap_at(at)
+  if at + HEADER > last then
+    return nil, at
   end
-  return nil, at
+  local scrap = ffi.cast(Scrap, record + at) --[[@as any]]
+  local ends = at + HEADER + scrap.length
+  return ends <= last and scrap or nil, bit.band(ends + 7, -8)
+end
+
+--- The first one from there on that passes a test. That is mostly the very first, and then no loop
+--- ends the JIT's trace.
+---@param at integer
+---@param test fun(scrap: any, key: any, size: integer?, kind: integer?): boolean
+---@param key any
+---@param size integer?
+---@param kind integer?
+---@return any scrap
+---@return integer after
+local function find(at, test, key, size, kind)
+  local scrap, after = scrap_at(at)
+  if not scrap or test(scrap, key, size, kind) then
+    return scrap, after
+  end
+  repeat
+    scrap, after = scrap_at(after)
+  until not scrap or test(scrap, key, size, kind)
+  return scrap, after
 end
 
 --- No rehearsal's is, since its kind has another bit.
