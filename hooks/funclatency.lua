@@ -4,7 +4,7 @@
 --   hookperf funclatency --function vfs_read -p PID
 --
 -- A call lasts from its entry to its return in the same thread, sleep included. The probes add a
--- few microseconds to each. Replay needs a recording of both probes, such as --save leaves.
+-- few microseconds to each. Replay needs a file from --save, or one with both probes.
 local hp = require "hookperf"
 local report = require "hookperf.report"
 

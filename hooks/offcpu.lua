@@ -79,7 +79,7 @@ end
 local function write_report(entries, rec)
   if #entries == 0 then
     hp.notice(rec.live and "no thread blocked"
-      or "a file holds no sleeps; run hookperf record -s offcpu, or add --unwind")
+      or "a file holds no sleeps; run hookperf offcpu --save FILE")
   elseif format == "flamegraph" then
     local blocked = { name = "blocked", is_time = true, entries = entries }
     profile.flame_graph(file, { title = "Off-CPU time", counted = "sleep" }, { blocked })

@@ -74,6 +74,6 @@ hp.on("record_end", function(rec)
   print_new_waits()
   if not has_printed then
     hp.notice(rec.live and "no thread waited for a CPU"
-      or "the file holds no waits; run hookperf record -s runqlat")
+      or "the file holds no waits; run hookperf runqlat --save FILE")
   end
 end)

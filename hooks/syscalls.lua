@@ -6,7 +6,7 @@
 -- As in `strace -cf`, a call counts when it returns: exit_group never does, and a fork counts once.
 -- One that began before the recording, such as the command's execve, is counted but not timed.
 -- Times are elapsed, as with `strace -w`, and a second table has their percentiles.
--- Replay needs raw_syscalls:sys_enter and sys_exit.
+-- Replay needs a file from --save, or one with raw_syscalls:sys_enter and sys_exit.
 local hp = require "hookperf"
 local report = require "hookperf.report"
 

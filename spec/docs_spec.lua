@@ -102,11 +102,21 @@ describe("the manual", function()
 
   it("has a page on specs whose own specs pass", function()
     needs.bpf() -- the first example compiles C against the kernel's types
-    local outputs = follow "docs/testing.md"
-    assert.equal(2, #outputs)
-    for _, output in ipairs(outputs) do
+    local writes, sizes, _, captured = unpack(follow "docs/testing.md")
+    for _, output in ipairs { writes, sizes, assert(captured) } do
       expect.contains(output, "1 success / 0 failures")
     end
+  end)
+
+  it("has a page on saving that works as written", function()
+    needs.bpf()
+    local live, replayed, failed, large, small = unpack(follow "docs/saving.md")
+    expect.contains(replayed, "/etc/passwd\n")
+    for _, line in ipairs(shell.lines(replayed)) do
+      expect.contains(live, line .. "\n")
+    end
+    assert.is_nil(failed:find "/etc/passwd")
+    assert.same({ "", "6\thello\n" }, { large, small })
   end)
 
   it("has a tutorial that works as written", function()

@@ -28,7 +28,7 @@ What to watch, and what to keep (`hookperf record --help` has more):
   -a                 the whole machine, which is the default
   -i FILE            a recording, in place of the kernel
   --duration TIME    stop after this long
-  --save FILE        also keep the samples, with their names
+  --save FILE        also keep the events, with all that hooks read, for -i
   --json             print results as JSON lines
   --prometheus FILE  keep the named aggregations in a Prometheus text file
   --repl             open a Lua prompt]]
