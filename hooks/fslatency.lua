@@ -14,7 +14,6 @@ local interval = hp.option("interval", 0, "print a report every so many seconds;
   min = 0,
 })
 
-local OPENS = jit.arch == "x64" and "open,creat,openat,openat2" or "openat,openat2"
 local LONGEST_NAME = 32
 
 local latency =
@@ -32,7 +31,7 @@ end
 
 files.on_transfer(function(s, file, is_write) add(s, file, is_write and "write" or "read") end)
 
-hp.span(files.entries(OPENS), function(s)
+hp.span(files.opens, function(s)
   local file = files.of(s.task, s.fields.retval)
   if file and files.is_regular(file) then
     add(s, file, "open")

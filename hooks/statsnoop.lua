@@ -12,7 +12,7 @@ local report = require "hookperf.report"
 local only_failed = hp.option("failed", false, "show only the calls that fail")
 
 local PATH_MAX, AT_EMPTY_PATH = 4096, 0x1000
-local CALLS = (jit.arch == "x64" and "newstat,newlstat," or "") .. "newfstatat,statx,statfs"
+local CALLS = (hp.arch == "x86_64" and "newstat,newlstat," or "") .. "newfstatat,statx,statfs"
 
 local row = hp.columns({
   { "PID", width = 7 },

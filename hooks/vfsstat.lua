@@ -5,15 +5,16 @@
 --
 -- A line counts the system calls since the line before, failed ones too, on files, pipes and
 -- sockets alike. I/O through io_uring, mapped memory, splice, send and recv is not counted.
+local files = require "hookperf.files"
 local hp = require "hookperf"
 
 local interval = hp.option("interval", 1, "the seconds between lines", { min = 0.0001, max = 1e9 })
 
 local COLUMNS = {
-  "read,readv,pread64,preadv,preadv2",
-  "write,writev,pwrite64,pwritev,pwritev2",
-  jit.arch == "x64" and "open,creat,openat,openat2" or "openat,openat2",
-  "fsync,fdatasync,sync_file_range,syncfs,sync",
+  files.entries "read,readv,pread64,preadv,preadv2",
+  files.entries "write,writev,pwrite64,pwritev,pwritev2",
+  files.opens,
+  files.entries "fsync,fdatasync,sync_file_range,syncfs,sync",
 }
 
 local OPERATIONS = { "read", "write", "open", "sync" }
@@ -23,8 +24,8 @@ local calls = hp.sum("file operations", {
   labels = "operation",
   silent = true,
 })
-for column, names in ipairs(COLUMNS) do
-  hp.kernel((names:gsub("[^,]+", "syscalls:sys_enter_%0")), function() calls:by(column):add() end)
+for column, events in ipairs(COLUMNS) do
+  hp.kernel(events, function() calls:by(column):add() end)
 end
 
 local row = hp.columns({

@@ -35,6 +35,9 @@ function files.is_socket(file) return bit.band(file.f_inode.i_mode or 0, S_IFMT)
 ---@return string
 function files.entries(names) return (names:gsub("[^,]+", "syscalls:sys_enter_%0")) end
 
+--- Those of the calls that open a file by its path.
+files.opens = files.entries((hp.arch == "x86_64" and "open,creat," or "") .. "openat,openat2")
+
 --- Runs kernel code as each read or write of a plain file returns. A copy is one of each.
 ---@param on_transfer fun(s: hookperf.SpanSample, file: any, is_write: boolean)
 function files.on_transfer(on_transfer)

@@ -22,6 +22,7 @@ local INT32_MAX = 2 ^ 31 - 1
 
 ---@class hookperf
 ---@field state table the running script's own table
+---@field arch string the recording's architecture, as `uname -m` gives it
 ---@field bpf hookperf.Bpf
 ---@field call_graph string? what -g or --call-graph chose, as `hp.event` takes it
 ---@field prints_json boolean whether --json was given. A top level that reads it accepts that flag
@@ -622,6 +623,8 @@ setmetatable(hp, {
   __index = function(_, name)
     if name == "state" then
       return scripts.current().state
+    elseif name == "arch" then
+      return native.string(C.hp_arch(run))
     elseif name == "call_graph" then
       options.need_event_flags()
       return native.string(info.call_graph)

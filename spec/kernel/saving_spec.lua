@@ -106,6 +106,16 @@ describe("a saved run", function()
     assert.equal("offsets: 6\n", replayed().stdout)
   end)
 
+  it("tells a script the architecture that it was saved on", function()
+    local here = both_print(('print(hp.arch); hp.kernel("%s", function() end)'):format(SEEK),
+      "--", "true")
+    assert.equal(shell.output { "uname", "-m" }, here)
+    box:write("saved", (box:read("saved"):gsub(here:sub(1, -2) .. "%z%z", function(name)
+      return "riscv64" .. ("\0"):rep(#name - 7)
+    end)))
+    assert.equal("riscv64\n", replayed().stdout)
+  end)
+
   it("keeps the fault of a hook", function()
     write('hp.kernel("' .. SEEK .. '", function(s) print(6 % s.fields.offset) end)')
     local work = recipes.steps "lseek 4 lseek 0 lseek 5"

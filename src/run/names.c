@@ -112,6 +112,11 @@ const char *hp_comm(struct hp_run *run, int32_t tid)
     return run->naming->ops->comm(run->naming, tid);
 }
 
+const char *hp_arch(struct hp_run *run)
+{
+    return run->naming->sources.arch;
+}
+
 const char *hp_syscall_name(struct hp_run *run, int32_t number)
 {
     OWN_CODE;

@@ -157,6 +157,7 @@ int hp_need_event_flags(struct hp_run *run);
 bool hp_is_kernel_address(struct hp_run *run, uint64_t address);
 const char *hp_variable_name(struct hp_run *run, uint64_t address, int32_t pid);
 const char *hp_comm(struct hp_run *run, int32_t tid);
+const char *hp_arch(struct hp_run *run);
 const char *hp_syscall_name(struct hp_run *run, int32_t number);
 bool hp_is_32_bit(struct hp_run *run, int32_t pid);
 bool hp_event_matches(struct hp_run *run, int32_t index, const char *pattern);
