@@ -171,7 +171,8 @@ describe("a saved run", function()
       support.needs_kernel()
       local function trace(least, ...)
         local code = ("if offset > %d then count(stack) end"):format(least)
-        return expect.status(0, box:hookperf("trace", SEEK, code, ...)).stdout
+        local printed = expect.status(0, box:hookperf("trace", SEEK, code, ...)).stdout
+        return (printed:gsub("0x%x+ %(", "(")) -- a frame without a name moves from run to run
       end
       local work = recipes.steps "lseek 5 numbered 4"
       assert.not_matches("step_numbered", trace(4, "--save", "saved", work))

@@ -48,7 +48,10 @@ local function read_table(text, at, close, depth)
     end
     members[key], at = read(text, at + 1, depth)
   until text:sub(at, at) ~= ","
-  return members, text:sub(at, at) == close and at + 1 or error(MALFORMED)
+  if text:sub(at, at) ~= close then
+    error(MALFORMED)
+  end
+  return members, at + 1
 end
 
 ---@param text string

@@ -125,7 +125,7 @@ function saved.read(list)
     local type = all[i]
     type.target = type_at(entry.target)
     for _, constant in ipairs(entry.constants or {}) do
-      types.add_constant(type, constant.name, int.normalize(constant.value))
+      types.add_constant(type, constant.name, (assert(int.normalize(constant.value))))
     end
     for k, member in ipairs(entry.members or {}) do
       type.member_list[k] = read_member(member, type_at)

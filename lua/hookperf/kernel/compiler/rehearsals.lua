@@ -20,7 +20,7 @@ local MOST_TRIED, MOST_KEPT = 24, 4
 function rehearsals.position(code)
   local parts, place = { ("%p"):format(code.instruction) }, code.place
   while place do
-    parts[#parts + 1], place = place.line, place.caller
+    parts[#parts + 1], place = tostring(place.line), place.caller
   end
   return table.concat(parts, " ")
 end

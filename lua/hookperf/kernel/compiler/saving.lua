@@ -85,7 +85,9 @@ local function run_entry(code, span, passed_over)
     saving.revise(code, span)
   end
   if results.is_muted and not span.saved.is_muted then
-    add_item(span, "is_muted", value.with(kept.new(), { shape = { tags = T.NIL + T.TRUE } }))
+    local item = kept.new() --[[@as hookperf.Saved]]
+    item.shape = { tags = T.NIL + T.TRUE }
+    add_item(span, "is_muted", item)
     saving.revise(code, span)
   end
   return { entry = result, is_muted = results.is_muted }

@@ -126,28 +126,30 @@ local function take(taker, playback)
   end
 end
 
-local UNDESCRIBED = "the file does not say how to read them; copy or save it again"
+local function lose_event()
+  local why = "the file does not say how to read them; copy or save it again"
+  native.C.hp_lose(native.run, 1, "event", why)
+end
 
----@param record any the start of a `struct hp_saved_event`
+---@param start ffi.cdata* of a `struct hp_saved_event`
 ---@param time number on the run's clock
-function replay.take(record, time)
-  record = ffi.cast(Event, record)
+function replay.take(start, time)
+  local record = ffi.cast(Event, start) --[[@as any]]
   if routed_revision ~= hooks.revision then
     routes, routed_revision = {}, hooks.revision
   end
   local number = tonumber(record.site) --[[@as integer]]
   routes[number] = routes[number] or find_route(number)
   local route = routes[number]
-  for _, taker in ipairs(route and route.takers or {}) do
+  if not route then
+    return lose_event()
+  end
+  for _, taker in ipairs(route.takers) do
     if not route.playback:open(record, time) then
-      route = false
-      break
+      return lose_event()
     elseif taker.unit.hook.live and not stream.stopped then
       take(taker, route.playback)
     end
-  end
-  if not route then
-    native.C.hp_lose(native.run, 1, "event", UNDESCRIBED)
   end
 end
 
