@@ -1,3 +1,4 @@
+local build = require "spec.replay.build"
 local expect = require "spec.support.expect"
 local needs = require "spec.support.needs"
 local recipes = require "spec.support.recipes"
@@ -62,6 +63,18 @@ describe("run:replay", function()
     run:replay(box:path "perf.data")
     run:finish()
     support.printed(run, "1 " .. 1 + 2 * box:perf_count())
+  end)
+
+  it("replays for a script that holds named maps and aggregations", function()
+    box:write("perf.data", build.file { build.sample(0), build.sample(1e6) })
+    local run = support.load(box, [[
+      local seen, total = hp.map { name = "seen" }, hp.sum "total"
+      hp.on("sample", function() seen[1] = (seen[1] or 0) + 1; total:add() end)
+      hp.on("record_end", function() print(seen[1]) end)
+    ]])
+    run:replay(box:path "perf.data")
+    run:finish()
+    support.printed(run, "2", "total: 2")
   end)
 
   it("raises for a file that is missing, is none, or lacks the script's event", function()

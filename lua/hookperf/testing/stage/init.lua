@@ -245,7 +245,10 @@ function requests.declarations()
   expect(phase == "loaded" and phase or "running")
   local declarations = {}
   for _, holding in ipairs(scripts.all[1].held) do
-    declarations[#declarations + 1] = rawget(holding.value, "declaration")
+    -- A script also holds maps and BPF objects, which need not be tables.
+    if type(holding.value) == "table" then
+      declarations[#declarations + 1] = rawget(holding.value, "declaration")
+    end
   end
   return declarations
 end
