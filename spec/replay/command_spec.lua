@@ -138,6 +138,44 @@ describe("hookperf replay", function()
     assert.equal(#times, box:perf_count "snap.data")
   end)
 
+  describe("puts a snapshot", function()
+    -- The paths that the snapshots have got.
+    local function snapshots(...)
+      local code = 'hp.keep_last "1s" hp.on("record_end", function() '
+      for _, name in ipairs { ... } do
+        code = code .. ("print(hp.snapshot %q) "):format(name)
+      end
+      return shell.lines(expect.status(0, replay(box, code .. "end)")).stdout)
+    end
+
+    it("beside its input and other files, and never in their place", function()
+      write_samples(10)
+      box:write("snap", "live")
+      box:write("snap.old", "older")
+      expect.status(0, box:run("ln", "-s", "perf.data", "link"))
+      local input, names = box:read "perf.data", { "perf.data", "snap", "link" }
+      for _ = 1, 2 do
+        local paths = snapshots(unpack(names))
+        for i, name in ipairs(names) do
+          assert.equal(name, paths[i]:match "^(.*)%.%d+$")
+          assert.equal(10, support.count(box, "-i", paths[i]))
+        end
+      end
+      assert.same({ input, input }, { box:read "perf.data", box:read "link" })
+      assert.same({ "live", "older" }, { box:read "snap", box:read "snap.old" })
+    end)
+
+    it("in the place of its own, unless that would go over an earlier .old", function()
+      write_samples(10)
+      assert.same({ "own", "own", "own" }, snapshots("own", "own", "own"))
+      box:write("snap.old", "older")
+      local paths = snapshots("snap", "snap")
+      assert.equal("snap", paths[1])
+      assert.matches("^snap%.%d+$", paths[2])
+      assert.equal("older", box:read "snap.old")
+    end)
+  end)
+
   it("stops at hp.stop, and goes on through hp.pause", function()
     write_samples(10)
     local code = 'hp.on("sample", function(s) hp.pause() if s.time == 2e6 then hp.stop(7) end end)'

@@ -96,7 +96,8 @@ const char *pipeline_snapshot(struct hp_run *run, const char *path)
     }
     saving_commit_until(run, stream_time(stream));
     stream_interrupt(&run->stream);
-    return sink_snapshot(run->sink, path, stream_time(&run->stream), current);
+    /* A replayed script asks for the names of the live run's snapshots, which may be the input. */
+    return sink_snapshot(run->sink, path, run->info.is_replay, stream_time(&run->stream), current);
 }
 
 void pipeline_fire(struct hp_run *run, enum hp_point point, const void *argument)

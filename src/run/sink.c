@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -13,6 +14,11 @@
 #include "stream/blocked.h"
 #include "stream/encode.h"
 #include "symbols/name_saver.h"
+
+struct file_id {
+    dev_t device;
+    ino_t inode;
+};
 
 struct sink {
     const struct event_set *events;
@@ -42,6 +48,7 @@ struct sink {
     char *rotation_failure;
 
     finished_files finished;
+    ARRAY(struct file_id) own_snapshots; /* only where other files are spared */
 };
 
 struct sink *sink_new(const struct sink_options *options, const struct event_set *events,
@@ -67,6 +74,7 @@ void sink_free(struct sink *sink)
     array_each (file, &sink->finished)
         free(file->path);
     array_free(&sink->finished);
+    array_free(&sink->own_snapshots);
     string_list_free(&sink->series);
     free(sink->rotation_failure);
     free(sink->path);
@@ -332,7 +340,39 @@ static void append_to_snapshot(void *context, const void *records, size_t size)
     }
 }
 
-const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
+static void note_own_snapshot(struct sink *sink, const char *path)
+{
+    struct stat file;
+
+    if (stat(path, &file) == 0)
+        array_push(&sink->own_snapshots, (struct file_id){file.st_dev, file.st_ino});
+}
+
+static bool is_foreign_file(const struct sink *sink, const char *path)
+{
+    struct stat file;
+
+    if (stat(path, &file) || !S_ISREG(file.st_mode))
+        return false;
+    array_each (own, &sink->own_snapshots) {
+        if (own->device == file.st_dev && own->inode == file.st_ino)
+            return false;
+    }
+    return true;
+}
+
+/* What has the name is moved to NAME.old, so that file is at stake too. */
+static bool would_displace_foreign_file(const struct sink *sink, const char *path)
+{
+    AUTO_FREE char *old = xformat("%s.old", path);
+    struct stat file;
+
+    if (lstat(path, &file) || !(S_ISREG(file.st_mode) || S_ISLNK(file.st_mode)))
+        return false;
+    return is_foreign_file(sink, path) || is_foreign_file(sink, old);
+}
+
+const char *sink_snapshot(struct sink *sink, const char *path, bool spares_files, uint64_t now,
                           const struct record *last)
 {
     AUTO_FREE char *dated = path ? NULL : dated_name(sink->options->output ?: DEFAULT_OUTPUT);
@@ -355,6 +395,15 @@ const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
         return announce(sink, path ?: dated, samples + (last != NULL), 0);
     }
 
+    if (spares_files && path && would_displace_foreign_file(sink, path)) {
+        /* A path such as /dev/stderr is no better with a date. */
+        if (output_check(OUTPUT_RECORDING, AT_FDCWD, path))
+            return NULL;
+        log_notice("%s exists, and a replay replaces no file with a snapshot", path);
+        dated = dated_name(path);
+        path = NULL;
+    }
+
     struct writer *writer = writer_open(path ?: dated, -1, sink->options->compression_level);
     struct table stacks = {0};
 
@@ -369,6 +418,8 @@ const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
             finished =
                 announce(sink, path ?: dated, samples + (last != NULL), snapshot.saved_events);
     }
+    if (finished && spares_files)
+        note_own_snapshot(sink, finished);
     table_free(&stacks);
     name_saver_free(snapshot.to.names);
     writer_free(writer);

@@ -83,9 +83,10 @@ bool sink_keeps_window(const struct sink *sink);
 
 /*
  * Writes the window as of `now`, and `last` after it unless that is NULL. Without a path, the file
- * is named after the time. Returns the path, which is valid until sink_take_finished().
+ * is named after the time. So it is if `spares_files`, and the path would displace a file that is
+ * not one of this sink's snapshots. Returns the path, which is valid until sink_take_finished().
  */
-const char *sink_snapshot(struct sink *sink, const char *path, uint64_t now,
+const char *sink_snapshot(struct sink *sink, const char *path, bool spares_files, uint64_t now,
                           const struct record *last);
 
 /* When the present file has had its time, or TIME_NEVER. */
