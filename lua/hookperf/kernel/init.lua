@@ -288,9 +288,12 @@ local function add(request, fn, given)
 
   local unit = Unit.new(fn, { attachment = attachment, ctx = given.ctx })
   unit.key, unit.entry, unit.identity = given.key, given.entry, identify(request)
+  if is_saved or not native.has_kernel then
+    unit.traits = require("hookperf.kernel.compiler.traits").of(unit)
+  end
   if is_saved then
     unit.saving = "all"
-    require("hookperf.runtime.notes").add { hook = unit.identity }
+    require("hookperf.runtime.notes").add { hook = unit.identity, traits = unit.traits }
   end
   unit.is_filter, unit.is_for_everyone = request.is_filter, request.is_for_everyone
   unit.hook = { point = hooks.kernel_point, script = scripts.current(), fn = fn, unit = unit }

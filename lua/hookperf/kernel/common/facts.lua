@@ -4,7 +4,7 @@ local saved_types = require "hookperf.types.saved"
 local schema = require "hookperf.base.schema"
 local shapes = require "hookperf.stores.shape"
 
---- Which hook it is. A replay looks for the one that has all three the same.
+--- Which of a run's hooks it is.
 ---@class hookperf.HookIdentity
 ---@field spec string
 ---@field kind "hook"|"span"|"filter"

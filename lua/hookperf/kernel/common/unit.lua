@@ -39,6 +39,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field snapshots table<table, hookperf.Snapshot>
 ---@field faults { message: string, place: hookperf.Place }[]
 ---@field identity hookperf.HookIdentity
+---@field traits hookperf.Traits? if it is saved, or may be replayed
 ---@field saving ("all"|"reads"|"nothing")? if it is saved: as much as its programs have room for
 ---@field site_notes (fun(): table)[] each gives the note on one of its saved sites
 ---@field calls { user: hookperf.UserHook?, arguments: hookperf.Argument[] }[]

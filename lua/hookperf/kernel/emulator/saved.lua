@@ -3,6 +3,7 @@ local events = require "hookperf.runtime.events"
 local facts = require "hookperf.kernel.common.facts"
 local native = require "hookperf.runtime.native"
 local notes = require "hookperf.runtime.notes"
+local traits = require "hookperf.kernel.compiler.traits"
 
 local C = native.C
 
@@ -16,9 +17,14 @@ local C = native.C
 ---@field is_for_everyone boolean?
 ---@field [string] any
 
+--- A hook that was reloaded has one for each version.
+---@class hookperf.HookNote
+---@field hook hookperf.HookIdentity
+---@field traits hookperf.Traits?
+
 local saved = {}
 
----@type hookperf.HookIdentity[], hookperf.SiteNote[], table<integer, hookperf.SiteNote>
+---@type hookperf.HookNote[], hookperf.SiteNote[], table<integer, hookperf.SiteNote>
 local hooks, sites, by_number = {}, {}, {}
 local notes_read = 0
 
@@ -30,7 +36,8 @@ local function read_notes()
     if facts.SITE(note) then
       sites[#sites + 1], by_number[note.site] = note, note
     elseif not note.site and facts.HOOK(note.hook) then
-      hooks[#hooks + 1] = note.hook
+      local own = traits.SCHEMA(note.traits) and note.traits or nil
+      hooks[#hooks + 1] = { hook = note.hook, traits = own }
     elseif note.site or note.hook then
       notes.tell_of_damage()
     end
@@ -64,24 +71,75 @@ local function is_same(a, b)
   return a.spec == b.spec and a.kind == b.kind and a.ordinal == b.ordinal
 end
 
---- The saved hook with the same spec: the same one of several, or else the first.
----@param wanted { spec: string, kind: string, ordinal: integer? }
----@return hookperf.HookIdentity?
-local function twin_of(wanted)
+---@type table<hookperf.Unit, table<hookperf.HookNote, number[]>>
+local ranks = setmetatable({}, { __mode = "k" })
+
+--- How well a saved hook suits a unit, by what counts most first. Events that are missing cannot be
+--- made up for, so that is `entry` and `key`; then what is read; and only then the position.
+---@param unit hookperf.Unit
+---@param note hookperf.HookNote
+---@return number[]
+local function rank_of(unit, note)
+  ranks[unit] = ranks[unit] or {}
+  local own, other = assert(unit.traits), note.traits
+  ranks[unit][note] = ranks[unit][note]
+    or {
+      other and traits.likeness(own.choice, other.choice) or 0,
+      other and traits.likeness(own.fn, other.fn) or 0,
+      is_same(unit.identity, note.hook) and 1 or 0,
+    }
+  return ranks[unit][note]
+end
+
+---@param unit hookperf.Unit? without one, the first is as good as any
+---@param note hookperf.HookNote
+---@param best hookperf.HookNote? so far
+---@return hookperf.HookNote
+local function better_of(unit, note, best)
+  if not (unit and best) then
+    return best or note
+  end
+  local to_beat = rank_of(unit, best)
+  for i, merit in ipairs(rank_of(unit, note)) do
+    if merit ~= to_beat[i] then
+      return merit > to_beat[i] and note or best
+    end
+  end
+  return best
+end
+
+--- The saved hook with the same spec; of several, the one that is most like the unit.
+---@param request hookperf.AttachmentRequest
+---@param unit hookperf.Unit?
+---@return hookperf.HookNote?
+local function twin_of(request, unit)
   local found = nil
-  for _, hook in ipairs(hooks) do
-    if hook.spec == wanted.spec and hook.kind == wanted.kind then
-      found = (not found or hook.ordinal == wanted.ordinal) and hook or found
+  for _, note in ipairs(hooks) do
+    if note.hook.spec == request.spec and note.hook.kind == request.kind then
+      found = better_of(unit, note, found)
     end
   end
   return found
 end
 
---- For each event that the patterns match, the first saved hook that has it. A span has all that
---- an ordinary hook could want of its entry, so it serves where there is nothing better.
+--- The version of a saved hook that is most like the unit.
+---@param hook hookperf.HookIdentity
+---@param unit hookperf.Unit?
+---@return hookperf.HookNote
+local function note_on(hook, unit)
+  local found = nil
+  for _, note in ipairs(hooks) do
+    found = is_same(note.hook, hook) and better_of(unit, note, found) or found
+  end
+  return found or { hook = hook }
+end
+
+--- For each event that the patterns match, the saved hook that has it and is most like the unit. A
+--- span has all that an ordinary hook could want of its entry, so it serves where there is none.
 ---@param attachment hookperf.EmulatedAttachment
----@return table<string, hookperf.HookIdentity>
-local function providers_for(attachment)
+---@param unit hookperf.Unit?
+---@return table<string, hookperf.HookNote>
+local function providers_for(attachment, unit)
   local providers, kind = {}, attachment.request.kind
   if attachment.request.to then
     return providers -- the events do not say which entry an end was paired with
@@ -90,7 +148,10 @@ local function providers_for(attachment)
     for _, site in ipairs(sites) do
       for _, name in ipairs(site.hook.kind == wanted and site.part == "fn" and site.events or {}) do
         for _, pattern in ipairs(attachment.patterns) do
-          providers[name] = providers[name] or C.hp_glob_matches(pattern, name) and site.hook or nil
+          local best = providers[name]
+          if (not best or best.hook.kind == wanted) and C.hp_glob_matches(pattern, name) then
+            providers[name] = better_of(unit, note_on(site.hook, unit), best)
+          end
         end
       end
     end
@@ -122,13 +183,13 @@ end
 ---@return boolean|table<string, true> all_or_none or else some, by their names
 function saved.selection(unit, site)
   local attachment = unit.attachment --[[@as hookperf.EmulatedAttachment]]
-  local twin = twin_of(unit.identity)
+  local twin = twin_of(attachment.request, unit)
   if twin or not saved.has(attachment) then
-    return twin ~= nil and is_same(twin, site.hook) and unit[site.part] ~= nil
+    return twin ~= nil and is_same(twin.hook, site.hook) and unit[site.part] ~= nil
   end
-  local providers, names, count = providers_for(attachment), {}, 0
+  local providers, names, count = providers_for(attachment, unit), {}, 0
   for _, name in ipairs(site.part == "fn" and site.events or {}) do
-    if providers[name] and is_same(providers[name], site.hook) then
+    if providers[name] and is_same(providers[name].hook, site.hook) then
       names[name], count = true, count + 1
     end
   end
