@@ -25,8 +25,8 @@ describe("a replay under edited code", function()
   end
 
   local function span(condition, printed, spec)
-    local source = 'hp.span("%s", function(s) print(%s) end, { entry = function(s) return %s end }) '
-    return source:format(spec or SEEK, printed or "s.fields.offset", condition)
+    local text = 'hp.span("%s", function(s) print(%s) end, { entry = function(s) return %s end }) '
+    return text:format(spec or SEEK, printed or "s.fields.offset", condition)
   end
 
   describe("pairs hooks on one event by their code:", function()
@@ -75,6 +75,48 @@ describe("a replay under edited code", function()
         assert.same({ trace(pieces, WORK).stdout, "" }, { later.stdout, later.stderr })
         assert.matches("steps +6\n", later.stdout)
       end
+    end)
+  end)
+
+  describe("counts the calls that the saved `entry` passed over", function()
+    local function notice(calls, them)
+      local text = "hookperf: the file has no %s that the saved `entry` passed over or that had "
+        .. "not ended; to have %s in the file, save with this code and these options\n"
+      return text:format(calls, them or "them")
+    end
+
+    it("for another `entry`, also under another spec", function()
+      save(span "s.fields.offset == 2")
+      for _, spec in ipairs { SEEK, "syscalls:sys_enter_lsee*" } do
+        replays(span("s.fields.offset == 3", nil, spec), "", notice "ends for 3 calls")
+        replays(span("s.fields.offset < 3", nil, spec), "2\n2\n", notice("end for 1 call", "it"))
+        replays(span("s.fields.offset % 2 == 0", nil, spec), "2\n2\n")
+      end
+    end)
+
+    it("for a hook that has none", function()
+      save(span "s.fields.offset == 2")
+      for _, call in ipairs { "span", "kernel" } do
+        local source = ('hp.%s("%s", function(s) print(s.fields.offset) end)'):format(call, SEEK)
+        replays(source, "2\n2\n", notice "ends for 4 calls")
+      end
+    end)
+
+    it("for another setting, unless that is a threshold", function()
+      local function source(test, wanted)
+        local condition = ("s.fields.offset %s wanted"):format(test)
+        return ("local wanted = %d; "):format(wanted) .. span(condition)
+      end
+      save(source("==", 2))
+      replays(source("==", 3), "", notice "ends for 3 calls")
+      save(source(">=", 3))
+      replays(source(">=", 2), "2\n2\n3\n3\n3\n")
+    end)
+
+    it("but says nothing of a call that never ends, if the `entry` is the same", function()
+      local source = span("s.fields.error_code == 0", "'ended'", "syscalls:sys_enter_exit_group")
+      save(source)
+      replays(source, "")
     end)
   end)
 end)

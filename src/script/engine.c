@@ -239,6 +239,8 @@ void engine_follow_files(struct hp_engine *engine)
 
 void engine_conclude(struct hp_engine *engine)
 {
+    if (engine_has_kernel_hooks(engine))
+        enter(engine, "conclude_kernel_hooks", 0, NULL);
     engine_fire(engine, HP_POINT_RECORD_END, NULL);
     if (engine->shared.has_prometheus && !engine->ended)
         enter(engine, "conclude_prometheus", 0, NULL);

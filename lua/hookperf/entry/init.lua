@@ -107,6 +107,12 @@ function runtime.deliver_calls()
   end
 end
 
+function runtime.conclude_kernel_hooks()
+  if not native.has_kernel and require("hookperf.runtime.notes").all()[1] then
+    require("hookperf.kernel.emulator.replay").conclude()
+  end
+end
+
 function runtime.synchronize()
   require("hookperf.kernel.live").synchronize()
 end

@@ -12,6 +12,14 @@ local stream, Event = native.stream, ffi.typeof "const struct hp_saved_event *"
 ---@class hookperf.Taker
 ---@field unit hookperf.Unit
 ---@field names table<string, true>? of the events that it takes, unless it takes all
+---@field may_want_more boolean of the calls than the saved `entry` did
+
+--- The calls of one hook that wait for their ends, by the times of their entries.
+---@class hookperf.Entries
+---@field count integer
+---@field calls table<number, { result: any, is_doubtful: boolean? }> doubtful if no end may come
+---@field older hookperf.Entries?
+---@field endless integer how many doubtful ones have been given up
 
 ---@class hookperf.SiteRoute
 ---@field playback hookperf.Playback
@@ -40,7 +48,7 @@ end
 function replay.prepare(unit)
   for _, part in ipairs { "entry", "fn" } do
     for _, note in ipairs(saved.sites()) do
-      if note.part == part and saved.selection(unit, note) and playback_of(note) then
+      if unit[part] and note.part == part and saved.selection(unit, note) and playback_of(note) then
         programs.of(unit, assert(playback_of(note)), unit.parts[part])
         break
       end
@@ -60,7 +68,9 @@ local function find_route(number)
     local unit = hook.unit --[[@as hookperf.Unit]]
     local selection = unit.is_compiled and saved.selection(unit, assert(note))
     if selection then
-      table.insert(route.takers, { unit = unit, names = selection ~= true and selection or nil })
+      local taker = { unit = unit, names = selection ~= true and selection or nil }
+      taker.may_want_more = saved.may_want_more(unit, assert(note))
+      table.insert(route.takers, taker)
     end
   end
   return route.playback and route or false
@@ -72,18 +82,49 @@ function replay.start_over()
   routes = {}
 end
 
+---@type table<hookperf.Unit, hookperf.Entries>
+local waiting = {}
+
+---@param entries hookperf.Entries?
+---@return integer
+local function count_doubtful(entries)
+  local count = 0
+  for _, call in pairs(entries and entries.calls or {}) do
+    count = count + (call.is_doubtful and 1 or 0)
+  end
+  return count
+end
+
 --- An end has the time of its entry, by which it finds the entry's result.
----@param unit hookperf.Unit
+---@param taker hookperf.Taker
 ---@param playback hookperf.Playback
-local function take_entry(unit, playback)
-  local part, entries = unit.parts.entry, unit.entries_replayed or { count = 0 }
-  if entries.count == MOST_ENTRIES then
-    entries.older, entries = nil, { count = 0, older = entries }
+local function take_entry(taker, playback)
+  local unit = taker.unit
+  local part, entries = unit.parts.entry, waiting[unit]
+  if not entries or entries.count == MOST_ENTRIES then
+    local older, endless = entries, 0
+    if older then
+      endless, older.older = older.endless + count_doubtful(older.older), nil
+    end
+    entries = { count = 0, calls = {}, older = older, endless = endless }
+    waiting[unit] = entries
   end
-  if run.once(unit, playback, part) then
-    entries[playback.time], entries.count = { part.result }, entries.count + 1
+  if not part or run.once(unit, playback, part) then
+    local result = part and part.result
+    local call = { result = result, is_doubtful = taker.may_want_more and result ~= false }
+    entries.calls[playback.time], entries.count = call, entries.count + 1
   end
-  unit.entries_replayed = entries
+end
+
+---@param entries hookperf.Entries?
+---@param began number
+---@return { result: any }?
+local function remove_call(entries, began)
+  local call = entries and entries.calls[began]
+  if entries and call then
+    entries.calls[began], entries.count = nil, entries.count - 1
+  end
+  return call or entries and remove_call(entries.older, began)
 end
 
 --- The file's `s.entry` stands in for an entry that it lacks. If the saved span had no such code,
@@ -92,20 +133,20 @@ end
 ---@param playback hookperf.Playback
 ---@return boolean is_wanted
 local function find_entry(unit, playback)
-  local entries, began = unit.entries_replayed or {}, playback:get "duration"
-  began = type(began) == "number" and playback.time - began or 0
-  local found = entries[began] or entries.older and entries.older[began]
-  if entries[began] then
-    entries[began], entries.count = nil, entries.count - 1
-  end
-  if not found and playback:get "is_muted" then
+  local duration = playback:get "duration"
+  local began = type(duration) == "number" and playback.time - duration or 0
+  local call = remove_call(waiting[unit], began)
+  if not unit.entry then
+    return true
+  elseif call then
+    playback.entry = call.result
+  elseif playback:get "is_muted" then
     return false
-  elseif not found and playback.facts.entry then
-    found = { playback:get "entry" }
-  elseif not found then
-    found = { run.once(unit, playback, unit.parts.entry) and unit.parts.entry.result }
+  elseif playback.facts.entry then
+    playback.entry = playback:get "entry"
+  else
+    playback.entry = run.once(unit, playback, unit.parts.entry) and unit.parts.entry.result
   end
-  playback.entry = found[1]
   return playback.entry ~= false
 end
 
@@ -120,8 +161,12 @@ local function take(taker, playback)
   then
     return
   elseif note.part == "entry" then
-    take_entry(unit, playback)
-  elseif note.part == "key" or not unit.entry or find_entry(unit, playback) then
+    take_entry(taker, playback)
+  elseif
+    note.part == "key"
+    or not (unit.entry or waiting[unit])
+    or find_entry(unit, playback)
+  then
     run.once(unit, playback, unit.parts[note.part])
   end
 end
@@ -150,6 +195,23 @@ function replay.take(start, time)
     elseif taker.unit.hook.live and not stream.stopped then
       take(taker, route.playback)
     end
+  end
+end
+
+--- Only at the end is it known which ends never came. The file does not say why.
+function replay.conclude()
+  local count = 0
+  for unit, entries in pairs(waiting) do
+    count = count + entries.endless + count_doubtful(entries) + count_doubtful(entries.older)
+    waiting[unit] = nil
+  end
+  if count > 0 then
+    native.notice(
+      "the file has no %s that the saved `entry` passed over or that had not ended; to have %s "
+        .. "in the file, save with this code and these options",
+      count == 1 and "end for 1 call" or ("ends for %d calls"):format(count),
+      count == 1 and "it" or "them"
+    )
   end
 end
 

@@ -177,7 +177,19 @@ function saved.has(attachment)
   return next(providers) ~= nil
 end
 
---- Which of a site's events a hook is to run on.
+--- Whether a hook may want calls that a saved span's `entry` has passed over.
+---@param unit hookperf.Unit
+---@param site hookperf.SiteNote
+---@return boolean
+function saved.may_want_more(unit, site)
+  if site.part ~= "entry" then
+    return false
+  end
+  local note = note_on(site.hook, unit)
+  return not unit.entry or rank_of(unit, note)[1] < 1
+end
+
+--- Which of a site's events a hook is to run on. One without an `entry` only counts the entries.
 ---@param unit hookperf.Unit
 ---@param site hookperf.SiteNote
 ---@return boolean|table<string, true> all_or_none or else some, by their names
@@ -185,10 +197,10 @@ function saved.selection(unit, site)
   local attachment = unit.attachment --[[@as hookperf.EmulatedAttachment]]
   local twin = twin_of(attachment.request, unit)
   if twin or not saved.has(attachment) then
-    return twin ~= nil and is_same(twin.hook, site.hook) and unit[site.part] ~= nil
+    return twin ~= nil and is_same(twin.hook, site.hook) and (site.part ~= "key" or unit.key ~= nil)
   end
   local providers, names, count = providers_for(attachment, unit), {}, 0
-  for _, name in ipairs(site.part == "fn" and site.events or {}) do
+  for _, name in ipairs(site.part ~= "key" and site.events or {}) do
     if providers[name] and is_same(providers[name].hook, site.hook) then
       names[name], count = true, count + 1
     end
