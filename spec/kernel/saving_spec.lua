@@ -158,6 +158,23 @@ describe("a saved run", function()
       ]]
     end)
 
+    it("where a threshold or a switch is one of two ways in", function()
+      lowered "if length == 5 or not is_quiet then print(length, s.task.comm) end"
+      lowered "local is_loud = not is_quiet; if is_loud or length == 5 then print(s.task.comm) end"
+      lowered "if is_long(length) or length == 3 then print(length, s.task.comm) end"
+      local test = "length_of(s) == 3 or is_long(length_of(s))"
+      lowered("print(length, s.task.comm)", "{ entry = function(s) return " .. test .. " end }")
+    end)
+
+    it("in opensnoop, without --failed", function()
+      support.needs_kernel()
+      box:write("present", "")
+      local work = { "--", "sh", "-c", "true <./present" }
+      local live = expect.status(0, box:hookperf("opensnoop", "--failed", "--save", "saved", work))
+      assert.not_matches("present", live.stdout)
+      assert.matches(" %d+ +%./present\n", box:hookperf("opensnoop", "-i", "saved").stdout)
+    end)
+
     it("on both sides of an else", function()
       lowered "if is_long(length) then print(s.task.comm) else print(s.task.mm.map_count > 0) end"
     end)
@@ -186,6 +203,48 @@ describe("a saved run", function()
       if s.fields.fd == 2 then print(hp.bytes(s.fields.buf, s.fields.count)) end
     end)]], "--", "sh", "-c", 'echo "sec""ret"; echo "pub""lic" >&2')
     assert.not_matches("secret", box:read "saved")
+  end)
+
+  describe("of a one-liner", function()
+    local WRITES = { "--", "sh", "-c", 'echo "sec""ret"' }
+
+    local function trace(code, ...)
+      support.needs_kernel()
+      return expect.status(0, box:hookperf("trace", "syscalls:sys_enter_write", code, ...)).stdout
+    end
+
+    local function save_behind(test)
+      local code = ("if %s then print(str(buf, 6)) end"):format(test)
+      assert.equal("secret\n", trace(code, "--save", "saved", WRITES)) -- from the command itself
+    end
+
+    it("holds no buffer that a test of who or what has kept out" .. MACHINES, function()
+      for _, test in ipairs {
+        "fd > 2",
+        "pid < 1 or tid <= 1",
+        "uid >= 123456789",
+        "cpu > 99999",
+        "fd - 1 > 1",
+        "count > 100 and fd > 2",
+        "task.real_parent.pid > 99999999",
+      } do
+        save_behind(test)
+        assert.not_matches("secret", box:read "saved", test)
+      end
+    end)
+
+    it("holds the buffer that a size or a duration has kept out", function()
+      for _, test in ipairs {
+        "count > 100",
+        "math.floor((count or 0) / 2) > 50",
+        "1e15 < duration",
+        "retval > 100",
+      } do
+        save_behind(test)
+        local code = ("if not (%s) then print(str(buf, 6)) end"):format(test)
+        assert.equal("secret\n", trace(code, "-i", "saved"), test)
+      end
+    end)
   end)
 
   it("gives edited code the other fields, and nil with one notice for the rest", function()

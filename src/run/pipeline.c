@@ -218,6 +218,8 @@ static void deliver_batch(struct hp_run *run)
         readings_to_increments(&run->readings, &run->events, stream->samples, stream->count);
     if (run->narrowing)
         narrow_batch(run);
+    if (run->info.has_kernel && hp_shared(run->engine)->blanks_copies)
+        saving_blank_copies(run);
     if (run->cgroups.are_sampled)
         run_cgroups_name(run, stream->samples, stream->count);
     while (stream->cursor < stream->count && !stream->stopped) {

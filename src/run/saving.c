@@ -61,6 +61,36 @@ void saving_take(struct hp_run *run, const struct record *record)
     }
 }
 
+static void blank_field(const struct hp_sample *sample, const struct hp_field *field)
+{
+    struct {
+        uint16_t start, size;
+    } place;
+
+    if (field->offset + (int)sizeof(place) > sample->raw_size)
+        return;
+    memcpy(&place, sample->raw + field->offset, sizeof(place));
+    if (place.start < sample->raw_size)
+        memset((uint8_t *)sample->raw + place.start, 0,
+               MIN(place.size, sample->raw_size - place.start));
+}
+
+void saving_blank_copies(struct hp_run *run)
+{
+    for (int i = 0; i < run->stream.count; i++) {
+        const struct hp_sample *sample = &run->stream.samples[i];
+        const struct tracepoint *tracepoint = run->events.list.items[sample->event]->tracepoint;
+
+        if (!tracepoint || sample->event < run->info.given_events ||
+            strcmp(tracepoint->system, "syscalls") != 0)
+            continue;
+        array_each (field, &tracepoint->fields) {
+            if (field->place == HP_FIELD_DYNAMIC)
+                blank_field(sample, field);
+        }
+    }
+}
+
 void hp_save_notes(struct hp_run *run, const char *text, size_t size)
 {
     OWN_CODE;

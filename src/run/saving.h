@@ -13,3 +13,8 @@ void saving_commit_until(struct hp_run *run, uint64_t time);
 
 /* Takes a file's record of notes, of a stack or of a loss. */
 void saving_take(struct hp_run *run, const struct record *record);
+/*
+ * Newer kernels copy a system call's paths and buffers into its samples. This zeroes those in the
+ * batch, except in the events that -e has asked for.
+ */
+void saving_blank_copies(struct hp_run *run);

@@ -46,6 +46,7 @@ struct hp_shared {
     bool has_prometheus;   /* and there is a file for that */
     bool can_print_json;   /* some script has columns or aggregations, or has asked about --json */
     bool mentions_cgroups; /* the text of some script does, so samples are to have them */
+    bool blanks_copies;    /* a one-liner's samples are not to hold memory that it has not read */
 };
 
 #ifndef HP_CDEF

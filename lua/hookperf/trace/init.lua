@@ -68,6 +68,7 @@ end
 ---@param has_stacks boolean?
 local function save(spec, has_stacks)
   if native.has_kernel and native.info.wants_file and not scripts.current().origin.client then
+    native.shared.blanks_copies = true
     hp.event(spec, { call_graph = has_stacks and "fp" or nil })
   end
 end

@@ -19,6 +19,7 @@ local int64, operators, tests = ffi.typeof "int64_t", operations.operators, oper
 ---@field instruction hookperf.Instruction? that is being compiled
 ---@field witness hookperf.Witness? of a function whose runs are saved
 ---@field is_rehearsal boolean? see rehearsals.lua
+---@field reach number? of that: the share of events that get here, if each test halves them
 ---@field steer hookperf.Steering? of that, except in a loop that it could keep from ending
 ---@field context hookperf.Variable
 ---@field time hookperf.Word

@@ -1,6 +1,7 @@
 --- The third pass: follows a function's blocks with the type of each live slot, and writes the
 --- operations for each instruction by its operands' types. Calls are inlined.
 local Code = require "hookperf.kernel.compiler.code"
+local amounts = require "hookperf.kernel.compiler.amounts"
 local builtins = require "hookperf.kernel.compiler.builtins"
 local complaints = require "hookperf.kernel.common.complaints"
 local graph_of = require "hookperf.kernel.compiler.graph"
@@ -55,7 +56,9 @@ local function call(code, callee, arguments)
   if callee.special then
     return { (callee.special.call or code:refuse("%s", callee.misuse))(code, unpack(arguments)) }
   elseif builtins.by_function[fn] then
-    return { builtins.by_function[fn](code, unpack(arguments)) }
+    local results = { builtins.by_function[fn](code, unpack(arguments)) }
+    results[1] = results[1] and amounts.called(code, fn, results[1], unpack(arguments))
+    return results
   elseif registry.users[fn] then
     sending.call(code, registry.users[fn], unpack(arguments))
     return {}
@@ -90,11 +93,17 @@ function STEPS.clear(this, at)
   end
 end
 
-STEPS["not"] = function(this, _, x) return value.boolean(this.code, value.is(x, T.FALSY)) end
+STEPS["not"] = function(this, _, x)
+  local opposite = value.boolean(this.code, value.is(x, T.FALSY))
+  opposite.is_switch = x.is_switch
+  return opposite
+end
 
-function STEPS.length(this, _, x) return operators.length(this.code, x) end
+function STEPS.length(this, _, x) return amounts.mark(this.code, operators.length(this.code, x)) end
 
-function STEPS.arithmetic(this, at, a, b) return pointers.arithmetic(this.code, a, at.how, b) end
+function STEPS.arithmetic(this, at, a, b)
+  return amounts.derived(this.code, pointers.arithmetic(this.code, a, at.how, b), a, b)
+end
 
 function STEPS.builtin(this, at, ...) return builtins.by_name[at.how](this.code, ...) end
 
@@ -114,7 +123,12 @@ function STEPS.table(this, at)
   return lists.instead_of(this.code, table) or table
 end
 
-function STEPS.get(this, _, subject, key) return operators.get(this.code, subject, key) end
+function STEPS.get(this, _, subject, key)
+  local code = this.code
+  local found = operators.get(code, subject, key)
+  local is_amount = code.is_rehearsal and key.text and amounts.is_named(code, key.text)
+  return is_amount and amounts.mark(code, found) or found
+end
 
 function STEPS.set(this, at, subject, key, member)
   local slot = at.inputs[1].slot --[[@as integer]]
@@ -146,6 +160,7 @@ end
 ---@return hookperf.Operation label
 local function add_edge(self, target, slots)
   local edge = { label = Code.label(), slots = slots, known = value.with(self.code.known, {}) }
+  edge.reach = self.code.reach
   self.waiting[target] = self.waiting[target] or {}
   table.insert(self.waiting[target], edge)
   return edge.label
@@ -173,6 +188,7 @@ end
 local function branch(code, edge, a, test, b)
   local known = Code.decide(a, test, b)
   if known == nil then
+    code.reach = code.reach and code.reach / 2
     code:jump_if(a, test, b, edge(true))
   end
   code:jump(edge(known or false))

@@ -15,6 +15,7 @@ local merge = {}
 ---@field label hookperf.Operation
 ---@field slots table<integer, hookperf.Value>
 ---@field known table
+---@field reach number?
 
 --- Gives the word that is to hold one of these on each path.
 ---@alias hookperf.Joiner fun(sources: hookperf.Word[]): hookperf.Word
@@ -62,6 +63,19 @@ local function update_of(values)
   return agreed(reads, T.NUMBER, "update")
 end
 
+--- An amount stays one through `or 0`.
+---@param values hookperf.Values
+---@return boolean?
+local function is_amount(values)
+  local variables = {}
+  for _, one in ipairs(values) do
+    if one and not value.key(one) then
+      variables[#variables + 1] = one
+    end
+  end
+  return agreed(variables, T.NUMBER, "is_amount")
+end
+
 ---@param join hookperf.Joiner
 ---@param values hookperf.Values
 ---@param name string
@@ -95,6 +109,7 @@ local function merge_numbers(join, values, merged)
   merged.form = type(merged.form) ~= "table" and merged.form or word_of(join, values, "form")
   merged.pointee = agreed(values, T.NUMBER, "pointee", types.are_same)
   merged.enum, merged.update = agreed(values, T.NUMBER, "enum", types.are_same), update_of(values)
+  merged.is_amount = is_amount(values)
   merged.had_name = has_name and not (merged.enum or merged.pointee) or nil
 end
 
@@ -321,7 +336,9 @@ end
 function merge.edges(code, edges)
   local joins, meeting = {}, code.label()
   local slots = merge.slots(code, merge.joiner(code, joins), edges)
+  code.reach = code.reach and 0
   for i, edge in ipairs(edges) do
+    code.reach = code.reach and code.reach + (edge.reach or 0)
     code:add(edge.label)
     for _, join in ipairs(joins) do
       code:move(join.word, join.sources[i])

@@ -12,7 +12,7 @@ local passes = {}
 --- Besides those that the code reads, so that other code can be run on the file.
 local USUAL_MEMBERS, MOST_FIELDS = { "comm", "cpu", "uid" }, 24
 
-local STATE = { "known", "faults", "place", "could_unroll", "witness", "effects", "steer" }
+local STATE = { "known", "faults", "place", "could_unroll", "witness", "effects", "steer", "reach" }
 
 --- Calls `write` under the witness, with `on_effect` in place of every effect.
 ---@param witness hookperf.Witness
@@ -112,6 +112,7 @@ end
 local function follow(code, fn, route, met)
   local has_strayed = code:word(0)
   code.place = nil -- a route names its thresholds by the places that lead to them
+  code.reach = 1
   code.is_rehearsal, code.steer = true, rehearsals.steering(code, route, met, has_strayed)
   return infer.hook(code, fn)[1] or value.NIL, has_strayed
 end
@@ -124,9 +125,7 @@ function passes.explore(witness, fn)
     local result
     witness.reads = {}
     local refusal = try(witness, function() result = follow(witness.code, fn, route, met) end)
-    return not refusal
-        and { route = route, reads = witness.reads, is_false = result.tags == value.tags.FALSE }
-      or nil
+    return not refusal and { route = route, reads = witness.reads, tags = result.tags } or nil
   end)
 end
 

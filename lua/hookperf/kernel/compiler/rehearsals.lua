@@ -2,6 +2,7 @@
 --- So a saved run starts with *rehearsals*: runs of the same code that have no effects, and whose
 --- thresholds go one way whatever the event is. This file chooses those ways.
 local Code = require "hookperf.kernel.compiler.code"
+local shapes = require "hookperf.stores.shape"
 local value = require "hookperf.kernel.compiler.value"
 
 --- Whether each threshold holds, by its place in the code.
@@ -33,7 +34,7 @@ local function is_limit(number)
   return number.settings ~= nil or is_constant or false
 end
 
---- An order against a setting or a constant, or a setting that is a switch.
+--- An order between an amount and a setting or a constant, or a setting that is a switch.
 ---@param at hookperf.Instruction
 ---@param x hookperf.Value
 ---@param y hookperf.Value
@@ -42,7 +43,7 @@ local function is_threshold(at, x, y)
   if at.how == "truth" then
     return x.is_switch == true
   end
-  return at.how ~= "==" and (is_limit(x) or is_limit(y))
+  return at.how ~= "==" and (x.is_amount and is_limit(y) or y.is_amount and is_limit(x)) or false
 end
 
 --- Follows a route. Any threshold that it does not have is added to it, and to `met`.
@@ -70,8 +71,8 @@ end
 --- What compiling a function on one route has shown.
 ---@class hookperf.Trial
 ---@field route hookperf.Route
----@field reads table<string, true> their positions
----@field is_false boolean it returns nothing else
+---@field reads table<string, number> the reach of each, by its position
+---@field tags integer of its result
 
 --- Tries each threshold both ways, on the first route that meets it.
 ---@param try fun(route: hookperf.Route, met: string[]): hookperf.Trial?
@@ -93,51 +94,60 @@ function rehearsals.explore(try)
   return trials
 end
 
---- The fewest routes that make all the reads which depend on a threshold.
+--- The reads that depend on a threshold, each with the widest reach that it has. Behind
+--- `failed or not only_failed`, a read is on both routes, but on one it is for more events.
 ---@param trials hookperf.Trial[]
----@return hookperf.Route[]
-function rehearsals.for_reads(trials)
-  local chosen, missing = {}, {}
+---@return table<string, number>
+local function dependent_reads(trials)
+  local widest = {}
   for _, trial in ipairs(trials) do
-    for read in pairs(trial.reads) do
+    for read, reach in pairs(trial.reads) do
       for _, other in ipairs(trials) do
-        missing[read] = missing[read] or not other.reads[read] or nil
+        if (other.reads[read] or -1) < reach then
+          widest[read] = math.max(widest[read] or 0, reach)
+        end
       end
     end
   end
+  return widest
+end
+
+--- The fewest routes that make all those reads, for as many events as any route does.
+---@param trials hookperf.Trial[]
+---@return hookperf.Route[]
+function rehearsals.for_reads(trials)
+  local chosen, missing = {}, dependent_reads(trials)
   while next(missing) and #chosen < MOST_KEPT do
     local best, most = nil, 0
     for _, trial in ipairs(trials) do
       local count = 0
-      for read in pairs(trial.reads) do
-        count = count + (missing[read] and 1 or 0)
+      for read, reach in pairs(trial.reads) do
+        count = count + (missing[read] == reach and 1 or 0)
       end
       if count > most then
         best, most = trial, count
       end
     end
     ---@cast best -nil
-    for read in pairs(best.reads) do
-      missing[read] = nil
+    for read, reach in pairs(best.reads) do
+      missing[read] = missing[read] ~= reach and missing[read] or nil
     end
     chosen[#chosen + 1] = best.route
   end
   return chosen
 end
 
---- A route on which `opts.entry` takes a call, if on another it passes over them all.
+--- A route on which `opts.entry` takes more calls than on another.
 ---@param trials hookperf.Trial[]
 ---@return hookperf.Route?
 function rehearsals.for_entry(trials)
-  local taking, passes_over = nil, false
+  local NONE, SOME, ALL = 1, 2, 3
+  local taking, FALSE = {}, value.tags.FALSE
   for _, trial in ipairs(trials) do
-    if trial.is_false then
-      passes_over = true
-    else
-      taking = taking or trial.route
-    end
+    local calls = trial.tags == FALSE and NONE or shapes.allows(trial, FALSE) and SOME or ALL
+    taking[calls] = taking[calls] or trial.route
   end
-  return passes_over and taking or nil
+  return (taking[NONE] or taking[SOME]) and taking[ALL] or taking[NONE] and taking[SOME]
 end
 
 return rehearsals

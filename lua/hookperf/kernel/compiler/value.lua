@@ -26,6 +26,7 @@ local band, allows = bit.band, shapes.allows
 ---@field had_name boolean? it may be an enum or a `char *`, but has met other numbers
 ---@field is_bool boolean? of C's
 ---@field is_switch boolean? it is a setting that is true or false
+---@field is_amount boolean? in a rehearsal: it is a duration or a size
 ---@field pointee hookperf.CType? makes an integer a pointer
 ---@field misread string? why a pointer must not be taken for a number
 ---@field settings hookperf.Capture[]? all that it depends on, if those are settings

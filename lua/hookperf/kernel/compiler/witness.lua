@@ -21,7 +21,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field facts table<string|integer, hookperf.SeenFact> in order and by name
 ---@field types hookperf.TypeWriter
 ---@field names table<string, hookperf.CType|false> the types that were asked for by name
----@field reads table<string, true> where in the code the present pass has read something
+---@field reads table<string, number> where the present pass has read, and its reach there
 ---@field tape hookperf.Tape?
 local Witness = {}
 Witness.__index = Witness
@@ -31,6 +31,12 @@ Witness.__index = Witness
 function Witness.new(code)
   local self = { code = code, facts = {}, types = saved_types.writer(), names = {}, reads = {} }
   return setmetatable(self, Witness)
+end
+
+---@param self hookperf.Witness
+local function note_read(self)
+  local position = rehearsals.position(self.code)
+  self.reads[position] = math.max(self.reads[position] or 0, self.code.reach or 1)
 end
 
 --- A fact is kept as it comes out, so the reads that lead to it are of no interest.
@@ -80,7 +86,7 @@ end
 function Witness:observe(name, make)
   local fact = self.facts[name]
   if fact and fact.is_lazy then
-    self.reads[rehearsals.position(self.code)] = true
+    note_read(self)
   end
   if fact and self.tape then
     return fact.value or take(self, fact)
@@ -101,7 +107,7 @@ end
 ---@param read hookperf.Read
 ---@param result hookperf.Word
 function Witness:see_read(read, result)
-  self.reads[rehearsals.position(self.code)] = true
+  note_read(self)
   if self.tape then
     self.tape:add_read(read, result)
   end
@@ -116,7 +122,7 @@ function Witness:is_target(tid)
     return self:observe("is_target", ask)
   end
   local verdict = ask(self.code, tid)
-  self.reads[rehearsals.position(self.code)] = true
+  note_read(self)
   if self.tape then
     self.tape:add_verdict(tid.bits, value.is(verdict, value.tags.TRUE))
   end
