@@ -24,7 +24,8 @@ local call_graph = (hp.call_graph or ""):match "^%l*"
 local unwinds = hp.option("unwind", call_graph == "auto" or call_graph == "dwarf",
   "record context switches and unwind them, instead of adding up in BPF")
 
-local as_json = format == "table" and hp.prints_json
+local as_json = hp.prints_json
+assert(not as_json or format == "table", "--json: only --format table has that form; leave it out")
 local usual_path = format == "flamegraph" and "offcpu.html" or "-"
 local file = assert(hp.output(path or usual_path, { required = true }))
 

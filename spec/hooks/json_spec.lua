@@ -79,6 +79,20 @@ describe("--json", function()
     assert.same({ count = 1, buckets = buckets }, support.decode(counted).value)
   end)
 
+  it("numbers the keys that would be the same", function()
+    kernel.needs_kernel()
+    local code = "print(offset, offset, comm, offset)"
+    local line = objects("trace", "syscalls:sys_enter_lseek", code, recipes.steps "lseek 9")[1]
+    assert.same({ offset = 9, ["offset #2"] = 9, comm = "steps", ["offset #3"] = 9 }, line)
+  end)
+
+  it("is refused with another --format", function()
+    for _, format in ipairs { "folded", "flamegraph" } do
+      local result = box:hookperf("offcpu", "--json", "--format", format, "--", "true")
+      expect.refusal(result, "--json", "leave it out")
+    end
+  end)
+
   it("is refused, before the command runs, where it would change nothing", function()
     needs.perf_events()
     box:write("plain.lua", 'print "text"')

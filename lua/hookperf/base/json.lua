@@ -58,14 +58,20 @@ local function encode_fraction(number)
   return tonumber(short) == number and short or ("%.17g"):format(number)
 end
 
---- An object whose members keep their order, and are null where a value is nil.
+--- An object whose members keep their order, and are null where a value is nil. A name that comes
+--- again is numbered.
 ---@param names string[]
 ---@param values any[]
 ---@return string
 function json.record(names, values)
-  local members = {}
+  local members, is_taken = {}, {}
   for i, name in ipairs(names) do
-    members[i] = encode_string(name) .. ":" .. json.encode(values[i])
+    local key, number = name, 1
+    while is_taken[key] do
+      number = number + 1
+      key = ("%s #%d"):format(name, number)
+    end
+    members[i], is_taken[key] = encode_string(key) .. ":" .. json.encode(values[i]), true
   end
   return "{" .. table.concat(members, ",") .. "}"
 end
