@@ -4,7 +4,7 @@
 --   sudo hookperf runqlat --interval 5 -p PID
 --
 -- A wait lasts from a wake-up or a preemption until the thread runs. It is counted in the kernel,
--- so there is no perf.data.
+-- so there is no perf.data without --save.
 local hp = require "hookperf"
 local report = require "hookperf.report"
 
