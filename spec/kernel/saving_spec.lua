@@ -116,6 +116,15 @@ describe("a saved run", function()
     assert.equal("riscv64\n", replayed().stdout)
   end)
 
+  it("has the command's last switch, whose hook may be running as the recording stops", function()
+    support.needs_kernel()
+    local words = { "trace", "sched:sched_switch", "if kstack ~= 0 then count() end" }
+    for _ = 1, 5 do
+      local live = expect.status(0, box:hookperf(words, "--save", "saved", "--", "sleep", "0.001"))
+      assert.equal(live.stdout, expect.status(0, box:hookperf(words, "-i", "saved")).stdout)
+    end
+  end)
+
   it("keeps the fault of a hook", function()
     write('hp.kernel("' .. SEEK .. '", function(s) print(6 % s.fields.offset) end)')
     local work = recipes.steps "lseek 4 lseek 0 lseek 5"
@@ -218,7 +227,7 @@ describe("a saved run", function()
       assert.equal("secret\n", trace(code, "--save", "saved", WRITES)) -- from the command itself
     end
 
-    it("holds no buffer that a test of who or what has kept out" .. MACHINES, function()
+    it("holds no buffer that a test of who or what has kept out", function()
       for _, test in ipairs {
         "fd > 2",
         "pid < 1 or tid <= 1",
@@ -348,7 +357,7 @@ describe("a saved run", function()
     local unsaved = result.stderr:match "(%d+) saved events were lost: they came faster"
     local later = replayed()
     expect.contains(later.stdout, ("lost\t%d\ncalls: %d\n"):format(unsaved, 20000 - unsaved))
-    expect.contains(later.stderr, unsaved .. " events were lost")
+    expect.contains(later.stderr, unsaved .. " events were lost", "was saved, they came faster")
   end)
 
   it("says when an event has read more than its record holds", function()

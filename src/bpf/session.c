@@ -103,6 +103,8 @@ uint64_t bpf_session_take_skips(struct hp_bpf *session)
 {
     uint64_t before = session->skips_taken;
 
+    if (session->stage == BEFORE_START)
+        return 0;
     if (session->stage == ENDED || clock_now() > session->skips_time + SKIPS_PERIOD) {
         session->skips_taken = skips_count(&session->skips);
         session->skips_time = clock_now();
@@ -160,6 +162,8 @@ int bpf_session_attach(struct hp_bpf *session)
     session->stage = RUNNING;
     if (!session->target)
         return 0;
+    /* Hooks are on their events already, but would have done nothing in the runs skipped so far. */
+    bpf_session_take_skips(session);
     if (session->machine)
         session->machine->has_started = true;
     if (session->tracker && tracker_start(session->tracker, false))

@@ -158,6 +158,8 @@ static void *run(void *argument)
     samplers_stop(capture->samplers);
     capture->end_time = clock_now();
     capture->end = end;
+    if (options->settle)
+        options->settle();
     empty_rings(capture, TIME_NEVER);
     options->alert(options->context);
     return NULL;

@@ -33,6 +33,8 @@ struct capture_options {
      */
     void (*alert)(void *context);
     void *context;
+    /* Unless NULL, called there between the stop and the last look at the rings. */
+    void (*settle)(void);
 };
 
 struct capture;

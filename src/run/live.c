@@ -422,6 +422,8 @@ static const struct features *start(struct source *source)
             .backlog_limit = options->backlog,
             .alert = interrupt,
             .context = &source->run->stream,
+            /* A hook that is under way still counts its event, so the file has to have that too. */
+            .settle = sink_notes(source->run->sink)->size ? machine_quiesce : NULL,
         });
     if (stop_time())
         wake(source, true);

@@ -405,7 +405,7 @@ void pipeline_synchronize(struct hp_run *run)
 
         uint64_t skips = bpf_session_take_skips(run->info.bpf);
         pipeline_lose_in_bpf(run, skips, "event", SKIPS_CAUSE);
-        hp_save_loss(run, skips, NULL);
+        hp_save_loss(run, skips, SKIPS_CAUSE, false);
         pipeline_lose_in_bpf(run, run->probe_samples.trampolines.unset, "call", TRAMPOLINES_CAUSE);
         pipeline_lose_in_bpf(run, run->probe_samples.unreadable, "call", UNREADABLE_CAUSE);
         run->probe_samples.trampolines.unset = run->probe_samples.unreadable = 0;

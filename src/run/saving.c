@@ -1,6 +1,7 @@
 #include "run/saving.h"
 
 #include "base/own_code.h"
+#include "base/text.h"
 #include "run/pipeline.h"
 
 static void name_what_it_uses(struct hp_run *run, const struct hp_saved_event *event)
@@ -40,6 +41,24 @@ void saving_commit_until(struct hp_run *run, uint64_t time)
     saving_commit(run, end);
 }
 
+static void replay_loss(struct hp_run *run, const struct saved_loss *loss)
+{
+    /* A damaged file may have any number of reasons, and any bytes in them. */
+    enum {
+        MOST_CAUSES = 32
+    };
+    int length = 0, room = loss->header.size - (int)sizeof(*loss);
+
+    while (length < room && loss->why[length] >= ' ' && loss->why[length] <= '~')
+        length++;
+
+    AUTO_FREE char *why = length && run->losses.count < MOST_CAUSES
+                              ? xformat("while the file was saved, %.*s", length, loss->why)
+                              : NULL;
+    pipeline_lose_in_bpf(run, loss->count, "event",
+                         why ?: "the run that saved the file could not keep them");
+}
+
 void saving_take(struct hp_run *run, const struct record *record)
 {
     const struct saved_notes *notes = (const void *)record;
@@ -56,8 +75,7 @@ void saving_take(struct hp_run *run, const struct record *record)
         space_release(space);
     } else if (!run->narrowing || narrowing_has_time(run->narrowing, loss->time)) {
         sink_write_saved(run->sink, record);
-        pipeline_lose_in_bpf(run, loss->count, "event",
-                             "the run that saved the file could not keep them, and said why");
+        replay_loss(run, loss);
     }
 }
 
@@ -104,15 +122,15 @@ const char *hp_saved_notes(struct hp_run *run, size_t *size)
     return buffer_text(sink_notes(run->sink));
 }
 
-void hp_save_loss(struct hp_run *run, uint64_t count, const char *why)
+void hp_save_loss(struct hp_run *run, uint64_t count, const char *why, bool is_only_in_file)
 {
     OWN_CODE;
     AUTO_BUFFER struct buffer record = {0};
 
     if (!count || !sink_notes(run->sink)->size)
         return;
-    if (why)
+    if (is_only_in_file)
         losses_add(&run->losses, count, "saved event", why);
-    saved_encode_loss(&record, count, stream_time(&run->stream));
+    saved_encode_loss(&record, count, why, stream_time(&run->stream));
     sink_write_saved(run->sink, (const void *)record.bytes);
 }

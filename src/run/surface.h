@@ -169,8 +169,8 @@ void hp_lose(struct hp_run *run, uint64_t count, const char *what, const char *w
 /* Notes on saved kernel hooks: those of the file that is read, and for the files to be written. */
 const char *hp_saved_notes(struct hp_run *run, size_t *size);
 void hp_save_notes(struct hp_run *run, const char *text, size_t size);
-/* Tells the file of events that it lacks. With a reason, it is no loss to the live run. */
-void hp_save_loss(struct hp_run *run, uint64_t count, const char *why);
+/* Tells the file of events that it lacks. The live run may have had them all the same. */
+void hp_save_loss(struct hp_run *run, uint64_t count, const char *why, bool is_only_in_file);
 void hp_stop(struct hp_run *run, int32_t status);
 void hp_pause(struct hp_run *run, bool paused);
 /* Has `blocked` fire again, for a hook that has come after the start. */

@@ -37,9 +37,12 @@ void saved_encode_notes(struct buffer *out, const char *text, size_t size, uint6
     }
 }
 
-void saved_encode_loss(struct buffer *out, uint64_t count, uint64_t time)
+void saved_encode_loss(struct buffer *out, uint64_t count, const char *why, uint64_t time)
 {
-    struct saved_loss loss = {header_of(HP_SAVED_LOSS, sizeof(loss)), time, count};
+    size_t length = strlen(why);
+    struct saved_loss loss = {header_of(HP_SAVED_LOSS, sizeof(loss) + length), time, count};
 
     buffer_append(out, &loss, sizeof(loss));
+    buffer_append(out, why, length);
+    buffer_append_zeros(out, loss.header.size - sizeof(loss) - length);
 }

@@ -55,6 +55,7 @@ struct RECORD_LAYOUT saved_loss {
     struct record header;
     uint64_t time;
     uint64_t count;
+    char why[]; /* up to a zero or the end of the record */
 };
 
 static inline bool record_is_saved(const struct record *record)
@@ -81,5 +82,5 @@ static inline struct chain saved_event_words(const struct record *record)
 }
 
 void saved_encode_notes(struct buffer *out, const char *text, size_t size, uint64_t time);
-void saved_encode_loss(struct buffer *out, uint64_t count, uint64_t time);
+void saved_encode_loss(struct buffer *out, uint64_t count, const char *why, uint64_t time);
 #endif

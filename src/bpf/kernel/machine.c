@@ -159,15 +159,20 @@ bool hp_frames_settle(const struct hp_map *frames)
 }
 
 /* Programs are RCU readers, and the kernel lets a grace period pass when a map of maps changes. */
-void hp_programs_quiesce(void)
+void machine_quiesce(void)
 {
-    OWN_CODE;
     AUTO_CLOSE int inner = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, 4, 4, 1, NULL);
     LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = inner);
     AUTO_CLOSE int outer = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, NULL, 4, 4, 1, &options);
     UNPREEMPTED;
 
     bpf_map_update_elem(outer, &(uint32_t){0}, &inner, BPF_ANY);
+}
+
+void hp_programs_quiesce(void)
+{
+    OWN_CODE;
+    machine_quiesce();
 }
 
 bool hp_task_exists(int32_t tid)

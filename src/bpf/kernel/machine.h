@@ -35,5 +35,7 @@ void machine_free(struct machine *machine);
 volatile uint64_t *machine_switch(const struct machine *machine);
 /* Those that are not open yet, because their static probes wait for the loader. */
 sampler_list machine_waiting_carriers(const struct machine *machine);
+/* hp_programs_quiesce() for any thread. */
+void machine_quiesce(void);
 /* Takes all programs off their events, for good. */
 void machine_detach(struct machine *machine);

@@ -138,11 +138,11 @@ local function count_losses()
     local count = growth_of(losses.counters[name])
     if count > 0 then
       C.hp_lose(native.run, count, cause[1], cause[2])
-      C.hp_save_loss(native.run, losses.is_missed[name] and count or 0, nil)
+      C.hp_save_loss(native.run, losses.is_missed[name] and count or 0, cause[2], false)
     end
   end
   for name, why in pairs(losses.of_saving) do
-    C.hp_save_loss(native.run, growth_of(losses.counters[name]), why)
+    C.hp_save_loss(native.run, growth_of(losses.counters[name]), why, true)
   end
 end
 
