@@ -30,6 +30,26 @@ local IDLING = {
   "pthread_cond_", "\ncnd_", "sem_%l*wait", "pthread_%l*join", "pthread_barrier_", "Condvar",
   "condition_variable", "::[Pp]ark", "\nruntime%.note", "%(libgomp",
 }
+-- The value CONTENDED is only a hint: a latch may have it, and so do musl's conditions and threads.
+local HINTING = { "%f[%a][Ll]ock", "%lLock", "[Mm]utex" }
+local MUSL = {
+  "%(ld%-musl", "%(libc%.so%)", "\nsccp", "\n__cp_", "\n__syscall_cp", "\n__timedwait",
+}
+local UNLIKE, MAYBE, LIKE = 0, 1, 2
+
+--- How much a call is like one that a mutex makes. Nil if it is no wait.
+---@param op integer
+---@param value integer signed
+---@return 0|1|2|nil
+local function likeness_of(op, value)
+  local operation = bit.band(op, OPERATION)
+  if operation == LOCK_PI or operation == LOCK_PI2 then
+    return LIKE
+  elseif operation == WAIT or operation == WAIT_BITSET or operation == WAIT_REQUEUE_PI then
+    -- A robust mutex holds its owner's id, and the sign bit for waiters.
+    return value < -1 and LIKE or value == CONTENDED and MAYBE or UNLIKE
+  end
+end
 
 local waiting = hp.map { size = 65536 }
 -- When each thread came back from a call that began before the run; 0 if it was in none.
@@ -37,17 +57,13 @@ local first_return = hp.map()
 local totals = hp.summary { size = 65536 }
 
 hp.kernel("syscalls:sys_enter_futex", function(s)
-  local operation, value = bit.band(s.fields.op, OPERATION), hp.signed(s.fields.val, 32)
-  local inherits = operation == LOCK_PI or operation == LOCK_PI2
-  local waits = operation == WAIT or operation == WAIT_BITSET or operation == WAIT_REQUEUE_PI
-  if inherits or waits then
-    -- A robust mutex holds its owner's id, and the sign bit for waiters.
-    local is_like_lock = inherits or value == CONTENDED or value < -1
+  local likeness = likeness_of(s.fields.op, hp.signed(s.fields.val, 32))
+  if likeness then
     waiting[s.tid] = {
       pid = s.pid,
       futex = s.fields.uaddr,
       stack = s.user_stack_id or NO_STACK,
-      is_like_lock = is_like_lock and 1 or 0,
+      likeness = likeness,
       since = s.time,
     }
   end
@@ -61,7 +77,7 @@ hp.kernel("syscalls:sys_exit_futex", function(s)
   if wait then
     waiting[s.tid] = nil
     if s.fields.ret ~= EAGAIN then -- which says that the lock was free again, and nobody slept
-      totals:by(wait.pid, wait.futex, wait.stack, wait.is_like_lock):add(s.time - wait.since)
+      totals:by(wait.pid, wait.futex, wait.stack, wait.likeness):add(s.time - wait.since)
     end
   elseif not first_return[s.tid] then
     first_return[s.tid] = s.time
@@ -94,6 +110,7 @@ end
 ---@class locks.Stack
 ---@field lines string[]
 ---@field is_lock boolean? nil if its functions do not tell
+---@field may_be_lock boolean then whether they leave room for it
 
 ---@type table<integer, locks.Stack>
 local stacks = report.memo(function(id)
@@ -101,7 +118,10 @@ local stacks = report.memo(function(id)
   for _, frame in ipairs(id ~= NO_STACK and hp.stack(id) or {}) do
     frames[#frames + 1] = not frame.kernel and frame or nil
   end
-  local stack = { lines = report.frames(frames) }
+  local lines = report.frames(frames)
+  local is_unnamed = not (frames[1] and frames[1].symbol and frames[2] and frames[2].symbol)
+  local hints = is_unnamed or passes_through(lines, HINTING)
+  local stack = { lines = lines, may_be_lock = hints and not passes_through(lines, MUSL) }
   if passes_through(stack.lines, LOCKING) then
     stack.is_lock = true
   elseif passes_through(stack.lines, IDLING) then
@@ -144,7 +164,7 @@ end
 ---@field pid integer
 ---@field futex hookperf.Int
 ---@field stack integer
----@field is_like_lock 0|1
+---@field likeness 0|1|2
 ---@field times { total: number, count: integer, max: number }
 
 --- Those that have ended, those that have not, and those that began before the run.
@@ -152,9 +172,9 @@ end
 ---@return locks.Waits[]
 local function list_waits(duration)
   local list = {}
-  local function add(pid, futex, stack, is_like_lock, times)
+  local function add(pid, futex, stack, likeness, times)
     list[#list + 1] =
-      { pid = pid, futex = futex, stack = stack, is_like_lock = is_like_lock, times = times }
+      { pid = pid, futex = futex, stack = stack, likeness = likeness, times = times }
   end
   local function once(time) return { total = time, count = 1, max = time } end
   for _, row in ipairs(totals:rows()) do
@@ -162,16 +182,21 @@ local function list_waits(duration)
   end
   for _, wait in pairs(waiting) do
     local waited = math.max(duration - wait.since, 0)
-    add(wait.pid, wait.futex, wait.stack, wait.is_like_lock, once(waited))
+    add(wait.pid, wait.futex, wait.stack, wait.likeness, once(waited))
   end
   for tid, thread in pairs(stuck) do
     local waited = (first_return[tid] or duration) - thread.time
     if waited > 0 then
-      add(thread.pid, thread.futex, thread.stack_id or NO_STACK, 0, once(waited))
+      local likeness = likeness_of(thread.futex_op or WAIT, bit.tobit(thread.futex_value or 0))
+      add(thread.pid, thread.futex, thread.stack_id or NO_STACK, likeness, once(waited))
     end
   end
   return list
 end
+
+---@param waits locks.Waits
+---@return string
+local function key_of(waits) return ("%d %x"):format(waits.pid, waits.futex) end
 
 ---@param duration number
 ---@return locks.Row[] locks
@@ -179,11 +204,16 @@ end
 ---@return number left_out
 local function add_up(duration)
   local by_lock, by_stack, locks_of, left_out = {}, {}, report.memo(report.counter), 0
-  for _, waits in ipairs(list_waits(duration)) do
-    local stack, pid = stacks[waits.stack], waits.pid
-    if shows_all or stack.is_lock or stack.is_lock == nil and waits.is_like_lock == 1 then
+  local list, has_other_values = list_waits(duration), {}
+  for _, waits in ipairs(list) do
+    has_other_values[key_of(waits)] = has_other_values[key_of(waits)] or waits.likeness == UNLIKE
+  end
+  for _, waits in ipairs(list) do
+    local stack, pid, key = stacks[waits.stack], waits.pid, key_of(waits)
+    local is_like_lock = waits.likeness == LIKE
+      or waits.likeness == MAYBE and stack.may_be_lock and not has_other_values[key]
+    if shows_all or stack.is_lock or stack.is_lock == nil and is_like_lock then
       local address, text = ("0x%x"):format(waits.futex), table.concat(stack.lines, "\n")
-      local key = pid .. " " .. address
       by_lock[key] = by_lock[key]
         or { kind = "lock", pid = pid, lock = hp.variable_name(waits.futex, pid) or address }
       by_stack[text] = by_stack[text] or { kind = "stack", stack = stack.lines }

@@ -99,6 +99,16 @@ describe("a wait that began before the run", function()
     assert.is_true(weight(result.stdout, "await_work") <= duration(result) - 20e6)
   end)
 
+  it("leaves a command's delay out of its wall time", function()
+    needs.bpf()
+    local stop = "hp.on('blocked', function() hp.every(0.01, function() hp.stop() end) end)"
+    local command = { "-D", 300, "--", stuck.PROGRAM, "idle" }
+    local result = box:hookperf("folded", "--wall", TELL_DURATION, "--lua", stop, command)
+    assert.is_true(weight(result.stdout, "await_work") <= duration(result) - 300e6)
+    assert.not_matches("missing stack", result.stdout)
+    assert.not_matches("root", result.stderr)
+  end)
+
   it("is a slice of the timeline, also of a file that has only switches", function()
     needs.perf_events()
     local target = { "-p", stuck.start(box, "idle").pid, "--duration", "50ms" }

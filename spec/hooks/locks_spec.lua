@@ -11,6 +11,7 @@ describe("locks", function()
   local WAIT, WAKE, LOCK_PI, WAIT_BITSET, EAGAIN = 128, 129, 134, 137, -11
   local MUTEX = { "lll_lock_wait", "pthread_mutex_lock", "pay" }
   local CONDITION = { "pthread_cond_wait", "await_work" }
+  local STRIPPED = { "syscall", { addr = 0x1000 } }
 
   local function call(run, milliseconds, stack, address, op, value, result)
     local fields = { uaddr = address, op = op, val = value }
@@ -42,12 +43,26 @@ describe("locks", function()
   it("goes by the runtime's functions, or without names by the call", function()
     local run = support.start "locks"
     call(run, 1, { "pthread_cond_wait", "ObjectMonitor::EnterI" }, 0x100, WAIT_BITSET, 0)
-    call(run, 1, { "unknown" }, 0x200, LOCK_PI, 0)
-    call(run, 1, { "unknown" }, 0x300, WAIT_BITSET, 2)
-    call(run, 1, { "unknown" }, 0x400, WAIT_BITSET, 0)
-    local report = support.finish(run)
-    expect.contains(report, "0x100", "0x200", "0x300")
-    assert.is_nil(report:find "0x400")
+    call(run, 1, { "syscall", "pay" }, 0x200, LOCK_PI, 0)
+    call(run, 1, STRIPPED, 0x300, WAIT_BITSET, 2)
+    call(run, 1, { "syscall", "take_lock" }, 0x400, WAIT, 2)
+    run:fire(
+      "blocked",
+      { tid = 9, futex = 0x500, futex_op = WAIT, futex_value = 2, stack = STRIPPED }
+    )
+    run:advance(1)
+    expect.contains((support.finish(run)), "0x100", "0x200", "0x300", "0x400", "0x500")
+  end)
+
+  it("does not take every wait for the value of a mutex for one", function()
+    local run = support.start "locks"
+    call(run, 1, STRIPPED, 0x100, WAIT_BITSET, 0)
+    call(run, 1, { "syscall", "std::latch::wait" }, 0x200, WAIT, 2)
+    call(run, 1, { { addr = 0x1000, dso = "/lib/ld-musl-x86_64.so.1" } }, 0x300, WAIT, 2)
+    for value = 1, 3 do -- a condition that counts its signals
+      call(run, 1, STRIPPED, 0x400, WAIT, value)
+    end
+    expect.contains(select(2, support.finish(run)), "no thread waited for a lock", "left out 6 ms")
   end)
 
   it("counts the waits that are under way at either end", function()

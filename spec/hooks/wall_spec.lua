@@ -19,6 +19,7 @@ describe("wall-clock time", function()
     settings.wall = true
     local run = support.start(tool, settings)
     run:fire("exec", { comm = "a" })
+    run:fire("switch", { out = false })
     run:sample { time = 10, comm = "a", stack = { "work", "main" } }
     leave(run, 15, { SCHEDULE, "poll", "main" })
     run:fire("switch", { time = 75, out = false })

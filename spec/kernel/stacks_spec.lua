@@ -77,6 +77,24 @@ describe("stack_id", function()
     end)
   end
 
+  it("is unwound by the kernel through Python's stubs", function()
+    box:write(
+      "calls.py",
+      "import os\ndef ask(): os.getppid()\nwhile not os.path.exists('go'): ask()\n"
+    )
+    local source = [[
+      local tell = hp.user(function(id)
+        for _, frame in ipairs(hp.stack(id)) do print(frame.symbol) end
+        io.open("go", "w"):close()
+      end)
+      hp.kernel("syscalls:sys_enter_getppid", function(s)
+        if (s.user_stack_id or 2 ^ 53) < 2 ^ 52 + 2 ^ 51 then tell(s.user_stack_id) end
+      end)
+    ]]
+    local result = printed(source, "--", needs.python_with_perf(), "-X", "perf", "calls.py")
+    assert.matches("py::ask.-py::<module>.-\n_start\n", result)
+  end)
+
   it("is whole at a function's entry, at its return and in a span #oldest #arm64", function()
     install()
     for _, hook in ipairs {

@@ -92,6 +92,18 @@ describe("the closing line on a poor profile", function()
     says(record("auto", "./app", "deep"), SHORT, "/app has no unwind tables")
   end)
 
+  it("does not take an unused frame pointer for the mark of the root", function()
+    needs.program "cc"
+    box:write("app.c", [[
+      #include <unistd.h>
+      __attribute__((noipa)) static void work(void) { for (volatile long i = 0; i < 1e8; i++) {} }
+      void _start(void) { work(); _exit(0); }
+    ]])
+    local flags = { "-fno-asynchronous-unwind-tables", "-nostartfiles", "-static" }
+    expect.status(0, box:run("cc", LEAN, flags, "app.c", "-oapp"))
+    says(record("auto", "./app"), SHORT, "/app has no unwind tables")
+  end)
+
   it("blames a buffer on the stack that was never touched", function()
     needs.program "cc"
     box:write("app.c", [[

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/file_limit.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -45,7 +46,8 @@ struct samplers {
     enum phase phase;
     bool has_cgroups;
     bool paused, told_of_blind_pause;
-    bool delayed;              /* paused by samplers_delay(), and by nothing since */
+    bool delayed; /* paused by samplers_delay(), and by nothing since */
+    uint64_t first_enabled;
     volatile uint64_t *mirror; /* see samplers_mirror(); may be NULL */
     pthread_mutex_t lock;      /* against the capture thread */
 };
@@ -603,6 +605,8 @@ void samplers_follow_files(struct samplers *samplers)
 
 static void set_paused(struct samplers *samplers, bool paused)
 {
+    if (!paused && samplers->first_enabled == TIME_NEVER)
+        samplers->first_enabled = clock_now();
     if (samplers->phase == PHASE_RUNNING && samplers->paused != paused)
         enable_from(samplers, 0, !paused);
     samplers->paused = paused;
@@ -629,6 +633,15 @@ bool samplers_are_paused(struct samplers *samplers)
 void samplers_delay(struct samplers *samplers)
 {
     samplers->paused = samplers->delayed = true;
+    samplers->first_enabled = TIME_NEVER;
+}
+
+uint64_t samplers_first_enabled(struct samplers *samplers)
+{
+    pthread_mutex_lock(&samplers->lock);
+    uint64_t time = samplers->first_enabled;
+    pthread_mutex_unlock(&samplers->lock);
+    return time;
 }
 
 void samplers_end_delay(struct samplers *samplers)

@@ -43,6 +43,8 @@ void samplers_pause(struct samplers *samplers, bool paused);
 bool samplers_are_paused(struct samplers *samplers);
 /* Before the start: a pause that samplers_end_delay() ends, unless samplers_pause() comes first. */
 void samplers_delay(struct samplers *samplers);
+/* When the events came on after that: TIME_NEVER until they do, and zero without a delay. */
+uint64_t samplers_first_enabled(struct samplers *samplers);
 
 /* From now on the word is not zero exactly while the events are started and not paused. */
 void samplers_mirror(struct samplers *samplers, volatile uint64_t *word);

@@ -17,10 +17,11 @@ struct chunk *blocked_records(struct hp_run *run, const struct target *target, u
         const struct glimpse *glimpse = &thread->glimpse;
         struct encoder encoder = {
             &records, run->events.list.items[0], {time, glimpse->pid, glimpse->tid, 0}};
+        struct futex_call futex = {futex_of(glimpse), glimpse->arguments[1], glimpse->arguments[2]};
 
         /* One that the tasks lack was born in the run, and has events of its own. */
         if (glimpse_is_blocked(glimpse) && tasks_find(run->tasks, glimpse->tid))
-            encode_blocked(&encoder, chain_in(&thread->chain), futex_of(glimpse),
+            encode_blocked(&encoder, chain_in(&thread->chain), futex,
                            with_stacks ? saved_kernel_tid(&census.saved, glimpse->tid) : 0);
     }
     census_free(&census);
@@ -36,7 +37,9 @@ void blocked_notify(struct hp_run *run, const struct blocked_record *record,
         .tid = stamp->tid,
         .kernel_tid = record->kernel_tid ?: -1,
         .comm = hp_comm(run, stamp->tid),
-        .futex = record->futex,
+        .futex = record->futex.address,
+        .futex_op = record->futex.op,
+        .futex_value = record->futex.value,
     };
 
     if (!engine_wants(run->engine, HP_POINT_BLOCKED))

@@ -521,6 +521,7 @@ static struct chunk *next(struct source *source)
     while (!(chunk = lookahead_take(live->lookahead, bpf_session_has_programs(run->info.bpf))))
         use_idle_time(live);
     mending_admit(&live->mending, chunk);
+    run->delay_end = samplers_first_enabled(live->samplers);
     return chunk;
 }
 

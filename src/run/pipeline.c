@@ -465,7 +465,8 @@ static int take_other(struct hp_run *run, const struct record *record)
     if (run->stream.stopped)
         return 0;
     if ((record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE) &&
-        !is_wanted(run, stamp.time, stamp.pid, stamp.tid))
+        ((stamp.time < run->delay_end && !blocked_record_of(record)) ||
+         !is_wanted(run, stamp.time, stamp.pid, stamp.tid)))
         return 0;
     if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
         return take_lost(run, record, &stamp);

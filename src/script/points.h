@@ -53,6 +53,7 @@ struct hp_blocked_event {
     int32_t pid, tid, kernel_tid; /* -1 when unknown */
     uint32_t stack_id;            /* zero when it has none */
     uint64_t futex;               /* likewise */
+    uint32_t futex_op, futex_value;
     const char *comm;
 };
 

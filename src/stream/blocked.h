@@ -10,10 +10,15 @@
 
 #define BLOCKED_MARK 0x64656b636f6c6268ULL /* "hblocked" */
 
+struct RECORD_LAYOUT futex_call {
+    uint64_t address; /* zero if the thread waits on none */
+    uint32_t op, value;
+};
+
 struct RECORD_LAYOUT blocked_record {
     struct record header;
     uint64_t mark;
-    uint64_t futex;     /* the word that it waits on; else zero */
+    struct futex_call futex;
     int32_t kernel_tid; /* zero when unknown */
     uint32_t length;
     uint64_t chain[];

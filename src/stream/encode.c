@@ -3,8 +3,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "stream/blocked.h"
-
 /* It leaves a record room for its other members. */
 #define LONGEST_CHAIN 8000
 
@@ -183,7 +181,7 @@ void encode_cgroup(const struct encoder *encoder, uint64_t id, const char *path)
     encode(encoder, &record, sizeof(record), path);
 }
 
-void encode_blocked(const struct encoder *encoder, struct chain chain, uint64_t futex,
+void encode_blocked(const struct encoder *encoder, struct chain chain, struct futex_call futex,
                     int kernel_tid)
 {
     size_t kept = MIN(chain.length, LONGEST_CHAIN);

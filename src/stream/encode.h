@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "stream/chain.h"
+#include "stream/blocked.h"
 #include "stream/decode.h"
 #include "stream/tasks.h"
 
@@ -25,7 +25,7 @@ void encode_comm(const struct encoder *encoder, int pid, int tid, const char *co
 void encode_mapping(const struct encoder *encoder, int pid, const struct mapping *mapping);
 void encode_cgroup(const struct encoder *encoder, uint64_t id, const char *path);
 /* See stream/blocked.h. A chain that the record has no room for is cut. */
-void encode_blocked(const struct encoder *encoder, struct chain chain, uint64_t futex,
+void encode_blocked(const struct encoder *encoder, struct chain chain, struct futex_call futex,
                     int kernel_tid);
 void encode_lost(const struct encoder *encoder, uint64_t count);
 

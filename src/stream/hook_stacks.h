@@ -93,15 +93,17 @@ struct hp_unwind_file {
 enum hp_rule_flag {
     HP_RULE_ASKS = 1,
     HP_RULE_IS_ROOT = 2,
-    HP_RULE_FROM_FP = 4,       /* the base is the frame pointer, and not the stack pointer */
-    HP_RULE_LOADS = 8,         /* the caller's stack pointer is read from memory, */
-    HP_RULE_PC_VIA_LOAD = 16,  /* and what was read is the base of the return address, */
-    HP_RULE_FP_VIA_LOAD = 32,  /* or of the frame pointer */
-    HP_RULE_PC_IN_LINK = 64,   /* the return address is still in its register */
-    HP_RULE_KEEPS_FP = 128,    /* and so is the frame pointer */
-    HP_RULE_IS_EXACT = 256,    /* its own address follows no call */
-    HP_RULE_INTERRUPTS = 512,  /* nor does its caller's */
-    HP_RULE_IS_GUESSED = 1024, /* there is no unwind table */
+    HP_RULE_FROM_FP = 4,        /* the base is the frame pointer, and not the stack pointer */
+    HP_RULE_LOADS = 8,          /* the caller's stack pointer is read from memory, */
+    HP_RULE_PC_VIA_LOAD = 16,   /* and what was read is the base of the return address, */
+    HP_RULE_FP_VIA_LOAD = 32,   /* or of the frame pointer */
+    HP_RULE_PC_IN_LINK = 64,    /* the return address is still in its register */
+    HP_RULE_KEEPS_FP = 128,     /* and so is the frame pointer */
+    HP_RULE_IS_EXACT = 256,     /* its own address follows no call */
+    HP_RULE_INTERRUPTS = 512,   /* nor does its caller's */
+    HP_RULE_IS_GUESSED = 1024,  /* there is no unwind table */
+    HP_RULE_MAY_BE_ROOT = 2048, /* and then it is one if the frame pointer is zero */
+    HP_RULE_IS_STUB = 4096, /* it has saved the frame pointer only if that is the stack pointer */
 };
 
 /*

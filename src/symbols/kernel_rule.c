@@ -5,6 +5,7 @@
  */
 #include "symbols/kernel_rule.h"
 
+#include "symbols/roots.h"
 #include "symbols/unwind.h"
 
 #define SPACING (1ULL << 40)
@@ -38,6 +39,9 @@ struct step {
 };
 
 static const struct hp_unwind_rule asks = {.flags = HP_RULE_ASKS};
+
+const struct hp_unwind_rule kernel_rule_of_python_stub = {
+    .flags = HP_RULE_IS_STUB, .sp_offset = 2 * sizeof(uint64_t), .pc_offset = sizeof(uint64_t)};
 
 static uint64_t value_of(const struct trial *trial, uint64_t origin)
 {
@@ -151,6 +155,8 @@ struct hp_unwind_rule kernel_rule_at(struct symbolizer *symbolizer, const struct
         rule.flags |= HP_RULE_IS_EXACT | HP_RULE_INTERRUPTS;
     if (!step.rule && step.guess == GUESS_FRAME_POINTER)
         rule.flags |= HP_RULE_IS_GUESSED;
+    if (!step.rule && location_may_be_root(symbolizer, location))
+        rule.flags |= HP_RULE_MAY_BE_ROOT;
     return rule;
 }
 

@@ -9,3 +9,5 @@ struct hp_unwind_rule kernel_rule_at(struct symbolizer *symbolizer,
                                      const struct location *location);
 /* That of a function which has no frame yet, or no longer. */
 struct hp_unwind_rule kernel_rule_at_entry(const struct arch_registers *arch);
+/* While it is in its call. */
+extern const struct hp_unwind_rule kernel_rule_of_python_stub;

@@ -47,6 +47,23 @@ bool location_is_root(struct symbolizer *symbolizer, const struct location *loca
     return symbol ? strcmp(symbol, "main") == 0 : location_is_libc_caller(location);
 }
 
+/* Code without frame pointers may leave that register zero all the way, as musl does. */
+bool location_may_be_root(struct symbolizer *symbolizer, const struct location *location)
+{
+    static const char *const starters[] = {"_start", "_start_c", "_dlstart", "_dlstart_c",
+                                           "clone",  "__clone",  "start"};
+
+    if (!location->is_return_address || location->dso->anonymous)
+        return false;
+
+    const char *symbol = symbolizer_name(symbolizer, location).symbol;
+    for (size_t i = 0; symbol && i < COUNT_OF(starters); i++) {
+        if (strcmp(symbol, starters[i]) == 0)
+            return true;
+    }
+    return !symbol || location_is_root(symbolizer, location);
+}
+
 enum stack_end roots_judge_walk(struct symbolizer *symbolizer, const location_list *stack,
                                 unsigned limit)
 {

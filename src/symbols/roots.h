@@ -30,3 +30,5 @@ bool location_is_libc_caller(const struct location *location);
 bool location_is_fiber_root(struct symbolizer *symbolizer, const struct location *location);
 /* Whether a stack that ends there lacks nothing of interest. */
 bool location_is_root(struct symbolizer *symbolizer, const struct location *location);
+/* For one without an unwind rule: whether a frame pointer of zero marks it as the first frame. */
+bool location_may_be_root(struct symbolizer *symbolizer, const struct location *location);

@@ -87,7 +87,8 @@ static enum chain_end finish(struct unwinder *unwinder, const struct location *l
     const struct thread_state *thread = &unwinder->thread;
     uint64_t fp = thread->registers[thread->arch->fp], sp = thread->registers[thread->arch->sp];
 
-    if (rule ? cfi_rule_is_outermost(rule) : !fp && !location->dso->anonymous)
+    if (rule ? cfi_rule_is_outermost(rule)
+             : !fp && location_may_be_root(unwinder->symbolizer, location))
         return CHAIN_WHOLE;
 
     bool is_too_deep = unwinder->start->is_cut && (rule || fp - sp < LARGEST_FRAME);

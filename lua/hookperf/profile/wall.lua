@@ -8,7 +8,7 @@ local report = require "hookperf.report"
 ---@field comm string?
 ---@field pid integer?
 ---@field tid integer
----@field since number up to when its time is accounted for
+---@field since number? up to when its time is accounted for; nil while only its name is known
 ---@field ran number time on a CPU that no sample has been given yet
 ---@field wait profile.Wait? nil while it runs
 ---@field stack profile.Stack? that it waits in
@@ -78,18 +78,20 @@ function wall.watch(stack_of, on_wait)
   ---@param who { pid: integer?, tid: integer?, time: number? }|hookperf.Sample
   ---@return profile.Thread? thread nil for a CPU's idle task too
   local function thread_of(who)
-    local tid, time = who.tid or 0, who.time
-    if not threads[tid] and tid ~= 0 and time and not (ended[tid] or ended_earlier[tid]) then
-      threads[tid] = { pid = who.pid, tid = tid, since = time, ran = 0 }
+    local tid = who.tid or 0
+    if not threads[tid] and tid ~= 0 and who.time and not (ended[tid] or ended_earlier[tid]) then
+      threads[tid] = { pid = who.pid, tid = tid, ran = 0 }
     end
     return threads[tid]
   end
 
+  --- A thread's time does not begin with its birth, which may lie in the delay of -D.
   ---@param thread profile.Thread
   ---@param time number
   local function account(thread, time)
-    local elapsed = math.max(time - thread.since, 0)
-    thread.since = thread.since + elapsed
+    local since = thread.since or time
+    local elapsed = math.max(time - since, 0)
+    thread.since = since + elapsed
     if not thread.wait then
       thread.ran = thread.ran + elapsed
     elseif elapsed > 0 then
@@ -104,15 +106,15 @@ function wall.watch(stack_of, on_wait)
     local thread = thread_of(s)
     if thread then
       thread.comm, counts.stacks = s.comm, counts.stacks + 1
-      thread.stack = stack_of(s)
+      thread.stack, thread.since = stack_of(s), thread.since or s.time
     end
   end, { event = SWITCH })
 
   hp.on("blocked", function(blocked)
-    local is_first, thread = not threads[blocked.tid], thread_of(blocked)
+    local thread = thread_of(blocked)
     counts.blocked = counts.blocked + 1
-    if thread and is_first then
-      thread.comm, thread.stack = blocked.comm, blocked.stack_id
+    if thread and not thread.since then
+      thread.comm, thread.stack, thread.since = blocked.comm, blocked.stack_id, blocked.time
       thread.wait, thread.is_presumed = "waiting", true
     elseif thread and thread.wait == "waiting" then -- since a time when the events were paused
       account(thread, blocked.time)
@@ -163,7 +165,9 @@ function wall.watch(stack_of, on_wait)
 
   local function settle()
     for _, thread in pairs(threads) do
-      account(thread, hp.now())
+      if thread.since then
+        account(thread, hp.now())
+      end
     end
   end
 

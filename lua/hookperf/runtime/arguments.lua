@@ -46,6 +46,8 @@ local info, stream = native.info, native.stream
 ---@field time number from which its wait counts
 ---@field stack_id integer?
 ---@field futex hookperf.Int? the address that it waits on
+---@field futex_op integer? these are the arguments of that call
+---@field futex_value integer?
 
 ---@class hookperf.Loss
 ---@field count integer
@@ -141,6 +143,8 @@ function arguments.blocked(pointer)
     time = stream.now,
     stack_id = thread.stack_id > 0 and thread.stack_id or nil,
     futex = thread.futex > 0 and int.unsigned(thread.futex) or nil,
+    futex_op = thread.futex > 0 and thread.futex_op or nil,
+    futex_value = thread.futex > 0 and thread.futex_value or nil,
   }
 end
 

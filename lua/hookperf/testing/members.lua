@@ -206,7 +206,7 @@ local ARGUMENTS = {
   blocked = {
     {
       pid = id, tid = id, kernel_tid = id, comm = text, time = time, futex = unsigned,
-      stack = members.frames,
+      futex_op = unsigned, futex_value = unsigned, stack = members.frames,
     },
     {},
   },

@@ -14,6 +14,8 @@
 #define MOST_FILES 4096
 #define MOST_RULES 32768
 #define FARTHEST_BLOCK 256 /* bytes from an address */
+/* Python's stubs have a rule that other generated code lacks, so they count as a file. */
+#define PYTHON_STUBS (1ULL << 21)
 
 int tutor_open(struct tutor *tutor)
 {
@@ -121,8 +123,15 @@ static void teach_file(struct tutor *tutor, struct symbolizer *symbolizer,
     struct hp_unwind_file file = {number_of(location->dso),
                                   location->dso->anonymous ? HP_CODE_GENERATED : HP_CODE_IN_FILE};
 
-    if (!is_teachable(symbolizer, location))
+    if (unwind_may_be_python_stub(symbolizer, location)) {
+        uint64_t place = PYTHON_STUBS << HP_FILE_SHIFT;
+
+        file.number = PYTHON_STUBS;
+        teach_rule(tutor, 2 * place, (struct hp_unwind_rule){.flags = HP_RULE_ASKS});
+        teach_rule(tutor, 2 * place + 1, kernel_rule_of_python_stub);
+    } else if (!is_teachable(symbolizer, location)) {
         file.kind = HP_CODE_ASKS;
+    }
     bpf_map_update_elem(tutor->unwinder.files_fd, &key, &file, BPF_ANY);
 }
 

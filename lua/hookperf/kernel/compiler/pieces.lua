@@ -10,7 +10,7 @@ local C = require("hookperf.runtime.native").C
 ---@field code hookperf.Code
 ---@field token hookperf.Word which no other run has
 ---@field count hookperf.Variable of the pieces so far
----@field losses hookperf.Global
+---@field losses hookperf.Global?
 ---@field failed hookperf.Operation where to go when the ring is full
 local Sender = {}
 Sender.__index = Sender
@@ -39,7 +39,7 @@ end
 function pieces.new(code, words) return (pieces.struct(code, "struct hp_stack_piece", words)) end
 
 ---@param code hookperf.Code
----@param losses hookperf.Global
+---@param losses hookperf.Global?
 ---@param failed hookperf.Operation
 ---@return hookperf.Sender
 function pieces.sender(code, losses, failed)

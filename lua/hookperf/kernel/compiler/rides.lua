@@ -37,7 +37,10 @@ function rides.send(code, kind)
   )
   code.time = kind == C.HP_RIDER_ON_SAMPLES and time_before_sample(code) or code.time
   local size = ffi.sizeof "struct hp_ride_record" --[[@as integer]]
-  ring.send(code, C.HP_RECORD_RIDE, record, size, code.batch.machine.losses.unsent_rides)
+  local failure, sent = ring.send(code, C.HP_RECORD_RIDE, record, size), code.label()
+  code:jump_if(code:choose(failure, "==", 0, member "id", 0), "~=", 0, sent)
+  code:lose(code.batch.machine.losses.unsent_rides)
+  code:add(sent)
 end
 
 return rides

@@ -24,11 +24,11 @@ end
 ---@param kind integer
 ---@param cell hookperf.Cell
 ---@param size hookperf.Word
----@param losses hookperf.Global counts it if there is no room
+---@param losses hookperf.Global? counts it if there is no room
 ---@param is_urgent hookperf.Word? not zero if the reader is to wake now
 ---@return hookperf.Word failure
 function ring.send(code, kind, cell, size, losses, is_urgent)
-  local machine, sent = code.batch.machine, code.label()
+  local machine = code.batch.machine
   code:move({ cell = cell, index = 0 }, code:compute(code:compute(size, "<<", 48), "|", kind))
   code:move({ cell = cell, index = 1 }, code.time)
   -- Waking the reader costs more than the record does, and it looks by itself now and then.
@@ -42,9 +42,12 @@ function ring.send(code, kind, cell, size, losses, is_urgent)
     { word = size, at_most = cell.count * 8 },
     flags
   )
-  code:jump_if(failure, "==", 0, sent)
-  code:lose(losses)
-  code:add(sent)
+  if losses then
+    local sent = code.label()
+    code:jump_if(failure, "==", 0, sent)
+    code:lose(losses)
+    code:add(sent)
+  end
   return failure
 end
 

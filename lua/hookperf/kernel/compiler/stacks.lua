@@ -163,7 +163,9 @@ local function share_copy(taking, walk, stretches, otherwise)
   code:jump_if(taking.member "interrupted_sp", "~=", 0, otherwise)
   code:jump_if(unwinder.followed_calls(code, walk.thread) or 0, "~=", 0, otherwise)
   -- A rule may be evicted, so each second the question is asked afresh.
-  local hash = hashing.mix(code, walk.hash, code:compute(code.time, ">>", 30))
+  local second =
+    code:choose(taking.member "file_key", "==", 0, 0, code:compute(code.time, ">>", 30))
+  local hash = hashing.mix(code, walk.hash, second)
   settle(taking, fingerprints.take(code, walk.thread, hash, stretches, otherwise), PROVISIONAL)
 end
 
@@ -177,7 +179,9 @@ local function send_copy(taking, walk)
   local pause = code:compute(code.time, "-", code:load(last_copy))
   code:store(last_copy, code.time)
   code:move(taking.id, id_from(code, taking.sender.token, PROVISIONAL))
-  code:jump_if(pause, ">", FLOOD, is_new)
+  -- Where no rule will ever come, an id for each event would fill the script's tables.
+  local is_passing = taking.minds_addresses and 1 or taking.member "file_key"
+  code:jump_if(code:choose(is_passing, "==", 0, 0, pause), ">", FLOOD, is_new)
 
   code:move(taking.is_urgent, taking.member "file_key")
   local function within(cell, index, bytes)
@@ -246,9 +250,8 @@ local function take(code, halves, pid, can_unwind)
   local taking =
     { code = code, record = record, member = member, is_known = done, is_new = code.label() }
   taking.hash, taking.id, taking.is_urgent = code:word(1), code:word(0), code:word(0)
-  local losses = code.batch.machine.losses
-  taking.sender =
-    pieces.sender(code, halves.of_sample and losses.unsent_rides or losses.unsent_stacks, failed)
+  local losses = not halves.of_sample and code.batch.machine.losses.unsent_stacks or nil
+  taking.sender = pieces.sender(code, losses, failed)
   code:move(member "pid", pid)
   code:move(member "flags", halves.of_sample and C.HP_STACK_OF_SAMPLE or 0)
   code:move(member "end", 0)
@@ -318,7 +321,7 @@ function stacks.id(code, member, pid_of)
   return value.if_so(code, value.integer(id), id, "~=", 0)
 end
 
---- The id of the user stack for a sample, or zero.
+--- The id of the user stack for a sample, or zero, which the caller counts as a loss.
 ---@param code hookperf.Code
 ---@param pid hookperf.Word
 ---@return hookperf.Word

@@ -255,10 +255,10 @@ local function step(walk, rule)
     )
   end
   unless(C.HP_RULE_PC_IN_LINK, function() load(pc, slot(C.HP_RULE_PC_VIA_LOAD, rule.pc_offset)) end)
-  unless(
-    C.HP_RULE_KEEPS_FP,
-    function() load(walk.fp, slot(C.HP_RULE_FP_VIA_LOAD, rule.fp_offset)) end
-  )
+  local keeps_fp, stub = code.label(), code:choose(walk.fp, "==", walk.sp, 0, C.HP_RULE_IS_STUB)
+  code:jump_if(flags, "any", code:compute(stub, "|", C.HP_RULE_KEEPS_FP), keeps_fp)
+  load(walk.fp, slot(C.HP_RULE_FP_VIA_LOAD, rule.fp_offset))
+  code:add(keeps_fp)
 
   -- Only a signal or a frame pointer can lead to another stack, and only a leaf can have no frame.
   local sp = code:compute(top, "+", rule.sp_addend)
@@ -307,9 +307,8 @@ function unwinder.walk(walk)
   local word = code:choose(known[MASK], "==", 0, generated, place)
   code:move(walk.hash, hashing.mix(code, walk.hash, word, walk.minds_addresses and walk.pc or nil))
   end_if(walk, WHOLE, rule.flags, "any", C.HP_RULE_IS_ROOT)
-  -- No thread begins in generated code. Elsewhere, a frame pointer of zero marks the first frame.
   local fp = code:choose(rule.flags, "any", C.HP_RULE_IS_GUESSED, walk.fp, 1)
-  end_if(walk, code:choose(known[MASK], "==", 0, NO_CALLER, WHOLE), fp, "==", 0)
+  end_if(walk, code:choose(rule.flags, "any", C.HP_RULE_MAY_BE_ROOT, WHOLE, NO_CALLER), fp, "==", 0)
   step(walk, rule)
   code:move(walk.depth, code:compute(walk.depth, "+", 1))
   code:again(head)
