@@ -51,10 +51,10 @@ local function likeness_of(op, value)
   end
 end
 
-local waiting = hp.map { size = 65536 }
+local waiting = hp.map { name = "lock waits", size = 65536 }
 -- When each thread came back from a call that began before the run; 0 if it was in none.
-local first_return = hp.map()
-local totals = hp.summary { size = 65536 }
+local first_return = hp.map { name = "first returns" }
+local totals = hp.summary("ended lock waits", { size = 65536, silent = true, metric = false })
 
 hp.kernel("syscalls:sys_enter_futex", function(s)
   local likeness = likeness_of(s.fields.op, hp.signed(s.fields.val, 32))
@@ -84,7 +84,8 @@ hp.kernel("syscalls:sys_exit_futex", function(s)
   end
 end)
 
-local stuck = {} ---@type table<integer, hookperf.Blocked> by thread
+hp.state.stuck = hp.state.stuck or {}
+local stuck = hp.state.stuck ---@type table<integer, hookperf.Blocked> by thread
 
 hp.on("blocked", function(thread)
   stuck[thread.tid] = stuck[thread.tid] or thread.futex and thread

@@ -101,14 +101,17 @@ end
 
 local NO_STACK = 0
 local STATES, ENDED = 0xff, 0x30 -- of `prev_state`; a preemption sets only the bit above them
-local sleeping, totals = hp.map { size = 65536 }, hp.summary { size = 4 * room }
+local sleeping = hp.map { name = "sleeping", size = 65536 }
+local totals = hp.summary("ended sleeps", { size = 4 * room, silent = true, metric = false })
 
 -- The threads that were blocked at the start are known here only some time later. So the kernel
 -- notes the first switch of every thread: when it came on a CPU, or RAN if it was on one already.
 local RAN = 0
-local first_switch, is_stuck = hp.map(), hp.map()
-local stuck = {} ---@type hookperf.Blocked[]
-local exits = {} ---@type table<integer, number|false> for those that end before the kernel is told
+local first_switch, is_stuck = hp.map { name = "first switches" }, hp.map { name = "stuck" }
+hp.state.stuck, hp.state.exits = hp.state.stuck or {}, hp.state.exits or {}
+local stuck = hp.state.stuck ---@type hookperf.Blocked[]
+---@type table<integer, number|false> for those that end before the kernel is told
+local exits = hp.state.exits
 
 hp.on("blocked", function(thread)
   if thread.kernel_tid and not is_stuck[thread.kernel_tid] then

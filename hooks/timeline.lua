@@ -14,7 +14,11 @@ local report = require "hookperf.report"
 local path = hp.option("output", "timeline.json", "the file to write; - is stdout")
 local has_marks = hp.option("samples", true, "mark each sample")
 
-local file = assert(hp.output(path, { required = true }))
+-- A reload goes on with the file that has been begun.
+local kept = hp.state
+local file = kept.file or assert(hp.output(path, { required = true }))
+assert(file.path == path, "--output cannot change while it is being written")
+kept.file, kept.threads = file, kept.threads or {}
 
 ---@class timeline.Thread
 ---@field ids string the members that place an event on its track
@@ -24,16 +28,15 @@ local file = assert(hp.output(path, { required = true }))
 ---@field since number?
 ---@field cpu integer?
 
-local threads = {} ---@type table<integer, timeline.Thread>
+local threads = kept.threads ---@type table<integer, timeline.Thread>
 local ENDED = "ended" -- the kernel still switches a thread after its exit
-local separator = '{"displayTimeUnit":"ns","traceEvents":[\n'
-local has_events, has_switches = false, false
+local HEAD = '{"displayTimeUnit":"ns","traceEvents":[\n'
 
 ---@param thread timeline.Thread
 ---@param members string
 local function emit(thread, members)
-  file:write(separator, "{", thread.ids, members, "}")
-  separator, has_events = ",\n", true
+  file:write(kept.has_events and ",\n" or HEAD, "{", thread.ids, members, "}")
+  kept.has_events = true
 end
 
 ---@param who { pid: integer?, tid: integer? }
@@ -75,7 +78,7 @@ local function enter(thread, state, time, cpu)
   time = math.max(time, thread.since or time) -- a record can come late
   if thread.state == ENDED then
     return
-  elseif thread.state and has_switches then
+  elseif thread.state and kept.has_switches then
     local slice = '"ph":"X","cat":"state","name":"%s","ts":%.3f,"dur":%.3f%s'
     local args = thread.cpu and (',"args":{"cpu":%d}'):format(thread.cpu) or ""
     local length = length_of(thread.since, time)
@@ -87,11 +90,11 @@ end
 hp.event("default", { freq = 999 })
 
 hp.on("record_start", function(rec)
-  has_switches = rec.live
+  kept.has_switches = rec.live
 end)
 
 hp.on("switch", function(switch)
-  has_switches = true
+  kept.has_switches = true
   if (switch.tid or 0) ~= 0 then -- every CPU's idle task is thread 0
     local state = not switch.out and "running" or switch.preempt and "runnable" or "sleeping"
     local thread = thread_of(switch)
@@ -103,7 +106,7 @@ hp.on("switch", function(switch)
 end)
 
 hp.on("blocked", function(blocked)
-  has_switches = true
+  kept.has_switches = true
   local thread = thread_of(blocked, blocked.comm)
   if not thread.state then
     enter(thread, "sleeping", blocked.time)
@@ -148,10 +151,10 @@ hp.on("record_end", function(rec)
   for _, thread in pairs(threads) do
     enter(thread, ENDED, rec.duration)
   end
-  if not has_switches then
+  if not kept.has_switches then
     hp.notice "the file has no context switches to make slices of; record with --switch-events"
   end
-  file:write(has_events and "" or separator, "\n]}\n")
+  file:write(kept.has_events and "" or HEAD, "\n]}\n")
   if file:commit() and path ~= "-" then
     hp.notice("wrote %s; open it in Perfetto", path)
   end

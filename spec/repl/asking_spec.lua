@@ -3,6 +3,7 @@ local kernel = require "spec.kernel.support"
 local needs = require "spec.support.needs"
 local sandbox = require "spec.support.sandbox"
 local session = require "spec.repl.session"
+local shell = require "spec.support.shell"
 
 local LSEEK = "syscalls:sys_enter_lseek"
 
@@ -60,6 +61,20 @@ describe("at the prompt,", function()
     local printed = expect.status(0, run.process:wait()).stdout
     assert.matches('"calls":1,"function":"step_await"', printed)
     assert.matches('"calls":3,[^\n]*"syscall":"getppid"', printed)
+  end)
+
+  it(".set keeps the waits that offcpu and timeline have gathered", function()
+    kernel.needs_kernel()
+    local tools = { "-s", "offcpu", "-s", "timeline" }
+    local run = session.start(box, "", "sleep 50 say slept await go", tools)
+    run.process:wait_for "slept"
+    run:ask ".set rows 400"
+    run:ask ".set no-samples"
+    box:write("go", "")
+    expect.contains(expect.status(0, run.process:wait()).stdout, "step_sleep")
+    local trace = shell.read(box:path "timeline.json")
+    assert.matches('^{"displayTimeUnit.*"sleeping".*%]}\n$', trace)
+    assert.equal(1, select(2, trace:gsub("traceEvents", "")))
   end)
 
   it(".set works on the profile tools, which say that they start afresh", function()

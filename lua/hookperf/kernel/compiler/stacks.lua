@@ -281,12 +281,7 @@ local function take(code, halves, pid, can_unwind)
   end
   code:move(member "id", taking.id)
   code:move(member "pieces", taking.sender.count)
-  taking.sender:send(
-    C.HP_RECORD_STACK,
-    record,
-    ffi.sizeof "struct hp_stack_record",
-    taking.is_urgent
-  )
+  taking.sender:send(C.HP_RECORD_STACK, record, 8 * record.count, taking.is_urgent)
   local key = { address = (code:gather { taking.id }) }
   code:call("map_update_elem", { map = code.batch.machine.unwinder().sent }, key, key, 0)
   code:jump(done)

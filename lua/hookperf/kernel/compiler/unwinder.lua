@@ -66,6 +66,7 @@ end
 --- What a walk remembers of an area of code. The place of an address is `(pc & mask) + bias`.
 ---@class hookperf.KnownArea
 ---@field [integer] hookperf.Variable
+
 local START, SIZE, MASK, BIAS, KEY, OFFSET = 1, 2, 3, 4, 5, 6
 
 ---@param code hookperf.Code
@@ -325,6 +326,7 @@ end
 ---@param sender hookperf.Sender
 ---@return hookperf.Walk
 function unwinder.new_walk(code, thread, sender)
+  ---@type any
   local walk =
     { code = code, unwinder = code.batch.machine.unwinder(), thread = thread, sender = sender }
   for name in
