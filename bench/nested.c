@@ -1,6 +1,7 @@
 /* Usage: nested COUNT. Calls leaf() so many times, under a stack of 20 frames in all. */
 #include <stdlib.h>
 
+/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): gcc builds this */
 #define KEPT __attribute__((noipa))
 #define CALLERS 15
 

@@ -17,6 +17,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): gcc builds this */
 #define KEPT __attribute__((noipa))
 #define USE(value) __asm__ volatile("" : : "g"(value) : "memory")
 #define OTHER_STACK (1 << 17)

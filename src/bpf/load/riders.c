@@ -59,7 +59,7 @@ static int load(enum hp_rider_kind kind, int slot_fd, int runs_fd)
         COPY(BPF_REG_6, BPF_REG_1),
         {.code = BPF_ST | BPF_MEM | BPF_W, .dst_reg = BPF_REG_10, .off = -4},
         COPY(BPF_REG_2, BPF_REG_10),
-        {.code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = BPF_REG_2, .imm = -4},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_2, .imm = -4},
         MAP(BPF_REG_1, runs_fd),
         CALL(map_lookup_elem),
         {.code = BPF_JMP | BPF_JEQ | BPF_K, .dst_reg = BPF_REG_0, .off = 2},

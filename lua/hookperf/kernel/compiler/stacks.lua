@@ -1,7 +1,6 @@
 --- The ids of stacks. An id is a hash of the frames' files and offsets, so it is the same in every
 --- process. The first time, the stack is sent too, to be named with the mappings of that moment.
 local copies = require "hookperf.kernel.compiler.copies"
-local ffi = require "ffi"
 local fingerprints = require "hookperf.kernel.compiler.fingerprints"
 local hashing = require "hookperf.kernel.compiler.hashing"
 local pieces = require "hookperf.kernel.compiler.pieces"

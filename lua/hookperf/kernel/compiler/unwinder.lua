@@ -326,14 +326,14 @@ end
 ---@param sender hookperf.Sender
 ---@return hookperf.Walk
 function unwinder.new_walk(code, thread, sender)
-  ---@type any
-  local walk =
-    { code = code, unwinder = code.batch.machine.unwinder(), thread = thread, sender = sender }
+  local walk = {}
   for name in
     ("is_sending filled hash pc sp fp link in_call depth outcome file_key file_offset"):gmatch "%S+"
   do
     walk[name] = code:word(0)
   end
+  walk.code, walk.thread, walk.sender = code, thread, sender
+  walk.unwinder = code.batch.machine.unwinder()
   walk.piece = pieces.new(code, C.HP_PIECE_SIZE / 8)
   return walk
 end
