@@ -2,5 +2,5 @@
 import argparse, ast, inspect
 
 source = inspect.getsource(argparse)
-for _ in range(40):
+for _ in range(300):
     ast.dump(ast.parse(source))

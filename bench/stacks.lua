@@ -149,7 +149,7 @@ row("stacks", function()
   local dwarf, dwarf_start = recording(PERF_RECORD, "dwarf")
   local bare, bare_start = recording(RECORD, "no")
   local alone, ours, ours_start, theirs, theirs_start, least, least_start =
-    in_turn(15, side(work), auto, auto_start, dwarf, dwarf_start, bare, bare_start)
+    in_turn(9, side(work), auto, auto_start, dwarf, dwarf_start, bare, bare_start)
   local function added(with, start) return 100 * ((with.total - start.total) / alone.total - 1) end
   local small, large = added(ours, ours_start), added(theirs, theirs_start)
   local peer = "perf record --call-graph dwarf"
@@ -171,14 +171,14 @@ row("stacks_in_kernel", function()
     assert(select(2, out:gsub("%(%S+%)\n", "")) == 20 and out:find("\n" .. calls .. "\n$"), out)
   end
   local trace = { hookperf, "trace", ("uprobe:%s:leaf"):format(program), "count(stack)" }
-  local record = { PERF_RECORD, "-e", event, "-m", "256M", "--call-graph", "dwarf" }
+  local record = { PERF_RECORD, "-e", event, "-m", "256M", "--call-graph", "dwarf", "-o", "calls" }
   shell.output { "perf", "probe", "-q", "-x", program, "--add", event .. "=leaf" }
   local ok, ours, recorded, scripted = pcall(
     in_turn,
     3,
     side({ trace, "--", program, calls }, check_count),
     side({ record, "--", program, calls }),
-    scripting("perf.data", "--no-inline")
+    scripting("calls", "--no-inline")
   )
   shell.output { "perf", "probe", "-q", "--del", event }
   assert(ok, ours)

@@ -4,8 +4,8 @@
 --   sudo hookperf offcpu --format flamegraph -p PID --duration 10s
 --
 -- A sleep lasts from when a thread blocks until it runs again, or the recording ends. One that
--- began before the recording counts from its start. Sleeps are added up in the kernel, so no
--- samples are taken. With --unwind, which --call-graph auto or dwarf implies, each context switch is
+-- began before the recording counts from its start. Sleeps are added up in the kernel, with no
+-- samples. With --unwind, which --call-graph auto or dwarf implies, each context switch is
 -- recorded instead. That costs more, but needs no BPF, and gives a flame graph its strip of time.
 local hp = require "hookperf"
 local profile = require "hookperf.profile"
