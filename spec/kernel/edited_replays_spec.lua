@@ -104,13 +104,16 @@ describe("a replay under edited code", function()
 
     it("for another setting, unless that is a threshold", function()
       local function source(test, wanted)
-        local condition = ("s.fields.offset %s wanted"):format(test)
-        return ("local wanted = %d; "):format(wanted) .. span(condition)
+        local condition = ("s.fields.count %s wanted"):format(test)
+        return ("local wanted = %d; "):format(wanted)
+          .. span(condition, "s.fields.count", "syscalls:sys_enter_write")
       end
-      save(source("==", 2))
-      replays(source("==", 3), "", notice "ends for 3 calls")
-      save(source(">=", 3))
-      replays(source(">=", 2), "2\n2\n3\n3\n3\n")
+      -- Only a size or a duration has a threshold.
+      local writes = recipes.steps "say a say bb say bb say ccc say ccc say ccc"
+      run(source("==", 3), "--save", "saved", writes)
+      replays(source("==", 4), "", notice "ends for 3 calls")
+      run(source(">=", 4), "--save", "saved", writes)
+      replays(source(">=", 3), "3\n3\n4\n4\n4\n")
     end)
 
     it("but says nothing of a call that never ends, if the `entry` is the same", function()
