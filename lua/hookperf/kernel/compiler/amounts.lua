@@ -9,7 +9,7 @@ local LAST_WORDS = {}
 for word in ("duration time latency delay elapsed runtime ns us ms"):gmatch "%S+" do
   LAST_WORDS[word] = true
 end
-for word in ("size len length count bytes nbytes"):gmatch "%S+" do
+for word in ("size len length count bytes nbytes offset"):gmatch "%S+" do
   LAST_WORDS[word] = true
 end
 local FIRST_WORDS = { nr = true, num = true, bytes = true }
