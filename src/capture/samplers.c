@@ -414,8 +414,9 @@ void samplers_set_rider(struct samplers *samplers, int index, enum hp_rider_kind
     /* A program of the tracepoint's own would cost everyone the samples for which it is skipped. */
     sampler->is_relayed = event->is_relayed = kind == HP_RIDER_ON_TRACEPOINT;
     samplers->events->has_relays |= event->is_relayed;
+    /* Asked for no bytes at all, older kernels write a word more than the sample has room for. */
     if (sampler_is_frequent(sampler))
-        sampler->attr.sample_stack_user = 0;
+        sampler->attr.sample_stack_user = sizeof(uint64_t);
 }
 
 void samplers_add_cgroups(struct samplers *samplers)

@@ -66,7 +66,7 @@ static void advise_on_copy(const struct naming *naming, const struct flaw *flaw,
         buffer_printf(line, "; record with --call-graph auto");
     else if (!naming->sources.live) /* a file does not tell what was in use */
         return;
-    else if (event->rider && event->copy_size)
+    else if (event->rider && event->copy_size > sizeof(uint64_t))
         buffer_printf(line,
                       "; the kernel takes over from the first such stacks, so record for longer");
     else if (event->rider)
