@@ -127,7 +127,8 @@ describe("a sample hook leaves status 123 and all 20,000 events in the file afte
   disables("endless tail calls", "local function f() return f() end f()", "timeout", "timeout")
   disables(
     "a loop over the sample",
-    "repeat local _ = s.comm, s.symbol until false",
+    -- Only the time outside hookperf's own calls is charged, so there has to be some.
+    "repeat local _ = s.comm, s.symbol; for _ = 1, 200 do n = n % 7 + 1 end until false",
     "timeout",
     "timeout"
   )
