@@ -153,6 +153,7 @@ describe("the flame graph in Chromium", function()
     local run = support.start("flamegraph", { output = box:path "page.html", wall = true })
     local stack = { READ, { symbol = "jitted", generated = true }, at("mix", 3, true), "main" }
     run:fire("exec", { comm = "a" })
+    run:fire("switch", { out = false })
     run:sample { time = 50, comm = "a", stack = stack }
     run:sample { event = "context-switches", time = 50, comm = "a", stack = { "poll", "main" } }
     run:fire("switch", { out = true })

@@ -212,6 +212,7 @@ describe("the page's", function()
     it("divides a wait among the stretches that it spans", function()
       local run = support.start("flamegraph", { output = box:path "flamegraph.html", wall = true })
       run:fire("exec", { comm = "a" })
+      run:fire("switch", { out = false })
       run:sample { time = 10e6, comm = "a", stack = { "work" } }
       run:sample { event = "context-switches", time = 10e6, comm = "a", stack = { "poll" } }
       run:fire("switch", { out = true })

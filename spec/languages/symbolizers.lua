@@ -10,16 +10,19 @@ local symbolizers = {}
 local PLACES = [[
   local program, seen = hp.option("program", "", "its path"), {}
   hp.on("sample", function(s)
-    local parts, is_leaf = {}, true
+    local parts, is_exact = {}, true
     for _, frame in ipairs(s:stack { source = true }) do
       local position = (frame.file or "??") .. ":" .. (frame.line or 0)
       parts[#parts + 1] = (frame.symbol or "??") .. " " .. position
       if not frame.inlined then
-        local offset = frame.dso == program and frame.file_offset - (is_leaf and 0 or 1)
+        -- No call has left the address of a signal's frame, nor that of what it interrupted.
+        local is_signal = (frame.symbol or ""):find "sigreturn" ~= nil
+        local back = (is_exact or is_signal) and 0 or 1
+        local offset = frame.dso == program and frame.file_offset - back
         if offset and not seen[offset] then
           seen[offset] = print(offset, table.concat(parts, "\t")) or true
         end
-        parts, is_leaf = {}, false
+        parts, is_exact = {}, is_signal
       end
     end
   end)
