@@ -52,6 +52,22 @@ describe("stacks", function()
     assert.same({}, { table.concat(seen):match "false" })
   end)
 
+  it("name a kernel function that was interrupted at its first byte", function()
+    needs.perf_events()
+    needs.root()
+    local symbols = shell.read "/proc/kallsyms"
+    local address = symbols:match " __%a%a%a_do_exit\n(%x+) T do_exit\n"
+    if not address then
+      needs.excuse "needs a kernel that names the padding before its functions"
+    end
+    local script = ([[hp.on("record_end", function()
+      local addresses = require("ffi").new("uint64_t[2]", 0x%sULL, 0x%sULL)
+      local frame = require("hookperf.bpf.traces").name(addresses, 2, 0)[2]
+      print(frame.symbol, frame.offset)
+    end)]]):format(address, address)
+    expect.output("do_exit\t0\n", box:record("--lua", script, "--", "true"))
+  end)
+
   -- perf 6.1 gives up on some stacks, takes some PLT entries for _init, and names a call that never
   -- returns by the next function. The BPF programs of other specs come and go.
   local function is_comparable(ours, theirs)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/intern.h"
+#include "base/text.h"
 #include "symbols/binary.h"
 #include "symbols/cache.h"
 #include "symbols/jit_map.h"
@@ -183,6 +184,12 @@ bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *l
     return true;
 }
 
+/* No call lies in the padding before a function, so an interrupt has come at its first byte. */
+static bool is_kernel_padding(struct name name)
+{
+    return name.text && (starts_with(name.text, "__cfi_") || starts_with(name.text, "__pfx_"));
+}
+
 static struct name look_up(struct symbolizer *symbolizer, const struct location *location,
                            const char **dso_name)
 {
@@ -193,6 +200,10 @@ static struct name look_up(struct symbolizer *symbolizer, const struct location 
     if (location->kernel) {
         struct kernel_name name = kernel_name(kernel_of(symbolizer), address, dso, offset);
 
+        if (location->is_return_address && is_kernel_padding(name.function)) {
+            name = kernel_name(kernel_of(symbolizer), address + 1, dso, offset + 1);
+            name.function.offset--;
+        }
         *dso_name = keep(symbolizer, name.dso);
         return name.function.text || kernel_has_symbols(symbolizer->kernel)
                    ? name.function
