@@ -10,6 +10,9 @@ local row, say, time, compare, growth =
 local EVENTS, GETPPID = 2e6, { "-e", "syscalls:sys_enter_getppid" }
 local PERF_RECORD, RECORD, REPLAY = rig.PERF_RECORD, rig.RECORD, rig.REPLAY
 
+-- perf's Python is unpacked beside it, and would look for its modules in /usr.
+local WITH_PYTHON = { "sh", "-c", 'PYTHONHOME=$(dirname "$(command -v perf)")/../usr "$@"', "sh" }
+
 local function count(number) return ("%d"):format(number) end
 
 row("count", function()
@@ -25,7 +28,8 @@ row("count", function()
       side({ "perf", "script", "-i", "small", dlfilter }, same),
       side({ "cat", "small" }, nil, ">/dev/null")
     )
-    local python = { "perf", "script", "-i", "small", "-s", rig.source "count.py", argument }
+    local python =
+      { WITH_PYTHON, "perf", "script", "-i", "small", "-s", rig.source "count.py", argument }
     compare(
       "Count 2 million samples by " .. case[2],
       ours.wall,

@@ -7,7 +7,8 @@ bench_programs := $(addprefix $(BUILD)/bench/,calls measure nested tree logs sum
 bench:
 	@tools/packages install build bench
 	@$(MAKE) $(submake_flags) all workloads bench-programs
-	@HOOKPERF_BUILD=$(BUILD) luajit bench/run.lua '$(ROWS)'
+	@peers=$$(bench/peers) && PATH=$$peers:$$PATH HOOKPERF_BUILD=$(BUILD) \
+		luajit bench/run.lua '$(ROWS)'
 
 bench-programs: $(bench_programs)
 	@:

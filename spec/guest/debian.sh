@@ -27,6 +27,19 @@ fetch_lists() {
     apt_get --error-on=any update
 }
 
+# Usage: unpack_with_dependencies PACKAGE...
+# Leaves their files in ./result, and runs none of their scripts.
+unpack_with_dependencies() {
+    apt_get install --download-only --no-install-recommends "$@"
+    for directory in bin lib sbin; do
+        mkdir -p "result/usr/$directory"
+        ln -s "usr/$directory" "result/$directory"
+    done
+    # shellcheck disable=SC2016 # the inner shell expands it
+    find apt/archives -name '*.deb' -print0 | xargs -0 -n 1 sh -c 'dpkg-deb --fsys-tarfile "$0" |
+        tar -xC result --keep-directory-symlink --exclude=./usr/share/doc --exclude=./usr/share/locale'
+}
+
 # Usage: cached NAME
 # Prints the path of NAME in the cache. If it is absent, `prepare` runs first, in a scratch
 # directory, and leaves it there as ./result.
