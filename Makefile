@@ -3,6 +3,7 @@
 # make test     the same, then runs the specs; SPEC=spec/x_spec.lua runs one file
 # make lint     formatters, linters and the type checker
 # make install  installs below PREFIX (default: /usr/local) and DESTDIR; make uninstall undoes that
+# make dist     builds a tarball whose program needs only glibc
 # SANITIZE=1    builds with ASan and UBSan, in build/sanitize
 
 VERSION := 0.1.0
@@ -23,8 +24,8 @@ warnings := -Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototypes $(if
 sanitizers := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 code_flags = $(CFLAGS) $(sanitizers) -fno-omit-frame-pointer -pthread
 # The FFI finds the hp_ functions in the program's dynamic symbol table.
-link_flags = '-Wl,--export-dynamic-symbol=hp_*' $(LDFLAGS) \
-	$(shell pkg-config --libs $(LIBRARIES)) -ldeflate -liberty -lrt
+exports := '-Wl,--export-dynamic-symbol=hp_*'
+link_flags = $(exports) $(LDFLAGS) $(shell pkg-config --libs $(LIBRARIES)) -ldeflate -liberty -lrt
 
 bpf_sources := $(sort $(shell find src -name '*.bpf.c'))
 sources := $(filter-out $(bpf_sources),$(sort $(shell find src -name '*.c')))
@@ -35,6 +36,8 @@ embedded := $(bytecode) $(sort $(shell find lua hooks -name '*.lua')) $(wildcard
 
 # V=1 shows the commands.
 step = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;) mkdir -p $(@D);
+embed = $(call step,EMBED) tools/embed $(GENERATED) $(1) | \
+	$(CC) $(source_flags) $(code_flags) -x c -c -o $@ -
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -66,8 +69,7 @@ $(GENERATED)/bytecode/lua/%.luac: lua/%.lua $(GENERATED)/precompile
 	@mkdir -p $(@D); $(GENERATED)/precompile '=[$(module_name)]' <$< >$@ 2>/dev/null || : >$@
 
 $(GENERATED)/embedded.o: tools/embed $(embedded)
-	$(call step,EMBED) tools/embed $(GENERATED) $(embedded) | \
-		$(CC) $(source_flags) $(code_flags) -x c -c -o $@ -
+	$(call embed,$(embedded))
 
 clean:
 	rm -rf build

@@ -51,7 +51,8 @@ static char *unpack_modules(void)
 
     char *directory = xformat("%s/lua-" HOOKPERF_VERSION "-%016" PRIx64, cache, hash);
     for (const struct embedded_file *file = embedded_files; file->name; file++) {
-        if (starts_with(file->name, MODULE_DIRECTORY) && write_module(directory, file)) {
+        if (starts_with(file->name, MODULE_DIRECTORY "hookperf/") &&
+            write_module(directory, file)) {
             free(directory);
             return NULL;
         }

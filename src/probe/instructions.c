@@ -24,7 +24,9 @@ int instructions_prepare(void)
     if (capstone.cs_reg_name)
         return 0;
 
-    void *library = dlopen(LIBRARY(CS_API_MAJOR), RTLD_LAZY);
+    /* The program of `make dist` has it inside. */
+    void *library =
+        dlopen(dlsym(RTLD_DEFAULT, "cs_open") ? NULL : LIBRARY(CS_API_MAJOR), RTLD_LAZY);
 #define LOAD(name) (capstone.name = (typeof(capstone.name))dlsym(library, #name))
     if (library && LOAD(cs_open) && LOAD(cs_close) && LOAD(cs_option) && LOAD(cs_malloc) &&
         LOAD(cs_free) && LOAD(cs_disasm_iter) && LOAD(cs_regs_access) && LOAD(cs_reg_name))
