@@ -1,6 +1,6 @@
 # The specs, on this kernel and in the guests, and the programs that they record.
 
-SPEC ?= $(filter-out spec/consumers spec/languages spec/released,$(wildcard spec/*))
+SPEC ?= $(filter-out spec/consumers spec/languages spec/released spec/runtimes,$(wildcard spec/*))
 TAG = $*
 
 workload_sources := $(wildcard spec/workloads/*.c spec/workloads/*.cc)

@@ -583,6 +583,11 @@ function hp.variable_name(addr, pid)
   return notes.answer(("hp.variable_name %x in %d"):format(address, pid), look_up, schema.text)
 end
 
+--- Puts a language's own frames into stacks.
+---@param module hookperf.Runtime
+---@return hookperf.HookHandle
+function hp.runtime(module) return require("hookperf.runtimes").add(module) end
+
 local STACK_OPTIONS = { source = "boolean", lines = "boolean", shared = "boolean" }
 
 --- The frames of a sample's `stack_id`; nil for a number that is none.
@@ -597,7 +602,8 @@ function hp.stack(id, list, opts)
   local detail = not opts.source and C.HP_NAMES or opts.lines == false and C.HP_FUNCTIONS
     or C.HP_SOURCE
   if stack_ids.is_of_hook(id) then
-    return fill(C.hp_hook_stack(run, unsigned(id, "hp.stack: the id"), detail), list, opts.source)
+    local found = native.reenter(C.hp_hook_stack, run, unsigned(id, "hp.stack: the id"), detail)
+    return fill(found, list, opts.source)
   end
   local whole, is_kernel = stack_ids.whole_of(id)
   id = math.max(small(whole or id, "hp.stack: the id") or 0, 0)

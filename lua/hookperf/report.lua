@@ -212,17 +212,18 @@ end
 ---@param frames hookperf.Frame[]?
 ---@return string[]
 function report.frames(frames)
-  local texts = { "[no stack]" }
-  for i, frame in ipairs(check.type(frames or {}, "table", "report.frames: the frames")) do
+  frames = check.type(frames or {}, "table", "report.frames: the frames")
+  local texts, plumbing = {}, require("hookperf.runtime.frames").plumbing_in(frames) or {}
+  for i, frame in ipairs(frames) do
     local has_offset = frame.offset and frame.offset ~= 0 and not frame.inlined
     local name = frame.symbol
       and frame.symbol .. (has_offset and ("+0x%x"):format(frame.offset) or "")
     local where = frame.file and ("%s:%s"):format(frame.file:match "[^/]*$", frame.line or "?")
       or frame.dso and frame.dso:match "[^/]*$"
     name = name or ("0x%x"):format(frame.addr or 0)
-    texts[i] = format.escape(where and ("%s (%s)"):format(name, where) or name)
+    texts[#texts + 1] = not plumbing[i] and format.escape(where and ("%s (%s)"):format(name, where) or name) or nil
   end
-  return texts
+  return texts[1] and texts or { "[no stack]" }
 end
 
 --- A line for each frame, leaf first, without a final newline.

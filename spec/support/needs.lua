@@ -115,13 +115,18 @@ function needs.program(name)
   end
 end
 
--- Returns the path of a Python that names its functions under -X perf.
-function needs.python_with_perf()
-  local found = shell.run { "tools/conda-program", "python=3.13", "python3.13" }
+-- Returns the path of a program. The arguments are those of tools/conda-program.
+function needs.conda_program(...)
+  local found = shell.run { "tools/conda-program", ... }
   if found.status ~= 0 then
     needs.skip(found.stderr)
   end
   return (found.stdout:gsub("\n", ""))
+end
+
+-- Returns the path of a Python that names its functions under -X perf.
+function needs.python_with_perf()
+  return needs.conda_program("python=3.13", "python3.13")
 end
 
 return needs

@@ -220,6 +220,11 @@ int32_t hp_rider_type(int32_t kind)
     return riders_program_type(kind);
 }
 
+bool hp_rider_is_used(const struct hp_bpf *session, int32_t kind)
+{
+    return session->riders.slots[kind] != 0;
+}
+
 int hp_rider_start(struct hp_bpf *session, int32_t kind, int32_t program)
 {
     OWN_CODE;

@@ -1,18 +1,17 @@
 #include "run/blocked.h"
 
+#include "run/census.h"
 #include "stream/encode.h"
-#include "threads/census.h"
 #include "threads/mutex.h"
 
 struct chunk *blocked_records(struct hp_run *run, const struct target *target, uint64_t time)
 {
     /* --switch-events alone is not worth the reading of every binary. */
     bool with_stacks = engine_wants(run->engine, HP_POINT_BLOCKED);
-    struct census census = census_take(target, with_stacks);
+    struct census census = with_stacks ? run_take_census(run, target) : census_take(target, NULL);
     AUTO_BUFFER struct buffer records = {0};
 
-    census_tell_refusals(&census);
-    census_unwind(&census, run->naming->symbolizer, run->tasks);
+    run_unwind_census(run, &census, run->tasks);
     array_each (thread, &census.threads) {
         const struct glimpse *glimpse = &thread->glimpse;
         struct encoder encoder = {

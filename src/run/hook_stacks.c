@@ -8,6 +8,14 @@ void hook_stacks_free(struct hook_stacks *stacks)
     sent_stacks_free(&stacks->sent);
     rides_free(&stacks->rides);
     buffer_free(&stacks->chain);
+    buffer_free(&stacks->walked);
+}
+
+static struct chain describe(struct hook_stacks *stacks, const struct sent_stack *sent)
+{
+    buffer_truncate(&stacks->walked, 0);
+    runtimes_describe(stacks->runtimes, sent, &stacks->walked);
+    return chain_in(&stacks->walked);
 }
 
 /* The result is valid until the next call. */
@@ -22,10 +30,14 @@ static struct hook_stack unwind_and_teach(struct hook_stacks *stacks, const stru
     struct chain chain = chain_in(&stacks->chain);
     if (tutor_is_needed(stacks->tutor, record))
         tutor_teach(stacks->tutor, symbolizer, space, record, chain);
+    if (sent->parts[HP_PART_RUNTIMES].size) {
+        runtimes_place(stacks->runtimes, describe(stacks, sent), space, &stacks->chain);
+        chain = chain_in(&stacks->chain);
+    }
     return (struct hook_stack){
         .id = record->id,
-        .final_id =
-            record->flags & HP_STACK_HAS_COPY ? tutor_final_id(space, record, chain) : record->id,
+        .final_id = record->id >> HP_PROVISIONAL_BIT & 1 ? tutor_final_id(space, record, chain)
+                                                         : record->id,
         .pid = (int)record->pid,
         .time = record->time,
         .chain = chain,
@@ -46,6 +58,8 @@ void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk)
 
         if (sent && tutor_is_needed(stacks->tutor, &sent->record))
             unwind_and_teach(stacks, sent, space_ahead(stacks, sent));
+        else if (sent && sent->parts[HP_PART_RUNTIMES].size)
+            describe(stacks, sent); /* while the process lives */
     }
 }
 

@@ -4,6 +4,7 @@
 #include "bpf/kernel/tutor.h"
 #include "run/lookahead.h"
 #include "run/naming.h"
+#include "run/runtimes.h"
 #include "run/sink.h"
 #include "stream/rides.h"
 #include "stream/sent_stacks.h"
@@ -14,9 +15,10 @@ struct hook_stacks {
     struct sink *sink;
     struct lookahead *lookahead;
     struct tutor *tutor;
+    struct runtimes *runtimes;
     struct sent_stacks sent;
     struct rides rides;
-    struct buffer chain;
+    struct buffer chain, walked;
 };
 
 /* Leaves it empty. */

@@ -16,6 +16,7 @@
 #include "probe/target_files.h"
 #include "run/blocked.h"
 #include "run/delivery.h"
+#include "run/early_steps.h"
 #include "run/hook_stacks.h"
 #include "run/pipeline.h"
 #include "run/riding.h"
@@ -26,6 +27,8 @@
 #define LAST_HOOK_TIME SECOND
 /* How often kernel hooks are given their settings while the stream is busy. */
 #define SYNC_PERIOD (10 * MILLISECOND)
+
+#define ALERT_ROUND_MILLISECONDS 2
 
 struct live {
     struct source source;
@@ -174,6 +177,11 @@ static void note_arrival(void *context, const struct chunk *chunk)
 {
     struct live *live = context;
 
+    /* The stream lags, and a short script would be over before it came to these. */
+    runtimes_note_records(live->stacks.runtimes, chunk->bytes, chunk->size, true);
+    runtimes_attach(live->stacks.runtimes);
+    if (runtimes_are_alert(live->stacks.runtimes))
+        early_steps_take(live->source.run, live->lookahead, chunk);
     if (live->stacks.tutor && tutor_is_open(live->stacks.tutor))
         hook_stacks_arrive(&live->stacks, chunk);
 }
@@ -313,6 +321,25 @@ static uint64_t schedule_stop(const struct live_options *options)
     return deadline;
 }
 
+/* Those that run already are attached to before the events start, so that no sample lacks them. */
+static void prepare_runtimes(struct live *live)
+{
+    struct hp_run *run = live->source.run;
+    AUTO_BUFFER struct buffer records = {0};
+
+    if (!run->events.unwinds && !(live->stacks.tutor && tutor_is_open(live->stacks.tutor)))
+        return;
+    live->stacks.runtimes = run_need_runtimes(run);
+    if (run->runtimes && live->target.workload) {
+        runtimes_expect(run->runtimes, live->options->command);
+    } else if (run->runtimes && target_is_tasks(&live->target)) {
+        existing_encode_tasks(&(struct encoder){.out = &records, .event = &(struct event){0}},
+                              &live->target);
+        runtimes_note_records(run->runtimes, records.bytes, records.size, false);
+        runtimes_attach(run->runtimes);
+    }
+}
+
 static int prepare(struct source *source)
 {
     struct live *live = live_of(source);
@@ -336,6 +363,7 @@ static int prepare(struct source *source)
         samplers_add_cgroups(live->samplers);
     live->riding = (struct riding){.run = run, .stacks = &live->stacks};
     riding_prepare(&live->riding, live->samplers);
+    prepare_runtimes(live);
     if (samplers_open(live->samplers, live->options->ring_size, run->info.has_switches))
         return -1;
     target_tell_descendants(&live->target);
@@ -436,6 +464,7 @@ static const struct features *start(struct source *source)
 static int launch(struct source *source)
 {
     live_of(source)->target.has_begun = true;
+    runtimes_note_launch(live_of(source)->stacks.runtimes);
     return workload_release(&live_of(source)->workload);
 }
 
@@ -456,8 +485,10 @@ static void use_idle_time(struct live *live)
         poll(ready, 1, -1);
     } else if (delivery_take_turn(&live->delivery)) {
         pipeline_flush(run);
-    } else {
+    } else if (!runtimes_are_alert(live->stacks.runtimes)) {
         poll(ready, COUNT_OF(ready), clock_milliseconds_until(due));
+    } else if (poll(ready, COUNT_OF(ready), ALERT_ROUND_MILLISECONDS) == 0) {
+        capture_hurry(live->capture);
     }
 }
 
@@ -506,11 +537,13 @@ static struct chunk *next(struct source *source)
             (struct mending){.target = &live->target, .events = &run->events, .tasks = run->tasks};
         chunk = live->existing;
         live->existing = NULL;
+        runtimes_note_records(live->stacks.runtimes, chunk->bytes, chunk->size, false);
         return chunk;
     }
     left_out_explain_execs(&live->privileged_execs, &live->target, run->tasks);
     follow_files(live);
     riding_start_if_needed(&live->riding);
+    runtimes_attach(live->stacks.runtimes);
     if ((chunk = list_blocked(live)) || (chunk = mending_next(&live->mending)))
         return chunk;
     /* Under a flood the buffers fill and go out by themselves. */
@@ -518,7 +551,8 @@ static struct chunk *next(struct source *source)
         pipeline_flush(run);
         live->flush_time = clock_now();
     }
-    while (!(chunk = lookahead_take(live->lookahead, bpf_session_has_programs(run->info.bpf))))
+    while (!(chunk = lookahead_take(live->lookahead, live->stacks.runtimes ||
+                                                         bpf_session_has_programs(run->info.bpf))))
         use_idle_time(live);
     mending_admit(&live->mending, chunk);
     run->delay_end = samplers_first_enabled(live->samplers);

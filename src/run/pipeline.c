@@ -7,6 +7,7 @@
 #include "bpf/load/skips.h"
 #include "bpf/session.h"
 #include "run/blocked.h"
+#include "run/runtimes.h"
 #include "run/saving.h"
 #include "run/signals.h"
 #include "script/stdio.h"
@@ -364,6 +365,8 @@ static void notify_record(struct hp_run *run, const struct record *record,
         break;
     case PERF_RECORD_EXIT:
         notify_task(run, HP_POINT_EXIT, task->pid, task->tid, stamp->time);
+        if (task->pid == task->tid)
+            runtimes_forget(run->runtimes, (int)task->pid);
         break;
     case PERF_RECORD_COMM:
         if (record->misc & PERF_RECORD_MISC_COMM_EXEC)

@@ -29,6 +29,15 @@ static bool ends_in_a_file(const struct space *space, struct chain user)
     return last && last->dso && !last->dso->anonymous;
 }
 
+static bool has_runtime_frame(struct chain chain)
+{
+    for (size_t i = 0; i < chain.length; i++) {
+        if (chain_is_runtime_frame(chain.words[i]))
+            return true;
+    }
+    return false;
+}
+
 static void amend(void *context, const struct event *event, const struct hp_sample *sample,
                   struct buffer *chain)
 {
@@ -41,7 +50,8 @@ static void amend(void *context, const struct event *event, const struct hp_samp
         return;
     /* If a ride and a sample have both been lost, it is that of an earlier one. */
     if (ridden.length && ridden.words[0] == own.words[0] &&
-        (chain_end_of(ridden) == CHAIN_WHOLE || ridden.length > own.length)) {
+        (chain_end_of(ridden) == CHAIN_WHOLE || ridden.length > own.length ||
+         has_runtime_frame(ridden))) {
         buffer_truncate(chain, chain->size - own.length * sizeof(uint64_t));
         buffer_append(chain, ridden.words, ridden.length * sizeof(uint64_t));
     } else if (chain_end_of(own) != CHAIN_WHOLE) {

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "bpf/session.h"
 #include "run/pipeline.h"
+#include "run/runtimes.h"
 #include "run/signals.h"
 #include "script/stdio.h"
 
@@ -25,6 +26,7 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
         .stream = &run->stream, .has_kernel = live, .live = live, .exit_status = -1};
     run->info.is_replay = !live && !source->ops->is_simulated;
     run->info.prints_json = options->json;
+    run->info.shows_native = options->shows_native;
     run->info.prometheus = options->prometheus;
     run->info.tool = options->tool;
     run->info.is_strict = options->is_strict;
@@ -49,6 +51,7 @@ static void run_free(struct hp_run *run)
         run->source->ops->close(run->source);
     engine_free(run->engine);
     bpf_session_free(run->info.bpf);
+    runtimes_free(run->runtimes);
     definitions_free(&run->definitions);
     run_cgroups_free(&run->cgroups);
     losses_free(&run->losses);
@@ -70,6 +73,13 @@ static void run_free(struct hp_run *run)
         tracepoint_free(*tracepoint);
     array_free(&run->results.tracepoints);
     free(run);
+}
+
+struct runtimes *run_need_runtimes(struct hp_run *run)
+{
+    if (!run->runtimes && !run->options->no_runtimes)
+        run->runtimes = runtimes_new(run);
+    return run->runtimes;
 }
 
 int run_release_flags(struct hp_run *run, enum flag_need need)

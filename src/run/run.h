@@ -20,6 +20,7 @@ struct run_options {
     const char *tool; /* the name or the path by which the script is run as a command; or NULL */
     struct shared_flags *shared_flags; /* likewise */
     bool json;
+    bool shows_native, no_runtimes;
     const char *prometheus;
     /* For a spec. */
     bool is_strict;

@@ -30,6 +30,7 @@ struct sink {
     struct symbolizer *symbolizer; /* NULL unless names are saved */
 
     /* What each file needs for the saved events of kernel hooks. */
+    struct buffer frames; /* the records of runtimes' frames so far */
     struct buffer notes;
     struct buffer late_notes; /* those that the present file does not start with */
     struct saved_stacks stacks;
@@ -68,6 +69,7 @@ void sink_free(struct sink *sink)
     name_saver_free(sink->names);
     window_free(sink->window);
     buffer_free(&sink->notes);
+    buffer_free(&sink->frames);
     buffer_free(&sink->late_notes);
     saved_stacks_free(&sink->stacks);
     table_free(&sink->file_stacks);
@@ -150,7 +152,18 @@ static int begin_file(const struct sink *sink, struct writer *writer)
     if (writer_begin(writer, sink->events, sink->features))
         return -1;
     write_notes(writer, sink->notes.bytes, sink->notes.size, 0);
+    writer_append(writer, sink->frames.bytes, sink->frames.size);
     return 0;
+}
+
+void sink_add_frame(struct sink *sink, const struct frame_record *frame)
+{
+    size_t start = sink->frames.size;
+
+    buffer_append(&sink->frames, frame, frame->header.size);
+    ((struct frame_record *)(sink->frames.bytes + start))->time = 0;
+    if (sink->writer && sink->features && !sink->is_finished)
+        writer_append(sink->writer, frame, frame->header.size);
 }
 
 void sink_add_notes(struct sink *sink, const char *text, size_t size, uint64_t now)

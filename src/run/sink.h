@@ -61,6 +61,8 @@ void sink_write(struct sink *sink, const void *records, size_t size, uint64_t sa
 void sink_write_saved(struct sink *sink, const struct record *record);
 /* For the files whose saved events will use it. */
 void sink_add_stack(struct sink *sink, const struct hook_stack *stack, const struct space *space);
+/* It goes to the present file, and to the start of each later one. */
+void sink_add_frame(struct sink *sink, const struct frame_record *frame);
 /* Notes go to the present file, and to the start of each later one. */
 void sink_add_notes(struct sink *sink, const char *text, size_t size, uint64_t now);
 /* All so far. There are some if, and only if, kernel hooks are saved. */

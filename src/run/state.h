@@ -21,6 +21,7 @@ struct hp_run {
     struct hp_engine *engine;
     struct sink *sink;
     struct naming *naming;
+    struct runtimes *runtimes; /* NULL until a live run takes stacks */
     struct prompt prompt;
     struct hp_run_info info;
     struct definitions definitions;
@@ -63,6 +64,9 @@ struct hp_run {
 
     struct hp_stream stream;
 };
+
+/* Makes `runtimes`, unless there are to be none, and returns it. */
+struct runtimes *run_need_runtimes(struct hp_run *run);
 
 /* As shared_flags_release(). The first call also adds the events of the command line. */
 int run_release_flags(struct hp_run *run, enum flag_need need);

@@ -10,6 +10,7 @@
 #include "bpf/kernel/surface.h"
 #include "probe/globals.h"
 #include "run/fed_surface.h"
+#include "run/runtime_surface.h"
 #include "script/surface.h"
 #include "stream/state.h"
 #include "symbols/frame.h"
@@ -25,6 +26,8 @@ struct hp_run_info {
     bool is_replay;
     bool live; /* what scripts are told, which a spec may choose */
     bool has_switches;
+    uint32_t memory_age;     /* what was read of a process before this changed is out of date */
+    bool shows_native;       /* the tools keep an interpreter's own frames */
     bool prints_json;        /* results are printed as JSON lines */
     const char *prometheus;  /* the path of that flag; NULL without it */
     bool wants_file;         /* if there are events, they are written or kept */

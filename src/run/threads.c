@@ -3,8 +3,7 @@
 #include "base/own_code.h"
 #include "base/syscalls.h"
 #include "capture/existing.h"
-#include "run/state.h"
-#include "threads/census.h"
+#include "run/census.h"
 #include "threads/holder.h"
 
 static struct tasks *present_tasks(struct hp_run *run, const struct census *census)
@@ -73,12 +72,11 @@ static void add_mutex(struct hp_run *run, const struct glimpse *glimpse, const s
 const struct hp_threads *hp_threads(struct hp_run *run)
 {
     OWN_CODE;
-    struct census census = census_take(run->target, true);
+    struct census census = run_take_census(run, run->target);
     struct tasks *tasks = present_tasks(run, &census);
     typeof(run->results.thread_list) *list = &run->results.thread_list;
 
-    census_tell_refusals(&census);
-    census_unwind(&census, run->naming->symbolizer, tasks);
+    run_unwind_census(run, &census, tasks);
     string_pool_free(&run->results.thread_texts);
     list->count = 0;
     array_each (thread, &census.threads) {

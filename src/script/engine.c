@@ -20,6 +20,7 @@ struct hp_engine {
     struct interpreter *interpreter; /* NULL until a script is loaded */
     uint64_t hook_timeout;
     int listener;
+    bool is_in_lua;
     bool ended; /* scripting is over for this run */
 };
 
@@ -47,8 +48,11 @@ void engine_free(struct hp_engine *engine)
 
 static int call(struct hp_engine *engine, const char *entry, double number, const void *pointer)
 {
+    engine->is_in_lua = true;
+
     int result = interpreter_call(engine->interpreter, entry, number, pointer);
 
+    engine->is_in_lua = engine->shared.may_reenter = false;
     engine->shared.time_limit = engine->hook_timeout;
     engine->shared.is_reporting = false;
     return result;
@@ -229,6 +233,26 @@ void engine_synchronize(struct hp_engine *engine)
 int engine_start_rider(struct hp_engine *engine, int kind)
 {
     return engine->ended ? fail("scripting has ended") : prepare(engine, "start_rider", kind, NULL);
+}
+
+bool engine_is_in_lua(const struct hp_engine *engine)
+{
+    return engine->is_in_lua;
+}
+
+bool engine_has_own_runtimes(const struct hp_engine *engine)
+{
+    return engine->shared.has_own_runtimes;
+}
+
+bool engine_call_runtime(struct hp_engine *engine, const char *entry, const void *argument)
+{
+    if (engine->is_in_lua)
+        return engine->shared.may_reenter &&
+               interpreter_reenter(engine->interpreter, entry, argument);
+    if (!engine->ended && !engine->interpreter)
+        engine->interpreter = interpreter_new(engine, engine->run, &engine->shared);
+    return !engine->ended && engine->interpreter && enter(engine, entry, 0, argument);
 }
 
 void engine_follow_files(struct hp_engine *engine)

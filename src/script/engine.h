@@ -50,6 +50,13 @@ bool engine_has_kernel_hooks(const struct hp_engine *engine);
 void engine_synchronize(struct hp_engine *engine);
 /* Starts Lua if no script has, and has it compile the rider of that `enum hp_rider_kind`. */
 int engine_start_rider(struct hp_engine *engine, int kind);
+bool engine_is_in_lua(const struct hp_engine *engine);
+bool engine_has_own_runtimes(const struct hp_engine *engine);
+/*
+ * Calls one of the entries for hp.runtime, and returns its answer. It starts Lua if no script has.
+ * If Lua is what has called C, that has to have allowed this; otherwise the answer is false.
+ */
+bool engine_call_runtime(struct hp_engine *engine, const char *entry, const void *argument);
 /* Takes kernel hooks into the files that the target has mapped since the last call. */
 void engine_follow_files(struct hp_engine *engine);
 

@@ -7,6 +7,7 @@
 #include "base/embedded.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/own_code.h"
 #include "base/text.h"
 #include "script/budget.h"
 #include "script/children.h"
@@ -20,6 +21,7 @@
 
 struct interpreter {
     lua_State *state; /* NULL once it has been abandoned */
+    lua_State *inner; /* a coroutine of it, for calls from within a call */
     void *engine, *run;
     struct hp_shared *shared;
     struct watchdog *watchdog;
@@ -80,7 +82,7 @@ static void offer_module(lua_State *state, const struct embedded_file *file)
 static int start_protected(lua_State *state)
 {
     const struct embedded_file *declarations = embedded_find("surface.cdef");
-    const struct interpreter *interpreter = lua_touserdata(state, 1);
+    struct interpreter *interpreter = lua_touserdata(state, 1);
 
     /* Nearly all that the runtime makes while it loads is kept. */
     lua_gc(state, LUA_GCSTOP, 0);
@@ -106,6 +108,8 @@ static int start_protected(lua_State *state)
     lua_pushstring(state, RUNTIME_KEY);
     lua_call(state, 1, 1);
     lua_setfield(state, LUA_REGISTRYINDEX, RUNTIME_KEY);
+    interpreter->inner = lua_newthread(state);
+    luaL_ref(state, LUA_REGISTRYINDEX);
     lua_gc(state, LUA_GCRESTART, -1);
     budget_attach(state, interpreter->shared);
     return 0;
@@ -231,4 +235,19 @@ int interpreter_call(struct interpreter *interpreter, const char *entry, double 
     struct call call = {entry, number, pointer, false};
 
     return supervise(interpreter, run_call, &call) ?: !call.refused;
+}
+
+bool interpreter_reenter(struct interpreter *interpreter, const char *entry, const void *pointer)
+{
+    struct call call = {entry, true, pointer, false};
+    sig_atomic_t depth = own_code_depth;
+
+    /* A module's time counts as that of the hook. */
+    own_code_depth = 0;
+    interpreter->shared->may_reenter = false;
+
+    int result = protect(interpreter->inner, call_protected, &call);
+    interpreter->shared->may_reenter = true;
+    own_code_depth = depth;
+    return result == 0 && !call.refused;
 }

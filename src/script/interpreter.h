@@ -18,3 +18,5 @@ bool interpreter_is_alive(const struct interpreter *interpreter);
  */
 int interpreter_call(struct interpreter *interpreter, const char *entry, double number,
                      const void *pointer);
+/* The same from within a function that interpreted Lua has called, under that call's limits. */
+bool interpreter_reenter(struct interpreter *interpreter, const char *entry, const void *pointer);

@@ -40,6 +40,8 @@ struct hp_shared {
     int32_t hooks[HP_POINT_COUNT]; /* how many are live */
     bool faulted;
 
+    bool may_reenter;      /* the C function under way may call the modules of hp.runtime */
+    bool has_own_runtimes; /* a script has called hp.runtime */
     bool has_kernel_hooks; /* or has had */
     bool has_aggregations; /* that have names */
     bool has_metrics;      /* some of those are for Prometheus */

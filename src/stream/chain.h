@@ -25,6 +25,28 @@ enum chain_end {
     CHAIN_NO_CALLER,  /* nothing tells how to find the caller of its last frame */
 };
 
+/*
+ * No address of a program is as high as these. A position is a stack pointer, and stands in a chain
+ * only until symbols/interleave.h has used it. For the others, see symbols/runtime_frames.h.
+ */
+#define FIRST_POSITION (0x7eULL << 56)
+#define FIRST_RUNTIME_FRAME (0x7fULL << 56)
+
+static inline uint64_t chain_position(uint64_t stack_pointer)
+{
+    return FIRST_POSITION | (stack_pointer << 8 >> 8);
+}
+
+static inline bool chain_is_position(uint64_t word)
+{
+    return word >> 56 == FIRST_POSITION >> 56;
+}
+
+static inline bool chain_is_runtime_frame(uint64_t word)
+{
+    return word >> 56 == FIRST_RUNTIME_FRAME >> 56;
+}
+
 static inline enum chain_end chain_end_of(struct chain chain)
 {
     unsigned markers = 0;

@@ -27,8 +27,14 @@ enum hp_stack_part {
     HP_PART_WALKED,      /* the user addresses that frame pointers give */
     HP_PART_COPY,        /* the stack from its pointer up, but for what could not be read */
     HP_PART_INTERRUPTED, /* likewise the one that a signal has left for a stack of its own */
-    HP_PART_RETURNS, /* where return probes have replaced an address, and that; innermost first */
+    HP_PART_RETURNS,  /* where return probes have replaced an address, and that; innermost first */
+    HP_PART_RUNTIMES, /* pairs of words: those of a runtime's frames, or as below */
     HP_STACK_PARTS,
+};
+
+enum {
+    HP_WALK_BEGINS = -1,  /* with the number of an attachment */
+    HP_WALK_ENTERED = -2, /* with a position: see symbols/interleave.h */
 };
 
 struct __attribute__((packed)) hp_stack_piece {

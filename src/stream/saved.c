@@ -15,6 +15,8 @@ bool saved_is_complete(const struct record *record)
     case HP_SAVED_STACK:
         return record->size >= sizeof(*stack) &&
                stack->length <= (record->size - sizeof(*stack)) / sizeof(uint64_t);
+    case HP_SAVED_FRAME:
+        return record->size >= sizeof(struct frame_record);
     default:
         return record->size >= sizeof(struct saved_loss);
     }
@@ -35,6 +37,18 @@ void saved_encode_notes(struct buffer *out, const char *text, size_t size, uint6
         buffer_append(out, text + at, part);
         buffer_append_zeros(out, notes.header.size - sizeof(notes) - part);
     }
+}
+
+void saved_encode_frame(struct buffer *out, const struct frame_record *start, const char *texts,
+                        size_t size)
+{
+    struct frame_record frame = *start;
+
+    size = MIN(size, LARGEST_SAVED_RECORD - sizeof(frame));
+    frame.header = header_of(HP_SAVED_FRAME, sizeof(frame) + size);
+    buffer_append(out, &frame, sizeof(frame));
+    buffer_append(out, texts, size);
+    buffer_append_zeros(out, frame.header.size - sizeof(frame) - size);
 }
 
 void saved_encode_loss(struct buffer *out, uint64_t count, const char *why, uint64_t time)

@@ -15,6 +15,7 @@ enum {
     HP_SAVED_EVENT,
     HP_SAVED_STACK,
     HP_SAVED_LOSS,
+    HP_SAVED_FRAME,
 };
 
 /* One run of kernel code. It starts as a call does, and what the code has read follows. */
@@ -58,10 +59,20 @@ struct RECORD_LAYOUT saved_loss {
     char why[]; /* up to a zero or the end of the record */
 };
 
+/* What an address in chains stands for: see symbols/runtime_frames.h. */
+struct RECORD_LAYOUT frame_record {
+    struct record header;
+    uint64_t time;
+    uint64_t address;
+    uint32_t line;
+    uint16_t is_inlined, is_stepped;
+    char texts[]; /* the runtime, its file, the function and its source; each ends at a NUL */
+};
+
 static inline bool record_is_saved(const struct record *record)
 {
     return record->type == HP_RECORD_SAVED && record->misc >= HP_SAVED_NOTES &&
-           record->misc <= HP_SAVED_LOSS;
+           record->misc <= HP_SAVED_FRAME;
 }
 
 static inline bool record_is_saved_as(const struct record *record, int kind)
@@ -82,5 +93,8 @@ static inline struct chain saved_event_words(const struct record *record)
 }
 
 void saved_encode_notes(struct buffer *out, const char *text, size_t size, uint64_t time);
+/* Texts that no record has room for are cut. */
+void saved_encode_frame(struct buffer *out, const struct frame_record *start, const char *texts,
+                        size_t size);
 void saved_encode_loss(struct buffer *out, uint64_t count, const char *why, uint64_t time);
 #endif

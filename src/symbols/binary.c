@@ -36,6 +36,9 @@ struct binary {
     struct symtab functions, plt, downloaded;
     bool lacks_symbols; /* and debuginfod may yet supply them */
 
+    struct part index;
+    struct table by_name; /* of GElf_Sym, by the hash of the name */
+
     struct part data;
     struct symtab variables;
 
@@ -128,6 +131,7 @@ void binary_free(void *object)
     elf_file_close(&binary->file);
     symtab_free(&binary->downloaded);
     symtab_free(&binary->variables);
+    table_free_values(&binary->by_name);
     symtab_free(&binary->plt);
     symtab_free(&binary->functions);
     let_go(&binary->held);
@@ -302,18 +306,49 @@ static void load_variables(struct binary *binary, const struct search *search)
     symtab_sort(&binary->variables, 0);
 }
 
-struct name binary_variable(struct binary *binary, const struct search *search, uint64_t distance)
+uint64_t binary_mapped_address(struct binary *binary, const struct search *search)
 {
+    uint64_t address = 0;
+
     load_variables(binary, search);
-    /* A mapping begins at a page, and so perhaps before its segment. */
+    /* A mapping begins at a page, and so perhaps before its segment, in the end of another. */
     array_each (segment, &binary->segments) {
         if (segment->p_offset < search->map_offset + search->map_size &&
-            search->map_offset < segment->p_offset + segment->p_filesz)
-            return symtab_find(&binary->variables, segment->p_vaddr +
-                                                       (search->map_offset - segment->p_offset) +
-                                                       distance);
+            search->map_offset < segment->p_offset + segment->p_filesz &&
+            (!address || (segment->p_flags & PF_X)))
+            address = segment->p_vaddr + (search->map_offset - segment->p_offset);
     }
-    return (struct name){0};
+    return address;
+}
+
+struct name binary_variable(struct binary *binary, const struct search *search, uint64_t distance)
+{
+    return symtab_find(&binary->variables, binary_mapped_address(binary, search) + distance);
+}
+
+static void index_symbols(struct binary *binary, const struct elf_file *file, const char *table)
+{
+    AUTO_ARRAY elf_symbol_list symbols = {0};
+
+    elf_symbols_read(file, table, &symbols);
+    array_each (symbol, &symbols) {
+        uint64_t hash = hash_bytes(0, symbol->name, strlen(symbol->name));
+
+        if (!table_get(&binary->by_name, hash))
+            table_put(&binary->by_name, hash,
+                      memcpy(xzalloc(sizeof(GElf_Sym)), &symbol->entry, sizeof(GElf_Sym)));
+    }
+}
+
+const GElf_Sym *binary_symbol(struct binary *binary, const struct search *search, const char *name)
+{
+    AUTO_ELF_FILE struct elf_file file = {0};
+
+    if (begin_part(binary, &binary->index, search, &file)) {
+        index_symbols(binary, &file, ".dynsym");
+        index_symbols(binary, &file, ".symtab");
+    }
+    return table_get(&binary->by_name, hash_bytes(0, name, strlen(name)));
 }
 
 static void load_outline(struct binary *binary, const struct search *search)

@@ -19,6 +19,10 @@ size_t binary_size(const void *binary);
 struct name binary_name(struct binary *binary, const struct search *search, uint64_t offset);
 /* The variable that lies so far above the start of the search's mapping. */
 struct name binary_variable(struct binary *binary, const struct search *search, uint64_t distance);
+/* NULL if there is none of that name. */
+const GElf_Sym *binary_symbol(struct binary *binary, const struct search *search, const char *name);
+/* The address for which the start of the search's mapping was linked. */
+uint64_t binary_mapped_address(struct binary *binary, const struct search *search);
 /* NULL if the file cannot be found. It is valid until the next call; its strings are in `wording`.
  */
 const struct place *binary_place(struct binary *binary, const struct search *search,

@@ -37,7 +37,7 @@ struct cfi_rule {
     struct recipe registers[]; /* those that the function has changed */
 };
 
-static bool read_stack(const struct thread_state *thread, uint64_t address, uint64_t *value)
+bool cfi_read_stack(const struct thread_state *thread, uint64_t address, uint64_t *value)
 {
     uint64_t at = address - thread->stack_start;
 
@@ -102,18 +102,18 @@ static bool evaluate(const struct recipe *recipe, const struct thread_state *thr
             top--;
         else if (operation->atom == DW_OP_plus_uconst)
             stack[top] += operation->number;
-        else if (operation->atom != DW_OP_deref || !read_stack(thread, stack[top], &stack[top]))
+        else if (operation->atom != DW_OP_deref || !cfi_read_stack(thread, stack[top], &stack[top]))
             return false;
     }
     *value = stack[top];
-    return top && (!recipe->is_address || read_stack(thread, *value, value));
+    return top && (!recipe->is_address || cfi_read_stack(thread, *value, value));
 }
 
 static inline bool follow(const struct recipe *recipe, const struct thread_state *thread,
                           uint64_t frame_address, uint64_t *value)
 {
     if (recipe->kind == SAVED_ON_STACK)
-        return read_stack(thread, frame_address + recipe->offset, value);
+        return cfi_read_stack(thread, frame_address + recipe->offset, value);
     if (recipe->kind == BY_EXPRESSION)
         return evaluate(recipe, thread, frame_address, value);
     *value = thread->registers[recipe->source] + recipe->offset;
@@ -320,8 +320,8 @@ bool cfi_step_by_frame_pointer(struct thread_state *thread)
     uint64_t *registers = thread->registers;
     uint64_t frame = registers[arch->fp], caller_frame, return_address;
 
-    if (frame < registers[arch->sp] || !read_stack(thread, frame, &caller_frame) ||
-        !read_stack(thread, frame + sizeof(frame), &return_address))
+    if (frame < registers[arch->sp] || !cfi_read_stack(thread, frame, &caller_frame) ||
+        !cfi_read_stack(thread, frame + sizeof(frame), &return_address))
         return false;
     registers[arch->fp] = caller_frame;
     registers[arch->pc] = return_address & arch->code_mask;
@@ -339,7 +339,7 @@ bool cfi_step_over_stub(struct thread_state *thread, size_t pushed)
         registers[arch->sp] += pushed;
         return true;
     }
-    if (!read_stack(thread, registers[arch->sp] + pushed, &registers[arch->pc]))
+    if (!cfi_read_stack(thread, registers[arch->sp] + pushed, &registers[arch->pc]))
         return false;
     registers[arch->sp] += pushed + sizeof(uint64_t);
     return true;

@@ -51,6 +51,8 @@ bool cfi_rule_keeps_return_register(const struct cfi_rule *rule);
 /* Whether the frame pointer leads to the function's caller. */
 bool cfi_rule_uses_frame_pointer(const struct cfi_rule *rule, const struct arch_registers *arch);
 
+bool cfi_read_stack(const struct thread_state *thread, uint64_t address, uint64_t *value);
+
 /* These turn the state into the caller's. False if there is none, or the copied stack has ended. */
 bool cfi_step(const struct cfi_rule *rule, struct thread_state *thread);
 bool cfi_step_by_frame_pointer(struct thread_state *thread);

@@ -14,6 +14,14 @@ enum hp_frame_kind {
     HP_FRAME_NATIVE,
     HP_FRAME_KERNEL,
     HP_FRAME_GENERATED, /* by a JIT compiler */
+    HP_FRAME_RUNTIME,   /* a function of a language, which always has its source */
+};
+
+/* Of a runtime's attempt to unwind a frame. */
+enum hp_step_outcome {
+    HP_STEP_DECLINED,
+    HP_STEP_TAKEN,
+    HP_STEP_IS_ROOT,
 };
 
 /* What makes the stacks of two samples one. */
@@ -35,8 +43,10 @@ struct hp_frame {
     /* Only in frames that were asked for with their source. What is unknown is zero. */
     bool inlined; /* into the next frame, whose address and offsets it has */
     bool has_function_start;
+    bool is_stepped; /* a runtime's frame that lies on the native stack */
     uint32_t line;
     const char *file;
+    const char *runtime;
     const char *signature;   /* of a C++ function: the symbol with its parameters */
     const char *build_id;    /* in hexadecimal */
     uint64_t file_offset;    /* of `addr`, in the dso */

@@ -84,6 +84,7 @@ void sent_chain(struct symbolizer *symbolizer, const struct space *space,
         .thread = thread_of(symbolizer_registers(symbolizer), sent, offsets),
         .is_in_call = resumes && (flags & HP_STACK_IN_CALL),
         .is_at_entry = !resumes && (flags & HP_STACK_AT_ENTRY),
+        .wants_positions = sent->parts[HP_PART_RUNTIMES].size > 0,
         .is_cut = flags & HP_STACK_IS_CUT,
         .walked = resumes ? (struct chain){0} : chain_in(&sent->parts[HP_PART_WALKED]),
     };

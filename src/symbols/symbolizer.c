@@ -30,6 +30,8 @@ struct symbolizer {
     struct kernel *kernel;
     struct store *store;
     size_t held_files;
+    struct runtime_frames runtime_frames;
+    struct stepper stepper;
     struct wording names; /* because the tables that they come from may move or go */
 };
 
@@ -38,7 +40,10 @@ struct location location_in(const struct space *space, uint64_t address, bool ke
     const struct mapping *mapping = space_find(space, address);
     struct location location = {.address = address, .kernel = kernel};
 
-    if (space && mapping) {
+    if (chain_is_runtime_frame(address)) {
+        location.dso = &runtime_dso;
+        location.file_offset = address;
+    } else if (space && mapping) {
         location.dso = mapping->dso;
         location.file_offset =
             mapping->dso->anonymous ? address : address - mapping->start + mapping->offset;
@@ -69,6 +74,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
     free(symbolizer->recent_rules);
     kernel_free(symbolizer->kernel);
     store_free(symbolizer->store);
+    runtime_frames_free(&symbolizer->runtime_frames);
     wording_free(&symbolizer->names);
     free(symbolizer);
 }
@@ -83,7 +89,7 @@ static struct binary *binary_at(struct symbolizer *symbolizer, const struct loca
 {
     const struct dso *dso = location->dso;
 
-    if (!dso || dso->anonymous || (location->kernel && !dso->anchor_address))
+    if (!dso || dso == &runtime_dso || dso->anonymous || (location->kernel && !dso->anchor_address))
         return NULL;
     /* A 32-bit process has another vDSO by the same name. */
     if (location->address <= UINT32_MAX && strcmp(dso->path, VDSO_NAME) == 0 && !dso->build_id.size)
@@ -223,6 +229,8 @@ struct hp_frame symbolizer_name(struct symbolizer *symbolizer, const struct loca
 {
     if (location->known)
         return *location->known;
+    if (location->dso == &runtime_dso)
+        return runtime_frames_find(&symbolizer->runtime_frames, location->address);
 
     struct hp_frame frame = {.addr = location->address, .kind = location_kind(location)};
     struct saved_names *saved_names = symbolizer->sources->saved;
@@ -340,7 +348,7 @@ static bool describe(struct symbolizer *symbolizer, const struct location *locat
 bool symbolizer_add_frames(struct symbolizer *symbolizer, const struct location *location,
                            enum hp_detail detail, frame_list *frames)
 {
-    if (detail != HP_NAMES)
+    if (detail != HP_NAMES && location->dso != &runtime_dso)
         return describe(symbolizer, location, detail == HP_SOURCE, frames);
     array_push(frames, symbolizer_name(symbolizer, location));
     return true;
@@ -353,6 +361,52 @@ bool symbolizer_has_file(struct symbolizer *symbolizer, const struct location *l
     AUTO_ELF_FILE struct elf_file file = {0};
 
     return (saved && saved->function_start != SAVED_UNKNOWN) || search_binary(&search, &file);
+}
+
+bool symbolizer_find(struct symbolizer *symbolizer, const struct location *location,
+                     const char *name, uint64_t *address, uint64_t *size)
+{
+    struct binary *binary = binary_at(symbolizer, location);
+    struct search search = search_for(symbolizer, location);
+    const GElf_Sym *symbol = binary ? binary_symbol(binary, &search, name) : NULL;
+
+    if (!symbol)
+        return false;
+    *address = symbol->st_value;
+    *size = symbol->st_size;
+    if (GELF_ST_TYPE(symbol->st_info) != STT_TLS)
+        *address += location->map_start - binary_mapped_address(binary, &search);
+    return true;
+}
+
+uint64_t symbolizer_base(struct symbolizer *symbolizer, const struct location *location)
+{
+    struct binary *binary = binary_at(symbolizer, location);
+    struct search search = search_for(symbolizer, location), first = search;
+
+    first.map_offset = 0;
+    first.map_size = 1;
+    return binary ? location->map_start - binary_mapped_address(binary, &search) +
+                        binary_mapped_address(binary, &first)
+                  : 0;
+}
+
+void symbolizer_add_runtime_frame(struct symbolizer *symbolizer, const struct frame_record *record)
+{
+    runtime_frames_add(&symbolizer->runtime_frames, record);
+}
+
+void symbolizer_set_stepper(struct symbolizer *symbolizer, struct stepper stepper)
+{
+    symbolizer->stepper = stepper;
+}
+
+const struct stepper *symbolizer_stepper(const struct symbolizer *symbolizer,
+                                         const struct space *space)
+{
+    const struct stepper *stepper = &symbolizer->stepper;
+
+    return stepper->serves && stepper->serves(stepper->context, space) ? stepper : NULL;
 }
 
 const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer)

@@ -1,7 +1,8 @@
 /* Names for addresses. A binary is read when an address in it is first asked about. */
 #pragma once
 
-#include "symbols/frame.h"
+#include "symbols/cfi.h"
+#include "symbols/runtime_frames.h"
 #include "symbols/sources.h"
 
 /* An address, tied to what was mapped there at the time: it can be named at any later time. */
@@ -26,13 +27,14 @@ static inline enum hp_frame_kind location_kind(const struct location *location)
 {
     if (location->kernel)
         return HP_FRAME_KERNEL;
+    if (location->dso == &runtime_dso)
+        return HP_FRAME_RUNTIME;
     return location->dso && location->dso->anonymous ? HP_FRAME_GENERATED : HP_FRAME_NATIVE;
 }
 
 typedef ARRAY(struct hp_frame) frame_list;
 
 struct symbolizer;
-struct cfi_rule;
 
 struct symbolizer *symbolizer_new(const struct symbol_sources *sources);
 void symbolizer_free(struct symbolizer *symbolizer);
@@ -57,6 +59,29 @@ bool symbolizer_may_learn_more(const struct symbolizer *symbolizer,
                                const struct location *location);
 /* Whether the name will be the same later, and quicker to get. If so, it prepares for that. */
 bool symbolizer_postpone(struct symbolizer *symbolizer, const struct location *location);
+
+/* A symbol of the location's file, at the address that it has in that mapping's process. */
+bool symbolizer_find(struct symbolizer *symbolizer, const struct location *location,
+                     const char *name, uint64_t *address, uint64_t *size);
+/* Likewise the file's first byte. */
+uint64_t symbolizer_base(struct symbolizer *symbolizer, const struct location *location);
+
+void symbolizer_add_runtime_frame(struct symbolizer *symbolizer, const struct frame_record *record);
+
+/* Unwinds the frames of a runtime's code, which has no rules. A zeroed one has none. */
+struct stepper {
+    void *context;
+    bool (*serves)(void *context, const struct space *space);
+    /* It appends to `frames` what the frame stands for. */
+    enum hp_step_outcome (*step)(void *context, const struct space *space,
+                                 struct thread_state *thread, bool is_in_call,
+                                 struct buffer *frames);
+};
+
+void symbolizer_set_stepper(struct symbolizer *symbolizer, struct stepper stepper);
+/* NULL unless it serves that process. */
+const struct stepper *symbolizer_stepper(const struct symbolizer *symbolizer,
+                                         const struct space *space);
 
 /* Those of the recorded machine. NULL if its stacks cannot be unwound. */
 const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer);

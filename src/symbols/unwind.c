@@ -161,11 +161,15 @@ static bool is_between_programs(const struct space *space, uint64_t pc)
     return space && space_find(space->before_exec, pc);
 }
 
-static void append_address(struct buffer *chain, uint64_t address, bool is_exact)
+static void append_address(struct unwinder *unwinder, uint64_t address, bool is_exact)
 {
+    const struct thread_state *thread = &unwinder->thread;
+
     if (is_exact)
-        buffer_append_u64(chain, PERF_CONTEXT_USER);
-    buffer_append_u64(chain, address);
+        buffer_append_u64(unwinder->chain, PERF_CONTEXT_USER);
+    buffer_append_u64(unwinder->chain, address);
+    if (unwinder->start->wants_positions)
+        buffer_append_u64(unwinder->chain, chain_position(thread->registers[thread->arch->sp]));
 }
 
 /* Appends a frame that has no rule. Returns whether there is a caller, and else sets `end`. */
@@ -176,12 +180,21 @@ static bool pass_without_rule(struct unwinder *unwinder, const struct location *
                                   ? GUESS_NO_FRAME
                                   : unwind_guess(unwinder->symbolizer, location);
 
-    append_address(unwinder->chain, location->address,
+    append_address(unwinder, location->address,
                    !location->is_return_address || guess == GUESS_ROOT);
     *end = CHAIN_WHOLE;
     if (guess == GUESS_ROOT ||
         (is_first && !location->dso && is_between_programs(unwinder->space, location->address)))
         return false;
+
+    const struct stepper *stepper = symbolizer_stepper(unwinder->symbolizer, unwinder->space);
+    enum hp_step_outcome outcome =
+        stepper ? stepper->step(stepper->context, unwinder->space, &unwinder->thread,
+                                location->is_return_address, unwinder->chain)
+                : HP_STEP_DECLINED;
+
+    if (outcome != HP_STEP_DECLINED)
+        return outcome == HP_STEP_TAKEN;
     if (step_by_guess(unwinder, location, guess))
         return true;
     *end = location->dso ? finish(unwinder, location, NULL) : CHAIN_NO_CALLER;
@@ -203,7 +216,7 @@ static enum chain_end append_frames(struct unwinder *unwinder)
         if (!pc || pc >= PERF_CONTEXT_MAX || (guessed && !space_find(unwinder->space, pc)))
             return CHAIN_NO_CALLER;
         if (start->is_32_bit) {
-            append_address(unwinder->chain, pc, true);
+            append_address(unwinder, pc, true);
             return CHAIN_NO_CALLER;
         }
 
@@ -212,7 +225,7 @@ static enum chain_end append_frames(struct unwinder *unwinder)
         bool is_signal = rule && cfi_rule_is_signal(rule);
 
         if (rule)
-            append_address(unwinder->chain, pc, interrupted || is_signal);
+            append_address(unwinder, pc, interrupted || is_signal);
         if (!rule || !cfi_step(rule, thread)) {
             struct location location = location_of(unwinder, pc, interrupted);
             enum chain_end end;

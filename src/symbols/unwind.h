@@ -20,8 +20,9 @@ struct unwind_start {
     bool is_in_call;  /* its address is a return address */
     bool is_at_entry; /* or else perhaps this: its function has no frame yet, or no longer */
     bool is_32_bit;
-    bool is_cut;         /* the stack may go on beyond the copy */
-    struct chain walked; /* the frames that the kernel found from there by frame pointers */
+    bool wants_positions; /* see interleave.h */
+    bool is_cut;          /* the stack may go on beyond the copy */
+    struct chain walked;  /* the frames that the kernel found from there by frame pointers */
     bool walk_was_cut;
 };
 

@@ -58,6 +58,7 @@ static void append_frames(struct attempt *attempt)
         .thread.context = attempt,
         .is_in_call = attempt->passed_count > 0,
         .is_32_bit = space_is_32_bit(attempt->space),
+        .wants_positions = true,
     };
 
     memcpy(start.thread.registers, attempt->registers, sizeof(attempt->registers));
@@ -97,10 +98,10 @@ bool attempt_unwind(struct attempt *attempt)
 
     /* The unwinder takes an unknown link register for a return address. */
     for (size_t i = 0; i < chain.length && chain.words[i] != REGISTER_UNKNOWN; i++) {
-        if (chain.words[i] < PERF_CONTEXT_MAX) {
+        if (chain.words[i] < FIRST_POSITION)
             array_push(&attempt->frames, chain.words[i]);
+        if (chain.words[i] < PERF_CONTEXT_MAX)
             kept = i + 1;
-        }
     }
     attempt->end = ends_at_root(attempt) ? CHAIN_WHOLE : chain_end_of(chain);
     buffer_truncate(&attempt->chain, kept * sizeof(uint64_t));

@@ -27,7 +27,7 @@ struct attempt {
     } page;
 
     struct buffer chain;
-    ARRAY(uint64_t) frames; /* the addresses in that, without its markers */
+    ARRAY(uint64_t) frames; /* the native addresses in that */
     enum chain_end end;
 };
 

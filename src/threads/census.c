@@ -8,7 +8,31 @@
 #include "threads/deduce.h"
 #include "threads/kernel_stack.h"
 
-struct census census_take(const struct target *target, bool with_stacks)
+#define MOST_OBSERVATIONS 4
+
+static void free_thread(struct counted_thread *thread)
+{
+    glimpse_free(&thread->glimpse);
+    buffer_free(&thread->walked);
+    buffer_free(&thread->chain);
+}
+
+/* False if the thread has gone. */
+static bool observe(struct census *census, struct counted_thread *thread, int tid,
+                    const struct census_observer *observer)
+{
+    for (int left = MOST_OBSERVATIONS; glimpse_take(&thread->glimpse, tid); left--) {
+        if (thread->glimpse.pc && left)
+            observer->observe(observer->context, census, thread);
+        if (!thread->walked.size || glimpse_is_current(&thread->glimpse))
+            return true;
+        buffer_free(&thread->walked);
+        glimpse_free(&thread->glimpse);
+    }
+    return false;
+}
+
+struct census census_take(const struct target *target, const struct census_observer *observer)
 {
     AUTO_ARRAY int_list tids = target_running_threads(target);
     struct census census = {0};
@@ -16,10 +40,11 @@ struct census census_take(const struct target *target, bool with_stacks)
     array_each (tid, &tids) {
         struct counted_thread thread = {0};
 
-        if (!(with_stacks ? glimpse_take : glimpse_take_state)(&thread.glimpse, *tid))
+        if (observer ? !observe(&census, &thread, *tid, observer)
+                     : !glimpse_take_state(&thread.glimpse, *tid))
             continue;
         if (thread.glimpse.pid == getpid())
-            glimpse_free(&thread.glimpse);
+            free_thread(&thread);
         else
             array_push(&census.threads, thread);
     }
@@ -28,10 +53,8 @@ struct census census_take(const struct target *target, bool with_stacks)
 
 void census_free(struct census *census)
 {
-    array_each (thread, &census->threads) {
-        glimpse_free(&thread->glimpse);
-        buffer_free(&thread->chain);
-    }
+    array_each (thread, &census->threads)
+        free_thread(thread);
     array_free(&census->threads);
     saved_threads_free(&census->saved);
 }

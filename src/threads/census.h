@@ -7,7 +7,9 @@
 
 struct counted_thread {
     struct glimpse glimpse;
-    struct buffer chain; /* empty until census_unwind(), and for a thread without a stack */
+    struct buffer walked; /* what the census's observer has found */
+    /* Empty until census_unwind(), and for a thread without a stack. It has positions. */
+    struct buffer chain;
 };
 
 struct census {
@@ -15,8 +17,17 @@ struct census {
     struct saved_threads saved;
 };
 
-/* It is quick, so that the threads are seen at much the same time. hookperf's own are left out. */
-struct census census_take(const struct target *target, bool with_stacks);
+/* Reads more of a blocked thread into its `walked`. It is asked again if the thread has moved. */
+struct census_observer {
+    void (*observe)(void *context, struct census *census, struct counted_thread *thread);
+    void *context;
+};
+
+/*
+ * It is quick, so that the threads are seen at much the same time. hookperf's own are left out.
+ * Without an observer, it takes only their states.
+ */
+struct census census_take(const struct target *target, const struct census_observer *observer);
 void census_free(struct census *census);
 
 /* `tasks` has the mappings of their processes. */

@@ -8,7 +8,15 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 #define USUAL_KERNEL_STACK (16 << 10)
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct thread_struct___saved {
+    unsigned long fsbase; /* on x86-64 */
+    struct {
+        unsigned long tp_value; /* on aarch64 */
+    } uw;
+};
+
 struct task_struct___saved {
+    struct thread_struct___saved thread;
     void *stack;
     unsigned long nvcsw, nivcsw;
 };
@@ -39,6 +47,10 @@ int list_saved(struct bpf_iter__task *context)
     saved.tid = tid_in_own_namespace(task);
     saved.kernel_tid = task->pid;
     saved.switches = BPF_CORE_READ(counts, nvcsw) + BPF_CORE_READ(counts, nivcsw);
+    if (bpf_core_field_exists(counts->thread.fsbase))
+        saved.thread_pointer = BPF_CORE_READ(counts, thread.fsbase);
+    else
+        saved.thread_pointer = BPF_CORE_READ(counts, thread.uw.tp_value);
 
     __u32 size = bpf_core_type_size(struct pt_regs___saved);
     bpf_probe_read_kernel(saved.words, size < sizeof(saved.words) ? size : sizeof(saved.words),

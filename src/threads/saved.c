@@ -1,6 +1,8 @@
 #include "threads/saved.h"
 
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "bpf/base/diagnose.h"
@@ -60,6 +62,33 @@ bool saved_registers(struct saved_threads *saved, const struct glimpse *glimpse,
     for (unsigned number = 0; number < arch->count; number++)
         registers[number] = thread->words[word_of(number)];
     return true;
+}
+
+/*
+ * glibc tells the kernel of a list in its description of the thread. On x86-64 the thread pointer
+ * is the start of that description, which holds its own address there and two words later.
+ */
+static uint64_t pointer_by_robust_list(const struct glimpse *glimpse)
+{
+    uint64_t head = 0, words[128];
+    size_t size;
+
+    if (syscall(SYS_get_robust_list, glimpse->tid, &head, &size) ||
+        glimpse_read(glimpse, head - sizeof(words), words, sizeof(words)) < sizeof(words))
+        return 0;
+    for (size_t i = 0; i + 2 < COUNT_OF(words); i++) {
+        if (words[i] == head - sizeof(words) + i * sizeof(*words) && words[i + 2] == words[i])
+            return words[i];
+    }
+    return 0;
+}
+
+uint64_t saved_thread_pointer(struct saved_threads *saved, const struct glimpse *glimpse)
+{
+    uint64_t pointer = pointer_by_robust_list(glimpse);
+    const struct saved_thread *thread = pointer ? NULL : find(saved, glimpse->tid);
+
+    return thread ? thread->thread_pointer : pointer;
 }
 
 int saved_kernel_tid(struct saved_threads *saved, int tid)

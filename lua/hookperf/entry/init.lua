@@ -120,8 +120,21 @@ end
 ---@param kind integer an `enum hp_rider_kind`
 ---@return boolean
 function runtime.start_rider(kind)
-  local problem = require "hookperf.kernel.live.riders"(kind)
+  local problem = require("hookperf.kernel.live.riders").start(kind)
   return not problem or refuse("%s", problem)
+end
+
+for entry, name in pairs {
+  attach_runtime = "attach",
+  describe_walk = "describe",
+  step_runtime = "step",
+  forget_runtimes = "forget",
+} do
+  ---@param is_nested 0|1
+  ---@param pointer lightuserdata
+  runtime[entry] = function(is_nested, pointer)
+    return require("hookperf.entry.runtimes")[name](is_nested == 1, pointer)
+  end
 end
 
 function runtime.follow_files()

@@ -66,6 +66,21 @@ function loader.run(script)
   return ("%s: %s%s"):format(thrown.place or script.path, thrown.message, frames)
 end
 
+--- Runs a script that is part of hookperf, and that the prompt does not list.
+---@param path string among the embedded files
+---@return true? ok
+---@return string? problem
+function loader.run_embedded(path)
+  local source = assert(native.string(C.hp_embedded_text(path)))
+  local script = new(path:match "/(.*)", path:match "(.*)/", { source = source })
+  local running = scripts.running
+  scripts.running = { script = script } ---@diagnostic disable-line: missing-fields
+  local chunk, problem = environment.compile(source, script.path, script.globals)
+  local ok = chunk and chunk() == nil
+  scripts.running = running
+  return ok or nil, problem
+end
+
 --- A script with nothing in it, for a prompt that has no other to run lines in.
 ---@param path string
 ---@return hookperf.Script

@@ -1,5 +1,6 @@
 --- The frames of a profile's entries, in as much detail as the running script has asked for.
 local hp = require "hookperf"
+local runtime_frames = require "hookperf.runtime.frames"
 local scripts = require "hookperf.runtime.scripts"
 
 local entries = {}
@@ -27,12 +28,13 @@ function entries.frames_of(entry)
   local stack, called = entry.stack, view.called
   local frames = type(stack) == "table" and stack
     or hp.stack(stack --[[@as integer]], view.reused, view.options) or {}
-  if view.has_inlined or (frames == view.reused and not view.options.lines) then
+  local plumbing = runtime_frames.plumbing_in(frames)
+  if not plumbing and (view.has_inlined or (frames == view.reused and not view.options.lines)) then
     return frames
   end
   local count = 0
-  for _, frame in ipairs(frames) do
-    if not frame.inlined then
+  for i, frame in ipairs(frames) do
+    if (view.has_inlined or not frame.inlined) and not (plumbing and plumbing[i]) then
       count = count + 1
       called[count] = frame
     end

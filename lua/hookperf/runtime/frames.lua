@@ -37,6 +37,7 @@ local frames = {}
 frames.of_id = nil
 
 local KERNEL, GENERATED = native.C.HP_FRAME_KERNEL, native.C.HP_FRAME_GENERATED
+local RUNTIME = native.C.HP_FRAME_RUNTIME
 local OPTIONS = { source = "boolean" }
 local PLAIN_SIZE, SOURCE_SIZE = 5, 16 -- members, since a table is slow to grow
 
@@ -55,6 +56,11 @@ function frames.one(item, frame)
   frame = frame or new_table(0, PLAIN_SIZE)
   frame.addr, frame.offset = int.unsigned(item.addr), dso and int.unsigned(item.offset)
   frame.symbol, frame.dso, frame.kernel = native.string(item.symbol), dso, item.kind == KERNEL
+  if item.kind == RUNTIME or frame.runtime then
+    frame.runtime, frame.inlined = native.string(item.runtime), item.inlined or nil
+    frame.file, frame.line = native.string(item.file), item.line > 0 and item.line or nil
+    frame.generated = item.is_stepped or nil
+  end
   return frame
 end
 
@@ -64,7 +70,8 @@ end
 local function with_source(item, frame)
   local is_mapped = item.map_end > 0
   frame = frames.one(item, frame or new_table(0, SOURCE_SIZE))
-  frame.inlined, frame.generated = item.inlined or nil, item.kind == GENERATED or nil
+  frame.inlined = item.inlined or nil
+  frame.generated = item.kind == GENERATED or item.is_stepped or nil
   frame.file, frame.line = native.string(item.file), item.line > 0 and item.line or nil
   frame.signature, frame.build_id = native.string(item.signature), native.string(item.build_id)
   frame.function_start = item.has_function_start and int.unsigned(item.function_start) or nil
@@ -79,13 +86,13 @@ end
 ---@return any
 local function has_source(frame)
   return frame.file_offset or frame.generated or frame.inlined or frame.file or frame.line
-    or frame.signature or frame.function_start or frame.build_id
+    or frame.signature or frame.function_start or frame.build_id or frame.runtime
 end
 
 ---@param frame table
 ---@param known hookperf.Frame
 local function set_source(frame, known)
-  frame.inlined, frame.generated = known.inlined, known.generated
+  frame.inlined, frame.generated, frame.runtime = known.inlined, known.generated, known.runtime
   frame.file, frame.line, frame.signature = known.file, known.line, known.signature
   frame.file_offset, frame.function_start = known.file_offset, known.function_start
   frame.map_start, frame.map_end = known.map_start, known.map_end
@@ -136,7 +143,7 @@ local function copy_of(item, frame, source)
   frame = frame or new_table(0, source and SOURCE_SIZE or PLAIN_SIZE)
   frame.addr, frame.offset, frame.kernel = known.addr, known.offset, known.kernel
   frame.symbol, frame.dso = known.symbol, known.dso
-  if source or has_source(frame) then
+  if source or known.runtime or has_source(frame) then
     set_source(frame, known)
   end
   return frame
@@ -187,6 +194,35 @@ function frames.shared(list, result, source)
     result[i] = nil
   end
   return result
+end
+
+---@param frame hookperf.Frame
+---@return boolean
+local function is_generated(frame)
+  return frame.generated or not frame.kernel and (frame.dso or ""):find "^/tmp/perf%-" ~= nil
+end
+
+--- Which frames only run those of a runtime: the native ones of its file, and the code that it has
+--- generated. The tools leave them out, unless they are given --native. A JIT compiler's code needs
+--- no interpreter, so the innermost functions that it calls in that file do work of their own.
+---@param list hookperf.Frame[]
+---@return table<integer, true>? by index; nil if there are none
+function frames.plumbing_in(list)
+  local files, innermost
+  for i = 1, native.info.shows_native and 0 or #list do
+    if list[i].runtime then
+      files, innermost = files or {}, innermost or i
+      files[list[i].dso or ""] = true
+    end
+  end
+  if not files then
+    return nil
+  end
+  local hidden, first = {}, list[innermost].generated and innermost - 1 or 1
+  for i, frame in ipairs(list) do
+    hidden[i] = not frame.runtime and (i >= first and files[frame.dso] or is_generated(frame)) or nil
+  end
+  return hidden
 end
 
 --- Removes the user frames, or the kernel's.

@@ -42,6 +42,18 @@ function native.string(text)
   return (ffi.string(text))
 end
 
+--- Calls a C function that may call the modules of `hp.runtime`. Compiled code cannot be called back.
+---@param fn any
+---@param ... any
+---@return any
+function native.reenter(fn, ...)
+  native.shared.may_reenter = true
+  local result = fn(...)
+  native.shared.may_reenter = false
+  return result
+end
+jit.off(native.reenter)
+
 --- C marks an absent id with -1.
 ---@param id integer
 ---@return integer?

@@ -21,7 +21,7 @@ end
 ---@return hookperf.Int
 function stack_ids.final(id)
   if type(id) == "number" and id >= FIRST_PROVISIONAL and id < 2 * FIRST_OF_HOOK then
-    return tonumber(C.hp_final_stack_id(native.run, id)) --[[@as integer]]
+    return tonumber(native.reenter(C.hp_final_stack_id, native.run, id)) --[[@as integer]]
   end
   return id
 end

@@ -113,6 +113,12 @@ int hp_machine_ring(struct hp_machine *machine)
     return call_ring_open(machine_of(machine)->ring, machine->ring_size);
 }
 
+int32_t hp_register_offset(int32_t number)
+{
+    return (unsigned)number < arch_registers(ARCH_NAME)->count ? abi_register_offset(number)
+                                                               : HP_NO_REGISTER;
+}
+
 const struct hp_unwinder *hp_machine_unwinder(struct hp_machine *machine)
 {
     OWN_CODE;

@@ -57,11 +57,15 @@ struct hp_unwinder {
     int64_t code_mask;
 };
 
+/* In `struct pt_regs`, by its DWARF number; HP_NO_REGISTER if there is none. */
+int32_t hp_register_offset(int32_t number);
+
 /* Its maps are made on the first call. */
 const struct hp_unwinder *hp_machine_unwinder(struct hp_machine *machine);
 
 /* For a rider (bpf/load/riders.h): its `enum bpf_prog_type`, and how it gets into its slot. */
 int32_t hp_rider_type(int32_t kind);
+bool hp_rider_is_used(const struct hp_bpf *session, int32_t kind);
 int hp_rider_start(struct hp_bpf *session, int32_t kind, int32_t program);
 
 /* A function of a program. A global one is from one integer to another. */

@@ -110,15 +110,28 @@ static void teach_blocks_around(struct tutor *tutor, struct symbolizer *symboliz
 }
 
 /* A file that is missing now may be found later, so nothing is said of its code. */
-static bool is_teachable(struct symbolizer *symbolizer, const struct location *location)
+static bool is_teachable(struct symbolizer *symbolizer, const struct space *space,
+                         const struct location *location)
 {
+    if (location->dso == &runtime_dso)
+        return false;
     if (location->dso->anonymous)
-        return !unwind_may_be_python_stub(symbolizer, location);
+        return !symbolizer_stepper(symbolizer, space) &&
+               !unwind_may_be_python_stub(symbolizer, location);
     return symbolizer_rule(symbolizer, location) || symbolizer_has_file(symbolizer, location);
 }
 
+/* Code without a table may be a runtime's, which only its module can unwind. */
+static struct hp_unwind_rule rule_to_teach(struct symbolizer *symbolizer, const struct space *space,
+                                           const struct location *location)
+{
+    if (!symbolizer_rule(symbolizer, location) && symbolizer_stepper(symbolizer, space))
+        return (struct hp_unwind_rule){.flags = HP_RULE_ASKS};
+    return kernel_rule_at(symbolizer, location);
+}
+
 static void teach_file(struct tutor *tutor, struct symbolizer *symbolizer,
-                       const struct location *location, uint64_t key)
+                       const struct space *space, const struct location *location, uint64_t key)
 {
     struct hp_unwind_file file = {number_of(location->dso),
                                   location->dso->anonymous ? HP_CODE_GENERATED : HP_CODE_IN_FILE};
@@ -129,7 +142,7 @@ static void teach_file(struct tutor *tutor, struct symbolizer *symbolizer,
         file.number = PYTHON_STUBS;
         teach_rule(tutor, 2 * place, (struct hp_unwind_rule){.flags = HP_RULE_ASKS});
         teach_rule(tutor, 2 * place + 1, kernel_rule_of_python_stub);
-    } else if (!is_teachable(symbolizer, location)) {
+    } else if (!is_teachable(symbolizer, space, location)) {
         file.kind = HP_CODE_ASKS;
     }
     bpf_map_update_elem(tutor->unwinder.files_fd, &key, &file, BPF_ANY);
@@ -156,13 +169,13 @@ void tutor_teach(struct tutor *tutor, struct symbolizer *symbolizer, const struc
 
             location.is_return_address = is_return;
             if ((location.address == sent->address || !time_in(&tutor->lessons, key)) &&
-                is_teachable(symbolizer, &location))
-                teach_rule(tutor, key, kernel_rule_at(symbolizer, &location));
+                is_teachable(symbolizer, space, &location))
+                teach_rule(tutor, key, rule_to_teach(symbolizer, space, &location));
         }
     }
     if (user.length && user.words[0] == asked.address && !(sent->flags & HP_STACK_AT_ENTRY))
         teach_blocks_around(tutor, symbolizer, &asked);
-    teach_file(tutor, symbolizer, &asked, sent->file_key);
+    teach_file(tutor, symbolizer, space, &asked, sent->file_key);
     note_time(&tutor->answers, question_of(sent));
 }
 

@@ -377,8 +377,9 @@ function WRITERS.steps(asm)
   asm:aim(asm.driver)
 end
 
-function WRITERS.routine(asm, operation, context)
+function WRITERS.routine(asm, operation, context, argument)
   asm:fetch(1, context)
+  asm:fetch(3, argument)
   asm:copy(2, FRAME)
   asm:alu("-", 2, asm.bias)
   asm:put(CALL, 0, OF_FUNCTION, 0, 0).routine = operation.routine
@@ -386,7 +387,10 @@ function WRITERS.routine(asm, operation, context)
   asm:save(operation.result, 0)
 end
 
-WRITERS["take frame"] = function(asm) asm:copy(FRAME, 2) end
+WRITERS["take frame"] = function(asm, operation)
+  asm:copy(FRAME, 2)
+  asm:save(operation.result, 3)
+end
 
 function WRITERS.exit(asm, _, verdict)
   asm:fetch(0, verdict)

@@ -1,4 +1,4 @@
---- Appends to a program the routines that it calls.
+--- Appends to a program the routines that it calls, and those that they call.
 
 --- A program that is ready for the kernel, but for the numbers of its maps.
 ---@class hookperf.LinkedProgram
@@ -31,7 +31,7 @@ end
 return function(program)
   local linked, starts = { instructions = {}, functions = {} }, {}
   append(linked, program)
-  for position, at in ipairs(program.instructions) do
+  for position, at in ipairs(linked.instructions) do -- which grows meanwhile
     if at.routine and not starts[at.routine] then
       starts[at.routine] = #linked.instructions
       table.insert(linked.functions, { start = #linked.instructions, is_global = false })

@@ -31,6 +31,7 @@ local traceback = require "hookperf.runtime.traceback"
 ---@field place hookperf.Place
 ---@field attachment hookperf.Attachment
 ---@field is_filter boolean?
+---@field is_fixed boolean? it has no settings
 ---@field is_for_everyone boolean?
 ---@field is_compiled boolean?
 ---@field revision integer? see emulator/programs.lua
@@ -202,7 +203,8 @@ function Unit:capture(fn, which)
       debug.upvaluejoin(capture.read, 1, fn, which)
     end
     capture.value = capture.read()
-    capture.is_fixed, capture.global = not Unit.is_setting(capture.value), { name = capture.name }
+    capture.is_fixed = self.is_fixed or not Unit.is_setting(capture.value)
+    capture.global = { name = capture.name }
     self.captures[key] = capture
   end
   return self.captures[key]

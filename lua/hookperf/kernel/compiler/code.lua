@@ -520,7 +520,7 @@ function Code:count(first, last, step, body)
   self:add(done)
 end
 
-local TOO_MANY_TURNS = ("its loops have made %d turns in one run, which is the limit"):format(
+Code.TOO_MANY_TURNS = ("its loops have made %d turns in one run, which is the limit"):format(
   Code.MOST_TURNS
 )
 
@@ -534,7 +534,7 @@ function Code:begin_loop(carried)
   end
   local head = Code.label()
   head.is_head = true
-  head.target = self.batch.machine.has_loops and fault_label(self, TOO_MANY_TURNS) or nil
+  head.target = self.batch.machine.has_loops and fault_label(self, Code.TOO_MANY_TURNS) or nil
   self:add(head)
   return head
 end
@@ -544,7 +544,7 @@ end
 function Code:again(head)
   local left = self:compute(self.turns, "-", 1)
   self:move(self.turns, left)
-  self:fault_if(left, "<", 0, TOO_MANY_TURNS)
+  self:fault_if(left, "<", 0, Code.TOO_MANY_TURNS)
   self:add { op = "again", target = head }
 end
 

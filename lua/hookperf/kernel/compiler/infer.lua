@@ -440,12 +440,13 @@ function inline(code, fn, arguments)
   return returns[1] and merge_results(code, returns) or error(value.DEAD_END)
 end
 
---- Writes a call of the hook's function or of one of its span's, and leaves the place at its start.
+--- Writes a call of a function that hookperf was given, and leaves the place at its start.
 ---@param code hookperf.Code
 ---@param fn function
+---@param arguments hookperf.Value[]
 ---@return hookperf.Value[] results
-function infer.hook(code, fn)
-  local ok, results = pcall(inline, code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
+function infer.call(code, fn, arguments)
+  local ok, results = pcall(inline, code, fn, arguments)
   if not ok and results ~= value.DEAD_END then
     local refusal = Code.refusal_in(results)
     if refusal and not code.is_rehearsal then
@@ -457,5 +458,11 @@ function infer.hook(code, fn)
   code.place = { info = info, line = info.linedefined }
   return ok and results or {}
 end
+
+--- The same for a hook's function, or one of its span's.
+---@param code hookperf.Code
+---@param fn function
+---@return hookperf.Value[] results
+function infer.hook(code, fn) return infer.call(code, fn, { sample.VALUE, value.constant(code.unit.ctx) }) end
 
 return infer

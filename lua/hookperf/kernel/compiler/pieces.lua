@@ -41,11 +41,12 @@ function pieces.new(code, words) return (pieces.struct(code, "struct hp_stack_pi
 ---@param code hookperf.Code
 ---@param losses hookperf.Global?
 ---@param failed hookperf.Operation
+---@param token hookperf.Word? that of another sender, whose stack this one adds to
 ---@return hookperf.Sender
-function pieces.sender(code, losses, failed)
+function pieces.sender(code, losses, failed, token)
   local task, cpu = code:ask "get_current_task", code:ask "get_smp_processor_id"
   -- The clock is read again, since one run may take several stacks.
-  local token = hashing.mix(code, 1, code:ask "ktime_get_ns", task, cpu)
+  token = token or code:compute(hashing.mix(code, 1, code:ask "ktime_get_ns", task, cpu), "|", 1)
   local sender =
     { code = code, token = token, count = code:word(0), losses = losses, failed = failed }
   return setmetatable(sender, Sender)

@@ -7,7 +7,9 @@ local pieces = require "hookperf.kernel.compiler.pieces"
 local routines = require "hookperf.kernel.compiler.routines"
 local structs = require "hookperf.kernel.compiler.structs"
 local unwinder = require "hookperf.kernel.compiler.unwinder"
+local user_threads = require "hookperf.kernel.compiler.user_threads"
 local value = require "hookperf.kernel.compiler.value"
+local walks = require "hookperf.kernel.compiler.walks"
 
 local C = require("hookperf.runtime.native").C
 
@@ -20,6 +22,7 @@ local C = require("hookperf.runtime.native").C
 ---@field hash hookperf.Variable
 ---@field id hookperf.Variable
 ---@field minds_addresses boolean?
+---@field kind hookperf.Variable of the id, unless there is a copy
 ---@field is_urgent hookperf.Variable
 ---@field is_known hookperf.Operation where to go if user space has the stack
 ---@field is_new hookperf.Operation and where when its user frames have been sent
@@ -38,7 +41,6 @@ stacks.MEMBERS = {
 local FINAL = 2 ^ C.HP_ID_BIT
 local PROVISIONAL = FINAL + 2 ^ C.HP_PROVISIONAL_BIT
 local USER_STACK = 256
-local USUAL_KERNEL_STACK = 16384
 -- Copies that follow each other within so many nanoseconds could fill the ring.
 local FLOOD = 500000
 
@@ -73,7 +75,7 @@ end
 
 ---@param code hookperf.Code
 ---@param hash hookperf.Word
----@param kind number
+---@param kind hookperf.Word
 ---@return hookperf.Word
 local function id_from(code, hash, kind)
   return code:compute(code:compute(hash, ">>", 64 - C.HP_PROVISIONAL_BIT), "|", kind)
@@ -95,30 +97,13 @@ end
 ---@param hash hookperf.Word of the frames
 ---@param outcome hookperf.Word
 local function conclude(taking, hash, outcome)
-  settle(taking, hashing.mix(taking.code, hash, outcome), FINAL)
+  settle(taking, hashing.mix(taking.code, hash, outcome), taking.kind)
 end
 
 ---@param code hookperf.Code
 ---@return integer
 local function register_bytes(code)
   return math.min(8 * C.HP_REGISTER_WORDS, structs.find(code, "pt_regs").size)
-end
-
---- Before Linux 5.15 no helper tells. They are the last thing on the task's kernel stack.
----@param code hookperf.Code
----@param task hookperf.Word
----@return hookperf.Word address of a `struct pt_regs`
-local function user_registers(code, task)
-  local machine, size = code.batch.machine, USUAL_KERNEL_STACK ---@type any, hookperf.Word
-  if machine.task then
-    return code:own_registers()
-  elseif structs.member_of(code, "task_struct", "stack_vm_area") then
-    local area = structs.read(code, task, "task_struct", "stack_vm_area")
-    local with_guard = structs.read(code, area, "vm_struct", "size")
-    size = code:compute(with_guard, "-", machine.unwinder().layout.page_size)
-  end
-  local top = code:compute(structs.read(code, task, "task_struct", "stack"), "+", size)
-  return code:compute(top, "-", structs.find(code, "pt_regs").size)
 end
 
 --- Reads the registers into the record.
@@ -128,7 +113,7 @@ local function user_thread(taking)
   local code, record, first = taking.code, taking.record, taking.member("registers").index
   local task = code:ask "get_current_task"
   local to = { address = record, index = first }
-  code:call("probe_read", to, register_bytes(code), user_registers(code, task))
+  code:call("probe_read", to, register_bytes(code), user_threads.registers(code, task))
   local execs = structs.read(code, task, "task_struct", "self_exec_id")
   code:move(taking.member "process", hashing.mix(code, 1, taking.member "pid", execs))
   return {
@@ -193,13 +178,35 @@ local function send_copy(taking, walk)
   copies.send(walk, taking.member, stack)
 end
 
+--- Only user space can tell which of a runtime's frames are equal, so they make the id provisional.
+---@param taking hookperf.Taking
+---@param thread hookperf.UserThread
+local function add_runtimes(taking, thread)
+  local code, none = taking.code, taking.code.label()
+  local hash = walks.call(code, 0)
+  code:jump_if(hash, "==", 0, none)
+  code:move(taking.hash, hashing.mix(code, taking.hash, hash, thread.process))
+  code:move(taking.kind, PROVISIONAL)
+  code:add(none)
+end
+
+---@param taking hookperf.Taking
+local function send_runtimes(taking)
+  local code, sender, none = taking.code, taking.sender, taking.code.label()
+  code:jump_if(taking.kind, "==", FINAL, none)
+  local count = walks.call(code, sender.token)
+  code:jump_if(count, "<", 0, sender.failed)
+  code:move(sender.count, code:compute(sender.count, "+", count))
+  code:add(none)
+end
+
 --- Walks once for the id. Only a stack that is new is walked again, to send it.
 ---@param taking hookperf.Taking
 ---@param thread hookperf.UserThread
 local function unwind(taking, thread)
   local code = taking.code
   local walk = unwinder.new_walk(code, thread, taking.sender)
-  walk.minds_addresses = taking.minds_addresses
+  walk.minds_addresses, walk.wants_positions = taking.minds_addresses, code:compute(taking.kind, "-", FINAL)
   local lacks_rule, is_to_be_sent, walked = code.label(), code.label(), code.label()
   local head = code:begin_loop { walk.is_sending, walk.filled, taking.sender.count }
   code:move(walk.hash, taking.hash)
@@ -231,6 +238,7 @@ local function take_user_half(taking, can_unwind)
   if can_unwind then
     local mode = code:compute(thread.register(layout.mode), "&", layout.mode_mask)
     code:jump_if(mode, "==", layout.mode_of_32_bits, is_32_bit)
+    add_runtimes(taking, thread)
     unwind(taking, thread)
   end
   code:add(is_32_bit)
@@ -248,6 +256,7 @@ local function take(code, halves, pid, can_unwind)
   local record, member = pieces.struct(code, "struct hp_stack_record")
   local taking =
     { code = code, record = record, member = member, is_known = done, is_new = code.label() }
+  taking.kind = code:word(FINAL)
   taking.hash, taking.id, taking.is_urgent = code:word(1), code:word(0), code:word(0)
   local losses = not halves.of_sample and code.batch.machine.losses.unsent_stacks or nil
   taking.sender = pieces.sender(code, losses, failed)
@@ -278,6 +287,9 @@ local function take(code, halves, pid, can_unwind)
   if kernel_frames then
     taking.sender:piece(kernel_frames, C.HP_PART_KERNEL, kernel_size)
   end
+  if halves.user and can_unwind then
+    send_runtimes(taking)
+  end
   code:move(member "id", taking.id)
   code:move(member "pieces", taking.sender.count)
   taking.sender:send(C.HP_RECORD_STACK, record, 8 * record.count, taking.is_urgent)
@@ -304,13 +316,11 @@ function stacks.id(code, member, pid_of)
   elseif code.event.successor and not machine.mixes_calls then
     id = take(code, halves, pid_of(code), false) -- it could not both loop and pass the event on
   else
-    local traits = { "is_frameless", "lacks_kernel_stack" }
-    id = routines.call(
-      code,
-      member,
-      traits,
-      function(own) return take(own, halves, pid_of(own), true) end
-    )
+    id = routines.call(code, {
+      name = member,
+      traits = { "is_frameless", "lacks_kernel_stack" },
+      write = function(own) return take(own, halves, pid_of(own), true) end,
+    })
   end
   return value.if_so(code, value.integer(id), id, "~=", 0)
 end

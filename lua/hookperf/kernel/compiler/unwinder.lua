@@ -32,6 +32,7 @@ local C = require("hookperf.runtime.native").C
 ---@field piece hookperf.Cell
 ---@field filled hookperf.Variable words of that
 ---@field hash hookperf.Variable
+---@field wants_positions hookperf.Word not zero if each frame is to be sent with its stack pointer
 ---@field minds_addresses boolean? it matters to the hash where each file is mapped
 ---@field pc hookperf.Variable
 ---@field sp hookperf.Variable
@@ -51,7 +52,7 @@ unwinder.LACKS_RULE, unwinder.ASKS = 4, 5
 
 -- A frame takes a turn, and a few more when it is in another file. There are two walks.
 local MOST_FRAMES, MOST_TURNS = 4096, 16000
-local CONTEXT_USER, SMALLEST_PAGE = -512, 4096
+local CONTEXT_USER, FIRST_POSITION, SMALLEST_PAGE = -512, 0x7e00000000000000LL, 4096
 
 ---@param walk hookperf.Walk
 ---@param outcome hookperf.Word
@@ -160,7 +161,7 @@ end
 ---@param flags hookperf.Word of its rule
 local function send_frame(walk, flags)
   local code, room = walk.code, walk.piece.count - pieces.HEADER
-  local done, is_marked, is_plain = code.label(), code.label(), code.label()
+  local done, is_marked, is_plain, is_added = code.label(), code.label(), code.label(), code.label()
   local function append(word)
     code:store(
       { cell = walk.piece, offset = 8 * pieces.HEADER, index = walk.filled, at_most = room - 1 },
@@ -175,7 +176,10 @@ local function send_frame(walk, flags)
   append(CONTEXT_USER)
   code:add(is_plain)
   append(walk.pc)
-  code:jump_if(walk.filled, "<", room - 1, done)
+  code:jump_if(walk.wants_positions, "==", 0, is_added)
+  append(code:compute(walk.sp, "|", FIRST_POSITION))
+  code:add(is_added)
+  code:jump_if(walk.filled, "<", room - 2, done)
   flush(walk)
   code:add(done)
 end

@@ -56,13 +56,14 @@ local function write_settings(unit)
   end
 end
 
----@param reference hookperf.MapReference
-local function relink(reference)
+--- Loads again the programs that have such an instruction.
+---@param is_outdated fun(instruction: hookperf.BpfInstruction): boolean
+function live.reload(is_outdated)
   for unit in pairs(loaded) do
     local is_user = false
     for _, program in ipairs(unit.programs) do
-      for _, instruction in ipairs(program.instructions) do
-        is_user = is_user or instruction.map == reference
+      for _, instruction in ipairs(require "hookperf.kernel.backend.link"(program).instructions) do
+        is_user = is_user or is_outdated(instruction)
       end
     end
     if is_user then
@@ -71,6 +72,19 @@ local function relink(reference)
     end
   end
 end
+
+---@param reference hookperf.MapReference
+local function relink(reference)
+  live.reload(function(instruction) return instruction.map == reference end)
+end
+
+--- The units of runtimes' walks.
+---@type hookperf.Unit[]
+local watched = {}
+
+--- Has the unit's faults reported, though it has no program of its own.
+---@param unit hookperf.Unit
+function live.watch(unit) table.insert(watched, unit) end
 
 ---@param unit hookperf.Unit
 ---@return integer
@@ -169,6 +183,9 @@ function live.synchronize()
     end
   end
   count_losses()
+  for _, unit in ipairs(watched) do
+    report_fault(unit)
+  end
   table.sort(units, function(a, b) return a.id < b.id end)
   for _, unit in ipairs(units) do
     write_settings(unit)

@@ -224,7 +224,7 @@ for _, name in ipairs { "scope", "tasks", "group" } do
   machine.target[name] = machine.borrow(name, shared[name .. "_fd"])
 end
 
-local FRAME_SIZES, LARGEST_CROWD = { 512, 4096, 8192, 32768, 65536 }, 16384
+local FRAME_SIZES, LARGEST_CROWD = { 512, 4096, 16384, 32768, 65536 }, 16384
 
 --- Each has a map for each size. Preempted programs have frames apart, or they could hold them all.
 ---@type table<"steady"|"preemptible"|"crowd", hookperf.MapReference[]>

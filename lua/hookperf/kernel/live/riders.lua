@@ -6,11 +6,14 @@ local native = require "hookperf.runtime.native"
 
 local C = native.C
 
----@param kind integer
-local function start(kind)
-  local machine = live.machine()
-  local program = require("hookperf.kernel.compiler").rider(machine, kind)
-  local fd = machine.load(program, C.hp_rider_type(kind), "hp_unwind")
+local riders = {}
+
+---@type table<integer, hookperf.Program>
+local programs = {}
+
+---@param kind integer an `enum hp_rider_kind`
+local function load(kind)
+  local fd = live.machine().load(programs[kind], C.hp_rider_type(kind), "hp_unwind")
   local result = C.hp_rider_start(native.info.bpf, kind, fd)
   C.hp_program_close(fd)
   if result < 0 then
@@ -18,9 +21,33 @@ local function start(kind)
   end
 end
 
----@param kind integer an `enum hp_rider_kind`
+---@param kind integer
+local function start(kind)
+  if not programs[kind] then
+    programs[kind] = require("hookperf.kernel.compiler").rider(live.machine(), kind)
+    load(kind)
+  end
+end
+
+---@param kind integer
 ---@return string? problem
-return function(kind)
+function riders.start(kind)
   local ok, problem = pcall(interpreted, start, kind)
   return not ok and (type(problem) == "table" and problem.message or tostring(problem)) or nil
 end
+
+---@param kind integer
+function riders.start_if_used(kind)
+  if C.hp_rider_is_used(native.info.bpf, kind) then
+    start(kind)
+  end
+end
+
+--- After a routine has changed.
+function riders.reload()
+  for kind in pairs(programs) do
+    load(kind)
+  end
+end
+
+return riders

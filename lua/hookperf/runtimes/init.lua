@@ -1,0 +1,284 @@
+--- `hp.runtime`: the modules, and the processes that each is attached to. docs/runtimes.md is its manual.
+local calls = require "hookperf.runtime.calls"
+local check = require "hookperf.base.check"
+local ffi = require "ffi"
+local hooks = require "hookperf.runtime.hooks"
+local int = require "hookperf.base.int"
+local memory = require "hookperf.runtimes.memory"
+local names = require "hookperf.runtimes.names"
+local native = require "hookperf.runtime.native"
+local scripts = require "hookperf.runtime.scripts"
+local threads = require "hookperf.runtimes.threads"
+
+local C, run = native.C, native.run
+
+---@class hookperf.RuntimeFile
+---@field path string
+---@field name string its last part
+---@field base integer the address of its first byte
+---@field symbol fun(self: hookperf.RuntimeFile, name: string): integer?, integer? its address and size
+
+---@class hookperf.Runtime
+---@field name string
+---@field files string[]
+---@field attach fun(process: hookperf.Process, file: hookperf.RuntimeFile): table|false|nil, string?
+---@field walk fun(thread: hookperf.RuntimeThread, constants: table)?
+---@field step (fun(thread: hookperf.RuntimeThread, constants: table): any, any, any)?
+---@field describe fun(process: hookperf.Process, constants: table, a: any, b: any): any, string?, integer?
+---@field hook hookperf.Hook?
+
+--- A runtime in one process, and in those that it forks.
+---@class hookperf.RuntimeAttachment
+---@field runtime hookperf.Runtime
+---@field path string
+---@field constants table
+---@field process hookperf.Process the first of those
+
+--- What is kept of one of those processes.
+---@class hookperf.Visit
+---@field process hookperf.Process
+---@field known table<any, table<any, any[]>> the addresses of frames, by their two words
+---@field count integer
+
+local runtimes = {}
+
+--- Whether the module that is being added is one of hookperf's.
+runtimes.is_shipping = false
+
+local point = hooks.new_point "runtime"
+
+-- A fork may outlive its parent, so an attachment is dropped only for its age.
+local MOST_ATTACHMENTS = 16384
+
+---@type table<integer, hookperf.RuntimeAttachment>
+local attachments = {}
+---@type table<integer, table<integer, hookperf.Visit>> by pid and attachment
+local visits = {}
+
+---@return table
+local function kernel_walks() return require "hookperf.kernel.live.walks" end
+
+function point.on_change(hook)
+  if package.loaded["hookperf.kernel.live.walks"] then
+    kernel_walks().follow(hook.runtime)
+  end
+end
+
+local MEMBERS = { name = "string", files = "table", attach = "function", describe = "function" }
+MEMBERS.walk, MEMBERS.step = "function", "function"
+
+---@param definition hookperf.Runtime
+---@return hookperf.HookHandle
+function runtimes.add(definition)
+  local runtime = check.options(check.type(definition, "table", "hp.runtime: the module"), MEMBERS, "hp.runtime")
+  for _, name in ipairs { "name", "files", "attach", "describe" } do
+    if not runtime[name] then
+      check.fail("hp.runtime: '%s' is missing", name)
+    end
+  end
+  if not runtime.walk == not runtime.step then
+    check.fail "hp.runtime: give either 'walk' or 'step'"
+  end
+  for _, glob in ipairs(runtime.files) do
+    check.text(glob, "hp.runtime: each of 'files'")
+  end
+  native.shared.has_own_runtimes = native.shared.has_own_runtimes or not runtimes.is_shipping
+  runtime.hook = { point = point, script = scripts.current(), name = runtime.name, runtime = runtime }
+  function runtime.hook.fn(fn, ...) return fn(...) end
+  return hooks.add(runtime.hook)
+end
+
+---@param name string
+---@return boolean
+function runtimes.has(name) return point.named[name] ~= nil end
+
+--- Calls into a module. A fault switches that off.
+---@param runtime hookperf.Runtime
+---@param is_nested boolean within another hook's call, whose limits it shares
+---@param fn function
+---@param ... any
+local function protect(runtime, is_nested, fn, ...)
+  local ok, problem
+  if is_nested then
+    ok, problem = xpcall(fn, calls.handler, ...)
+  else
+    ok, problem = calls.protect(runtime.hook, fn, ...)
+  end
+  if not ok then
+    local running = scripts.running
+    calls.fail(runtime.hook --[[@as hookperf.Hook]], problem)
+    scripts.running = running
+  end
+end
+
+local said = {}
+
+---@param text string
+local function say_once(text)
+  if not said[text] then
+    said[text] = true
+    native.notice("%s", require("hookperf.base.format").escape(text))
+  end
+end
+
+---@param pid integer
+---@param number integer
+---@return hookperf.Visit
+local function visit_of(pid, number)
+  visits[pid] = visits[pid] or {}
+  if not visits[pid][number] then
+    local first = attachments[number].process
+    local process = pid == first.pid and first or memory.process(pid, first)
+    visits[pid][number] = { process = process, known = {}, count = 0 }
+  end
+  return visits[pid][number]
+end
+
+---@param path string
+---@return hookperf.RuntimeFile
+local function file_of(path)
+  local file = { path = path, name = path:match "[^/]*$", base = tonumber(C.hp_file_base(run)) }
+  function file.symbol(_, name)
+    local found = C.hp_file_symbol(run, check.text(name, "file:symbol: the name"))
+    return found ~= nil and tonumber(found.address) or nil, found ~= nil and tonumber(found.size) or nil
+  end
+  return file
+end
+
+---@param runtime hookperf.Runtime
+---@param file any a `const struct hp_mapped_file *`
+---@param path string
+local function attach(runtime, file, path)
+  local process = memory.process(file.pid)
+  local constants, why_not = runtime.attach(process, file_of(path))
+  if constants == false and C.hp_runtime_postpone(run) then
+    return
+  elseif not constants then
+    -- What was read of a process that has ended meanwhile says nothing.
+    if why_not and C.hp_process_key(file.pid) == file.key then
+      say_once(("%s: %s, so its stacks have only native frames"):format(path, why_not))
+    end
+    return
+  end
+  check.type(constants, "table", "attach: the constants")
+  local number = C.hp_runtime_attach(run, runtime.step ~= nil)
+  attachments[number] = { runtime = runtime, path = path, constants = constants, process = process }
+  attachments[number - MOST_ATTACHMENTS] = nil
+  if not runtime.walk or file.is_only_read then
+    return
+  elseif C.hp_runtime_can_walk() then
+    kernel_walks().add(runtime, file.key, number, constants)
+  else
+    say_once(("as root, the stacks would also have the functions of %s"):format(runtime.name))
+  end
+end
+
+---@param runtime hookperf.Runtime
+---@param name string
+---@return boolean
+local function wants(runtime, name)
+  for _, glob in ipairs(runtime.files) do
+    if C.hp_glob_matches(glob, name) then
+      return true
+    end
+  end
+  return false
+end
+
+---@param file any a `const struct hp_mapped_file *`
+---@param path string that file's
+---@param is_nested boolean
+---@return boolean is_wanted
+function runtimes.attach(file, path, is_nested)
+  local is_wanted = false
+  for _, hook in ipairs(point.hooks) do
+    local runtime = hook.runtime --[[@as hookperf.Runtime]]
+    if wants(runtime, path:match "[^/]*$") then
+      is_wanted = true
+      calls.allow_long_call()
+      if not file.is_forecast then
+        protect(runtime, is_nested, attach, runtime, file, path)
+      elseif runtime.walk and C.hp_runtime_can_walk() then
+        protect(runtime, is_nested, kernel_walks().prepare, runtime)
+      end
+    end
+  end
+  return is_wanted
+end
+
+---@param pid integer
+function runtimes.forget(pid) visits[pid] = nil end
+
+---@param attachment hookperf.RuntimeAttachment
+---@param visit hookperf.Visit
+---@return hookperf.FrameSink
+local function sink_for(attachment, visit)
+  visit.sink = visit.sink
+    or {
+      frame = function(a, b) names.emit(attachment, visit, a, b) end,
+      entered = function(address) C.hp_runtime_emit_position(run, address) end,
+    }
+  return visit.sink
+end
+
+---@param attachment hookperf.RuntimeAttachment
+---@param walked any a `const struct hp_walked *`
+local function describe(attachment, walked)
+  local visit = visit_of(walked.pid, walked.attachment)
+  local sink = sink_for(attachment, visit)
+  if walked.blocked ~= nil then
+    local thread = threads.new {
+      process = visit.process,
+      sink = sink,
+      pointer = int.unsigned(walked.blocked.pointer),
+      pc = int.unsigned(walked.blocked.pc),
+      sp = int.unsigned(walked.blocked.sp),
+    }
+    return threads.walk(attachment.runtime.walk --[[@as function]], thread, attachment.constants)
+  end
+  local words = walked.words
+  for i = 0, walked.count - 2, 2 do
+    if ffi.cast("int64_t", words[i]) == C.HP_WALK_ENTERED then
+      sink.entered(words[i + 1])
+    else
+      sink.frame(int.unsigned(words[i]), int.unsigned(words[i + 1]))
+    end
+  end
+end
+
+---@param attachment hookperf.RuntimeAttachment
+---@param step any a `struct hp_step *`
+local function take_step(attachment, step)
+  local visit = visit_of(step.pid, step.attachment)
+  local thread = threads.new {
+    process = visit.process,
+    sink = sink_for(attachment, visit),
+    step = step,
+    pc = int.unsigned(step.pc),
+    sp = int.unsigned(step.sp),
+    fp = int.unsigned(step.fp),
+    link = int.unsigned(step.link),
+    is_in_call = step.is_in_call,
+  }
+  local pc, sp, fp = attachment.runtime.step(thread, attachment.constants)
+  if pc and sp then
+    step.pc, step.sp, step.fp, step.outcome = pc, sp, fp or step.fp, C.HP_STEP_TAKEN
+  elseif pc == 0 then
+    step.outcome = C.HP_STEP_IS_ROOT
+  end
+end
+
+---@param fn function
+---@return fun(request: any, is_nested: boolean)
+local function for_attachment(fn)
+  return function(request, is_nested)
+    local attachment = attachments[request.attachment]
+    if attachment and attachment.runtime.hook.live then
+      protect(attachment.runtime, is_nested, fn, attachment, request)
+    end
+  end
+end
+
+runtimes.describe, runtimes.step = for_attachment(describe), for_attachment(take_step)
+
+return runtimes

@@ -1,0 +1,112 @@
+--- A process as a runtime's module sees it. All of its memory is untrusted. It is read by the page,
+--- which saves system calls, and leaves something to read when the process has ended.
+local check = require "hookperf.base.check"
+local ffi = require "ffi"
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
+
+local C, info = native.C, native.info
+
+---@class hookperf.Process
+---@field pid integer
+---@field state table the module's own, for as long as the process lives
+---@field package ancestor hookperf.Process? from which it was forked
+local Process = {}
+Process.__index = Process
+
+local memory = {}
+
+local PAGE, MOST_PAGES, LONGEST_READ = 4096, 8192, 2 ^ 20
+local Page = ffi.typeof "struct { uint32_t age; bool is_there; char bytes[4096]; }"
+local word, text = ffi.new "uint64_t[1]", nil ---@type any, any
+
+--- By process and by the page's number.
+---@type table<hookperf.Process, table<integer, any>>
+local pages, page_count = setmetatable({}, { __mode = "k" }), 0
+
+---@param process hookperf.Process
+---@param number integer
+---@return any page nil if it cannot be read
+local function page_of(process, number)
+  local page = pages[process] and pages[process][number]
+  if page and page.age == info.memory_age then
+    return page.is_there and page or nil
+  elseif not page then
+    if page_count == MOST_PAGES then
+      pages, page_count = setmetatable({}, { __mode = "k" }), 0
+    end
+    page, page_count = Page(), page_count + 1
+    pages[process] = pages[process] or {}
+    pages[process][number] = page
+  end
+  local count = C.hp_process_read(process.pid, number * PAGE, page.bytes, PAGE)
+  if count < 0 and not page.is_there and process.ancestor then
+    return page_of(process.ancestor, number)
+  end
+  page.age, page.is_there = info.memory_age, count == PAGE or count < 0 and page.is_there
+  return page.is_there and page or nil
+end
+
+---@param process hookperf.Process
+---@param address any
+---@param into any
+---@param size integer
+---@return integer count of the bytes that were there
+local function copy(process, address, into, size)
+  if type(address) ~= "number" or not (address > 0 and address < 2 ^ 53) then
+    return 0
+  end
+  local done = 0
+  while done < size do
+    local offset = (address + done) % PAGE
+    local page = page_of(process, (address + done - offset) / PAGE)
+    if not page then
+      break
+    end
+    local count = math.min(size - done, PAGE - offset)
+    ffi.copy(ffi.cast("char *", into) + done, page.bytes + offset, count)
+    done = done + count
+  end
+  return done
+end
+
+--- An integer without a sign. It is zero if it cannot be read, as it is in kernel code.
+---@param address hookperf.Int
+---@param size integer? in bytes, from 1 to the default of 8
+---@return hookperf.Int
+function Process:read(address, size)
+  size = size and check.integer(size, 1, 8, "read: the size") or 8
+  word[0] = 0
+  return copy(self, address, word, size) == size and int.unsigned(word[0]) or 0
+end
+
+--- Nil if not all of them can be read, or if they are more than a mebibyte.
+---@param address hookperf.Int
+---@param size hookperf.Int
+---@return string?
+function Process:bytes(address, size)
+  if type(size) ~= "number" or not (size >= 0 and size <= LONGEST_READ) then
+    return nil
+  end
+  text = text or ffi.new("char[?]", LONGEST_READ)
+  return copy(self, address, text, size) == size and ffi.string(text, size) or nil
+end
+
+--- The text up to a NUL; nil if there is none within `most` bytes.
+---@param address hookperf.Int
+---@param most integer? by default 256
+---@return string?
+function Process:string(address, most)
+  most = most and check.integer(most, 1, LONGEST_READ, "string: the limit") or 256
+  text = text or ffi.new("char[?]", LONGEST_READ)
+  return ffi.string(text, copy(self, address, text, most)):match "^(%Z*)%z"
+end
+
+---@param pid integer
+---@param ancestor hookperf.Process? which has much the same memory, if this one has ended
+---@return hookperf.Process
+function memory.process(pid, ancestor)
+  return setmetatable({ pid = pid, state = {}, ancestor = ancestor }, Process)
+end
+
+return memory

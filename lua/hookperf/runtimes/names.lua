@@ -1,0 +1,78 @@
+--- From the two words of a frame to its made-up addresses: see src/symbols/runtime_frames.h.
+local check = require "hookperf.base.check"
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
+
+local C = native.C
+
+---@class hookperf.RuntimeFrame
+---@field symbol string
+---@field file string?
+---@field line integer?
+
+local names = {}
+
+-- Code that is made and freed all the time must not fill the heap.
+local MOST_CACHED, LONGEST_TEXT = 100000, 1000
+
+---@type table<string, any>
+local addresses = {}
+
+---@param text any
+---@param what string
+---@return string
+local function clean(text, what)
+  return (check.type(text, "string", "describe: the " .. what):sub(1, LONGEST_TEXT):gsub("%z", "?"))
+end
+
+---@param attachment hookperf.RuntimeAttachment
+---@param frame hookperf.RuntimeFrame
+---@param is_inlined boolean
+---@return any address
+local function address_of(attachment, frame, is_inlined)
+  local file = frame.file and clean(frame.file, "file") or ""
+  local texts = table.concat({ attachment.runtime.name, attachment.path, clean(frame.symbol, "symbol"), file, "" }, "\0")
+  local line = type(frame.line) == "number" and frame.line > 0 and frame.line < 2 ^ 31 and frame.line or 0
+  local key = ("%s%d%s"):format(texts, line, is_inlined and "+" or "")
+  addresses[key] = addresses[key] or C.hp_runtime_frame(native.run, texts, #texts, line, is_inlined, attachment.runtime.step ~= nil)
+  return addresses[key]
+end
+
+--- What `describe` says, as a list with the innermost first; nil if it does not know.
+---@param attachment hookperf.RuntimeAttachment
+---@param process hookperf.Process
+---@param a hookperf.Int
+---@param b hookperf.Int
+---@return hookperf.RuntimeFrame[]?
+function names.describe(attachment, process, a, b)
+  local symbol, file, line = attachment.runtime.describe(process, attachment.constants, a, b)
+  return type(symbol) == "table" and symbol or symbol and { { symbol = symbol, file = file, line = line } } or nil
+end
+
+--- Adds a frame to the stack that C is putting together.
+---@param attachment hookperf.RuntimeAttachment
+---@param visit hookperf.Visit
+---@param a hookperf.Int
+---@param b hookperf.Int
+function names.emit(attachment, visit, a, b)
+  local key_a, key_b = int.is_wide(a) and tostring(a) or a, int.is_wide(b) and tostring(b) or b
+  local list = visit.known[key_a] and visit.known[key_a][key_b]
+  if not list then
+    local frames = names.describe(attachment, visit.process, a, b)
+      or { { symbol = ("[unknown %s function]"):format(attachment.runtime.name) } }
+    list = {}
+    for i, frame in ipairs(frames) do
+      list[i] = address_of(attachment, frame, i < #frames)
+    end
+    if visit.count == MOST_CACHED then
+      visit.known, visit.count = {}, 0
+    end
+    visit.known[key_a], visit.count = visit.known[key_a] or {}, visit.count + 1
+    visit.known[key_a][key_b] = list
+  end
+  for _, address in ipairs(list) do
+    C.hp_runtime_emit(native.run, address)
+  end
+end
+
+return names

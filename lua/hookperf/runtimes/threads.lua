@@ -1,0 +1,88 @@
+--- The `thread` that `walk` and `step` get in user space. kernel/compiler/walks.lua has the kernel's.
+local int = require "hookperf.base.int"
+local native = require "hookperf.runtime.native"
+
+local C = native.C
+
+--- Where a thread's frames go.
+---@class hookperf.FrameSink
+---@field frame fun(a: hookperf.Int, b: hookperf.Int)
+---@field entered fun(address: hookperf.Int)
+
+---@class hookperf.RuntimeThread
+---@field process hookperf.Process? not in kernel code
+---@field pointer integer to its own storage, as in `fs` or `tpidr_el0`; zero if that is unknown
+---@field pc hookperf.Int
+---@field sp hookperf.Int
+---@field fp hookperf.Int
+---@field link hookperf.Int? these two only in `step`
+---@field is_in_call boolean?
+---@field package sink hookperf.FrameSink
+---@field package step any? a `struct hp_step *`
+---@field package count integer
+local Thread = {}
+Thread.__index = Thread
+
+local threads = {}
+
+threads.MOST_FRAMES = 1024
+
+--- Thrown to end a walk that does not end by itself.
+threads.ENOUGH = {}
+
+---@param address hookperf.Int
+---@param size integer?
+---@return hookperf.Int
+function Thread:read(address, size) return self.process:read(address, size) end
+
+--- Adds a frame, which `describe` will be asked about.
+---@param a hookperf.Int
+---@param b hookperf.Int?
+function Thread:frame(a, b)
+  self.count = self.count + 1
+  if self.count > threads.MOST_FRAMES then
+    error(threads.ENOUGH)
+  end
+  self.sink.frame(a, b or 0)
+end
+
+--- Says that the frames since the last call are run by one native frame.
+---@param address hookperf.Int? in that frame on the stack, or of its function
+function Thread:entered(address) self.sink.entered(address or 0) end
+
+--- In `step`: a word of the stack as it was at the sample, or nil.
+---@param address hookperf.Int
+---@return hookperf.Int?
+function Thread:stack(address)
+  return self.step and C.hp_step_read(self.step, address) and int.unsigned(self.step.word) or nil
+end
+
+--- By its DWARF number. It is zero where it is not known.
+---@param number integer
+---@return hookperf.Int
+function Thread:register(number)
+  return self.step and int.unsigned(C.hp_step_register(self.step, number)) or 0
+end
+
+---@param members table
+---@return hookperf.RuntimeThread
+function threads.new(members)
+  members.count = 0
+  for _, name in ipairs { "pointer", "pc", "sp", "fp" } do
+    members[name] = members[name] or 0
+  end
+  return setmetatable(members, Thread)
+end
+
+--- Runs a walk as plain Lua.
+---@param walk function
+---@param thread hookperf.RuntimeThread
+---@param constants table
+function threads.walk(walk, thread, constants)
+  local ok, problem = xpcall(walk, function(thrown) return thrown end, thread, constants)
+  if not ok and problem ~= threads.ENOUGH then
+    error(problem, 0)
+  end
+end
+
+return threads

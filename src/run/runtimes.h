@@ -1,0 +1,49 @@
+/* Tells the modules of hp.runtime what the target maps, and puts their frames into stacks. */
+#pragma once
+
+#include "run/runtime_surface.h"
+#include "stream/sent_stacks.h"
+#include "symbols/symbolizer.h"
+
+struct runtimes;
+
+/* The other functions do nothing for NULL, which stands for a run without runtimes. */
+struct runtimes *runtimes_new(struct hp_run *run);
+void runtimes_free(struct runtimes *runtimes);
+
+/*
+ * The modules hear of the mappings among them at the next runtimes_attach(). What has been read of
+ * processes so far may be older than the samples among them.
+ */
+void runtimes_note_records(struct runtimes *runtimes, const void *records, size_t size,
+                           bool are_new);
+/* Whether a module with a `walk` is attached to the process. */
+bool runtimes_have_walks(const struct runtimes *runtimes, int pid);
+
+/*
+ * Names can be read only while a process lives, and a new one may not live for long. While this is
+ * true, the rings are to be emptied often.
+ */
+bool runtimes_are_alert(const struct runtimes *runtimes);
+void runtimes_note_launch(struct runtimes *runtimes);
+/* Whether it is such a process, and a module steps through its frames. */
+bool runtimes_have_young_stepper(const struct runtimes *runtimes, int pid);
+
+/* The rest enter Lua. */
+void runtimes_attach(struct runtimes *runtimes);
+/* Both at once, for a process whose blocked threads are to be read. */
+void runtimes_meet(struct runtimes *runtimes, const void *records, size_t size);
+/* Has the walks ready that a command is likely to need. */
+void runtimes_expect(struct runtimes *runtimes, char **command);
+/* When a process has ended. */
+void runtimes_forget(struct runtimes *runtimes, int pid);
+
+/* Has the frames that the kernel has walked described. It appends them to `walked`. */
+void runtimes_describe(struct runtimes *runtimes, const struct sent_stack *sent,
+                       struct buffer *walked);
+/* The same for a thread that is blocked, which is walked now. */
+void runtimes_walk(struct runtimes *runtimes, int pid, const struct hp_blocked_thread *thread,
+                   struct buffer *walked);
+/* Puts those among the native frames of a chain, and takes out its positions. */
+void runtimes_place(struct runtimes *runtimes, struct chain walked, const struct space *space,
+                    struct buffer *chain);
