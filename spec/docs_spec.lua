@@ -108,6 +108,15 @@ describe("the manual", function()
     end
   end)
 
+  it("has a guide to runtimes that quotes the real module", function()
+    local sources, count = shell.read "hooks/runtimes/perl.lua", 0
+    for block in shell.read("docs/runtimes.md"):gmatch "```lua\n(.-)\n```" do
+      assert(sources:find(block, 1, true), "the guide misquotes:\n" .. block)
+      count = count + 1
+    end
+    assert.is_true(count >= 6)
+  end)
+
   it("has a page on saving that works as written", function()
     needs.bpf()
     local live, replayed, failed, large, small = unpack(follow "docs/saving.md")
