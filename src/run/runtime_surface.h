@@ -64,8 +64,11 @@ struct hp_step {
     bool is_in_call;
     int32_t outcome; /* enum hp_step_outcome */
     uint64_t word;   /* the result of hp_step_read() */
-    const void *thread;
+    void *context;
 };
+
+/* Ends a step whose outcome is set. True if it has become that of the caller, to be taken next. */
+bool hp_step_finish(struct hp_step *step);
 
 /* Reads the stack as it was at the sample. False beyond the copy. */
 bool hp_step_read(struct hp_step *step, uint64_t address);

@@ -73,31 +73,65 @@ static bool has_stepper(void *runtimes, const struct space *space)
     return find_stepper(runtimes, space);
 }
 
-static enum hp_step_outcome step(void *context, const struct space *space,
-                                 struct thread_state *thread, bool is_in_call,
-                                 struct buffer *frames)
+/* One entry into Lua, which costs far more than a step, serves for a whole run of frames. */
+struct steps {
+    const struct stepping *stepping;
+    const struct mapping *code; /* where the last frame was, once there has been one */
+    size_t frames_size;         /* before the present one */
+    enum hp_step_outcome outcome;
+};
+
+static bool is_generated(struct steps *steps, uint64_t pc)
+{
+    if (!steps->code || pc < steps->code->start || pc >= steps->code->end)
+        steps->code = space_find(steps->stepping->space, pc);
+    return steps->code && steps->code->dso && steps->code->dso->anonymous;
+}
+
+bool hp_step_finish(struct hp_step *step)
+{
+    struct steps *steps = step->context;
+    const struct stepping *stepping = steps->stepping;
+    struct thread_state *thread = stepping->thread;
+    const struct arch_registers *arch = thread->arch;
+    uint64_t *registers = thread->registers, sp = registers[arch->sp];
+
+    /* The unwinder will come to a later frame that leads nowhere, and ask again. */
+    if (step->outcome != HP_STEP_TAKEN && steps->code) {
+        buffer_truncate(stepping->frames, steps->frames_size);
+        return false;
+    }
+    steps->outcome = step->outcome;
+    if (step->outcome != HP_STEP_TAKEN)
+        return false;
+    registers[arch->pc] = step->pc &= arch->code_mask;
+    registers[arch->sp] = step->sp;
+    registers[arch->fp] = step->fp;
+    step->is_in_call = true;
+    steps->frames_size = stepping->frames->size;
+    return stepping->may_go_on && step->sp > sp &&
+           step->sp - thread->stack_start < thread->stack_size && is_generated(steps, step->pc);
+}
+
+static enum hp_step_outcome step(void *context, const struct stepping *stepping)
 {
     struct runtimes *runtimes = context;
-    const struct attachment *attachment = find_stepper(runtimes, space);
-    const struct arch_registers *arch = thread->arch;
-    uint64_t *registers = thread->registers;
+    const struct attachment *attachment = find_stepper(runtimes, stepping->space);
+    const struct arch_registers *arch = stepping->thread->arch;
+    const uint64_t *registers = stepping->thread->registers;
+    struct steps steps = {stepping, .frames_size = stepping->frames->size};
 
     if (!attachment)
         return HP_STEP_DECLINED;
 
-    struct hp_step own = {attachment->pid,     attachment->number,
-                          registers[arch->pc], registers[arch->sp],
-                          registers[arch->fp], arch->link ? registers[arch->link] : 0,
-                          is_in_call,          .thread = thread};
-    runtimes->out = frames;
+    struct hp_step own = {attachment->pid,      attachment->number,
+                          registers[arch->pc],  registers[arch->sp],
+                          registers[arch->fp],  arch->link ? registers[arch->link] : 0,
+                          stepping->is_in_call, .context = &steps};
+    runtimes->out = stepping->frames;
     engine_call_runtime(runtimes->run->engine, "step_runtime", &own);
     runtimes->out = NULL;
-    if (own.outcome == HP_STEP_TAKEN) {
-        registers[arch->pc] = own.pc & arch->code_mask;
-        registers[arch->sp] = own.sp;
-        registers[arch->fp] = own.fp;
-    }
-    return own.outcome;
+    return steps.outcome;
 }
 
 struct runtimes *runtimes_new(struct hp_run *run)
@@ -480,14 +514,19 @@ void hp_runtime_emit_position(struct hp_run *run, uint64_t address)
     buffer_append_u64(run->runtimes->out, chain_position(address));
 }
 
+static const struct thread_state *thread_of(const struct hp_step *step)
+{
+    return ((const struct steps *)step->context)->stepping->thread;
+}
+
 bool hp_step_read(struct hp_step *step, uint64_t address)
 {
-    return cfi_read_stack(step->thread, address, &step->word);
+    return cfi_read_stack(thread_of(step), address, &step->word);
 }
 
 uint64_t hp_step_register(const struct hp_step *step, uint32_t number)
 {
-    const struct thread_state *thread = step->thread;
+    const struct thread_state *thread = thread_of(step);
 
     return number < thread->arch->count ? thread->registers[number] : 0;
 }

@@ -22,6 +22,7 @@ enum hp_step_outcome {
     HP_STEP_DECLINED,
     HP_STEP_TAKEN,
     HP_STEP_IS_ROOT,
+    HP_STEP_IS_LOST, /* the frame is the runtime's, but its caller cannot be found */
 };
 
 /* What makes the stacks of two samples one. */

@@ -68,14 +68,19 @@ uint64_t symbolizer_base(struct symbolizer *symbolizer, const struct location *l
 
 void symbolizer_add_runtime_frame(struct symbolizer *symbolizer, const struct frame_record *record);
 
+struct stepping {
+    const struct space *space;
+    struct thread_state *thread; /* becomes the caller's */
+    bool is_in_call;
+    bool may_go_on;        /* through the callers too, while they are generated code */
+    struct buffer *frames; /* gains what each frame stands for */
+};
+
 /* Unwinds the frames of a runtime's code, which has no rules. A zeroed one has none. */
 struct stepper {
     void *context;
     bool (*serves)(void *context, const struct space *space);
-    /* It appends to `frames` what the frame stands for. */
-    enum hp_step_outcome (*step)(void *context, const struct space *space,
-                                 struct thread_state *thread, bool is_in_call,
-                                 struct buffer *frames);
+    enum hp_step_outcome (*step)(void *context, const struct stepping *stepping);
 };
 
 void symbolizer_set_stepper(struct symbolizer *symbolizer, struct stepper stepper);

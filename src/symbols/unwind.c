@@ -7,6 +7,8 @@
 #define MAX_FRAMES 8192
 /* A frame pointer further than this above the stack pointer is something else. */
 #define LARGEST_FRAME (8 << 20)
+/* Few frames of a runtime's code are larger. */
+#define LARGEST_STEP 4096
 
 struct unwinder {
     struct symbolizer *symbolizer;
@@ -172,6 +174,36 @@ static void append_address(struct unwinder *unwinder, uint64_t address, bool is_
         buffer_append_u64(unwinder->chain, chain_position(thread->registers[thread->arch->sp]));
 }
 
+/* The address of generated code gives way to the frames that it stands for, if any. */
+static enum hp_step_outcome step_by_runtime(struct unwinder *unwinder,
+                                            const struct location *location)
+{
+    const struct stepper *stepper = symbolizer_stepper(unwinder->symbolizer, unwinder->space);
+    struct buffer *chain = unwinder->chain;
+    size_t size = chain->size;
+    bool is_plain = location->dso && location->dso->anonymous && !unwinder->start->wants_positions;
+
+    if (!stepper)
+        return HP_STEP_DECLINED;
+    if (is_plain)
+        buffer_truncate(chain, size - sizeof(uint64_t));
+
+    enum hp_step_outcome outcome = stepper->step(
+        stepper->context, &(struct stepping){unwinder->space, &unwinder->thread,
+                                             location->is_return_address, is_plain, chain});
+    if (chain->size < size && outcome != HP_STEP_TAKEN)
+        buffer_append_u64(chain, location->address);
+    return outcome;
+}
+
+static bool is_near_cut(const struct unwinder *unwinder)
+{
+    const struct thread_state *thread = &unwinder->thread;
+    uint64_t used = thread->registers[thread->arch->sp] - thread->stack_start;
+
+    return unwinder->start->is_cut && used + LARGEST_STEP > thread->stack_size;
+}
+
 /* Appends a frame that has no rule. Returns whether there is a caller, and else sets `end`. */
 static bool pass_without_rule(struct unwinder *unwinder, const struct location *location,
                               bool is_first, enum chain_end *end)
@@ -187,12 +219,10 @@ static bool pass_without_rule(struct unwinder *unwinder, const struct location *
         (is_first && !location->dso && is_between_programs(unwinder->space, location->address)))
         return false;
 
-    const struct stepper *stepper = symbolizer_stepper(unwinder->symbolizer, unwinder->space);
-    enum hp_step_outcome outcome =
-        stepper ? stepper->step(stepper->context, unwinder->space, &unwinder->thread,
-                                location->is_return_address, unwinder->chain)
-                : HP_STEP_DECLINED;
+    enum hp_step_outcome outcome = step_by_runtime(unwinder, location);
 
+    if (outcome == HP_STEP_IS_LOST)
+        *end = is_near_cut(unwinder) ? CHAIN_TOO_DEEP : CHAIN_NO_CALLER;
     if (outcome != HP_STEP_DECLINED)
         return outcome == HP_STEP_TAKEN;
     if (step_by_guess(unwinder, location, guess))

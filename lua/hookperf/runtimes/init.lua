@@ -39,6 +39,7 @@ local C, run = native.C, native.run
 ---@field process hookperf.Process
 ---@field known table<any, table<any, any[]>> the addresses of frames, by their two words
 ---@field count integer
+---@field thread hookperf.RuntimeThread? serves for all its steps
 
 local runtimes = {}
 
@@ -248,24 +249,23 @@ end
 
 ---@param attachment hookperf.RuntimeAttachment
 ---@param step any a `struct hp_step *`
-local function take_step(attachment, step)
+local function take_steps(attachment, step)
   local visit = visit_of(step.pid, step.attachment)
-  local thread = threads.new {
-    process = visit.process,
-    sink = sink_for(attachment, visit),
-    step = step,
-    pc = int.unsigned(step.pc),
-    sp = int.unsigned(step.sp),
-    fp = int.unsigned(step.fp),
-    link = int.unsigned(step.link),
-    is_in_call = step.is_in_call,
-  }
-  local pc, sp, fp = attachment.runtime.step(thread, attachment.constants)
-  if pc and sp then
-    step.pc, step.sp, step.fp, step.outcome = pc, sp, fp or step.fp, C.HP_STEP_TAKEN
-  elseif pc == 0 then
-    step.outcome = C.HP_STEP_IS_ROOT
-  end
+  visit.thread = visit.thread
+    or threads.new { process = visit.process, sink = sink_for(attachment, visit) }
+  local thread, take, constants = visit.thread, attachment.runtime.step, attachment.constants
+  repeat
+    threads.begin_step(thread, step)
+    local pc, sp, fp = take(thread, constants)
+    if pc and sp then
+      step.pc, step.sp, step.fp, step.outcome = pc, sp, fp or step.fp, C.HP_STEP_TAKEN
+    else
+      step.outcome = pc == 0 and C.HP_STEP_IS_ROOT
+        or pc == false and C.HP_STEP_IS_LOST
+        or C.HP_STEP_DECLINED
+    end
+  until not C.hp_step_finish(step)
+  threads.end_steps(thread)
 end
 
 ---@param fn function
@@ -279,6 +279,6 @@ local function for_attachment(fn)
   end
 end
 
-runtimes.describe, runtimes.step = for_attachment(describe), for_attachment(take_step)
+runtimes.describe, runtimes.step = for_attachment(describe), for_attachment(take_steps)
 
 return runtimes

@@ -74,6 +74,18 @@ function threads.new(members)
   return setmetatable(members, Thread)
 end
 
+---@param thread hookperf.RuntimeThread
+---@param step any a `struct hp_step *`
+function threads.begin_step(thread, step)
+  thread.pc, thread.sp = int.unsigned(step.pc), int.unsigned(step.sp)
+  thread.fp, thread.link = int.unsigned(step.fp), int.unsigned(step.link)
+  thread.step, thread.is_in_call, thread.count = step, step.is_in_call, 0
+end
+
+--- A module may have kept the thread, and the step is about to be freed.
+---@param thread hookperf.RuntimeThread
+function threads.end_steps(thread) thread.step = false end
+
 --- Runs a walk as plain Lua.
 ---@param walk function
 ---@param thread hookperf.RuntimeThread
