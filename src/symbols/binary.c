@@ -29,6 +29,7 @@ struct held_file {
 
 struct binary {
     ARRAY(GElf_Phdr) segments;
+    uint64_t first_address; /* as it was linked */
     struct build_id build_id;
     struct held_file held;
 
@@ -156,6 +157,8 @@ static void read_segments(struct binary *binary, const struct search *search,
         return;
     }
     for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && !segment.p_offset)
+            binary->first_address = segment.p_vaddr;
         if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X))
             continue;
         /* A debug file has lost the offsets of the code, so the mapping has to tell. */
@@ -319,6 +322,12 @@ uint64_t binary_mapped_address(struct binary *binary, const struct search *searc
             address = segment->p_vaddr + (search->map_offset - segment->p_offset);
     }
     return address;
+}
+
+uint64_t binary_first_address(struct binary *binary, const struct search *search)
+{
+    load_variables(binary, search);
+    return binary->first_address;
 }
 
 struct name binary_variable(struct binary *binary, const struct search *search, uint64_t distance)

@@ -23,6 +23,8 @@ struct name binary_variable(struct binary *binary, const struct search *search, 
 const GElf_Sym *binary_symbol(struct binary *binary, const struct search *search, const char *name);
 /* The address for which the start of the search's mapping was linked. */
 uint64_t binary_mapped_address(struct binary *binary, const struct search *search);
+/* Where its first byte is, likewise. That is zero unless it must be loaded there. */
+uint64_t binary_first_address(struct binary *binary, const struct search *search);
 /* NULL if the file cannot be found. It is valid until the next call; its strings are in `wording`.
  */
 const struct place *binary_place(struct binary *binary, const struct search *search,

@@ -382,12 +382,10 @@ bool symbolizer_find(struct symbolizer *symbolizer, const struct location *locat
 uint64_t symbolizer_base(struct symbolizer *symbolizer, const struct location *location)
 {
     struct binary *binary = binary_at(symbolizer, location);
-    struct search search = search_for(symbolizer, location), first = search;
+    struct search search = search_for(symbolizer, location);
 
-    first.map_offset = 0;
-    first.map_size = 1;
     return binary ? location->map_start - binary_mapped_address(binary, &search) +
-                        binary_mapped_address(binary, &first)
+                        binary_first_address(binary, &search)
                   : 0;
 }
 
