@@ -285,9 +285,14 @@ bool runtimes_are_alert(const struct runtimes *runtimes)
 bool runtimes_have_young_stepper(const struct runtimes *runtimes, int pid)
 {
     const attachment_list *list = attachments_of(runtimes, pid);
-    const struct attachment *last = list && list->count ? &list->items[list->count - 1] : NULL;
 
-    return last && last->steps && last->is_new && clock_now() < last->noted_time + YOUTH;
+    for (size_t i = 0; list && i < list->count; i++) {
+        const struct attachment *attachment = &list->items[i];
+
+        if (attachment->steps && attachment->is_new && clock_now() < attachment->noted_time + YOUTH)
+            return true;
+    }
+    return false;
 }
 
 void runtimes_forget(struct runtimes *runtimes, int pid)
