@@ -7,25 +7,29 @@ local band, floor = bit.band, math.floor
 local LAYOUTS = {
   [9] = {
     interpreters = 32, interpreter_next = 0, threads = 8, thread_next = 8, thread_id = 176,
-    thread_frame = 24, previous = 24, code = 32, instruction = 104, owner = 0,
-    first_line = 40, file = 104, name = 112, lines = 120, bytecode = 0, ascii_size = 48,
+    thread_frame = 24, previous = 24, code = 32, instruction = 104,
+    first_line = 40, file = 104, name = 112, lines = 120, ascii_size = 48,
   },
   [10] = {
     interpreters = 32, interpreter_next = 0, threads = 8, thread_next = 8, thread_id = 176,
-    thread_frame = 24, previous = 24, code = 32, instruction = 96, owner = 0,
-    first_line = 40, file = 104, name = 112, lines = 120, bytecode = 0, ascii_size = 48,
+    thread_frame = 24, previous = 24, code = 32, instruction = 96, calls = 48, call_previous = 8,
+    first_line = 40, file = 104, name = 112, lines = 120, ascii_size = 48,
   },
   [11] = {
     interpreters = 40, interpreter_next = 0, threads = 16, thread_next = 8, thread_id = 152,
-    thread_frame = 56, previous = 48, code = 32, instruction = 56, owner = 68,
+    thread_frame = 8, previous = 48, code = 32, instruction = 56, owner = 68,
+    calls = 56, call_previous = 16,
     first_line = 72, file = 112, name = 128, lines = 136, bytecode = 184, ascii_size = 48,
   },
   [12] = {
     interpreters = 40, interpreter_next = 0, threads = 72, thread_next = 8, thread_id = 136,
-    thread_frame = 56, previous = 8, code = 0, instruction = 56, owner = 70,
+    thread_frame = 0, previous = 8, code = 0, instruction = 56, owner = 70, calls = 56,
     first_line = 68, file = 112, name = 128, lines = 136, bytecode = 192, ascii_size = 40,
   },
 }
+
+local DEFAULTS =
+  { type = 8, owner = 0, bytecode = 0, calls = 0, call_previous = 0, copy_index = 0, copies = 0 }
 
 --- Where the later ones have those in their _Py_DebugOffsets.
 local PUBLISHED = {
@@ -98,11 +102,11 @@ local function attach(process, file)
     return nil, "this Python was built to trace its references"
   end
 
-  local c = { runtime = runtime, minor = minor, type = 8, copy_index = 0, copies = 0 }
+  local c = setmetatable({ runtime = runtime, minor = minor }, { __index = DEFAULTS })
   for name, offset in pairs(LAYOUTS[minor] or PUBLISHED[minor]) do
     c[name] = LAYOUTS[minor] and offset or process:read(runtime + offset)
   end
-  c.code_type, c.evaluate = file:symbol "PyCode_Type", file:symbol "_PyEval_EvalFrameDefault"
+  c.evaluate = file:symbol "_PyEval_EvalFrameDefault"
   c.unicode_type, c.bytes_type = file:symbol "PyUnicode_Type", file:symbol "PyBytes_Type"
   c.is_free_threaded = c.type > 8
 
@@ -144,17 +148,14 @@ local function place_of(thread, c, frame, code)
   return place >= 0 and place < PLACES and place or 0
 end
 
---- Up to 3.10, the interpreter calls itself for each frame. 3.11 marks the frames for which it did,
---- and has a list of those calls on the C stack. Later it puts a frame of its own there.
+--- Up to 3.10, the interpreter calls itself for each frame, and 3.11 marks the frames for which it
+--- did. Those two keep a list of the calls on the C stack. Later ones put a frame of their own there.
 ---@param thread hookperf.RuntimeThread
 ---@param c table
 ---@param state hookperf.Int
 local function walk_state(thread, c, state)
-  local frame = thread:read(state + c.thread_frame)
-  local call = frame
-  if c.minor == 11 or c.minor == 12 then
-    frame = thread:read(call + (c.minor == 11 and 8 or 0))
-  end
+  local call = c.calls ~= 0 and thread:read(state + c.calls) or state
+  local frame = thread:read((c.minor < 11 and state or call) + c.thread_frame)
   while frame ~= 0 do
     local owner = c.minor < 11 and 0 or thread:read(frame + c.owner, 1)
     local code = thread:read(frame + c.code)
@@ -166,11 +167,11 @@ local function walk_state(thread, c, state)
       end
     else
       thread:frame(code, check_of(thread, c, code) * PLACES + place_of(thread, c, frame, code))
-      if c.minor < 11 then
+      if c.minor == 9 then
         thread:entered(c.evaluate)
-      elseif c.minor == 11 and owner ~= 0 then
+      elseif c.minor == 10 or c.minor == 11 and owner ~= 0 then
         thread:entered(call)
-        call = thread:read(call + 16)
+        call = thread:read(call + c.call_previous)
       end
     end
     frame = previous
@@ -255,7 +256,7 @@ end
 local function line_by_pairs(lines, line, place, minor)
   local reached = 0
   for i = 1, #lines - 1, 2 do
-    local step = hp.signed(lines:byte(i + 1), 8)
+    local step = (lines:byte(i + 1) + 128) % 256 - 128
     reached = reached + lines:byte(i)
     if minor == 9 and reached > place then
       break
@@ -319,7 +320,7 @@ end
 ---@param c table
 ---@param code hookperf.Int
 ---@param rest hookperf.Int
----@return string?, string?, integer?
+---@return string|table|nil, string?, integer?
 local function describe(process, c, code, rest)
   local state, check, place = process.state, floor(rest / PLACES), rest % PLACES
   if (state.count or MOST_CODES) == MOST_CODES then
@@ -332,6 +333,8 @@ local function describe(process, c, code, rest)
   local known = state.codes[key]
   if not known then
     return nil
+  elseif known.name == "__init__" and known.file == "__init__" then
+    return {} -- from 3.13, it only checks what a constructor returns
   end
   local find_line = c.minor < 11 and line_by_pairs or line_by_locations
   return known.name, known.file, known.lines and find_line(known.lines, known.first_line, place, c.minor) or nil

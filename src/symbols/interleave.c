@@ -1,5 +1,7 @@
 #include "symbols/interleave.h"
 
+#include "base/text.h"
+
 /* The native frames that have not been passed yet, with their markers and positions. */
 struct natives {
     struct symbolizer *symbolizer;
@@ -44,6 +46,12 @@ static size_t find_on_stack(const struct natives *natives, uint64_t address)
     return 0;
 }
 
+/* A compiler may move the rare paths of a function into a part with a suffix, such as ".cold". */
+static bool is_part_of(const char *part, const char *function)
+{
+    return part && starts_with(part, function) && strchr(".", part[strlen(function)]);
+}
+
 static size_t find_function(const struct natives *natives, const struct location *function)
 {
     const char *name = symbolizer_name(natives->symbolizer, function).symbol;
@@ -53,9 +61,8 @@ static size_t find_function(const struct natives *natives, const struct location
             continue;
 
         struct location location = location_at(natives, at);
-        /* Equal names are one string. */
         if (location.dso == function->dso &&
-            symbolizer_name(natives->symbolizer, &location).symbol == name)
+            is_part_of(symbolizer_name(natives->symbolizer, &location).symbol, name))
             return end_of(natives, at);
     }
     return 0;
