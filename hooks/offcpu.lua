@@ -53,7 +53,9 @@ local function write_table(entries)
     local wait = frames[skip(frames, SCHEDULER)]
     for _, frame in ipairs(frames) do
       if not frame.kernel then
-        callers[#callers + 1] = profile.name_of(frame)
+        -- An interpreter's built-in functions have no frames, so only the line tells what waits.
+        local line = frame.runtime and frame.line and ":" .. frame.line or ""
+        callers[#callers + 1] = profile.name_of(frame) .. line
       end
     end
     local place = wait and wait.kernel and profile.name_of(wait) or ""

@@ -28,6 +28,28 @@ local function with_function(stacks, name)
   return found
 end
 
+local function is_whole_and_named(stack)
+  local root = stack.own[#stack.own]
+  for _, frame in ipairs(stack.own) do
+    root = not frame.symbol:find "^%[unknown" and root
+  end
+  return not stack.partial and root and (root.symbol == "<module>" or suite.is_named(root, "_bootstrap"))
+end
+
+-- Python reports no call for the making of a generator, nor those with which a thread begins.
+local function has_unseen_call(stack, seen)
+  for i = 2, #stack.own - 2 do
+    local callee, caller = stack.own[i - 1], stack.own[i]
+    local name = callee.symbol .. " " .. callee.file
+    local call = ("%s %s:%s -> %s"):format(caller.symbol, caller.file, caller.line, name)
+    local is_excused = i == 2 and seen["generator " .. name] or caller.file:find "threading.py$"
+    if not seen[call] and not is_excused then
+      print(call)
+      return true
+    end
+  end
+end
+
 for _, build in ipairs(suite.builds("/usr/bin/python3", PACKAGES, "python3")) do
   describe(("Python (%s)"):format(build.title), function()
     local box = sandbox.each(before_each, after_each)
@@ -76,33 +98,42 @@ for _, build in ipairs(suite.builds("/usr/bin/python3", PACKAGES, "python3")) do
       end
     end)
 
-    it("gives what Python itself sees of its library", function()
-      needs.bpf()
-      local calls, callers, wrong = {}, {}, {}
-      for call in shell.output({ build.path(), LIBRARY }):gmatch "[^\n]+" do
-        calls[call], callers[call:match "^(.*):%d+ %->"] = true, true
+    it("loses only the frames that it scribbles over", function()
+      shell.output { "cc", "-shared", "-fPIC", "-o", box:path "ruin.so", suite.PROGRAMS .. "ruin.c" }
+      local stacks = stacks_of "scribble"
+      local function is_in_c(stack)
+        return select(2, suite.find(stack, "ruin")) and not stack.partial
       end
-      local stacks = suite.stacks_in(suite.watch(box, { build.path(), LIBRARY }, sandbox.binary, "record"))
-      local function is_whole(stack)
-        local root = stack.own[#stack.own]
-        for _, frame in ipairs(stack.own) do
-          root = not frame.symbol:find "^%[unknown" and root
-        end
-        return not stack.partial and root and (root.symbol == "<module>" or suite.is_named(root, "_bootstrap"))
-      end
-      local function is_wrong(stack)
-        for i = 2, #stack.own - 2 do
-          local callee, caller = stack.own[i - 1], stack.own[i]
-          local call = ("%s %s:%s -> %s %s"):format(caller.symbol, caller.file, caller.line, callee.symbol, callee.file)
-          if not calls[call] then
-            wrong[#wrong + 1] = call
-            return true
-          end
-        end
-      end
-      local whole, mistaken = share_with(stacks, is_whole), share_with(stacks, is_wrong)
-      print(("\n%s: %d stacks, %.2f%% whole, %.3f%% wrong"):format(build.title, #stacks, 100 * whole, 100 * mistaken))
-      print(table.concat(wrong, "\n", 1, math.min(#wrong, 12)))
+      assert.is_true(share_with(stacks, is_in_c) * #stacks > 250)
+      with_function(stacks, "letters")
     end)
+
+    it("shows each of many threads with its own function", function()
+      needs.root()
+      local process = suite.start(box, build.path(), SHAPES, "crowd")
+      local shown = expect.status(0, box:hookperf("threads", "-p", process.pid)).stdout
+      local counts = {}
+      for group in (shown .. "\n\n"):gmatch "(.-)\n\n" do
+        local name = group:match "(%a+) %(shapes%.py" or ""
+        counts[name] = (counts[name] or 0) + (tonumber(group:match "(%d+) threads") or 1)
+      end
+      assert.same({ 30, 20, 1 }, { counts.first, counts.second, counts.pause }, shown)
+    end)
+
+    if suite.is_thorough then
+      it("gives the calls that Python itself sees in its library", function()
+        needs.bpf()
+        local seen = {}
+        for line in shell.output({ build.path(), LIBRARY }):gmatch "[^\n]+" do
+          seen[line] = true
+        end
+        local program = { build.path(), LIBRARY }
+        local stacks = suite.stacks_in(suite.watch(box, program, sandbox.binary, "record"))
+        local whole = share_with(stacks, is_whole_and_named)
+        local wrong = share_with(stacks, function(stack) return has_unseen_call(stack, seen) end)
+        print(("%d stacks, %.2f%% whole, %.3f%% wrong"):format(#stacks, 100 * whole, 100 * wrong))
+        assert.is_true(whole >= 0.98 and wrong < 0.001)
+      end)
+    end
   end)
 end

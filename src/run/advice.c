@@ -133,8 +133,10 @@ void advise_on_unnamed(const struct naming *naming, const struct flaw *flaw, str
     const struct location *at = &flaw->location;
 
     if (flaw->cause == NAME_INTERPRETED)
-        buffer_printf(line, "Python's functions show only as its interpreter; run Python 3.12 or "
-                            "later with -X perf");
+        buffer_printf(line, "Python's functions show only as its interpreter; record with "
+                            "--call-graph auto as root, or run Python 3.12 or later with -X perf");
+    else if (flaw->cause == NAME_UNDESCRIBED)
+        buffer_printf(line, "their code was freed, or their process had ended, before it was read");
     else if (at->kernel && sources_share_kernel(&naming->sources))
         buffer_printf(line, "%s", kallsyms_why_hidden());
     else if (at->kernel)

@@ -10,6 +10,8 @@
 #define POOR_PERCENT 5
 /* Fewer say little: the start and the end of any process have some. */
 #define FEWEST_FLAWED 25
+/* How lua/hookperf/runtimes/names.lua begins the name of such a frame. */
+#define UNDESCRIBED "[unknown "
 
 static enum runtime runtime_of(struct naming *naming, int pid)
 {
@@ -25,6 +27,26 @@ static bool is_in_library(const struct location *location)
     return location->kernel || (location->dso && strstr(basename(location->dso->path), ".so"));
 }
 
+/* The tools leave out the native frames of a runtime, so only its own need names. */
+static bool examine_runtime(struct naming *naming, const location_list *stack, struct flaw flaw)
+{
+    bool has_runtime = false;
+
+    array_each (location, stack) {
+        if (location_kind(location) != HP_FRAME_RUNTIME)
+            continue;
+        has_runtime = true;
+        if (starts_with(symbolizer_name(naming->symbolizer, location).symbol ?: UNDESCRIBED,
+                        UNDESCRIBED)) {
+            flaw.cause = NAME_UNDESCRIBED;
+            flaw.location = *location;
+            array_push(&naming->quality.unnamed, flaw);
+            break;
+        }
+    }
+    return has_runtime;
+}
+
 /*
  * The innermost frame whose lack of a name hides where the time goes. A lone caller in a library
  * does not, such as the one that starts each thread of C++. Stray words lie in no mapping.
@@ -34,6 +56,9 @@ static void examine_names(struct naming *naming, const location_list *stack, str
     const struct location *interpreter = NULL, *unnamed = NULL, *postponed = NULL;
     bool has_generated_code = false, callee_has_name = false;
 
+    naming->quality.named += flaw.weight;
+    if (examine_runtime(naming, stack, flaw))
+        return;
     array_each (location, stack) {
         if (symbolizer_postpone(naming->symbolizer, location)) {
             postponed = postponed ?: location;
@@ -50,12 +75,14 @@ static void examine_names(struct naming *naming, const location_list *stack, str
             unnamed = location;
         callee_has_name = symbol;
     }
+    /* Under `auto`, the module has said why it gives no frames, or the user has asked for none. */
+    if (interpreter && flaw.event->unwound_registers)
+        return;
     /* One name of a Python function tells more than all those of the interpreter. */
     if (interpreter && !has_generated_code && naming->quality.uses_stacks) {
         flaw.cause = NAME_INTERPRETED;
         unnamed = interpreter;
     }
-    naming->quality.named += flaw.weight;
     /* The report looks each name up again, and by then the kernel's symbols have been read. */
     if (unnamed || postponed) {
         flaw.location = *(unnamed ?: postponed);

@@ -10,6 +10,7 @@ struct naming;
 enum name_cause {
     NAME_UNKNOWN,
     NAME_INTERPRETED, /* the frames are named, but are those of Python's interpreter */
+    NAME_UNDESCRIBED, /* a runtime's module could not read what the frame is */
 };
 
 enum runtime {

@@ -37,7 +37,9 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
     run->order = order_new(&run->events);
     run->stitch = stitch_new(&run->events, run->order);
     run->naming = naming_new(&run->events, run->tasks, &run->stream, source, options->symfs);
-    run->sink = sink_new(&options->sink, &run->events, run->tasks, source->ops->is_simulated);
+    run->sink =
+        sink_new(&options->sink, &run->events, run->tasks,
+                 symbolizer_runtime_frames(run->naming->symbolizer), source->ops->is_simulated);
     run->engine = engine_new(run, &run->stream, options->hook_timeout, options->hook_memory);
     run->prompt = (struct prompt){.engine = run->engine, .stream = &run->stream};
     return run;

@@ -35,9 +35,8 @@ uint64_t hp_process_key(int32_t pid);
 /* Whether this user may have the kernel walk. */
 bool hp_runtime_can_walk(void);
 
-/* A made-up address for a frame, which goes into the file. `texts` are as in its record. */
-uint64_t hp_runtime_frame(struct hp_run *run, const char *texts, size_t size, uint32_t line,
-                          bool is_inlined, bool is_stepped);
+/* As runtime_frames_intern(). */
+uint64_t hp_runtime_frame(struct hp_run *run, const struct hp_frame *frame);
 /* While a walk is described or a step is taken, these add to its result. */
 void hp_runtime_emit(struct hp_run *run, uint64_t frame);
 void hp_runtime_emit_position(struct hp_run *run, uint64_t address);

@@ -41,7 +41,6 @@ struct runtimes {
     struct attachment *present;
     struct hp_file_symbol symbol;
     struct buffer *out;
-    uint64_t frame_count;
 };
 
 static attachment_list *attachments_of(const struct runtimes *runtimes, int pid)
@@ -489,24 +488,10 @@ bool hp_runtime_can_walk(void)
     return privileges_include(CAPABILITY(BPF) | CAPABILITY(PERFMON)) && !lockdown_hides_kernel();
 }
 
-uint64_t hp_runtime_frame(struct hp_run *run, const char *texts, size_t size, uint32_t line,
-                          bool is_inlined, bool is_stepped)
+uint64_t hp_runtime_frame(struct hp_run *run, const struct hp_frame *frame)
 {
     OWN_CODE;
-    AUTO_BUFFER struct buffer record = {0};
-    /* An address stays its own if it is taken for a return address. */
-    uint64_t address = FIRST_RUNTIME_FRAME + 2 * ++run->runtimes->frame_count;
-
-    saved_encode_frame(&record,
-                       &(struct frame_record){.time = stream_time(&run->stream),
-                                              .address = address,
-                                              .line = line,
-                                              .is_inlined = is_inlined,
-                                              .is_stepped = is_stepped},
-                       texts, size);
-    symbolizer_add_runtime_frame(run->naming->symbolizer, (const void *)record.bytes);
-    sink_add_frame(run->sink, (const void *)record.bytes);
-    return address;
+    return runtime_frames_intern(symbolizer_runtime_frames(run->naming->symbolizer), frame);
 }
 
 void hp_runtime_emit(struct hp_run *run, uint64_t frame)

@@ -67,8 +67,8 @@ void saving_take(struct hp_run *run, const struct record *record)
     if (record->misc == HP_SAVED_NOTES) {
         sink_add_notes(run->sink, notes->text, notes->size, stream_time(&run->stream));
     } else if (record->misc == HP_SAVED_FRAME) {
-        symbolizer_add_runtime_frame(run->naming->symbolizer, (const void *)record);
-        sink_add_frame(run->sink, (const void *)record);
+        runtime_frames_read(symbolizer_runtime_frames(run->naming->symbolizer),
+                            (const void *)record);
     } else if (record->misc == HP_SAVED_STACK) {
         struct hook_stack stack = saved_stack_decode(record);
         struct space *space = saved_stack_space(record, run->tasks);

@@ -28,9 +28,9 @@ struct sink {
     struct window *window;
     bool is_dry, is_finished;
     struct symbolizer *symbolizer; /* NULL unless names are saved */
+    const struct runtime_frames *frames;
 
     /* What each file needs for the saved events of kernel hooks. */
-    struct buffer frames; /* the records of runtimes' frames so far */
     struct buffer notes;
     struct buffer late_notes; /* those that the present file does not start with */
     struct saved_stacks stacks;
@@ -41,6 +41,7 @@ struct sink {
     uint64_t start_time, file_start_time;
     uint64_t file_samples, file_saved_events;
     struct table file_stacks; /* the ids of those that it holds */
+    struct table file_frames; /* likewise the addresses of runtimes' frames */
     uint64_t restated_bytes;  /* of the present file; they do not count toward its size */
     uint64_t earlier_bytes;
     uint64_t retired_files;
@@ -53,11 +54,12 @@ struct sink {
 };
 
 struct sink *sink_new(const struct sink_options *options, const struct event_set *events,
-                      const struct tasks *tasks, bool is_dry)
+                      const struct tasks *tasks, const struct runtime_frames *frames, bool is_dry)
 {
     struct sink *sink = xzalloc(sizeof(*sink));
 
-    *sink = (struct sink){.events = events, .tasks = tasks, .options = options, .is_dry = is_dry};
+    *sink = (struct sink){
+        .events = events, .tasks = tasks, .options = options, .frames = frames, .is_dry = is_dry};
     if (extent_is_set(options->keep_last))
         sink_keep_last(sink, options->keep_last);
     return sink;
@@ -69,10 +71,10 @@ void sink_free(struct sink *sink)
     name_saver_free(sink->names);
     window_free(sink->window);
     buffer_free(&sink->notes);
-    buffer_free(&sink->frames);
     buffer_free(&sink->late_notes);
     saved_stacks_free(&sink->stacks);
     table_free(&sink->file_stacks);
+    table_free(&sink->file_frames);
     array_each (file, &sink->finished)
         free(file->path);
     array_free(&sink->finished);
@@ -152,18 +154,7 @@ static int begin_file(const struct sink *sink, struct writer *writer)
     if (writer_begin(writer, sink->events, sink->features))
         return -1;
     write_notes(writer, sink->notes.bytes, sink->notes.size, 0);
-    writer_append(writer, sink->frames.bytes, sink->frames.size);
     return 0;
-}
-
-void sink_add_frame(struct sink *sink, const struct frame_record *frame)
-{
-    size_t start = sink->frames.size;
-
-    buffer_append(&sink->frames, frame, frame->header.size);
-    ((struct frame_record *)(sink->frames.bytes + start))->time = 0;
-    if (sink->writer && sink->features && !sink->is_finished)
-        writer_append(sink->writer, frame, frame->header.size);
 }
 
 void sink_add_notes(struct sink *sink, const char *text, size_t size, uint64_t now)
@@ -193,10 +184,21 @@ int sink_publish(struct sink *sink)
     return sink->writer ? writer_publish(sink->writer) : 0;
 }
 
+static void append_with_frames(const struct sink *sink, struct writer *writer, struct table *held,
+                               const void *records, size_t size)
+{
+    AUTO_BUFFER struct buffer frames = {0};
+
+    runtime_frames_supply(sink->frames, records, size, held, &frames);
+    if (frames.size)
+        writer_append(writer, frames.bytes, frames.size);
+    writer_append(writer, records, size);
+}
+
 void sink_write(struct sink *sink, const void *records, size_t size, uint64_t samples)
 {
     if (sink->writer)
-        writer_append(sink->writer, records, size);
+        append_with_frames(sink, sink->writer, &sink->file_frames, records, size);
     if (sink->names && (samples || blocked_record_of(records)))
         name_saver_add(sink->names, records, size);
     if (sink->window)
@@ -208,13 +210,13 @@ void sink_write(struct sink *sink, const void *records, size_t size, uint64_t sa
 struct open_file {
     struct writer *writer;
     struct name_saver *names;
-    struct table *stacks;
+    struct table *stacks, *frames;
 };
 
-static void append_to(const struct open_file *to, const void *records, size_t size)
+static void append_to(const struct sink *sink, const struct open_file *to, const void *records,
+                      size_t size)
 {
-    if (to->writer)
-        writer_append(to->writer, records, size);
+    append_with_frames(sink, to->writer, to->frames, records, size);
     if (to->names)
         name_saver_add(to->names, records, size);
 }
@@ -228,16 +230,18 @@ static void append_with_stacks(const struct sink *sink, const struct open_file *
         return;
     saved_stacks_supply(&sink->stacks, record, to->stacks, &stacks);
     if (stacks.size)
-        append_to(to, stacks.bytes, stacks.size);
-    append_to(to, record, record->size);
+        append_to(sink, to, stacks.bytes, stacks.size);
+    append_to(sink, to, record, record->size);
 }
 
 void sink_write_saved(struct sink *sink, const struct record *record)
 {
     if (!sink->features || sink->is_finished)
         return;
-    append_with_stacks(sink, &(struct open_file){sink->writer, sink->names, &sink->file_stacks},
-                       record);
+    append_with_stacks(
+        sink,
+        &(struct open_file){sink->writer, sink->names, &sink->file_stacks, &sink->file_frames},
+        record);
     if (sink->window)
         window_append(sink->window, record, record->size);
     sink->file_saved_events += record->misc == HP_SAVED_EVENT;
@@ -418,9 +422,9 @@ const char *sink_snapshot(struct sink *sink, const char *path, bool spares_files
     }
 
     struct writer *writer = writer_open(path ?: dated, -1, sink->options->compression_level);
-    struct table stacks = {0};
+    struct table stacks = {0}, frames = {0};
 
-    snapshot.to = (struct open_file){writer, new_name_saver(sink, writer, true), &stacks};
+    snapshot.to = (struct open_file){writer, new_name_saver(sink, writer, true), &stacks, &frames};
     if (writer && begin_file(sink, writer) == 0) {
         uint64_t samples = window_read(sink->window, now, append_to_snapshot, &snapshot);
 
@@ -434,6 +438,7 @@ const char *sink_snapshot(struct sink *sink, const char *path, bool spares_files
     if (finished && spares_files)
         note_own_snapshot(sink, finished);
     table_free(&stacks);
+    table_free(&frames);
     name_saver_free(snapshot.to.names);
     writer_free(writer);
     return finished;
@@ -493,6 +498,7 @@ static int start_file(struct sink *sink, uint64_t now)
     sink->file_start_time = now;
     sink->file_samples = sink->file_saved_events = 0;
     table_free(&sink->file_stacks);
+    table_free(&sink->file_frames);
     buffer_truncate(&sink->late_notes, 0);
     return 0;
 }

@@ -44,7 +44,7 @@ struct sink;
  * not written either. The pointers outlive it.
  */
 struct sink *sink_new(const struct sink_options *options, const struct event_set *events,
-                      const struct tasks *tasks, bool is_dry);
+                      const struct tasks *tasks, const struct runtime_frames *frames, bool is_dry);
 void sink_free(struct sink *sink);
 
 /* Before it is opened. A pipe cannot hold names, which is an error only with --names. */
@@ -61,8 +61,6 @@ void sink_write(struct sink *sink, const void *records, size_t size, uint64_t sa
 void sink_write_saved(struct sink *sink, const struct record *record);
 /* For the files whose saved events will use it. */
 void sink_add_stack(struct sink *sink, const struct hook_stack *stack, const struct space *space);
-/* It goes to the present file, and to the start of each later one. */
-void sink_add_frame(struct sink *sink, const struct frame_record *frame);
 /* Notes go to the present file, and to the start of each later one. */
 void sink_add_notes(struct sink *sink, const char *text, size_t size, uint64_t now);
 /* All so far. There are some if, and only if, kernel hooks are saved. */

@@ -389,9 +389,9 @@ uint64_t symbolizer_base(struct symbolizer *symbolizer, const struct location *l
                   : 0;
 }
 
-void symbolizer_add_runtime_frame(struct symbolizer *symbolizer, const struct frame_record *record)
+struct runtime_frames *symbolizer_runtime_frames(struct symbolizer *symbolizer)
 {
-    runtime_frames_add(&symbolizer->runtime_frames, record);
+    return &symbolizer->runtime_frames;
 }
 
 void symbolizer_set_stepper(struct symbolizer *symbolizer, struct stepper stepper)

@@ -66,7 +66,7 @@ bool symbolizer_find(struct symbolizer *symbolizer, const struct location *locat
 /* Likewise the file's first byte. */
 uint64_t symbolizer_base(struct symbolizer *symbolizer, const struct location *location);
 
-void symbolizer_add_runtime_frame(struct symbolizer *symbolizer, const struct frame_record *record);
+struct runtime_frames *symbolizer_runtime_frames(struct symbolizer *symbolizer);
 
 struct stepping {
     const struct space *space;

@@ -202,16 +202,23 @@ local function is_generated(frame)
   return frame.generated or not frame.kernel and (frame.dso or ""):find "^/tmp/perf%-" ~= nil
 end
 
+---@param frame hookperf.Frame
+---@return boolean
+local function is_of_libc(frame)
+  local name = (frame.dso or ""):match "[^/]*$"
+  return (name:find "^libc[.-]" or name:find "^libpthread[.-]" or name:find "^ld%-musl") ~= nil
+end
+
 --- Which frames only run those of a runtime: the native ones of its file, and the code that it has
 --- generated. The tools leave them out, unless they are given --native. A JIT compiler's code needs
 --- no interpreter, so the innermost functions that it calls in that file do work of their own.
 ---@param list hookperf.Frame[]
 ---@return table<integer, true>? by index; nil if there are none
 function frames.plumbing_in(list)
-  local files, innermost
+  local files, innermost, outermost
   for i = 1, native.info.shows_native and 0 or #list do
     if list[i].runtime then
-      files, innermost = files or {}, innermost or i
+      files, innermost, outermost = files or {}, innermost or i, i
       files[list[i].dso or ""] = true
     end
   end
@@ -221,6 +228,14 @@ function frames.plumbing_in(list)
   local hidden, first = {}, list[innermost].generated and innermost - 1 or 1
   for i, frame in ipairs(list) do
     hidden[i] = not frame.runtime and (i >= first and files[frame.dso] or is_generated(frame)) or nil
+  end
+  for i = outermost + 1, #list do
+    if not hidden[i] and not is_of_libc(list[i]) then
+      return hidden
+    end
+  end
+  for i = outermost + 1, #list do
+    hidden[i] = true -- nothing but the C library has called the runtime
   end
   return hidden
 end

@@ -1,5 +1,6 @@
 --- From the two words of a frame to its made-up addresses: see src/symbols/runtime_frames.h.
 local check = require "hookperf.base.check"
+local ffi = require "ffi"
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 
@@ -15,8 +16,7 @@ local names = {}
 -- Code that is made and freed all the time must not fill the heap.
 local MOST_CACHED, LONGEST_TEXT = 100000, 1000
 
----@type table<string, any>
-local addresses = {}
+local given = ffi.new "struct hp_frame" ---@type any
 
 ---@param text any
 ---@param what string
@@ -30,12 +30,14 @@ end
 ---@param is_inlined boolean
 ---@return any address
 local function address_of(attachment, frame, is_inlined)
-  local file = frame.file and clean(frame.file, "file") or ""
-  local texts = table.concat({ attachment.runtime.name, attachment.path, clean(frame.symbol, "symbol"), file, "" }, "\0")
-  local line = type(frame.line) == "number" and frame.line > 0 and frame.line < 2 ^ 31 and frame.line or 0
-  local key = ("%s%d%s"):format(texts, line, is_inlined and "+" or "")
-  addresses[key] = addresses[key] or C.hp_runtime_frame(native.run, texts, #texts, line, is_inlined, attachment.runtime.step ~= nil)
-  return addresses[key]
+  -- These locals keep the strings alive while C reads them.
+  local symbol, file = clean(frame.symbol, "symbol"), frame.file and clean(frame.file, "file") or ""
+  local line = frame.line
+  given.runtime, given.dso = attachment.runtime.name, attachment.path
+  given.symbol, given.file = symbol, file
+  given.line = type(line) == "number" and line > 0 and line < 2 ^ 31 and line or 0
+  given.inlined, given.is_stepped = is_inlined, attachment.runtime.step ~= nil
+  return C.hp_runtime_frame(native.run, given)
 end
 
 --- What `describe` says, as a list with the innermost first; nil if it does not know.

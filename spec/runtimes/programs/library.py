@@ -3,8 +3,10 @@
 import ast
 import asyncio
 import difflib
+import inspect
 import io
 import json
+import os
 import pydoc
 import re
 import sys
@@ -59,8 +61,9 @@ work()
 if len(sys.argv) > 1:
     print("ready", flush=True)
     open(sys.argv[1]).read()
-    for _ in range(12):
+    for _ in range(20):
         work()
+    os._exit(0)
 else:
     calls = set()
     threading.setprofile(note_call)
@@ -69,3 +72,5 @@ else:
     sys.setprofile(None)
     for caller, line, callee in calls:
         print(f"{name_of(caller)}:{line} -> {name_of(callee)}")
+        if callee.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
+            print("generator", name_of(callee))

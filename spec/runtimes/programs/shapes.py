@@ -77,16 +77,16 @@ def scribble():
 
 def crowd():
     def first():
-        event.wait()
+        os.read(pipe, 1)
 
     def second():
-        event.wait()
+        os.read(pipe, 1)
 
-    event = threading.Event()
+    pipe, _ = os.pipe()
     for work in [first] * 30 + [second] * 20:
         threading.Thread(target=work).start()
+    time.sleep(0.1)  # gives up the GIL, so that all get to their calls
     pause()
-    event.set()
 
 
 def pause():
