@@ -36,7 +36,9 @@ local stack_of = report.memo(function(id)
   local frames = {}
   for i, frame in ipairs(hp.stack(id) or {}) do
     frames[i] = '{"addr":' .. hex(frame.addr) .. member(',"symbol":', frame.symbol)
-      .. member(',"dso":', frame.dso) .. member(',"kernel":', frame.kernel) .. "}"
+      .. member(',"dso":', frame.dso) .. member(',"kernel":', frame.kernel)
+      .. member(',"runtime":', frame.runtime) .. member(',"file":', frame.file)
+      .. member(',"line":', frame.line) .. "}"
   end
   return ',"stack":[' .. table.concat(frames, ",") .. "]"
 end, { most = 10000 })

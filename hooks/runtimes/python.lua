@@ -6,25 +6,77 @@ local band, floor = bit.band, math.floor
 --- Offsets for the versions that do not publish their own, from their headers.
 local LAYOUTS = {
   [9] = {
-    interpreters = 32, interpreter_next = 0, threads = 8, thread_next = 8, thread_id = 176,
-    thread_frame = 24, previous = 24, code = 32, instruction = 104,
-    first_line = 40, file = 104, name = 112, lines = 120, ascii_size = 48,
+    interpreters = 32,
+    interpreter_next = 0,
+    threads = 8,
+    thread_next = 8,
+    thread_id = 176,
+    thread_frame = 24,
+    previous = 24,
+    code = 32,
+    instruction = 104,
+    first_line = 40,
+    file = 104,
+    name = 112,
+    lines = 120,
+    ascii_size = 48,
   },
   [10] = {
-    interpreters = 32, interpreter_next = 0, threads = 8, thread_next = 8, thread_id = 176,
-    thread_frame = 24, previous = 24, code = 32, instruction = 96, calls = 48, call_previous = 8,
-    first_line = 40, file = 104, name = 112, lines = 120, ascii_size = 48,
+    interpreters = 32,
+    interpreter_next = 0,
+    threads = 8,
+    thread_next = 8,
+    thread_id = 176,
+    thread_frame = 24,
+    previous = 24,
+    code = 32,
+    instruction = 96,
+    calls = 48,
+    call_previous = 8,
+    first_line = 40,
+    file = 104,
+    name = 112,
+    lines = 120,
+    ascii_size = 48,
   },
   [11] = {
-    interpreters = 40, interpreter_next = 0, threads = 16, thread_next = 8, thread_id = 152,
-    thread_frame = 8, previous = 48, code = 32, instruction = 56, owner = 68,
-    calls = 56, call_previous = 16,
-    first_line = 72, file = 112, name = 128, lines = 136, bytecode = 184, ascii_size = 48,
+    interpreters = 40,
+    interpreter_next = 0,
+    threads = 16,
+    thread_next = 8,
+    thread_id = 152,
+    thread_frame = 8,
+    previous = 48,
+    code = 32,
+    instruction = 56,
+    owner = 68,
+    calls = 56,
+    call_previous = 16,
+    first_line = 72,
+    file = 112,
+    name = 128,
+    lines = 136,
+    bytecode = 184,
+    ascii_size = 48,
   },
   [12] = {
-    interpreters = 40, interpreter_next = 0, threads = 72, thread_next = 8, thread_id = 136,
-    thread_frame = 0, previous = 8, code = 0, instruction = 56, owner = 70, calls = 56,
-    first_line = 68, file = 112, name = 128, lines = 136, bytecode = 192, ascii_size = 40,
+    interpreters = 40,
+    interpreter_next = 0,
+    threads = 72,
+    thread_next = 8,
+    thread_id = 136,
+    thread_frame = 0,
+    previous = 8,
+    code = 0,
+    instruction = 56,
+    owner = 70,
+    calls = 56,
+    first_line = 68,
+    file = 112,
+    name = 128,
+    lines = 136,
+    bytecode = 192,
+    ascii_size = 40,
   },
 }
 
@@ -34,22 +86,65 @@ local DEFAULTS =
 --- Where the later ones have those in their _Py_DebugOffsets.
 local PUBLISHED = {
   [13] = {
-    interpreters = 40, interpreter_next = 64, threads = 72, thread_next = 168, thread_id = 192,
-    thread_frame = 184, previous = 232, code = 240, instruction = 248, owner = 264,
-    first_line = 312, file = 280, name = 296, lines = 304, bytecode = 344, ascii_size = 560,
+    interpreters = 40,
+    interpreter_next = 64,
+    threads = 72,
+    thread_next = 168,
+    thread_id = 192,
+    thread_frame = 184,
+    previous = 232,
+    code = 240,
+    instruction = 248,
+    owner = 264,
+    first_line = 312,
+    file = 280,
+    name = 296,
+    lines = 304,
+    bytecode = 344,
+    ascii_size = 560,
     type = 360,
   },
   [14] = {
-    interpreters = 40, interpreter_next = 64, threads = 72, thread_next = 192, thread_id = 216,
-    thread_frame = 208, previous = 256, code = 264, instruction = 272, owner = 288,
-    first_line = 352, file = 320, name = 336, lines = 344, bytecode = 384, ascii_size = 640,
-    type = 408, copy_index = 304, copies = 392,
+    interpreters = 40,
+    interpreter_next = 64,
+    threads = 72,
+    thread_next = 192,
+    thread_id = 216,
+    thread_frame = 208,
+    previous = 256,
+    code = 264,
+    instruction = 272,
+    owner = 288,
+    first_line = 352,
+    file = 320,
+    name = 336,
+    lines = 344,
+    bytecode = 384,
+    ascii_size = 640,
+    type = 408,
+    copy_index = 304,
+    copies = 392,
   },
   [15] = {
-    interpreters = 40, interpreter_next = 64, threads = 72, thread_next = 192, thread_id = 240,
-    thread_frame = 208, previous = 320, code = 328, instruction = 336, owner = 352,
-    first_line = 416, file = 384, name = 400, lines = 408, bytecode = 448, ascii_size = 736,
-    type = 472, copy_index = 368, copies = 456,
+    interpreters = 40,
+    interpreter_next = 64,
+    threads = 72,
+    thread_next = 192,
+    thread_id = 240,
+    thread_frame = 208,
+    previous = 320,
+    code = 328,
+    instruction = 336,
+    owner = 352,
+    first_line = 416,
+    file = 384,
+    name = 400,
+    lines = 408,
+    bytecode = 448,
+    ascii_size = 736,
+    type = 472,
+    copy_index = 368,
+    copies = 456,
   },
 }
 
@@ -149,7 +244,7 @@ local function place_of(thread, c, frame, code)
 end
 
 --- Up to 3.10, the interpreter calls itself for each frame, and 3.11 marks the frames for which it
---- did. Those two keep a list of the calls on the C stack. Later ones put a frame of their own there.
+--- did. Those two keep a list of the calls on the C stack. Later ones put a frame there instead.
 ---@param thread hookperf.RuntimeThread
 ---@param c table
 ---@param state hookperf.Int
@@ -308,12 +403,14 @@ local function read_code(process, c, code)
   local name = text_of(process, c, process:read(code + c.name))
   local lines = process:read(code + c.lines)
   local has_lines = process:read(lines + c.type) == c.bytes_type
-  return name and {
-    name = name,
-    file = text_of(process, c, process:read(code + c.file)),
-    first_line = process:read(code + c.first_line, 4),
-    lines = has_lines and process:bytes(lines + c.type + BYTES, process:read(lines + c.type + LENGTH)),
-  }
+  return name
+    and {
+      name = name,
+      file = text_of(process, c, process:read(code + c.file)),
+      first_line = process:read(code + c.first_line, 4),
+      lines = has_lines
+        and process:bytes(lines + c.type + BYTES, process:read(lines + c.type + LENGTH)),
+    }
 end
 
 ---@param process hookperf.Process
@@ -337,7 +434,9 @@ local function describe(process, c, code, rest)
     return {} -- from 3.13, it only checks what a constructor returns
   end
   local find_line = c.minor < 11 and line_by_pairs or line_by_locations
-  return known.name, known.file, known.lines and find_line(known.lines, known.first_line, place, c.minor) or nil
+  return known.name,
+    known.file,
+    known.lines and find_line(known.lines, known.first_line, place, c.minor) or nil
 end
 
 hp.runtime {

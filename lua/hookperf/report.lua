@@ -28,9 +28,7 @@ Counter.__index = Counter
 
 --- Adds up amounts by key.
 ---@return hookperf.Counter
-function report.counter()
-  return setmetatable({ counts = {}, total = 0 }, Counter)
-end
+function report.counter() return setmetatable({ counts = {}, total = 0 }, Counter) end
 
 ---@param key any nil counts as "[unknown]"
 ---@param amount hookperf.Int|number? 1 by default
@@ -42,9 +40,7 @@ end
 
 ---@param key any
 ---@return hookperf.Int|number
-function Counter:get(key)
-  return self.counts[key] or 0
-end
+function Counter:get(key) return self.counts[key] or 0 end
 
 --- The largest counts first; equal ones in the order of their keys.
 ---@param limit integer?
@@ -71,15 +67,11 @@ function Counter:top(limit)
 end
 
 ---@return string
-function Counter:__tostring()
-  return format.table(self:top())
-end
+function Counter:__tostring() return format.table(self:top()) end
 
 --- Counts values in buckets that double in size.
 ---@return hookperf.Histogram
-function report.histogram()
-  return Histogram.new()
-end
+function report.histogram() return Histogram.new() end
 
 -- Under a name of its own, so that a script may declare the function as it likes.
 ffi.cdef 'const char *hp_inet_ntop(int, const void *, char *, uint32_t) asm("inet_ntop");'
@@ -108,9 +100,7 @@ end
 --- JSON on one line. A table with an item at 1 is an array.
 ---@param value any
 ---@return string
-function report.json(value)
-  return (json.encode(value))
-end
+function report.json(value) return (json.encode(value)) end
 
 --- Words as a shell splits them, though without its escapes and expansions.
 ---@param text string
@@ -221,7 +211,9 @@ function report.frames(frames)
     local where = frame.file and ("%s:%s"):format(frame.file:match "[^/]*$", frame.line or "?")
       or frame.dso and frame.dso:match "[^/]*$"
     name = name or ("0x%x"):format(frame.addr or 0)
-    texts[#texts + 1] = not plumbing[i] and format.escape(where and ("%s (%s)"):format(name, where) or name) or nil
+    texts[#texts + 1] = not plumbing[i]
+        and format.escape(where and ("%s (%s)"):format(name, where) or name)
+      or nil
   end
   return texts[1] and texts or { "[no stack]" }
 end

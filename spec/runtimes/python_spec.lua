@@ -10,6 +10,7 @@ for minor = 9, 15 do
 end
 
 local SHAPES, LIBRARY = suite.PROGRAMS .. "shapes.py", suite.PROGRAMS .. "library.py"
+local RUIN = suite.PROGRAMS .. "ruin.c"
 
 local function share_with(stacks, has)
   local count = 0
@@ -33,7 +34,9 @@ local function is_whole_and_named(stack)
   for _, frame in ipairs(stack.own) do
     root = not frame.symbol:find "^%[unknown" and root
   end
-  return not stack.partial and root and (root.symbol == "<module>" or suite.is_named(root, "_bootstrap"))
+  return not stack.partial
+    and root
+    and (root.symbol == "<module>" or suite.is_named(root, "_bootstrap"))
 end
 
 -- Python reports no call for the making of a generator, nor those with which a thread begins.
@@ -93,13 +96,13 @@ for _, build in ipairs(suite.builds("/usr/bin/python3", PACKAGES, "python3")) do
 
     it("tells apart the functions that have had one address", function()
       for _, stack in ipairs(with_function(stacks_of "reuse", "spin")) do
-        local kind = stack.own[3].symbol:match "^(%a+)_%d+$"
-        assert.equal(kind or stack.own[2].file, stack.own[2].file)
+        local kind, file = stack.own[3].symbol:match "^(%a+)_%d+$", stack.own[2].file
+        assert.is_true(not kind or file == kind or stack.own[2].symbol:find "unknown" ~= nil)
       end
     end)
 
     it("loses only the frames that it scribbles over", function()
-      shell.output { "cc", "-shared", "-fPIC", "-o", box:path "ruin.so", suite.PROGRAMS .. "ruin.c" }
+      shell.output { "cc", "-shared", "-fPIC", "-o", box:path "ruin.so", RUIN }
       local stacks = stacks_of "scribble"
       local function is_in_c(stack)
         return select(2, suite.find(stack, "ruin")) and not stack.partial

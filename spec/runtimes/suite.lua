@@ -1,10 +1,10 @@
 -- What every runtime has to do. Each has a program, programs/known.*, that is run as
 -- `known SECONDS [FIFO]`:
 --
--- 1. With a FIFO, its function `waiting` prints "ready", and opens and reads that. Then its function
---    `opening` opens /dev/null a hundred times.
--- 2. Its function `work` calls `heavy`, `medium` and `light` in turn, until those have had SECONDS of
---    CPU time. Each spends all its time on one line.
+-- 1. With a FIFO, its function `waiting` prints "ready", and opens and reads that. Then its
+--    function `opening` opens /dev/null a hundred times.
+-- 2. Its function `work` calls `heavy`, `medium` and `light` in turn, until those have had SECONDS
+--    of CPU time. Each spends all its time on one line.
 -- 3. It prints "spent NAME SECONDS" for the three on stderr.
 --
 -- The comment "at: NAME" marks the line of each of those five functions.
@@ -151,7 +151,8 @@ function suite.declare(it, box, runtime)
   end
 
   it("gives the shares and the lines of a program that is already running", function()
-    check_shares(runtime, suite.watch(box, { command(), 2 }, sandbox.binary, "record"))
+    local recorded, ended = suite.watch(box, { command(), 2 }, sandbox.binary, "record")
+    check_shares(runtime, recorded, ended)
   end)
 
   it("names a short script, also in its file, which stock perf reads", function()

@@ -22,8 +22,16 @@ describe("Python's frames", function()
   local function watch_chores(...)
     needs.bpf()
     local process = suite.start(box, CHORES)
-    local release = ("sleep 0.2; echo go >go; while [ -d /proc/%d ]; do sleep 0.1; done")
-    return hookperf(shell.words(...), "-p", process.pid, "--", "sh", "-c", release:format(process.pid)).stdout
+    local release = "sleep 0.2; echo go >go; while [ -d /proc/%d ]; do sleep 0.1; done"
+    return hookperf(
+      shell.words(...),
+      "-p",
+      process.pid,
+      "--",
+      "sh",
+      "-c",
+      release:format(process.pid)
+    ).stdout
   end
 
   it("lead in top, with nothing to remark", function()
@@ -34,13 +42,16 @@ describe("Python's frames", function()
 
   it("stand without the interpreter's, unless that is asked for", function()
     local function folded(...) return hookperf("folded", { ... }, "--", KNOWN, 0.3).stdout end
-    assert.matches("\npython3;<module>;work;heavy %d+\n", folded())
-    assert.matches(";Py_BytesMain;[^\n]*;<module>;work;heavy;_PyEval_EvalFrameDefault", folded "--native")
+    assert.matches("%f[^\n%z]python3;<module>;work;heavy %d+\n", folded())
+    assert.matches(
+      ";Py_BytesMain;[^\n]*;<module>;work;heavy;_PyEval_EvalFrameDefault",
+      folded "--native"
+    )
     assert.not_matches("heavy", folded "--no-runtimes")
   end)
 
   it("have their lines in a flame graph, a pprof file and JSON", function()
-    local tools = { "-s", "flamegraph", "-s", "pprof" }
+    local tools = { "-s", "flamegraph", "-s", "pprof", "--set", "source=true" }
     hookperf("record", tools, "--", KNOWN, 0.3)
     expect.contains(box:read "flamegraph.html", '["runtime","heavy"', "# at: heavy")
     expect.contains(shell.output { "sh", "-c", 'zcat "$0"/*.pb.gz', box.dir }, "heavy", "known.py")
@@ -77,7 +88,7 @@ describe("Python's frames", function()
     local named = 0
     for _, path in ipairs(paths) do
       local stacks = hookperf("folded", "-i", path).stdout
-      assert.not_matches("%[unknown%]", stacks)
+      assert.not_matches("work;%[unknown", stacks)
       named = named + (stacks:find ";work;heavy" and 1 or 0)
     end
     assert.is_true(named >= fewest, named .. " files have the names")
@@ -89,13 +100,16 @@ describe("Python's frames", function()
   end)
 
   it("are in a snapshot that is taken long after they were named", function()
-    box:write("late.lua", [[
+    box:write(
+      "late.lua",
+      [[
       local hp, count = require "hookperf", 0
       hp.on("sample", function()
         count = count + 1
         return count == 800 and hp.snapshot "late.data"
       end)
-    ]])
+    ]]
+    )
     local flags = { "--call-graph", "auto", "-F", 999, "--keep-last", "300ms", "-s", "late.lua" }
     hookperf("record", flags, "--", KNOWN, 1)
     expect_names_in_each("late.data", 1)

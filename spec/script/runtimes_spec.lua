@@ -32,13 +32,13 @@ describe("a runtime's module", function()
       }
     ]]):gsub("@(%l+)", parts) .. "")
     local work = { sandbox.workload "toy", needs.is_guest() and 3000 or 400 }
-    local result = box:record("-s", "toy.lua", "-s", "folded", "--no-inline", { ... }, "--", work)
+    local result = box:record("-s", "toy.lua", "-s", "folded", { ... }, "--", work)
     return result.stdout, result.stderr
   end
 
-  it("puts each frame after the native one that runs it #guest #oldest #arm64", function()
+  it("puts each frame just outside the native one that runs it #guest #oldest #arm64", function()
     local stacks = profile({}, "--native")
-    expect.contains(stacks, ";main;interpret;first;interpret;second;interpret;third;crunch ")
+    expect.contains(stacks, ";main;first;interpret;second;interpret;third;interpret;crunch ")
   end)
 
   it("hides the runtime's own frames", function()
@@ -50,7 +50,7 @@ describe("a runtime's module", function()
       local name = process:string(a)
       return name == "second" and {} or { { symbol = name .. "'s own" }, { symbol = name } }
     ]]
-    local stacks = profile({ describe = describe }, "--inline")
+    local stacks = profile { describe = describe }
     expect.contains(stacks, "toy;first;first's own;third;third's own ")
   end)
 
@@ -77,7 +77,7 @@ describe("a runtime's module", function()
     { "attach", "return {}", "the constant 'top'" },
     { "attach", "while true do end", "toy.lua:3" },
     { "walk", "io.write(c.top)", "toy.lua:4" },
-    { "walk", "if c.top > 0 then error 'no frames' end", "no frames" },
+    { "walk", "thread:frame(1 % (c.top - c.top))", "toy.lua:4" },
     { "describe", "error 'no name'", "no name" },
     { "describe", "return 5", "the symbol" },
     { "describe", "while true do end", "toy.lua:1" },

@@ -32,5 +32,8 @@ uint64_t hp_process_key(int32_t pid)
 
     for (int field = STATE; rest && field <= START_STACK && (rest = strchr(rest + 1, ' ')); field++)
         fields[field] = strtoull(rest, NULL, 10);
-    return fields[START_STACK] ? hash_mix(hash_mix(1, fields[START_CODE]), fields[START_STACK]) : 0;
+    /* An exec maps the program before it sets these. */
+    if (!fields[START_CODE] || !fields[START_STACK])
+        return 0;
+    return hash_mix(hash_mix(1, fields[START_CODE]), fields[START_STACK]);
 }

@@ -11,6 +11,7 @@
 
 /* How long a process may take from mapping a runtime to setting it up. */
 #define LONGEST_POSTPONING (5 * SECOND)
+#define LONGEST_EXEC (500 * MILLISECOND)
 /* Many scripts end within that, and a command that leads to one takes less than the other. */
 #define YOUTH (1500 * MILLISECOND)
 #define COMMAND_START (300 * MILLISECOND)
@@ -236,6 +237,9 @@ static void offer_all(struct runtimes *runtimes, bool is_only_read)
         const struct attachment *known = find_equal(runtimes, attachment);
         if (attachment->key && (!known || (known->is_only_read && !is_only_read)))
             offer(runtimes, attachment);
+        else if (!attachment->key && attachment->is_new &&
+                 clock_now() < attachment->noted_time + LONGEST_EXEC)
+            array_push(&runtimes->waiting, *attachment);
     }
 }
 

@@ -85,8 +85,15 @@ end
 ---@param frame table
 ---@return any
 local function has_source(frame)
-  return frame.file_offset or frame.generated or frame.inlined or frame.file or frame.line
-    or frame.signature or frame.function_start or frame.build_id or frame.runtime
+  return frame.file_offset
+    or frame.generated
+    or frame.inlined
+    or frame.file
+    or frame.line
+    or frame.signature
+    or frame.function_start
+    or frame.build_id
+    or frame.runtime
 end
 
 ---@param frame table
@@ -110,9 +117,7 @@ local shared_by_list = setmetatable({}, { __mode = "k" })
 --- A metamethod could ask for another stack, over the one that is being copied.
 ---@param value any
 ---@return boolean
-local function is_plain(value)
-  return type(value) == "table" and not debug.getmetatable(value)
-end
+local function is_plain(value) return type(value) == "table" and not debug.getmetatable(value) end
 
 ---@param list any that a script wants filled
 ---@param call string such as "hp.stack"
@@ -227,7 +232,8 @@ function frames.plumbing_in(list)
   end
   local hidden, first = {}, list[innermost].generated and innermost - 1 or 1
   for i, frame in ipairs(list) do
-    hidden[i] = not frame.runtime and (i >= first and files[frame.dso] or is_generated(frame)) or nil
+    hidden[i] = not frame.runtime and (i >= first and files[frame.dso] or is_generated(frame))
+      or nil
   end
   for i = outermost + 1, #list do
     if not hidden[i] and not is_of_libc(list[i]) then

@@ -29,9 +29,7 @@ native.target_pid = native.info.target_pid > 0 and native.info.target_pid or nil
 
 --- Why the last C call failed.
 ---@return string
-function native.failure()
-  return ffi.string(native.C.hp_failure())
-end
+function native.failure() return ffi.string(native.C.hp_failure()) end
 
 ---@param text any a `const char *`, which may be NULL
 ---@return string?
@@ -42,7 +40,7 @@ function native.string(text)
   return (ffi.string(text))
 end
 
---- Calls a C function that may call the modules of `hp.runtime`. Compiled code cannot be called back.
+--- Calls a C function that may call the modules of `hp.runtime`. A trace cannot be called back.
 ---@param fn any
 ---@param ... any
 ---@return any
@@ -57,15 +55,11 @@ jit.off(native.reenter)
 --- C marks an absent id with -1.
 ---@param id integer
 ---@return integer?
-function native.id(id)
-  return id >= 0 and id or nil
-end
+function native.id(id) return id >= 0 and id or nil end
 
 --- Says something on stderr, unless -q forbids it.
 ---@param format string
 ---@param ... any
-function native.notice(format, ...)
-  native.C.hp_log(false, format:format(...))
-end
+function native.notice(format, ...) native.C.hp_log(false, format:format(...)) end
 
 return native

@@ -1,4 +1,4 @@
---- `hp.runtime`: the modules, and the processes that each is attached to. docs/runtimes.md is its manual.
+--- `hp.runtime`: the modules, and the processes that each is attached to. See docs/runtimes.md.
 local calls = require "hookperf.runtime.calls"
 local check = require "hookperf.base.check"
 local ffi = require "ffi"
@@ -16,15 +16,15 @@ local C, run = native.C, native.run
 ---@field path string
 ---@field name string its last part
 ---@field base integer the address of its first byte
----@field symbol fun(self: hookperf.RuntimeFile, name: string): integer?, integer? its address and size
+---@field symbol fun(self: hookperf.RuntimeFile, name: string): integer?, integer? address and size
 
 ---@class hookperf.Runtime
 ---@field name string
 ---@field files string[]
----@field attach fun(process: hookperf.Process, file: hookperf.RuntimeFile): table|false|nil, string?
+---@field attach fun(process: hookperf.Process, file: hookperf.RuntimeFile): any, string?
 ---@field walk fun(thread: hookperf.RuntimeThread, constants: table)?
 ---@field step (fun(thread: hookperf.RuntimeThread, constants: table): any, any, any)?
----@field describe fun(process: hookperf.Process, constants: table, a: any, b: any): any, string?, integer?
+---@field describe fun(process: hookperf.Process, constants: table, a: any, b: any): ...
 ---@field hook hookperf.Hook?
 
 --- A runtime in one process, and in those that it forks.
@@ -71,20 +71,22 @@ MEMBERS.walk, MEMBERS.step = "function", "function"
 ---@param definition hookperf.Runtime
 ---@return hookperf.HookHandle
 function runtimes.add(definition)
-  local runtime = check.options(check.type(definition, "table", "hp.runtime: the module"), MEMBERS, "hp.runtime")
+  local runtime =
+    check.options(check.type(definition, "table", "hp.runtime: the module"), MEMBERS, "hp.runtime")
   for _, name in ipairs { "name", "files", "attach", "describe" } do
     if not runtime[name] then
       check.fail("hp.runtime: '%s' is missing", name)
     end
   end
-  if not runtime.walk == not runtime.step then
+  if (runtime.walk == nil) == (runtime.step == nil) then
     check.fail "hp.runtime: give either 'walk' or 'step'"
   end
   for _, glob in ipairs(runtime.files) do
     check.text(glob, "hp.runtime: each of 'files'")
   end
   native.shared.has_own_runtimes = native.shared.has_own_runtimes or not runtimes.is_shipping
-  runtime.hook = { point = point, script = scripts.current(), name = runtime.name, runtime = runtime }
+  runtime.hook =
+    { point = point, script = scripts.current(), name = runtime.name, runtime = runtime }
   function runtime.hook.fn(fn, ...) return fn(...) end
   return hooks.add(runtime.hook)
 end
@@ -141,7 +143,8 @@ local function file_of(path)
   local file = { path = path, name = path:match "[^/]*$", base = tonumber(C.hp_file_base(run)) }
   function file.symbol(_, name)
     local found = C.hp_file_symbol(run, check.text(name, "file:symbol: the name"))
-    return found ~= nil and tonumber(found.address) or nil, found ~= nil and tonumber(found.size) or nil
+    return found ~= nil and tonumber(found.address) or nil,
+      found ~= nil and tonumber(found.size) or nil
   end
   return file
 end
@@ -196,7 +199,6 @@ function runtimes.attach(file, path, is_nested)
     local runtime = hook.runtime --[[@as hookperf.Runtime]]
     if wants(runtime, path:match "[^/]*$") then
       is_wanted = true
-      calls.allow_long_call()
       if not file.is_forecast then
         protect(runtime, is_nested, attach, runtime, file, path)
       elseif runtime.walk and C.hp_runtime_can_walk() then

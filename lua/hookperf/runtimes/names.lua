@@ -48,7 +48,9 @@ end
 ---@return hookperf.RuntimeFrame[]?
 function names.describe(attachment, process, a, b)
   local symbol, file, line = attachment.runtime.describe(process, attachment.constants, a, b)
-  return type(symbol) == "table" and symbol or symbol and { { symbol = symbol, file = file, line = line } } or nil
+  return type(symbol) == "table" and symbol
+    or symbol and { { symbol = symbol, file = file, line = line } }
+    or nil
 end
 
 --- Adds a frame to the stack that C is putting together.

@@ -1,4 +1,4 @@
---- The `thread` that `walk` and `step` get in user space. kernel/compiler/walks.lua has the kernel's.
+--- The `thread` that `walk` and `step` get in user space. The kernel's is in compiler/walks.lua.
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
 

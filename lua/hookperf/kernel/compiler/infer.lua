@@ -463,6 +463,8 @@ end
 ---@param code hookperf.Code
 ---@param fn function
 ---@return hookperf.Value[] results
-function infer.hook(code, fn) return infer.call(code, fn, { sample.VALUE, value.constant(code.unit.ctx) }) end
+function infer.hook(code, fn)
+  return infer.call(code, fn, { sample.VALUE, value.constant(code.unit.ctx) })
+end
 
 return infer

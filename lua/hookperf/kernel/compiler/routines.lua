@@ -12,7 +12,13 @@ local assemble = require "hookperf.kernel.compiler.assembly"
 
 local routines = {}
 
----@type table<string, { program: hookperf.Program, routine: hookperf.Routine, event: table, machine: any }>
+---@class hookperf.CompiledRoutine
+---@field program hookperf.Program
+---@field routine hookperf.Routine
+---@field event table
+---@field machine hookperf.Machine
+
+---@type table<string, hookperf.CompiledRoutine>
 local compiled = {}
 
 --- It has no line to blame, so all its faults are one.
@@ -23,7 +29,8 @@ local UNIT = { number_fault = function() return 1 end }
 ---@param event table
 ---@return hookperf.Program
 local function compile(machine, routine, event)
-  local batch, code, ok, result = Batch.new(machine), nil, nil, nil
+  local batch = Batch.new(machine)
+  local code, ok, result
   repeat
     batch.has_changed, code = false, Code.new { batch = batch, unit = UNIT, event = event }
     local argument = code:word()
@@ -57,9 +64,19 @@ function routines.call(code, routine, argument)
     name = name .. (event[trait] and " " .. trait or "")
   end
   compiled[name] = compiled[name]
-    or { program = compile(machine, routine, event), routine = routine, event = event, machine = machine }
+    or {
+      program = compile(machine, routine, event),
+      routine = routine,
+      event = event,
+      machine = machine,
+    }
   local inputs = { code.context, argument or 0 }
-  return code:add { op = "routine", routine = compiled[name].program, inputs = inputs, result = code:word() }
+  return code:add {
+    op = "routine",
+    routine = compiled[name].program,
+    inputs = inputs,
+    result = code:word(),
+  }
 end
 
 --- Compiles a routine anew, for the programs that are linked from now on.
@@ -73,7 +90,8 @@ function routines.renew(name)
     end
   end
   for program, new in pairs(renewed) do
-    program.instructions, program.functions, program.frames = new.instructions, new.functions, new.frames
+    program.instructions, program.functions, program.frames =
+      new.instructions, new.functions, new.frames
   end
   return renewed
 end

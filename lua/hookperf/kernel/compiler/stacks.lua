@@ -206,7 +206,8 @@ end
 local function unwind(taking, thread)
   local code = taking.code
   local walk = unwinder.new_walk(code, thread, taking.sender)
-  walk.minds_addresses, walk.wants_positions = taking.minds_addresses, code:compute(taking.kind, "-", FINAL)
+  walk.minds_addresses, walk.wants_positions =
+    taking.minds_addresses, code:compute(taking.kind, "-", FINAL)
   local lacks_rule, is_to_be_sent, walked = code.label(), code.label(), code.label()
   local head = code:begin_loop { walk.is_sending, walk.filled, taking.sender.count }
   code:move(walk.hash, taking.hash)

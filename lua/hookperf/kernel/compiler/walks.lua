@@ -1,5 +1,5 @@
---- The routine that runs the `walk` of each runtime in the running process. Programs call it from the
---- start, and it is compiled anew when a runtime is first met.
+--- The routine that runs the `walk` of each runtime in the running process. Programs call it from
+--- the start, and it is compiled anew when a runtime is first met.
 local check = require "hookperf.base.check"
 local hashing = require "hookperf.kernel.compiler.hashing"
 local numbers = require "hookperf.kernel.compiler.numbers"
@@ -41,7 +41,11 @@ walks.inline = nil
 
 ---@param findings hookperf.Findings
 local function flush(findings)
-  findings.sender:piece(findings.piece, C.HP_PART_RUNTIMES, findings.code:compute(findings.filled, "<<", 3))
+  findings.sender:piece(
+    findings.piece,
+    C.HP_PART_RUNTIMES,
+    findings.code:compute(findings.filled, "<<", 3)
+  )
   findings.code:move(findings.filled, 0)
 end
 
@@ -52,8 +56,9 @@ local function send_pair(findings, a, b)
   local code, done = findings.code, findings.code.label()
   code:jump_if(findings.sender.token, "==", 0, done)
   for i, word in ipairs { a, b } do
-    local offset = 8 * (pieces.HEADER + i - 1)
-    code:store({ cell = findings.piece, offset = offset, index = findings.filled, at_most = PIECE_WORDS - 2 }, word)
+    local place = { cell = findings.piece, offset = 8 * (pieces.HEADER + i - 1) }
+    place.index, place.at_most = findings.filled, PIECE_WORDS - 2
+    code:store(place, word)
   end
   code:move(findings.filled, code:compute(findings.filled, "+", 2))
   code:jump_if(findings.filled, "<", PIECE_WORDS, done)
@@ -91,13 +96,18 @@ local function thread_methods(findings, ended)
     code:move(findings.hash, code:compute(hashing.mix(code, findings.hash, first, second), "|", 1))
     send_pair(findings, first, second)
   end
-  function methods.entered(code, address) send_pair(findings, C.HP_WALK_ENTERED, word_of(code, address)) end
+  function methods.entered(code, address)
+    send_pair(findings, C.HP_WALK_ENTERED, word_of(code, address))
+  end
   function methods.register(code, number)
     local offset = C.hp_register_offset(tonumber(value.key(number)) or -1)
     if offset < 0 then
       code:refuse "thread:register: the number must be a constant, and that of a register"
     end
-    return value.of_width(structs.read_at(code, user_threads.registers(code, findings.task), { offset }), 64)
+    return value.of_width(
+      structs.read_at(code, user_threads.registers(code, findings.task), { offset }),
+      64
+    )
   end
   return methods
 end
@@ -106,18 +116,29 @@ end
 ---@param ended hookperf.Operation
 ---@return hookperf.Value
 local function thread_value(findings, ended)
-  local methods, misuse = thread_methods(findings, ended), "a walk's thread is no value; pass on its members"
+  local methods, misuse =
+    thread_methods(findings, ended), "a walk's thread is no value; pass on its members"
   local function get(code, key)
     local name = value.key(key)
     if methods[name] then
-      return value.special({ call = function(_, _, ...) return methods[name](code, ...) end }, misuse)
+      return value.special(
+        { call = function(_, _, ...) return methods[name](code, ...) end },
+        misuse
+      )
     elseif name == "pointer" then
       return value.of_width(user_threads.pointer(code, findings.task), 64)
     elseif name == "pc" or name == "sp" or name == "fp" then
       local offset = code.batch.machine.unwinder().layout[name]
-      return value.of_width(structs.read_at(code, user_threads.registers(code, findings.task), { offset }), 64)
+      return value.of_width(
+        structs.read_at(code, user_threads.registers(code, findings.task), { offset }),
+        64
+      )
     end
-    return code:refuse("a walk's thread has no member %s; it has: pointer, pc, sp, fp, %s", check.describe(name), check.names(methods))
+    return code:refuse(
+      "a walk's thread has no member %s; it has: pointer, pc, sp, fp, %s",
+      check.describe(name),
+      check.names(methods)
+    )
   end
   return value.special({ get = get }, misuse)
 end
@@ -180,7 +201,8 @@ local function write(code, token)
     return 0
   end
   local failed, done, task = code.label(), code.label(), code:ask "get_current_task"
-  local findings = { code = code, task = task, filled = code:word(0), hash = code:word(0), count = code:word(0) }
+  local findings =
+    { code = code, task = task, filled = code:word(0), hash = code:word(0), count = code:word(0) }
   findings.sender = pieces.sender(code, code.batch.machine.losses.unsent_stacks, failed, token)
   findings.piece = pieces.new(code, PIECE_WORDS)
   local key, result = code:gather { user_threads.process_key(code, task) }, code:word(-1)
@@ -195,8 +217,8 @@ local function write(code, token)
   return result
 end
 
---- With a token of zero, gives a hash of the frames, which is zero if there are none. With a sender's, it
---- sends them, and gives the number of pieces, or -1.
+--- With a token of zero, gives a hash of the frames, which is zero if there are none. With a
+--- sender's, it sends them, and gives the number of pieces, or -1.
 ---@param code hookperf.Code
 ---@param token hookperf.Word
 ---@return hookperf.Word

@@ -1,6 +1,7 @@
 --- Runs the walks of runtimes in the kernel, wherever a stack is taken.
 local Code = require "hookperf.kernel.compiler.code"
 local Unit = require "hookperf.kernel.common.unit"
+local calls = require "hookperf.runtime.calls"
 local check = require "hookperf.base.check"
 local ffi = require "ffi"
 local infer = require "hookperf.kernel.compiler.infer"
@@ -44,10 +45,15 @@ function walks.prepare(runtime)
   if walkers[runtime] then
     return walkers[runtime]
   end
+  calls.allow_long_call()
   local machine = live.machine()
   local unit = Unit.new(runtime.walk --[[@as function]], { hook = runtime.hook, is_fixed = true })
   local size = 8 * (1 + routine.CONSTANTS)
-  local walker = { unit = unit, slots = {}, processes = machine.map("walked", machine.LRU_HASH, 8, size, MOST_PROCESSES) }
+  local walker = {
+    unit = unit,
+    slots = {},
+    processes = machine.map("walked", machine.LRU_HASH, 8, size, MOST_PROCESSES),
+  }
   table.insert(routine.walkers, walker)
   local ok, problem = pcall(interpreted, function()
     renew()
@@ -74,7 +80,11 @@ function walks.add(runtime, key, number, constants)
   words[0] = number
   for slot, name in ipairs(walker.slots) do
     words[slot] = int.normalize(constants[name])
-      or check.fail("the walk reads the constant '%s', which is %s and no integer", name, check.describe(constants[name]))
+      or check.fail(
+        "the walk reads the constant '%s', which is %s and no integer",
+        name,
+        check.describe(constants[name])
+      )
   end
   walker.processes:open()
   if C.hp_map_set(walker.processes.map, ffi.new("uint64_t[1]", key), words, C.HP_MAP_ANY) < 0 then
