@@ -130,11 +130,20 @@ static bool reads_a_file(char **words)
     return false;
 }
 
-static int translate(struct translation *self, char **at)
+static void add_tool(struct translation *self)
 {
-    array_push(&self->words, xformat("--tool=%s", self->name));
     add(self, self->is_trace ? "--lua" : "--script");
     add(self, self->is_trace ? TRACE_SCRIPT : self->name);
+}
+
+static int translate(struct translation *self, char **at)
+{
+    /* That one does its work in its top level, for which the runtimes of -s have to be there. */
+    bool comes_last = strcmp(self->name, "threads") == 0;
+
+    array_push(&self->words, xformat("--tool=%s", self->name));
+    if (!comes_last)
+        add_tool(self);
     while (*at && strcmp(*at, "--") != 0) {
         int taken = (starts_with(*at, "--")    ? take_long
                      : **at == '-' && (*at)[1] ? take_letters
@@ -146,6 +155,8 @@ static int translate(struct translation *self, char **at)
     }
     if (*at && at[1] && self->groups == replay_flag_groups)
         return fail("-i reads a recording, so no command can run; leave out one of them");
+    if (comes_last)
+        add_tool(self);
     if (!self->saves)
         add(self, "--no-output");
     for (; *at; at++)
