@@ -20,12 +20,15 @@ local C = native.C
 ---@field package sink hookperf.FrameSink
 ---@field package step any? a `struct hp_step *`
 ---@field package count integer
+---@field package reads_left integer? in a walk
 local Thread = {}
 Thread.__index = Thread
 
 local threads = {}
 
 threads.MOST_FRAMES = 1024
+-- For a circle that has no frames. The kernel counts the turns of loops instead.
+local MOST_READS = 2 ^ 17
 
 --- Thrown to end a walk that does not end by itself.
 threads.ENOUGH = {}
@@ -33,7 +36,15 @@ threads.ENOUGH = {}
 ---@param address hookperf.Int
 ---@param size integer?
 ---@return hookperf.Int
-function Thread:read(address, size) return self.process:read(address, size) end
+function Thread:read(address, size)
+  if self.reads_left then
+    self.reads_left = self.reads_left - 1
+    if self.reads_left < 0 then
+      error(threads.ENOUGH)
+    end
+  end
+  return self.process:read(address, size)
+end
 
 --- Adds a frame, which `describe` will be asked about.
 ---@param a hookperf.Int
@@ -91,6 +102,7 @@ function threads.end_steps(thread) thread.step = false end
 ---@param thread hookperf.RuntimeThread
 ---@param constants table
 function threads.walk(walk, thread, constants)
+  thread.reads_left = MOST_READS
   local ok, problem = xpcall(walk, function(thrown) return thrown end, thread, constants)
   if not ok and problem ~= threads.ENOUGH then
     error(problem, 0)
