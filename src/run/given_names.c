@@ -51,9 +51,12 @@ static const struct hp_frames *name_stack(struct naming *naming, struct stacks *
     for (int i = 0; i < given->count; i++) {
         struct hp_frame frame = given->items[i];
 
-        frame.key = frame.line = 0;
-        frame.file = NULL;
-        if (!frame.inlined)
+        frame.key = 0;
+        if (frame.kind != HP_FRAME_RUNTIME) {
+            frame.line = 0;
+            frame.file = NULL;
+        }
+        if (!frame.inlined || frame.kind == HP_FRAME_RUNTIME)
             array_push(&naming->frames, frame);
     }
     return naming_result(naming);

@@ -11,8 +11,8 @@ static uint64_t key_of(int pid, uint64_t address)
 
 static struct hp_frame with_own_strings(struct name_table *names, struct hp_frame frame)
 {
-    const char **strings[] = {&frame.symbol, &frame.dso, &frame.file, &frame.signature,
-                              &frame.build_id};
+    const char **strings[] = {&frame.symbol,    &frame.dso,      &frame.file,
+                              &frame.signature, &frame.build_id, &frame.runtime};
 
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         *strings[i] = string_pool_intern(&names->strings, *strings[i]);
@@ -45,7 +45,7 @@ void name_table_add_frames(struct name_table *names, const struct hp_frames *fra
     for (int i = 0, innermost = 0; i < frames->count; i++) {
         const struct hp_frame *frame = &frames->items[i];
 
-        if (frame->inlined)
+        if (frame->inlined && frame->kind != HP_FRAME_RUNTIME)
             continue;
         put(names, ANY_PROCESS, *frame);
         free(table_get(&names->sources, frame->addr));

@@ -78,7 +78,7 @@ local FRAME = {
   addr = unsigned, offset = unsigned, symbol = text, dso = text, kernel = boolean,
   inlined = boolean, file = text, line = id, signature = text, generated = boolean,
   file_offset = unsigned, function_start = unsigned, build_id = text,
-  map_start = unsigned, map_end = unsigned, map_offset = unsigned,
+  map_start = unsigned, map_end = unsigned, map_offset = unsigned, runtime = text,
 }
 
 --- What an inlined frame has in common with the function that it is in.
@@ -97,6 +97,7 @@ local addresses, address_count = {}, 0
 ---@return hookperf.Int?
 local function invent_address(frame, inlined)
   local key = ("%s\0%s\0%s"):format(frame.dso or "", frame.kernel, frame.function_start)
+  key = frame.runtime and ("%s\0%s\0%s"):format(key, frame.runtime, frame.inlined) or key
   for _, one in ipairs { frame, unpack(inlined) } do
     key = ("%s\0%s\0%s\0%s"):format(key, one.signature or one.symbol or "", one.file, one.line)
   end
@@ -130,7 +131,7 @@ function members.frames(list)
     end
     local frame = checked(type(item) == "table" and item or { symbol = item }, FRAME, "frame")
     frames[#frames + 1] = frame
-    if frame.inlined then
+    if frame.inlined and not frame.runtime then -- a runtime gives each frame an address
       inlined[#inlined + 1] = frame
     else
       complete(frame, inlined)
@@ -149,7 +150,7 @@ end
 function members.without_source(frames)
   local plain = {}
   for _, frame in ipairs(frames) do
-    plain[#plain + 1] = not frame.inlined and {
+    plain[#plain + 1] = frame.runtime and frame or not frame.inlined and {
       addr = frame.addr, offset = frame.offset, symbol = frame.symbol, dso = frame.dso,
       kernel = frame.kernel,
     } or nil

@@ -79,11 +79,11 @@ function samples.adopt(names, selected, only)
   end
 end
 
----@param frame { kernel: boolean?, generated: boolean? }
+---@param frame { kernel: boolean?, generated: boolean?, runtime: string? }
 ---@return integer
 local function kind_of(frame)
-  return frame.kernel and C.HP_FRAME_KERNEL or frame.generated and C.HP_FRAME_GENERATED
-    or C.HP_FRAME_NATIVE
+  return frame.kernel and C.HP_FRAME_KERNEL or frame.runtime and C.HP_FRAME_RUNTIME
+    or frame.generated and C.HP_FRAME_GENERATED or C.HP_FRAME_NATIVE
 end
 
 ---@param frames hookperf.Frame[]
@@ -92,6 +92,7 @@ function samples.add_frames(frames, id)
   local items = ffi.new("struct hp_frame[?]", #frames, frames) ---@type any
   for i, frame in ipairs(frames) do
     items[i - 1].has_function_start = frame.function_start ~= nil
+    items[i - 1].is_stepped = frame.runtime and frame.generated or false
     items[i - 1].kind = kind_of(frame)
   end
   C.hp_fed_add_frames(run, ffi.new("struct hp_frames", items, #frames), id)
@@ -108,6 +109,7 @@ function samples.add_stack(frames, id)
     parts[i] = {
       frame.addr, frame.offset, frame.kernel, frame.symbol or false, frame.dso or false,
       frame.inlined or false, frame.signature or false, frame.file or false, frame.line or false,
+      frame.runtime or false,
     }
   end
   local key = buffer.encode(parts)
