@@ -12,6 +12,8 @@ local report = require "hookperf.report"
 local has_lines = hp.option("lines", false, "show source lines and inlined calls")
 local after =
   hp.option("after", 1, "how many seconds a command runs first", { min = 0.001, max = 1e9 })
+local memory_path =
+  hp.option("save-memory", "", "a file for what runtimes' modules read, for their specs")
 local as_json = hp.prints_json
 
 local MOST_LISTED = 12 -- ids on a line
@@ -168,11 +170,26 @@ local function show(threads)
   end
 end
 
-local threads, problem = hp.threads()
-if not threads then
-  error(problem, 0)
-elseif threads[1] then
+--- The memory is saved first, since a module that faults gets no second turn.
+---@return boolean has_shown
+local function look()
+  local _, why_unsaved
+  if memory_path ~= "" then
+    _, why_unsaved = hp.save_memory(memory_path)
+  end
+  local threads, problem = hp.threads()
+  if not threads then
+    error(problem, 0)
+  end
   show(threads)
+  if threads[1] and why_unsaved then
+    hp.stop(125)
+    error(why_unsaved, 0)
+  end
+  return threads[1] ~= nil
+end
+
+if look() then
   if hp.now() == 0 then -- and so not loaded into a recording that is under way
     hp.stop()
   end
@@ -182,9 +199,7 @@ end
 local has_shown = false
 
 hp.every(after, function()
-  threads = assert(hp.threads())
-  has_shown = threads[1] ~= nil
-  show(threads)
+  has_shown = look()
   hp.stop()
 end)
 

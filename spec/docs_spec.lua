@@ -109,12 +109,13 @@ describe("the manual", function()
   end)
 
   it("has a guide to runtimes that quotes the real module", function()
-    local sources, count = shell.read "hooks/runtimes/perl.lua", 0
+    local sources = shell.read "hooks/runtimes/perl.lua" .. shell.read "examples/perl_spec.lua"
+    local count = 0
     for block in shell.read("docs/runtimes.md"):gmatch "```lua\n(.-)\n```" do
       assert(sources:find(block, 1, true), "the guide misquotes:\n" .. block)
       count = count + 1
     end
-    assert.is_true(count >= 6)
+    assert.is_true(count >= 7)
   end)
 
   it("has a page on saving that works as written", function()

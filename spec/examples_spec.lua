@@ -26,8 +26,8 @@ describe("the example", function()
     )
   end)
 
-  for _, name in ipairs { "slow_reads", "naptime", "threadsnoop" } do
-    it(name .. ".lua has a spec that an ordinary user can run", function()
+  for _, name in ipairs { "slow_reads", "naptime", "threadsnoop", "perl" } do
+    it(name .. " has a spec that an ordinary user can run", function()
       shell.output { "cp", "-r", examples, box.dir }
       local result = box:run(box:unprivileged(), "test", "examples/" .. name .. "_spec.lua")
       assert.matches("1 success / 0 failures / 0 errors", expect.status(0, result).stdout)

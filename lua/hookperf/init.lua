@@ -624,6 +624,18 @@ function hp.threads()
   return require("hookperf.runtime.threads").list()
 end
 
+--- Saves all that the modules of `hp.runtime` read of the blocked threads, for `run:stacks`.
+---@param path string
+---@return true? ok
+---@return string? reason
+function hp.save_memory(path)
+  if not native.has_kernel then
+    return nil, "only a running target has memory to save; name one with -p"
+  end
+  options.need_event_flags()
+  return require "hookperf.runtimes.capture"(path)
+end
+
 -- Returned apart from this call, or an editor would take any name for a member of `hp`.
 setmetatable(hp, {
   __index = function(_, name)

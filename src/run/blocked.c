@@ -8,7 +8,8 @@ struct chunk *blocked_records(struct hp_run *run, const struct target *target, u
 {
     /* --switch-events alone is not worth the reading of every binary. */
     bool with_stacks = engine_wants(run->engine, HP_POINT_BLOCKED);
-    struct census census = with_stacks ? run_take_census(run, target) : census_take(target, NULL);
+    struct census census =
+        with_stacks ? run_take_census(run, target, false) : census_take(target, NULL);
     AUTO_BUFFER struct buffer records = {0};
 
     run_unwind_census(run, &census, run->tasks);

@@ -5,6 +5,7 @@
 
 struct observation {
     struct runtimes *runtimes;
+    bool is_afresh;
     int last_pid;
     struct table build_ids;
 };
@@ -16,6 +17,8 @@ static void introduce(struct observation *observation, int pid)
 
     existing_encode_process(&(struct encoder){.out = &records, .event = &(struct event){0}}, pid,
                             &observation->build_ids);
+    if (observation->is_afresh)
+        runtimes_forget(observation->runtimes, pid);
     runtimes_meet(observation->runtimes, records.bytes, records.size);
 }
 
@@ -36,9 +39,9 @@ static void observe(void *context, struct census *census, struct counted_thread 
     }
 }
 
-struct census run_take_census(struct hp_run *run, const struct target *target)
+struct census run_take_census(struct hp_run *run, const struct target *target, bool is_afresh)
 {
-    struct observation observation = {.runtimes = run_need_runtimes(run)};
+    struct observation observation = {.runtimes = run_need_runtimes(run), .is_afresh = is_afresh};
     struct census census = census_take(target, &(struct census_observer){observe, &observation});
 
     table_free_values(&observation.build_ids);

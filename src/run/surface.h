@@ -81,6 +81,7 @@ struct hp_thread {
     const char *wchan;
     uint32_t stack_id;
     bool is_partial;
+    uint64_t sp; /* in user space, while it is blocked */
 
     uint64_t mutex; /* that it waits for */
     const char *mutex_name;
@@ -123,8 +124,8 @@ const struct hp_frames *hp_hook_stack(struct hp_run *run, uint64_t id, enum hp_d
 int64_t hp_final_stack_id(struct hp_run *run, int64_t id);
 /* Leads from a final id through all those that are known to stand for it, and then gives zero. */
 int64_t hp_next_stack_id(struct hp_run *run, int64_t id);
-/* Only with a kernel. */
-const struct hp_threads *hp_threads(struct hp_run *run);
+/* Only with a kernel. If `is_afresh`, the modules of runtimes attach again first. */
+const struct hp_threads *hp_threads(struct hp_run *run, bool is_afresh);
 /* The names that a recording would give the events of the spec, with a newline after each. */
 const char *hp_event_names(struct hp_run *run, const char *spec);
 /* Whether it takes a period of 1 to see each of its events, as with page-faults, and can have it.

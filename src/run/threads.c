@@ -47,6 +47,7 @@ static struct hp_thread describe(struct hp_run *run, const struct counted_thread
         .stack_id =
             chain.length ? stacks_intern_chain(run->naming->stacks, chain, space, clock_now()) : 0,
         .is_partial = chain_end_of(chain) != CHAIN_WHOLE,
+        .sp = glimpse->pc ? glimpse->sp : 0,
     };
 }
 
@@ -69,10 +70,10 @@ static void add_mutex(struct hp_run *run, const struct glimpse *glimpse, const s
     thread->is_abandoned = holder.is_absent;
 }
 
-const struct hp_threads *hp_threads(struct hp_run *run)
+const struct hp_threads *hp_threads(struct hp_run *run, bool is_afresh)
 {
     OWN_CODE;
-    struct census census = run_take_census(run, run->target);
+    struct census census = run_take_census(run, run->target, is_afresh);
     struct tasks *tasks = present_tasks(run, &census);
     typeof(run->results.thread_list) *list = &run->results.thread_list;
 

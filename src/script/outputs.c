@@ -14,6 +14,7 @@
 
 struct hp_output {
     char *path;
+    enum output_kind kind;
     int base; /* the working directory at the time of hp.output */
     struct output version;
     struct buffer pending;
@@ -21,14 +22,17 @@ struct hp_output {
     bool has_stalled;
 };
 
-struct hp_output *hp_output_new(const char *path)
+struct hp_output *hp_output_new(const char *path, bool is_private)
 {
     OWN_CODE;
-    if (output_check(OUTPUT_REPORT, AT_FDCWD, path))
+    enum output_kind kind = is_private ? OUTPUT_RECORDING : OUTPUT_REPORT;
+
+    if (output_check(kind, AT_FDCWD, path))
         return NULL;
 
     struct hp_output *output = xzalloc(sizeof(*output));
     output->path = xstrdup(path);
+    output->kind = kind;
     output->base = open(".", O_PATH | O_CLOEXEC);
     return output;
 }
@@ -47,7 +51,7 @@ static int write_pending(struct hp_output *output)
     const struct buffer *pending = &output->pending;
     struct output *version = &output->version;
 
-    if (!version->path && output_open(version, OUTPUT_REPORT, output->base, output->path))
+    if (!version->path && output_open(version, output->kind, output->base, output->path))
         return -1;
     if (output_write(version, pending->bytes, pending->size) < pending->size)
         return output_fail_write(version, errno);

@@ -109,7 +109,7 @@ struct hp_output;
 bool hp_output_is_stdout(const char *path);
 /* Checks that the path can be written. After a failure, nothing is written until the next commit.
  */
-struct hp_output *hp_output_new(const char *path);
+struct hp_output *hp_output_new(const char *path, bool is_private);
 int hp_output_write(struct hp_output *output, const char *text, size_t size);
 int hp_output_flush(struct hp_output *output);
 int hp_output_commit(struct hp_output *output);

@@ -1,28 +1,9 @@
 --- The entries for `hp.runtime`.
 local ffi = require "ffi"
-local loader = require "hookperf.loader"
-local native = require "hookperf.runtime.native"
+local load_shipped = require "hookperf.loader.runtimes"
 local runtimes = require "hookperf.runtimes"
 
-local C = native.C
-
 local entries = {}
-
---- Loads the shipped modules for a file, unless a script has one of the same name.
----@param file_name string
-local function load_shipped(file_name)
-  for index = 0, math.huge do
-    local path = native.string(C.hp_shipped_runtime(file_name, index))
-    if not path then
-      return
-    elseif not runtimes.has(path:match "([^/]*)%.lua$") then
-      runtimes.is_shipping = true
-      local ok, problem = loader.run_embedded(path)
-      runtimes.is_shipping = false
-      assert(ok, problem)
-    end
-  end
-end
 
 ---@param is_nested boolean
 ---@param pointer lightuserdata

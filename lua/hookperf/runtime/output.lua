@@ -82,17 +82,36 @@ local function for_handle(path, handle)
 end
 
 ---@param path string
+---@param is_private boolean
+---@return hookperf.Output? file
+---@return string? reason
+local function for_path(path, is_private)
+  local handle = C.hp_output_new(path, is_private)
+  if handle == nil then
+    return nil, native.failure()
+  end
+  return for_handle(path, ffi.gc(handle, C.hp_output_free))
+end
+
+---@param path string
 ---@return hookperf.Output? file
 ---@return string? reason
 function output.open(path)
   if C.hp_output_is_stdout(check.text(path, "hp.output: the path")) then
     return for_stdout(path)
   end
-  local handle = C.hp_output_new(path)
-  if handle == nil then
-    return nil, native.failure()
+  return for_path(path, false)
+end
+
+--- As a recording is opened: only its owner may read it.
+---@param path string
+---@return hookperf.Output? file
+---@return string? reason
+function output.open_private(path)
+  if C.hp_output_is_stdout(path) then
+    return nil, "this cannot go to stdout; name a file"
   end
-  return for_handle(path, ffi.gc(handle, C.hp_output_free))
+  return for_path(path, true)
 end
 
 ---@param message string

@@ -75,7 +75,7 @@ end
 
 ---@return hookperf.Thread[]
 function threads.list()
-  local found, list, holders, stacks = native.reenter(C.hp_threads, run), {}, {}, {}
+  local found, list, holders, stacks = native.reenter(C.hp_threads, run, false), {}, {}, {}
   for i = 1, found.count do
     local thread = thread_of(found.items[i - 1])
     list[i], holders[thread.tid] = thread, thread.mutex and thread.mutex.holder

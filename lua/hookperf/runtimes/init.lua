@@ -46,6 +46,10 @@ local runtimes = {}
 --- Whether the module that is being added is one of hookperf's.
 runtimes.is_shipping = false
 
+--- If set, it is called with each module that is about to be given a file.
+---@type fun(runtime: hookperf.Runtime)?
+runtimes.before_attach = nil
+
 local point = hooks.new_point "runtime"
 
 -- A fork may outlive its parent, so an attachment is dropped only for its age.
@@ -113,6 +117,8 @@ local function protect(runtime, is_nested, fn, ...)
     scripts.running = running
   end
 end
+
+runtimes.protect = protect
 
 local said = {}
 
@@ -189,24 +195,35 @@ local function wants(runtime, name)
   return false
 end
 
+--- The modules that are live, or those of them that are for a file.
+---@param file_name string?
+---@return hookperf.Runtime[]
+function runtimes.all(file_name)
+  local list = {}
+  for _, hook in ipairs(point.hooks) do
+    local runtime = hook.runtime --[[@as hookperf.Runtime]]
+    list[#list + 1] = (not file_name or wants(runtime, file_name)) and runtime or nil
+  end
+  return list
+end
+
 ---@param file any a `const struct hp_mapped_file *`
 ---@param path string that file's
 ---@param is_nested boolean
 ---@return boolean is_wanted
 function runtimes.attach(file, path, is_nested)
-  local is_wanted = false
-  for _, hook in ipairs(point.hooks) do
-    local runtime = hook.runtime --[[@as hookperf.Runtime]]
-    if wants(runtime, path:match "[^/]*$") then
-      is_wanted = true
-      if not file.is_forecast then
-        protect(runtime, is_nested, attach, runtime, file, path)
-      elseif runtime.walk and C.hp_runtime_can_walk() then
-        protect(runtime, is_nested, kernel_walks().prepare, runtime)
-      end
+  local wanting = runtimes.all(path:match "[^/]*$")
+  for _, runtime in ipairs(wanting) do
+    if runtimes.before_attach then
+      runtimes.before_attach(runtime)
+    end
+    if not file.is_forecast then
+      protect(runtime, is_nested, attach, runtime, file, path)
+    elseif runtime.walk and C.hp_runtime_can_walk() then
+      protect(runtime, is_nested, kernel_walks().prepare, runtime)
     end
   end
-  return is_wanted
+  return wanting[1] ~= nil
 end
 
 ---@param pid integer

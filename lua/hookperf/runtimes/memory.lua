@@ -14,9 +14,13 @@ local C, info = native.C, native.info
 local Process = {}
 Process.__index = Process
 
+--- Gives the bytes of the page with that number, if any. It is also told which of them are wanted.
+---@alias hookperf.PageSource fun(process: any, number: integer, at: integer, size: integer): any
+
 local memory = {}
 
 local PAGE, MOST_PAGES, LONGEST_READ = 4096, 8192, 2 ^ 20
+memory.PAGE = PAGE
 local Page = ffi.typeof "struct { uint32_t age; bool is_there; char bytes[4096]; }"
 local word, text = ffi.new "uint64_t[1]", nil ---@type any, any
 
@@ -47,6 +51,34 @@ local function page_of(process, number)
   return page.is_there and page or nil
 end
 
+--- The source of a running process.
+---@param process hookperf.Process
+---@param number integer
+---@return any bytes
+function memory.live(process, number)
+  local page = page_of(process, number)
+  return page and page.bytes
+end
+
+---@type hookperf.PageSource
+local source = memory.live
+
+--- Calls a function, for which all memory comes from that source.
+---@generic T
+---@param other hookperf.PageSource
+---@param fn fun(): T
+---@return T
+function memory.with(other, fn)
+  local usual = source
+  source = other
+  local ok, result = pcall(fn)
+  source = usual
+  if not ok then
+    error(result, 0)
+  end
+  return result
+end
+
 ---@param process hookperf.Process
 ---@param address any
 ---@param into any
@@ -59,12 +91,12 @@ local function copy(process, address, into, size)
   local done = 0
   while done < size do
     local offset = (address + done) % PAGE
-    local page = page_of(process, (address + done - offset) / PAGE)
-    if not page then
+    local count = math.min(size - done, PAGE - offset)
+    local bytes = source(process, (address + done - offset) / PAGE, offset, count)
+    if not bytes then
       break
     end
-    local count = math.min(size - done, PAGE - offset)
-    ffi.copy(ffi.cast("char *", into) + done, page.bytes + offset, count)
+    ffi.copy(ffi.cast("char *", into) + done, ffi.cast("const char *", bytes) + offset, count)
     done = done + count
   end
   return done

@@ -10,6 +10,8 @@ local C = native.C
 ---@field symbol string
 ---@field file string?
 ---@field line integer?
+---@field runtime string
+---@field inlined true?
 
 local names = {}
 
@@ -27,30 +29,37 @@ end
 
 ---@param attachment hookperf.RuntimeAttachment
 ---@param frame hookperf.RuntimeFrame
----@param is_inlined boolean
 ---@return any address
-local function address_of(attachment, frame, is_inlined)
-  -- These locals keep the strings alive while C reads them.
-  local symbol, file = clean(frame.symbol, "symbol"), frame.file and clean(frame.file, "file") or ""
-  local line = frame.line
-  given.runtime, given.dso = attachment.runtime.name, attachment.path
-  given.symbol, given.file = symbol, file
-  given.line = type(line) == "number" and line > 0 and line < 2 ^ 31 and line or 0
-  given.inlined, given.is_stepped = is_inlined, attachment.runtime.step ~= nil
+local function address_of(attachment, frame)
+  given.runtime, given.dso = frame.runtime, attachment.path
+  given.symbol, given.file, given.line = frame.symbol, frame.file or "", frame.line or 0
+  given.inlined, given.is_stepped = frame.inlined or false, attachment.runtime.step ~= nil
   return C.hp_runtime_frame(native.run, given)
 end
 
---- What `describe` says, as a list with the innermost first; nil if it does not know.
+--- What `describe` says, checked, as a list with the innermost first.
 ---@param attachment hookperf.RuntimeAttachment
 ---@param process hookperf.Process
 ---@param a hookperf.Int
 ---@param b hookperf.Int
----@return hookperf.RuntimeFrame[]?
+---@return hookperf.RuntimeFrame[]
 function names.describe(attachment, process, a, b)
-  local symbol, file, line = attachment.runtime.describe(process, attachment.constants, a, b)
-  return type(symbol) == "table" and symbol
-    or symbol and { { symbol = symbol, file = file, line = line } }
-    or nil
+  local runtime, frames = attachment.runtime, {}
+  local said, file, line = runtime.describe(process, attachment.constants, a, b)
+  local list = type(said) == "table" and said
+    or { said and { symbol = said, file = file, line = line } or nil }
+  for i, frame in ipairs(list) do
+    local number = type(frame.line) == "number" and frame.line or 0
+    frames[i] = {
+      runtime = runtime.name,
+      symbol = clean(frame.symbol, "symbol"),
+      file = frame.file and frame.file ~= "" and clean(frame.file, "file") or nil,
+      line = number >= 1 and number < 2 ^ 31 and math.floor(number) or nil,
+      inlined = i < #list or nil,
+    }
+  end
+  return said and frames
+    or { { runtime = runtime.name, symbol = ("[unknown %s function]"):format(runtime.name) } }
 end
 
 --- Adds a frame to the stack that C is putting together.
@@ -63,10 +72,9 @@ function names.emit(attachment, visit, a, b)
   local list = visit.known[key_a] and visit.known[key_a][key_b]
   if not list then
     local frames = names.describe(attachment, visit.process, a, b)
-      or { { symbol = ("[unknown %s function]"):format(attachment.runtime.name) } }
     list = {}
     for i, frame in ipairs(frames) do
-      list[i] = address_of(attachment, frame, i < #frames)
+      list[i] = address_of(attachment, frame)
     end
     if visit.count == MOST_CACHED then
       visit.known, visit.count = {}, 0

@@ -69,6 +69,38 @@ local function new_map(stage, name)
   return map
 end
 
+--- The file of the nearest caller outside the harness, and of its callers in turn, since a spec
+--- may load through a helper.
+---@return string[] directories
+local function callers_directories()
+  local directories = {}
+  for level = 1, math.huge do
+    local caller = debug.getinfo(level, "S")
+    if not caller then
+      break
+    elseif not caller.source:find "hookperf/testing/init%.lua$" then
+      directories[#directories + 1] = caller.source:match "^@(.*/)"
+    end
+  end
+  return directories
+end
+
+---@param path string
+---@param call string
+---@return string
+local function locate(path, call)
+  if check.text(path, call .. ": the path"):find "^/" or libc.real_path(path) then
+    return path
+  end
+  for _, directory in ipairs(callers_directories()) do
+    if libc.real_path(directory .. path) then
+      return directory .. path
+    end
+  end
+  check.fail("%s: there is no %s in the working directory or beside the spec", call, path)
+  return path
+end
+
 ---@alias hookperf.TestStack (string|hookperf.TestFrame)[] leaf first
 
 ---@class hookperf.TestFrame
@@ -77,6 +109,7 @@ end
 ---@field offset hookperf.Int?
 ---@field dso string?
 ---@field kernel boolean?
+---@field runtime string? such a frame always has its `file`, `line` and `inlined`
 ---@field inlined boolean? this and the rest show only with `source = true`
 ---@field file string?
 ---@field line integer?
@@ -186,6 +219,27 @@ function Run:replay(path)
   end
 end
 
+---@class hookperf.TestThread
+---@field pid integer
+---@field tid integer
+---@field comm string
+---@field stack hookperf.TestFrame[] those of runtimes, leaf first
+---@field partial true? a `step` has found another caller than when the memory was saved
+
+--- Runs the modules of `hp.runtime` on a file from `hookperf threads --save-memory`.
+---@param path string from the working directory, or else from the spec's
+---@return hookperf.TestThread[]
+function Run:stacks(path)
+  return ask(stage_of(self), "run:stacks", "stacks", locate(path, "run:stacks"))
+end
+
+--- Runs them many times, each with some words of that memory made wrong, until one faults.
+---@param path string
+---@param rounds integer? by default 1,000
+function Run:scribble(path, rounds)
+  ask(stage_of(self), "run:scribble", "scribble", locate(path, "run:scribble"), rounds)
+end
+
 --- Fires `record_end`.
 ---@param rec { exit_status: integer? }?
 function Run:finish(rec)
@@ -212,37 +266,6 @@ end
 ---@return hookperf.Action[]
 function Run:actions()
   return ask(stage_of(self), "run:actions", "actions")
-end
-
---- The file of the nearest caller outside the harness, and of its callers in turn, since a spec
---- may load through a helper.
----@return string[] directories
-local function callers_directories()
-  local directories = {}
-  for level = 1, math.huge do
-    local caller = debug.getinfo(level, "S")
-    if not caller then
-      break
-    elseif not caller.source:find "hookperf/testing/init%.lua$" then
-      directories[#directories + 1] = caller.source:match "^@(.*/)"
-    end
-  end
-  return directories
-end
-
----@param path string
----@return string
-local function locate(path)
-  if path:find "^/" or not path:find "[./]" or libc.real_path(path) then
-    return path
-  end
-  for _, directory in ipairs(callers_directories()) do
-    if libc.real_path(directory .. path) then
-      return directory .. path
-    end
-  end
-  check.fail("testing.load: there is no %s in the working directory or beside the spec", path)
-  return path
 end
 
 ---@param arguments string[]
@@ -276,7 +299,8 @@ local OPTIONS = { set = "table", target = "any", cpus = "any", strict = "boolean
 function testing.load(script, opts)
   check.text(script, "testing.load: the script")
   local given = check.options(opts, OPTIONS, "testing.load")
-  local arguments = { "test", "--stage", "--script=" .. locate(script) }
+  local path = script:find "[./]" and locate(script, "testing.load") or script
+  local arguments = { "test", "--stage", "--script=" .. path }
   add_settings(arguments, given.set or {})
   if given.target ~= nil then
     local pid = type(given.target) == "table" and given.target.pid or given.target
@@ -292,7 +316,7 @@ function testing.load(script, opts)
   end
 
   local stage = process.start(arguments)
-  ask(stage, "testing.load", "faults")
+  ask(stage, "testing.load", "load")
   local maps = setmetatable({}, { __index = function(_, name) return new_map(stage, name) end })
   local globals = setmetatable({}, {
     __index = function(_, name) return (ask(stage, "run.globals", "get_global", name)) end,

@@ -52,6 +52,8 @@ local function compile(machine, routine, event)
   return program
 end
 
+routines.compile = compile
+
 --- Its result is zero after a fault.
 ---@param code hookperf.Code
 ---@param routine hookperf.Routine

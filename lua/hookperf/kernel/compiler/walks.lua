@@ -1,7 +1,9 @@
 --- The routine that runs the `walk` of each runtime in the running process. Programs call it from
 --- the start, and it is compiled anew when a runtime is first met.
 local check = require "hookperf.base.check"
+local ffi = require "ffi"
 local hashing = require "hookperf.kernel.compiler.hashing"
+local int = require "hookperf.base.int"
 local numbers = require "hookperf.kernel.compiler.numbers"
 local pieces = require "hookperf.kernel.compiler.pieces"
 local routines = require "hookperf.kernel.compiler.routines"
@@ -195,9 +197,11 @@ end
 
 ---@param code hookperf.Code
 ---@param token hookperf.Word
+---@param walkers hookperf.Walker[]? in place of those that have been met
 ---@return hookperf.Word
-local function write(code, token)
-  if not walks.walkers[1] then
+local function write(code, token, walkers)
+  walkers = walkers or walks.walkers
+  if not walkers[1] then
     return 0
   end
   local failed, done, task = code.label(), code.label(), code:ask "get_current_task"
@@ -206,7 +210,7 @@ local function write(code, token)
   findings.sender = pieces.sender(code, code.batch.machine.losses.unsent_stacks, failed, token)
   findings.piece = pieces.new(code, PIECE_WORDS)
   local key, result = code:gather { user_threads.process_key(code, task) }, code:word(-1)
-  for _, walker in ipairs(walks.walkers) do
+  for _, walker in ipairs(walkers) do
     run_walker(findings, walker, key)
   end
   flush(findings)
@@ -224,6 +228,33 @@ end
 ---@return hookperf.Word
 function walks.call(code, token)
   return routines.call(code, { name = NAME, write = write, room = walks.ROOM }, token)
+end
+
+--- Only to learn what it reads, and whether it is refused.
+---@param machine hookperf.Machine
+---@param walker hookperf.Walker
+function walks.compile_alone(machine, walker)
+  local function write_one(code, token) return write(code, token, { walker }) end
+  routines.compile(machine, { name = NAME, write = write_one, room = walks.ROOM }, {})
+end
+
+--- A process's entry in the walker's map.
+---@param walker hookperf.Walker
+---@param number integer of its attachment
+---@param constants table
+---@return any words
+function walks.entry_of(walker, number, constants)
+  local words = ffi.new("int64_t[?]", 1 + walks.CONSTANTS) ---@type any
+  words[0] = number
+  for slot, name in ipairs(walker.slots) do
+    words[slot] = int.normalize(constants[name])
+      or check.fail(
+        "the walk reads the constant '%s', which is %s and no integer",
+        name,
+        check.describe(constants[name])
+      )
+  end
+  return words
 end
 
 --- After a change to `walkers`.

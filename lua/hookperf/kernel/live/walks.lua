@@ -5,7 +5,6 @@ local calls = require "hookperf.runtime.calls"
 local check = require "hookperf.base.check"
 local ffi = require "ffi"
 local infer = require "hookperf.kernel.compiler.infer"
-local int = require "hookperf.base.int"
 local interpreted = require "hookperf.kernel.common.interpreted"
 local live = require "hookperf.kernel.live"
 local native = require "hookperf.runtime.native"
@@ -76,16 +75,8 @@ end
 ---@param number integer of the attachment
 ---@param constants table
 function walks.add(runtime, key, number, constants)
-  local walker, words = walks.prepare(runtime), ffi.new("int64_t[?]", 1 + routine.CONSTANTS)
-  words[0] = number
-  for slot, name in ipairs(walker.slots) do
-    words[slot] = int.normalize(constants[name])
-      or check.fail(
-        "the walk reads the constant '%s', which is %s and no integer",
-        name,
-        check.describe(constants[name])
-      )
-  end
+  local walker = walks.prepare(runtime)
+  local words = routine.entry_of(walker, number, constants)
   walker.processes:open()
   if C.hp_map_set(walker.processes.map, ffi.new("uint64_t[1]", key), words, C.HP_MAP_ANY) < 0 then
     check.fail("%s", native.failure())

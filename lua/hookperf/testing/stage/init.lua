@@ -38,6 +38,17 @@ local requests = {
   set_global = function(...) require("hookperf.testing.stage.globals").set(...) end,
 }
 
+--- The first request, whose answer says that the top level has run.
+function requests.load()
+  if native.shared.has_own_runtimes then
+    require("hookperf.testing.stage.runtimes").compile_walks()
+  end
+end
+
+function requests.stacks(path) return require("hookperf.testing.stage.runtimes").stacks(path) end
+
+function requests.scribble(...) require("hookperf.testing.stage.runtimes").scribble(...) end
+
 local OUT_OF_TURN = {
   loaded = "the run has not started; call run:start() first",
   running = "the run has started already",
