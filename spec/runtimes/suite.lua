@@ -13,6 +13,7 @@ local expect = require "spec.support.expect"
 local needs = require "spec.support.needs"
 local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
+local testing = require "hookperf.testing"
 
 local suite = {}
 
@@ -134,6 +135,16 @@ local function own_frames(stacks)
   return texts
 end
 
+local SHOW_FRAMES = [[
+  for _, thread in ipairs(hp.threads()) do
+    for _, f in ipairs(thread.stack or {}) do
+      if f.runtime then
+        print(("frame %d %s %s:%s"):format(thread.tid, f.symbol, f.file, f.line))
+      end
+    end
+  end
+]]
+
 -- Declares the specs, inside a `describe` that has made `box`. `runtime` has its `name`, its
 -- `program`, `steps` if it needs no root, and `command`, which gives the words that run the copy of
 -- the program in the box.
@@ -167,6 +178,25 @@ function suite.declare(it, box, runtime)
   it("shows where a thread waits", function()
     local process = suite.start(box, command(), 0)
     expect.contains(box:hookperf("threads", "-p", process.pid).stdout, place_of "waiting")
+  end)
+
+  it("gives those frames from saved memory too, and survives scribbles over that", function()
+    local process = suite.start(box, command(), 0)
+    local words = { "threads", "--lua", SHOW_FRAMES, "--save-memory", "saved", "-p", process.pid }
+    local shown = expect.status(0, box:hookperf(words)).stdout
+    local run, waiting = testing.load(suite.SCRIPT), nil
+    for _, thread in ipairs(run:stacks(box:path "saved")) do
+      waiting = suite.find(thread.stack, "waiting") and thread or waiting
+    end
+    local live = {}
+    for text in shown:gmatch(("frame %d ([^\n]*)"):format(assert(waiting, shown).tid)) do
+      live[#live + 1] = text
+    end
+    assert.same(live, own_frames { { own = waiting.stack } })
+    assert.equal("", run:output "stderr")
+
+    run:scribble(box:path "saved", suite.is_thorough and 10000 or 1000)
+    assert.same({}, run:faults(), run:output "stderr")
   end)
 
   it("says which line opens files, in a one-liner", function()
