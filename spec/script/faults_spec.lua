@@ -125,13 +125,20 @@ describe("a sample hook leaves status 123 and all 20,000 events in the file afte
   )
   disables("an endless goto", "::again:: goto again", "timeout", "timeout")
   disables("endless tail calls", "local function f() return f() end f()", "timeout", "timeout")
-  disables(
-    "a loop over the sample",
-    -- Only the time outside hookperf's own calls is charged, so there has to be some.
-    "repeat local _ = s.comm, s.symbol; for _ = 1, 200 do n = n % 7 + 1 end until false",
-    "timeout",
-    "timeout"
-  )
+  for what, call in pairs {
+    ["names the sample"] = "s.symbol",
+    ["compresses"] = "require('hookperf.report').gzip(text)",
+  } do
+    it("a loop that only " .. what .. ", and so is nearly always in hookperf's own code", function()
+      local loop = "local text, _ = ('x'):rep(1e6), s.symbol; began = os.clock(); "
+        .. "hp.on('fault', function() print('spent', os.clock() - began) end); "
+        .. ("while true do _ = %s end"):format(call)
+      local result = run(loop, "--hook-timeout", "100ms")
+      expect.contains(result.stderr, "hook 'sample' (script.lua:1) disabled: timeout")
+      -- CPU time, which load does not stretch.
+      assert.is_true(tonumber(result.stdout:match "spent\t(%S+)") < 1.5, result.stdout)
+    end)
+  end
   disables(
     "a loop in pcall in a loop",
     "while true do pcall(" .. LOOP .. ") end",

@@ -20,6 +20,7 @@ struct watchdog {
     struct watchdog_alarms alarms;
     uint64_t tick;
     pthread_t watched, thread;
+    clockid_t watched_clock; /* of its CPU time */
     int quit_fd;
 
     atomic_bool watching;
@@ -36,6 +37,12 @@ struct account {
     uint64_t call, since_signal;
     double finalizer_id;
     uint64_t finalizer;
+};
+
+/* What the watched thread had done at the last tick. */
+struct progress {
+    uint64_t cpu_time;
+    unsigned own_calls;
 };
 
 static struct watchdog *volatile the_watchdog;
@@ -80,7 +87,23 @@ static void raise_alarm(struct watchdog *watchdog, const struct account *account
     pthread_kill(watchdog->watched, ALARM_SIGNAL);
 }
 
-static void charge(struct watchdog *watchdog, struct account *account)
+/*
+ * How much of the last tick is the hook's. In hookperf's own code, that leaves out waits, one-off
+ * work, and all but the start of a long call. What remains is the cost of calling again and again.
+ */
+static uint64_t time_to_charge(const struct watchdog *watchdog, struct progress *progress)
+{
+    struct progress before = *progress;
+
+    *progress = (struct progress){clock_read(watchdog->watched_clock), own_code_calls};
+    if (!own_code_depth)
+        return watchdog->tick;
+    if (one_off_work_depth || progress->own_calls == before.own_calls)
+        return 0;
+    return MIN(progress->cpu_time - before.cpu_time, watchdog->tick);
+}
+
+static void charge(struct watchdog *watchdog, struct account *account, uint64_t time)
 {
     const volatile struct hp_shared *shared = watchdog->shared;
     uint64_t limit = shared->time_limit;
@@ -88,14 +111,14 @@ static void charge(struct watchdog *watchdog, struct account *account)
 
     /* A finalizer that is over within a tick is part of the call that it interrupted. */
     account->finalizer =
-        finalizer && finalizer == account->finalizer_id ? account->finalizer + watchdog->tick : 0;
+        finalizer && finalizer == account->finalizer_id ? account->finalizer + time : 0;
     account->finalizer_id = finalizer;
     if (!account->finalizer && shared->collecting)
         return;
     if (!account->finalizer)
-        account->call += watchdog->tick;
+        account->call += time;
     if (shared->hurried_serial == shared->serial && !shared->is_reporting)
-        account->since_signal += watchdog->tick;
+        account->since_signal += time;
 
     uint64_t charged = account->finalizer ?: account->call;
     if (charged >= limit || shared->cancelled)
@@ -110,12 +133,15 @@ static void *run(void *argument)
     struct watchdog *watchdog = argument;
     struct pollfd quit = {.fd = watchdog->quit_fd, .events = POLLIN};
     struct account account = {0};
+    struct progress progress = {0};
 
     while (poll(&quit, 1, (int)(watchdog->tick / MILLISECOND)) <= 0) {
+        uint64_t time = time_to_charge(watchdog, &progress);
+
         if (!watchdog->watching || account.step != current_step(watchdog))
             account = (struct account){.step = current_step(watchdog)};
-        else if (!own_code_depth)
-            charge(watchdog, &account);
+        else if (time)
+            charge(watchdog, &account, time);
     }
     return NULL;
 }
@@ -130,6 +156,7 @@ struct watchdog *watchdog_new(const struct hp_shared *shared, uint64_t shortest_
     watchdog->alarms = alarms;
     watchdog->tick = MIN(ALIGN_UP(shortest_limit / 10 + 1, MILLISECOND), LONGEST_TICK);
     watchdog->watched = pthread_self();
+    pthread_getcpuclockid(watchdog->watched, &watchdog->watched_clock);
     watchdog->quit_fd = eventfd(0, EFD_CLOEXEC);
     if (watchdog->quit_fd < 0 ? fail_errno("cannot make an eventfd")
                               : thread_start(&watchdog->thread, "hookperf-budget", run, watchdog)) {

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/own_code.h"
 #include "base/text.h"
 #include "elf/debug_frame.h"
 #include "elf/debug_info.h"
@@ -237,6 +238,7 @@ static void load_names(struct binary *binary, const struct search *search)
     if (!begin_part(binary, &binary->names, search, &file))
         return;
 
+    ONE_OFF_WORK;
     AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
     struct symbol_files others = symbol_files_open(&file, &places);
 
@@ -300,6 +302,7 @@ static void load_variables(struct binary *binary, const struct search *search)
     if (!begin_part(binary, &binary->data, search, &file))
         return;
 
+    ONE_OFF_WORK;
     AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
     struct symbol_files others = symbol_files_open(&file, &places);
 
@@ -364,8 +367,10 @@ static void load_outline(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
 
-    if (begin_part(binary, &binary->outline, search, &file))
+    if (begin_part(binary, &binary->outline, search, &file)) {
+        ONE_OFF_WORK;
         binary->ranges = unwind_ranges_read(&file);
+    }
 }
 
 static void load_source(struct binary *binary, const struct search *search)
@@ -374,6 +379,8 @@ static void load_source(struct binary *binary, const struct search *search)
 
     if (!begin_part(binary, &binary->source, search, file))
         return;
+
+    ONE_OFF_WORK;
     let_go(&binary->held);
     if (!section_exists(file, ".debug_info")) {
         AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
@@ -393,6 +400,8 @@ static void load_dwarf(struct binary *binary, const struct search *search)
 
     if (!file->elf && search_download(search, DOWNLOAD_DEBUG_FILE, &binary->build_id, file))
         return;
+
+    ONE_OFF_WORK;
     if (file->elf && debug_info_open(file, &places, DWARF_FOR_LINES, &binary->debug_info))
         return;
     elf_file_close(file);
@@ -426,6 +435,8 @@ const struct place *binary_place(struct binary *binary, const struct search *sea
     if (place || !(with_lines ? binary->source : binary->outline).loaded ||
         !linked_address(binary, offset, &address))
         return place;
+
+    ONE_OFF_WORK;
     if (with_lines && binary->debug_info)
         debug_info_find(binary->debug_info, address, &frames);
     else if (with_lines && binary->go_table)
@@ -471,6 +482,7 @@ static bool returns_from_signal(const char *function)
 static struct cfi_rule *new_rule(struct binary *binary, const struct search *search,
                                  uint64_t address, const struct arch_registers *arch)
 {
+    ONE_OFF_WORK;
     struct cfi_rule *rule = cfi_rule_new(binary->eh_frame, address, arch);
 
     if (rule)

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/own_code.h"
 #include "symbols/jitdump.h"
 
 /* Less than a sample takes to reach the hooks, so a line written before it is never missed. */
@@ -165,6 +166,7 @@ static void add_line(struct jit_map *map, char *line)
 
 static void read_lines(struct jit_map *map, FILE *file)
 {
+    ONE_OFF_WORK;
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
 
