@@ -8,6 +8,7 @@ local ffi = require "ffi"
 ---@field count integer
 ---@field on_stack boolean? the verifier knows what it holds, and it needs no frame
 ---@field is_opaque boolean? the verifier must not know, so it is never in a register
+---@field is_spill boolean? see compiler/ring.lua
 ---@field register integer?
 ---@field at integer?
 

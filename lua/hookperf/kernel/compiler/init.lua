@@ -9,6 +9,7 @@ local gate = require "hookperf.kernel.compiler.gate"
 local link = require "hookperf.kernel.backend.link"
 local parts = require "hookperf.kernel.compiler.parts"
 local rides = require "hookperf.kernel.compiler.rides"
+local ring = require "hookperf.kernel.compiler.ring"
 local spans = require "hookperf.kernel.compiler.spans"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -97,6 +98,7 @@ local function framed(code, body, before)
     gate.tell_relay(code, verdict)
   end
   gate.leave(code, verdict)
+  ring.put_off_time(code)
   return finish(code, frames)
 end
 

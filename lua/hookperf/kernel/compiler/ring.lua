@@ -1,4 +1,5 @@
 --- What a program sends through the ring buffer. The records are those of src/stream/records.h.
+local operations = require "hookperf.kernel.backend.operations"
 local packing = require "hookperf.kernel.compiler.packing"
 local sending = require "hookperf.kernel.compiler.sending"
 local value = require "hookperf.kernel.compiler.value"
@@ -8,7 +9,7 @@ local ring = {}
 local NO_WAKEUP, WAKEUP = 1, 2
 
 -- A call's record starts with its kind and size, its time and its number.
-local NUMBER, CALL_HEADER = 2, 3
+local TIME, NUMBER, CALL_HEADER = 1, 2, 3
 
 --- Jumps while the ring is more than half full.
 ---@param code hookperf.Code
@@ -30,7 +31,7 @@ end
 function ring.send(code, kind, cell, size, losses, is_urgent)
   local machine = code.batch.machine
   code:move({ cell = cell, index = 0 }, code:compute(code:compute(size, "<<", 48), "|", kind))
-  code:move({ cell = cell, index = 1 }, code.time)
+  code:move({ cell = cell, index = TIME }, code.time)
   -- Waking the reader costs more than the record does, and it looks by itself now and then.
   local waiting = code:ask("ringbuf_query", nil, { map = machine.ring }, 0)
   local flags = code:choose(waiting, ">", machine.ring_size / 8, WAKEUP, NO_WAKEUP)
@@ -78,7 +79,32 @@ function ring.spill(code, store, key, amount)
   for _, word in ipairs(key) do
     words[#words + 1] = word
   end
-  ring.send(code, code.batch.machine.CALL_RECORD, code:gather(words), 8 * #words, store.unspilled)
+  local record = code:gather(words)
+  record.is_spill = true
+  ring.send(code, code.batch.machine.CALL_RECORD, record, 8 * #words, store.unspilled)
+end
+
+--- Reading the clock is a third of the cost of a hook that counts, and spills are rare. So if only
+--- they need the time, each reads it for itself. Otherwise they share it, to keep their order.
+---@param code hookperf.Code that is complete
+function ring.put_off_time(code)
+  local readers, current = {}, nil
+  local function note(cell, is_read)
+    readers[#readers + 1] = is_read and cell == code.time.cell and current or nil
+  end
+  for _, operation in ipairs(code.operations) do
+    current = operation
+    operations.each_cell(operation, note)
+  end
+  for _, reader in ipairs(readers) do
+    local word = reader.op == "move" and reader.result
+    if not (word and word.cell.is_spill and word.index == TIME) then
+      return
+    end
+  end
+  for _, reader in ipairs(readers) do
+    reader.op, reader.helper, reader.inputs = "call", "ktime_get_ns", {}
+  end
 end
 
 return ring
