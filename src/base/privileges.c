@@ -75,7 +75,8 @@ struct remedy privileges_remedy(uint64_t capabilities)
     return remedy;
 }
 
-static bool opens_event(uint64_t sample_type)
+/* It is for no task and no CPU, which the kernel notices later. A real one might have to wait. */
+static bool forbids_event(uint64_t sample_type)
 {
     struct perf_event_attr attr = {
         .size = sizeof(attr),
@@ -86,16 +87,15 @@ static bool opens_event(uint64_t sample_type)
         .disabled = true,
         .exclude_kernel = true,
     };
-    AUTO_CLOSE int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
 
-    return fd >= 0;
+    return syscall(SYS_perf_event_open, &attr, -1, -1, -1, 0) < 0 && errno == EPERM;
 }
 
 /* Containers lack securityfs, which would tell. Only that lockdown refuses these registers. */
 bool lockdown_hides_kernel(void)
 {
     int saved_errno = errno;
-    bool hides = !opens_event(PERF_SAMPLE_REGS_INTR) && errno == EPERM && opens_event(0);
+    bool hides = forbids_event(PERF_SAMPLE_REGS_INTR) && !forbids_event(0);
 
     errno = saved_errno;
     return hides;

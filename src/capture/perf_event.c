@@ -7,6 +7,7 @@
 #include "base/file_limit.h"
 #include "base/files.h"
 #include "base/privileges.h"
+#include "base/thread.h"
 #include "stream/records.h"
 
 int perf_event_open(const struct perf_event_attr *attr, int pid, int cpu, int group_fd,
@@ -24,6 +25,27 @@ bool perf_event_try(const struct perf_event_attr *attr)
     AUTO_CLOSE int fd = perf_event_open(attr, 0, -1, -1, 0);
 
     return fd >= 0;
+}
+
+static void *open_first_event(void *unused)
+{
+    const struct perf_event_attr attr = {
+        .size = sizeof(attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = true,
+        .exclude_kernel = true,
+    };
+
+    perf_event_try(&attr);
+    return unused;
+}
+
+pthread_t perf_event_warm_up(void)
+{
+    pthread_t thread;
+
+    return thread_start(&thread, "hookperf-warm", open_first_event, NULL) ? 0 : thread;
 }
 
 static bool can_defer(struct perf_event_attr attr)

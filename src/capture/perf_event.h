@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <pthread.h>
 
 #include "base/ctypes.h"
 
@@ -14,6 +15,12 @@ struct kernel_support {
 
 /* Finds out on the first call. Fails if this user may not use perf events at all. */
 const struct kernel_support *perf_event_support(void);
+
+/*
+ * The first event on a task, after a second without any on the machine, waits some 15 ms for the
+ * scheduler to be patched. This has a thread sit that out meanwhile. Zero if there is none to join.
+ */
+pthread_t perf_event_warm_up(void);
 
 /* Returns the descriptor, or -1 with errno set and no message. */
 int perf_event_open(const struct perf_event_attr *attr, int pid, int cpu, int group_fd,

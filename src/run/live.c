@@ -10,6 +10,7 @@
 #include "capture/existing.h"
 #include "capture/left_out.h"
 #include "capture/mending.h"
+#include "capture/perf_event.h"
 #include "capture/workload.h"
 #include "events/tracepoints.h"
 #include "perfdata/tracing_data.h"
@@ -38,6 +39,7 @@ struct live {
     char *target_text;
     struct privileged_execs privileged_execs;
     struct features features;
+    pthread_t warm_up;
     struct samplers *samplers;
     int_list default_events;         /* those of -e, or else the one that hookperf chose */
     struct capture *_Atomic capture; /* read by signal handlers and other threads */
@@ -275,6 +277,7 @@ static int open_source(struct source *source)
         target_init(&live->target, &options->target, live->workload.pid, options->command) ||
         file_limit_raise())
         return -1;
+    live->warm_up = perf_event_warm_up();
     /* As a file lists it, so that kernel frames are the same live and in replay. */
     struct build_id kernel = build_id_of_running_kernel();
     if (kernel.size)
@@ -635,6 +638,8 @@ static void free_source(struct source *source)
 {
     struct live *live = live_of(source);
 
+    if (live->warm_up)
+        pthread_join(live->warm_up, NULL);
     samplers_free(live->samplers);
     call_ring_close(&live->calls);
     array_free(&live->default_events);
