@@ -1,6 +1,7 @@
 /*
- * Usage: calls getppid|openat COUNT [CPU]
+ * Usage: calls getppid|openat|close COUNT [CPU]
  * Makes system calls, and writes the nanoseconds of CPU time that each took to the file `cost`.
+ * Each close has another descriptor, which is not open.
  */
 #include <fcntl.h>
 #include <sched.h>
@@ -9,6 +10,8 @@
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+
+#define FIRST_UNOPENED 1000000
 
 static double cpu_time(void)
 {
@@ -24,7 +27,7 @@ int main(int argc, char **argv)
         return 2;
 
     long count = strtol(argv[2], NULL, 10);
-    int opens = strcmp(argv[1], "openat") == 0;
+    int opens = strcmp(argv[1], "openat") == 0, closes = strcmp(argv[1], "close") == 0;
     char path[] = "/no/such/file"; /* on the stack, so that it is in memory at the first call */
     cpu_set_t cpus = {0};
 
@@ -36,7 +39,9 @@ int main(int argc, char **argv)
 
     double start = cpu_time();
     for (long i = 0; i < count; i++)
-        (void)(opens ? openat(AT_FDCWD, path, O_RDONLY) : getppid());
+        (void)(opens    ? openat(AT_FDCWD, path, O_RDONLY)
+               : closes ? close(FIRST_UNOPENED + (int)i)
+                        : getppid());
 
     double cost = (cpu_time() - start) / (double)count;
     FILE *file = fopen("cost", "w");

@@ -84,6 +84,11 @@ function rig.side(words, check, redirection)
   end
 end
 
+-- A second after the last event has closed, the kernel unhooks perf from its scheduler.
+function rig.after_pause(side)
+  return function() return rig.sh "sleep 1.5" and side() end
+end
+
 -- A check that every run which uses it prints the same lines.
 function rig.same_lines()
   local expected

@@ -61,11 +61,8 @@ row("start", function()
   local record_true = side { RECORD, "-e", "cpu-clock", rig.script "by_tid", "true" }
   local perf_record_true = side { PERF_RECORD, "-e", "cpu-clock", "true" }
   local ours, theirs = in_turn(15, record_true, perf_record_true)
-  -- A second after the last event has closed, the kernel unhooks perf from its scheduler.
-  local function cold(run)
-    return function() return rig.sh "sleep 1.5" and run() end
-  end
-  local ours_cold, theirs_cold = in_turn(5, cold(record_true), cold(perf_record_true))
+  local ours_cold, theirs_cold =
+    in_turn(5, rig.after_pause(record_true), rig.after_pause(perf_record_true))
   local bpftrace = in_turn(1, side { "bpftrace", "-e", "BEGIN { exit(); }" })
   compare("Record true with a hook", ours.wall, "perf record -B -N --no-bpf-event", theirs.wall)
   compare("  as the machine's only recorder for a while", ours_cold.wall, "", theirs_cold.wall)

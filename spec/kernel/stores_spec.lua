@@ -33,6 +33,44 @@ describe("in user space", function()
     end
   )
 
+  it("equal rows are in the order of their keys, whatever those are", function()
+    assert.equal(
+      lines(
+        "9                    9007199254740993",
+        "8                    9007199254740992",
+        "                                    1",
+        "-1                                  1",
+        "2                                   1",
+        "2                 1                 1",
+        "2                 a                 1",
+        "9007199254740993                    1",
+        "10                                  1",
+        "true                                1"
+      ),
+      output_of [[
+        local sum = hp.sum()
+        for _, key in ipairs { true, "10", 2ULL ^ 53 + 1, 2, -1 } do sum:by(key):add() end
+        sum:by(2, "a"):add(); sum:by(2, 1):add(); sum:add()
+        sum:by(8):add(2 ^ 53); sum:by(9):add(2ULL ^ 53 + 1)
+        print(sum)
+      ]]
+    )
+  end)
+
+  it("thousands of rows come once each, in order and lined up", function()
+    local expected = {}
+    for total = 12, 1, -1 do
+      for i = total, 3000, 12 do
+        expected[#expected + 1] = ("%4d  %d  %2d  %2d\n"):format(i, i % 7, i % 11, total)
+      end
+    end
+    assert.equal(table.concat(expected), output_of [[
+      local sum = hp.sum()
+      for i = 3000, 1, -1 do sum:by(i, i % 7, i % 11):add((i - 1) % 12 + 1) end
+      print(sum)
+    ]])
+  end)
+
   it("a histogram has negative buckets, or even ones with open ends", function()
     local bar = ("#"):rep(40)
     assert.equal(

@@ -115,7 +115,7 @@ end
 ---@param b any
 ---@return boolean
 function int.less(a, b)
-  if (a < 0) ~= (b < 0) then
+  if (type(a) ~= "number" or type(b) ~= "number") and (a < 0) ~= (b < 0) then
     return a < 0
   end
   return a < b
@@ -126,7 +126,7 @@ end
 ---@return string
 function int.tostring(value)
   if type(value) == "number" and value % 1 == 0 and value ~= 0 then
-    return string.format("%.0f", value)
+    return (string.format(value > -EXACT and value < EXACT and "%d" or "%.0f", value))
   elseif int.is_wide(value) then
     return (tostring(value):gsub("U?LL$", ""))
   end

@@ -1,7 +1,6 @@
 --- The tables that the prompt's commands print about a run.
 local aggregation = require "hookperf.stores.aggregation"
 local check = require "hookperf.base.check"
-local display = require "hookperf.stores.display"
 local events = require "hookperf.runtime.events"
 local hooks = require "hookperf.runtime.hooks"
 local hp = require "hookperf"
@@ -32,7 +31,7 @@ function listings.aggregations(name)
   return chosen[1] and function()
     local texts = {}
     for i, store in ipairs(chosen) do
-      texts[i] = display.text(store, aggregation.rows(store))
+      texts[i] = aggregation.text(store)
     end
     return table.concat(texts, "\n\n")
   end

@@ -1,4 +1,5 @@
 --- `hp.sum`, `hp.hist`, `hp.summary` and `hp.percentiles`, from the side of user space.
+local Ranking = require "hookperf.stores.ranking"
 local calls = require "hookperf.runtime.calls"
 local check = require "hookperf.base.check"
 local clock = require "hookperf.runtime.clock"
@@ -39,7 +40,7 @@ local stores = require "hookperf.stores"
 ---@field store hookperf.Aggregate
 ---@field keys any[]
 ---@field below table<any, hookperf.Node>?
----@field state table? once something has been added
+---@field state any once something has been added
 ---@field root hookperf.Node? while it is in the tree
 
 ---@class hookperf.Row
@@ -52,8 +53,8 @@ local aggregation = {}
 ---@type (fun(store: hookperf.Aggregate))?
 aggregation.on_named = nil
 
-local MOST_KEYS, MOST_BUCKETS = 4, 1000
-local UNKNOWN = display.UNKNOWN
+local MOST_KEYS, MOST_BUCKETS = display.MOST_KEYS, 1000
+local UNKNOWN, NO_CHILDREN = display.UNKNOWN, {}
 
 ---@class hookperf.AggregationRow
 local Node = {}
@@ -67,16 +68,25 @@ local function new_root(store)
   return root
 end
 
+---@param store hookperf.Aggregate
+---@param key any
+---@return any
+local function intern(store, key)
+  local interned = type(key) == "nil" and UNKNOWN or keys.intern(key)
+  if type(interned) == "nil" then
+    check.fail("%s: a key cannot be %s", store.label, check.describe(key))
+  end
+  return interned
+end
+
 ---@param node hookperf.Node
 ---@param key any
 ---@return hookperf.Node
 local function child_of(node, key)
-  local interned = type(key) == "nil" and UNKNOWN or keys.intern(key)
+  local interned = intern(node.store, key)
   local child = node.below and node.below[interned]
   if child then
     return child
-  elseif type(interned) == "nil" then
-    check.fail("%s: a key cannot be %s", node.store.label, check.describe(key))
   elseif #node.keys == MOST_KEYS then
     check.fail("%s takes up to %d keys", node.store.label, MOST_KEYS)
   end
@@ -114,9 +124,10 @@ function Node:add(value)
       )
   end
   local node = self.root == store.root and self or descend(store.root, unpack(self.keys))
-  node.state = node.state or stores.admit(store) and {} or nil
-  if node.state then
-    kinds[store.kind].add(node.state, value, store)
+  local kind = kinds[store.kind]
+  local state = node.state or stores.admit(store) and kind.empty()
+  if state then
+    node.state = kind.add(state, value, store)
   end
 end
 
@@ -126,57 +137,45 @@ local function each_row(node, visit)
   if node.state then
     visit(node)
   end
-  for _, child in pairs(node.below or {}) do
+  for _, child in pairs(node.below or NO_CHILDREN) do
     each_row(child, visit)
   end
-end
-
----@param store hookperf.Aggregate
----@param a hookperf.Row
----@param b hookperf.Row
----@return boolean
-local function precedes(store, a, b)
-  local first, second = kinds[store.kind].rank(a.value), kinds[store.kind].rank(b.value)
-  if not rawequal(first, second) then
-    return int.less(second, first)
-  end
-  for i = 1, math.min(#a.keys, #b.keys) do
-    if not rawequal(a.keys[i], b.keys[i]) then
-      return keys.less(a.keys[i], b.keys[i])
-    end
-  end
-  return #a.keys < #b.keys
 end
 
 --- The rows of user space and of the kernel together.
 ---@param store hookperf.Aggregate
 ---@param removes boolean?
----@return hookperf.Row[]
-local function rows_of(store, removes)
-  local kind, merged, rows = kinds[store.kind], new_root(store), {}
+---@return hookperf.Ranking
+local function rank(store, removes)
+  local kind, ranking = kinds[store.kind], Ranking.new(store)
+  local states, backing = ranking.states, store.backing
   each_row(
     store.root,
-    function(node) descend(merged, unpack(node.keys)).state = keys.copy(node.state) end
+    function(node) states[ranking:number_of(node.keys, #node.keys)] = keys.copy(node.state) end
   )
   if removes then
     store.root, store.count = new_root(store), 0
   end
-  if store.backing then
-    store.backing:each_row(removes, function(words, ...)
-      local node = descend(merged, ...)
-      node.state = node.state or {}
-      kind.add_words(node.state, words, store)
+  if backing then
+    backing:each_row(removes, function(path, length, map, values)
+      for i = 1, length do
+        path[i] = intern(store, path[i])
+      end
+      local number = ranking:number_of(path, length)
+      states[number] = backing:add_copies(states[number] or kind.empty(), map, values)
     end)
   end
-  each_row(
-    merged,
-    function(node) rows[#rows + 1] = { keys = node.keys, value = kind.value(node.state, store) } end
-  )
-  table.sort(rows, function(a, b) return precedes(store, a, b) end)
-  for _, row in ipairs(rows) do
-    for i, key in ipairs(row.keys) do
-      row.keys[i] = keys.copy(key)
-    end
+  ranking:sort()
+  return ranking
+end
+
+---@param store hookperf.Aggregate
+---@param removes boolean?
+---@return hookperf.Row[]
+local function rows_of(store, removes)
+  local ranking, rows = rank(store, removes), {}
+  for i = 1, ranking.count do
+    rows[i] = ranking:row(i)
   end
   if removes and store.on_remove then
     store.on_remove(rows)
@@ -185,6 +184,15 @@ local function rows_of(store, removes)
 end
 
 aggregation.rows = rows_of
+
+---@param store hookperf.Aggregate
+---@return string text
+---@return integer count of its rows
+function aggregation.text(store)
+  local ranking, row = rank(store), { keys = {}, value = 0 }
+  local function row_at(i) return ranking:row(i, row) end
+  return display.text(store, ranking.count, row_at), ranking.count
+end
 
 ---@class hookperf.Aggregation
 local Aggregation = {}
@@ -241,12 +249,14 @@ end
 ---@return boolean exists
 local function value_at(store, path)
   local kind, node = kinds[store.kind], find(store, path)
-  local state = keys.copy(node and node.state or {})
-  if store.backing then
-    store.backing:read_row(path, function(words) kind.add_words(state, words, store) end)
+  local state, backing = node and keys.copy(node.state), store.backing
+  if backing then
+    backing:read_row(
+      path,
+      function(map, values) state = backing:add_copies(state or kind.empty(), map, values) end
+    )
   end
-  local exists = next(state) ~= nil
-  return kind.value(state, store), exists
+  return kind.value(state or kind.empty(), store), type(state) ~= "nil"
 end
 
 --- Removes a row.
@@ -308,7 +318,7 @@ end
 function Aggregation:rows() return rows_of(store_of(self)) end
 
 ---@return string
-function Aggregation:__tostring() return display.text(store_of(self), rows_of(store_of(self))) end
+function Aggregation:__tostring() return (aggregation.text(store_of(self))) end
 
 --- Empties it, and loses no update. The result is the list of its rows, and prints as it did.
 ---@return hookperf.Row[]|{ rows: (fun(self): hookperf.Row[]), get: fun(self, ...): any }
@@ -324,11 +334,13 @@ function Aggregation:drain()
         return row.value
       end
     end
-    return kinds[store.kind].value({}, store)
+    return kinds[store.kind].value(kinds[store.kind].empty(), store)
   end
   return setmetatable(rows, {
     __index = methods,
-    __tostring = function() return display.text(store, rows, time) end,
+    __tostring = function()
+      return display.text(store, #rows, function(i) return rows[i] end, time)
+    end,
   })
 end
 
@@ -423,9 +435,9 @@ local END_POINT = { name = "record_end", hooks = {} }
 function aggregation.print_all()
   local gap = ""
   local function print_one(store)
-    local rows = rows_of(store)
-    if #rows > 0 then
-      print(gap .. display.text(store, rows))
+    local text, count = aggregation.text(store)
+    if count > 0 then
+      print(gap .. text)
       gap = native.info.prints_json and "" or "\n"
     end
   end

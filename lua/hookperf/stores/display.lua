@@ -1,4 +1,5 @@
 --- Aggregations as text: a table or bars, or with --json a line for each row.
+local buffer = require "string.buffer"
 local format = require "hookperf.base.format"
 local frames = require "hookperf.runtime.frames"
 local int = require "hookperf.base.int"
@@ -11,6 +12,8 @@ local display = {}
 
 --- What a key that is nil counts as.
 display.UNKNOWN = "[unknown]"
+
+display.MOST_KEYS = 4
 
 ---@param value any
 ---@return string
@@ -27,7 +30,22 @@ function display.unit(name)
   return name and function(value) return plain_number(value) .. " " .. name end or plain_number
 end
 
---- A row's keys as their functions give them. A stack is a list of frames.
+--- A key as its function gives it. A stack is a list of frames.
+---@param store hookperf.Aggregate
+---@param i integer which of a row's keys it is
+---@param key any
+---@return any shown
+---@return true? is_stack
+local function shown_key(store, i, key)
+  local text_of = key ~= display.UNKNOWN and store.key_texts[i]
+  local text = text_of and text_of(key) or store.key_enums[i] and store.key_enums[i].names[key]
+  local is_stack = store.key_texts[i] == frames.of_id
+    or type(text) == "table" and type(text[1]) == "table"
+    or nil
+  return text or is_stack and {} or key, is_stack
+end
+
+--- The same for all of a row's keys.
 ---@param store hookperf.Aggregate
 ---@param row hookperf.Row
 ---@return any[] shown
@@ -35,12 +53,7 @@ end
 function display.shown_keys(store, row)
   local shown, is_stack = {}, {}
   for i, key in ipairs(row.keys) do
-    local text_of = key ~= display.UNKNOWN and store.key_texts[i]
-    local text = text_of and text_of(key) or store.key_enums[i] and store.key_enums[i].names[key]
-    is_stack[i] = store.key_texts[i] == frames.of_id
-      or type(text) == "table" and type(text[1]) == "table"
-      or nil
-    shown[i] = text or is_stack[i] and {} or key
+    shown[i], is_stack[i] = shown_key(store, i, key)
   end
   return shown, is_stack
 end
@@ -67,28 +80,38 @@ end
 --- The keys that fit on a line, and the lines of those that are stacks.
 ---@param store hookperf.Aggregate
 ---@param row hookperf.Row
----@return string[] cells
+---@param cells any[] gets them, as numbers and texts
+---@return integer count
 ---@return string stacks empty, or starting with a newline
-local function key_cells(store, row)
-  local shown, is_stack = display.shown_keys(store, row)
-  local cells, stacks = {}, ""
-  for i, key in ipairs(shown) do
-    if is_stack[i] then
+local function key_cells(store, row, cells)
+  local count, stacks = 0, ""
+  for i = 1, #row.keys do
+    local key, is_stack = shown_key(store, i, row.keys[i])
+    if is_stack then
       stacks = stacks .. ("\n" .. report.stack(key)):gsub("\n", "\n    ")
     else
-      cells[#cells + 1] = keys.text(key)
+      count = count + 1
+      cells[count] = type(key) == "number" and key or keys.text(key)
     end
   end
-  return cells, stacks
+  return count, stacks
 end
 
+--- What it gives is good only until its next call.
+---@alias hookperf.RowGetter fun(rank: integer): hookperf.Row
+
 ---@param store hookperf.Aggregate
----@param rows hookperf.Row[]
+---@param count integer
+---@param row_at hookperf.RowGetter
 ---@return string
-local function bars(store, rows)
+local function bars(store, count, row_at)
   local blocks = {}
-  for i, row in ipairs(rows) do
-    local cells, stacks = key_cells(store, row)
+  for i = 1, count do
+    local row, cells = row_at(i), {}
+    local _, stacks = key_cells(store, row, cells)
+    for column, cell in ipairs(cells) do
+      cells[column] = keys.text(cell)
+    end
     local about = format.escape(table.concat(cells, ", "))
     local title = store.name and format.escape(store.name) .. (#cells > 0 and ", " or "") or ""
     local heading = title .. about .. stacks
@@ -98,58 +121,73 @@ local function bars(store, rows)
   return table.concat(blocks, "\n\n")
 end
 
+---@param grid hookperf.Grid
 ---@param store hookperf.Aggregate
----@param rows hookperf.Row[]
----@return string
-local function columns(store, rows)
-  local lines, stacks, width = {}, {}, 0
-  for i, row in ipairs(rows) do
-    lines[i], stacks[i] = key_cells(store, row)
-    width = math.max(width, #lines[i])
+---@param value any a row's
+local function put_figures(grid, store, value)
+  local kind = kinds[store.kind]
+  if not kind.columns then
+    local is_plain = not store.unit_name and int.normalize(value)
+    return grid:put(display.MOST_KEYS + 1, is_plain and value or store.unit(value))
   end
-  local names, figures_of = kinds[store.kind].columns, kinds[store.kind].figures
-  local header = names and {}
-  for i, row in ipairs(rows) do
-    lines[i][width + 1] = not header and store.unit(row.value) or nil
-    if names then
-      local figures = figures_of and figures_of(row.value) or row.value
-      for column, name in ipairs(names) do
-        local value = figures[name]
-        header[width + column] = name
-        lines[i][width + column] = name == "count" and value or value and store.unit(value)
-      end
-    end
+  local figures = kind.figures and kind.figures(value) or value
+  for column, name in ipairs(kind.columns) do
+    local figure = figures[name]
+    local cell = name == "count" and figure or figure and store.unit(figure)
+    grid:put(display.MOST_KEYS + column, cell)
   end
-  local index = header and -1 or 0
-  return (
-    format.table(lines, header):gsub("[^\n]+", function(line)
-      index = index + 1
-      local stack = stacks[index] or ""
-      return stack == "" and line or (index > 1 and stack or stack:sub(2)) .. "\n" .. line
-    end)
-  )
 end
 
 ---@param store hookperf.Aggregate
----@param rows hookperf.Row[]
+---@param count integer
+---@param row_at hookperf.RowGetter
+---@param title string
+---@return string
+local function columns(store, count, row_at, title)
+  local grid, names, cells = format.grid(), kinds[store.kind].columns, {}
+  grid:put_verbatim(title)
+  if names then
+    for column, name in ipairs(names) do
+      grid:put(display.MOST_KEYS + column, name, true)
+    end
+    grid:end_line()
+  end
+  for i = 1, count do
+    local row = row_at(i)
+    local width, stacks = key_cells(store, row, cells)
+    if stacks ~= "" then
+      grid:put_verbatim((i > 1 and stacks or stacks:sub(2)) .. "\n")
+    end
+    for column = 1, width do
+      grid:put(column, cells[column])
+    end
+    put_figures(grid, store, row.value)
+    grid:end_line()
+  end
+  return grid:text()
+end
+
+---@param store hookperf.Aggregate
+---@param count integer
+---@param row_at hookperf.RowGetter
 ---@param time number? at which they were drained, which tells a program one interval from the next
 ---@return string text without a final newline
-function display.text(store, rows, time)
+function display.text(store, count, row_at, time)
   local title = store.name and format.escape(store.name) .. ":" or ""
   if native.info.prints_json then
-    local lines = {}
-    for i, row in ipairs(rows) do
-      lines[i] = json_line(store, row, time)
+    local lines = buffer.new()
+    for i = 1, count do
+      lines:put(i > 1 and "\n" or "", json_line(store, row_at(i), time))
     end
-    return #rows > 0 and table.concat(lines, "\n")
-      or report.json { name = store.name, kind = store.kind }
-  elseif #rows == 0 then
+    return count > 0 and lines:get() or report.json { name = store.name, kind = store.kind }
+  elseif count == 0 then
     return title .. (store.name and " " or "") .. "(empty)"
   elseif store.kind == "hist" then
-    return bars(store, rows)
+    return bars(store, count, row_at)
   end
-  local is_one_number = store.kind == "sum" and #rows == 1 and #rows[1].keys == 0
-  return (store.name and title .. (is_one_number and " " or "\n") or "") .. columns(store, rows)
+  local is_one_number = store.kind == "sum" and count == 1 and #row_at(1).keys == 0
+  local heading = store.name and title .. (is_one_number and " " or "\n") or ""
+  return columns(store, count, row_at, heading)
 end
 
 return display

@@ -64,6 +64,9 @@ end
 ---@param b any
 ---@return boolean
 function keys.less(a, b)
+  if type(a) == type(b) and (type(a) == "number" or type(a) == "string") then
+    return a < b
+  end
   local is_number = type(a) == "number" or int.is_wide(a)
   if is_number ~= (type(b) == "number" or int.is_wide(b)) then
     return is_number

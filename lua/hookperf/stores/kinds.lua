@@ -7,9 +7,10 @@ local percentiles = require "hookperf.stores.percentiles"
 
 ---@class hookperf.AggregationKind
 ---@field words fun(scale: hookperf.Scale?): integer how many a row has in the kernel
----@field add fun(state: table, amount: any, store: hookperf.Store)
----@field add_words fun(state: table, words: any, store: hookperf.Store) a row of the kernel's
----@field value fun(state: table, store: hookperf.Aggregate): any as scripts get it
+---@field empty fun(): any the state of a new row
+---@field add fun(state: any, amount: any, store: hookperf.Store): any gives the new state
+---@field add_words fun(state: any, words: any, store: hookperf.Store): any a row of the kernel's
+---@field value fun(state: any, store: hookperf.Aggregate): any as scripts get it
 ---@field rank fun(value: any): any rows with the largest come first
 ---@field figures (fun(value: any): table)? what a table shows of a value, if not its own members
 ---@field columns string[]? those of the figures that a table shows
@@ -39,11 +40,15 @@ end
 ---@param total any
 ---@param min any
 ---@param max any
+---@return table state
 local function summarize(state, count, total, min, max)
   state.count, state.total = (state.count or 0) + count, sum(state.total or 0, total)
   state.min = (not state.min or int.less(min, state.min)) and min or state.min
   state.max = (not state.max or int.less(state.max, max)) and max or state.max
+  return state
 end
+
+local function new_table() return {} end
 
 --- Lets a kind that only counts its values add them up too, in a store that has `total_at`.
 ---@param kind hookperf.AggregationKind
@@ -55,12 +60,14 @@ local function with_total(kind)
     if store.total_at then
       state.total = sum(state.total or 0, amount)
     end
+    return state
   end
   function kind.add_words(state, words, store)
     add_words(state, words, store)
     if store.total_at then
       state.total = sum(state.total or 0, int.signed(words[store.total_at]))
     end
+    return state
   end
   function kind.value(state, store)
     local total = state.total
@@ -76,11 +83,10 @@ end
 return {
   sum = {
     words = function() return 1 end,
-    add = function(state, amount) state.total = sum(state.total or 0, amount) end,
-    add_words = function(state, words)
-      state.total = sum(state.total or 0, int.signed(words[0]))
-    end,
-    value = function(state) return state.total or 0 end,
+    empty = function() return 0 end,
+    add = sum,
+    add_words = function(total, words) return sum(total, int.signed(words[0])) end,
+    value = function(total) return total end,
     rank = function(value) return value end,
   },
 
@@ -88,6 +94,7 @@ return {
     words = function(scale)
       return scale and histogram.last_slot(scale) + 1 or 2 * MIDDLE_SLOT + 1
     end,
+    empty = new_table,
     add = function(state, amount, store)
       local slot = histogram.slot_of(amount, store.scale)
       state[slot] = (state[slot] or 0) + 1
@@ -105,7 +112,8 @@ return {
 
   summary = {
     words = function() return 4 end,
-    add = function(state, amount) summarize(state, 1, amount, amount, amount) end,
+    empty = new_table,
+    add = function(state, amount) return summarize(state, 1, amount, amount, amount) end,
     add_words = function(state, words)
       local min, max = bit.bxor(bit.bnot(words[2]), SIGN), bit.bxor(words[3], SIGN)
       -- The least and the greatest are written last, and may not be there yet.
@@ -118,6 +126,7 @@ return {
           int.signed(max)
         )
       end
+      return state
     end,
     value = function(state)
       state.count, state.total = state.count or 0, state.total or 0
@@ -130,6 +139,7 @@ return {
 
   percentiles = with_total {
     words = function() return percentiles.layout.WORDS end,
+    empty = new_table,
     add = percentiles.add,
     add_words = percentiles.add_words,
     value = function(state, store) return percentiles.new(state, store.unit) end,

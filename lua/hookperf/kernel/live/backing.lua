@@ -26,6 +26,8 @@ Backing.__index = Backing
 local USUAL_SIZE, USUAL_FOR_ONE_KEY = 10240, 4096
 -- Every row is allocated at the start, so large rows are fewer.
 local USUAL_HIST_WORDS = 2 ^ 19
+-- Copies of more would take gigabytes on a large machine, and be as slow to make and to read.
+local MOST_ROWS_FOR_EACH_CPU = 2 ^ 18
 
 ---@param store hookperf.Store
 ---@param use hookperf.Use
@@ -44,6 +46,7 @@ local function plan(store, use)
   request.max_entries = use.arity == 0 and 1 or store.size or usual
   -- With a copy for each CPU, updates do not fight over a cache line.
   local is_shared = kinds[store.kind].is_large and use.arity ~= 0
+    or store.kind == "sum" and request.max_entries > MOST_ROWS_FOR_EACH_CPU
   request.type = is_shared and machine.HASH or machine.HASH_PER_CPU
   return request
 end
@@ -72,15 +75,17 @@ function Backing.settle(store, use, relink)
   store.entries = store.entries and {}
 end
 
---- Calls `visit` with the words of each CPU's copy of an entry.
+--- Adds each CPU's copy of a row to a state of the aggregation's kind.
+---@param state any
 ---@param map any
 ---@param values any
----@param visit fun(words: any, ...: any)
----@param ... any
-local function each_copy(map, values, visit, ...)
+---@return any state
+function Backing:add_copies(state, map, values)
+  local add_words = kinds[self.store.kind].add_words
   for slot = 0, map.slots - 1 do
-    visit(values + slot * map.stride / 8, ...)
+    state = add_words(state, values + slot * map.stride / 8, self.store)
   end
+  return state
 end
 
 ---@param map any
@@ -227,12 +232,12 @@ local function each_place(self, path, visit, first)
 end
 
 ---@param path any[]
----@param visit fun(words: any)
+---@param visit fun(map: any, values: any) for `add_copies`
 function Backing:read_row(path, visit)
   each_place(self, path, function(map, key)
     local values = look_up(map, key)
     if values then
-      each_copy(map, values, visit)
+      visit(map, values)
       ffi.fill(values, 0)
     end
   end)
@@ -259,12 +264,12 @@ local function turn_over(self)
 end
 
 ---@param removes boolean?
----@param visit fun(words: any, ...: any) also given the row's keys
+---@param visit fun(path: any[], length: integer, map: any, values: any) see `add_copies`
 function Backing:each_row(removes, visit)
   for _, map in ipairs(removes and { turn_over(self) } or self.maps) do
     each_entry(map, removes, function(words, values)
       local key = codec.read(self.use.key, words)
-      each_copy(map, values, visit, unpack(key, 1, key.n or self.use.arity --[[@as integer]]))
+      visit(key, key.n or self.use.arity --[[@as integer]], map, values)
     end)
   end
 end
