@@ -212,7 +212,7 @@ local required = {}
 ---@param name string
 ---@return any
 function library.require(name)
-  if not required[name] and not loaded[name] and library.is_built_in(name) then
+  if not required[name] and not loaded[name] and preload[name] then
     loaded[name] = preload[name](name) or true
   end
   required[name] = required[name] or loaded[name] or library.common.require(name)
