@@ -131,7 +131,8 @@ end
 ---@param value any
 ---@param is_heading boolean?
 function Grid:put(column, value, is_heading)
-  local cell, width = value, nil
+  local cell = value
+  local width
   -- An integer waits as it is, which spares making its text twice.
   if type(value) == "number" and value % 1 == 0 and value >= 1 and value < MOST_PLAIN then
     width = math.floor(math.log10(value + 0.5)) + 1
