@@ -92,7 +92,7 @@ describe("a runtime's module", function()
 
   it("is refused with what it lacks", function()
     local partial = 'hp.runtime { name = "x", files = {}, attach = print, describe = print }'
-    expect.refusal(box:script(partial, "--", "true"), "give either 'walk' or 'step'")
+    expect.refusal(box:script(partial, "--", "true"), "give 'walk' or 'step', or both")
   end)
 
   it("is shipped for Python #guest #oldest #arm64", function()

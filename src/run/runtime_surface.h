@@ -24,7 +24,7 @@ const struct hp_file_symbol *hp_file_symbol(struct hp_run *run, const char *name
 /* The address at which its first byte is, or would be. */
 uint64_t hp_file_base(struct hp_run *run);
 /* The number by which a walk says that its frames are of this file. */
-uint32_t hp_runtime_attach(struct hp_run *run, bool steps);
+uint32_t hp_runtime_attach(struct hp_run *run, bool walks, bool steps);
 /* Has Lua told of it again in a while. False if that has gone on for too long. */
 bool hp_runtime_postpone(struct hp_run *run);
 

@@ -25,7 +25,7 @@ struct attachment {
     uint64_t noted_time;
     bool is_new; /* it was mapped during the run */
     bool is_only_read;
-    bool steps;
+    bool walks, steps;
 };
 
 typedef ARRAY(struct attachment) attachment_list;
@@ -388,17 +388,12 @@ void runtimes_describe(struct runtimes *runtimes, const struct sent_stack *sent,
     }
 }
 
-static bool walks(const struct attachment *attachment)
-{
-    return attachment->number && !attachment->steps;
-}
-
 bool runtimes_have_walks(const struct runtimes *runtimes, int pid)
 {
     const attachment_list *list = attachments_of(runtimes, pid);
 
     for (size_t i = 0; list && i < list->count; i++) {
-        if (walks(&list->items[i]))
+        if (list->items[i].walks)
             return true;
     }
     return false;
@@ -412,7 +407,7 @@ void runtimes_walk(struct runtimes *runtimes, int pid, const struct hp_blocked_t
 
     runtimes->run->info.memory_age++;
     array_each (attachment, list) {
-        if (walks(attachment) && attachment->key == key)
+        if (attachment->walks && attachment->key == key)
             describe(runtimes, &(struct hp_walked){pid, attachment->number, .blocked = thread},
                      walked);
     }
@@ -463,12 +458,13 @@ uint64_t hp_file_base(struct hp_run *run)
     return symbolizer_base(run->naming->symbolizer, &location);
 }
 
-uint32_t hp_runtime_attach(struct hp_run *run, bool steps)
+uint32_t hp_runtime_attach(struct hp_run *run, bool walks, bool steps)
 {
     OWN_CODE;
     struct runtimes *runtimes = run->runtimes;
 
     array_push(&runtimes->dsos, runtimes->present->mapping.dso);
+    runtimes->present->walks = walks;
     runtimes->present->steps = steps;
     if (runtimes->present->is_new)
         runtimes->alert_end = clock_now() + YOUTH;

@@ -82,8 +82,8 @@ function runtimes.add(definition)
       check.fail("hp.runtime: '%s' is missing", name)
     end
   end
-  if (runtime.walk == nil) == (runtime.step == nil) then
-    check.fail "hp.runtime: give either 'walk' or 'step'"
+  if not runtime.walk and not runtime.step then
+    check.fail "hp.runtime: give 'walk' or 'step', or both"
   end
   for _, glob in ipairs(runtime.files) do
     check.text(glob, "hp.runtime: each of 'files'")
@@ -171,7 +171,7 @@ local function attach(runtime, file, path)
     return
   end
   check.type(constants, "table", "attach: the constants")
-  local number = C.hp_runtime_attach(run, runtime.step ~= nil)
+  local number = C.hp_runtime_attach(run, runtime.walk ~= nil, runtime.step ~= nil)
   attachments[number] = { runtime = runtime, path = path, constants = constants, process = process }
   attachments[number - MOST_ATTACHMENTS] = nil
   if not runtime.walk or file.is_only_read then

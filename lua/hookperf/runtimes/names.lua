@@ -33,7 +33,7 @@ end
 local function address_of(attachment, frame)
   given.runtime, given.dso = frame.runtime, attachment.path
   given.symbol, given.file, given.line = frame.symbol, frame.file or "", frame.line or 0
-  given.inlined, given.is_stepped = frame.inlined or false, attachment.runtime.step ~= nil
+  given.inlined, given.is_stepped = frame.inlined or false, not attachment.runtime.walk
   return C.hp_runtime_frame(native.run, given)
 end
 
