@@ -17,10 +17,12 @@ int64_t hp_process_read(int32_t pid, uint64_t address, void *bytes, size_t size)
     return count < 0 && errno != ESRCH ? 0 : count;
 }
 
-/* Where its code and its stack start, which an exec chooses afresh. */
-uint64_t hp_process_key(int32_t pid)
+struct starts {
+    uint64_t code, stack;
+};
+
+static struct starts starts_of(int pid)
 {
-    OWN_CODE;
     enum {
         STATE = 3,
         START_CODE = 26,
@@ -32,8 +34,21 @@ uint64_t hp_process_key(int32_t pid)
 
     for (int field = STATE; rest && field <= START_STACK && (rest = strchr(rest + 1, ' ')); field++)
         fields[field] = strtoull(rest, NULL, 10);
+    return (struct starts){fields[START_CODE], fields[START_STACK]};
+}
+
+/* Where its code and its stack start, which an exec chooses afresh. */
+uint64_t hp_process_key(int32_t pid)
+{
+    OWN_CODE;
+    struct starts starts = starts_of(pid);
+
     /* An exec maps the program before it sets these. */
-    if (!fields[START_CODE] || !fields[START_STACK])
-        return 0;
-    return hash_mix(hash_mix(1, fields[START_CODE]), fields[START_STACK]);
+    return starts.code && starts.stack ? hash_mix(hash_mix(1, starts.code), starts.stack) : 0;
+}
+
+uint64_t hp_process_stack_top(int32_t pid)
+{
+    OWN_CODE;
+    return starts_of(pid).stack;
 }

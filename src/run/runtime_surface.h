@@ -32,6 +32,8 @@ bool hp_runtime_postpone(struct hp_run *run);
 int64_t hp_process_read(int32_t pid, uint64_t address, void *bytes, size_t size);
 /* As in a `struct hp_mapped_file`. Zero if the process has gone, is hidden or is not ready. */
 uint64_t hp_process_key(int32_t pid);
+/* The address below which its main thread has its frames; zero likewise. */
+uint64_t hp_process_stack_top(int32_t pid);
 /* Whether this user may have the kernel walk. */
 bool hp_runtime_can_walk(void);
 
