@@ -19,10 +19,12 @@ struct hp_file_symbol {
     uint64_t size;
 };
 
-/* These four are for the file that Lua is being told of. NULL if it has no such symbol. */
+/* These five are for the file that Lua is being told of. NULL if it has no such symbol. */
 const struct hp_file_symbol *hp_file_symbol(struct hp_run *run, const char *name);
 /* The address at which its first byte is, or would be. */
 uint64_t hp_file_base(struct hp_run *run);
+/* Its unwind tables are wrong for this code, so a step is to be taken there. */
+void hp_file_distrust(struct hp_run *run, uint64_t address, uint64_t size);
 /* The number by which a walk says that its frames are of this file. */
 uint32_t hp_runtime_attach(struct hp_run *run, bool walks, bool steps);
 /* Has Lua told of it again in a while. False if that has gone on for too long. */

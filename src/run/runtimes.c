@@ -458,6 +458,15 @@ uint64_t hp_file_base(struct hp_run *run)
     return symbolizer_base(run->naming->symbolizer, &location);
 }
 
+void hp_file_distrust(struct hp_run *run, uint64_t address, uint64_t size)
+{
+    OWN_CODE;
+    const struct mapping *mapping = &run->runtimes->present->mapping;
+
+    symbolizer_distrust(run->naming->symbolizer, mapping->dso,
+                        address - mapping->start + mapping->offset, size);
+}
+
 uint32_t hp_runtime_attach(struct hp_run *run, bool walks, bool steps)
 {
     OWN_CODE;

@@ -21,6 +21,11 @@ struct recent_rule {
     const struct cfi_rule *rule;
 };
 
+struct code_range {
+    const struct dso *dso;
+    uint64_t offset, size;
+};
+
 struct symbolizer {
     const struct symbol_sources *sources;
     const struct arch_registers *registers;
@@ -32,6 +37,7 @@ struct symbolizer {
     size_t held_files;
     struct runtime_frames runtime_frames;
     struct stepper stepper;
+    ARRAY(struct code_range) distrusted;
     struct wording names; /* because the tables that they come from may move or go */
 };
 
@@ -72,6 +78,7 @@ void symbolizer_free(struct symbolizer *symbolizer)
     cache_free(&symbolizer->binaries);
     cache_free(&symbolizer->jit_maps);
     free(symbolizer->recent_rules);
+    array_free(&symbolizer->distrusted);
     kernel_free(symbolizer->kernel);
     store_free(symbolizer->store);
     runtime_frames_free(&symbolizer->runtime_frames);
@@ -414,16 +421,40 @@ const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer)
     return symbolizer->registers;
 }
 
+bool symbolizer_distrusts(const struct symbolizer *symbolizer, const struct dso *dso,
+                          uint64_t offset, uint64_t size)
+{
+    array_each (range, &symbolizer->distrusted) {
+        if (range->dso == dso && offset < range->offset + range->size &&
+            range->offset < offset + size)
+            return true;
+    }
+    return false;
+}
+
+void symbolizer_distrust(struct symbolizer *symbolizer, const struct dso *dso, uint64_t offset,
+                         uint64_t size)
+{
+    /* Each process that maps the file says the same. */
+    array_each (range, &symbolizer->distrusted) {
+        if (range->dso == dso && range->offset == offset && range->size == size)
+            return;
+    }
+    array_push(&symbolizer->distrusted, (struct code_range){dso, offset, size});
+    free(symbolizer->recent_rules);
+    symbolizer->recent_rules = NULL;
+}
+
 const struct cfi_rule *symbolizer_rule(struct symbolizer *symbolizer,
                                        const struct location *location)
 {
     struct binary *binary = binary_at(symbolizer, location);
     struct search search = search_for(symbolizer, location);
+    uint64_t offset = location->file_offset - location->is_return_address;
 
-    if (!binary)
+    if (!binary || symbolizer_distrusts(symbolizer, location->dso, offset, 1))
         return NULL;
-    return binary_rule(binary, &search, location->file_offset - location->is_return_address,
-                       symbolizer_registers(symbolizer));
+    return binary_rule(binary, &search, offset, symbolizer_registers(symbolizer));
 }
 
 const struct cfi_rule *symbolizer_rule_in(struct symbolizer *symbolizer, const struct space *space,

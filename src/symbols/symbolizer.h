@@ -90,6 +90,12 @@ const struct stepper *symbolizer_stepper(const struct symbolizer *symbolizer,
 
 /* Those of the recorded machine. NULL if its stacks cannot be unwound. */
 const struct arch_registers *symbolizer_registers(struct symbolizer *symbolizer);
+/* The file's unwind tables are wrong for these bytes, which from now on have no rule. */
+void symbolizer_distrust(struct symbolizer *symbolizer, const struct dso *dso, uint64_t offset,
+                         uint64_t size);
+/* Whether that has been said of any of these. */
+bool symbolizer_distrusts(const struct symbolizer *symbolizer, const struct dso *dso,
+                          uint64_t offset, uint64_t size);
 /* How to unwind from a user location, or NULL. It is valid until the symbolizer's next use. */
 const struct cfi_rule *symbolizer_rule(struct symbolizer *symbolizer,
                                        const struct location *location);

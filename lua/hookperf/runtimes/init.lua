@@ -17,6 +17,7 @@ local C, run = native.C, native.run
 ---@field name string its last part
 ---@field base integer the address of its first byte
 ---@field symbol fun(self: hookperf.RuntimeFile, name: string): integer?, integer? address and size
+---@field distrust fun(self: hookperf.RuntimeFile, address: integer, size: integer)
 
 ---@class hookperf.Runtime
 ---@field name string
@@ -151,6 +152,13 @@ local function file_of(path)
     local found = C.hp_file_symbol(run, check.text(name, "file:symbol: the name"))
     return found ~= nil and tonumber(found.address) or nil,
       found ~= nil and tonumber(found.size) or nil
+  end
+  function file.distrust(_, address, size)
+    C.hp_file_distrust(
+      run,
+      check.integer(address, 0, 2 ^ 53, "file:distrust: the address"),
+      check.integer(size, 0, 2 ^ 53, "file:distrust: the size")
+    )
   end
   return file
 end

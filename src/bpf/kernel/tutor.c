@@ -105,8 +105,12 @@ static void teach_blocks_around(struct tutor *tutor, struct symbolizer *symboliz
     uint64_t end = place_of(location) + MIN(reach.after, FARTHEST_BLOCK);
 
     for (uint64_t block = ALIGN_UP(first, 1 << HP_BLOCK_SHIFT) >> HP_BLOCK_SHIFT;
-         block < end >> HP_BLOCK_SHIFT; block++)
-        teach_rule(tutor, -block, taught);
+         block < end >> HP_BLOCK_SHIFT; block++) {
+        uint64_t offset = location->file_offset + (block << HP_BLOCK_SHIFT) - place_of(location);
+
+        if (!symbolizer_distrusts(symbolizer, location->dso, offset, 1 << HP_BLOCK_SHIFT))
+            teach_rule(tutor, -block, taught);
+    }
 }
 
 /* A file that is missing now may be found later, so nothing is said of its code. */
