@@ -73,6 +73,11 @@ static bool has_stepper(void *runtimes, const struct space *space)
     return find_stepper(runtimes, space);
 }
 
+static bool stepper_names(void *runtimes, const struct space *space)
+{
+    return !find_stepper(runtimes, space)->walks;
+}
+
 /* One entry into Lua, which costs far more than a step, serves for a whole run of frames. */
 struct steps {
     const struct stepping *stepping;
@@ -139,7 +144,8 @@ struct runtimes *runtimes_new(struct hp_run *run)
     struct runtimes *runtimes = xzalloc(sizeof(*runtimes));
 
     runtimes->run = run;
-    symbolizer_set_stepper(run->naming->symbolizer, (struct stepper){runtimes, has_stepper, step});
+    symbolizer_set_stepper(run->naming->symbolizer,
+                           (struct stepper){runtimes, has_stepper, stepper_names, step});
     return runtimes;
 }
 

@@ -80,6 +80,8 @@ struct stepping {
 struct stepper {
     void *context;
     bool (*serves)(void *context, const struct space *space);
+    /* If it serves: whether its steps say what frames stand for. Else a walk does. */
+    bool (*names)(void *context, const struct space *space);
     enum hp_step_outcome (*step)(void *context, const struct stepping *stepping);
 };
 

@@ -185,6 +185,7 @@ static enum hp_step_outcome step_by_runtime(struct unwinder *unwinder,
 
     if (!stepper)
         return HP_STEP_DECLINED;
+    is_plain = is_plain && stepper->names(stepper->context, unwinder->space);
     if (is_plain)
         buffer_truncate(chain, size - sizeof(uint64_t));
 
