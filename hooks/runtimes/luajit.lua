@@ -95,7 +95,7 @@ local function attach(process, file)
   local _, activity = find_code(text, CODE.exit_state)
   local c = {
     start = start,
-    stack_top = process:stack_top(),
+    stack_top = file:stack_top(),
     traces = dispatch + traces,
     trace_count = dispatch + traces + 12,
     trace_base = dispatch + trace_base,

@@ -52,8 +52,9 @@ function Witness:file(pid, file)
     watched[name] = member
     if type(member) == "function" then
       answers[name] = answers[name] or {}
-      watched[name] = function(_, argument)
-        local answer = memory.with(memory.live, function() return { member(file, argument) } end)
+      watched[name] = function(_, argument, other)
+        local function ask() return { member(file, argument, other) } end
+        local answer = memory.with(memory.live, ask)
         answers[name][tostring(argument)] = answer
         return unpack(answer)
       end

@@ -17,6 +17,7 @@ local C, run = native.C, native.run
 ---@field name string its last part
 ---@field base integer the address of its first byte
 ---@field symbol fun(self: hookperf.RuntimeFile, name: string): integer?, integer? address and size
+---@field stack_top fun(self: hookperf.RuntimeFile): integer of its process's main thread
 ---@field distrust fun(self: hookperf.RuntimeFile, address: integer, size: integer)
 
 ---@class hookperf.Runtime
@@ -144,15 +145,17 @@ local function visit_of(pid, number)
   return visits[pid][number]
 end
 
+---@param pid integer
 ---@param path string
 ---@return hookperf.RuntimeFile
-local function file_of(path)
+local function file_of(pid, path)
   local file = { path = path, name = path:match "[^/]*$", base = tonumber(C.hp_file_base(run)) }
   function file.symbol(_, name)
     local found = C.hp_file_symbol(run, check.text(name, "file:symbol: the name"))
     return found ~= nil and tonumber(found.address) or nil,
       found ~= nil and tonumber(found.size) or nil
   end
+  function file.stack_top() return tonumber(C.hp_process_stack_top(pid)) end
   function file.distrust(_, address, size)
     C.hp_file_distrust(
       run,
@@ -168,7 +171,7 @@ end
 ---@param path string
 local function attach(runtime, file, path)
   local process = memory.process(file.pid)
-  local constants, why_not = runtime.attach(process, file_of(path))
+  local constants, why_not = runtime.attach(process, file_of(file.pid, path))
   if constants == false and C.hp_runtime_postpone(run) then
     return
   elseif not constants then

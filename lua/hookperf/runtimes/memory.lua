@@ -134,10 +134,6 @@ function Process:string(address, most)
   return ffi.string(text, copy(self, address, text, most)):match "^(%Z*)%z"
 end
 
---- The address below which its main thread has its frames. It is zero once the process has ended.
----@return hookperf.Int
-function Process:stack_top() return int.unsigned(C.hp_process_stack_top(self.pid)) end
-
 ---@param pid integer
 ---@param ancestor hookperf.Process? which has much the same memory, if this one has ended
 ---@return hookperf.Process

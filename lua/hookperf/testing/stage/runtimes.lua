@@ -162,7 +162,7 @@ end
 local function find_frames(trial, attachment, process, thread)
   local runtime, finding = attachment.runtime, {}
   call(trial, "walk", runtime, function()
-    if runtime.step then
+    if not runtime.walk then
       take_steps(attachment, process, thread.steps, finding)
     elseif thread.walk then
       local walked = thread_of(process, thread.walk, finding)
