@@ -1,6 +1,7 @@
 #include "run/runtimes.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/own_code.h"
@@ -33,6 +34,7 @@ typedef ARRAY(struct attachment) attachment_list;
 struct runtimes {
     struct hp_run *run;
     uint64_t alert_end;
+    uint64_t own_key;               /* also that of a command before its exec */
     struct table unwanted;          /* the dsos that no module is for, by their indexes */
     attachment_list waiting;        /* for Lua to be told of them */
     struct table by_pid;            /* of attachment_list */
@@ -144,6 +146,7 @@ struct runtimes *runtimes_new(struct hp_run *run)
     struct runtimes *runtimes = xzalloc(sizeof(*runtimes));
 
     runtimes->run = run;
+    runtimes->own_key = hp_process_key(getpid());
     symbolizer_set_stepper(run->naming->symbolizer,
                            (struct stepper){runtimes, has_stepper, stepper_names, step});
     return runtimes;
@@ -239,6 +242,9 @@ static void offer_all(struct runtimes *runtimes, bool is_only_read)
             continue;
         attachment->key = hp_process_key(attachment->pid);
         attachment->is_only_read = is_only_read;
+        /* Else each run on the whole system would meet a runtime: that of its own scripts. */
+        if (attachment->key == runtimes->own_key)
+            continue;
 
         const struct attachment *known = find_equal(runtimes, attachment);
         if (attachment->key && (!known || (known->is_only_read && !is_only_read)))
