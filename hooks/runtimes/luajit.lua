@@ -76,8 +76,9 @@ end
 ---@param file hookperf.RuntimeFile
 ---@return table?, string?
 local function attach(process, file)
-  if not file:symbol "luaJIT_setmode" then
-    return nil -- the program leaves the work to libluajit
+  local own_function = file:symbol "luaJIT_setmode"
+  if not own_function or process:read(own_function) == 0 then
+    return nil -- the program leaves the work to libluajit, or has already run another
   elseif hp.arch ~= "x86_64" then
     return nil, "LuaJIT is understood only on x86-64"
   end

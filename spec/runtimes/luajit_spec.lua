@@ -187,10 +187,10 @@ for _, build in ipairs(builds) do
   end)
 end
 
-describe("LuaJIT as a library", function()
+describe("LuaJIT", function()
   local box = sandbox.each(before_each, after_each)
 
-  it("has its frames on both sides of a C function, in another thread", function()
+  it("has its frames on both sides of a C function, as a library in a thread", function()
     needs_walks()
     local result = box:record("-s", suite.SCRIPT, "--", host_in(box), SHAPES, "hosted")
     local pattern = "run_script;.*main chunk;shape;through_c;.*through_c;.*shapes.lua:N;guest;spin"

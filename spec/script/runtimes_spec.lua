@@ -101,4 +101,13 @@ describe("a runtime's module", function()
     local known = { "/usr/bin/python3", sandbox.root .. "/spec/runtimes/programs/known.py", 1 }
     expect.contains(box:hookperf("folded", "--", known).stdout, "python3;<module>;work;heavy")
   end)
+
+  it("is shipped for LuaJIT #guest #oldest", function()
+    needs.bpf()
+    if jit.arch ~= "x64" then
+      needs.excuse "needs x86-64"
+    end
+    local known = { "luajit", sandbox.root .. "/spec/runtimes/programs/known.lua", 1 }
+    expect.contains(box:hookperf("folded", "--", known).stdout, "luajit;main chunk;work;heavy")
+  end)
 end)
