@@ -9,6 +9,7 @@ local names = require "hookperf.runtimes.names"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 local threads = require "hookperf.runtimes.threads"
+local tls = require "hookperf.runtimes.tls"
 
 local C, run = native.C, native.run
 
@@ -17,6 +18,7 @@ local C, run = native.C, native.run
 ---@field name string its last part
 ---@field base integer the address of its first byte
 ---@field symbol fun(self: hookperf.RuntimeFile, name: string): integer?, integer? address and size
+---@field thread_local fun(self: hookperf.RuntimeFile, name: string|integer): any, integer?
 ---@field stack_top fun(self: hookperf.RuntimeFile): integer of its process's main thread
 ---@field distrust fun(self: hookperf.RuntimeFile, address: integer, size: integer)
 
@@ -145,17 +147,30 @@ local function visit_of(pid, number)
   return visits[pid][number]
 end
 
----@param pid integer
+---@param process hookperf.Process
 ---@param path string
 ---@return hookperf.RuntimeFile
-local function file_of(pid, path)
+local function file_of(process, path)
   local file = { path = path, name = path:match "[^/]*$", base = tonumber(C.hp_file_base(run)) }
   function file.symbol(_, name)
     local found = C.hp_file_symbol(run, check.text(name, "file:symbol: the name"))
     return found ~= nil and tonumber(found.address) or nil,
       found ~= nil and tonumber(found.size) or nil
   end
-  function file.stack_top() return tonumber(C.hp_process_stack_top(pid)) end
+  function file.thread_local(_, name)
+    if type(name) == "number" then
+      local offset = check.integer(name, 0, 2 ^ 31, "file:thread_local: the offset")
+      return tls.find(process, file.base, offset)
+    end
+    local found = C.hp_file_symbol(run, check.text(name, "file:thread_local: the name"))
+    if found == nil then
+      return nil
+    end
+    local size = tonumber(found.size)
+    local variable = tls.find(process, file.base, tonumber(found.address) --[[@as integer]])
+    return variable, variable and size or nil
+  end
+  function file.stack_top() return tonumber(C.hp_process_stack_top(process.pid)) end
   function file.distrust(_, address, size)
     C.hp_file_distrust(
       run,
@@ -171,7 +186,7 @@ end
 ---@param path string
 local function attach(runtime, file, path)
   local process = memory.process(file.pid)
-  local constants, why_not = runtime.attach(process, file_of(file.pid, path))
+  local constants, why_not = runtime.attach(process, file_of(process, path))
   if constants == false and C.hp_runtime_postpone(run) then
     return
   elseif not constants then

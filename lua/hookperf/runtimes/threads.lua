@@ -1,6 +1,7 @@
 --- The `thread` that `walk` and `step` get in user space. The kernel's is in compiler/walks.lua.
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
+local thread_locals = require "hookperf.kernel.common.thread_locals"
 
 local C = native.C
 
@@ -45,6 +46,11 @@ function Thread:read(address, size)
   end
   return self.process:read(address, size)
 end
+
+--- The address of a variable from `file:thread_local`, or zero if this thread has none yet.
+---@param variable integer
+---@return hookperf.Int
+function Thread:thread_local(variable) return thread_locals.address(self, variable) end
 
 --- Adds a frame, which `describe` will be asked about.
 ---@param a hookperf.Int

@@ -8,6 +8,7 @@ local numbers = require "hookperf.kernel.compiler.numbers"
 local pieces = require "hookperf.kernel.compiler.pieces"
 local routines = require "hookperf.kernel.compiler.routines"
 local structs = require "hookperf.kernel.compiler.structs"
+local thread_locals = require "hookperf.kernel.common.thread_locals"
 local user_threads = require "hookperf.kernel.compiler.user_threads"
 local value = require "hookperf.kernel.compiler.value"
 
@@ -38,7 +39,7 @@ local NAME, PIECE_WORDS, MOST_FRAMES = "walks", 128, 1024
 ---@type hookperf.Walker[]
 walks.walkers = {}
 --- Writes a call of a script's function. It comes from above, where the compiler of those is.
----@type fun(code: hookperf.Code, fn: function, arguments: hookperf.Value[])
+---@type fun(code: hookperf.Code, fn: function, arguments: hookperf.Value[]): hookperf.Value[]
 walks.inline = nil
 
 ---@param findings hookperf.Findings
@@ -120,6 +121,10 @@ end
 local function thread_value(findings, ended)
   local methods, misuse =
     thread_methods(findings, ended), "a walk's thread is no value; pass on its members"
+  local thread
+  function methods.thread_local(code, variable)
+    return walks.inline(code, thread_locals.address, { thread, variable })[1]
+  end
   local function get(code, key)
     local name = value.key(key)
     if methods[name] then
@@ -142,7 +147,8 @@ local function thread_value(findings, ended)
       check.names(methods)
     )
   end
-  return value.special({ get = get }, misuse)
+  thread = value.special({ get = get }, misuse)
+  return thread
 end
 
 ---@param walker hookperf.Walker
