@@ -7,6 +7,7 @@ struct btf_types {
     struct type_source source;
     const struct btf *object; /* or else the file */
     struct btf_file *file;
+    struct table found; /* ids, by the hash of a name; the search for one takes a millisecond */
     struct btf_types *base;
 };
 
@@ -205,6 +206,7 @@ void btf_types_free(struct btf_types *types)
     if (types->file)
         btf_file_close(types->file);
     source_free(&types->source);
+    table_free_values(&types->found);
     free(types);
 }
 
@@ -223,12 +225,17 @@ uint32_t btf_types_next(struct btf_types *types, uint32_t after, unsigned kinds,
 
 uint32_t btf_types_find(struct btf_types *types, const char *name, unsigned kinds)
 {
+    uint64_t key = hash_bytes(kinds, name, strlen(name));
+    uint32_t *id = table_get(&types->found, key);
     const char *known;
-    uint32_t id = 0;
 
-    while ((id = btf_types_next(types, id, kinds, &known)) && strcmp(known, name) != 0)
+    if (id)
+        return *id;
+    id = xzalloc(sizeof(*id));
+    while ((*id = btf_types_next(types, *id, kinds, &known)) && strcmp(known, name) != 0)
         continue;
-    return id;
+    table_put(&types->found, key, id);
+    return *id;
 }
 
 unsigned btf_kinds_of(const char *text)
