@@ -55,6 +55,7 @@ row("count", function()
 end)
 
 require "bench.stacks"
+require "bench.runtimes"
 require "bench.kernel"
 
 row("start", function()
