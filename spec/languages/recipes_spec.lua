@@ -15,23 +15,27 @@ local NOTE_MAP = [[
   end)
 ]]
 
-local function recipe_for(language)
-  local heading = select(2, PAGE:find("\n## " .. language .. "\n", 1, true))
-  return PAGE:match("```sh\n(.-)```", heading)
+local function build_of(language)
+  return PAGE:match("\n| " .. language:gsub("%p", "%%%0") .. " | `(.-)`")
+end
+
+-- The line under "Without a module" that runs this program.
+local function mapping(program)
+  return PAGE:match("\n(hookperf flamegraph %-%- " .. program .. "[^\n]*)")
 end
 
 describe("the recipe for", function()
   local box = sandbox.each(before_each, after_each)
 
   -- Returns stderr, and the stacks that --names has kept when the runtime's map is gone.
-  local function follow(recipe, directory)
+  local function follow(recipe, flags, directory)
     needs.perf_events()
     if not directory then
       needs.program(recipe:match "^hookperf.- %-%- (%S+)" or recipe:match "%S+")
     end
     shell.output { "cp", "-r", sandbox.root .. "/spec/languages/programs/.", box.dir }
     box:write("note_map.lua", NOTE_MAP)
-    recipe = recipe:gsub("hookperf record", "%0 --names -s note_map.lua")
+    recipe = recipe:gsub("hookperf flamegraph", "%0 --save perf.data -s note_map.lua " .. flags)
     local path = ("PATH=%s:%s:%s"):format(sandbox.build, directory or ".", os.getenv "PATH")
     local home = "HOME=" .. os.getenv "HOME" -- rustup keeps its compilers there
     local result = expect.status(0, box:run("env", path, home, "sh", "-ec", recipe))
@@ -39,45 +43,54 @@ describe("the recipe for", function()
     return result.stderr, expect.status(0, box:hookperf("replay", "-s", "folded")).stdout
   end
 
+  local function expect_whole(pattern, said, stacks)
+    assert.matches(pattern, stacks)
+    assert.not_matches("stop short", said)
+    assert.not_matches("generated code", said)
+  end
+
   for _, case in ipairs {
-    { "C", ";main;digest;mix" },
-    { "C++", ";main;inventory::audit;[^\n]*;std::map<[^;]*>::lower_bound;" },
-    { "Rust", ";busy::main;[^\n]*;busy::digest;[^\n]*core::iter::" },
-    { "Go", ";runtime.main;main.main;main.digest;" },
-    { "Java", ";JavaMain;[^\n]*Busy.digest" },
-    { "Node", ";node::Start;[^\n]*digest [^\n;]*busy.js" },
+    { "C", "busy", ";main;digest;mix" },
+    { "C++", "inventory", ";main;inventory::audit;[^\n]*;std::map<[^;]*>::lower_bound;" },
+    { "Rust", "busy", ";busy::main;[^\n]*;busy::digest;[^\n]*core::iter::" },
+    { "Go", "busy", ";runtime.main;main.main;main.digest;" },
   } do
     it(case[1] .. " gives whole stacks with names", function()
-      local said, stacks = follow(recipe_for(case[1]))
-      assert.matches(case[2], stacks)
+      expect_whole(case[3], follow(build_of(case[1]) .. "; hookperf flamegraph -- ./" .. case[2], ""))
       expect.contains(box:read "flamegraph.html", case[1] == "C++" and "lower_bound" or "digest")
-      assert.not_matches("stop short", said)
-      assert.not_matches("generated code", said)
     end)
   end
 
-  it("Node works with a jitdump too", function()
-    local _, stacks = follow((recipe_for("Node"):gsub("%-basic%-prof", "-prof")))
-    assert.matches(";node::Start;[^\n]*digest [^\n;]*busy.js", stacks)
-  end)
+  describe("a runtime without its module", function()
+    local NODE_STACK = ";node::Start;[^\n]*digest [^\n;]*busy.js"
 
-  it("Python gives whole stacks with Python's functions", function()
-    local said, stacks = follow(recipe_for "Python", needs.python_with_perf():match "(.*)/")
-    assert.matches(";Py_RunMain;[^\n]*;py::digest:[^\n]*;py::dump:", stacks)
-    assert.not_matches("of the stacks", said)
-  end)
+    local function java(recipe)
+      return follow("javac Busy.java; " .. recipe, "--no-runtimes")
+    end
 
-  for _, case in ipairs {
-    { "Java", " \\?%s*%-XX:%S+", "-XX:+PreserveFramePointer", "-XX:+DumpPerfMapAtExit" },
-    { "Node", " %-%-%a%S+", "--perf-basic-prof" },
-  } do
-    it(case[1] .. " is named by a run that leaves its flags out", function()
-      expect.contains(follow((recipe_for(case[1]):gsub(case[2], ""))), unpack(case, 3))
+    it("works for Java", function()
+      expect_whole(";JavaMain;[^\n]*Busy.digest", java(mapping "java"))
     end)
-  end
 
-  it("Python is named by a run that leaves its flag out", function()
-    local recipe = recipe_for("Python"):gsub("python3.13 %-X perf", "/usr/bin/python3")
-    expect.contains((follow(recipe)), "-X perf")
+    it("works for Node, also with a jitdump", function()
+      expect_whole(NODE_STACK, follow(mapping "node", "--no-runtimes"))
+      expect_whole(NODE_STACK, follow(mapping("node"):gsub("%-basic%-prof", "-prof"), "--no-runtimes"))
+    end)
+
+    it("works for Python", function()
+      local directory = needs.python_with_perf():match "(.*)/"
+      local said, stacks = follow(mapping "python", "--no-runtimes", directory)
+      assert.matches(";Py_RunMain;[^\n]*;py::digest:[^\n]*;py::dump:", stacks)
+      assert.not_matches("of the stacks", said)
+    end)
+
+    it("is named by a run that leaves its flags out", function()
+      local said = java(mapping("java"):gsub(" %-XX:%S+", ""))
+      expect.contains(said, "-XX:+PreserveFramePointer", "-XX:+DumpPerfMapAtExit")
+      said = follow(mapping("node"):gsub(" %-%-%a%S+", ""), "--no-runtimes")
+      expect.contains(said, "--perf-basic-prof")
+      said = follow("hookperf flamegraph -- /usr/bin/python3 busy.py", "--call-graph dwarf")
+      expect.contains(said, "-X perf")
+    end)
   end)
 end)

@@ -83,6 +83,18 @@ describe("Python's frames", function()
     expect.output(shown, box:hookperf(trace, "-i", "saved.data"))
   end)
 
+  it("are in a one-liner that is added at the prompt", function()
+    needs.bpf()
+    local process, release = suite.start(box, CHORES)
+    local recorder = box:spawn(sandbox.binary, "record", "--listen", "socket", "-p", process.pid)
+    shell.wait_until(function() return box:exists "perf.data" end, "the recording")
+    local trace = ".trace syscalls:sys_enter_clock_nanosleep count(ustack)"
+    hookperf("attach", "socket", "-e", trace)
+    hookperf("attach", "socket", "-e", "1")
+    release()
+    expect.contains(recorder:wait().stdout, "nap (shapes.py:")
+  end)
+
   local function expect_names_in_each(pattern, fewest)
     local paths = shell.lines(shell.output({ "sh", "-c", "ls " .. pattern }, { cwd = box.dir }))
     local named = 0

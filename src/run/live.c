@@ -324,13 +324,19 @@ static uint64_t schedule_stop(const struct live_options *options)
     return deadline;
 }
 
+static bool takes_stacks(const struct live *live)
+{
+    return live->source.run->events.unwinds ||
+           (live->stacks.tutor && tutor_is_open(live->stacks.tutor));
+}
+
 /* Those that run already are attached to before the events start, so that no sample lacks them. */
 static void prepare_runtimes(struct live *live)
 {
     struct hp_run *run = live->source.run;
     AUTO_BUFFER struct buffer records = {0};
 
-    if (!run->events.unwinds && !(live->stacks.tutor && tutor_is_open(live->stacks.tutor)))
+    if (!takes_stacks(live))
         return;
     live->stacks.runtimes = run_need_runtimes(run);
     if (run->runtimes && live->target.workload) {
@@ -546,6 +552,10 @@ static struct chunk *next(struct source *source)
     left_out_explain_execs(&live->privileged_execs, &live->target, run->tasks);
     follow_files(live);
     riding_start_if_needed(&live->riding);
+    /* The prompt may add the first hook that takes stacks. */
+    if (!live->stacks.runtimes && takes_stacks(live) &&
+        (live->stacks.runtimes = run_need_runtimes(run)))
+        runtimes_start_over(run->runtimes);
     runtimes_attach(live->stacks.runtimes);
     if ((chunk = list_blocked(live)) || (chunk = mending_next(&live->mending)))
         return chunk;

@@ -8,6 +8,7 @@
 #include "base/privileges.h"
 #include "probe/forecast.h"
 #include "run/state.h"
+#include "stream/encode.h"
 #include "symbols/interleave.h"
 
 /* How long a process may take from mapping a runtime to setting it up. */
@@ -35,6 +36,7 @@ struct runtimes {
     struct hp_run *run;
     uint64_t alert_end;
     uint64_t own_key;               /* also that of a command before its exec */
+    uint32_t own_modules;           /* how many scripts had added when it last started over */
     struct table unwanted;          /* the dsos that no module is for, by their indexes */
     attachment_list waiting;        /* for Lua to be told of them */
     struct table by_pid;            /* of attachment_list */
@@ -147,6 +149,7 @@ struct runtimes *runtimes_new(struct hp_run *run)
 
     runtimes->run = run;
     runtimes->own_key = hp_process_key(getpid());
+    runtimes->own_modules = engine_own_runtimes(run->engine);
     symbolizer_set_stepper(run->naming->symbolizer,
                            (struct stepper){runtimes, has_stepper, stepper_names, step});
     return runtimes;
@@ -185,7 +188,7 @@ static struct attachment *find_equal(const struct runtimes *runtimes,
 /* Most runs meet no runtime, and need not start Lua to find that out. */
 static bool may_be_wanted(const struct runtimes *runtimes, const char *path)
 {
-    return engine_has_own_runtimes(runtimes->run->engine) || hp_shipped_runtime(basename(path), 0);
+    return engine_own_runtimes(runtimes->run->engine) || hp_shipped_runtime(basename(path), 0);
 }
 
 static void note_mapping(struct runtimes *runtimes, int pid, const struct mapping *mapping,
@@ -255,11 +258,27 @@ static void offer_all(struct runtimes *runtimes, bool is_only_read)
     }
 }
 
+void runtimes_start_over(struct runtimes *runtimes)
+{
+    const struct hp_run *run = runtimes->run;
+    AUTO_BUFFER struct buffer records = {0};
+
+    runtimes->own_modules = engine_own_runtimes(run->engine);
+    table_free(&runtimes->unwanted);
+    table_each (slot, &runtimes->by_pid)
+        ((attachment_list *)slot->value)->count = 0;
+    restate_tasks(&(struct encoder){.out = &records, .event = &(struct event){0}}, run->tasks);
+    runtimes_note_records(runtimes, records.bytes, records.size, false);
+}
+
 /* Within a hook's call, no program can be loaded. */
 void runtimes_attach(struct runtimes *runtimes)
 {
-    if (runtimes && !engine_is_in_lua(runtimes->run->engine))
-        offer_all(runtimes, false);
+    if (!runtimes || engine_is_in_lua(runtimes->run->engine))
+        return;
+    if (runtimes->own_modules != engine_own_runtimes(runtimes->run->engine))
+        runtimes_start_over(runtimes);
+    offer_all(runtimes, false);
 }
 
 void runtimes_meet(struct runtimes *runtimes, const void *records, size_t size)
@@ -328,13 +347,24 @@ void runtimes_forget(struct runtimes *runtimes, int pid)
 
 static void note_fork(struct runtimes *runtimes, const struct task_record *fork)
 {
-    const attachment_list *list = attachments_of(runtimes, (int)fork->ppid);
+    const attachment_list *list = attachments_of(runtimes, fork->ppid);
 
-    for (size_t i = 0; list && fork->pid != fork->ppid && i < list->count; i++) {
+    if (fork->pid == fork->ppid)
+        return;
+    for (size_t i = 0; list && i < list->count; i++) {
         struct attachment inherited = list->items[i];
 
-        inherited.pid = (int)fork->pid;
+        inherited.pid = fork->pid;
         keep(runtimes, inherited);
+    }
+    /* A daemon's parent may end before anyone has looked at it. */
+    for (size_t i = 0, count = runtimes->waiting.count; i < count; i++) {
+        struct attachment inherited = runtimes->waiting.items[i];
+
+        if (inherited.pid == fork->ppid) {
+            inherited.pid = fork->pid;
+            array_push(&runtimes->waiting, inherited);
+        }
     }
 }
 

@@ -17,6 +17,8 @@ void runtimes_free(struct runtimes *runtimes);
  */
 void runtimes_note_records(struct runtimes *runtimes, const void *records, size_t size,
                            bool are_new);
+/* The same for all that the run's tasks have mapped, as if no module had heard of any. */
+void runtimes_start_over(struct runtimes *runtimes);
 /* Whether a module with a `walk` is attached to the process. */
 bool runtimes_have_walks(const struct runtimes *runtimes, int pid);
 

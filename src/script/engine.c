@@ -240,9 +240,9 @@ bool engine_is_in_lua(const struct hp_engine *engine)
     return engine->is_in_lua;
 }
 
-bool engine_has_own_runtimes(const struct hp_engine *engine)
+uint32_t engine_own_runtimes(const struct hp_engine *engine)
 {
-    return engine->shared.has_own_runtimes;
+    return engine->shared.own_runtimes;
 }
 
 bool engine_call_runtime(struct hp_engine *engine, const char *entry, const void *argument)

@@ -51,7 +51,8 @@ void engine_synchronize(struct hp_engine *engine);
 /* Starts Lua if no script has, and has it compile the rider of that `enum hp_rider_kind`. */
 int engine_start_rider(struct hp_engine *engine, int kind);
 bool engine_is_in_lua(const struct hp_engine *engine);
-bool engine_has_own_runtimes(const struct hp_engine *engine);
+/* How often a script's module of hp.runtime has been switched on. */
+uint32_t engine_own_runtimes(const struct hp_engine *engine);
 /*
  * Calls one of the entries for hp.runtime, and returns its answer. It starts Lua if no script has.
  * If Lua is what has called C, that has to have allowed this; otherwise the answer is false.

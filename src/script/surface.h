@@ -41,7 +41,7 @@ struct hp_shared {
     bool faulted;
 
     bool may_reenter;      /* the C function under way may call the modules of hp.runtime */
-    bool has_own_runtimes; /* a script has called hp.runtime */
+    uint32_t own_runtimes; /* how often a script's module has been switched on */
     bool has_kernel_hooks; /* or has had */
     bool has_aggregations; /* that have names */
     bool has_metrics;      /* some of those are for Prometheus */

@@ -37,9 +37,11 @@ local C, run = native.C, native.run
 ---@field path string
 ---@field constants table
 ---@field process hookperf.Process the first of those
+---@field key any by which the kernel knows them, if it walks them
 
 --- What is kept of one of those processes.
 ---@class hookperf.Visit
+---@field attachment hookperf.RuntimeAttachment
 ---@field process hookperf.Process
 ---@field known table<any, table<any, any[]>> the addresses of frames, by their two words
 ---@field count integer
@@ -56,11 +58,12 @@ runtimes.before_attach = nil
 
 local point = hooks.new_point "runtime"
 
--- A fork may outlive its parent, so an attachment is dropped only for its age.
-local MOST_ATTACHMENTS = 16384
+local MOST_RECENT = 1024
 
----@type table<integer, hookperf.RuntimeAttachment>
-local attachments = {}
+--- By number. One lasts while a process has a visit, or while it is recent, since a fork may be
+--- first seen after its parent has ended.
+---@type table<integer, hookperf.RuntimeAttachment>, hookperf.RuntimeAttachment[]
+local attachments, recent = setmetatable({}, { __mode = "v" }), {} -- luacheck: ignore 241
 ---@type table<integer, table<integer, hookperf.Visit>> by pid and attachment
 local visits = {}
 
@@ -68,6 +71,9 @@ local visits = {}
 local function kernel_walks() return require "hookperf.kernel.live.walks" end
 
 function point.on_change(hook)
+  if hook.live and not runtimes.is_shipping then
+    native.shared.own_runtimes = native.shared.own_runtimes + 1
+  end
   if package.loaded["hookperf.kernel.live.walks"] then
     kernel_walks().follow(hook.runtime)
   end
@@ -92,7 +98,6 @@ function runtimes.add(definition)
   for _, glob in ipairs(runtime.files) do
     check.text(glob, "hp.runtime: each of 'files'")
   end
-  native.shared.has_own_runtimes = native.shared.has_own_runtimes or not runtimes.is_shipping
   runtime.hook =
     { point = point, script = scripts.current(), name = runtime.name, runtime = runtime }
   function runtime.hook.fn(fn, ...) return fn(...) end
@@ -142,7 +147,7 @@ local function visit_of(pid, number)
   if not visits[pid][number] then
     local first = attachments[number].process
     local process = pid == first.pid and first or memory.process(pid, first)
-    visits[pid][number] = { process = process, known = {}, count = 0 }
+    visits[pid][number] = { attachment = attachments[number], process = process, known = {}, count = 0 }
   end
   return visits[pid][number]
 end
@@ -181,6 +186,18 @@ local function file_of(process, path)
   return file
 end
 
+--- The kernel forgets the processes that it has not walked for longest, and those may only be idle.
+local function remind_kernel()
+  for _, of_process in pairs(visits) do
+    for number, visit in pairs(of_process) do
+      local attachment = visit.attachment
+      if attachment.key and attachment.runtime.hook.live then
+        kernel_walks().add(attachment.runtime, attachment.key, number, attachment.constants)
+      end
+    end
+  end
+end
+
 ---@param runtime hookperf.Runtime
 ---@param file any a `const struct hp_mapped_file *`
 ---@param path string
@@ -198,11 +215,16 @@ local function attach(runtime, file, path)
   end
   check.type(constants, "table", "attach: the constants")
   local number = C.hp_runtime_attach(run, runtime.walk ~= nil, runtime.step ~= nil)
-  attachments[number] = { runtime = runtime, path = path, constants = constants, process = process }
-  attachments[number - MOST_ATTACHMENTS] = nil
+  local attachment = { runtime = runtime, path = path, constants = constants, process = process }
+  attachments[number], recent[number % MOST_RECENT + 1] = attachment, attachment
+  visit_of(file.pid, number)
+  if number % MOST_RECENT == 0 then
+    remind_kernel()
+  end
   if not runtime.walk or file.is_only_read then
     return
   elseif C.hp_runtime_can_walk() then
+    attachment.key = file.key
     kernel_walks().add(runtime, file.key, number, constants)
   else
     say_once(("as root, the stacks would also have the functions of %s"):format(runtime.name))
