@@ -56,7 +56,10 @@ describe("the recipe for", function()
     { "Go", "busy", ";runtime.main;main.main;main.digest;" },
   } do
     it(case[1] .. " gives whole stacks with names", function()
-      expect_whole(case[3], follow(build_of(case[1]) .. "; hookperf flamegraph -- ./" .. case[2], ""))
+      expect_whole(
+        case[3],
+        follow(build_of(case[1]) .. "; hookperf flamegraph -- ./" .. case[2], "")
+      )
       expect.contains(box:read "flamegraph.html", case[1] == "C++" and "lower_bound" or "digest")
     end)
   end
@@ -64,17 +67,19 @@ describe("the recipe for", function()
   describe("a runtime without its module", function()
     local NODE_STACK = ";node::Start;[^\n]*digest [^\n;]*busy.js"
 
-    local function java(recipe)
-      return follow("javac Busy.java; " .. recipe, "--no-runtimes")
-    end
+    local function java(recipe) return follow("javac Busy.java; " .. recipe, "--no-runtimes") end
 
-    it("works for Java", function()
-      expect_whole(";JavaMain;[^\n]*Busy.digest", java(mapping "java"))
-    end)
+    it(
+      "works for Java",
+      function() expect_whole(";JavaMain;[^\n]*Busy.digest", java(mapping "java")) end
+    )
 
     it("works for Node, also with a jitdump", function()
       expect_whole(NODE_STACK, follow(mapping "node", "--no-runtimes"))
-      expect_whole(NODE_STACK, follow(mapping("node"):gsub("%-basic%-prof", "-prof"), "--no-runtimes"))
+      expect_whole(
+        NODE_STACK,
+        follow(mapping("node"):gsub("%-basic%-prof", "-prof"), "--no-runtimes")
+      )
     end)
 
     it("works for Python", function()
@@ -89,8 +94,8 @@ describe("the recipe for", function()
       expect.contains(said, "-XX:+PreserveFramePointer", "-XX:+DumpPerfMapAtExit")
       said = follow(mapping("node"):gsub(" %-%-%a%S+", ""), "--no-runtimes")
       expect.contains(said, "--perf-basic-prof")
-      said = follow("hookperf flamegraph -- /usr/bin/python3 busy.py", "--call-graph dwarf")
-      expect.contains(said, "-X perf")
+      said = follow("hookperf flamegraph -- /usr/bin/python3 busy.py", "-g")
+      expect.contains(said, "--call-graph auto")
     end)
   end)
 end)

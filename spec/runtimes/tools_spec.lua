@@ -50,6 +50,11 @@ describe("Python's frames", function()
     assert.not_matches("heavy", folded "--no-runtimes")
   end)
 
+  it("are said to be missing from stacks that are only copied", function()
+    local result = hookperf("folded", "--call-graph", "auto,16K", "--", KNOWN, 0.3)
+    assert.matches("^[^\n]*has copied stacks, without python's", result.stderr:match "hookperf:.*")
+  end)
+
   it("have their lines in a flame graph, a pprof file and JSON", function()
     local tools = { "-s", "flamegraph", "-s", "pprof", "--set", "source=true" }
     hookperf("record", tools, "--", KNOWN, 0.3)

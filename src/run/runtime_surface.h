@@ -38,6 +38,8 @@ uint64_t hp_process_key(int32_t pid);
 uint64_t hp_process_stack_top(int32_t pid);
 /* Whether this user may have the kernel walk. */
 bool hp_runtime_can_walk(void);
+/* An event whose stacks are only copied, so that no walk runs for it; or NULL. */
+const char *hp_runtime_unwalked_event(struct hp_run *run);
 
 /* As runtime_frames_intern(). */
 uint64_t hp_runtime_frame(struct hp_run *run, const struct hp_frame *frame);

@@ -539,6 +539,15 @@ bool hp_runtime_can_walk(void)
     return privileges_include(CAPABILITY(BPF) | CAPABILITY(PERFMON)) && !lockdown_hides_kernel();
 }
 
+const char *hp_runtime_unwalked_event(struct hp_run *run)
+{
+    array_each (event, &run->events.list) {
+        if ((*event)->unwound_registers && !(*event)->rider)
+            return (*event)->name;
+    }
+    return NULL;
+}
+
 uint64_t hp_runtime_frame(struct hp_run *run, const struct hp_frame *frame)
 {
     OWN_CODE;

@@ -147,7 +147,8 @@ local function visit_of(pid, number)
   if not visits[pid][number] then
     local first = attachments[number].process
     local process = pid == first.pid and first or memory.process(pid, first)
-    visits[pid][number] = { attachment = attachments[number], process = process, known = {}, count = 0 }
+    visits[pid][number] =
+      { attachment = attachments[number], process = process, known = {}, count = 0 }
   end
   return visits[pid][number]
 end
@@ -184,6 +185,17 @@ local function file_of(process, path)
     )
   end
   return file
+end
+
+---@param runtime hookperf.Runtime
+local function tell_of_copies(runtime)
+  local event = native.string(C.hp_runtime_unwalked_event(run))
+  if event then
+    local remedy = "for those, use --call-graph auto without a size, or `stack` in hookperf trace"
+    say_once(
+      ("%s has copied stacks, without %s's functions; %s"):format(event, runtime.name, remedy)
+    )
+  end
 end
 
 --- The kernel forgets the processes that it has not walked for longest, and those may only be idle.
@@ -226,6 +238,7 @@ local function attach(runtime, file, path)
   elseif C.hp_runtime_can_walk() then
     attachment.key = file.key
     kernel_walks().add(runtime, file.key, number, constants)
+    tell_of_copies(runtime)
   else
     say_once(("as root, the stacks would also have the functions of %s"):format(runtime.name))
   end

@@ -57,6 +57,9 @@ function walks.prepare(runtime)
   local ok, problem = pcall(interpreted, function()
     renew()
     riders.start_if_used(C.HP_RIDER_ON_SAMPLES)
+    if not unit.faults then -- no program takes stacks yet
+      routine.compile_alone(machine, walker)
+    end
   end)
   if not ok then
     remove(walker)

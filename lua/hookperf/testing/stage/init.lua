@@ -40,7 +40,7 @@ local requests = {
 
 --- The first request, whose answer says that the top level has run.
 function requests.load()
-  if native.shared.has_own_runtimes then
+  if native.shared.own_runtimes > 0 then
     require("hookperf.testing.stage.runtimes").compile_walks()
   end
 end
