@@ -44,7 +44,7 @@ uint64_t runtime_frames_intern(struct runtime_frames *frames, const struct hp_fr
 {
     static bool has_told;
     const char *texts[] = {frame->runtime, frame->dso, frame->symbol, frame->file};
-    uint64_t hash = hash_mix(frame->line, frame->inlined);
+    uint64_t hash = hash_mix(hash_mix(0, frame->line), frame->inlined);
 
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         hash = hash_bytes(hash, texts[i], strlen(texts[i]) + 1);
