@@ -21,7 +21,11 @@ local memory = {}
 
 local PAGE, MOST_PAGES, LONGEST_READ = 4096, 8192, 2 ^ 20
 memory.PAGE = PAGE
-local Page = ffi.typeof "struct { uint32_t age; bool is_there; char bytes[4096]; }"
+local Page = ffi.typeof [[struct {
+  uint32_t age;
+  bool is_there;
+  union { uint8_t bytes[4096]; uint16_t u16[2048]; uint32_t u32[1024]; };
+}]]
 local word, text = ffi.new "uint64_t[1]", nil ---@type any, any
 
 --- By process and by the page's number.
@@ -102,12 +106,40 @@ local function copy(process, address, into, size)
   return done
 end
 
+--- Modules branch too much to be compiled, and this needs none of what is slow in the interpreter.
+---@param process hookperf.Process
+---@param address integer a multiple of the size
+---@param size 1|2|4|8
+---@return integer? value nil if it is too wide for a number
+local function read_aligned(process, address, size)
+  local offset = address % PAGE
+  local page = page_of(process, (address - offset) / PAGE)
+  if not page then
+    return 0
+  elseif size < 8 then
+    return (size == 4 and page.u32 or size == 2 and page.u16 or page.bytes)[offset / size]
+  end
+  local halves = page.u32
+  local high = halves[offset / 4 + 1]
+  return high < 2 ^ 21 and high * 2 ^ 32 + halves[offset / 4] or nil
+end
+
+local IS_PLAIN_SIZE = { [1] = true, [2] = true, [4] = true, [8] = true }
+
 --- An integer without a sign. It is zero if it cannot be read, as it is in kernel code.
 ---@param address hookperf.Int
 ---@param size integer? in bytes, from 1 to the default of 8
 ---@return hookperf.Int
 function Process:read(address, size)
-  size = size and check.integer(size, 1, 8, "read: the size") or 8
+  size = size or 8
+  if not IS_PLAIN_SIZE[size] then
+    size = check.integer(size, 1, 8, "read: the size")
+  elseif source == memory.live and type(address) == "number" and address % size == 0 then
+    local value = address > 0 and address < 2 ^ 53 and read_aligned(self, address, size)
+    if value then
+      return value
+    end
+  end
   word[0] = 0
   return copy(self, address, word, size) == size and int.unsigned(word[0]) or 0
 end
