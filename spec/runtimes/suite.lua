@@ -148,7 +148,10 @@ local SHOW_FRAMES = [[
 -- Declares the specs, inside a `describe` that has made `box`. `runtime` has its `name`, its
 -- `program`, `steps` if it needs no root, and `command`, which gives the words that run the copy of
 -- the program in the box.
-function suite.declare(it, box, runtime)
+function suite.declare(declare, box, runtime)
+  -- A skip takes the `pending` of the caller's environment.
+  local environment = getfenv(2)
+  local function it(name, fn) declare(name, setfenv(fn, environment)) end
   local function command()
     needs.perf_events()
     if not runtime.steps then
