@@ -112,7 +112,8 @@ function Witness:watch(runtime)
       table.insert(self.walks[thread.process.pid], call_of(thread))
       walk(thread, constants)
     end
-  elseif step then
+  end
+  if step then
     function runtime.step(thread, constants) return self:step(step, thread, constants) end
   end
 end

@@ -162,12 +162,13 @@ end
 local function find_frames(trial, attachment, process, thread)
   local runtime, finding = attachment.runtime, {}
   call(trial, "walk", runtime, function()
-    if not runtime.walk then
+    if runtime.step then
       take_steps(attachment, process, thread.steps, finding)
-    elseif thread.walk then
+    end
+    if runtime.walk and thread.walk then
       local walked = thread_of(process, thread.walk, finding)
       threads.walk(runtime.walk --[[@as function]], walked, attachment.constants)
-    else
+    elseif runtime.walk then
       trial.tell "no module had attached, so the threads' registers were not saved"
     end
   end)
