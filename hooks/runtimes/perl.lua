@@ -7,19 +7,22 @@ local band = bit.band
 local STACK_CONTEXTS, STACK_PREVIOUS, STACK_TOP = 8, 16, 32
 local CONTEXT_STATEMENT, CONTEXT_RETURN = 16, 48
 local SUB, FORMAT, EVAL, IS_STRING, IS_BLOCK = 9, 10, 11, 0x20, 0x40
-local STATEMENT_LINE, STATEMENT_FILE = 36, 48
+local STATEMENT_TYPE, STATEMENT_LINE, STATEMENT_FILE, STATEMENT_SERIAL = 32, 36, 48, 60
 local VALUE_TYPE, VALUE_ARRAY, GLOB, HASH, CODE = 12, 16, 9, 12, 13
 local CODE_PACKAGE, CODE_GLOB, CODE_FLAGS, IS_NAMED, IS_LEXICAL = 32, 56, 92, 0x8000, 0x10000
 local GLOB_NAME, GLOB_PACKAGE = 32, 40
 local HASH_LAST, HASH_SIZE, PACKAGE_NAME_COUNT = 24, 32, 28
 local KEY_LENGTH, KEY_TEXT = 4, 8
 
--- Where glibc keeps the values of the first pthread keys, from the thread's pointer on x86-64.
-local FIRST_KEY, KEY_SIZE, NEAR_KEYS = 792, 16, 32
+-- Before 5.36 a thread has its interpreter only under a pthread key. glibc keeps the values of the
+-- first keys here, from the thread's pointer on x86-64.
+local FIRST_VALUE, VALUE_SIZE, NEAR_KEYS = 792, 16, 32
 
 -- In place of a sub, for code that is in none.
 local MAIN, REQUIRED, EVALUATED = 1, 2, 3
 local TOP_LEVELS = { "(main)", "(require)", "(eval)" }
+-- In place of a check value, for a sub that is known by its name alone.
+local ONLY_NAME = 255
 
 ---@param process hookperf.Process
 ---@param file hookperf.RuntimeFile
@@ -34,26 +37,27 @@ local function attach(process, file)
     return nil, "this Perl is not a stable release from 5.26 to 5.44"
   elseif not key then
     return nil, "this Perl was built without threads"
-  elseif hp.arch ~= "x86_64" or process:read(key, 4) >= NEAR_KEYS then
-    return nil, "this Perl's threads cannot be told apart"
   end
 
   local c = {
     minor = minor,
     main = process:read(main),
-    size = process:read(file:symbol "PL_interp_size" or 0, 2),
     statement = minor < 34 and 224 or 208,
     stack = minor < 34 and 240 or 224,
     context_size = minor < 32 and 96 or 104,
     context_sub = minor < 32 and 64 or 72,
     run_ops = file:symbol "Perl_runops_standard" or 0,
+    op_names = file:symbol "PL_op_name" or 0,
     run_main = file:symbol "perl_run" or 0,
-    slot = FIRST_KEY + KEY_SIZE * process:read(key, 4),
+    variable = file:thread_local "PL_current_context" or 0,
+    key = process:read(key, 4),
   }
   -- The member before the stack repeats that stack's first. So this also tests the offset.
   local values = process:read(c.main + c.stack - 8)
   if values == 0 or process:read(process:read(c.main + c.stack)) ~= values then
     return false, c.main ~= 0 and "this Perl's interpreter has an unknown layout" or nil
+  elseif c.variable == 0 and (hp.arch ~= "x86_64" or c.key >= NEAR_KEYS) then
+    return nil, "this Perl's threads cannot be told apart; 5.36 and later allow that"
   end
   return c
 end
@@ -69,90 +73,85 @@ local function pack(address, check) return address * 32 + check end
 ---@return hookperf.Int check
 local function split(word) return (word - word % 256) / 32, word % 256 end
 
---- A closure may soon be freed, but the glob that has its name stays. Some subs have no glob.
----@param memory hookperf.Process|hookperf.RuntimeThread
----@param sub hookperf.Int
----@return hookperf.Int holder
----@return hookperf.Int name a hash key, which starts with its hash
-local function name_of(memory, sub)
-  local body = memory:read(sub)
-  local glob = memory:read(body + CODE_GLOB)
-  if band(memory:read(body + CODE_FLAGS, 4), IS_NAMED) ~= 0 then
-    return sub, glob
-  end
-  return glob, memory:read(memory:read(glob) + GLOB_NAME)
-end
-
----@param memory hookperf.Process|hookperf.RuntimeThread
----@param statement hookperf.Int
----@return hookperf.Int
-local function check_of(memory, statement)
-  local line = memory:read(statement + STATEMENT_LINE, 4)
-  return (line + memory:read(statement + STATEMENT_FILE, 4)) % 251
-end
-
---- While it compiles, Perl points to a statement in the interpreter itself, which keeps changing.
 ---@param thread hookperf.RuntimeThread
----@param c table
----@param perl hookperf.Int
 ---@param statement hookperf.Int
 ---@return hookperf.Int
-local function place_of(thread, c, perl, statement)
-  local is_compiling = statement > perl and statement < perl + c.size
-  return is_compiling and 0 or pack(statement, check_of(thread, statement))
+local function place_of(thread, statement)
+  return pack(statement, thread:read(statement + STATEMENT_SERIAL, 1))
+end
+
+--- A closure may soon be freed, but the glob that has its name stays. Some subs have no glob, and
+--- in its place the name itself. That is a hash key, which starts with its hash.
+---@param thread hookperf.RuntimeThread
+---@param sub hookperf.Int
+---@return hookperf.Int
+local function name_of(thread, sub)
+  local body = thread:read(sub)
+  local flags, glob = thread:read(body + CODE_FLAGS, 4), thread:read(body + CODE_GLOB)
+  if band(flags, IS_NAMED) == 0 then
+    return pack(glob, thread:read(thread:read(thread:read(glob) + GLOB_NAME), 4) % ONLY_NAME)
+  elseif band(flags, IS_LEXICAL) == 0 then
+    return pack(sub, thread:read(glob, 4) % ONLY_NAME)
+  end
+  return pack(glob, ONLY_NAME)
 end
 
 ---@param thread hookperf.RuntimeThread
 ---@param c table
 ---@param context hookperf.Int
----@return hookperf.Int word zero for a block or a loop
+---@return hookperf.Int? word nil for a block or a loop; zero for a call that is half made or undone
 local function code_of(thread, c, context)
   local flags = thread:read(context, 1)
-  local kind, sub = band(flags, 15), thread:read(context + c.context_sub)
-  if (kind == SUB or kind == FORMAT) and sub ~= 0 then
-    local holder, name = name_of(thread, sub)
-    return pack(holder, thread:read(name, 1))
+  local kind = band(flags, 15)
+  if kind == SUB or kind == FORMAT then
+    local sub = thread:read(context + c.context_sub)
+    return sub ~= 0 and name_of(thread, sub) or 0
   elseif kind == EVAL and band(flags, IS_BLOCK) == 0 then
     return band(flags, IS_STRING) == 0 and REQUIRED or EVALUATED
   end
-  return 0
+  return nil
 end
 
---- A sub starts and ends at the statement of its caller, which is also its own if it recurses.
 ---@param thread hookperf.RuntimeThread
 ---@param c table
----@param context hookperf.Int
----@param statement hookperf.Int
----@return boolean
-local function is_at_edge(thread, c, context, statement)
-  return statement == thread:read(context + CONTEXT_STATEMENT)
-    and thread:read(context + c.context_sub + 8, 4) == 0
+---@return hookperf.Int
+local function interpreter_of(thread, c)
+  if c.variable ~= 0 then
+    return thread:read(thread:thread_local(c.variable))
+  end
+  return thread:read(thread.pointer + FIRST_VALUE + VALUE_SIZE * c.key)
 end
 
 ---@param thread hookperf.RuntimeThread
 ---@param c table
 local function walk(thread, c)
-  local perl = thread:read(thread.pointer + c.slot)
+  local perl, doubtful = interpreter_of(thread, c), 0
   local stack, statement = thread:read(perl + c.stack), thread:read(perl + c.statement)
   while stack ~= 0 do
     local contexts = thread:read(stack + STACK_CONTEXTS)
     for index = bit.tobit(thread:read(stack + STACK_TOP, 4)), 0, -1 do
       local context = contexts + index * c.context_size
       local code = code_of(thread, c, context)
-      if code ~= 0 then
-        if not is_at_edge(thread, c, context, statement) then
-          thread:frame(code, place_of(thread, c, perl, statement))
+      if code then
+        -- A sub that is at its caller's statement has not begun yet, unless it has called itself.
+        local call = thread:read(context + CONTEXT_STATEMENT)
+        if code ~= 0 and code == doubtful then
+          thread:frame(code, place_of(thread, statement))
         end
+        if code ~= 0 and call ~= statement then
+          thread:frame(code, place_of(thread, statement))
+        end
+        doubtful = call == statement and code or 0
+        statement = (code ~= 0 or call == statement) and call or 0
         if thread:read(context + CONTEXT_RETURN) == 0 then -- it returns to C
           thread:entered(c.run_ops)
         end
-        statement = thread:read(context + CONTEXT_STATEMENT)
       end
     end
     stack = thread:read(stack + STACK_PREVIOUS)
   end
   if perl == c.main then
-    thread:frame(MAIN, place_of(thread, c, perl, statement))
+    thread:frame(MAIN, place_of(thread, statement))
     thread:entered(c.run_main)
   end
 end
@@ -194,17 +193,27 @@ end
 local function symbol_of(process, c, code)
   local holder, check = split(code)
   local kind, body = process:read(holder + VALUE_TYPE, 1), process:read(holder)
-  local key, hash = process:read(body + GLOB_NAME), process:read(body + GLOB_PACKAGE)
-  if kind == CODE then
-    local is_lexical = band(process:read(body + CODE_FLAGS, 4), IS_LEXICAL) ~= 0
-    key = select(2, name_of(process, holder))
-    hash = is_lexical and 0 or process:read(body + CODE_PACKAGE)
-  elseif kind ~= GLOB then
+  if check == ONLY_NAME then
+    return text_of(process, holder)
+  elseif kind ~= GLOB and kind ~= CODE then
     return nil
   end
-  local name = process:read(key, 1) == check and text_of(process, key) or nil
+  local key = process:read(body + (kind == GLOB and GLOB_NAME or CODE_GLOB))
+  local hash = process:read(body + (kind == GLOB and GLOB_PACKAGE or CODE_PACKAGE))
+  local name = process:read(key, 4) % ONLY_NAME == check and text_of(process, key) or nil
   local package = package_of(process, c, hash)
   return name and package and package .. "::" .. name or name
+end
+
+--- Not so for what stands in for one while Perl compiles, nor for one that has been freed.
+---@param process hookperf.Process
+---@param c table
+---@param statement hookperf.Int
+---@return boolean
+local function is_statement(process, c, statement)
+  local op = process:read(statement + STATEMENT_TYPE, 2) % 512
+  local name = process:string(process:read(c.op_names + 8 * op), 16)
+  return name == "nextstate" or name == "dbstate"
 end
 
 ---@param process hookperf.Process
@@ -215,9 +224,10 @@ end
 local function describe(process, c, code, place)
   local symbol = TOP_LEVELS[code] or symbol_of(process, c, code)
   local statement, check = split(place)
+  local is_same = process:read(statement + STATEMENT_SERIAL, 1) == check
   local file = process:string(process:read(statement + STATEMENT_FILE), 4096)
-  if not file or check_of(process, statement) ~= check then
-    return symbol -- the statement has been freed, as a file's top level is once it has run
+  if not (is_same and file and is_statement(process, c, statement)) then
+    return symbol -- a file's top level, for one, is freed as soon as it has run
   end
   file = file:gsub("^%(eval %d+%)", "(eval)") -- or each turn of a loop would have its own
   return symbol, file, process:read(statement + STATEMENT_LINE, 4) --[[@as integer]]
