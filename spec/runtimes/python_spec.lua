@@ -12,22 +12,7 @@ end
 local SHAPES, LIBRARY = suite.PROGRAMS .. "shapes.py", suite.PROGRAMS .. "library.py"
 local RUIN = suite.PROGRAMS .. "ruin.c"
 
-local function share_with(stacks, has)
-  local count = 0
-  for _, stack in ipairs(stacks) do
-    count = count + (has(stack) and 1 or 0)
-  end
-  return count / #stacks
-end
-
-local function with_function(stacks, name)
-  local found = {}
-  for _, stack in ipairs(stacks) do
-    found[#found + 1] = suite.find(stack.own, name) and stack or nil
-  end
-  assert.is_true(#found >= 50, ("%d stacks have %s"):format(#found, name))
-  return found
-end
+local share_with, with_function = suite.share_with, suite.with_function
 
 local function is_whole_and_named(stack)
   local root = stack.own[#stack.own]

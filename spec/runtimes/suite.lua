@@ -69,6 +69,45 @@ function suite.find(frames, name)
   end
 end
 
+function suite.share_with(stacks, has)
+  local count = 0
+  for _, stack in ipairs(stacks) do
+    count = count + (has(stack) and 1 or 0)
+  end
+  return count / #stacks
+end
+
+-- The stacks that have that function of a runtime, which must be many.
+function suite.with_function(stacks, name)
+  local found = {}
+  for _, stack in ipairs(stacks) do
+    found[#found + 1] = suite.find(stack.own, name) and stack or nil
+  end
+  assert.is_true(#found >= 50, ("%d stacks have %s"):format(#found, name))
+  return found
+end
+
+function suite.has_unknown(stack)
+  for _, frame in ipairs(stack.own) do
+    if frame.symbol:find "^%[unknown" then
+      return true
+    end
+  end
+  return false
+end
+
+-- Without the stacks of the runtime's start and end, when none of the program runs.
+function suite.while_running(stacks)
+  local first, last = 1, #stacks
+  while first < last and not stacks[first].own[1] do
+    first = first + 1
+  end
+  while last > first and not stacks[last].own[1] do
+    last = last - 1
+  end
+  return table.move(stacks, first, last, 1, {})
+end
+
 -- The number of the line of a file in programs/ that has the comment "at: NAME".
 function suite.line_of(program, name)
   local before = shell.read(suite.PROGRAMS .. program):match("^(.-)at: " .. name .. "\n")
