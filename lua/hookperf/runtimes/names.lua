@@ -43,6 +43,7 @@ end
 ---@param a hookperf.Int
 ---@param b hookperf.Int
 ---@return hookperf.RuntimeFrame[]
+---@return boolean is_known
 function names.describe(attachment, process, a, b)
   local runtime, frames = attachment.runtime, {}
   local said, file, line = runtime.describe(process, attachment.constants, a, b)
@@ -58,8 +59,10 @@ function names.describe(attachment, process, a, b)
       inlined = i < #list or nil,
     }
   end
-  return said and frames
-    or { { runtime = runtime.name, symbol = ("[unknown %s function]"):format(runtime.name) } }
+  if not said then
+    frames[1] = { runtime = runtime.name, symbol = ("[unknown %s function]"):format(runtime.name) }
+  end
+  return frames, not not said
 end
 
 --- Adds a frame to the stack that C is putting together.
@@ -71,7 +74,7 @@ function names.emit(attachment, visit, a, b)
   local key_a, key_b = int.is_wide(a) and tostring(a) or a, int.is_wide(b) and tostring(b) or b
   local list = visit.known[key_a] and visit.known[key_a][key_b]
   if not list then
-    local frames = names.describe(attachment, visit.process, a, b)
+    local frames, is_known = names.describe(attachment, visit.process, a, b)
     list = {}
     for i, frame in ipairs(frames) do
       list[i] = address_of(attachment, frame)
@@ -79,8 +82,10 @@ function names.emit(attachment, visit, a, b)
     if visit.count == MOST_CACHED then
       visit.known, visit.count = {}, 0
     end
-    visit.known[key_a], visit.count = visit.known[key_a] or {}, visit.count + 1
-    visit.known[key_a][key_b] = list
+    if is_known then -- else it may be in memory again the next time
+      visit.known[key_a], visit.count = visit.known[key_a] or {}, visit.count + 1
+      visit.known[key_a][key_b] = list
+    end
   end
   for _, address in ipairs(list) do
     C.hp_runtime_emit(native.run, address)
