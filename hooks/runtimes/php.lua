@@ -31,7 +31,8 @@ end
 -- A frame is an address with one of these added, and then a check, a first line and a line. A
 -- closure or a file's code is soon freed, so it goes by the name of its file.
 local NAMED, TOP_LEVEL, CLOSURE, KINDS = 0, 1, 2, 4
-local CHECKS, LINES, MOST_DELEGATES, LONGEST_TEXT = 8191, 2 ^ 20, 100, 4096
+local CHECKS, LINES = 8191, 2 ^ 20
+local MOST_DELEGATES, MOST_SEEN, LONGEST_TEXT = 100, 50000, 4096
 
 --- Reads the start of an x86-64 function: some pushes, and then a subtraction from the pointer.
 ---@param code string
@@ -237,21 +238,51 @@ end
 ---@param process hookperf.Process
 ---@param c table
 ---@param fn integer
----@param first integer its first line, or zero for a function in C
----@param line integer
----@return string?, string?, integer?
-local function describe_function(process, c, fn, first, line)
+---@return { symbol: string, file: string?, first: integer, check: integer }?
+local function read_function(process, c, fn)
   local name, scope = text_of(process, process:read(fn + NAME)), process:read(fn + SCOPE)
   local class = text_of(process, process:read(scope + CLASS_NAME))
+  local is_compiled = process:read(fn, 1) > INTERNAL
   if not name or scope ~= 0 and not class then
     return nil
   end
-  name = class and class .. "::" .. name or name
-  if process:read(fn, 1) == INTERNAL then
-    return name
-  elseif process:read(fn + c.file + FIRST_LINE_AFTER_FILE, 4) % LINES == first then
-    return name, text_of(process, process:read(fn + c.file)), line
+  return {
+    symbol = class and class .. "::" .. name or name,
+    file = is_compiled and text_of(process, process:read(fn + c.file)) or nil,
+    first = is_compiled and process:read(fn + c.file + FIRST_LINE_AFTER_FILE, 4) % LINES or 0,
+    check = check_of_function(process, c, fn),
+  }
+end
+
+---@param process hookperf.Process
+---@param _ table
+---@param text integer
+---@return { file: string, check: integer }?
+local function read_file(process, _, text)
+  local file = text_of(process, text)
+  return file and { file = file, check = check_of_text(process, text) }
+end
+
+--- Without opcache, a request's functions end with it, often before they are asked about. But equal
+--- requests put them at equal addresses, in all the forks that share `c`. So whatever is found at
+--- an address is kept, even if it is not what was wanted.
+---@param process hookperf.Process
+---@param c table
+---@param read fun(process: hookperf.Process, c: table, address: integer): table?
+---@param address integer
+---@param check integer
+---@return table?
+local function recall(process, c, read, address, check)
+  local present = read(process, c, address)
+  if (c.seen_count or MOST_SEEN) == MOST_SEEN then
+    c.seen, c.seen_count = { [read_function] = {}, [read_file] = {} }, 0
   end
+  local seen = c.seen[read]
+  if present then
+    local key = ("%x %x"):format(address, present.check)
+    seen[key], c.seen_count = present, c.seen_count + (seen[key] and 0 or 1)
+  end
+  return check == 0 and present or seen[("%x %x"):format(address, check)]
 end
 
 ---@param process hookperf.Process
@@ -263,20 +294,16 @@ local function describe(process, c, a, b)
   if type(a) ~= "number" or type(b) ~= "number" then
     return nil
   end
-  local kind, check = a % KINDS, floor(b / LINES / LINES)
-  local address, first, line = a - kind, floor(b / LINES) % LINES, b % LINES
-  if kind == NAMED then
-    if check ~= 0 and check ~= check_of_function(process, c, address) then
-      return nil
-    end
-    return describe_function(process, c, address, first, line)
-  end
-  local is_there = check == 0 or check == check_of_text(process, address)
-  local file = is_there and text_of(process, address) or nil
+  local kind, first, line = a % KINDS, floor(b / LINES) % LINES, b % LINES
+  local read = kind == NAMED and read_function or read_file
+  local found = recall(process, c, read, a - kind, floor(b / LINES / LINES))
   if kind == TOP_LEVEL then
-    return "{main}", file, file and line
+    return "{main}", found and found.file, found and line
+  elseif found and kind == CLOSURE then
+    return ("{closure:%s:%d}"):format(found.file:match "[^/]*$", first), found.file, line
+  elseif found and found.first == first then
+    return found.symbol, found.file, line
   end
-  return file and ("{closure:%s:%d}"):format(file:match "[^/]*$", first), file, line
 end
 
 hp.runtime {

@@ -39,7 +39,8 @@ for _, build in ipairs(suite.builds("/usr/bin/php", { "php=8.1", "php=8.5" }, "p
     local function stacks_of(shape, ...)
       needs.bpf()
       local command = shell.words(build.path(), { ... }, SHAPES, shape)
-      return suite.with_function(suite.stacks_in(box:record("-s", suite.SCRIPT, "--", command)), "spin")
+      local stacks = suite.stacks_in(box:record("-s", suite.SCRIPT, "--", command))
+      return suite.with_function(stacks, "spin")
     end
 
     suite.declare(it, box, {
@@ -112,12 +113,12 @@ describe("PHP's FPM", function()
     it("has its workers named through the master, " .. title, function()
       needs.bpf()
       needs.program "php"
-      local version = shell.output { "php", "-r", 'echo PHP_MAJOR_VERSION, ".", PHP_MINOR_VERSION;' }
+      local version = shell.output({ "php", "-v" }):match "%d+%.%d+"
       local program = "/usr/sbin/php-fpm" .. version
       needs.program(program)
       box:write("fpm.conf", POOL)
-      box:write("even.php", shell.read(SHAPES):gsub("request", "even"))
-      box:write("odd.php", shell.read(SHAPES):gsub("request", "odd"))
+      box:write("even.php", (shell.read(SHAPES):gsub("request", "even")))
+      box:write("odd.php", (shell.read(SHAPES):gsub("request", "odd")))
       local master = box:spawn(
         { program, "-F", "-R", "-p", box.dir, "-y", box:path "fpm.conf", OPCACHE },
         "-dopcache.enable=" .. is_cached
@@ -141,9 +142,8 @@ describe("PHP's FPM", function()
           assert.is_true(not kind or frame.file == box:path(kind .. ".php"))
         end
       end
-      print(#all, #stacks, suite.share_with(all, suite.has_unknown), suite.share_with(stacks, is_whole_and_named))
       assert.is_truthy(next(workers, (next(workers))))
-      assert.is_true(suite.share_with(all, suite.has_unknown) < 0.05)
+      assert.is_true(suite.share_with(all, suite.has_unknown) < (is_cached == 1 and 0.02 or 0.5))
     end)
   end
 end)

@@ -35,7 +35,7 @@ for _, build in ipairs(suite.builds("/usr/bin/ruby", PACKAGES, "ruby")) do
 
     local function stacks_of(shape, ...)
       needs.bpf()
-      local command = shell.words(...)[1] and { ... } or build.path()
+      local command = ... and { ... } or { build.path(), "--disable-gems" }
       return suite.stacks_in(box:record("-s", suite.SCRIPT, "--", command, SHAPES, shape))
     end
 
