@@ -19,12 +19,15 @@ local function has_unseen_call(stack, seen)
     local name = frame.symbol:gsub("^block .-in ", ""):gsub("^[%w_:]+[#.]", "")
     local call = ("%s -> %s %s"):format(place, frame.file, name)
     local is_unreported = name:find "^<" or name:find "^%a+ in " or frame.file:find "^<internal:"
-    if place and i < #stack.own - 1 and not seen[call] and not is_unreported then
+    if name:find "^%[unknown" or frame.file ~= "" and not frame.line then
+      return false -- first seen when the process had ended
+    elseif place and not seen[call] and not is_unreported then
       print(call)
       return true
     end
     if frame.file ~= "" then
-      place = not frame.file:find "^<internal:" and frame.file .. ":" .. tostring(frame.line)
+      local is_traced = not frame.file:find "^<internal:" and frame.file ~= DOCUMENTS
+      place = is_traced and frame.file .. ":" .. frame.line
     end
   end
 end

@@ -5,14 +5,15 @@ require "tmpdir"
 
 def document
   sources = %w[optparse.rb fileutils.rb].map { File.join(RbConfig::CONFIG["rubylibdir"], _1) }
-  RDoc::RDoc.new.document(["--quiet", "--ri", "--op", File.join(Dir.mktmpdir(nil, "."), "ri"), *sources])
+  output = File.join(Dir.mktmpdir(nil, "."), "ri")
+  RDoc::RDoc.new.document(["--quiet", "--ri", "--op", output, *sources])
 end
 
 if ARGV[0]
   puts "ready"
   $stdout.flush
   File.read(ARGV[0])
-  document
+  10.times { document }
 else
   seen = {}
   TracePoint.new(:call, :b_call, :c_call, :class) do |event|
