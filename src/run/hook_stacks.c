@@ -11,6 +11,16 @@ void hook_stacks_free(struct hook_stacks *stacks)
     buffer_free(&stacks->walked);
 }
 
+void hook_stacks_attach_runtimes(struct hook_stacks *stacks)
+{
+    uint64_t key;
+
+    runtimes_attach(stacks->runtimes);
+    while (stacks->tutor && tutor_is_open(stacks->tutor) &&
+           (key = runtimes_take_stepped_key(stacks->runtimes)))
+        tutor_note_stepped_process(stacks->tutor, key);
+}
+
 static struct chain describe(struct hook_stacks *stacks, const struct sent_stack *sent)
 {
     buffer_truncate(&stacks->walked, 0);
@@ -24,12 +34,17 @@ static struct hook_stack unwind_and_teach(struct hook_stacks *stacks, const stru
 {
     const struct hp_stack_record *record = &sent->record;
     struct symbolizer *symbolizer = stacks->naming->symbolizer;
+    bool teaches = tutor_is_needed(stacks->tutor, record);
+    AUTO_ARRAY stepped_frames stepped = {0};
 
-    sent_chain(symbolizer, space, sent, abi_register_offset, &stacks->chain);
+    sent_chain(symbolizer, space, sent, abi_register_offset, &stacks->chain,
+               teaches ? &stepped : NULL);
 
     struct chain chain = chain_in(&stacks->chain);
-    if (tutor_is_needed(stacks->tutor, record))
+    if (teaches) {
+        tutor_teach_steps(stacks->tutor, symbolizer, space, record, &stepped);
         tutor_teach(stacks->tutor, symbolizer, space, record, chain);
+    }
     if (sent->parts[HP_PART_RUNTIMES].size) {
         runtimes_place(stacks->runtimes, describe(stacks, sent), space, &stacks->chain);
         chain = chain_in(&stacks->chain);

@@ -24,6 +24,9 @@ struct hook_stacks {
 /* Leaves it empty. */
 void hook_stacks_free(struct hook_stacks *stacks);
 
+/* Offers the modules what has been mapped, and tells the kernel whose stacks they step through. */
+void hook_stacks_attach_runtimes(struct hook_stacks *stacks);
+
 /* Comes for each chunk as soon as it is captured, so that the kernel need not wait for the stream.
  */
 void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk);

@@ -181,7 +181,7 @@ static void note_arrival(void *context, const struct chunk *chunk)
 
     /* The stream lags, and a short script would be over before it came to these. */
     runtimes_note_records(live->stacks.runtimes, chunk->bytes, chunk->size, true);
-    runtimes_attach(live->stacks.runtimes);
+    hook_stacks_attach_runtimes(&live->stacks);
     if (runtimes_are_alert(live->stacks.runtimes))
         early_steps_take(live->source.run, live->lookahead, chunk);
     if (live->stacks.tutor && tutor_is_open(live->stacks.tutor))
@@ -345,7 +345,7 @@ static void prepare_runtimes(struct live *live)
         existing_encode_tasks(&(struct encoder){.out = &records, .event = &(struct event){0}},
                               &live->target);
         runtimes_note_records(run->runtimes, records.bytes, records.size, false);
-        runtimes_attach(run->runtimes);
+        hook_stacks_attach_runtimes(&live->stacks);
     }
 }
 
@@ -556,7 +556,7 @@ static struct chunk *next(struct source *source)
     if (!live->stacks.runtimes && takes_stacks(live) &&
         (live->stacks.runtimes = run_need_runtimes(run)))
         runtimes_start_over(run->runtimes);
-    runtimes_attach(live->stacks.runtimes);
+    hook_stacks_attach_runtimes(&live->stacks);
     if ((chunk = list_blocked(live)) || (chunk = mending_next(&live->mending)))
         return chunk;
     /* Under a flood the buffers fill and go out by themselves. */

@@ -20,15 +20,6 @@ static bool start(struct riding *riding, enum hp_rider_kind kind)
     return riding->has_started[kind];
 }
 
-/* The kernel could follow generated code no better. */
-static bool ends_in_a_file(const struct space *space, struct chain user)
-{
-    const struct mapping *last =
-        space_find(space, user.words[user.length - 1 - chain_end_of(user)]);
-
-    return last && last->dso && !last->dso->anonymous;
-}
-
 static bool has_runtime_frame(struct chain chain)
 {
     for (size_t i = 0; i < chain.length; i++) {
@@ -36,6 +27,17 @@ static bool has_runtime_frame(struct chain chain)
             return true;
     }
     return false;
+}
+
+/* The kernel could follow generated code no better, but it can copy more of a runtime's. */
+static bool kernel_may_do_better(const struct space *space, struct chain user)
+{
+    uint64_t address = user.words[user.length - 1 - chain_end_of(user)];
+    const struct mapping *last = space_find(space, address);
+
+    if (chain_end_of(user) == CHAIN_TOO_DEEP && has_runtime_frame(user))
+        return true;
+    return last && last->dso && !last->dso->anonymous;
 }
 
 static void amend(void *context, const struct event *event, const struct hp_sample *sample,
@@ -49,13 +51,13 @@ static void amend(void *context, const struct event *event, const struct hp_samp
     if (own.length <= chain_end_of(own))
         return;
     /* If a ride and a sample have both been lost, it is that of an earlier one. */
-    if (ridden.length && ridden.words[0] == own.words[0] &&
+    if (ridden.length && (ridden.words[0] == own.words[0] || chain_is_runtime_frame(ridden.words[0])) &&
         (chain_end_of(ridden) == CHAIN_WHOLE || ridden.length > own.length ||
          has_runtime_frame(ridden))) {
         buffer_truncate(chain, chain->size - own.length * sizeof(uint64_t));
         buffer_append(chain, ridden.words, ridden.length * sizeof(uint64_t));
     } else if (chain_end_of(own) != CHAIN_WHOLE) {
-        riding->partial_stacks += ends_in_a_file(tasks_space(riding->run->tasks, sample->pid), own);
+        riding->partial_stacks += kernel_may_do_better(tasks_space(riding->run->tasks, sample->pid), own);
     }
 }
 

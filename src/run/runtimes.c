@@ -41,6 +41,7 @@ struct runtimes {
     attachment_list waiting;        /* for Lua to be told of them */
     struct table by_pid;            /* of attachment_list */
     ARRAY(const struct dso *) dsos; /* by the number of an attachment, less one */
+    ARRAY(uint64_t) stepped_keys;   /* of processes, until they are taken */
 
     /* While Lua is being called. */
     struct attachment *present;
@@ -84,7 +85,7 @@ static bool stepper_names(void *runtimes, const struct space *space)
 
 /* One entry into Lua, which costs far more than a step, serves for a whole run of frames. */
 struct steps {
-    const struct stepping *stepping;
+    struct stepping *stepping;
     const struct mapping *code; /* where the last frame was, once there has been one */
     size_t frames_size;         /* before the present one */
     enum hp_step_outcome outcome;
@@ -122,7 +123,7 @@ bool hp_step_finish(struct hp_step *step)
            step->sp - thread->stack_start < thread->stack_size && is_generated(steps, step->pc);
 }
 
-static enum hp_step_outcome step(void *context, const struct stepping *stepping)
+static enum hp_step_outcome step(void *context, struct stepping *stepping)
 {
     struct runtimes *runtimes = context;
     const struct attachment *attachment = find_stepper(runtimes, stepping->space);
@@ -165,6 +166,7 @@ void runtimes_free(struct runtimes *runtimes)
     table_free(&runtimes->unwanted);
     array_free(&runtimes->waiting);
     array_free(&runtimes->dsos);
+    array_free(&runtimes->stepped_keys);
     free(runtimes);
 }
 
@@ -327,6 +329,13 @@ bool runtimes_have_young_stepper(const struct runtimes *runtimes, int pid)
             return true;
     }
     return false;
+}
+
+uint64_t runtimes_take_stepped_key(struct runtimes *runtimes)
+{
+    return runtimes && runtimes->stepped_keys.count
+               ? runtimes->stepped_keys.items[--runtimes->stepped_keys.count]
+               : 0;
 }
 
 void runtimes_forget(struct runtimes *runtimes, int pid)
@@ -517,6 +526,8 @@ uint32_t hp_runtime_attach(struct hp_run *run, bool walks, bool steps)
     array_push(&runtimes->dsos, runtimes->present->mapping.dso);
     runtimes->present->walks = walks;
     runtimes->present->steps = steps;
+    if (steps)
+        array_push(&runtimes->stepped_keys, runtimes->present->key);
     if (runtimes->present->is_new)
         runtimes->alert_end = clock_now() + YOUTH;
     return runtimes->present->number = runtimes->dsos.count;
@@ -564,19 +575,20 @@ void hp_runtime_emit_position(struct hp_run *run, uint64_t address)
     buffer_append_u64(run->runtimes->out, chain_position(address));
 }
 
-static const struct thread_state *thread_of(const struct hp_step *step)
+static struct stepping *stepping_of(const struct hp_step *step)
 {
-    return ((const struct steps *)step->context)->stepping->thread;
+    return ((struct steps *)step->context)->stepping;
 }
 
 bool hp_step_read(struct hp_step *step, uint64_t address)
 {
-    return cfi_read_stack(thread_of(step), address, &step->word);
+    return cfi_read_stack(stepping_of(step)->thread, address, &step->word);
 }
 
 uint64_t hp_step_register(const struct hp_step *step, uint32_t number)
 {
-    const struct thread_state *thread = thread_of(step);
+    const struct thread_state *thread = stepping_of(step)->thread;
 
+    stepping_of(step)->has_read_register = true;
     return number < thread->arch->count ? thread->registers[number] : 0;
 }

@@ -30,6 +30,8 @@ bool runtimes_are_alert(const struct runtimes *runtimes);
 void runtimes_note_launch(struct runtimes *runtimes);
 /* Whether it is such a process, and a module steps through its frames. */
 bool runtimes_have_young_stepper(const struct runtimes *runtimes, int pid);
+/* The key of a process to which a module with a `step` has been attached, once; or zero. */
+uint64_t runtimes_take_stepped_key(struct runtimes *runtimes);
 
 /* The rest enter Lua. */
 void runtimes_attach(struct runtimes *runtimes);

@@ -1,7 +1,6 @@
 #include "symbols/sent_chain.h"
 
 #include "stream/trampolines.h"
-#include "symbols/unwind.h"
 
 static bool read_interrupted(void *context, uint64_t address, uint64_t *value)
 {
@@ -61,7 +60,8 @@ static void append_part(struct buffer *chain, uint64_t context, const struct buf
 }
 
 void sent_chain(struct symbolizer *symbolizer, const struct space *space,
-                const struct sent_stack *sent, int (*offsets)(int number), struct buffer *chain)
+                const struct sent_stack *sent, int (*offsets)(int number), struct buffer *chain,
+ stepped_frames *stepped)
 {
     const struct buffer *unwound = &sent->parts[HP_PART_USER];
     uint64_t flags = sent->record.flags;
@@ -85,6 +85,7 @@ void sent_chain(struct symbolizer *symbolizer, const struct space *space,
         .is_in_call = resumes && (flags & HP_STACK_IN_CALL),
         .is_at_entry = !resumes && (flags & HP_STACK_AT_ENTRY),
         .wants_positions = sent->parts[HP_PART_RUNTIMES].size > 0,
+        .stepped = stepped,
         .is_cut = flags & HP_STACK_IS_CUT,
         .walked = resumes ? (struct chain){0} : chain_in(&sent->parts[HP_PART_WALKED]),
     };

@@ -74,6 +74,7 @@ struct stepping {
     bool is_in_call;
     bool may_go_on;        /* through the callers too, while they are generated code */
     struct buffer *frames; /* gains what each frame stands for */
+    bool has_read_register; /* set if the step has gone by one that unwinding does not follow */
 };
 
 /* Unwinds the frames of a runtime's code, which has no rules. A zeroed one has none. */
@@ -82,7 +83,7 @@ struct stepper {
     bool (*serves)(void *context, const struct space *space);
     /* If it serves: whether its steps say what frames stand for. Else a walk does. */
     bool (*names)(void *context, const struct space *space);
-    enum hp_step_outcome (*step)(void *context, const struct stepping *stepping);
+    enum hp_step_outcome (*step)(void *context, struct stepping *stepping);
 };
 
 void symbolizer_set_stepper(struct symbolizer *symbolizer, struct stepper stepper);

@@ -180,18 +180,22 @@ static enum hp_step_outcome step_by_runtime(struct unwinder *unwinder,
 {
     const struct stepper *stepper = symbolizer_stepper(unwinder->symbolizer, unwinder->space);
     struct buffer *chain = unwinder->chain;
+    stepped_frames *stepped = unwinder->start->stepped;
     size_t size = chain->size;
     bool is_plain = location->dso && location->dso->anonymous && !unwinder->start->wants_positions;
 
     if (!stepper)
         return HP_STEP_DECLINED;
     is_plain = is_plain && stepper->names(stepper->context, unwinder->space);
+    if (stepped)
+        array_push(stepped, (struct stepped_frame){unwinder->thread, location->is_return_address});
     if (is_plain)
         buffer_truncate(chain, size - sizeof(uint64_t));
 
-    enum hp_step_outcome outcome = stepper->step(
-        stepper->context, &(struct stepping){unwinder->space, &unwinder->thread,
-                                             location->is_return_address, is_plain, chain});
+    struct stepping stepping = {unwinder->space, &unwinder->thread, location->is_return_address,
+                                .may_go_on = is_plain && !stepped, .frames = chain};
+    enum hp_step_outcome outcome = stepper->step(stepper->context, &stepping);
+
     if (chain->size < size && outcome != HP_STEP_TAKEN)
         buffer_append_u64(chain, location->address);
     return outcome;

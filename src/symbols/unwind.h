@@ -14,6 +14,14 @@
 void unwind(struct symbolizer *symbolizer, const struct space *space, const struct user_state *user,
             struct chain recorded, struct buffer *chain);
 
+/* A frame that a runtime's module has been asked about. */
+struct stepped_frame {
+    struct thread_state thread;
+    bool is_in_call;
+};
+
+typedef ARRAY(struct stepped_frame) stepped_frames;
+
 /* Where unwinding is to begin. */
 struct unwind_start {
     struct thread_state thread;
@@ -24,6 +32,7 @@ struct unwind_start {
     bool is_cut;          /* the stack may go on beyond the copy */
     struct chain walked;  /* the frames that the kernel found from there by frame pointers */
     bool walk_was_cut;
+    stepped_frames *stepped; /* optional; it gains those */
 };
 
 /* Appends the user frames to `chain`, in the same way. */

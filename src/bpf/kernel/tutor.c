@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "probe/abi.h"
 #include "symbols/kernel_rule.h"
-#include "symbols/unwind.h"
+#include "symbols/stepped_rule.h"
 
 /* What is evicted is asked for again. */
 #define MOST_FILES 4096
@@ -16,6 +16,10 @@
 #define FARTHEST_BLOCK 256 /* bytes from an address */
 /* Python's stubs have a rule that other generated code lacks, so they count as a file. */
 #define PYTHON_STUBS (1ULL << 21)
+/* The offset of stepped code is its address, which takes the room of so many files. */
+#define FILES_IN_A_SPACE (1ULL << (48 - HP_FILE_SHIFT))
+/* Generated code may be replaced. Then its rules lead nowhere, and the kernel asks again. */
+#define STEP_LIFETIME SECOND
 
 int tutor_open(struct tutor *tutor)
 {
@@ -69,6 +73,11 @@ static uint64_t place_of(const struct location *location)
            (location->dso->anonymous ? 0 : location->file_offset);
 }
 
+static uint64_t number_of_stepped(const struct dso *dso)
+{
+    return PYTHON_STUBS + number_of(dso) * FILES_IN_A_SPACE;
+}
+
 static uint64_t time_in(const struct table *times, uint64_t key)
 {
     return (uintptr_t)table_get(times, key);
@@ -119,19 +128,12 @@ static bool is_teachable(struct symbolizer *symbolizer, const struct space *spac
 {
     if (location->dso == &runtime_dso)
         return false;
+    /* Code without a table may be a runtime's: see tutor_teach_steps(). */
+    if (symbolizer_stepper(symbolizer, space) && !symbolizer_rule(symbolizer, location))
+        return false;
     if (location->dso->anonymous)
-        return !symbolizer_stepper(symbolizer, space) &&
-               !unwind_may_be_python_stub(symbolizer, location);
+        return !unwind_may_be_python_stub(symbolizer, location);
     return symbolizer_rule(symbolizer, location) || symbolizer_has_file(symbolizer, location);
-}
-
-/* Code without a table may be a runtime's, which only its module can unwind. */
-static struct hp_unwind_rule rule_to_teach(struct symbolizer *symbolizer, const struct space *space,
-                                           const struct location *location)
-{
-    if (!symbolizer_rule(symbolizer, location) && symbolizer_stepper(symbolizer, space))
-        return (struct hp_unwind_rule){.flags = HP_RULE_ASKS};
-    return kernel_rule_at(symbolizer, location);
 }
 
 static void teach_file(struct tutor *tutor, struct symbolizer *symbolizer,
@@ -139,14 +141,18 @@ static void teach_file(struct tutor *tutor, struct symbolizer *symbolizer,
 {
     struct hp_unwind_file file = {number_of(location->dso),
                                   location->dso->anonymous ? HP_CODE_GENERATED : HP_CODE_IN_FILE};
+    bool is_stepped = symbolizer_stepper(symbolizer, space);
 
-    if (unwind_may_be_python_stub(symbolizer, location)) {
+    if (is_stepped && location->dso->anonymous) {
+        file = (struct hp_unwind_file){number_of_stepped(location->dso), HP_CODE_STEPPED};
+    } else if (unwind_may_be_python_stub(symbolizer, location)) {
         uint64_t place = PYTHON_STUBS << HP_FILE_SHIFT;
 
         file.number = PYTHON_STUBS;
         teach_rule(tutor, 2 * place, (struct hp_unwind_rule){.flags = HP_RULE_ASKS});
         teach_rule(tutor, 2 * place + 1, kernel_rule_of_python_stub);
-    } else if (!is_teachable(symbolizer, space, location)) {
+    } else if (!is_teachable(symbolizer, space, location) &&
+ !(is_stepped && symbolizer_has_file(symbolizer, location))) {
         file.kind = HP_CODE_ASKS;
     }
     bpf_map_update_elem(tutor->unwinder.files_fd, &key, &file, BPF_ANY);
@@ -174,13 +180,42 @@ void tutor_teach(struct tutor *tutor, struct symbolizer *symbolizer, const struc
             location.is_return_address = is_return;
             if ((location.address == sent->address || !time_in(&tutor->lessons, key)) &&
                 is_teachable(symbolizer, space, &location))
-                teach_rule(tutor, key, rule_to_teach(symbolizer, space, &location));
+                teach_rule(tutor, key, kernel_rule_at(symbolizer, &location));
         }
     }
     if (user.length && user.words[0] == asked.address && !(sent->flags & HP_STACK_AT_ENTRY))
         teach_blocks_around(tutor, symbolizer, &asked);
     teach_file(tutor, symbolizer, space, &asked, sent->file_key);
     note_time(&tutor->answers, question_of(sent));
+}
+
+void tutor_teach_steps(struct tutor *tutor, struct symbolizer *symbolizer, const struct space *space,
+                       const struct hp_stack_record *sent, const stepped_frames *frames)
+{
+    uint64_t now = clock_now();
+
+    array_each (frame, frames) {
+        uint64_t pc = frame->thread.registers[frame->thread.arch->pc];
+        struct location location = location_in(space, pc, false);
+
+        if (!location.dso)
+            continue;
+        location.is_return_address = frame->is_in_call;
+
+        uint64_t place = location.dso->anonymous
+                             ? (number_of_stepped(location.dso) << HP_FILE_SHIFT) + pc
+                             : place_of(&location);
+        uint64_t key = 2 * place + frame->is_in_call;
+
+        if (pc == sent->address || time_in(&tutor->lessons, key) + STEP_LIFETIME < now)
+            teach_rule(tutor, key, stepped_rule_at(symbolizer, space, &location, frame));
+    }
+}
+
+void tutor_note_stepped_process(struct tutor *tutor, uint64_t key)
+{
+    bpf_map_update_elem(tutor->unwinder.files_fd, &key,
+                        &(struct hp_unwind_file){.kind = HP_CODE_STEPPED}, BPF_ANY);
 }
 
 /* As in lua/hookperf/kernel/compiler/hashing.lua. */

@@ -3,7 +3,7 @@
 
 #include "bpf/kernel/surface.h"
 #include "stream/hook_records.h"
-#include "symbols/symbolizer.h"
+#include "symbols/unwind.h"
 
 /* A zeroed one has no maps yet. */
 struct tutor {
@@ -26,6 +26,11 @@ bool tutor_is_needed(const struct tutor *tutor, const struct hp_stack_record *se
 /* `chain` is what has come of that stack. */
 void tutor_teach(struct tutor *tutor, struct symbolizer *symbolizer, const struct space *space,
                  const struct hp_stack_record *sent, struct chain chain);
+/* Likewise the frames of it that have no rules, which a runtime's module has been asked about. */
+void tutor_teach_steps(struct tutor *tutor, struct symbolizer *symbolizer, const struct space *space,
+                       const struct hp_stack_record *sent, const stepped_frames *frames);
+/* By its hp_process_key(). The kernel must not take two of its stacks for one without rules. */
+void tutor_note_stepped_process(struct tutor *tutor, uint64_t key);
 
 /* The id that the kernel gives that chain once it has the rules. */
 uint64_t tutor_final_id(const struct space *space, const struct hp_stack_record *sent,

@@ -11,14 +11,14 @@ local copies = {}
 -- Only the first frame has all its registers, so a copy starts there if that is this near.
 local NEAR = 16384
 -- A longer area is a heap, with the stack of a fiber or a goroutine somewhere in it.
-local LARGEST_STACK, OF_A_HEAP = 512 * 1024, 32768
+local LARGEST_STACK, OF_A_HEAP, OF_A_ROOT = 512 * 1024, 32768, 256
 local LARGEST_SIGNAL_FRAME, MOST_FOLLOWED_CALLS = 16384, 64
 
 --- How many bytes to copy. It also says in the flags whether there may be more.
 ---@param walk hookperf.Walk
 ---@param sp hookperf.Word
 ---@param flags hookperf.Variable
----@return hookperf.Word
+---@return hookperf.Variable
 local function extent_of(walk, sp, flags)
   local code, size, done = walk.code, walk.code:word(0), walk.code.label()
   local area = areas.find(code, walk.thread.memory, sp, done)
@@ -116,6 +116,7 @@ end
 ---@param if_so hookperf.Operation
 function copies.jump_if_near(walk, if_so)
   local first = walk.thread.register(walk.unwinder.layout.sp)
+  walk.code:jump_if(walk.is_stepped, "~=", 0, if_so)
   walk.code:jump_if(walk.code:compute(walk.sp, "-", first), "below", NEAR, if_so)
 end
 
@@ -129,7 +130,7 @@ function copies.plan(walk, member)
   local at_entry = code.event.is_frameless and C.HP_STACK_AT_ENTRY or 0
   code:move(flags, code:compute(flags, "|", C.HP_STACK_HAS_COPY + at_entry))
   code:move(member "address", walk.pc)
-  code:move(member "file_key", code:choose(walk.outcome, "==", unwinder.ASKS, 0, walk.file_key))
+  code:move(member "file_key", code:choose(walk.outcome, "==", unwinder.LACKS_RULE, walk.file_key, 0))
   code:move(member "file_offset", walk.file_offset)
 
   copies.jump_if_near(walk, is_near)
@@ -142,7 +143,16 @@ function copies.plan(walk, member)
 
   local sp = code:word(register(layout.sp))
   code:move(member "interrupted_sp", interrupted_sp(walk, sp))
-  return { address = sp, size = extent_of(walk, sp, flags) }
+  local size, is_sized = extent_of(walk, sp, flags), code.label()
+  -- A walk through stepped frames has shown how much is needed at least, or in all.
+  local walked = code:compute(walk.sp, "-", sp)
+  code:jump_if(walk.is_stepped, "==", 0, is_sized)
+  code:jump_if(walked, "above", LARGEST_STACK, is_sized)
+  local wanted = code:compute(walked, "+", code:choose(walk.outcome, "<", unwinder.NO_CALLER, OF_A_ROOT, OF_A_HEAP))
+  local is_cut = code:compute(flags, "&", C.HP_STACK_IS_CUT)
+  code:move(size, code:choose(is_cut, "~=", 0, wanted, code:choose(wanted, "<", size, wanted, size)))
+  code:add(is_sized)
+  return { address = sp, size = size }
 end
 
 ---@param walk hookperf.Walk

@@ -84,7 +84,7 @@ end
 --- Makes the id, and leaves if user space knows it.
 ---@param taking hookperf.Taking
 ---@param hash hookperf.Word
----@param kind number
+---@param kind hookperf.Word
 local function settle(taking, hash, kind)
   local code, is_new = taking.code, taking.code.label()
   code:move(taking.id, id_from(code, hash, kind))
@@ -144,6 +144,12 @@ end
 ---@param otherwise hookperf.Operation
 local function share_copy(taking, walk, stretches, otherwise)
   local code = taking.code
+  -- A module's `step` goes by words that a fingerprint leaves out.
+  local is_plain, process = code.label(), user_threads.process_key(code, walk.thread.task)
+  code:jump_if(walk.is_stepped, "~=", 0, otherwise)
+  code:look_up(walk.unwinder.files, code:gather { process }, is_plain)
+  code:jump(otherwise)
+  code:add(is_plain)
   code:jump_if(taking.member "interrupted_sp", "~=", 0, otherwise)
   code:jump_if(unwinder.followed_calls(code, walk.thread) or 0, "~=", 0, otherwise)
   -- A rule may be evicted, so each second the question is asked afresh.
@@ -154,12 +160,13 @@ local function share_copy(taking, walk, stretches, otherwise)
 end
 
 ---@param taking hookperf.Taking
----@param walk hookperf.Walk that has lacked a rule
+---@param walk hookperf.Walk that has lacked a rule, or has given an id to stepped frames
 local function send_copy(taking, walk)
   local code, last_copy = taking.code, { global = walk.unwinder.last_copy }
   -- Frame pointers may lead on where the copy ends, as from C back to a goroutine.
   local piece, size = get_stack(code, USER_STACK)
   local stack, is_new = copies.plan(walk, taking.member), code.label()
+  code:jump_if(walk.outcome, "<", unwinder.LACKS_RULE, is_new)
   local pause = code:compute(code.time, "-", code:load(last_copy))
   code:store(last_copy, code.time)
   code:move(taking.id, id_from(code, taking.sender.token, PROVISIONAL))
@@ -212,9 +219,18 @@ local function unwind(taking, thread)
   local head = code:begin_loop { walk.is_sending, walk.filled, taking.sender.count }
   code:move(walk.hash, taking.hash)
   unwinder.walk(walk)
+  -- The rules of stepped frames grow stale, and then they lead nowhere.
+  local is_stale = code:choose(walk.outcome, "==", unwinder.NO_CALLER, walk.is_stepped, 0)
+  code:move(walk.outcome, code:choose(is_stale, "==", 0, walk.outcome, unwinder.LACKS_RULE))
+  code:move(walk.pc, code:choose(is_stale, "==", 0, walk.pc, 0))
   code:jump_if(walk.outcome, ">=", unwinder.LACKS_RULE, lacks_rule)
-  conclude(taking, walk.hash, walk.outcome)
-  code:jump(is_to_be_sent)
+  local owner = code:choose(walk.is_stepped, "==", 0, 0, code:compute(thread.process, "<<", 3))
+  settle(
+    taking,
+    hashing.mix(code, walk.hash, code:compute(walk.outcome, "+", owner)),
+    code:choose(walk.is_stepped, "==", 0, taking.kind, PROVISIONAL)
+  )
+  code:jump_if(walk.is_stepped, "==", 0, is_to_be_sent)
   code:add(lacks_rule)
   copies.jump_if_near(walk, walked)
   code:add(is_to_be_sent)
@@ -224,7 +240,8 @@ local function unwind(taking, thread)
 
   code:add(walked)
   code:move(taking.member "end", walk.outcome)
-  code:jump_if(walk.outcome, "<", unwinder.LACKS_RULE, taking.is_new)
+  local outcome = code:choose(walk.is_stepped, "==", 0, walk.outcome, unwinder.LACKS_RULE)
+  code:jump_if(outcome, "<", unwinder.LACKS_RULE, taking.is_new)
   send_copy(taking, walk)
   code:jump(taking.is_new)
 end

@@ -40,6 +40,7 @@ local C = require("hookperf.runtime.native").C
 ---@field link hookperf.Variable
 ---@field in_call hookperf.Variable 1 if `pc` is a return address
 ---@field depth hookperf.Variable
+---@field is_stepped hookperf.Variable not zero once it has met a frame that only a module can name
 ---@field outcome hookperf.Variable an `enum chain_end`, or one of the two below
 ---@field file_key hookperf.Variable these are of `pc`, if the outcome is LACKS_RULE
 ---@field file_offset hookperf.Variable
@@ -48,7 +49,7 @@ local C = require("hookperf.runtime.native").C
 local unwinder = {}
 
 local WHOLE, TOO_DEEP, NO_CALLER = 0, 2, 3
-unwinder.LACKS_RULE, unwinder.ASKS = 4, 5
+unwinder.NO_CALLER, unwinder.LACKS_RULE, unwinder.ASKS = NO_CALLER, 4, 5
 
 -- A frame takes a turn, and a few more when it is in another file. There are two walks.
 local MOST_FRAMES, MOST_TURNS = 4096, 16000
@@ -98,8 +99,8 @@ local function learn_area(walk, known)
     code:load { base = "entry", offset = ffi.offsetof("struct hp_unwind_file", "number") }
   local kind = code:load { base = "entry", offset = ffi.offsetof("struct hp_unwind_file", "kind") }
   end_if(walk, unwinder.ASKS, kind, "==", C.HP_CODE_ASKS)
-  code:move(known[MASK], code:choose(kind, "==", C.HP_CODE_IN_FILE, -1, 0))
-  local offset = code:compute(known[OFFSET], "&", known[MASK])
+  code:move(known[MASK], code:choose(kind, "==", C.HP_CODE_GENERATED, 0, -1))
+  local offset = code:choose(kind, "==", C.HP_CODE_IN_FILE, known[OFFSET], 0)
   code:move(known[BIAS], code:compute(code:compute(number, "<<", C.HP_FILE_SHIFT), "+", offset))
 end
 
@@ -125,7 +126,7 @@ end
 
 ---@param walk hookperf.Walk
 ---@param place hookperf.Word
----@return table<string, hookperf.Word> rule
+---@return table<string|integer, hookperf.Word> rule with its slots as items
 local function find_rule(walk, place)
   local code, rule = walk.code, {}
   local key = code:compute(code:compute(place, "<<", 1), "|", walk.in_call)
@@ -141,9 +142,14 @@ local function find_rule(walk, place)
   local block = code:compute(0, "-", code:compute(place, ">>", C.HP_BLOCK_SHIFT))
   code:look_up(walk.unwinder.rules, code:gather { block }, walk.ended)
   code:add(has_rule)
-  for name in ("flags sp_offset sp_addend pc_offset fp_offset link_offset"):gmatch "%S+" do
+  for name in ("flags sp_offset sp_addend pc_offset fp_offset link_offset slot_count"):gmatch "%S+" do
     rule[name] = code:load { base = "entry", offset = ffi.offsetof("struct hp_unwind_rule", name) }
   end
+  for i = 1, C.HP_MOST_SLOTS do
+    rule[i] = code:load { base = "entry", offset = ffi.offsetof("struct hp_unwind_rule", "slots") + 8 * (i - 1) }
+  end
+  local is_stepped = code:compute(rule.flags, "&", C.HP_RULE_IS_STEPPED)
+  code:move(walk.is_stepped, code:compute(walk.is_stepped, "|", is_stepped))
   -- A call overwrites the link register.
   local unfit = code:choose(walk.in_call, "==", 0, 0, C.HP_RULE_PC_IN_LINK)
   end_if(walk, unwinder.ASKS, rule.flags, "any", code:compute(unfit, "|", C.HP_RULE_ASKS))
@@ -230,6 +236,21 @@ local function hide_trampoline(walk)
   code:add(done)
 end
 
+--- Frames at one address of an interpreter differ in the words that say what it is running.
+---@param walk hookperf.Walk
+---@param rule table<string|integer, hookperf.Word>
+local function mix_slots(walk, rule)
+  local code, done = walk.code, walk.code.label()
+  code:jump_if(rule.slot_count, "==", 0, done)
+  local base = code:choose(rule.flags, "any", C.HP_RULE_FROM_FP, walk.fp, walk.sp)
+  for i, offset in ipairs(rule) do
+    code:jump_if(rule.slot_count, "<", i, done)
+    local word = unwinder.read(code, code:compute(base, "+", offset))
+    code:move(walk.hash, hashing.mix(code, walk.hash, word))
+  end
+  code:add(done)
+end
+
 --- Turns the registers into the caller's.
 ---@param walk hookperf.Walk
 ---@param rule table<string, hookperf.Word>
@@ -297,9 +318,10 @@ function unwinder.walk(walk)
   end
   code:move(walk.in_call, 0)
   code:move(walk.depth, 0)
+  code:move(walk.is_stepped, 0)
 
   local head =
-    code:begin_loop { walk.pc, walk.sp, walk.fp, walk.in_call, walk.depth, walk.hash, walk.filled }
+    code:begin_loop { walk.pc, walk.sp, walk.fp, walk.in_call, walk.depth, walk.is_stepped, walk.hash, walk.filled }
   end_if(walk, WHOLE, walk.pc, "==", 0)
   end_if(walk, TOO_DEEP, walk.depth, ">=", MOST_FRAMES)
   end_if(walk, TOO_DEEP, code.turns, "<", last_turn)
@@ -311,6 +333,7 @@ function unwinder.walk(walk)
   local generated = code:compute(walk.pc, "+", walk.thread.process)
   local word = code:choose(known[MASK], "==", 0, generated, place)
   code:move(walk.hash, hashing.mix(code, walk.hash, word, walk.minds_addresses and walk.pc or nil))
+  mix_slots(walk, rule)
   end_if(walk, WHOLE, rule.flags, "any", C.HP_RULE_IS_ROOT)
   local fp = code:choose(rule.flags, "any", C.HP_RULE_IS_GUESSED, walk.fp, 1)
   end_if(walk, code:choose(rule.flags, "any", C.HP_RULE_MAY_BE_ROOT, WHOLE, NO_CALLER), fp, "==", 0)
@@ -332,7 +355,7 @@ end
 function unwinder.new_walk(code, thread, sender)
   local walk = {}
   for name in
-    ("is_sending filled hash pc sp fp link in_call depth outcome file_key file_offset"):gmatch "%S+"
+    ("is_sending filled hash pc sp fp link in_call depth is_stepped outcome file_key file_offset"):gmatch "%S+"
   do
     walk[name] = code:word(0)
   end

@@ -1,0 +1,45 @@
+// A service with many layers, run as `Layers DEPTH REQUESTS TURNS`. Each request goes down through
+// them, takes one of two ways that differ only in their names, and asks about a file there.
+import java.io.File;
+import java.util.function.IntConsumer;
+
+class Layers {
+    static final File LEFT = new File("/left"), RIGHT = new File("/right");
+    static int turns;
+    static long total;
+
+    static void ask(File file) {
+        for (int i = 0; i < turns; i++) total = total * 31 + i ^ total >> 7;
+        file.exists();
+    }
+
+    static void left() {
+        ask(LEFT);
+    }
+
+    static void right() {
+        ask(RIGHT);
+    }
+
+    static void handle(int request) {
+        if (request % 4 == 0) left();
+        else right();
+    }
+
+    static IntConsumer wrap(IntConsumer next, int layer) {
+        switch (layer % 3) {
+        case 0: return request -> next.accept(request);
+        case 1: return request -> { next.accept(request); total++; };
+        default: return request -> { total--; next.accept(request); };
+        }
+    }
+
+    public static void main(String[] arguments) {
+        IntConsumer service = Layers::handle;
+        for (int layer = 0; layer < Integer.parseInt(arguments[0]) / 2; layer++)
+            service = wrap(service, layer);
+        turns = Integer.parseInt(arguments[2]);
+        for (int request = 0, count = Integer.parseInt(arguments[1]); request < count; request++)
+            service.accept(request);
+    }
+}
