@@ -52,7 +52,7 @@ local NO_PLACE = PLACES - 1
 
 -- Code that has been on a stack is not freed and replaced within so many nanoseconds.
 local LIFETIME = 1e9
-local LARGEST_FRAME, MOST_INLINED = 2 ^ 20, 256
+local LARGEST_FRAME, LARGEST_STUB_FRAME, MOST_PUSHED, MOST_INLINED = 2 ^ 20, 8192, 32, 256
 
 --- A piece of the code cache.
 ---@class java.Blob
@@ -60,6 +60,7 @@ local LARGEST_FRAME, MOST_INLINED = 2 ^ 20, 256
 ---@field name string
 ---@field code integer where its instructions start
 ---@field size integer of its frame, with the return address
+---@field is_unframed boolean
 ---@field id integer? of its compilation, if it is a method
 
 ---@class java.Method
@@ -391,6 +392,7 @@ local function blob_at(process, c, pc)
     name = name,
     code = part_of(process, c, address, c.blob_code),
     size = size < LARGEST_FRAME and size or 0,
+    is_unframed = IS_X86 and (name:find "unwind_exception" or name:find "slow_subtype_check") ~= nil,
     id = name:find "nmethod$" and read(process, address + c.compile_id, 4) or nil,
   }
 end
@@ -449,6 +451,33 @@ local function leave_early(thread, taken)
     return thread:stack(sp) or false, sp + 8, thread.fp
   end
   return thread.link or false, sp, thread.fp
+end
+
+--- The caller of a frame of that size, which may have pushed a few more words for a while.
+---@param thread hookperf.RuntimeThread
+---@param size integer
+---@return hookperf.Int|false pc, hookperf.Int? sp, hookperf.Int? fp
+local function leave_by_size(thread, size)
+  for top = thread.sp + size, thread.sp + size + MOST_PUSHED, 8 do
+    if follows_call(thread.process, thread:stack(top - 8)) then
+      return leave(thread, top)
+    end
+  end
+  return false
+end
+
+--- The caller of a stub that has a frame pointer, if that is Java's code.
+---@param thread hookperf.RuntimeThread
+---@return hookperf.Int|false pc, hookperf.Int? sp, hookperf.Int? fp
+local function leave_by_frame_pointer(thread)
+  local fp = thread.fp
+  if fp < thread.sp or fp > thread.sp + LARGEST_STUB_FRAME then
+    return false
+  end
+  -- The barrier at a method's entry pushes a mark first.
+  local top = fp + (thread:stack(fp + 8) == -1ULL and 24 or 16)
+  local pc = thread:stack(top - 8)
+  return follows_call(thread.process, pc) and pc or false, top, thread:stack(fp)
 end
 
 --- How many bytes of stack the instructions of a prologue have taken.
@@ -529,7 +558,7 @@ local function step_compiled_leaf(thread, c, blob)
     entry, complete = osr_entry, taken + (IS_X86 and 8 or 0) < blob.size and pc + 1 or 0
   end
   if blob.size == 0 or pc < complete then
-    local taken = blob.size > 0 and taken_between(process, entry, math.min(pc, entry + 64)) or 0
+    local taken = blob.size > 0 and taken_between(process, entry, math.min(pc, entry + 256)) or 0
     local caller, sp, fp = leave_early(thread, taken)
     thread:frame(words_of(process, c, blob, blob.code))
     -- Under -XX:+PreserveFramePointer and in the wrapper of a native method, it is its own by now.
@@ -540,15 +569,38 @@ local function step_compiled_leaf(thread, c, blob)
   if left == 0 then
     return leave_early(thread, 0)
   end
-  return leave(thread, thread.sp + (left or blob.size))
+  return leave_by_size(thread, left or blob.size)
 end
 
---- Whether the frame pointer is that of the present frame, which Java's code has called.
+--- An adapter moves the arguments, and with them the return address and the stack pointer.
 ---@param thread hookperf.RuntimeThread
----@return boolean
-local function has_own_frame_pointer(thread)
-  local fp = thread.fp
-  return fp >= thread.sp and fp < thread.sp + 8192 and follows_call(thread.process, thread:stack(fp + 8))
+---@param c table
+local function leave_adapter(thread, c)
+  local process, pc, sp, fp = thread.process, leave_early(thread, 0)
+  pc = follows_call(process, pc) and pc or thread:register(0)
+  local caller = follows_call(process, pc) and blob_at(process, c, pc --[[@as integer]])
+  if not caller or not caller.id then
+    return caller and pc or false, sp, fp
+  end
+  for _, start in ipairs { thread:register(c.caller_sp_register), sp, thread.sp } do
+    local is_near = start >= thread.sp and start < thread.sp + LARGEST_STUB_FRAME
+    if is_near and follows_call(process, thread:stack(start + caller.size - 8)) then
+      return pc, start, fp
+    end
+  end
+  return false
+end
+
+--- For the stubs that push a few words, and have no frame pointer.
+---@param thread hookperf.RuntimeThread
+---@return hookperf.Int|false pc, hookperf.Int? sp, hookperf.Int? fp
+local function leave_unframed(thread)
+  for sp = thread.sp, thread.sp + 3 * MOST_PUSHED, 8 do
+    if follows_call(thread.process, thread:stack(sp)) then
+      return thread:stack(sp) or false, sp + 8, thread.fp
+    end
+  end
+  return false
 end
 
 --- Stubs are written by hand. Most have a frame pointer, or no frame at all.
@@ -556,25 +608,24 @@ end
 ---@param c table
 ---@param blob java.Blob
 local function step_stub_leaf(thread, c, blob)
-  local process = thread.process
-  local pc, sp, fp = leave_early(thread, 0)
+  local process, pc, sp, fp = thread.process, leave_early(thread, 0)
   thread:frame(words_of(process, c, blob))
-  if blob.name:find "I2C" and IS_X86 then
-    pc = follows_call(process, pc) and pc or thread:register(0)
-    local before = thread:register(c.caller_sp_register)
-    sp = before > thread.sp and before < thread.sp + 2048 and before or sp
+  if blob.name:find "I2C" then
+    return leave_adapter(thread, c)
+  elseif blob.is_unframed then
+    return leave_unframed(thread)
   end
-  local has_pushed = not IS_X86 and fp - sp < 1024 and thread:stack(fp + 8) == pc
-  if follows_call(process, pc) and not has_pushed then
+  local has_saved_link = not IS_X86 and fp >= sp and fp < sp + 1024 and thread:stack(fp + 8) == pc
+  if blob.name:find "^flush_icache" or follows_call(process, pc) and not has_saved_link then
     return pc, sp, fp
   elseif thread:stack(thread.sp) == fp and follows_call(process, thread:stack(thread.sp + 8)) then
     return leave(thread, thread.sp + 16)
-  elseif has_own_frame_pointer(thread) then
-    return leave(thread, fp + 16)
-  elseif blob.size > 0 and follows_call(process, thread:stack(thread.sp + blob.size - 8)) then
-    return leave(thread, thread.sp + blob.size)
   end
-  return false
+  pc, sp, fp = leave_by_frame_pointer(thread)
+  if pc or blob.size == 0 then
+    return pc, sp, fp
+  end
+  return leave_by_size(thread, blob.size)
 end
 
 --- Where the interpreter's entries to methods begin, and where each has set its frame pointer.
@@ -661,7 +712,8 @@ local function read_call(process, c, pc)
     return nil
   end
   local call, address = { blob = blob }, blob.address
-  call.a, call.b = words_of(process, c, blob, pc)
+  local is_entering = pc <= blob.code + read(process, address + c.complete, 2)
+  call.a, call.b = words_of(process, c, blob, is_entering and blob.code or pc)
   -- A frame whose code has become invalid is made to return to a handler.
   if blob.id and (pc == part_of(process, c, address, c.deopt) or pc == part_of(process, c, address, c.deopt_of_handle)) then
     call.original_pc = read(process, address + c.original_pc, 4)
@@ -691,11 +743,12 @@ local function step_call(thread, c, state)
       return caller, sp, fp
     end
   end
-  -- Only native code calls an upcall stub.
-  if blob.name ~= "nmethod" and (has_own_frame_pointer(thread) or blob.name:find "^upcall") then
+  if blob.name == "nmethod" then
+    return leave_by_size(thread, blob.size)
+  elseif blob.name:find "^[Uu]pcall" then -- which only native code calls
     return leave(thread, thread.fp + 16)
   end
-  return false
+  return (blob.is_unframed and leave_unframed or leave_by_frame_pointer)(thread)
 end
 
 ---@param thread hookperf.RuntimeThread

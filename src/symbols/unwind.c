@@ -65,7 +65,9 @@ static enum chain_end follow_kernel_walk(struct unwinder *unwinder, enum chain_e
     for (size_t at = caller_in_walk(unwinder); at < walked.length; at++) {
         struct location location = location_in(unwinder->space, walked.words[at], false);
 
-        if (!location.dso)
+        /* A runtime's code may keep anything in its frame pointer. */
+        if (!location.dso ||
+            (location.dso->anonymous && symbolizer_stepper(unwinder->symbolizer, unwinder->space)))
             break;
         location.is_return_address = true;
         buffer_append_u64(unwinder->chain, location.address);
