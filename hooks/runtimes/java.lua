@@ -49,6 +49,8 @@ local METHOD_REGISTER, BYTECODE_REGISTER = IS_X86 and 3 or 12, IS_X86 and 13 or 
 local INTERPRETED, COMPILED, STUB, KINDS = 0, 1, 2, 4
 local PLACES, CHECKS = 2 ^ 24, 2 ^ 26
 local NO_PLACE = PLACES - 1
+-- The first word of a stub is the address of its name, or this.
+local IN_THE_HEAP = 1
 
 -- Code that has been on a stack is not freed and replaced within so many nanoseconds.
 local LIFETIME = 1e9
@@ -327,7 +329,8 @@ local function describe(process, c, address, rest)
   if kind == COMPILED then
     return describe_compiled(process, c, address, place)
   elseif kind == STUB then
-    return { { symbol = ("[%s]"):format(process:string(address) or "stub") } }
+    local name = address == IN_THE_HEAP and "frames in the heap" or process:string(address)
+    return name and { { symbol = ("[%s]"):format(name) } }
   end
   local method = method_at(process, c, address)
   return method and { frame_of(c, method, place) }
@@ -714,6 +717,10 @@ local function read_call(process, c, pc)
   local call, address = { blob = blob }, blob.address
   local is_entering = pc <= blob.code + read(process, address + c.complete, 2)
   call.a, call.b = words_of(process, c, blob, is_entering and blob.code or pc)
+  -- A virtual thread that resumes gets its outer frames back only as it returns to them.
+  if not blob.id and blob.name:find "continuation" and not follows_call(process, pc) then
+    call.a = IN_THE_HEAP
+  end
   -- A frame whose code has become invalid is made to return to a handler.
   if blob.id and (pc == part_of(process, c, address, c.deopt) or pc == part_of(process, c, address, c.deopt_of_handle)) then
     call.original_pc = read(process, address + c.original_pc, 4)

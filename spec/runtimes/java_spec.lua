@@ -1,21 +1,183 @@
+local expect = require "spec.support.expect"
+local needs = require "spec.support.needs"
 local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
 local suite = require "spec.runtimes.suite"
 
 local PACKAGES = { "openjdk=11", "openjdk=17", "openjdk=21", "openjdk=25" }
 
+local SHOW_THREADS = [[
+  for _, thread in ipairs(hp.threads()) do
+    io.write("thread ", thread.comm, ":")
+    for _, frame in ipairs(thread.stack or {}) do
+      io.write(" ", frame.symbol or "?", frame.inlined and "+" or "")
+    end
+    print(thread.partial and " ..." or "")
+  end
+]]
+
+-- Prints how many events there were of each path, way and number of layers.
+local COUNT_WAYS = [[
+  local hp = require "hookperf"
+  local counts = {}
+  local tell = hp.user(function(path, id)
+    local way, layers, is_whole = "no", 0, false
+    for _, frame in ipairs(id and hp.stack(id) or {}) do
+      local symbol = frame.symbol or ""
+      way = symbol:match "^Layers%.(left)$" or symbol:match "^Layers%.(right)$" or way
+      layers = layers + (symbol:find "^Layers%.lambda" and 1 or 0)
+      is_whole = is_whole or symbol == "Layers.main"
+    end
+    local key = ("%s %s %d %s"):format(path, way, layers, is_whole)
+    counts[key] = (counts[key] or 0) + 1
+  end)
+  hp.kernel("syscalls:sys_enter_openat", function(s)
+    local path = hp.str(s.fields.filename)
+    if path == "/left" or path == "/right" then tell(path, s.user_stack_id) end
+  end)
+  hp.on("record_end", function()
+    for key, count in pairs(counts) do print(key .. " " .. count) end
+  end)
+]]
+
+-- Prints the stacks in which the compiler has stopped for each of the JVM's dumps.
+local SHOW_STOPS = [[
+  local dump
+  local mark = hp.user(function(path) dump = path:match "%d+" end)
+  local tell = hp.user(function(id)
+    local names, has_polled = {}, false
+    for _, frame in ipairs(dump and id and hp.stack(id) or {}) do
+      has_polled = has_polled or frame.symbol == "SafepointSynchronize::block"
+      if frame.runtime and not frame.symbol:find "^%[" then
+        names[#names + 1] = ("%s:%d"):format(frame.symbol, frame.line or 0)
+      end
+    end
+    if has_polled then print("stop", dump, table.concat(names, " ")) end
+  end)
+  hp.kernel("syscalls:sys_enter_openat", function(s)
+    local path = hp.str(s.fields.filename)
+    if path:sub(1, 6) == "/dump/" then mark(path) end
+  end)
+  hp.kernel("syscalls:sys_enter_futex", function(s)
+    if s.comm == "javac" then tell(s.user_stack_id) end
+  end)
+]]
+
+local function is_whole_and_named(stack)
+  for _, frame in ipairs(stack.own) do
+    if frame.symbol:find "^%[unknown" then
+      return false
+    end
+  end
+  return not stack.partial and suite.find(stack.own, "Judged.compile") ~= nil
+end
+
 for _, build in ipairs(suite.builds("/usr/bin/java", PACKAGES, "java")) do
   describe(("Java (%s)"):format(build.title), function()
     local box = sandbox.each(before_each, after_each)
+    local classes = {} -- javac takes seconds, so it runs once
+
+    local function java(...)
+      if not next(classes) then
+        needs.program(build.path() .. "c")
+        shell.output { "sh", "-c", '"$0c" -d "$1" "$2"*.java', build.path(), box.dir, suite.PROGRAMS }
+        for path in shell.output({ "find", box.dir, "-name", "*.class" }):gmatch "[^\n]+" do
+          classes[path:match "[^/]*$"] = shell.read(path)
+        end
+      end
+      for name, bytes in pairs(classes) do
+        box:write(name, bytes)
+      end
+      return { build.path(), ... }
+    end
 
     suite.declare(it, box, {
       name = "java",
       program = "known.java",
       steps = true,
-      command = function()
-        shell.output { build.path() .. "c", "-d", box.dir, suite.PROGRAMS .. "known.java" }
-        return { build.path(), "known" }
-      end,
+      command = function() return java "known" end,
     })
+
+    it("goes through JNI, deoptimized frames and virtual threads", function()
+      needs.program "cc"
+      local home = shell.output({ "realpath", build.path() }):match "(.*)/bin/java"
+      local library, includes = box:path "scenes.so", { "-I", home .. "/include", "-I", home .. "/include/linux" }
+      shell.output(shell.words("cc", "-O2", "-shared", "-fPIC", includes, "-o", library, suite.PROGRAMS .. "scenes.c"))
+      local process = suite.start(box, java("-Xbatch", "-XX:CompileCommand=dontinline,Scenes::opaque", "Scenes", library))
+      local shown
+      shell.wait_until(function()
+        shown = expect.status(0, box:hookperf("threads", "--lua", SHOW_THREADS, "-p", process.pid)).stdout
+        return select(2, shown:gsub(" Scenes.rest ", "")) == 2
+      end, "the threads to rest")
+      assert.matches("Scenes.rest [^\n]*call_back Java_Scenes_throughC Scenes.throughC [^\n]*Thread.run ", shown)
+      expect.contains(shown, "Scenes.opaque Scenes.inlined+ Scenes.optimistic")
+      if shown:find "thread ForkJoinPool" then
+        assert.matches("Scenes.descend %[frames in the heap%] [%w.]*Continuation.run [^\n]*WorkerThread.run ", shown)
+      end
+      assert.not_matches("%.%.%.\n", shown)
+    end)
+
+    -- The second is more than a sample's copy of the stack holds.
+    for _, depth in ipairs { 300, 2000 } do
+      it(("has whole stacks of %d frames"):format(depth), function()
+        if depth > 300 then
+          needs.bpf()
+        end
+        local words = java("-Xint", "Layers", depth, 100, 500000)
+        local total, whole = 0, 0
+        for _, stack in ipairs(suite.stacks_in(box:record("-s", suite.SCRIPT, "--", words))) do
+          if suite.is_named(stack.own[1], "ask") then
+            total, whole = total + 1, whole + (not stack.partial and #stack.own == depth + 5 and 1 or 0)
+          end
+        end
+        -- The kernel takes over only when the first of the deeper ones have been seen.
+        assert.is_true(whole >= (depth > 300 and 1 or 0.98 * total) and total > 100, whole .. " of " .. total)
+      end)
+    end
+
+    for _, mode in ipairs { "-Xint", "-Xmixed" } do
+      it("gives kernel code the stack of each event, under " .. mode, function()
+        needs.bpf()
+        box:write("ways.lua", COUNT_WAYS)
+        local result = box:record("-s", "ways.lua", "--", java(mode, "Layers", 300, 1000, 20000))
+        local lines = {}
+        for line in expect.status(0, result).stdout:gmatch "[^\n]+" do
+          lines[#lines + 1] = line
+        end
+        table.sort(lines)
+        assert.same({ "/left left 150 true 250", "/right right 150 true 750" }, lines)
+      end)
+    end
+
+    if suite.is_thorough then
+      it("gives javac's stacks as the JVM itself does", function()
+        needs.bpf()
+        local program = java("Judged", box.dir, 2000)
+        local recorded, ended = suite.watch(box, program, sandbox.binary, "record", "--lua", SHOW_STOPS)
+        local stops, judged, wrong = {}, 0, 0
+        for dump, names in recorded.stdout:gmatch "stop\t(%d+)\t([^\n]*)" do
+          stops[dump] = stops[dump] or {}
+          stops[dump][names] = true
+        end
+        for dump, names in ended.stdout:gmatch "dump (%d+) ([^\n]*)" do
+          judged = judged + (stops[dump] and 1 or 0)
+          if stops[dump] and not stops[dump][names] then
+            wrong = wrong + 1
+            print(("the JVM: %s\nhookperf: %s"):format(names, next(stops[dump])))
+          end
+        end
+
+        local stacks, compiler, total, whole = suite.stacks_in(recorded), nil, 0, 0
+        for _, stack in ipairs(stacks) do
+          compiler = compiler or is_whole_and_named(stack) and stack.tid
+        end
+        for _, stack in ipairs(stacks) do
+          total = total + (stack.tid == compiler and 1 or 0)
+          whole = whole + (is_whole_and_named(stack) and 1 or 0)
+        end
+        print(("%d stacks, %.2f%% whole; %d of %d wrong"):format(total, 100 * whole / total, wrong, judged))
+        assert.is_true(whole >= 0.98 * total and judged > 500 and wrong < 0.001 * judged)
+      end)
+    end
   end)
 end

@@ -1,24 +1,28 @@
 // A service with many layers, run as `Layers DEPTH REQUESTS TURNS`. Each request goes down through
-// them, takes one of two ways that differ only in their names, and asks about a file there.
-import java.io.File;
+// them, takes one of two ways that differ only in their names, and tries to open a file there.
+import java.io.FileInputStream;
+import java.io.IOException;
 import java.util.function.IntConsumer;
 
 class Layers {
-    static final File LEFT = new File("/left"), RIGHT = new File("/right");
     static int turns;
     static long total;
 
-    static void ask(File file) {
+    static void ask(String path) {
         for (int i = 0; i < turns; i++) total = total * 31 + i ^ total >> 7;
-        file.exists();
+        try {
+            new FileInputStream(path).close();
+        } catch (IOException absent) {
+            total++;
+        }
     }
 
     static void left() {
-        ask(LEFT);
+        ask("/left");
     }
 
     static void right() {
-        ask(RIGHT);
+        ask("/right");
     }
 
     static void handle(int request) {
