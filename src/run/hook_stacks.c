@@ -64,6 +64,13 @@ static const struct space *space_ahead(struct hook_stacks *stacks, const struct 
     return lookahead_space(stacks->lookahead, (int)sent->record.pid, sent->record.time);
 }
 
+/* See early_steps.h. */
+static bool is_perishable(const struct hook_stacks *stacks, const struct sent_stack *sent)
+{
+    return sent->record.flags & HP_STACK_HAS_COPY && stacks->runtimes &&
+           runtimes_have_young_stepper(stacks->runtimes, (int)sent->record.pid);
+}
+
 void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk)
 {
     const struct record *end = (const void *)(chunk->bytes + chunk->size);
@@ -71,7 +78,7 @@ void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk)
     for (const struct record *at = (const void *)chunk->bytes; at < end; at = record_after(at)) {
         const struct sent_stack *sent = sent_stacks_add(&stacks->sent, at);
 
-        if (sent && tutor_is_needed(stacks->tutor, &sent->record))
+        if (sent && (tutor_is_needed(stacks->tutor, &sent->record) || is_perishable(stacks, sent)))
             unwind_and_teach(stacks, sent, space_ahead(stacks, sent));
         else if (sent && sent->parts[HP_PART_RUNTIMES].size)
             describe(stacks, sent); /* while the process lives */

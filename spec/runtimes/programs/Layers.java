@@ -1,5 +1,7 @@
-// A service with many layers, run as `Layers DEPTH REQUESTS TURNS`. Each request goes down through
-// them, takes one of two ways that differ only in their names, and tries to open a file there.
+// A service with many layers, run as `Layers DEPTH REQUESTS TURNS [FILE]`. Each request goes down
+// through them, takes one of two ways that differ only in their names, and tries to open a file
+// there. It ends once FILE exists.
+import java.io.File;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.util.function.IntConsumer;
@@ -38,12 +40,13 @@ class Layers {
         }
     }
 
-    public static void main(String[] arguments) {
+    public static void main(String[] arguments) throws InterruptedException {
         IntConsumer service = Layers::handle;
         for (int layer = 0; layer < Integer.parseInt(arguments[0]) / 2; layer++)
             service = wrap(service, layer);
         turns = Integer.parseInt(arguments[2]);
         for (int request = 0, count = Integer.parseInt(arguments[1]); request < count; request++)
             service.accept(request);
+        while (arguments.length > 3 && !new File(arguments[3]).exists()) Thread.sleep(10);
     }
 }
