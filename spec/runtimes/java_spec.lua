@@ -12,7 +12,7 @@ local SHOW_THREADS = [[
     for _, frame in ipairs(thread.stack or {}) do
       io.write(" ", frame.symbol or "?", frame.inlined and "+" or "")
     end
-    print(" ")
+    print(thread.partial and " is partial" or " ")
   end
 ]]
 
@@ -115,6 +115,7 @@ for _, build in ipairs(suite.builds("/usr/bin/java", PACKAGES, "java")) do
       if shown:find "thread ForkJoinPool" then
         assert.matches("Scenes.descend %[frames in the heap%] [%w.]*Continuation.run [^\n]*WorkerThread.run ", shown)
       end
+      assert.not_matches("Scenes[^\n]*is partial", shown)
     end)
 
     -- The second is more than a sample's copy of the stack holds.

@@ -51,13 +51,15 @@ static void amend(void *context, const struct event *event, const struct hp_samp
     if (own.length <= chain_end_of(own))
         return;
     /* If a ride and a sample have both been lost, it is that of an earlier one. */
-    if (ridden.length && (ridden.words[0] == own.words[0] || chain_is_runtime_frame(ridden.words[0])) &&
+    if (ridden.length &&
+        (ridden.words[0] == own.words[0] || chain_is_runtime_frame(ridden.words[0])) &&
         (chain_end_of(ridden) == CHAIN_WHOLE || ridden.length > own.length ||
          has_runtime_frame(ridden))) {
         buffer_truncate(chain, chain->size - own.length * sizeof(uint64_t));
         buffer_append(chain, ridden.words, ridden.length * sizeof(uint64_t));
     } else if (chain_end_of(own) != CHAIN_WHOLE) {
-        riding->partial_stacks += kernel_may_do_better(tasks_space(riding->run->tasks, sample->pid), own);
+        riding->partial_stacks +=
+            kernel_may_do_better(tasks_space(riding->run->tasks, sample->pid), own);
     }
 }
 

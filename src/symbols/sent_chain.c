@@ -61,7 +61,7 @@ static void append_part(struct buffer *chain, uint64_t context, const struct buf
 
 void sent_chain(struct symbolizer *symbolizer, const struct space *space,
                 const struct sent_stack *sent, int (*offsets)(int number), struct buffer *chain,
- stepped_frames *stepped)
+                stepped_frames *stepped)
 {
     const struct buffer *unwound = &sent->parts[HP_PART_USER];
     uint64_t flags = sent->record.flags;

@@ -72,8 +72,8 @@ struct stepping {
     const struct space *space;
     struct thread_state *thread; /* becomes the caller's */
     bool is_in_call;
-    bool may_go_on;        /* through the callers too, while they are generated code */
-    struct buffer *frames; /* gains what each frame stands for */
+    bool may_go_on;         /* through the callers too, while they are generated code */
+    struct buffer *frames;  /* gains what each frame stands for */
     bool has_read_register; /* set if the step has gone by one that unwinding does not follow */
 };
 

@@ -152,7 +152,7 @@ static void teach_file(struct tutor *tutor, struct symbolizer *symbolizer,
         teach_rule(tutor, 2 * place, (struct hp_unwind_rule){.flags = HP_RULE_ASKS});
         teach_rule(tutor, 2 * place + 1, kernel_rule_of_python_stub);
     } else if (!is_teachable(symbolizer, space, location) &&
- !(is_stepped && symbolizer_has_file(symbolizer, location))) {
+               !(is_stepped && symbolizer_has_file(symbolizer, location))) {
         file.kind = HP_CODE_ASKS;
     }
     bpf_map_update_elem(tutor->unwinder.files_fd, &key, &file, BPF_ANY);
@@ -189,8 +189,9 @@ void tutor_teach(struct tutor *tutor, struct symbolizer *symbolizer, const struc
     note_time(&tutor->answers, question_of(sent));
 }
 
-void tutor_teach_steps(struct tutor *tutor, struct symbolizer *symbolizer, const struct space *space,
-                       const struct hp_stack_record *sent, const stepped_frames *frames)
+void tutor_teach_steps(struct tutor *tutor, struct symbolizer *symbolizer,
+                       const struct space *space, const struct hp_stack_record *sent,
+                       const stepped_frames *frames)
 {
     uint64_t now = clock_now();
 

@@ -27,8 +27,9 @@ bool tutor_is_needed(const struct tutor *tutor, const struct hp_stack_record *se
 void tutor_teach(struct tutor *tutor, struct symbolizer *symbolizer, const struct space *space,
                  const struct hp_stack_record *sent, struct chain chain);
 /* Likewise the frames of it that have no rules, which a runtime's module has been asked about. */
-void tutor_teach_steps(struct tutor *tutor, struct symbolizer *symbolizer, const struct space *space,
-                       const struct hp_stack_record *sent, const stepped_frames *frames);
+void tutor_teach_steps(struct tutor *tutor, struct symbolizer *symbolizer,
+                       const struct space *space, const struct hp_stack_record *sent,
+                       const stepped_frames *frames);
 /* By its hp_process_key(). The kernel must not take two of its stacks for one without rules. */
 void tutor_note_stepped_process(struct tutor *tutor, uint64_t key);
 
