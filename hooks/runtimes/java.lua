@@ -29,7 +29,7 @@ local MEMBERS = {
   relocations = "CodeBlob::_relocation_size nmethod::_metadata_offset",
   interpreter = "AbstractInterpreter::_code", codelets = "StubQueue::_stub_buffer",
   codelets_end = "StubQueue::_queue_end", codelet_size = "InterpreterCodelet::_size",
-  codelet_name = "InterpreterCodelet::_description",
+  codelet_name = "InterpreterCodelet::_description", codelets_room = "StubQueue::_buffer_limit",
   call_stub = "StubRoutines::_call_stub_return_address",
   body = "Method::_constMethod", bytecode = "ConstMethod", pool = "ConstMethod::_constants",
   bytecode_size = "ConstMethod::_code_size", name = "ConstMethod::_name_index",
@@ -144,14 +144,15 @@ end
 ---@return table
 local function state_of(process, c)
   local state, now = process.state, hp.now()
-  if now > (state.expiry or -1) or state.interpreter_end == state.interpreter then
+  if now > (state.expiry or -1) then
     local queue = read(process, c.interpreter)
+    local size = read(process, queue + c.codelets_end, 4)
     state.expiry, state.blobs, state.calls, state.methods = now + LIFETIME, {}, {}, {}
     state.code_start, state.code_end = read(process, c.code_start), read(process, c.code_end)
     state.interpreter = read(process, queue + c.codelets)
-    state.interpreter_end = state.interpreter + read(process, queue + c.codelets_end, 4)
+    state.interpreter_end = state.interpreter + size
     state.call_stub = read(process, c.call_stub)
-    if state.call_stub == 0 or read(process, queue + c.codelets_end + 4, 4) < 256 then
+    if size == 0 or size ~= read(process, queue + c.codelets_room, 4) then
       state.expiry = -1 -- the interpreter is still being written
     end
   end

@@ -98,6 +98,9 @@ void advise_on_partial(const struct naming *naming, const struct flaw *flaw, str
                             "-XX:+PreserveFramePointer");
     else if (flaw->cause <= STACK_NO_CALLER && explain_short_copy(naming, flaw, line))
         advise_on_copy(naming, flaw, line);
+    else if (location_kind(at) == HP_FRAME_RUNTIME)
+        buffer_printf(line, "the runtime's module has found no caller, as when a process ends "
+                            "before its code has been read");
     else if (location_kind(at) == HP_FRAME_GENERATED)
         buffer_printf(line, "generated code has no frame pointers; have its runtime keep them");
     else if (!at->dso)

@@ -464,6 +464,22 @@ void runtimes_walk(struct runtimes *runtimes, int pid, const struct hp_blocked_t
     }
 }
 
+/* With positions, the unwinder has kept them. One that is the last has led nowhere, and stays. */
+static void drop_stepped_addresses(const struct space *space, struct buffer *chain)
+{
+    struct chain all = chain_in(chain);
+    uint64_t *words = (void *)chain->bytes;
+    size_t kept = 0, markers = chain_end_of(all);
+
+    for (size_t i = 0; i < all.length; i++) {
+        const struct dso *dso = location_in(space, words[i], false).dso;
+
+        if (!dso || !dso->anonymous || i + 1 + markers >= all.length)
+            words[kept++] = words[i];
+    }
+    buffer_truncate(chain, kept * sizeof(uint64_t));
+}
+
 void runtimes_place(struct runtimes *runtimes, struct chain walked, const struct space *space,
                     struct buffer *chain)
 {
@@ -474,6 +490,8 @@ void runtimes_place(struct runtimes *runtimes, struct chain walked, const struct
                    (struct chain){walked.words + first + 2, end - first - 2}, chain);
     }
     interleave_finish(chain);
+    if (runtimes && has_stepper(runtimes, space) && stepper_names(runtimes, space))
+        drop_stepped_addresses(space, chain);
 }
 
 static struct location location_of(const struct attachment *attachment)
