@@ -99,7 +99,7 @@ end
 ---@param thread hookperf.RuntimeThread
 ---@param c table
 ---@param context hookperf.Int
----@return hookperf.Int? word nil for a block or a loop; zero for a call that is half made or undone
+---@return any word nil for a block or a loop; zero for a call that is half made or undone
 local function code_of(thread, c, context)
   local flags = thread:read(context, 1)
   local kind = band(flags, 15)
@@ -230,7 +230,7 @@ local function describe(process, c, code, place)
     return symbol -- a file's top level, for one, is freed as soon as it has run
   end
   file = file:gsub("^%(eval %d+%)", "(eval)") -- or each turn of a loop would have its own
-  return symbol, file, process:read(statement + STATEMENT_LINE, 4) --[[@as integer]]
+  return symbol, file, process:read(statement + STATEMENT_LINE, 4)
 end
 
 hp.runtime {

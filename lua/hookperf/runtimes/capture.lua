@@ -15,7 +15,7 @@ local C = native.C
 ---@field processes table<integer, hookperf.SavedProcess> by pid, as are the next two
 ---@field walks table<integer, hookperf.SavedCall[]>
 ---@field steps table<integer, hookperf.SavedCall[]>
----@field originals table<hookperf.Runtime, table<string, function>>
+---@field originals table<hookperf.Runtime, table<string, any>>
 local Witness = {}
 Witness.__index = Witness
 

@@ -68,10 +68,9 @@ end
 local source = memory.live
 
 --- Calls a function, for which all memory comes from that source.
----@generic T
 ---@param other hookperf.PageSource
----@param fn fun(): T
----@return T
+---@param fn function
+---@return any result
 function memory.with(other, fn)
   local usual = source
   source = other
@@ -129,7 +128,7 @@ local IS_PLAIN_SIZE = { [1] = true, [2] = true, [4] = true, [8] = true }
 --- An integer without a sign. It is zero if it cannot be read, as it is in kernel code.
 ---@param address hookperf.Int
 ---@param size integer? in bytes, from 1 to the default of 8
----@return hookperf.Int
+---@return integer value a 64-bit cdata past 2^53
 function Process:read(address, size)
   size = size or 8
   if not IS_PLAIN_SIZE[size] then
@@ -141,7 +140,7 @@ function Process:read(address, size)
     end
   end
   word[0] = 0
-  return copy(self, address, word, size) == size and int.unsigned(word[0]) or 0
+  return copy(self, address, word, size) == size and int.unsigned(word[0]) --[[@as integer]] or 0
 end
 
 --- Nil if not all of them can be read, or if they are more than a mebibyte.

@@ -11,7 +11,7 @@ local C = native.C
 ---@field entered fun(address: hookperf.Int)
 
 ---@class hookperf.RuntimeThread
----@field process hookperf.Process? not in kernel code
+---@field process hookperf.Process not in kernel code
 ---@field pointer integer to its own storage, as in `fs` or `tpidr_el0`; zero if that is unknown
 ---@field pc hookperf.Int
 ---@field sp hookperf.Int
@@ -36,7 +36,7 @@ threads.ENOUGH = {}
 
 ---@param address hookperf.Int
 ---@param size integer?
----@return hookperf.Int
+---@return integer value as from `process:read`
 function Thread:read(address, size)
   if self.reads_left then
     self.reads_left = self.reads_left - 1

@@ -13,11 +13,11 @@ local int = require "hookperf.base.int"
 local libc = require "hookperf.testing.libc"
 local process = require "hookperf.testing.process"
 
----@type table<hookperf.TestRun, hookperf.Process>
+---@type table<hookperf.TestRun, hookperf.Child>
 local stages = setmetatable({}, { __mode = "k" })
 
 --- Calls one of the stage's requests. Its errors are raised here.
----@param stage hookperf.Process
+---@param stage hookperf.Child
 ---@param call string such as "run:sample", for messages
 ---@param request string
 ---@param ... any
@@ -37,7 +37,7 @@ local function ask(stage, call, request, ...)
 end
 
 ---@param run hookperf.TestRun
----@return hookperf.Process
+---@return hookperf.Child
 local function stage_of(run)
   return stages[run] or check.fail "a run's methods are called with a colon, as in run:start()"
 end
@@ -46,7 +46,7 @@ end
 ---@field emit fun(self: hookperf.TestMap, record: any) feeds a ring buffer or a perf buffer
 ---@field put_stack fun(self: hookperf.TestMap, id: integer, frames: hookperf.TestStack)
 
----@param stage hookperf.Process
+---@param stage hookperf.Child
 ---@param name string
 ---@return hookperf.TestMap
 local function new_map(stage, name)

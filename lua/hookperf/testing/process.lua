@@ -2,7 +2,7 @@
 local channel = require "hookperf.testing.channel"
 local libc = require "hookperf.testing.libc"
 
----@class hookperf.Process
+---@class hookperf.Child
 ---@field channel hookperf.Channel
 ---@field stdout integer
 ---@field stderr integer
@@ -58,7 +58,7 @@ end
 local process = {}
 
 ---@param arguments string[]
----@return hookperf.Process
+---@return hookperf.Child
 function process.start(arguments)
   starts = starts + 1
   if starts % STARTS_PER_COLLECTION == 0 then

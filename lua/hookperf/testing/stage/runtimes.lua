@@ -115,7 +115,7 @@ end
 local function thread_of(process, given, finding)
   local sink = { entered = as_word }
   function sink.frame(a, b) table.insert(finding, { as_word(a), as_word(b) }) end
-  local thread = { process = process, sink = sink }
+  local thread = { process = process, sink = sink } ---@type table<string, any>
   for name, member in pairs(given.members) do
     thread[name] = member
   end
@@ -134,7 +134,7 @@ end
 ---@param steps hookperf.SavedCall[]
 ---@param finding hookperf.Finding
 local function take_steps(attachment, process, steps, finding)
-  local step = steps[1]
+  local step = steps[1] ---@type hookperf.SavedCall?
   for count = 1, threads.MOST_FRAMES + #steps do
     if not step then
       break
