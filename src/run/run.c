@@ -29,6 +29,7 @@ static struct hp_run *run_new(const struct run_options *options, struct source *
     run->info.shows_native = options->shows_native;
     run->info.prometheus = options->prometheus;
     run->info.tool = options->tool;
+    run->info.has_prompt = options->repl || options->listen;
     run->info.is_strict = options->is_strict;
     run->info.cpu_count = (int32_t)options->cpu_count;
     run->info.saves_hooks = live && options->sink.saves_hooks;

@@ -28,6 +28,7 @@ struct hp_run_info {
     bool has_switches;
     uint32_t memory_age;     /* what was read of a process before this changed is out of date */
     bool shows_native;       /* the tools keep an interpreter's own frames */
+    bool has_prompt;         /* so scripts may be reloaded, and hooks come and go */
     bool prints_json;        /* results are printed as JSON lines */
     const char *prometheus;  /* the path of that flag; NULL without it */
     bool wants_file;         /* if there are events, they are written or kept */

@@ -39,35 +39,33 @@ static bool are_same_traps(const struct site *a, const struct site *b)
     return true;
 }
 
+static bool join(struct site *site, const struct site *host)
+{
+    if (!host->probe_event || !probe_event_share(host->probe_event, MOST_PROGRAMS_ON_EVENT))
+        return false;
+    site->probe_event_id = host->probe_event_id;
+    site->probe_event = host->probe_event;
+    return true;
+}
+
 /* The kernel runs one event's programs in the order of arrival, but two events in the reverse. */
 static bool share_probe_event(const struct machine *machine, struct site *site)
 {
     array_each (sites, &machine->sites) {
         array_each (other, &sites_of(*sites)->list) {
-            if (other->probe_event && are_same_traps(site, other) &&
-                probe_event_share(other->probe_event, MOST_PROGRAMS_ON_EVENT)) {
-                site->probe_event_id = other->probe_event_id;
-                site->probe_event = other->probe_event;
+            if (other->probe_event && !other->offsets.count && are_same_traps(site, other) &&
+                join(site, other))
                 return true;
-            }
         }
     }
     return false;
 }
 
-static int add_probe_event(struct site *site)
+static int define_probe_event(struct site *site, site_list traps)
 {
     struct probe probe = *site->probe;
-    AUTO_ARRAY site_list traps = {0};
     struct tracepoint *tracepoint;
 
-    array_each (trap, &site->traps) {
-        array_push(&traps, (struct probe_site){.binary = (*trap)->binary,
-                                               .offset = (*trap)->offset,
-                                               .semaphore = (*trap)->semaphore,
-                                               .role = SITE_OWN,
-                                               .uses_trampoline = (*trap)->uses_trampoline});
-    }
     probe.sites = traps;
     site->probe_event = probe_event_add(&probe, &tracepoint);
     if (!site->probe_event)
@@ -77,6 +75,49 @@ static int add_probe_event(struct site *site)
     return 0;
 }
 
+static int add_probe_event(struct site *site)
+{
+    AUTO_ARRAY site_list traps = {0};
+
+    array_each (trap, &site->traps) {
+        array_push(&traps, (struct probe_site){.binary = (*trap)->binary,
+                                               .offset = (*trap)->offset,
+                                               .semaphore = (*trap)->semaphore,
+                                               .role = SITE_OWN,
+                                               .uses_trampoline = (*trap)->uses_trampoline});
+    }
+    return define_probe_event(site, traps);
+}
+
+int hp_site_define(struct hp_machine *machine, struct hp_sites *sites, int32_t index,
+                   const struct hp_trap *offsets, int32_t count, bool uses_trampoline)
+{
+    OWN_CODE;
+    struct site *site = &sites_of(sites)->list.items[index];
+    AUTO_ARRAY site_list traps = {0};
+
+    for (int32_t i = 0; i < count; i++) {
+        array_push(&traps, (struct probe_site){.binary = site->traps.items[0]->binary,
+                                               .offset = offsets[i].offset,
+                                               .semaphore = offsets[i].semaphore,
+                                               .role = SITE_OWN,
+                                               .uses_trampoline = uses_trampoline});
+    }
+    return machine_of(machine)->has_ended ? 0 : define_probe_event(site, traps);
+}
+
+int hp_site_join(struct hp_sites *sites, int32_t index, struct hp_sites *hosts, int32_t host)
+{
+    OWN_CODE;
+    const struct site *other = &sites_of(hosts)->list.items[host];
+
+    /* It has no event once the run has ended. */
+    if (!other->probe_event || join(&sites_of(sites)->list.items[index], other))
+        return 0;
+    return fail("%s has the kernel's limit of %d programs", other->event->name,
+                MOST_PROGRAMS_ON_EVENT);
+}
+
 /* A uprobe is put into the processes that have an event open on it, so others stay untouched. */
 static int attach_to_probe(struct machine *machine, struct sites *sites, struct site *site,
                            const struct target *target, int program)
@@ -84,7 +125,7 @@ static int attach_to_probe(struct machine *machine, struct sites *sites, struct 
     const struct probe *probe = site->probe;
     bool late = machine->has_started;
 
-    if (!share_probe_event(machine, site) && add_probe_event(site))
+    if (!site->probe_event && !share_probe_event(machine, site) && add_probe_event(site))
         return -1;
 
     struct sampler carrier = {.name = site->event->name,

@@ -127,14 +127,12 @@ const struct hp_unwinder *hp_machine_unwinder(struct hp_machine *machine)
     return tutor_open(tutor) ? NULL : &tutor->unwinder;
 }
 
-int hp_slot_set(const struct hp_map *slot, int32_t program)
+int hp_slot_set(const struct hp_map *programs, uint32_t index, int32_t program)
 {
     OWN_CODE;
-    uint32_t key = 0;
-
     if (program < 0)
-        return bpf_map_delete_elem(hp_map_fd(slot), &key);
-    return bpf_map_update_elem(hp_map_fd(slot), &key, &program, BPF_ANY)
+        return bpf_map_delete_elem(hp_map_fd(programs), &index);
+    return bpf_map_update_elem(hp_map_fd(programs), &index, &program, BPF_ANY)
                ? fail_errno("cannot put the hook's program in its place")
                : 0;
 }

@@ -272,6 +272,7 @@ void hp_sites_free(struct hp_machine *shared, struct hp_sites *freed)
     array_each (site, &sites->list) {
         array_free(&site->traps);
         array_free(&site->variables);
+        array_free(&site->offsets);
     }
     probe_list_free(&sites->counterparts);
     array_free(&sites->list);

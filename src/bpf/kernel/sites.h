@@ -10,6 +10,7 @@ struct site {
     const struct probe *probe; /* NULL for other events */
     ARRAY(const struct probe_site *) traps;
     ARRAY(struct hp_variable) variables;
+    ARRAY(struct hp_trap) offsets; /* as its description has them */
 
     /* From hp_site_prepare() on. */
     bool is_for_everyone;

@@ -79,8 +79,8 @@ int hp_program_load(int32_t type, const char *name, const void *instructions, in
                     const struct hp_function *functions, int32_t function_count);
 void hp_program_close(int32_t fd);
 
-/* Puts a program into an array of one, or with -1 empties that. */
-int hp_slot_set(const struct hp_map *slot, int32_t program);
+/* Puts a program into an array, or with -1 takes out what is there. */
+int hp_slot_set(const struct hp_map *programs, uint32_t index, int32_t program);
 /* Stores a word that programs read, after all that was stored before. */
 void hp_publish(int64_t *word, int64_t value);
 
@@ -128,6 +128,11 @@ enum hp_site_role {
     HP_ROLE_LEAVES_LOOP = 64, /* where that jump leads otherwise. It clears the mark */
 };
 
+/* These are offsets in a file. */
+struct hp_trap {
+    uint64_t offset, semaphore;
+};
+
 /* A place that needs a program of its own: an event, or those of a probe's traps that are alike. */
 struct hp_site {
     const char *name; /* of its event */
@@ -146,6 +151,11 @@ struct hp_site {
     bool is_inlined; /* so a variable that the function has may not be there */
     int32_t stack_offset;
     struct hp_fetch stack_pointer, goroutine, stack_top;
+
+    /* There are none unless it is in a program, and can be on an event with other sites. */
+    const struct hp_trap *traps;
+    int32_t trap_count;
+    uint64_t device, inode; /* of their file */
 };
 
 struct hp_sites {
@@ -192,6 +202,13 @@ struct hp_duties {
 /* Comes before hp_site_attach(), once. The result lasts until the next call. */
 const struct hp_duties *hp_site_prepare(struct hp_machine *machine, struct hp_sites *sites,
                                         int32_t site, bool is_for_everyone);
+/*
+ * One of these may come next, for a site that has `traps`. The first gives it an event with any
+ * traps in its file. The second gives it the event of an attached site.
+ */
+int hp_site_define(struct hp_machine *machine, struct hp_sites *sites, int32_t site,
+                   const struct hp_trap *traps, int32_t count, bool uses_trampoline);
+int hp_site_join(struct hp_sites *sites, int32_t site, struct hp_sites *hosts, int32_t host);
 /* The program runs from now until the sites are freed or the run ends. Its descriptor may close. */
 int hp_site_attach(struct hp_machine *machine, struct hp_sites *sites, int32_t site,
                    int32_t program);

@@ -35,12 +35,28 @@ static void list_variables(struct site *site)
                    (struct hp_variable){trap->fetches.items[i].name, .is_declared = true});
 }
 
+/* A semaphore that the kernel misses has its event opened by itself, and later. */
+static void list_traps(struct site *site, struct hp_site *description)
+{
+    const struct binary *binary = site->traps.items[0]->binary;
+
+    if (!binary || site->probe->shared_semaphore)
+        return;
+    array_each (trap, &site->traps)
+        array_push(&site->offsets, (struct hp_trap){(*trap)->offset, (*trap)->semaphore});
+    description->traps = site->offsets.items;
+    description->trap_count = (int32_t)site->offsets.count;
+    description->device = binary->file.device;
+    description->inode = binary->file.inode;
+}
+
 void site_describe_probe(struct site *site, struct hp_site *description)
 {
     const struct probe_site *trap = site->traps.items[0];
     bool in_kernel = site->probe->spec.kind == PROBE_KERNEL;
 
     list_variables(site);
+    list_traps(site, description);
     description->variables = site->variables.items;
     description->variable_count = (int32_t)site->variables.count;
     description->note = scopes_read(site->probe, trap->scope)->note;

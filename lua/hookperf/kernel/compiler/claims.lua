@@ -39,7 +39,7 @@ local function join_crowd(code, crowd, claimed)
   code:add_atomically({ global = machine.crowd_size }, -1)
   -- This leads nowhere. But from Linux 6.13, a program without a tail call has one stack for each
   -- CPU, which the tasks that preempt each other at a uprobe would all write to.
-  code:tail_call(code.event.slot, 1)
+  code:tail_call(machine.no_programs, 0)
 end
 
 --- Takes one of this CPU's frames. Linux 5.10 has no atomic exchange, so whoever adds to a frame's

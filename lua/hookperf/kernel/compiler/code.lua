@@ -486,7 +486,7 @@ end
 
 --- Goes on in the program at that index of the array, if there is one.
 ---@param programs hookperf.MapReference
----@param index integer
+---@param index hookperf.Word
 function Code:tail_call(programs, index)
   local inputs = { self.context, { map = programs }, index }
   self:add { op = "call", helper = "tail_call", inputs = inputs }

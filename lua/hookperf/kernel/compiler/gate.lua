@@ -1,6 +1,7 @@
 --- The program that is attached to an event. It tests the task, and passes on to whichever program
 --- is in its slot, so that a reload can put another there between one event and the next.
 local sample = require "hookperf.kernel.compiler.sample"
+local structs = require "hookperf.kernel.compiler.structs"
 local tiers = require "hookperf.kernel.compiler.tiers"
 
 local gate = {}
@@ -56,21 +57,74 @@ local function tell_turns_from_calls(code, skip)
   code:jump_if(is_turn, "~=", 0, skip)
 end
 
+--- A call that began in the target ends there too, on whichever CPU and in whichever cgroup.
+---@param event hookperf.KernelEvent
+---@return boolean
+function gate.is_for_followed(event)
+  local roles = event.roles
+  return event.ends ~= nil or roles ~= nil and not (roles.begins or roles.heads_loop)
+end
+
 ---@param code hookperf.Code
 ---@param skip hookperf.Operation
 local function test_task(code, skip)
-  local roles = code.event.roles
-  if not code.event.ends and (not roles or roles.begins or roles.heads_loop) then
-    sample.unless_target(code, nil, skip)
-  else
-    -- A call that began in the target ends there too, on whichever CPU and in whichever cgroup.
+  if gate.is_for_followed(code.event) then
     sample.unless_followed(code, skip)
+  else
+    sample.unless_target(code, nil, skip)
   end
+end
+
+--- While the kernel serves a uprobe, these members lead from the task to its offset in its file.
+local TO_OFFSET = {
+  { "task_struct", "utask" },
+  { "uprobe_task", "vaddr" },
+  { "uprobe_dispatch_data", "tu" },
+  { "trace_uprobe", "offset" },
+}
+
+---@param machine hookperf.Machine
+---@return boolean
+function gate.can_switch(machine)
+  for _, step in ipairs(TO_OFFSET) do
+    local struct = machine.find_type("struct " .. step[1])
+    if not (struct and struct.members[step[2]]) then
+      return false
+    end
+  end
+  return true
+end
+
+--- The gate of several sites that are on one event. Its `switch` leads from the offset of a trap to
+--- two halves of a word: the index of a slot, and whether that site is for followed tasks.
+---@param code hookperf.Code
+local function write_switch(code)
+  local skip, passes, is_for_followed = code.label(), code.label(), code.label()
+  local word = code:ask "get_current_task"
+  for _, step in ipairs(TO_OFFSET) do
+    word = structs.read(code, word, step[1], step[2])
+  end
+  code:look_up(code.event.switch, code:gather { word }, skip)
+  local index = code:load { base = "entry", size = 4 }
+  if not code.unit.is_for_everyone then
+    code:jump_if(code:load { base = "entry", offset = 4, size = 4 }, "~=", 0, is_for_followed)
+    sample.unless_target(code, nil, skip)
+    code:jump(passes)
+    code:add(is_for_followed)
+    sample.unless_followed(code, skip)
+    code:add(passes)
+  end
+  code:tail_call(code.event.slot, index)
+  code:add(skip)
+  gate.leave(code, 0)
 end
 
 ---@param code hookperf.Code
 function gate.write(code)
   local event, skip = code.event, code.label()
+  if event.switch then
+    return write_switch(code)
+  end
   if event.runs then
     code:look_up(event.runs, code:gather { 0 }, skip)
     code:add_atomically({ base = "entry" }, 1)

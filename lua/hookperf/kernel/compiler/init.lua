@@ -160,7 +160,6 @@ function compiler.rider(machine, kind)
   -- It has no line to blame for a fault, which only ends it.
   local unit = { state = { name = "state" }, number_fault = function() return 1 end }
   local event = { verdict = 1, is_preemptible = kind == C.HP_RIDER_ON_PROBE }
-  event.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1) -- for claims.lua
   local code = Code.new { batch = { machine = machine }, unit = unit, event = event }
   return framed(code, function() rides.send(code, kind) end)
 end

@@ -25,6 +25,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field ends hookperf.Arrow? and whose B
 ---@field loop { marks: hookperf.Tiers, number: integer }? if its function starts with one
 ---@field slot hookperf.MapReference? holds the program that its gate passes on to
+---@field switch hookperf.MapReference? chooses among several there: see gate.lua
 ---@field runs hookperf.MapReference? where its gate counts each time that it runs
 ---@field successor { chain: hookperf.MapReference, index: integer }? the next hook's gate
 ---@field is_preemptible boolean?

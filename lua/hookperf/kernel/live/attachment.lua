@@ -1,10 +1,11 @@
 --- A hook's place on its events. What is attached to each is a *gate*, which tests the task and
 --- then passes on to the program in its *slot*. So a reload swaps programs between two events.
 local Code = require "hookperf.kernel.compiler.code"
+local boards = require "hookperf.kernel.live.boards"
 local check = require "hookperf.base.check"
-local compiler = require "hookperf.kernel.compiler"
 local describe_sites = require "hookperf.kernel.live.sites"
 local ffi = require "ffi"
+local gates = require "hookperf.kernel.live.gates"
 local inlined = require "hookperf.kernel.live.inlined"
 local listing = require "hookperf.kernel.backend.listing"
 local machine = require "hookperf.kernel.live.machine"
@@ -17,6 +18,7 @@ local C = native.C
 ---@class hookperf.LiveAttachment: hookperf.Attachment
 ---@field handles any[] each a `struct hp_sites *`
 ---@field sites hookperf.Site[] those that run the hook
+---@field unplaced hookperf.Site[] those that wait for a board, in the order of their gates
 ---@field marks hookperf.Tiers? see compiler/gate.lua
 ---@field swept_at number?
 ---@field files_seen integer how many of the target's files it has been through
@@ -61,11 +63,10 @@ local function attach_gate(self, site)
   elseif site.index then
     assign_duties(self, site)
   end
-  site.event.slot = machine.map("slot", machine.PROGRAMS, 4, 4, 1)
-  local stand_in = { is_for_everyone = site.is_for_everyone }
-  local batch = { machine = machine } ---@type table a gate uses no store, so this is all it needs
-  local gate = compiler.gate(batch, stand_in, site.event)
-  local fd = machine.load(gate, site.program_type, "hp_gate")
+  if site.traps then
+    return table.insert(self.unplaced, site)
+  end
+  local fd = gates.load(site)
   if request.is_filter then
     -- The event is opened later, and may be opened again, so this descriptor stays.
     C.hp_sites_watch(machine.shared, site.handle, fd)
@@ -106,6 +107,7 @@ end
 ---@return hookperf.LiveAttachment
 function Attachment.open(request)
   local self = setmetatable({ request = request, handles = {}, sites = {}, gates = {} }, Attachment)
+  self.unplaced = {}
   local search = ffi.new("struct hp_site_search", {
     is_optional = request.is_optional or false,
     is_for_everyone = request.is_for_everyone or false,
@@ -198,11 +200,12 @@ function Attachment:load(unit)
       )
       native.notice("%s on %s:\n%s", unit.hook.label, site.event.label, text)
     end
-    local fd = machine.load(unit.programs[i], site.program_type, "hp_hook")
-    unit.descriptors[i] = ffi.gc(
-      ffi.new("int32_t[1]", fd),
-      function(held) C.hp_program_close(held[0]) end
-    )
+    local program = unit.programs[i]
+    unit.descriptors[program] = unit.descriptors[program]
+      or ffi.gc(
+        ffi.new("int32_t[1]", machine.load(program, site.program_type, "hp_hook")),
+        function(held) C.hp_program_close(held[0]) end
+      )
   end
 end
 
@@ -213,13 +216,13 @@ function Attachment:start(unit)
   end
   -- Exits come after their entries in the list, and have to be there first.
   for i = #self.sites, 1, -1 do
-    if C.hp_slot_set(self.sites[i].event.slot.map, unit.descriptors[i][0]) < 0 then
-      check.fail("%s", native.failure())
-    end
-    C.hp_program_close(ffi.gc(unit.descriptors[i], nil)[0])
+    gates.fill(self.sites[i].slot, unit.descriptors[unit.programs[i]][0])
     if self.request.is_filter then
       machine.words(self.sites[i].event.has_started)[0] = 1
     end
+  end
+  for _, held in pairs(unit.descriptors) do
+    C.hp_program_close(ffi.gc(held, nil)[0])
   end
   unit.descriptors = nil
   pending.hand_over(self.sites)
@@ -227,22 +230,20 @@ end
 
 function Attachment:stop()
   for _, site in ipairs(self.sites) do
-    if site.event.slot and site.event.slot.map then
-      C.hp_slot_set(site.event.slot.map, -1)
-    end
+    gates.empty(site.slot)
   end
 end
 
 function Attachment:close()
   self:stop()
   for _, site in ipairs(self.sites) do
-    if site.event.slot and site.event.slot.map then
-      C.hp_map_close(ffi.gc(site.event.slot.map, nil))
-    end
+    gates.close(site.slot)
   end
-  self.sites = {}
-  for _, handle in ipairs(self.handles) do
-    C.hp_sites_free(machine.shared, handle)
+  self.sites, self.unplaced = {}, {}
+  for _, released in ipairs(boards.leave(self)) do
+    for _, handle in ipairs(released.handles) do
+      C.hp_sites_free(machine.shared, handle)
+    end
   end
 end
 

@@ -113,6 +113,7 @@ function live.load(batch, units)
       return unit:save_less() or error(unit:thrown(problem), 0)
     end
   end
+  require("hookperf.kernel.live.boards").place(units)
   for _, unit in ipairs(units) do
     function unit.hook.count_calls() return count_runs(unit) end
     kernel_calls.expect(unit)

@@ -1,5 +1,6 @@
 --- At an inlined call, the compiler may have kept no trace of an argument that a hook reads. The
 --- hook cannot run there, so it gets a program that only counts those calls as lost.
+local alike = require "hookperf.kernel.live.alike"
 local compiler = require "hookperf.kernel.compiler"
 local losses = require "hookperf.kernel.common.losses"
 local value = require "hookperf.kernel.compiler.value"
@@ -22,10 +23,10 @@ end
 ---@param sites hookperf.Site[]
 ---@return hookperf.Program[]
 function inlined.compile_all(batch, unit, sites)
-  local programs, refusals = {}, {}
+  local programs, refusals, compile = {}, {}, alike(batch, unit)
   for i, site in ipairs(sites) do
     site.event.lacks_argument = false
-    local ok, result = pcall(compiler.hook, batch, unit, site.event, site.span)
+    local ok, result = pcall(compile, site)
     if not ok and not site.event.lacks_argument then
       error(result, 0)
     elseif not ok then

@@ -184,6 +184,7 @@ function machine.tiers(name, key_size, value_size, size, growth)
   return { first = tier(size), second = second, has_grown = { name = "has_grown" } }
 end
 
+machine.no_programs = machine.map("no_programs", machine.PROGRAMS, 4, 4, 1) -- for claims.lua
 machine.verdict = machine.borrow("verdict", shared.verdict_fd)
 
 local is_ring_settled = false

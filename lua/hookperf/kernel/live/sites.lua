@@ -21,6 +21,10 @@ local C = native.C
 ---@field span hookperf.CallSpan?
 ---@field is_for_everyone boolean?
 ---@field only_marks boolean? it tells of a loop's turns, and never runs the hook
+---@field slot hookperf.Slot? once it has a gate
+---@field file string? these are of a site that goes on a board: see boards.lua
+---@field traps table<integer, integer>? the semaphore for each offset
+---@field uses_trampoline boolean?
 
 local KPROBE, TRACEPOINT, PERF_EVENT, RAW_TRACEPOINT = 2, 5, 7, 17
 
@@ -87,6 +91,13 @@ local function describe(request, sites, index, spans)
   local kind = KINDS[found.kind]
   local site = { index = index, kind = found.kind, program_type = kind.program_type }
   site.event = kind.describe(sites, index, verdict)
+  if found.trap_count > 0 and not request.is_filter then
+    site.file, site.traps = ("%x:%x"):format(found.device, found.inode), {}
+    site.uses_trampoline = found.uses_trampoline
+    for i = 0, found.trap_count - 1 do
+      site.traps[tonumber(found.traps[i].offset)] = tonumber(found.traps[i].semaphore)
+    end
+  end
   if found.roles == 0 then
     return site
   end
