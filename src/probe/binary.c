@@ -173,6 +173,7 @@ void binary_close(struct binary *binary)
     symtab_free(&binary->others);
     array_free(&binary->ranges);
     array_free(&binary->relocations);
+    free(binary->landings.bits);
     free(binary->path);
     free(binary->root);
 }

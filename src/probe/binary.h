@@ -37,6 +37,11 @@ struct binary {
     struct debug_frame debug_frame;
     struct debug_info *debug_info;
     struct dwarf_types *types;
+    struct {
+        bool is_read;
+        struct address_range extent;
+        uint8_t *bits; /* one for each of those addresses; NULL if they are not known */
+    } landings;        /* see landings.h */
 };
 
 struct entry_point {

@@ -148,6 +148,19 @@ void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
     }
 }
 
+/* No instruction is marked as emulated, so no probe moves, and nobody asks for these two. */
+uint64_t instruction_seeming_target(const uint8_t *code, size_t size, uint64_t address, bool is_far)
+{
+    (void)code, (void)size, (void)address, (void)is_far;
+    return 0;
+}
+
+size_t instructions_skip_to_far_jump(const uint8_t *code, size_t size)
+{
+    (void)code;
+    return size;
+}
+
 bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address, uint64_t target)
 {
     uint32_t word = 0;

@@ -15,6 +15,14 @@
 #define CALL 0xe8
 #define JUMP 0xe9
 #define SHORT_JUMP 0xeb
+#define SHORT_BRANCH 0x70 /* these two have a condition in their low four bits */
+#define BRANCH 0x80
+#define ESCAPE 0x0f
+#define FIRST_LOOP 0xe0
+#define LAST_LOOP 0xe3
+#define PUSH 0x50 /* with a register in its low three bits */
+#define REX_B 0x41
+#define ENDBR64 "\xf3\x0f\x1e\xfa"
 
 const cs_arch decoder_architecture = CS_ARCH_X86;
 const cs_mode decoder_mode = CS_MODE_64;
@@ -140,12 +148,86 @@ static bool has_refused_prefix(const cs_insn *decoded)
            (prefix[1] && prefix[1] != X86_PREFIX_FS && prefix[1] != X86_PREFIX_GS);
 }
 
+static bool is_far_jump(const uint8_t *code, size_t size)
+{
+    return *code == CALL || *code == JUMP ||
+           (*code == ESCAPE && size > 1 && (code[1] & ~15) == BRANCH);
+}
+
+/* A `nop` is left out: it may be a static probe, and one place can have only one semaphore. */
+static bool is_emulated(const cs_insn *decoded)
+{
+    const uint8_t *code = decoded->bytes;
+
+    return is_far_jump(code, decoded->size) || *code == SHORT_JUMP ||
+           (*code & ~15) == SHORT_BRANCH || (code[*code == REX_B] & ~7) == PUSH;
+}
+
+/* The program's own variables, and the thread's. */
+static bool is_surely_mapped(const x86_op_mem *memory)
+{
+    if (memory->index != X86_REG_INVALID)
+        return false;
+    if (memory->segment != X86_REG_INVALID)
+        return memory->segment == X86_REG_FS && memory->base == X86_REG_INVALID;
+    return memory->base == X86_REG_RIP;
+}
+
+static bool only_computes(unsigned id)
+{
+    static const unsigned ids[] = {
+        X86_INS_MOV, X86_INS_MOVABS, X86_INS_MOVZX,  X86_INS_MOVSX,  X86_INS_MOVSXD, X86_INS_LEA,
+        X86_INS_ADD, X86_INS_SUB,    X86_INS_AND,    X86_INS_OR,     X86_INS_XOR,    X86_INS_TEST,
+        X86_INS_CMP, X86_INS_SHL,    X86_INS_SHR,    X86_INS_SAR,    X86_INS_NOT,    X86_INS_NEG,
+        X86_INS_INC, X86_INS_DEC,    X86_INS_CMOVE,  X86_INS_CMOVNE, X86_INS_SETE,   X86_INS_SETNE,
+        X86_INS_BT,  X86_INS_PXOR,   X86_INS_MOVAPD, X86_INS_MOVAPS, X86_INS_MOVQ,   X86_INS_MOVD,
+    };
+
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        if (ids[i] == id)
+            return true;
+    }
+    return false;
+}
+
+static bool is_harmless(const struct decoder *decoder, const cs_insn *decoded,
+                        struct instruction *instruction)
+{
+    const cs_x86 *detail = &decoded->detail->x86;
+    unsigned id = decoded->id;
+    bool only_reads = id == X86_INS_TEST || id == X86_INS_CMP || id == X86_INS_BT;
+
+    /* Any kernel emulates the short `nop`. */
+    if (id == X86_INS_NOP || memcmp(decoded->bytes, ENDBR64, strlen(ENDBR64)) == 0)
+        return decoded->size > 1;
+    if (!only_computes(id) || instruction->takes_no_trap)
+        return false;
+    for (int i = 0; i < detail->op_count; i++) {
+        const cs_x86_op *operand = &detail->operands[i];
+        bool is_result = i == 0 && !only_reads;
+
+        if (operand->type == X86_OP_MEM && id != X86_INS_LEA &&
+            (is_result || id == X86_INS_BT || operand->size > 8 || !is_surely_mapped(&operand->mem)))
+            return false;
+        if (operand->type != X86_OP_REG)
+            continue;
+
+        int number = decoder_register(decoder, operand->reg);
+        if (number == NO_REGISTER && (operand->reg < X86_REG_XMM0 || operand->reg > X86_REG_XMM15))
+            return false;
+        instruction->written |= is_result ? register_bit(number) : 0;
+    }
+    return true;
+}
+
 void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
                       struct instruction *instruction)
 {
     unsigned id = decoded->id;
 
     instruction->takes_no_trap = has_refused_prefix(decoded);
+    instruction->is_emulated = is_emulated(decoded);
+    instruction->is_harmless = is_harmless(decoder, decoded, instruction);
     if (ignores_operands(decoded))
         instruction->read = 0;
     if (id == X86_INS_RET)
@@ -162,16 +244,34 @@ void decoder_describe(struct decoder *decoder, const cs_insn *decoded,
         describe_moves(decoder, decoded, instruction);
 }
 
-bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address, uint64_t target)
+uint64_t instruction_seeming_target(const uint8_t *code, size_t size, uint64_t address, bool is_far)
 {
+    bool is_short = *code == SHORT_JUMP || (*code & ~15) == SHORT_BRANCH ||
+                    (*code >= FIRST_LOOP && *code <= LAST_LOOP);
+    size_t opcode_size = *code == ESCAPE ? 2 : 1;
     int32_t distance;
 
-    if (*code == SHORT_JUMP && size >= 2)
-        return address + 2 + (int8_t)code[1] == target;
-    if ((*code != CALL && *code != JUMP) || size < 1 + sizeof(distance))
-        return false;
-    memcpy(&distance, code + 1, sizeof(distance));
-    return address + 1 + sizeof(distance) + distance == target;
+    if (!is_far)
+        return is_short && size >= 2 ? address + 2 + (int8_t)code[1] : 0;
+    if (!is_far_jump(code, size) || size < opcode_size + sizeof(distance))
+        return 0;
+    memcpy(&distance, code + opcode_size, sizeof(distance));
+    return address + opcode_size + sizeof(distance) + distance;
+}
+
+size_t instructions_skip_to_far_jump(const uint8_t *code, size_t size)
+{
+    size_t at = 0;
+
+    while (at < size && !is_far_jump(code + at, size - at))
+        at++;
+    return at;
+}
+
+bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address, uint64_t target)
+{
+    return (*code == CALL || *code == JUMP || *code == SHORT_JUMP) &&
+           instruction_seeming_target(code, size, address, *code != SHORT_JUMP) == target;
 }
 
 /* Of the ModRM byte, and the SIB byte and the displacement that it brings. */

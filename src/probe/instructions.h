@@ -37,6 +37,8 @@ struct instruction {
     bool is_page; /* that number is only the upper part of an address */
     enum flow flow;
     bool takes_no_trap;     /* the kernel sets none there, or the code could not get past one */
+    bool is_emulated;       /* after a trap, so that the kernel need not step over it */
+    bool is_harmless;       /* it cannot fault, and changes no more than `written` and the flags */
     uint64_t read, written; /* a bit for each register whose value it uses, or changes */
     int move_count;
     struct move moves[3]; /* in order. They may not account for all that it writes */
@@ -67,3 +69,8 @@ const struct instruction *instructions_find(const instruction_list *instructions
 /* Whether these bytes, if they start an instruction, are a direct call or jump to `target`. */
 bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address,
                                 uint64_t target);
+/* Likewise where they lead, if they are a jump or a call of the far or the short kind; else zero. */
+uint64_t instruction_seeming_target(const uint8_t *code, size_t size, uint64_t address,
+                                    bool is_far);
+/* How many bytes come before the first that may start one of the far kind. */
+size_t instructions_skip_to_far_jump(const uint8_t *code, size_t size);

@@ -40,6 +40,9 @@ static const char unwinding[] =
     "_Unwind_* __cxa_*throw __g*_personality_* pthread_exit thrd_exit backtrace *context "
     "sigaltstack clone dlsym dlvsym dl_iterate_phdr _dl_find_object ";
 
+/* With these, code of the program's can start at any instruction. */
+static const char interrupting[] = "sigaction signal *sysv_signal bsd_signal sigset pthread_setcanceltype ";
+
 static bool is_among(const char *symbol, const char *globs)
 {
     AUTO_FREE char *name = xstrndup(symbol, strcspn(symbol, "@"));
@@ -95,4 +98,9 @@ bool import_may_cancel(const char *symbol)
 bool import_may_unwind(const char *symbol)
 {
     return is_among(symbol, unwinding) || import_may_cancel(symbol);
+}
+
+bool import_may_interrupt(const char *symbol)
+{
+    return is_among(symbol, interrupting);
 }

@@ -18,3 +18,4 @@ enum promise promise_at(const struct library *library, uint64_t address);
 /* Whether a program that imports this symbol may do that. */
 bool import_may_cancel(const char *symbol);
 bool import_may_unwind(const char *symbol);
+bool import_may_interrupt(const char *symbol);

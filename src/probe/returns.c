@@ -65,6 +65,13 @@ static int check_entry(struct safety *safety, const struct body *body)
     return safety_check_entry(safety, body->entry);
 }
 
+int returns_check_entry(struct safety *safety, uint64_t entry)
+{
+    AUTO_BODY struct body body = body_read(safety->binary, entry);
+
+    return check_entry(safety, &body);
+}
+
 /* Set at an exit, a trampoline is in place for a tail call only, and not while the function runs.
  */
 static int plan_one_alone(struct safety *safety, const entry_points *entries, size_t function,

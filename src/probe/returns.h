@@ -23,3 +23,5 @@ typedef ARRAY(struct return_point) return_points;
  */
 int returns_plan(struct safety *safety, const entry_points *entries, bool can_pair,
                  return_points *points);
+/* Fails unless the trampoline may be set at that entry. */
+int returns_check_entry(struct safety *safety, uint64_t entry);

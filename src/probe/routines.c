@@ -16,7 +16,8 @@ struct routine *routine_at(struct routines *routines, struct library *library, u
 
     if (!routine) {
         table_put(&routines->by_place, key, routine = xzalloc(sizeof(*routine)));
-        *routine = (struct routine){library, address, .promise = promise_at(library, address)};
+        *routine = (struct routine){.library = library, .address = address};
+        routine->promise = routines->is_strict ? PROMISE_NONE : promise_at(library, address);
     }
     return routine;
 }
@@ -58,6 +59,8 @@ static const char *add_linked(struct routines *routines, struct library *from, u
 {
     struct link link = linkage_follow(from->binary, slot);
 
+    if (routines->is_strict)
+        return strcmp(link.symbol ?: "", "__stack_chk_fail") == 0 ? NULL : through_pointer;
     if (link.symbol && promise_of_name(link.symbol))
         return NULL;
     if (link.address)

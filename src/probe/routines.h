@@ -21,6 +21,7 @@ struct routine {
 struct routines {
     struct libraries libraries;
     struct table by_place;
+    bool is_strict; /* it takes no promise, and trusts no function that a file could replace */
 };
 
 struct routine *routine_at(struct routines *routines, struct library *library, uint64_t address);

@@ -105,6 +105,14 @@ static int check_all(struct safety *safety, struct routine *owner, const routine
                ?: walk(safety, owner, first, check_unwinding);
 }
 
+struct safety safety_strict(struct binary *binary)
+{
+    return (struct safety){.binary = binary,
+                           .routines.is_strict = true,
+                           .cancelling = FOUND_POSSIBLE,
+                           .unwinding = FOUND_POSSIBLE};
+}
+
 int safety_check_exit(struct safety *safety, uint64_t entry, const struct exit *exit)
 {
     struct routine *owner = own_routine(safety, entry);

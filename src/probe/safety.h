@@ -20,6 +20,9 @@ struct safety {
     enum finding cancelling, unwinding;
 };
 
+/* For a trampoline that only saves time: all that runs under it has to be in the binary, and known. */
+struct safety safety_strict(struct binary *binary);
+
 /* These fail with the cause, as a clause. `entry` is that of the function with the trampoline. */
 int safety_check_exit(struct safety *safety, uint64_t entry, const struct exit *exit);
 int safety_check_entry(struct safety *safety, uint64_t entry);

@@ -9,7 +9,9 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "elf/dynamic.h"
+#include "elf/section.h"
 #include "probe/linkage.h"
+#include "probe/promises.h"
 #include "probe/root.h"
 #include "probe/scopes.h"
 #include "probe/search.h"
@@ -182,6 +184,24 @@ bool target_file_exports(const struct target_file *file, const char *symbol)
             return true;
     }
     return false;
+}
+
+void target_file_survey(struct target_file *file)
+{
+    AUTO_ELF_FILE struct elf_file elf;
+    bool is_open = elf_file_open(&elf, file->route);
+    struct link_table table = is_open ? link_table_of(&elf) : (struct link_table){0};
+    struct link link;
+
+    file->is_surveyed = true;
+    file->may_interrupt = file->may_unwind = !is_open || file->is_static;
+    if (!is_open || library_is_system(&(struct library){.name = basename(file->path)}))
+        return;
+    for (size_t i = 1; link_table_get(&table, i, &link); i++) {
+        file->may_interrupt |= !link.address && import_may_interrupt(link.symbol);
+        file->may_unwind |= !link.address && import_may_unwind(link.symbol);
+    }
+    file->may_unwind |= section_exists(&elf, ".gcc_except_table");
 }
 
 bool target_file_is_within_reach(struct target_file *file)

@@ -18,6 +18,7 @@ struct target_file {
 
     bool is_mapped; /* by the target, now or earlier */
     bool is_probed;
+    bool is_surveyed, may_interrupt, may_unwind; /* see target_file_survey() */
     /* Unless zero, the process that brought it in during the run, of which the user is yet to hear.
      */
     int late_pid;
@@ -51,6 +52,8 @@ bool name_fits_label(const char *name, const char *label);
 enum name_fit target_file_fit(const struct target_file *file, const char *name);
 
 bool target_file_exports(const struct target_file *file, const char *symbol);
+/* Tells from its imports whether it may handle signals, and whether it may unwind a stack. */
+void target_file_survey(struct target_file *file);
 
 /* Whether it can still be opened. A file that was deleted goes with its last process. */
 bool target_file_is_within_reach(struct target_file *file);

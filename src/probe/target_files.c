@@ -262,6 +262,19 @@ bool target_files_replace(struct target_files *files, const struct elf_file *own
     return false;
 }
 
+bool target_files_may_unwind_anywhere(struct target_files *files)
+{
+    bool may_interrupt = false, may_unwind = false;
+
+    array_each (file, &files->list) {
+        if (!(*file)->is_surveyed)
+            target_file_survey(*file);
+        may_interrupt |= (*file)->may_interrupt;
+        may_unwind |= (*file)->may_unwind;
+    }
+    return files->source.is_open_ended || (may_interrupt && may_unwind);
+}
+
 /* A program may be static, or have had a root of its own, with another file of a library's name. */
 static bool may_have_probes(const struct target_files *files, const char *path)
 {

@@ -46,6 +46,9 @@ int target_files_open_first(struct target_files *files, const char *name, struct
 bool target_files_replace(struct target_files *files, const struct elf_file *own,
                           const char *symbol);
 
+/* Whether a signal's handler or a cancellation may unwind the stack, from any instruction. */
+bool target_files_may_unwind_anywhere(struct target_files *files);
+
 /* A mapping of code, from the stream. */
 void target_files_note(struct target_files *files, int pid, const struct mapping *mapping,
                        uint64_t time);

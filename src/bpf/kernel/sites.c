@@ -274,6 +274,7 @@ void hp_sites_free(struct hp_machine *shared, struct hp_sites *freed)
         array_free(&site->variables);
         array_free(&site->offsets);
     }
+    safety_free(&sites->safety);
     probe_list_free(&sites->counterparts);
     array_free(&sites->list);
     array_free(&sites->descriptions);

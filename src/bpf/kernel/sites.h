@@ -4,6 +4,7 @@
 #include "bpf/kernel/surface.h"
 #include "bpf/load/attach.h"
 #include "capture/event_spec.h"
+#include "probe/safety.h"
 
 struct site {
     struct event_spec *event;
@@ -27,6 +28,7 @@ struct sites {
     struct probe_search search;
     event_specs events;
     probe_list counterparts; /* the returns of those that are entries, and the other way round */
+    struct safety safety;    /* of the binary that hp_site_shortcut() was last asked about */
 
     int_list links, tracepoints; /* descriptors that keep programs attached */
     struct attachments carriers; /* the same for probes and sampling events */

@@ -189,6 +189,18 @@ const struct hp_fetch *hp_site_fetch(struct hp_sites *sites, int32_t site, const
                                      bool is_declared);
 const struct hp_type *hp_site_type(struct hp_sites *sites, int32_t site, const char *text);
 
+/* A cheaper trap for a site that has `traps`: see probe/shortcut.h. */
+struct hp_shortcut {
+    uint64_t entry;      /* the offset of its function */
+    int32_t distance;    /* from there */
+    int32_t stack_depth; /* what the stack pointer lacks of that at the site's own traps */
+    uint32_t changed;    /* a bit for each word of `struct pt_regs` that may differ otherwise */
+    bool uses_trampoline;
+};
+
+bool hp_site_shortcut(struct hp_machine *machine, struct hp_sites *sites, int32_t site,
+                      struct hp_shortcut *found);
+
 /* The number of the system call whose tracepoint the site is; else -1. */
 int32_t hp_site_syscall(struct hp_sites *sites, int32_t site);
 

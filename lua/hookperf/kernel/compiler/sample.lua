@@ -15,6 +15,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field ip fun(code: hookperf.Code): hookperf.Word
 ---@field find_type fun(name: string): hookperf.CType?, string?
 ---@field is_frameless boolean? at a function's entry or at its return instruction
+---@field shortcut hookperf.Shortcut? see live/shortcuts.lua
 ---@field lacks_argument boolean? see live/inlined.lua
 ---@field lacks_kernel_stack boolean?
 ---@field members table<string, fun(code: hookperf.Code): hookperf.Value>? its own, such as a span's
@@ -175,7 +176,12 @@ end
 local function pid_of(code) return once(code, "pid", members.pid).bits end
 
 for name in pairs(stacks.MEMBERS) do
-  members[name] = function(code) return stacks.id(code, name, pid_of) end
+  members[name] = function(code)
+    if stacks.MEMBERS[name].user and code.event.shortcut then
+      code.event.shortcut.drop(code.batch) -- a stack starts where the thread is
+    end
+    return stacks.id(code, name, pid_of)
+  end
 end
 
 --- One of the event's fields.

@@ -11,6 +11,7 @@ local listing = require "hookperf.kernel.backend.listing"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
 local pending = require "hookperf.kernel.live.pending"
+local shortcuts = require "hookperf.kernel.live.shortcuts"
 local syscalls = require "hookperf.kernel.live.syscalls"
 
 local C = native.C
@@ -131,6 +132,7 @@ function Attachment.open(request)
     end
     if not (self.may_miss_calls and request.is_recorded) then
       attach_gates(self, sites)
+      shortcuts.offer(request, self.unplaced)
     end
   end)
   if not ok then
@@ -168,6 +170,7 @@ end
 function Attachment:compile(batch, unit)
   unit.runs = unit.runs or machine.map("runs", machine.ARRAY_PER_CPU, 4, 8, 1)
   pending.provide(self.sites)
+  shortcuts.review(batch, unit, self.unplaced)
   local ok, result = pcall(inlined.compile_all, batch, unit, self.sites)
   if not ok and (Code.refusal_in(result) or {}).is_too_large and unit:save_less() then
     batch.has_changed = true
@@ -239,6 +242,7 @@ function Attachment:close()
   for _, site in ipairs(self.sites) do
     gates.close(site.slot)
   end
+  shortcuts.forget(self.request)
   self.sites, self.unplaced = {}, {}
   for _, released in ipairs(boards.leave(self)) do
     for _, handle in ipairs(released.handles) do

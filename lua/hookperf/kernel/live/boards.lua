@@ -9,6 +9,7 @@ local gate = require "hookperf.kernel.compiler.gate"
 local gates = require "hookperf.kernel.live.gates"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
+local shortcuts = require "hookperf.kernel.live.shortcuts"
 
 local C = native.C
 
@@ -203,6 +204,7 @@ local function try(units, may_share)
   for _, unit in ipairs(units) do
     local owner = may_share and owner_of(unit) or nil
     for _, site in ipairs(unit.attachment.unplaced) do
+      shortcuts.take(site)
       local board, first = find_board(site, unit, owner, added)
       local lane = find_lane(board, first, owner)
       table.insert(lane.sites, site)

@@ -1,4 +1,5 @@
 --- Kernel probes, user probes and static probes, as the compiler sees them.
+local bit = require "bit"
 local check = require "hookperf.base.check"
 local named_types = require "hookperf.kernel.common.named_types"
 local types = require "hookperf.types"
@@ -15,14 +16,39 @@ local C = native.C
 
 local probes = {}
 
+---@class hookperf.ProbeSite
+---@field found any its `const struct hp_site *`
+---@field event hookperf.KernelEvent
+
 local LONGEST_TEXT = 256
 
+--- A register as it is at the site's own traps, though it may take a shortcut.
 ---@param code hookperf.Code
+---@param site hookperf.ProbeSite
+---@param offset integer
+---@return hookperf.Word
+local function read_register(code, site, offset)
+  local word, shortcut = code:load { base = "context", offset = offset }, site.event.shortcut
+  local is_ip = offset == machine.registers.ip
+  if not shortcut then
+    return word
+  elseif is_ip and shortcut.entry or bit.band(shortcut.changed, bit.lshift(1, offset / 8)) ~= 0 then
+    shortcut.drop(code.batch)
+  elseif is_ip then
+    return code:compute(word, "-", shortcut.distance)
+  elseif offset == site.found.stack_pointer.base then
+    return code:compute(word, "+", shortcut.stack_depth)
+  end
+  return word
+end
+
+---@param code hookperf.Code
+---@param site hookperf.ProbeSite
 ---@param fetch any a `const struct hp_fetch *`
 ---@return hookperf.Word word for a string, its address
 ---@return hookperf.Word failure zero unless something on the way could not be read
-local function follow(code, fetch)
-  local function register(offset) return code:load { base = "context", offset = offset } end
+local function follow(code, site, fetch)
+  local function register(offset) return read_register(code, site, offset) end
   local word = fetch.base == C.HP_NO_REGISTER and fetch.constant or register(fetch.base)
   local failure = 0 ---@type hookperf.Word
   if fetch.base ~= C.HP_NO_REGISTER and fetch.constant ~= 0 then
@@ -47,11 +73,12 @@ end
 --- A struct that is passed by value may be spread over registers, so it has no address. Each of
 --- its members is fetched by itself.
 ---@param code hookperf.Code
+---@param site hookperf.ProbeSite
 ---@param plan fun(expression: string): any
 ---@param expression string
 ---@param ctype hookperf.CType?
 ---@return hookperf.Value
-local function read(code, plan, expression, ctype)
+local function read(code, site, plan, expression, ctype)
   if ctype and ctype.kind == "struct" then
     return value.special(
       {
@@ -63,7 +90,7 @@ local function read(code, plan, expression, ctype)
               check.describe(value.key(key)),
               check.names(ctype.members)
             )
-          return read(inner, plan, expression .. "." .. value.key(key), member.type)
+          return read(inner, site, plan, expression .. "." .. value.key(key), member.type)
         end,
       },
       ("'%s' is a struct; name one of its members: %s"):format(
@@ -77,7 +104,7 @@ local function read(code, plan, expression, ctype)
   if fetch == nil then
     code:refuse("%s", native.failure())
   end
-  local word, failure = follow(code, fetch)
+  local word, failure = follow(code, site, fetch)
   if fetch.is_text then
     return strings.read_text(code, code:choose(failure, "==", 0, word, 0), LONGEST_TEXT)
   end
@@ -91,18 +118,19 @@ end
 
 --- What a call's entry and its return have in common. Go moves a goroutine's stack, and moves the
 --- goroutine from thread to thread.
----@param site any
+---@param site hookperf.ProbeSite
 ---@param code hookperf.Code
 ---@return hookperf.Word[]
 local function pairing(site, code)
-  local depth = code:compute(follow(code, site.stack_pointer), "+", site.stack_offset)
-  if not site.has_goroutine then
+  local found = site.found
+  local depth = code:compute(follow(code, site, found.stack_pointer), "+", found.stack_offset)
+  if not found.has_goroutine then
     return { depth }
   end
   local process = code:compute(code:ask "get_current_pid_tgid", ">>", 32)
   return {
-    code:compute(follow(code, site.stack_top), "-", depth),
-    follow(code, site.goroutine),
+    code:compute(follow(code, site, found.stack_top), "-", depth),
+    follow(code, site, found.goroutine),
     process,
   }
 end
@@ -125,27 +153,29 @@ end
 ---@return hookperf.KernelEvent
 function probes.describe(sites, index, verdict)
   local site, fields = sites.items[index], {}
+  local probe_site = { found = site }
   local is_in_kernel = site.kind == C.HP_SITE_KERNEL_PROBE
   for i = 0, site.variable_count - 1 do
     local variable = site.variables[i]
     local name = ffi.string(variable.name)
     local ctype = variable.type ~= nil and types.of(variable.type) or nil
     fields[name] = function(code)
-      return read(code, function(expression)
+      return read(code, probe_site, function(expression)
         local fetch = C.hp_site_fetch(sites, index, expression, variable.is_declared)
         code.event.lacks_argument = fetch == nil and site.is_inlined
         return fetch
       end, name, ctype)
     end
   end
-  return tracepoints.event(site, {
+  probe_site.event = tracepoints.event(site, {
     fields = fields,
+    ip = function(code) return read_register(code, probe_site, machine.registers.ip) end,
     note = native.string(site.note),
     verdict = verdict,
     lacks_kernel_stack = not is_in_kernel,
     is_preemptible = not is_in_kernel,
     owner = not is_in_kernel and function(code) return owner_of(site, code) end or nil,
-    pairing = function(code) return pairing(site, code) end,
+    pairing = function(code) return pairing(probe_site, code) end,
     is_frameless = site.is_frameless,
     find_type = not is_in_kernel and function(name)
       local own, problem = named_types.find(
@@ -156,6 +186,7 @@ function probes.describe(sites, index, verdict)
       return own, not own and problem or nil
     end or nil,
   })
+  return probe_site.event
 end
 
 return probes
