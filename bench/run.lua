@@ -57,6 +57,7 @@ end)
 require "bench.stacks"
 require "bench.runtimes"
 require "bench.kernel"
+require "bench.probes"
 
 row("start", function()
   local record_true = side { RECORD, "-e", "cpu-clock", rig.script "by_tid", "true" }

@@ -1,6 +1,7 @@
 # The benchmarks. ROWS=PATTERN runs only the rows whose names match.
 
-bench_programs := $(addprefix $(BUILD)/bench/,calls measure nested tree logs sum_map rings count.so)
+bench_programs := $(addprefix $(BUILD)/bench/, \
+	calls functions measure nested tree logs sum_map rings count.so)
 
 .PHONY: bench bench-programs
 
@@ -14,6 +15,8 @@ bench-programs: $(bench_programs)
 	@:
 
 $(BUILD)/bench/nested: workload_flags += -fomit-frame-pointer
+$(BUILD)/bench/functions: workload_flags += -fomit-frame-pointer \
+	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection)
 
 $(BUILD)/bench/%: bench/%.c
 	$(call step,CC) $(CC) $(workload_flags) -O2 -o $@ $< $(if $(filter sum_map,$*),-lbpf)

@@ -207,7 +207,8 @@ static bool is_harmless(const struct decoder *decoder, const cs_insn *decoded,
         bool is_result = i == 0 && !only_reads;
 
         if (operand->type == X86_OP_MEM && id != X86_INS_LEA &&
-            (is_result || id == X86_INS_BT || operand->size > 8 || !is_surely_mapped(&operand->mem)))
+            (is_result || id == X86_INS_BT || operand->size > 8 ||
+             !is_surely_mapped(&operand->mem)))
             return false;
         if (operand->type != X86_OP_REG)
             continue;

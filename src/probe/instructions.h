@@ -69,7 +69,8 @@ const struct instruction *instructions_find(const instruction_list *instructions
 /* Whether these bytes, if they start an instruction, are a direct call or jump to `target`. */
 bool instruction_seems_to_reach(const uint8_t *code, size_t size, uint64_t address,
                                 uint64_t target);
-/* Likewise where they lead, if they are a jump or a call of the far or the short kind; else zero. */
+/* Likewise where they lead, if they are a jump or a call of the far or the short kind; else zero.
+ */
 uint64_t instruction_seeming_target(const uint8_t *code, size_t size, uint64_t address,
                                     bool is_far);
 /* How many bytes come before the first that may start one of the far kind. */

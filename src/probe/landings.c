@@ -30,11 +30,11 @@ static bool mark_far_targets(struct binary *binary, const GElf_Phdr *segment)
     const uint8_t *bytes = (const uint8_t *)code.bytes;
     struct address_range extent = binary->landings.extent;
 
-    for (size_t at = 0; (at += instructions_skip_to_far_jump(bytes + at, code.size - at)) < code.size;
-         at++) {
-        uint64_t target = instruction_seeming_target(bytes + at, code.size - at,
-                                                     segment->p_vaddr + at, true) -
-                          extent.start;
+    for (size_t at = 0;
+         (at += instructions_skip_to_far_jump(bytes + at, code.size - at)) < code.size; at++) {
+        uint64_t target =
+            instruction_seeming_target(bytes + at, code.size - at, segment->p_vaddr + at, true) -
+            extent.start;
 
         if (target < extent.end - extent.start)
             binary->landings.bits[target / CHAR_BIT] |= 1 << target % CHAR_BIT;

@@ -1,4 +1,5 @@
-/* Where a binary's code jumps to. Assembly may enter another function after its first instruction. */
+/* Where a binary's code jumps to. Assembly may enter another function after its first instruction.
+ */
 #pragma once
 
 #include "probe/body.h"

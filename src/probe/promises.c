@@ -41,7 +41,8 @@ static const char unwinding[] =
     "sigaltstack clone dlsym dlvsym dl_iterate_phdr _dl_find_object ";
 
 /* With these, code of the program's can start at any instruction. */
-static const char interrupting[] = "sigaction signal *sysv_signal bsd_signal sigset pthread_setcanceltype ";
+static const char interrupting[] =
+    "sigaction signal *sysv_signal bsd_signal sigset pthread_setcanceltype ";
 
 static bool is_among(const char *symbol, const char *globs)
 {

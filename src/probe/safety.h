@@ -20,7 +20,8 @@ struct safety {
     enum finding cancelling, unwinding;
 };
 
-/* For a trampoline that only saves time: all that runs under it has to be in the binary, and known. */
+/* For a trampoline that only saves time: all that runs under it has to be in the binary, and known.
+ */
 struct safety safety_strict(struct binary *binary);
 
 /* These fail with the cause, as a clause. `entry` is that of the function with the trampoline. */

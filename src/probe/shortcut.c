@@ -5,7 +5,8 @@
 
 #define STACK (1ULL << ABI_STACK_REGISTER)
 
-/* Takes the instruction into the shortcut, unless a call might not get past it, or not unchanged. */
+/* Takes the instruction into the shortcut, unless a call might not get past it, or not unchanged.
+ */
 static bool pass(struct shortcut *shortcut, const struct instruction *instruction)
 {
     const struct move *move = instruction->moves;

@@ -272,7 +272,7 @@ bool target_files_may_unwind_anywhere(struct target_files *files)
         may_interrupt |= (*file)->may_interrupt;
         may_unwind |= (*file)->may_unwind;
     }
-    return files->source.is_open_ended || (may_interrupt && may_unwind);
+    return may_interrupt && may_unwind;
 }
 
 /* A program may be static, or have had a root of its own, with another file of a library's name. */

@@ -333,8 +333,15 @@ function machine.constants(unit, constants, key, value)
   return unit.constants[identity]
 end
 
+--- The compiler asks for the same few again and again, and each search reads all the kernel's BTF.
+local found_types = {}
+
 function machine.find_type(name)
-  return named_types.find(name, function(text) return C.hp_find_type(native.run, text, nil) end)
+  return named_types.find(name, function(text)
+    local found = found_types[text] or C.hp_find_type(native.run, text, nil)
+    found_types[text] = found ~= nil and found or nil
+    return found
+  end)
 end
 
 local Instruction = ffi.typeof "struct { uint8_t code, registers; int16_t off; int32_t imm; }"

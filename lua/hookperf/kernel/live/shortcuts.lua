@@ -170,6 +170,11 @@ function shortcuts.take(site)
     local offset = next(known[entry].offsets) + (entry.event.shortcut or shortcut).distance
     site.traps, site.uses_trampoline = { [offset] = 0 }, shortcut.entry ~= nil
   end
+  if shortcut and C.hp_is_verbose() then
+    local how = shortcut.entry and "returns through the kernel's trampoline"
+      or ("traps %d bytes after its entry"):format(shortcut.distance)
+    native.notice("%s %s, which costs less", (shortcut.entry or site).event.label, how)
+  end
 end
 
 ---@param request hookperf.AttachmentRequest
