@@ -150,7 +150,8 @@ end
 ---@param lane hookperf.Lane
 ---@return boolean ok
 local function attach(board, lane)
-  local site, host, fd = lane.sites[1], board.lanes[1].sites[1], nil
+  local site, host = lane.sites[1], board.lanes[1].sites[1]
+  local fd
   if #lane.sites == 1 and are_among(board.traps, site.traps) then
     fd = gates.load(site)
   else
@@ -158,7 +159,8 @@ local function attach(board, lane)
   end
   local has_event = site == host and define(board, site)
     or site ~= host and C.hp_site_join(site.handle, site.index, host.handle, host.index) == 0
-  lane.is_attached = has_event and C.hp_site_attach(machine.shared, site.handle, site.index, fd) == 0
+  lane.is_attached = has_event
+    and C.hp_site_attach(machine.shared, site.handle, site.index, fd) == 0
   C.hp_program_close(fd)
   return lane.is_attached
 end
