@@ -23,6 +23,28 @@ describe("a probe in the kernel", function()
     assert.equal(0, support.defined "null_lseek")
   end)
 
+  it("runs hooks on a glob in order, by a link from Linux 6.7 #guest #oldest #preempt", function()
+    needs.kprobes()
+    needs.bpf()
+    local result = box:script([[
+      local offsets, last, in_order = hp.summary(), hp.map(), hp.sum()
+      hp.kernel("kprobe:[kmn][sue][ylm]*_lseek", function(s)
+        offsets:by(s.event):add(s.fields.arg2)
+        last[s.event] = s.fields.arg2
+      end)
+      hp.kernel("kprobe:ksys_lseek", function(s)
+        if last[s.event] == s.fields.arg2 then in_order:add() end
+        last[s.event] = nil
+      end)
+      hp.on("record_end", function()
+        local null = offsets:get "kprobe:null_lseek"
+        print(null.count, null.max, offsets:get "kprobe:ksys_lseek".count, in_order:get())
+      end)]], "-v", "--", sandbox.workload "probed", "seek")
+    assert.equal("222 110 222 222\n", support.printed(result))
+    local major, minor = shell.output({ "uname", "-r" }):match "(%d+)%.(%d+)"
+    assert.equal(major * 100 + minor >= 607, result.stderr:find "functions: attached" ~= nil)
+  end)
+
   it("names the arguments of a system call #guest #arm64", function()
     needs.kprobes()
     local names = "dfd filename arg3"

@@ -28,6 +28,7 @@ struct probe {
     char *symbol;           /* in the kernel; else NULL */
     enum probe_use use;
     size_t files_seen; /* how many the target had then; see target_files.h */
+    bool is_by_glob;   /* in the kernel: it is one of several that its text has matched */
     bool is_in_go;
     bool repeats_returns; /* unless each is paired with its entry; see variants.h */
     /*

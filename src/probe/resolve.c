@@ -70,6 +70,7 @@ static int resolve_in_kernel(struct resolver *resolver)
         struct probe *probe = match_named(resolver, NULL, *name)->probe;
 
         probe->symbol = kernel_symbol_for(*name);
+        probe->is_by_glob = names.count > 1;
         scopes_add(probe->scopes, (struct scope){.target = target});
         array_push(&probe->sites, (struct probe_site){.offset = spec->offset,
                                                       .role = SITE_OWN,

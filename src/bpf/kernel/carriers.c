@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/log.h"
 #include "base/own_code.h"
 #include "bpf/base/features.h"
 #include "bpf/kernel/chains.h"
@@ -255,6 +256,35 @@ int hp_site_attach(struct hp_machine *shared, struct hp_sites *sites, int32_t in
         return 0;
     return ops->attach(machine, sites_of(sites), site,
                        site->is_for_everyone ? &everyone : machine->target, program);
+}
+
+int hp_sites_link(struct hp_machine *shared, struct hp_sites *linked, const int32_t *indexes,
+                  int32_t count, int32_t program)
+{
+    OWN_CODE;
+    struct machine *machine = machine_of(shared);
+    struct sites *sites = sites_of(linked);
+    AUTO_ARRAY ARRAY(const char *) symbols = {0};
+    AUTO_ARRAY ARRAY(__u64) cookies = {0};
+
+    if (machine->has_ended)
+        return 0;
+    for (int32_t i = 0; i < count; i++) {
+        array_push(&symbols, sites->list.items[indexes[i]].probe->symbol);
+        array_push(&cookies, i);
+    }
+
+    LIBBPF_OPTS(bpf_link_create_opts, options,
+                .kprobe_multi = {.cnt = count, .syms = symbols.items, .cookies = cookies.items});
+    int fd = bpf_link_create(program, 0, BPF_TRACE_KPROBE_MULTI, &options);
+
+    log_detail("a link to %d kernel functions: %s", count, fd < 0 ? strerror(-fd) : "attached");
+    if (fd < 0)
+        return -1;
+    array_push(&sites->links, fd);
+    skips_watch_program(machine->skips, sites, program);
+    skips_watch_link(machine->skips, sites, fd);
+    return 0;
 }
 
 void hp_sites_watch(struct hp_machine *machine, struct hp_sites *sites, int32_t program)

@@ -66,6 +66,10 @@ int hp_program_load(int32_t type, const char *name, const void *instructions, in
     OWN_CODE;
     LIBBPF_OPTS(bpf_prog_load_opts, options);
 
+    if (type == HP_PROGRAM_ON_LINK) {
+        type = BPF_PROG_TYPE_KPROBE;
+        options.expected_attach_type = BPF_TRACE_KPROBE_MULTI;
+    }
     if (function_count == 0)
         return load(type, name, instructions, count, &options);
 

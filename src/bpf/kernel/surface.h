@@ -13,6 +13,7 @@ enum {
     HP_GLOBAL_WORDS = 32768, /* the first says whether hooks are to run */
     HP_MOST_LOADS = 12,
     HP_NO_REGISTER = -1,
+    HP_PROGRAM_ON_LINK = -1, /* as a type of program: that for hp_sites_link() */
 };
 
 enum hp_target_kind {
@@ -152,6 +153,9 @@ struct hp_site {
     int32_t stack_offset;
     struct hp_fetch stack_pointer, goroutine, stack_top;
 
+    const char *symbol; /* of a kernel probe */
+    bool may_be_linked; /* see hp_sites_link() */
+
     /* There are none unless it is in a program, and can be on an event with other sites. */
     const struct hp_trap *traps;
     int32_t trap_count;
@@ -224,6 +228,9 @@ int hp_site_join(struct hp_sites *sites, int32_t site, struct hp_sites *hosts, i
 /* The program runs from now until the sites are freed or the run ends. Its descriptor may close. */
 int hp_site_attach(struct hp_machine *machine, struct hp_sites *sites, int32_t site,
                    int32_t program);
+/* The same for several sites at once. The program's cookie is the position in `indexes`. */
+int hp_sites_link(struct hp_machine *machine, struct hp_sites *sites, const int32_t *indexes,
+                  int32_t count, int32_t program);
 /* Counts the skipped runs of a program that is attached elsewhere, as a filter is. */
 void hp_sites_watch(struct hp_machine *machine, struct hp_sites *sites, int32_t program);
 /* hp_site_attach() for "sys_enter" or "sys_exit", as a raw tracepoint or as the classic one. */

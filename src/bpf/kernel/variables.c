@@ -1,5 +1,6 @@
 /* What a kernel hook can read at a probe, and where that is. */
 #include "base/own_code.h"
+#include "bpf/base/features.h"
 #include "bpf/kernel/sites.h"
 #include "probe/scopes.h"
 
@@ -50,6 +51,13 @@ static void list_traps(struct site *site, struct hp_site *description)
     description->inode = binary->file.inode;
 }
 
+/* Only a glob's names are known to be those of one function each. */
+static bool may_be_linked(const struct probe *probe)
+{
+    return probe->is_by_glob && !probe->spec.at_return && !probe->spec.offset &&
+           bpf_features()->counts_skips;
+}
+
 void site_describe_probe(struct site *site, struct hp_site *description)
 {
     const struct probe_site *trap = site->traps.items[0];
@@ -57,6 +65,8 @@ void site_describe_probe(struct site *site, struct hp_site *description)
 
     list_variables(site);
     list_traps(site, description);
+    description->symbol = site->probe->symbol;
+    description->may_be_linked = may_be_linked(site->probe);
     description->variables = site->variables.items;
     description->variable_count = (int32_t)site->variables.count;
     description->note = scopes_read(site->probe, trap->scope)->note;

@@ -20,7 +20,8 @@ struct witness {
 struct watch {
     const void *owner;
     uint64_t count;
-    int fd; /* the program, or the runs of that on `kprobe` */
+    int fd; /* the program or its link, or the runs of that on `kprobe` */
+    bool is_link;
     struct witness *witness;
     const struct probe_event *kprobe;
     bool has_baseline;
@@ -48,6 +49,12 @@ uint64_t runs_read(int fd)
 void skips_watch_program(struct skips *skips, const void *owner, int program)
 {
     array_push(&skips->watches, (struct watch){owner, .fd = fcntl(program, F_DUPFD_CLOEXEC, 0)});
+}
+
+void skips_watch_link(struct skips *skips, const void *owner, int link)
+{
+    array_push(&skips->watches,
+               (struct watch){owner, .fd = fcntl(link, F_DUPFD_CLOEXEC, 0), .is_link = true});
 }
 
 void skips_watch_kprobe(struct skips *skips, const void *owner, const struct probe_event *event,
@@ -130,6 +137,20 @@ static uint64_t misses_of(int program)
     return info.recursion_misses;
 }
 
+static uint64_t misses_of_link(int link)
+{
+    /* The start of `struct bpf_link_info`, as it is from Linux 6.7. */
+    struct {
+        uint32_t type, id, program;
+        uint64_t addresses;
+        uint32_t count, flags;
+        uint64_t missed;
+    } info = {0};
+
+    bpf_obj_get_info_by_fd(link, &info, &(uint32_t){sizeof(info)});
+    return info.missed;
+}
+
 /* The probe goes on firing between the readings, so each doubt is settled in favour of no loss. */
 static uint64_t hits_without_run(struct watch *watch)
 {
@@ -148,6 +169,8 @@ static uint64_t read_watch(struct watch *watch)
 {
     if (watch->witness)
         return skips_witnessed(watch->witness) - watch->baseline;
+    if (watch->is_link)
+        return misses_of_link(watch->fd);
     return watch->kprobe ? hits_without_run(watch) : misses_of(watch->fd);
 }
 

@@ -20,6 +20,8 @@ struct skips {
 
 /* Each of these watches until skips_forget(`owner`). The program's descriptor may close. */
 void skips_watch_program(struct skips *skips, const void *owner, int program);
+/* For a link of `kprobe_multi`, which misses a function that is entered while it serves another. */
+void skips_watch_link(struct skips *skips, const void *owner, int link);
 /* The program has to be attached already. */
 int skips_watch_tracepoint(struct skips *skips, const void *owner,
                            const struct tracepoint *tracepoint, int program, bool is_for_everyone);

@@ -141,6 +141,7 @@ operations.helpers = {
   ringbuf_output = 130,
   ringbuf_query = 134,
   get_current_task_btf = 158,
+  get_attach_cookie = 174,
   task_pt_regs = 175,
 }
 

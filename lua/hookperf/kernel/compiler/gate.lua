@@ -141,7 +141,8 @@ function gate.write(code)
   if event.loop then
     tell_turns_from_calls(code, skip)
   end
-  code:tail_call(event.slot, 0)
+  local index = event.is_linked and code:ask("get_attach_cookie", nil, code.context)
+  code:tail_call(event.slot, index or 0)
   if event.has_started then
     -- A filter's event opens before its script has been compiled. Until then nothing passes.
     code:jump_if(code:load { global = event.has_started }, "~=", 0, skip)

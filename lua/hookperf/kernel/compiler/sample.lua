@@ -27,6 +27,7 @@ local value = require "hookperf.kernel.compiler.value"
 ---@field loop { marks: hookperf.Tiers, number: integer }? if its function starts with one
 ---@field slot hookperf.MapReference? holds the program that its gate passes on to
 ---@field switch hookperf.MapReference? chooses among several there: see gate.lua
+---@field is_linked boolean? or else its cookie does: see live/links.lua
 ---@field runs hookperf.MapReference? where its gate counts each time that it runs
 ---@field successor { chain: hookperf.MapReference, index: integer }? the next hook's gate
 ---@field is_preemptible boolean?
@@ -177,8 +178,9 @@ local function pid_of(code) return once(code, "pid", members.pid).bits end
 
 for name in pairs(stacks.MEMBERS) do
   members[name] = function(code)
-    if stacks.MEMBERS[name].user and code.event.shortcut then
-      code.event.shortcut.drop(code.batch) -- a stack starts where the thread is
+    local shortcut = code.event.shortcut
+    if shortcut and stacks.MEMBERS[name][shortcut.is_link and "kernel" or "user"] then
+      shortcut.drop(code.batch) -- a stack starts where the thread is
     end
     return stacks.id(code, name, pid_of)
   end

@@ -7,6 +7,7 @@ local describe_sites = require "hookperf.kernel.live.sites"
 local ffi = require "ffi"
 local gates = require "hookperf.kernel.live.gates"
 local inlined = require "hookperf.kernel.live.inlined"
+local links = require "hookperf.kernel.live.links"
 local listing = require "hookperf.kernel.backend.listing"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
@@ -97,7 +98,10 @@ local function attach_gates(self, sites)
   end
   for _, is_end in ipairs { true, false } do
     for _, site in ipairs(sites) do
-      if (site.event.ends ~= nil) == is_end then
+      local is_due = (site.event.ends ~= nil) == is_end
+      if is_due and site.kind == C.HP_SITE_KERNEL_PROBE and not self.request.is_filter then
+        links.offer(site, function(chosen) attach_gate(self, chosen) end)
+      elseif is_due then
         attach_gate(self, site)
       end
     end
@@ -191,9 +195,19 @@ local function line_of(place, script)
   return ("%s:%d: %s"):format(path:match "[^/]*$", place.line, text)
 end
 
+--- Sites that have one program share its descriptor.
+---@param unit hookperf.Unit
+---@param index integer of a site
+---@return string
+local function key_of(unit, index)
+  local attachment = unit.attachment --[[@as hookperf.LiveAttachment]]
+  return ("%p %d"):format(unit.programs[index], attachment.sites[index].program_type)
+end
+
 --- Has the kernel check and take the unit's programs.
 ---@param unit hookperf.Unit
 function Attachment:load(unit)
+  links.place(self.sites)
   unit.descriptors = {}
   for i, site in ipairs(self.sites) do
     if C.hp_is_verbose() and not unit.is_compiled then
@@ -203,10 +217,10 @@ function Attachment:load(unit)
       )
       native.notice("%s on %s:\n%s", unit.hook.label, site.event.label, text)
     end
-    local program = unit.programs[i]
-    unit.descriptors[program] = unit.descriptors[program]
+    local key = key_of(unit, i)
+    unit.descriptors[key] = unit.descriptors[key]
       or ffi.gc(
-        ffi.new("int32_t[1]", machine.load(program, site.program_type, "hp_hook")),
+        ffi.new("int32_t[1]", machine.load(unit.programs[i], site.program_type, "hp_hook")),
         function(held) C.hp_program_close(held[0]) end
       )
   end
@@ -219,7 +233,7 @@ function Attachment:start(unit)
   end
   -- Exits come after their entries in the list, and have to be there first.
   for i = #self.sites, 1, -1 do
-    gates.fill(self.sites[i].slot, unit.descriptors[unit.programs[i]][0])
+    gates.fill(self.sites[i].slot, unit.descriptors[key_of(unit, i)][0])
     if self.request.is_filter then
       machine.words(self.sites[i].event.has_started)[0] = 1
     end
@@ -241,6 +255,7 @@ function Attachment:close()
   self:stop()
   for _, site in ipairs(self.sites) do
     gates.close(site.slot)
+    site.event.shortcut = nil
   end
   shortcuts.forget(self.request)
   self.sites, self.unplaced = {}, {}

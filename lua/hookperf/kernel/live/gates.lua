@@ -33,16 +33,31 @@ function gates.load(site)
   return load(site, site.event)
 end
 
+---@param sites hookperf.Site[]
+---@return hookperf.MapReference
+local function share_slots(sites)
+  local programs = machine.map("slots", machine.PROGRAMS, 4, 4, #sites)
+  programs:open()
+  for i, site in ipairs(sites) do
+    site.slot = { programs = programs, index = i - 1, is_shared = true }
+  end
+  return programs
+end
+
+--- The same for the sites of one link, in the order of their cookies.
+---@param sites hookperf.Site[]
+---@return integer fd
+function gates.load_link(sites)
+  return load(sites[1], { is_linked = true, slot = share_slots(sites), verdict = 0 })
+end
+
 --- The same for user probes that share one gate. No two of them have a trap in common.
 ---@param sites hookperf.Site[]
 ---@return integer fd
 ---@return hookperf.MapReference slots which the kernel empties unless they are held
 function gates.load_switch(sites)
-  local cases, count = {}, 0
-  local programs = machine.map("slots", machine.PROGRAMS, 4, 4, #sites)
-  programs:open()
+  local cases, count, programs = {}, 0, share_slots(sites)
   for i, site in ipairs(sites) do
-    site.slot = { programs = programs, index = i - 1, is_shared = true }
     if site.event.loop then
       -- It takes a gate of its own to tell turns from calls.
       local slot, own = site.slot, gates.load(site)

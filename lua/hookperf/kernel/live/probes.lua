@@ -30,9 +30,11 @@ local LONGEST_TEXT = 256
 local function read_register(code, site, offset)
   local word, shortcut = code:load { base = "context", offset = offset }, site.event.shortcut
   local is_ip = offset == machine.registers.ip
-  if not shortcut then
+  if not shortcut or shortcut.is_link and not is_ip then
     return word
-  elseif is_ip and shortcut.entry or bit.band(shortcut.changed, bit.lshift(1, offset / 8)) ~= 0 then
+  elseif is_ip and (shortcut.entry or shortcut.is_link) then
+    shortcut.drop(code.batch)
+  elseif bit.band(shortcut.changed, bit.lshift(1, offset / 8)) ~= 0 then
     shortcut.drop(code.batch)
   elseif is_ip then
     return code:compute(word, "-", shortcut.distance)

@@ -22,6 +22,7 @@ local C = native.C
 ---@field is_for_everyone boolean?
 ---@field only_marks boolean? it tells of a loop's turns, and never runs the hook
 ---@field slot hookperf.Slot? once it has a gate
+---@field needs_kprobe boolean? see links.lua
 ---@field file string? these are of a site that goes on a board: see boards.lua
 ---@field traps table<integer, integer>? the semaphore for each offset
 ---@field uses_trampoline boolean?
