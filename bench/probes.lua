@@ -1,4 +1,4 @@
--- The rows of `make bench` for user probes, beside bpftrace.
+-- The rows of `make bench` for probes, beside bpftrace.
 local rig = require "bench.rig"
 local sheet = require "bench.sheet"
 local shell = require "spec.support.shell"
@@ -45,6 +45,18 @@ row("probes_many", function()
   sheet.compare("200 uprobes, from start to exit", ours.wall, "bpftrace", theirs.wall)
   _, ours, theirs = trace(probe, "count(event)", probe .. " { @[probe] = count(); }", command)
   sheet.compare("  counted by their names", ours.wall, "bpftrace", theirs.wall)
+end)
+
+row("probes_kernel", function()
+  if not io.open "/sys/bus/event_source/devices/kprobe/type" then
+    return sheet.say("A glob of kprobes, from start to exit", "no kprobes")
+  end
+  local ours, theirs = in_turn(
+    5,
+    side { rig.hookperf, "trace", "kprobe:xfrm_*", "count()", "--", "/bin/true" },
+    side { "bpftrace", "-e", "kprobe:xfrm_* { @ = count(); }", "-c", "/bin/true" }
+  )
+  sheet.compare("A glob of kprobes, from start to exit", ours.wall, "bpftrace", theirs.wall)
 end)
 
 row("probes_count", function()

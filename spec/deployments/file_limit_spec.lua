@@ -5,7 +5,8 @@ local sandbox = require "spec.support.sandbox"
 
 describe("the limit on open files", function()
   local box = sandbox.each(before_each, after_each)
-  local COUNT = { "trace", "uprobe:./many:function*", "count()", "--", "./many" }
+  -- With its name in it, each probe has a program of its own.
+  local COUNT = { "trace", "uprobe:./many:function*", "count(#event > 0)", "--", "./many" }
 
   local function limited(limits, ...)
     return box:run("prlimit", "--nofile=" .. limits, sandbox.binary, ...)
@@ -25,7 +26,7 @@ describe("the limit on open files", function()
 
   it("is raised before probes are added", function()
     compile_functions(20)
-    expect.output("count(): 2\n", limited("32:", COUNT))
+    assert.matches(" 2\n$", expect.status(0, limited("32:", COUNT)).stdout)
   end)
 
   it("as usual leaves room for hundreds of kprobes #guest", function()
@@ -46,7 +47,7 @@ describe("the limit on open files", function()
   end)
 
   it("is given as the cause wherever a hard one runs out", function()
-    compile_functions(40)
+    compile_functions(60)
     for limit = 64, 72 do
       local cause = ("too many open files for the limit of %d; raise it"):format(limit)
       expect.refusal(limited(limit, COUNT), cause, "ulimit -n")

@@ -25,7 +25,8 @@ local NOTES = [[
   hp.on("record_end", function()
     local lines = {}
     for _, row in ipairs(notes:rows()) do
-      lines[#lines + 1] = ("%s %s %s\n"):format(row.keys[1]:sub(8), row.value.count, row.value.total)
+      local name = row.keys[1]:gsub("^uprobe:", "")
+      lines[#lines + 1] = ("%s %s %s\n"):format(name, row.value.count, row.value.total)
     end
     table.sort(lines)
     io.write(table.concat(lines))
@@ -176,6 +177,14 @@ describe("a kernel hook's probe", function()
       hp.kernel("uprobe:./prog:from_*", function(s) note(s, 2) end)]]
     assert.equal("from_far 3 6\nfrom_near 3 6\n" .. each " 3 3\n", stdout)
     assert.equal(1, select(2, stderr:gsub("tracefs: %-:", "")))
+  end)
+
+  it("is named if the kernel refuses it among the others", function()
+    prepare()
+    shell.output { "cp", sandbox.workload "entering", box:path "prog" }
+    local trace = { sandbox.binary, "trace", "uprobe:./prog:in_guard,uprobe:./prog:refused" }
+    local result = box:run("./prog", shell.quote(trace) .. " 'count()' -p $PPID --duration 1s")
+    assert.matches("uprobe:refused", expect.status(1, result).stderr)
   end)
 
   it("goes on when a hook that shares its event is taken away", function()

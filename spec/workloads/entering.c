@@ -1,11 +1,11 @@
 /*
- * Usage: entering
+ * Usage: entering [COMMAND]
  * Calls functions whose first instruction the kernel would step over, each with 1, 2 and 3. All
- * return their argument plus ten.
+ * return their argument plus ten. Or it runs the shell command instead.
  */
 #include <setjmp.h>
 #include <signal.h>
-#include <stddef.h>
+#include <stdlib.h>
 
 #if defined(__x86_64__)
 
@@ -29,6 +29,7 @@ FUNCTION(in_near, "endbr64; .Lnear:" PUSH POP FINISH);
 FUNCTION(from_near, "jmp .Lnear");
 FUNCTION(in_far, "endbr64; .Lfar:" PUSH POP FINISH);
 FUNCTION(from_far, "{disp32} jmp .Lfar");
+FUNCTION(refused, "cli; ret");
 FUNCTION(faulting, "endbr64; mov (%rdi), %rax;" PUSH POP "ret");
 
 static sigjmp_buf escape;
@@ -38,11 +39,13 @@ static void on_fault(int number)
     siglongjmp(escape, number);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     long (*const functions[])(long) = {in_guard, in_frame,  in_clobber, in_loop, in_table,
                                        in_near,  from_near, in_far,     from_far};
 
+    if (argc > 1)
+        return system(argv[1]) != 0; /* NOLINT(cert-env33-c) */
     for (size_t i = 0; i < sizeof(functions) / sizeof(*functions); i++) {
         for (long argument = 1; argument <= 3; argument++) {
             if (functions[i](argument) != argument + 10)

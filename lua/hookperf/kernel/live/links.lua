@@ -1,5 +1,5 @@
---- Attaches a hook to the entries of a glob of kernel functions by one `kprobe_multi` link, where the
---- kernel would set and remove kprobes one by one. That is a shortcut, as in shortcuts.lua.
+--- Attaches a hook to the entries of a glob of kernel functions by one `kprobe_multi` link, where
+--- the kernel would set and remove kprobes one by one. That is a shortcut, as in shortcuts.lua.
 local ffi = require "ffi"
 local gates = require "hookperf.kernel.live.gates"
 local machine = require "hookperf.kernel.live.machine"

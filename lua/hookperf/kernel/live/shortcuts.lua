@@ -1,6 +1,6 @@
 --- Moves user probes to where they cost less: an entry to an instruction that the kernel emulates,
---- and the returns of a span to the kernel's trampoline. A site has its *shortcut* while it is being
---- compiled, and drops it if a hook reads anything that would differ there.
+--- and the returns of a span to the kernel's trampoline. A site has its *shortcut* while it is
+--- being compiled, and drops it if a hook reads anything that would differ there.
 local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
 local native = require "hookperf.runtime.native"
@@ -22,7 +22,12 @@ local shortcuts = {}
 ---@type table<string, table<integer, table<hookperf.Site, true>>>
 local places = {}
 
----@type table<hookperf.Site, { request: table, offsets: table<integer, integer>, unit: hookperf.Unit? }>
+---@class hookperf.KnownSite
+---@field request hookperf.AttachmentRequest
+---@field offsets table<integer, integer> its `traps`, without a shortcut
+---@field unit hookperf.Unit? that has been compiled for it
+
+---@type table<hookperf.Site, hookperf.KnownSite>
 local known = {}
 
 --- Hooks on one instruction run in order, so they move together or not at all.
