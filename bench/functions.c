@@ -14,11 +14,11 @@
 #define SAVED "x19"
 #endif
 
-#define FUNCTION(name)                            \
-    __attribute__((noipa)) long name(long number) \
-    {                                             \
-        __asm__ volatile("" ::: SAVED);           \
-        return number + 1;                        \
+#define FUNCTION(name)                               \
+    __attribute__((noinline)) long name(long number) \
+    {                                                \
+        __asm__ volatile("" ::: SAVED);              \
+        return number + __COUNTER__;                 \
     }
 #define TEN(apply, name)                                                                      \
     apply(name##0) apply(name##1) apply(name##2) apply(name##3) apply(name##4) apply(name##5) \

@@ -61,7 +61,7 @@ function gates.load_switch(sites)
     if site.event.loop then
       -- It takes a gate of its own to tell turns from calls.
       local slot, own = site.slot, gates.load(site)
-      gates.fill(slot, own)
+      gates.fill(slot --[[@as hookperf.Slot]], own)
       C.hp_program_close(own)
     end
     for offset in pairs(site.traps) do

@@ -30,8 +30,9 @@ function links.offer(site, attach)
   if earlier or not (found.may_be_linked and is_plain) or native.info.has_prompt then
     return attach(site)
   end
-  -- It has not all the registers, and other frames on top of the stack.
-  event.shortcut = { is_link = true, drop = function() site.needs_kprobe = true end }
+  -- A link gives another `ip`, and other frames on top of the kernel's stack.
+  local function drop() site.needs_kprobe = true end
+  event.shortcut = { is_link = true, distance = 0, stack_depth = 0, changed = 0, drop = drop }
 end
 
 ---@param sites hookperf.Site[]

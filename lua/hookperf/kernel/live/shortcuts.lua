@@ -13,7 +13,7 @@ local C = native.C
 ---@field stack_depth integer
 ---@field changed integer
 ---@field entry hookperf.Site? if it is the trampoline: the site that sets that
----@field is_link boolean? then it has only `drop`: see links.lua
+---@field is_link boolean? see links.lua
 ---@field drop fun(batch: hookperf.Batch)
 
 local shortcuts = {}
