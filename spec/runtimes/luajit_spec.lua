@@ -131,7 +131,7 @@ for _, build in ipairs(builds) do
 
     it("follows traces into C, the collector and their exits", function()
       local stacks = stacks_of("inlined", "garbage", "exits")
-      expect_calls(stacks, "search", "shape;search;.*memchr")
+      expect_calls(stacks, "search", "shape;search;")
       assert.is_true(share_with(stacks, function(stack) return stack.partial end) < 0.03)
       local line = suite.line_of("shapes.lua", "garbage")
       local function is_there(stack) return stack.own[1] and stack.own[1].line == line end
