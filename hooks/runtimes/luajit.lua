@@ -45,12 +45,12 @@ local BEFORE_PCALL, AFTER_PCALL = 4096, 12288
 ---@param text string
 ---@param hex string
 ---@return integer? position from 0
----@return integer ... the offsets
+---@return any ... the offsets
 local function find_code(text, hex)
   local pattern = hex:gsub("%s", ""):gsub("%?+", "(....)"):gsub("%x%x", function(digits)
     return digits == "00" and "%z" or (string.char(tonumber(digits, 16)):gsub("%p", "%%%0"))
   end)
-  local found = { text:find(pattern) }
+  local found = { text:find(pattern) } ---@type any[]
   for i = 3, #found do
     local a, b, c, d = found[i]:byte(1, 4)
     found[i] = bit.tobit(a + 256 * (b + 256 * (c + 256 * d)))
@@ -65,7 +65,7 @@ end
 local function find_interpreter(process, file)
   local start, size = file:symbol "lua_pcall"
   for at in (start and process:bytes(start, size or 0) or ""):gmatch "()\232" do
-    local target = start + at + 4 + bit.tobit(process:read(start + at, 4))
+    local target = start + at + 4 + bit.tobit(process:read(start + at, 4) --[[@as integer]])
     if find_code(process:bytes(target, 16) or "", CODE.entry) then
       return target
     end
@@ -115,6 +115,12 @@ end
 ---@return integer
 local function pointer_at(memory, address)
   return memory:read(address, 6) % ADDRESSES --[[@as integer]]
+end
+
+---@param thread hookperf.RuntimeThread
+---@return integer
+local function sp_of(thread)
+  return thread.sp % ADDRESSES --[[@as integer]]
 end
 
 --- An address is used again when its function has been freed, so a place also says what was there.
@@ -191,7 +197,7 @@ end
 ---@return integer pc
 local function find_in_helper(thread, state, cframe)
   local low, high = pointer_at(thread, state + STATE.stack), pointer_at(thread, state + STATE.limit)
-  local last, at = math.max(thread.sp, cframe - 56), cframe - 16
+  local last, at = math.max(sp_of(thread), cframe - 56), cframe - 16
   local base, pc = thread.fp % ADDRESSES, thread:register(RBX) % ADDRESSES
   while at >= last do
     local pushed = pointer_at(thread, at)
@@ -219,7 +225,7 @@ end
 local function find_trace(thread, c, global, cframe)
   local traces = pointer_at(thread, global + c.traces)
   local count = thread:read(global + c.trace_count, 4)
-  local number, at = thread:read(global + c.activity, 4), math.max(thread.sp, cframe - 2048)
+  local number, at = thread:read(global + c.activity, 4), math.max(sp_of(thread), cframe - 2048)
   while at < cframe do
     if number > 0 and number < count then
       local trace = pointer_at(thread, traces + 8 * number)
@@ -419,7 +425,7 @@ local LONGEST_SEARCH, LONGEST_BLIND_SEARCH = 256 * 1024, 16 * 1024
 ---@param thread hookperf.RuntimeThread
 ---@param c table
 local function walk(thread, c)
-  local sp = thread.sp % ADDRESSES
+  local sp = sp_of(thread)
   local top = thread.pointer > sp and math.min(thread.pointer, c.stack_top) or c.stack_top
   local is_own_stack = top > sp and top - sp < 2 ^ 26
   local at = sp + -sp % 16
@@ -472,8 +478,8 @@ end
 ---@param c table
 ---@return hookperf.Int?, hookperf.Int?, hookperf.Int?
 local function step(thread, c)
-  local sp = tonumber(thread.sp) --[[@as integer]]
-  for at = sp + -sp % 16, math.min(sp + LARGEST_TRACE_FRAME, ADDRESSES), 16 do
+  local sp = tonumber(sp_of(thread))
+  for at = sp + -sp % 16, sp + LARGEST_TRACE_FRAME, 16 do
     if is_cframe(thread, at) then
       local caller = thread:stack(at - 8) or 0
       local is_called = caller > c.start and caller < c.subroutines
@@ -553,8 +559,8 @@ end
 ---@param object integer
 ---@return string?
 local function text_of(process, object)
-  local length = math.min(process:read(object + STRING.length, 4), LONGEST_NAME)
-  return process:bytes(object + STRING.text, length)
+  local length = process:read(object + STRING.length, 4)
+  return process:bytes(object + STRING.text, length < LONGEST_NAME and length or LONGEST_NAME)
 end
 
 ---@param process hookperf.Process

@@ -16,8 +16,8 @@ local function unpacked(...)
 end
 
 local function host_in(box)
-  local flags = { "-I/usr/include/luajit-2.1", "-pthread", "-lluajit-5.1" }
-  shell.output(shell.words("cc", "-o", box:path "host", suite.PROGRAMS .. "host.c", flags))
+  local source = suite.PROGRAMS .. "host.c"
+  shell.output { "cc", "-o", box:path "host", source, "-pthread", "-lluajit-5.1" }
   return box:path "host"
 end
 

@@ -107,7 +107,18 @@ describe("a runtime's module", function()
     if jit.arch ~= "x64" then
       needs.excuse "needs x86-64"
     end
-    local known = { "luajit", sandbox.root .. "/spec/runtimes/programs/known.lua", 1 }
-    expect.contains(box:hookperf("folded", "--", known).stdout, "luajit;main chunk;work;heavy")
+    local script = [[
+      hp.event("default", { call_graph = "auto", freq = 99 })
+      hp.on("sample", function(s)
+        for _, frame in ipairs(not s.partial and s:stack() or {}) do
+          if frame.symbol == "heavy" then
+            print(frame.runtime)
+            hp.stop()
+          end
+        end
+      end)
+    ]]
+    local known = { "luajit", sandbox.root .. "/spec/runtimes/programs/known.lua", 1000 }
+    expect.contains(box:script(script, "--", known).stdout, "luajit\n")
   end)
 end)

@@ -1,6 +1,6 @@
 /* Runs a Lua script as luajit does, but with the library, and on a second thread. */
-#include <lauxlib.h>
-#include <lualib.h>
+#include <luajit-2.1/lauxlib.h>
+#include <luajit-2.1/lualib.h>
 #include <pthread.h>
 #include <stdio.h>
 
