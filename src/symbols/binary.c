@@ -38,7 +38,7 @@ struct binary {
     struct symtab functions, plt, downloaded;
     bool lacks_symbols; /* and debuginfod may yet supply them */
 
-    struct part index;
+    struct part exports, index;
     struct table by_name; /* of GElf_Sym, by the hash of the name */
 
     struct part data;
@@ -352,15 +352,21 @@ static void index_symbols(struct binary *binary, const struct elf_file *file, co
     }
 }
 
-const GElf_Sym *binary_symbol(struct binary *binary, const struct search *search, const char *name)
+static const GElf_Sym *symbol_in(struct binary *binary, const struct search *search,
+                                 struct part *part, const char *table, const char *name)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
 
-    if (begin_part(binary, &binary->index, search, &file)) {
-        index_symbols(binary, &file, ".dynsym");
-        index_symbols(binary, &file, ".symtab");
-    }
+    if (begin_part(binary, part, search, &file))
+        index_symbols(binary, &file, table);
     return table_get(&binary->by_name, hash_bytes(0, name, strlen(name)));
+}
+
+/* The second table is the larger, and a short script would not wait for it. */
+const GElf_Sym *binary_symbol(struct binary *binary, const struct search *search, const char *name)
+{
+    return symbol_in(binary, search, &binary->exports, ".dynsym", name)
+               ?: symbol_in(binary, search, &binary->index, ".symtab", name);
 }
 
 static void load_outline(struct binary *binary, const struct search *search)
