@@ -54,7 +54,8 @@ local PUBLISHED = {
 -- Offsets that all those versions share, in objects and then below a frame pointer.
 local MAP_TYPE, LENGTH, ELEMENTS, STRING_LENGTH = 12, 8, 16, 12
 local STREAM_CODE, STREAM_RELOCATIONS, CODE_STREAM, CODE_START = 8, 16, 32, 40
-local FUNCTION_DATA, SCOPE_LOCALS, DEBUG_SCRIPT, UNCOMPILED_NAME, UNCOMPILED_START = 8, 24, 24, 8, 16
+local FUNCTION_DATA, SCOPE_LOCALS, DEBUG_SCRIPT = 8, 24, 24
+local UNCOMPILED_NAME, UNCOMPILED_START, FIRST_PART, SECOND_PART = 8, 16, 16, 24
 local SOURCE, SCRIPT_NAME, LINE_OFFSET, SCRIPT_ID, SCRIPT_FUNCTIONS = 8, 16, 24, 64, 88
 local CONTEXT, CLOSURE, BYTECODE, BYTECODE_OFFSET = 8, 16, 32, 40
 
@@ -117,7 +118,8 @@ end
 ---@field missed table<hookperf.Int, string> the positions of bytecode that was sought in vain
 ---@field last_script hookperf.Int?
 ---@field codes node.Code[] by the first word of a frame
----@field count integer
+---@field count integer of those, since the process began
+---@field first integer that count when this was made
 local Heap = {}
 Heap.__index = Heap
 
@@ -155,6 +157,10 @@ function Heap:bytes(array)
   return is_array and self.process:bytes(array - 1 + ELEMENTS, self:integer(array, LENGTH)) or ""
 end
 
+---@param text hookperf.Int
+---@return integer
+function Heap:length(text) return self:field(text, STRING_LENGTH, 4) end
+
 --- Where a string's characters are, unless it has several parts.
 ---@param text hookperf.Int
 ---@return hookperf.Int? address
@@ -171,10 +177,10 @@ function Heap:characters(text)
       return self.process:read(holder) + skipped * width, width
     elseif form == SLICED then
       skipped = skipped + self:integer(text, 24)
-    elseif form > THIN or form == JOINED and self:field(self:field(text, 24), STRING_LENGTH, 4) > 0 then
+    elseif form > THIN or form == JOINED and self:length(self:field(text, SECOND_PART)) > 0 then
       break
     end
-    text = self:field(text, 16)
+    text = self:field(text, FIRST_PART)
   end
   return nil, 1
 end
@@ -210,14 +216,14 @@ function Heap:text(text)
     local part = table.remove(pending)
     local address, width = self:characters(part)
     if address then
-      local bytes = self.process:bytes(address, min(self:field(part, STRING_LENGTH, 4), 1000) * width)
+      local bytes = self.process:bytes(address, min(self:length(part), 1000) * width)
       if not bytes then
         return nil
       end
       parts[#parts + 1] = to_utf8(bytes, width)
     elseif band(self:type(part), FORM) == JOINED then
-      table.insert(pending, self:field(part, 24))
-      table.insert(pending, self:field(part, 16))
+      table.insert(pending, self:field(part, SECOND_PART))
+      table.insert(pending, self:field(part, FIRST_PART))
     elseif part ~= 0 and self:type(part) < 0 then
       return nil
     end
@@ -241,7 +247,7 @@ end
 ---@return integer[]?
 function Heap:breaks_in(source)
   local address, width = self:characters(source)
-  local size, breaks = self:field(source, STRING_LENGTH, 4) * width, {}
+  local size, breaks = self:length(source) * width, {}
   if not address or size > LONGEST_SOURCE then
     return nil
   end
@@ -284,7 +290,8 @@ end
 ---@return string?
 local function path_of(name)
   local path = name and name:match "^file://(/.*)"
-  return path and path:gsub("%%(%x%x)", function(hex) return string.char(tonumber(hex, 16)) end) or name
+  local function decode(hex) return string.char(tonumber(hex, 16)) end
+  return path and path:gsub("%%(%x%x)", decode) or name
 end
 
 ---@param shared hookperf.Int a SharedFunctionInfo, which is what the closures of a function share
@@ -415,7 +422,9 @@ end
 ---@param packed integer
 ---@return integer position
 ---@return integer inlining counted from 1; zero for the outermost function
-local function unpack_position(packed) return floor(packed / 2) % 2 ^ 30 - 1, floor(packed / 2 ^ 31) % 2 ^ 16 end
+local function unpack_position(packed)
+  return floor(packed / 2) % 2 ^ 30 - 1, floor(packed / 2 ^ 31) % 2 ^ 16
+end
 
 --- The table has pairs of steps, with their signs in the lowest bit. That of an offset is no sign.
 ---@param positions string
@@ -443,7 +452,7 @@ end
 ---@param bytecode hookperf.Int
 ---@return hookperf.Int? shared
 function Heap:search_script(script, position, bytecode)
-  if self:type(script) ~= self.c.SCRIPT or self:field(self:field(script, SOURCE), STRING_LENGTH, 4) < position then
+  if self:type(script) ~= self.c.SCRIPT or self:length(self:field(script, SOURCE)) < position then
     return nil
   end
   local list = self:field(script, SCRIPT_FUNCTIONS)
@@ -469,7 +478,7 @@ end
 --- Among the roots of a thread's heap is the list of all its scripts.
 ---@param roots hookperf.Int what may be their address
 function Heap:find_scripts(roots)
-  if self.script_lists[roots] or roots % 8 ~= 0 or self:type(self.process:read(roots + 1024)) < 0 then
+  if self.script_lists[roots] or self:type(self.process:read(roots + 1024)) < 0 then
     return
   end
   self.script_lists[roots] = 0
@@ -504,13 +513,16 @@ function Heap:interpreted(bytecode, closure)
   local known = self.bytecodes[bytecode]
   if known and known.closure == closure or self:type(bytecode) ~= self.c.BYTECODE then
     return known -- as it was, even if it has moved since the sample
-  elseif known and self:bytecode_in(known.shared, FUNCTION_DATA) == bytecode and self:script_of(known.shared) == known.fn.script then
+  end
+  local is_same = known and self:bytecode_in(known.shared, FUNCTION_DATA) == bytecode
+  if is_same and self:script_of(known.shared) == known.fn.script then
     return known
   end
   local positions = self:bytes(self:field(bytecode, self.c.bytecode_positions))
   local shared = self:field(closure, self.c.closure_shared)
   if self:bytecode_in(shared, FUNCTION_DATA) ~= bytecode then
-    shared = self.missed[bytecode] ~= positions and self:search(bytecode, (position_at(positions, -1)))
+    local start = position_at(positions, -1)
+    shared = self.missed[bytecode] ~= positions and self:search(bytecode, start)
   end
   local fn = shared and self:function_of(shared) or nil
   self.missed[bytecode] = not fn and positions or nil
@@ -541,7 +553,8 @@ function Heap:read_baseline(object, closure)
     step, at = number_at(steps, at)
     reached, offset = reached + step, offset + (sizes:byte(scale * #sizes / 3 + opcode + 1) or 1)
   end
-  return { fn = base.fn, positions = sizes and base.positions or "", offsets = offsets, prologue = prologue }
+  local positions = sizes and base.positions or ""
+  return { fn = base.fn, positions = positions, offsets = offsets, prologue = prologue }
 end
 
 ---@class node.Mark
@@ -561,12 +574,13 @@ local function integer_at(bytes, first, count)
   return value
 end
 
---- Maglev writes no table of positions. But each check and each call has an exit to the interpreter,
---- of 4 bytes, and the relocations end with the positions of those, in records of 21 bytes.
+--- Maglev writes no table of positions. But each check and each call has an exit to the
+--- interpreter, of 4 bytes, and the relocations end with the positions of those, in 21 bytes each.
 ---@param object hookperf.Int
 ---@return node.Mark[]
 function Heap:read_marks(object)
-  local c, data, stream = self.c, self:field(object, self.c.code_data), self:field(object, CODE_STREAM)
+  local c, stream = self.c, self:field(object, CODE_STREAM)
+  local data = self:field(object, c.code_data)
   local start, size = self:field(object, CODE_START), self:field(object, c.code_size, 4)
   local relocations = self:bytes(self:field(stream, STREAM_RELOCATIONS)):reverse()
   local exits, count = self:integer(data, c.exits), (self:integer(data, LENGTH) - c.first_exit) / 3
@@ -574,8 +588,9 @@ function Heap:read_marks(object)
   local function mark(offset, exit)
     local at = #relocations - 21 * (count - exit)
     if exit >= 0 and exit < count and at >= 0 and integer_at(relocations, at + 18, 4) == exit then
-      local position, inlining = integer_at(relocations, at + 3, 4), integer_at(relocations, at + 9, 4)
-      marks[#marks + 1] = { offset = offset, position = bit.tobit(position), inlining = bit.tobit(inlining) + 1 }
+      local position = bit.tobit(integer_at(relocations, at + 3, 4))
+      local inlining = bit.tobit(integer_at(relocations, at + 9, 4)) + 1
+      marks[#marks + 1] = { offset = offset, position = position, inlining = inlining }
     end
   end
 
@@ -607,11 +622,11 @@ function Heap:read_optimized(object)
   if not fn then
     return nil
   end
-  local list, inlinings = self:field(data, c.inlinings), {}
+  local list, literals, inlinings = self:field(data, c.inlinings), self:field(data, c.literals), {}
   for i = 1, min(self:integer(list, LENGTH) / 16, 4096) do
     local literal = bit.tobit(self:field(list, 16 * i + 8, 4))
     local position, caller = unpack_position(self:field(list, 16 * i, 6))
-    local inlined = literal < 0 and fn or self:function_of(self:element(self:field(data, c.literals), literal))
+    local inlined = literal < 0 and fn or self:function_of(self:element(literals, literal))
     inlinings[i] = { fn = inlined, position = position, caller = caller < i and caller or 0 }
   end
   local entry = self.process:bytes(self:field(object, CODE_START), 32) or ""
@@ -651,13 +666,20 @@ function Heap:start_before(address)
     local bytes = self.process:bytes(first, PAGE) or ""
     for at = #bytes - CODE_ALIGNMENT + header_size % CODE_ALIGNMENT, 0, -CODE_ALIGNMENT do
       local start = first + at + header_size
-      local may_be_map = bytes:byte(at + 1) % 8 == 1 and bytes:byte(at + 8) == 0 and start <= address
-      if may_be_map and self:type(first + at + 1) == self.c.STREAM and self:code_from(start) then
+      local may_be_map = bytes:byte(at + 1) % 8 == 1 and bytes:byte(at + 8) == 0
+      local is_header = may_be_map and self:type(first + at + 1) == self.c.STREAM
+      if is_header and start <= address and self:code_from(start) then
         return start
       end
     end
   end
   return nil
+end
+
+---@param object hookperf.Int
+---@return integer tier zero for baseline code, more if it is optimized, and less if it is V8's own
+function Heap:tier(object)
+  return self:field(object, self.c.code_flags, 1) % 16 - self.c.BASELINE
 end
 
 ---@param start integer
@@ -669,7 +691,7 @@ function Heap:code_from(start)
     return nil
   end
   local data = self:field(object, c.code_data)
-  return object, self:field(object, c.code_flags, 1) % 16 > c.BASELINE and self:integer(data, c.compilation) or data
+  return object, self:tier(object) > 0 and self:integer(data, c.compilation) or data
 end
 
 --- The compiled JavaScript at an address.
@@ -678,7 +700,9 @@ end
 ---@return node.Code?
 function Heap:compiled(address, closure)
   local known = self.instructions[address]
-  if known and (known.closure == closure or select(2, self:code_from(known.start)) == known.stamp) then
+  if known and known.closure == closure then
+    return known
+  elseif known and select(2, self:code_from(known.start)) == known.stamp then
     return known
   end
   local start = type(address) == "number" and self:start_before(address)
@@ -691,8 +715,9 @@ function Heap:compiled(address, closure)
   end
   local code = self.instructions[start]
   if not code or code.start ~= start or code.stamp ~= stamp then
-    local kind = self:field(object, self.c.code_flags, 1) % 16 - self.c.BASELINE
-    code = kind == 0 and self:read_baseline(object, closure) or kind > 0 and self:read_optimized(object) or nil
+    local tier = self:tier(object)
+    code = tier == 0 and self:read_baseline(object, closure)
+      or tier > 0 and self:read_optimized(object)
     if not code then
       return nil
     end
@@ -713,7 +738,8 @@ function Heap:by_closure(closure)
   end
   local shared = self:field(closure, self.c.closure_shared)
   local known = self.closures[shared]
-  if not known or known.fn.start ~= self:header_of(shared) or known.fn.script ~= self:script_of(shared) then
+  local is_same = known and known.fn.start == self:header_of(shared)
+  if not is_same or known.fn.script ~= self:script_of(shared) then
     local fn = self:function_of(shared)
     self.closures[shared] = fn and self:add { fn = fn, positions = "" }
   end
@@ -742,7 +768,8 @@ end
 ---@param address hookperf.Int
 ---@return boolean
 local function returns_to_interpreter(heap, address) 
-  return not heap.instructions[address - 1] and heap.process:bytes(address - 2, 6) == "\xff\xd1\x4c\x8b\x65\xe0"
+  return not heap.instructions[address - 1]
+    and heap.process:bytes(address - 2, 6) == "\xff\xd1\x4c\x8b\x65\xe0"
 end
 
 ---@param heap node.Heap
@@ -750,8 +777,9 @@ end
 ---@return boolean
 local function is_return_address(heap, word)
   local before = heap.process:bytes(word - 6, 6) or ""
-  local follows_call = before:find "^.\xe8" or before:find "^\xff\x95" or before:find "\xff[\xd0-\xd7]$"
-  return follows_call ~= nil and heap:type(heap:type(word) >= 0 and heap:field(word, 0) or 0) ~= heap.c.MAP
+  local is_object = heap:type(word) >= 0 and heap:type(heap:field(word, 0)) == heap.c.MAP
+  local call = before:find "^.\xe8" or before:find "^\xff\x95" or before:find "\xff[\xd0-\xd7]$"
+  return call ~= nil and not is_object
 end
 
 --- Where a function that has no frame, or none any more, will return to.
@@ -805,12 +833,13 @@ end
 ---@param heap node.Heap
 local function add_interpreted(thread, heap)
   local bytecode = thread:stack(thread.fp - BYTECODE) or 0
-  local offset = floor(tonumber(thread:stack(thread.fp - BYTECODE_OFFSET) or 0) / 2 ^ 32)
+  local saved = floor(tonumber(thread:stack(thread.fp - BYTECODE_OFFSET) or 0) / 2 ^ 32)
+  local offset, present = saved - heap.c.bytecodes + 1, thread:register(R9) - heap.c.bytecodes + 1
   if not thread.is_in_call and thread:register(R12) == bytecode then
-    local present = thread:register(R9) - heap.c.bytecodes + 1
-    offset = present >= 0 and present < heap:integer(bytecode, LENGTH) and thread:register(R9) or offset
+    offset = present >= 0 and present < heap:integer(bytecode, LENGTH) and present or offset
   end
-  add_frame(thread, heap, heap:interpreted(bytecode, thread:stack(thread.fp - CLOSURE) or 0), offset - heap.c.bytecodes + 1)
+  local closure = thread:stack(thread.fp - CLOSURE) or 0
+  add_frame(thread, heap, heap:interpreted(bytecode, closure), offset)
 end
 
 --- In a builtin, above a frame with a closure. That is its own, unless it has made none.
@@ -823,13 +852,14 @@ local function pass_builtin(thread, heap, closure)
   local shared = heap:field(closure, c.closure_shared)
   local bytecode = heap:type(shared) == c.SHARED and heap:bytecode_in(shared, FUNCTION_DATA)
   local top = not thread.is_in_call and thread:stack(thread.sp)
+  local has_offset = (thread:stack(thread.fp - BYTECODE_OFFSET) or 1) % 2 == 0
   if bytecode == nil then
-    return nil
+    return nil -- the closure is that of a builtin
   elseif top and returns_to_interpreter(heap, top) then
     add_interpreted(thread, heap)
   elseif top and is_return_address(heap, top) and heap:compiled(top - 1, closure) then
     return top
-  elseif bytecode == thread:stack(thread.fp - BYTECODE) and (thread:stack(thread.fp - BYTECODE_OFFSET) or 1) % 2 == 0 then
+  elseif has_offset and bytecode == thread:stack(thread.fp - BYTECODE) then
     add_interpreted(thread, heap)
   else
     add_frame(thread, heap)
@@ -886,7 +916,10 @@ local function position_by_marks(code, offset)
     return -1, 0
   end
   local position, index = after.position, after.inlining
-  local other = after.offset == offset + 1 and index or before and after.offset > offset and before.inlining or 0
+  local other = before and after.offset > offset and before.inlining or 0
+  if after.offset == offset + 1 then -- it is in that very call
+    other = index
+  end
   while index ~= other and code.inlinings[math.max(index, other)] do
     if index > other then
       position, index = code.inlinings[index].position, code.inlinings[index].caller
@@ -923,7 +956,8 @@ local function describe(process, _, id, offset)
     if not fn then
       return nil
     end
-    frames[#frames + 1] = { symbol = fn.name, file = fn.script.file, line = line_at(fn.script, position) }
+    local line = line_at(fn.script, position)
+    frames[#frames + 1] = { symbol = fn.name, file = fn.script.file, line = line }
     if inlining then
       position, index = inlining.position, inlining.caller
     end

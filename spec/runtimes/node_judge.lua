@@ -8,12 +8,18 @@ hp.event("cpu-clock", { call_graph = "auto", freq = 999 })
 hp.event("page-faults", { call_graph = "auto", period = 23 })
 hp.event("faults", { call_graph = "fp", period = 23 })
 
+local LONGEST_CHAIN = 127
+
 local judged, wrong, pending = 0, 0, {}
 
 -- From a symbol such as "JS:*work /srv/known.js:35:14".
 local function v8_name(symbol)
   local name, file, line = (symbol or ""):match "^%a+:[~^+*]'?(.-) ?(%S+):(%d+):%d+$"
-  return name and ("%s %s"):format(name == "" and "(anonymous:" .. line .. ")" or name, (file:gsub("^file://", "")))
+  if not name then
+    return nil
+  end
+  name = name == "" and ("(anonymous:%s)"):format(line) or name
+  return ("%s %s"):format(name, (file:gsub("^file://", "")))
 end
 
 -- Inlined calls have no code of their own, and so no symbol.
@@ -61,7 +67,7 @@ hp.on("sample", function(s)
   end
   local pair = pending[s.tid] and pending[s.tid].ip == s.ip and pending[s.tid] or { ip = s.ip }
   pair[s.event] = s.event == "faults" and names_in(stack) or own_names(stack)
-  pair.is_cut = pair.is_cut or s.partial and s.event ~= "faults" or s.event == "faults" and #stack >= 127
+  pair.is_cut = pair.is_cut or s.partial and s.event ~= "faults" or #stack >= LONGEST_CHAIN
   pending[s.tid] = pair
   if pair.faults and pair["page-faults"] then
     pending[s.tid] = nil

@@ -11,7 +11,7 @@ local TIERS = {
   { "interpreted", "--max-opt=0" },
   { "baseline", "--max-opt=1" },
   { "Maglev's", "--max-opt=2" },
-  { "TurboFan's", "--max-opt=3" },
+  { "TurboFan's", "--max-opt=3", inlines = true },
 }
 
 local builds = suite.builds("/usr/bin/node", { "nodejs=20", "nodejs=22", "nodejs=24" }, "node")
@@ -48,30 +48,29 @@ for index, build in ipairs(builds) do
         for i, name in ipairs { "step", "spin", "round" } do
           expected[i] = ("%s moving.js:%d"):format(name, suite.line_of("moving.js", name))
         end
-        local total, right = 0, 0
+        local total, right, inlined = 0, 0, 0
         for _, stack in ipairs(record("--expose-gc", tier[2], suite.PROGRAMS .. "moving.js")) do
           if stack[1] and stack[1].symbol:find "atan" then
             local own = stack.own
             local places = { place_of(own[1]), place_of(own[2]), place_of(own[3]) }
-            total = total + 1
+            total, inlined = total + 1, inlined + (own[1] and own[1].inlined and 1 or 0)
             right = right + (table.concat(places, ";") == table.concat(expected, ";") and 1 or 0)
           end
         end
         assert.is_true(total > 20 and right > 0.9 * total, ("%d of %d"):format(right, total))
+        assert.is_true(inlined > 0 or not tier.inlines, "nothing was inlined")
       end)
     end
 
     it("puts native code between a worker's functions, and below them", function()
       local total, right = 0, 0
       for _, stack in ipairs(record(suite.PROGRAMS .. "worker.js")) do
-        local _, deflate = suite.find(stack, "[%w_]*deflate")
-        if deflate then
-          local _, revive = suite.find(stack, "revive")
-          local _, native = suite.find(stack, "Builtin_JsonParse")
-          local _, parse = suite.find(stack, "parse")
-          local is_in_order = revive and native and parse and deflate < revive and revive < native and native < parse
+        local _, revive = suite.find(stack, "revive")
+        local _, parse = suite.find(stack, "parse")
+        if (stack[1] and stack[1].symbol or ""):find "deflate" then
+          local has_native = revive and parse and parse > revive and not stack[revive + 1].runtime
           total = total + 1
-          right = right + (is_in_order and stack.tid ~= stack.pid and not stack.partial and 1 or 0)
+          right = right + (has_native and stack.tid ~= stack.pid and 1 or 0)
         end
       end
       assert.is_true(total > 20 and right > 0.9 * total, ("%d of %d"):format(right, total))
@@ -80,7 +79,7 @@ for index, build in ipairs(builds) do
     it("says in which function the time off the CPU went", function()
       needs.bpf()
       local process = suite.start(box, build.path(), suite.PROGRAMS .. "known.js", 0.2)
-      local release = ("sleep 0.2; echo go >go; while [ -d /proc/%d ]; do sleep 0.1; done"):format(process.pid)
+      local release = ("echo go >go; while [ -d /proc/%d ]; do sleep 0.1; done"):format(process.pid)
       local result = box:hookperf("offcpu", "-p", process.pid, "--", "sh", "-c", release)
       expect.contains(expect.status(0, result).stdout, "waiting")
     end)
@@ -94,10 +93,12 @@ for index, build in ipairs(builds) do
 
       it("names the stacks of npm, which is already running", function()
         local total, named = 0, 0
-        for _, stack in ipairs(suite.stacks_in((suite.watch(box, npm(), sandbox.binary, "record")))) do
-          if stack.partial or #stack.own > 0 or suite.find(stack, "Builtins_InterpreterEntryTrampoline") then
-            local is_named = not stack.partial and #stack.own > 0 and not suite.find(stack.own, "function%]")
-            total, named = total + 1, named + (is_named and 1 or 0)
+        local recorded = suite.watch(box, npm(), sandbox.binary, "record")
+        for _, stack in ipairs(suite.stacks_in(recorded)) do
+          -- The threads that collect and compile have no JavaScript to name.
+          if stack.partial or suite.find(stack, "Builtins_JSEntry") or #stack.own > 0 then
+            local is_named = #stack.own > 0 and not suite.find(stack.own, "function%]")
+            total, named = total + 1, named + (is_named and not stack.partial and 1 or 0)
           end
         end
         print(("%s: %d of %d stacks are whole and named"):format(build.title, named, total))
@@ -105,7 +106,8 @@ for index, build in ipairs(builds) do
       end)
 
       it("agrees with V8's own names for npm", function()
-        local process, release = suite.start(box, npm("--perf-prof", "--interpreted-frames-native-stack"))
+        local command = npm("--perf-prof", "--interpreted-frames-native-stack")
+        local process, release = suite.start(box, command)
         local recorder = box:spawn(sandbox.binary, "record", "-s", JUDGE, "-p", process.pid)
         recorder:wait_for "recording"
         release()

@@ -1,5 +1,6 @@
 // See spec/runtimes/suite.lua.
 const fs = require("fs");
+const os = require("os");
 
 function heavy(turns, total) {
   for (let i = 0; i < turns; i++) total = (total + i) & 1023; // at: heavy
@@ -43,6 +44,9 @@ function work(seconds) {
   }
   for (const name in spent) console.error("spent", name, spent[name]);
 }
+
+// On a busy machine, a short run could be over before the recorder has had its turn.
+if (process.argv[2] < 1) os.setPriority(Math.max(os.getPriority(), 5));
 
 if (process.argv.length > 3) {
   waiting(process.argv[3]);
