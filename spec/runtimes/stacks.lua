@@ -1,7 +1,8 @@
 -- A script that prints each sample's stack as a line of Lua, for suite.lua to read.
 local hp = require "hookperf"
 
-local FRAME = "{ symbol = %q, dso = %q, runtime = %s, file = %q, line = %s, kernel = %s }"
+local FRAME =
+  "{ symbol = %q, dso = %q, runtime = %s, file = %q, line = %s, kernel = %s, inlined = %s }"
 
 hp.event("default", { call_graph = "auto", freq = 999 })
 
@@ -16,7 +17,8 @@ hp.on("sample", function(s)
       frame.runtime and ("%q"):format(frame.runtime),
       frame.file or "",
       frame.line,
-      frame.kernel
+      frame.kernel,
+      frame.inlined
     )
   end
   print(("stack { pid = %d, tid = %d, partial = %s, %s }"):format(
