@@ -546,12 +546,13 @@ function Heap:read_baseline(object, closure)
   local offsets, reached, offset = {}, prologue, 0
   while sizes and at <= #steps and offset < #bytes do
     offsets[#offsets + 1], offsets[#offsets + 2] = reached, offset
-    local opcode, scale, step = bytes:byte(offset + 1), 0, nil
+    local opcode, scale = bytes:byte(offset + 1), 0
     if opcode < 2 then -- a prefix that widens the operands
       opcode, scale, offset = bytes:byte(offset + 2) or 0, opcode + 1, offset + 1
     end
-    step, at = number_at(steps, at)
-    reached, offset = reached + step, offset + (sizes:byte(scale * #sizes / 3 + opcode + 1) or 1)
+    local size
+    size, at = number_at(steps, at)
+    reached, offset = reached + size, offset + (sizes:byte(scale * #sizes / 3 + opcode + 1) or 1)
   end
   local positions = sizes and base.positions or ""
   return { fn = base.fn, positions = positions, offsets = offsets, prologue = prologue }
@@ -646,7 +647,8 @@ end
 function Heap:chunk_flags(chunk)
   local process, at = self.process, chunk + self.c.chunk_flags
   local owner = process:read(at + 4, 4) == 0 and process:read(at + 8) or 0
-  return owner > 0 and owner < 2 ^ 47 and owner % 8 == 0 and process:read(at, 4) or nil
+  local is_chunk = owner > 0 and owner < 2 ^ 47 and owner % 8 == 0
+  return is_chunk and process:read(at, 4) --[[@as integer]] or nil
 end
 
 --- Looks back for the header of the instructions around an address. Large ones start their chunk.
@@ -710,13 +712,13 @@ function Heap:compiled(address, closure)
     return known
   end
   local object, stamp = self:code_from(start)
-  if address >= start + self:field(object, self.c.code_size, 4) then
+  if not object or address >= start + self:field(object, self.c.code_size, 4) then
     return known -- it has gone since the sample
   end
-  local code = self.instructions[start]
-  if not code or code.start ~= start or code.stamp ~= stamp then
+  local first = self.instructions[start]
+  if not first or first.start ~= start or first.stamp ~= stamp then
     local tier = self:tier(object)
-    code = tier == 0 and self:read_baseline(object, closure)
+    local code = tier == 0 and self:read_baseline(object, closure)
       or tier > 0 and self:read_optimized(object)
     if not code then
       return nil
@@ -724,8 +726,8 @@ function Heap:compiled(address, closure)
     code.start, code.stamp = start, stamp
     self.instructions[start] = self:add(code)
   end
-  self.instructions[address] = code
-  return code
+  self.instructions[address] = self.instructions[start]
+  return self.instructions[start]
 end
 
 --- Gives no lines. Only a closure of the old generation is likely to be where it was.
@@ -767,7 +769,7 @@ end
 ---@param heap node.Heap
 ---@param address hookperf.Int
 ---@return boolean
-local function returns_to_interpreter(heap, address) 
+local function returns_to_interpreter(heap, address)
   return not heap.instructions[address - 1]
     and heap.process:bytes(address - 2, 6) == "\xff\xd1\x4c\x8b\x65\xe0"
 end
