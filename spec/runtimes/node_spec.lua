@@ -6,6 +6,12 @@ local suite = require "spec.runtimes.suite"
 
 local JUDGE = sandbox.root .. "/spec/runtimes/node_judge.lua"
 
+local NAPS = [[
+  function napping() { Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20); }
+  require("fs").writeSync(1, "ready\n");
+  for (;;) napping();
+]]
+
 -- Flags that keep the functions in one tier. Only Node 24 has Maglev, and the others stay below.
 local TIERS = {
   { "interpreted", "--max-opt=0" },
@@ -78,10 +84,10 @@ for index, build in ipairs(builds) do
 
     it("says in which function the time off the CPU went", function()
       needs.bpf()
-      local process = suite.start(box, build.path(), suite.PROGRAMS .. "known.js", 0.2)
-      local release = ("echo go >go; while [ -d /proc/%d ]; do sleep 0.1; done"):format(process.pid)
-      local result = box:hookperf("offcpu", "-p", process.pid, "--", "sh", "-c", release)
-      expect.contains(expect.status(0, result).stdout, "waiting")
+      local process = box:spawn(build.path(), "-e", NAPS)
+      process:wait_for "ready"
+      local result = box:hookperf("offcpu", "-p", process.pid, "--", "sleep", 0.5)
+      expect.contains(expect.status(0, result).stdout, "napping")
     end)
 
     if suite.is_thorough and index > 1 then
