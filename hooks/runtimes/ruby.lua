@@ -19,7 +19,7 @@ local STACK, STACK_WORDS, FRAME, TAG, THREAD, THREAD_CONTEXT = 0, 8, 16, 24, 48,
 local PC, ISEQ, ENVIRONMENT = 0, 16, 32
 local IS_LOCAL, IS_FINISH, IS_NATIVE = 2, 32, 128
 local MAGIC, C_FUNCTION, DUMMY = 0x7fff0001, 0x55550001, 0x79990001
-local TAG_RESULT, TAG_PREVIOUS, NIL = 8, 56, 4 -- on x86-64, since a tag holds a jmp_buf
+local TAG_RESULT, NIL = 8, 4
 -- An instruction sequence and its body.
 local BODY, SIZE, CODE, PATH, BASE_LABEL, LABEL = 16, 4, 8, 64, 72, 80
 -- A method's entry and its definition, from method.h.
@@ -217,16 +217,56 @@ local function add_ruby_frame(thread, frame, method)
   thread:frame(floor(iseq / 8) * CHECKS + check_of_body(thread, body), rest)
 end
 
---- Where the interpreter has no symbol, its calls are known by their tags on the C stack.
---- Other functions leave theirs without a result.
+--- A tag holds a jmp_buf: the compiler's, whose second word is where to resume, or the C library's.
+--- These offsets are those of x86-64.
 ---@param thread hookperf.RuntimeThread
+---@param c table
+---@param tag hookperf.Int
+---@return hookperf.Int resumption
+---@return hookperf.Int previous
+local function read_tag(thread, c, tag)
+  local second = thread:read(tag + 24)
+  if second > c.start and second < c.data then
+    return second, thread:read(tag + 56)
+  end
+  return thread:read(tag + 72), thread:read(tag + 216)
+end
+
+--- Where the interpreter has no symbol, its calls are known by their tags on the C stack. Those all
+--- resume at one address, and are the only ones that start with a result. Others may have a stale
+--- one, so the outermost tells: a thread sets one tag, and then calls the interpreter.
+---@param thread hookperf.RuntimeThread
+---@param c table
 ---@param tag hookperf.Int
 ---@return hookperf.Int
-local function skip_other_tags(thread, tag)
-  while tag ~= 0 and thread:read(tag + TAG_RESULT) ~= NIL do
-    tag = thread:read(tag + TAG_PREVIOUS)
+local function find_resumption(thread, c, tag)
+  local found = 0
+  while tag ~= 0 do
+    local resumption, previous = read_tag(thread, c, tag)
+    if previous ~= 0 and thread:read(tag + TAG_RESULT) == NIL then
+      found = resumption
+    end
+    tag = previous
   end
-  return tag
+  return found
+end
+
+--- Ends a group of frames at the next of those calls.
+---@param thread hookperf.RuntimeThread
+---@param c table
+---@param tag hookperf.Int
+---@param wanted hookperf.Int
+---@return hookperf.Int rest of the tags
+local function enter_by_tag(thread, c, tag, wanted)
+  while tag ~= 0 do
+    local resumption, previous = read_tag(thread, c, tag)
+    if resumption == wanted then
+      thread:entered(tag)
+      return previous
+    end
+    tag = previous
+  end
+  return 0
 end
 
 ---@param thread hookperf.RuntimeThread
@@ -234,6 +274,7 @@ end
 local function walk(thread, c)
   local context = find_context(thread, c)
   local frame, tag = thread:read(context + FRAME), thread:read(context + TAG)
+  local resumption = IS_X86 and c.execute == 0 and find_resumption(thread, c, tag) or 0
   -- The outermost frame stands for no code.
   local last = thread:read(context + STACK) + 8 * thread:read(context + STACK_WORDS) - c.frame_size
   while frame ~= 0 and frame < last do
@@ -248,10 +289,8 @@ local function walk(thread, c)
       add_ruby_frame(thread, frame, method_of(thread, environment))
       if band(flags, IS_FINISH) ~= 0 and c.execute ~= 0 then
         thread:entered(c.execute)
-      elseif band(flags, IS_FINISH) ~= 0 and IS_X86 then
-        tag = skip_other_tags(thread, tag)
-        thread:entered(tag)
-        tag = thread:read(tag + TAG_PREVIOUS)
+      elseif band(flags, IS_FINISH) ~= 0 and resumption ~= 0 then
+        tag = enter_by_tag(thread, c, tag, resumption)
       end
     end
     frame = frame + c.frame_size

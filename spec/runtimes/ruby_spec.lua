@@ -62,11 +62,13 @@ for _, build in ipairs(suite.builds("/usr/bin/ruby", PACKAGES, "ruby")) do
       local function is_in_order(stack)
         local _, inner = suite.find(stack, "inner")
         local _, outer = suite.find(stack, "inflate")
-        for i = inner, outer or 0 do
-          if stack[i].dso:find "zlib%.so$" then
-            return true
+        local is_between = false
+        for i, frame in ipairs(stack) do
+          if frame.dso:find "zlib%.so$" then
+            is_between = i > inner and i < (outer or 0)
           end
         end
+        return is_between
       end
       local stacks = suite.with_function(stacks_of("callback", ...), "inner")
       assert.is_true(suite.share_with(stacks, is_in_order) > 0.95)
