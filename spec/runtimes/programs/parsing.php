@@ -1,6 +1,6 @@
 <?php
-// Has PHP-Parser parse and print itself. With a FIFO it waits for that first. Without one, it prints
-// each function that reflection knows, as "NAME FILE FIRST_LINE LAST_LINE".
+// Has PHP-Parser parse and print itself. With a FIFO it waits for that first. Without one, it
+// prints each function that reflection knows, as "NAME FILE FIRST_LINE LAST_LINE".
 const LIBRARY = "/usr/share/php/PhpParser";
 require LIBRARY . "/autoload.php";
 
