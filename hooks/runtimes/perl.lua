@@ -54,8 +54,10 @@ local function attach(process, file)
   }
   -- The member before the stack repeats that stack's first. So this also tests the offset.
   local values = process:read(c.main + c.stack - 8)
-  if values == 0 or process:read(process:read(c.main + c.stack)) ~= values then
-    return false, c.main ~= 0 and "this Perl's interpreter has an unknown layout" or nil
+  if values == 0 then
+    return false, c.main ~= 0 and "this Perl has not set up its interpreter" or nil
+  elseif process:read(process:read(c.main + c.stack)) ~= values then
+    return false, "this Perl's interpreter has an unknown layout"
   elseif c.variable == 0 and (hp.arch ~= "x86_64" or c.key >= NEAR_KEYS) then
     return nil, "this Perl's threads cannot be told apart; 5.36 and later allow that"
   end
