@@ -177,11 +177,11 @@ local function add_generators(thread, c, outermost)
     count, generator = count + 1, thread:read(generator + DELEGATE)
   end
   for depth = count - 1, 0, -1 do
-    generator = outermost
+    local waiting = outermost
     for _ = 1, depth do
-      generator = thread:read(generator + DELEGATE)
+      waiting = thread:read(waiting + DELEGATE)
     end
-    add_frame(thread, c, thread:read(generator + GENERATOR_FRAME))
+    add_frame(thread, c, thread:read(waiting + GENERATOR_FRAME))
   end
 end
 

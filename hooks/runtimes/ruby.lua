@@ -240,7 +240,7 @@ end
 ---@param tag hookperf.Int
 ---@return hookperf.Int
 local function find_resumption(thread, c, tag)
-  local found = 0
+  local found = 0 ---@type hookperf.Int
   while tag ~= 0 do
     local resumption, previous = read_tag(thread, c, tag)
     if previous ~= 0 and thread:read(tag + TAG_RESULT) == NIL then
@@ -273,7 +273,8 @@ end
 ---@param c table
 local function walk(thread, c)
   local context = find_context(thread, c)
-  local frame, tag = thread:read(context + FRAME), thread:read(context + TAG)
+  local frame = thread:read(context + FRAME)
+  local tag = thread:read(context + TAG) ---@type hookperf.Int
   local resumption = IS_X86 and c.execute == 0 and find_resumption(thread, c, tag) or 0
   -- The outermost frame stands for no code.
   local last = thread:read(context + STACK) + 8 * thread:read(context + STACK_WORDS) - c.frame_size

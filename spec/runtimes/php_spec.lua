@@ -50,12 +50,16 @@ for _, build in ipairs(suite.builds("/usr/bin/php", { "php=8.1", "php=8.5" }, "p
     })
 
     it("names methods, closures, generators, fibers and functions in C", function()
+      local stack = stacks_of("names")[25]
       assert.equal(
         "Shop\\spin Shop\\third Shop\\second Shop\\first "
           .. ("{closure:shapes.php:%d} "):format(suite.line_of("shapes.php", "closure"))
           .. "array_map Shop\\Till::__call Shop\\Till::open Fiber::start Shop\\names {main}",
-        symbols_from("spin", stacks_of("names")[25])
+        symbols_from("spin", stack)
       )
+      local function index_of(name) return (select(2, suite.find(stack, name))) end
+      assert.is_true(index_of "third" < index_of "zend_generator_resume")
+      assert.is_true(index_of "zend_generator_resume" < index_of "array_map")
     end)
 
     it("has whole stacks of 600 frames", function()
