@@ -25,12 +25,14 @@ function protobuf.integer(field, value)
   return varint(field * 8 + VARINT) .. varint(value)
 end
 
+local joined = require("string.buffer").new()
+
 --- A string, or a message of the given fields.
 ---@param field integer
 ---@param ... string
 ---@return string
 function protobuf.bytes(field, ...)
-  local bytes = table.concat { ... }
+  local bytes = joined:reset():put(...):tostring()
   return varint(field * 8 + SIZED) .. varint(#bytes) .. bytes
 end
 

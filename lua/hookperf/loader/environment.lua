@@ -5,6 +5,7 @@ local finalizers = require "hookperf.runtime.finalizers"
 local hp = require "hookperf"
 local int = require "hookperf.base.int"
 local library = require "hookperf.runtime.library"
+local list_of = require "hookperf.base.list_of"
 local native = require "hookperf.runtime.native"
 
 local environment = {}
@@ -21,7 +22,7 @@ local function print(...)
     stdout:write(tostring((...)), "\n")
     return
   end
-  local words = { ... }
+  local words = list_of(...)
   for i = 1, count do
     words[i] = tostring(words[i])
   end

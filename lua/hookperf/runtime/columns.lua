@@ -2,6 +2,7 @@
 local check = require "hookperf.base.check"
 local format = require "hookperf.base.format"
 local json = require "hookperf.base.json"
+local list_of = require "hookperf.base.list_of"
 local native = require "hookperf.runtime.native"
 
 ---@class hookperf.Column
@@ -109,7 +110,7 @@ function columns.new(names)
       check.fail("this row has %d cells for %d columns", select("#", ...), #keys)
     end
     print_headings()
-    print(prints_json and json.record(keys, { ... }) or aligned(shown, { ... }))
+    print(prints_json and json.record(keys, list_of(...)) or aligned(shown, list_of(...)))
   end, print_headings
 end
 

@@ -6,6 +6,7 @@ local format = require "hookperf.base.format"
 local hp = require "hookperf"
 local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
+local list_of = require "hookperf.base.list_of"
 local native = require "hookperf.runtime.native"
 local notes = require "hookperf.runtime.notes"
 local scalars = require "hookperf.kernel.common.scalars"
@@ -103,7 +104,7 @@ local function add_hook(spec, fields)
   end
   local source = "local tell, str = ...; return function(s) tell(s.comm, s.tid, s.event, %s) end"
   local tell = hp.user(
-    function(comm, tid, event, ...) print_event(fields, hp.now(), comm, tid, event, { ... }) end
+    function(comm, tid, event, ...) print_event(fields, hp.now(), comm, tid, event, list_of(...)) end
   )
   texts[#texts + 1] = "nil"
   hp.kernel(

@@ -6,6 +6,7 @@ local hp = require "hookperf"
 local json = require "hookperf.base.json"
 local keys = require "hookperf.stores.keys"
 local labels = require "hookperf.stores.labels"
+local list_of = require "hookperf.base.list_of"
 local report = require "hookperf.report"
 
 ---@class hookperf.Piece
@@ -151,7 +152,7 @@ end
 ---@return function
 local function json_printer(arguments)
   return hp.user(function(...)
-    local values = { ... }
+    local values = list_of(...)
     for i, argument in ipairs(arguments) do
       if KEY_TEXTS[argument] == hp.stack then
         values[i] = report.frames(values[i] and hp.stack(values[i]))

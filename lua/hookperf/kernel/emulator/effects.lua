@@ -2,6 +2,7 @@
 local Unit = require "hookperf.kernel.common.unit"
 local aggregation = require "hookperf.stores.aggregation"
 local host = require "hookperf.kernel.emulator.host"
+local list_of = require "hookperf.base.list_of"
 local map = require "hookperf.stores.map"
 local occasions = require "hookperf.kernel.emulator.occasions"
 local settings = require "hookperf.kernel.compiler.settings"
@@ -38,7 +39,9 @@ end
 ---@param user hookperf.UserHook
 ---@param ... any
 local function send(user, ...)
-  table.insert(effects.sent, { user = user, n = select("#", ...), ... })
+  local call = list_of(...)
+  call.user, call.n = user, select("#", ...)
+  table.insert(effects.sent, call)
 end
 
 function effects.send(code, user, given)

@@ -1,0 +1,11 @@
+--- `{ ... }` for code that runs at each event. From four values on, Debian 12's LuaJIT compiles that
+--- with a test that always fails, and then tries a hundred traces in turn, each with a new table.
+---@param ... any
+---@return any[]
+return function(...)
+  if select("#", ...) > 16 then
+    return { ... }
+  end
+  local a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p = ...
+  return { a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p }
+end
