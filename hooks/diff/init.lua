@@ -7,6 +7,7 @@
 --
 -- Functions are matched by name, so the two may be different builds. Each is compared by its share
 -- of its own profile, and the one that has grown the most comes first.
+local ffi = require "ffi"
 local hp = require "hookperf"
 local profile = require "hookperf.profile"
 local read_folded = require "read_folded"
@@ -39,22 +40,9 @@ end
 
 -- One frame stands for all that have its name.
 local frames_named = report.memo(function(name) return { symbol = name } end)
-local base_frames = report.memo(function(name) return frames_named[lasting(name)] end)
 
----@param entry { stack: string }
----@return hookperf.Frame[]
-local function unfold(entry)
-  local frames = {}
-  for name in entry.stack:gmatch "[^;]+" do
-    frames[#frames + 1] = base_frames[name]
-  end
-  for i = 1, #frames / 2 do
-    frames[i], frames[#frames + 1 - i] = frames[#frames + 1 - i], frames[i]
-  end
-  return frames
-end
-
-local base_lines, base_names = {}, {}
+local base_stacks ---@type diff.Stacks?
+local base_frames, base_names = {}, {} -- by the number of a name there; the set of their symbols
 
 ---@return boolean
 local function read_base()
@@ -62,16 +50,15 @@ local function read_base()
     io.stderr:write "hookperf: say what to compare with: --base FILE, from the tool folded\n"
     return false
   end
-  local lines, problem = read_folded(base_path)
-  if not lines then
+  local stacks, problem = read_folded(base_path)
+  if not stacks then
     io.stderr:write("hookperf: ", report.escape(problem), "\n")
     return false
   end
-  base_lines = lines
-  for _, line in ipairs(lines) do
-    for name in line.stack:gmatch "[^;]+" do
-      base_names[base_frames[name].symbol] = true
-    end
+  base_stacks = stacks
+  for number, name in ipairs(stacks.names) do
+    base_frames[number] = frames_named[lasting(name)]
+    base_names[base_frames[number].symbol] = name ~= "" or nil
   end
   hp.state.has_started = true
   return true
@@ -81,15 +68,40 @@ end
 hp.on("record_start", read_base)
 assert(not hp.state.has_started or read_base(), "there is nothing to compare with")
 
+local comms = {}
+local number_of_comm = report.memo(function(comm)
+  comms[#comms + 1] = comm
+  return #comms
+end)
+
+-- A quarter of the size of a table. `index` is that of what it stands for.
+local Entry = ffi.metatype(
+  ffi.typeof "struct { double weight, samples; int32_t index, thread, first_frame; }",
+  { __index = function(entry, name) return name == "comm" and comms[entry.thread] or nil end }
+) --[[@as function]]
+
+---@param list any[]
+---@param count integer
+---@return any[] list
+local function cut_to(list, count)
+  for i = #list, count + 1, -1 do
+    list[i] = nil
+  end
+  return list
+end
+
 --- The run's profile, with frames that are named as the base names them.
 ---@param one profile.Profile
 ---@return flame.Profile
 local function rename(one)
-  local function_of = profile.functions()
-  for _, entry in ipairs(one.entries) do -- finds the overloads
+  local function_of = report.memo(profile.functions(), { weak = true })
+  local thread_of = report.memo(function(comm) return number_of_comm[profile.folded_name(comm)] end)
+  local entries = {}
+  for i, entry in ipairs(one.entries) do
     for _, frame in ipairs(profile.frames_of(entry)) do
-      function_of(frame)
+      local _ = function_of[frame] -- finds the overloads
     end
+    entries[i] = Entry(entry.weight, entry.samples, i, thread_of[entry.comm])
   end
   local renamed = report.memo(function(found)
     local long, short =
@@ -97,17 +109,15 @@ local function rename(one)
     return frames_named[base_names[long] and long or base_names[short] and short
       or lasting(profile.folded_name(found.name))]
   end)
-  local entries = {}
-  for i, entry in ipairs(one.entries) do
-    local comm = profile.folded_name(entry.comm)
-    entries[i] = { comm = comm, weight = entry.weight, samples = entry.samples, of = entry }
-  end
+  local frames = {}
   local function frames_of(entry)
-    local frames = { entry.of.wait and frames_named["[" .. entry.of.wait .. "]"] }
-    for _, frame in ipairs(profile.frames_of(entry.of)) do
-      frames[#frames + 1] = renamed[function_of(frame)]
+    local original = one.entries[entry.index]
+    local own, waits = profile.frames_of(original), original.wait and 1 or 0
+    frames[1] = original.wait and frames_named["[" .. original.wait .. "]"] or frames[1]
+    for i = 1, #own do
+      frames[waits + i] = renamed[function_of[own[i]]]
     end
-    return frames
+    return cut_to(frames, waits + #own)
   end
   local copy = setmetatable({ entries = entries, frames_of = frames_of }, { __index = one })
   return copy --[[@as flame.Profile]]
@@ -115,27 +125,36 @@ end
 
 --- A line of the base starts with its thread, unless that is a function of this run, as in the
 --- files of some other profilers. If no thread has kept its name, threads are not told apart.
+---@param stacks diff.Stacks
 ---@param after flame.Profile
 ---@param after_rows table<string, profile.Row>
 ---@return flame.Profile
-local function align_base(after, after_rows)
+local function align_base(stacks, after, after_rows)
   local threads, entries, shares_a_thread = {}, {}, false
   for _, entry in ipairs(after.entries) do
     threads[entry.comm] = true
   end
-  for i, line in ipairs(base_lines) do
-    local root, rest = line.stack:match "^([^;]*);?(.*)"
-    local is_thread = threads[root] or rest ~= "" and not after_rows[lasting(root)]
-    local stack = is_thread and rest or line.stack
-    entries[i] = { comm = root, stack = stack, weight = line.weight, samples = 0 }
+  for i, weight in ipairs(stacks.weights) do
+    local numbers, count = stacks:get(i)
+    local root, as_frame = stacks.names[numbers[0]], base_frames[numbers[0]]
+    local is_thread = threads[root] or root == "" or count > 1 and not after_rows[as_frame.symbol]
+    entries[i] = Entry(weight, 0, i, number_of_comm[root], is_thread and 1 or 0)
     shares_a_thread = shares_a_thread or threads[root]
   end
   for _, list in ipairs(shares_a_thread and {} or { entries, after.entries }) do
     for _, entry in ipairs(list) do
-      entry.comm = "[all threads]"
+      entry.thread = number_of_comm["[all threads]"]
     end
   end
-  return { name = "base", entries = entries, frames_of = unfold }
+  local frames = {}
+  local function frames_of(entry)
+    local numbers, count = stacks:get(entry.index)
+    for i = 1, count - entry.first_frame do
+      frames[i] = base_frames[numbers[count - i]]
+    end
+    return cut_to(frames, count - entry.first_frame)
+  end
+  return { name = "base", entries = entries, frames_of = frames_of }
 end
 
 ---@param one flame.Profile
@@ -213,13 +232,13 @@ local function format_changes(changes)
 end
 
 profile.on_report(function()
-  local chosen = #base_lines > 0 and profile.choose(profiles, event)
-  if not chosen then
+  local chosen = base_stacks and profile.choose(profiles, event)
+  if not base_stacks or not chosen then
     return
   end
   local after = rename(chosen)
   local after_rows, after_weight = rows_of(after)
-  local base = align_base(after, after_rows)
+  local base = align_base(base_stacks, after, after_rows)
   local base_rows, base_weight = rows_of(base)
   if base_weight == 0 or after_weight == 0 then
     hp.notice("%s weighs nothing", base_weight == 0 and base_path or "this run")

@@ -1,4 +1,5 @@
 --- Reads a file of folded stacks.
+local Stacks = require "stacks"
 
 ---@param start string the first line of a file
 ---@return string? problem
@@ -19,28 +20,20 @@ end
 local function lines_of(stream)
   return coroutine.wrap(function()
     for text in stream:lines() do
-      for line in (text:gsub("\r$", "") .. "\r"):gmatch "([^\r]*)\r" do
-        coroutine.yield(line)
+      if not text:find("\r", 1, true) then
+        coroutine.yield(text)
+      else
+        for line in (text:gsub("\r$", "") .. "\r"):gmatch "([^\r]*)\r" do
+          coroutine.yield(line)
+        end
       end
     end
   end)
 end
 
---- Whether each stack ends in a number, as in what difffolded.pl writes.
----@param lines { stack: string }[]
----@return boolean
-local function has_two_weights(lines)
-  for _, line in ipairs(lines) do
-    if not line.stack:find ";.* %d+$" then
-      return false
-    end
-  end
-  return true
-end
-
 --- Blank lines and comments are passed over. A thread's name may begin as a comment does.
 ---@param name string of a file
----@return { stack: string, weight: number }[]? lines
+---@return diff.Stacks?
 ---@return string? problem
 return function(name)
   local function refuse(reason)
@@ -53,7 +46,8 @@ return function(name)
   if not stream or problem then
     return refuse(tostring(problem):match ".*: (.*)" or problem)
   end
-  local lines, number = {}, 0
+  local stacks, number = Stacks.new(), 0
+  local has_two_weights = true -- as in what difffolded.pl writes
   for line in lines_of(stream) do
     number = number + 1
     line = number == 1 and line:gsub("^\239\187\191", "") or line
@@ -62,18 +56,22 @@ return function(name)
     problem = number == 1 and explain_other_format(line) or nil
     local is_comment = line:find "^#" and not (stack and stack:find ";%S")
     if not problem and not line:find "^%s*$" and not is_comment then
-      lines[#lines + 1] = stack and { stack = stack, weight = tonumber(weight) }
-      problem = not stack and ("line %d is not like 'main;work 12'"):format(number) or nil
+      if stack then
+        stacks:add(stack, tonumber(weight) --[[@as number]])
+        has_two_weights = has_two_weights and stack:find ";.* %d+$" ~= nil
+      else
+        problem = ("line %d is not like 'main;work 12'"):format(number)
+      end
     end
     if problem then
       break
     end
   end
   stream:close()
-  if problem or #lines == 0 then
+  if problem or #stacks.weights == 0 then
     return refuse(problem or "it holds none; write them with the tool folded")
-  elseif has_two_weights(lines) then
+  elseif has_two_weights then
     return refuse "each line has two weights, as in a comparison; give one of its profiles"
   end
-  return lines
+  return stacks
 end
