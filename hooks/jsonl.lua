@@ -5,8 +5,8 @@
 --
 -- What was not recorded is left out; -g adds `stack`, leaf first. Addresses are hexadecimal
 -- strings, because most readers round a number beyond 2^53.
+local buffer = require "string.buffer"
 local hp = require "hookperf"
-local profile = require "hookperf.profile"
 local report = require "hookperf.report"
 
 local path = hp.option("output", "-", "the file to write; - is stdout")
@@ -19,43 +19,78 @@ local file = hp.state.file or assert(hp.output(path, { required = true }))
 assert(file.path == path, "--output cannot change while it is being written")
 hp.state.file = file
 
----@param address hookperf.Int?
----@return string? json
-local function hex(address)
-  return address and ('"0x%x"'):format(address)
-end
+local text = buffer.new()
 
 ---@param name string
 ---@param value any
----@return string
-local function member(name, value)
-  return type(value) == "nil" and "" or name .. report.json(value)
+local function add(name, value)
+  if type(value) == "number" then -- all of a sample's are whole
+    text:put(name):putf("%d", value)
+  elseif type(value) ~= "nil" then
+    text:put(name, report.json(value))
+  end
 end
 
-local stack_of = report.memo(function(id)
-  local frames = {}
-  for i, frame in ipairs(hp.stack(id) or {}) do
-    frames[i] = '{"addr":' .. hex(frame.addr) .. member(',"symbol":', frame.symbol)
-      .. member(',"dso":', frame.dso) .. member(',"kernel":', frame.kernel)
-      .. member(',"runtime":', frame.runtime) .. member(',"file":', frame.file)
-      .. member(',"line":', frame.line) .. "}"
+---@param name string
+---@param address hookperf.Int?
+local function add_address(name, address)
+  if address then
+    text:put(name):putf('"0x%x"', address)
   end
-  return ',"stack":[' .. table.concat(frames, ",") .. "]"
-end, { most = 10000 })
+end
+
+local frames, SHARED = {}, { shared = true }
+
+local json_of_frame = report.memo(function(frame)
+  text:reset()
+  add_address('{"addr":', frame.addr)
+  add(',"symbol":', frame.symbol)
+  add(',"dso":', frame.dso)
+  add(',"kernel":', frame.kernel)
+  add(',"runtime":', frame.runtime)
+  add(',"file":', frame.file)
+  add(',"line":', frame.line)
+  return text:put("}"):tostring()
+end, { weak = true })
+
+local parts_of_stack = report.memo(function(id)
+  local parts = {}
+  for i, frame in ipairs(hp.stack(id, frames, SHARED) or {}) do
+    parts[i] = json_of_frame[frame]
+  end
+  return parts
+end, { most = 50000 })
 
 hp.event "default"
 
 hp.on("sample", function(s)
-  local ip, addr, id = hex(s.ip), hex(s.addr), has_stacks and s.stack_id
-  file:write(
-    member('{"event":', s.event), member(',"time":', s.time),
-    member(',"pid":', s.pid), member(',"tid":', s.tid), member(',"cpu":', s.cpu),
-    member(',"comm":', s.comm), member(',"period":', s.period),
-    ip and ',"ip":' .. ip or "", addr and ',"addr":' .. addr or "",
-    member(',"symbol":', s.symbol), member(',"dso":', s.dso), member(',"kernel":', s.kernel),
-    member(',"fields":', profile.fields_of(s)), member(',"truncated":', s.truncated or nil),
-    id and stack_of[id] or "", "}\n"
-  )
+  local id, fields = has_stacks and s.stack_id, report.json(s.fields)
+  local parts = id and parts_of_stack[id]
+  text:reset()
+  add('{"event":', s.event)
+  add(',"time":', s.time)
+  add(',"pid":', s.pid)
+  add(',"tid":', s.tid)
+  add(',"cpu":', s.cpu)
+  add(',"comm":', s.comm)
+  add(',"period":', s.period)
+  add_address(',"ip":', s.ip)
+  add_address(',"addr":', s.addr)
+  add(',"symbol":', s.symbol)
+  add(',"dso":', s.dso)
+  add(',"kernel":', s.kernel)
+  if fields ~= "{}" then
+    text:put(',"fields":', fields)
+  end
+  add(',"truncated":', s.truncated or nil)
+  if parts then
+    text:put(',"stack":[', parts[1] or "")
+    for i = 2, #parts do
+      text:put(",", parts[i])
+    end
+    text:put "]"
+  end
+  file:write(text:put "}\n")
 end)
 
 hp.on("record_end", function()

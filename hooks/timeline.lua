@@ -7,6 +7,7 @@
 -- Each thread is a track of slices: running, runnable (preempted, or new) and sleeping, which
 -- lasts until it runs again. One that is blocked at the start sleeps from then on. Samples are
 -- marks on the track.
+local buffer = require "string.buffer"
 local hp = require "hookperf"
 local profile = require "hookperf.profile"
 local report = require "hookperf.report"
@@ -32,10 +33,14 @@ local threads = kept.threads ---@type table<integer, timeline.Thread>
 local ENDED = "ended" -- the kernel still switches a thread after its exit
 local HEAD = '{"displayTimeUnit":"ns","traceEvents":[\n'
 
+local text = buffer.new()
+
 ---@param thread timeline.Thread
----@param members string
-local function emit(thread, members)
-  file:write(kept.has_events and ",\n" or HEAD, "{", thread.ids, members, "}")
+---@param members string a format for the values that follow
+---@param ... any
+local function emit(thread, members, ...)
+  text:reset():put(kept.has_events and ",\n" or HEAD, "{", thread.ids):putf(members, ...)
+  file:write(text:put "}")
   kept.has_events = true
 end
 
@@ -50,9 +55,9 @@ local function thread_of(who, comm)
   if comm and comm ~= thread.comm then
     local naming = '"ph":"M","name":"%s_name","args":{"name":%s}'
     thread.comm = comm
-    emit(thread, naming:format("thread", report.json(comm)))
+    emit(thread, naming, "thread", report.json(comm))
     if thread.is_main then
-      emit(thread, naming:format("process", report.json(comm)))
+      emit(thread, naming, "process", report.json(comm))
     end
   end
   return thread
@@ -82,7 +87,7 @@ local function enter(thread, state, time, cpu)
     local slice = '"ph":"X","cat":"state","name":"%s","ts":%.3f,"dur":%.3f%s'
     local args = thread.cpu and (',"args":{"cpu":%d}'):format(thread.cpu) or ""
     local length = length_of(thread.since, time)
-    emit(thread, slice:format(thread.state, thread.since / 1e3, length, args))
+    emit(thread, slice, thread.state, thread.since / 1e3, length, args)
   end
   thread.state, thread.since, thread.cpu = state, time, cpu
 end
@@ -127,7 +132,7 @@ hp.on("exec", function(task)
     enter(thread, "running", task.time)
   end
   local mark = '"ph":"i","s":"t","cat":"task","name":%s,"ts":%.3f'
-  emit(thread, mark:format(report.json("exec " .. (task.comm or "")), task.time / 1e3))
+  emit(thread, mark, report.json("exec " .. (task.comm or "")), task.time / 1e3)
 end)
 
 hp.on("exit", function(task)
@@ -140,10 +145,10 @@ hp.on("sample", function(s)
     enter(thread, "running", time, s.cpu)
   end
   if time and has_marks then
-    local fields = profile.fields_of(s)
-    local name = report.json(fields and s.event or profile.name_of(s))
+    local fields = report.json(s.fields)
+    local name = report.json(fields ~= "{}" and s.event or profile.name_of(s))
     local mark = '"ph":"i","s":"t","cat":%s,"name":%s,"ts":%.3f,"args":%s'
-    emit(thread, mark:format(report.json(s.event), name, time / 1e3, report.json(fields or {})))
+    emit(thread, mark, report.json(s.event), name, time / 1e3, fields)
   end
 end)
 

@@ -82,6 +82,19 @@ describe("hp.output", function()
 
   before_each(function() box:write("out", "earlier") end)
 
+  it("takes a buffer, alone or among other pieces, and leaves it as it is", function()
+    needs.perf_events()
+    local script = [[
+      local text = require("string.buffer").new():put "a\0b"
+      for _, path in ipairs { "out", "-" } do
+        assert(hp.output(path)):write(text):write("<", text, 1, 2ULL ^ 60, ">"):commit()
+      end
+    ]]
+    local expected = "a\0b<a\0b11152921504606846976>"
+    expect.output(expected, box:script(script, "--no-output", "true"))
+    assert.equal(expected, box:read "out")
+  end)
+
   it("shows whole versions, and leaves no draft", function()
     needs.perf_events()
     local script = [[

@@ -48,19 +48,6 @@ function crowds.jit(processes, lines, rounds)
   return records, table.concat(map)
 end
 
--- That many different stacks, 20 calls deep, in one process's generated code. Also returns its map.
-function crowds.stacks(count)
-  local records, map = crowds.jit(1, 64, 0)
-  for n = 1, count do
-    local chain = { build.USER }
-    for depth = 1, 20 do
-      chain[depth + 1] = 0x10000008 + 0x40 * (2 * depth + bit.band(bit.rshift(n, depth - 1), 1))
-    end
-    table.insert(records, build.sample(n, { tid = PARENT + 1, ip = chain[2], chain = chain }))
-  end
-  return records, map
-end
-
 -- One sample for each number below `count`, whose stack is that number's digits, four times over.
 -- Also returns the process's perf-PID.map, which names them digit0 to digit9.
 function crowds.stacks(count)

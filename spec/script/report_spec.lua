@@ -58,6 +58,17 @@ describe("hookperf.report", function()
     end
   end)
 
+  it("escapes in JSON each byte that needs it, and no other", function()
+    local plain = {}
+    for byte = 0, 255 do
+      local text = "a" .. string.char(byte)
+      plain[#plain + 1] = report.json(text) == '"' .. text .. '"' and string.char(byte) or nil
+    end
+    assert.equal(95 - #'"\\<', #plain)
+    assert.not_matches('[%z%c"\\<\128-\255]', table.concat(plain))
+    assert.equal("[-1,18446744073709551615]", report.json { -1LL, -1ULL })
+  end)
+
   it("draws a histogram", function()
     local histogram = report.histogram()
     histogram:add(0)

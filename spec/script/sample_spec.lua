@@ -61,6 +61,19 @@ describe("a sample", function()
     expect.output("999\t5\t6\n-9\t__syscall_nr\n", result)
   end)
 
+  it("has fields whose JSON is that of a table of them", function()
+    needs.tracepoints()
+    local body = [[
+      local json = require("hookperf.report").json
+      assert(json(s.fields) == json(s:copy().fields), json(s.fields))
+      assert(json { s.fields } == "[" .. json(s.fields) .. "]")
+      if s.event == "syscalls:sys_exit_lseek" then print(json(s.fields)) end
+    ]]
+    local events = { "-e", "raw_syscalls:sys_enter,syscalls:sys_*_lseek,task:task_rename,cpu-clock" }
+    local result = each_sample(body, events, steps 'name a"<é lseek 5 getppid 1000')
+    expect.output(('{"__syscall_nr":%d,"ret":-9}\n'):format(jit.arch == "x64" and 8 or 62), result)
+  end)
+
   it("has exact 64-bit values, which are equal as keys and ordered as unsigned", function()
     needs.tracepoints()
     local script = [[

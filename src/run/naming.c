@@ -41,6 +41,7 @@ void naming_free(struct naming *naming)
     array_free(&naming->frames);
     free(naming->symfs);
     strays_free(&naming->sources.strays);
+    free(naming->recent_leaves);
     free(naming);
 }
 

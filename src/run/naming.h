@@ -31,6 +31,14 @@ struct naming_ops {
     const char *(*comm)(struct naming *naming, int tid);
 };
 
+#define RECENT_LEAVES 1024
+
+struct recent_leaf {
+    const struct dso *dso;
+    uint64_t file_offset;
+    struct hp_frame frame;
+};
+
 struct naming {
     const struct naming_ops *ops;
     const struct event_set *events;
@@ -45,11 +53,11 @@ struct naming {
     struct table hook_ids; /* of struct hook_id, by the ids that kernel hooks gave their stacks */
     struct quality quality;
     struct name_table given;
+    struct recent_leaf *recent_leaves; /* by a hash of the address; NULL until one is named */
 
     /* Where the operations put what they return. */
     location_list locations;
     frame_list frames;
-    struct hp_frame leaf;
     struct hp_frames result;
 };
 

@@ -36,6 +36,28 @@ static const struct hp_frames *name_all(struct naming *naming, const location_li
     return naming_result(naming);
 }
 
+/* A function of a file keeps its name. Other code may get one later, or be replaced. */
+static const struct hp_frame *name_leaf(struct naming *naming, const struct location *location)
+{
+    const struct dso *dso = location->dso;
+
+    if (!naming->recent_leaves)
+        naming->recent_leaves = xzalloc(RECENT_LEAVES * sizeof(*naming->recent_leaves));
+
+    struct recent_leaf *recent =
+        &naming->recent_leaves[hash_mix(0, location->address) % RECENT_LEAVES];
+
+    if (!dso || recent->dso != dso || recent->frame.addr != location->address ||
+        recent->file_offset != location->file_offset) {
+        recent->frame = symbolizer_name(naming->symbolizer, location);
+        recent->file_offset = location->file_offset;
+
+        bool is_in_file = dso && (location->kernel ? dso->anchor != NULL : !dso->anonymous);
+        recent->dso = is_in_file && recent->frame.symbol ? dso : NULL;
+    }
+    return &recent->frame;
+}
+
 static const struct hp_frames *name_address(struct naming *naming, uint64_t address, int pid,
                                             bool in_kernel, enum hp_detail detail)
 {
@@ -51,8 +73,7 @@ static const struct hp_frames *name_address(struct naming *naming, uint64_t addr
 
     struct location location = walk_address(&walk, address);
     if (detail == HP_NAMES) { /* the short way, for `s.symbol` */
-        naming->leaf = symbolizer_name(naming->symbolizer, &location);
-        naming->result = (struct hp_frames){&naming->leaf, 1};
+        naming->result = (struct hp_frames){name_leaf(naming, &location), 1};
         return &naming->result;
     }
     return name_all(naming, &(location_list){&location, 1, 1}, detail);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 
 #include "base/files.h"
 #include "base/own_code.h"
@@ -95,6 +96,12 @@ void hp_output_discard(struct hp_output *output)
     buffer_free(&output->pending);
     free(output->failure);
     output->failure = NULL;
+}
+
+void hp_stdout_write(const char *text, size_t size)
+{
+    OWN_CODE;
+    fwrite(text, 1, size, stdout);
 }
 
 bool hp_output_is_stdout(const char *path)

@@ -111,6 +111,7 @@ bool hp_output_is_stdout(const char *path);
  */
 struct hp_output *hp_output_new(const char *path, bool is_private);
 int hp_output_write(struct hp_output *output, const char *text, size_t size);
+void hp_stdout_write(const char *text, size_t size);
 int hp_output_flush(struct hp_output *output);
 int hp_output_commit(struct hp_output *output);
 void hp_output_discard(struct hp_output *output);

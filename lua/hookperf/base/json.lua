@@ -1,6 +1,8 @@
 --- Writes JSON that is valid UTF-8 and safe inside a <script>, whatever bytes it is given.
 local check = require "hookperf.base.check"
+local ffi = require "ffi"
 local format = require "hookperf.base.format"
+local int = require "hookperf.base.int"
 
 local json = {}
 
@@ -24,7 +26,15 @@ end
 local MOST_REMEMBERED = 10000
 local remembered, remembered_count = {}, 0
 
---- Remembers its results, because names repeat and gsub is not compiled.
+-- Under a name of its own, so that a script may declare the function as it likes.
+ffi.cdef 'size_t hp_strspn(const char *, const char *) asm("strspn");'
+
+local C = ffi.C --[[@as any]]
+local PLAIN = " !#$%&'()*+,-./0123456789:;=>?@ABCDEFGHIJKLMNOPQRSTUVWXYZ[]^_`"
+  .. "abcdefghijklmnopqrstuvwxyz{|}~"
+
+--- Remembers its results, because names repeat. Most need no gsub, which would end the trace of the
+--- calling hook, and often leave the rest of it to the interpreter for good.
 ---@param text string
 ---@return string
 local function encode_string(text)
@@ -32,7 +42,8 @@ local function encode_string(text)
     if remembered_count == MOST_REMEMBERED then
       remembered, remembered_count = {}, 0
     end
-    local escaped = text:gsub('[%c"\\<]', escape_ascii):gsub("[\128-\255]+", escape_high)
+    local escaped = C.hp_strspn(text, PLAIN) == #text and text
+      or text:gsub('[%c"\\<]', escape_ascii):gsub("[\128-\255]+", escape_high)
     remembered[text], remembered_count = '"' .. escaped .. '"', remembered_count + 1
   end
   return remembered[text]
@@ -80,6 +91,10 @@ end
 ---@type table<table, fun(value: any): table>
 json.figures = {}
 
+--- Gives the JSON of a view that the runtime has made, and nil for other cdata.
+---@type fun(value: ffi.cdata*): string?
+json.of_view = function() return nil end
+
 --- A table with an item at 1 is an array. Integers are written in full, however wide.
 --- JSON has no NaN or infinity, so those are null.
 ---@param value any
@@ -97,9 +112,10 @@ function json.encode(value, depth)
     return value - value ~= 0 and "null"
       or is_small_integer and ("%d"):format(value)
       or encode_fraction(value)
+  elseif int.is_wide(value) then
+    return ((value < 0 and "%d" or "%u"):format(value))
   elseif kind == "cdata" then
-    local digits = format.escape(value)
-    return digits:find "^%-?%d+$" and digits or json.encode(tonumber(value) or digits)
+    return json.of_view(value) or json.encode(tonumber(value) or format.escape(value))
   elseif kind == "nil" or kind == "boolean" then
     return kind == "nil" and "null" or tostring(value)
   elseif kind ~= "table" then

@@ -14,16 +14,21 @@ local unversioned = report.memo(function(symbol)
   return symbol:match "^([%w_.]+)@@?%u[%w_.]*$" or symbol
 end, { most = 10000 })
 
+local bare_files = report.memo(function(path)
+  local file = path:match "[^/]*$"
+  return file:match "^%[(.*)%]$" or file
+end, { most = 10000 })
+
 --- Without a symbol it is the file in brackets, with the function's offset if that is known.
 ---@param frame { symbol: string?, dso: string?, function_start: any }|hookperf.Sample
 ---@return string
 function functions.name_of(frame)
-  if frame.symbol then
-    return unversioned[frame.symbol]
+  local symbol = frame.symbol
+  if symbol then
+    return symbol:find("@", 1, true) and unversioned[symbol] or symbol
   end
-  local file = (frame.dso or "unknown"):match "[^/]*$"
+  local file = bare_files[frame.dso or "unknown"]
   local start = type(frame) == "table" and frame.function_start
-  file = file:match "^%[(.*)%]$" or file
   return start and ("[%s+0x%x]"):format(file, start) or ("[%s]"):format(file)
 end
 

@@ -1,7 +1,9 @@
 --- The files of `hp.output`. src/base/output.h says how they are opened.
+local buffer = require "string.buffer"
 local check = require "hookperf.base.check"
 local ffi = require "ffi"
 local int = require "hookperf.base.int"
+local list_of = require "hookperf.base.list_of"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 
@@ -14,12 +16,23 @@ local CANNOT_RUN, REMEDY = 125, " with --set output=PATH" -- a reason ends "choo
 ---@class hookperf.OutputOptions: hookperf.Options
 ---@field required boolean? a failure is reported, and ends the run
 
+---@alias hookperf.Piece string|hookperf.Int|string.buffer
+
 ---@class hookperf.Output
 ---@field path string
----@field write fun(self: hookperf.Output, ...: string|hookperf.Int): hookperf.Output?, string?
+---@field write fun(self: hookperf.Output, ...: hookperf.Piece): hookperf.Output?, string?
 ---@field flush fun(self: hookperf.Output): hookperf.Output?, string?
 ---@field commit fun(self: hookperf.Output): hookperf.Output?, string?
 ---@field discard fun(self: hookperf.Output)
+
+local ref = buffer.new().ref
+
+--- LuaJIT cannot compile `getmetatable` of a buffer.
+---@param piece any
+---@return boolean
+local function is_buffer(piece)
+  return type(piece) == "userdata" and piece.ref == ref
+end
 
 ---@param ... any
 ---@return string
@@ -29,6 +42,8 @@ local function join_slowly(...)
     local piece = pieces[i]
     if int.is_wide(piece) then
       pieces[i] = int.tostring(piece)
+    elseif is_buffer(piece) then
+      pieces[i] = piece:tostring()
     elseif type(piece) ~= "string" and type(piece) ~= "number" then
       check.fail("file:write: each piece must be text or a number, not %s", check.describe(piece))
     end
@@ -36,11 +51,21 @@ local function join_slowly(...)
   return concat(pieces)
 end
 
+--- A piece that comes alone is not copied.
 ---@param ... any
----@return string
+---@return any bytes
+---@return integer size
 local function join(...)
-  local ok, text = pcall(concat, { ... }, "", 1, select("#", ...))
-  return ok and text or join_slowly(...)
+  local first = ...
+  if select("#", ...) == 1 and type(first) == "string" then
+    return first, #first
+  elseif select("#", ...) == 1 and is_buffer(first) then
+    local bytes, size = first:ref()
+    return bytes, size
+  end
+  local ok, text = pcall(concat, list_of(...), "", 1, select("#", ...))
+  text = ok and text or join_slowly(...)
+  return text, #text
 end
 
 --- A failure of stdout is the run's to report, so these always succeed.
@@ -49,7 +74,7 @@ end
 local function for_stdout(path)
   local file = { path = path, discard = function() end }
   function file.write(_, ...)
-    stdout:write(join(...))
+    C.hp_stdout_write(join(...))
     return file
   end
   function file.flush()
@@ -72,8 +97,7 @@ local function for_handle(path, handle)
     return file
   end
   function file.write(_, ...)
-    local text = join(...)
-    return answer(C.hp_output_write(handle, text, #text))
+    return answer(C.hp_output_write(handle, join(...)))
   end
   function file.flush() return answer(C.hp_output_flush(handle)) end
   function file.commit() return answer(C.hp_output_commit(handle)) end

@@ -6,8 +6,10 @@ local clear = require "table.clear"
 local clock = require "hookperf.runtime.clock"
 local events = require "hookperf.runtime.events"
 local ffi = require "ffi"
+local fields_json = require "hookperf.runtime.fields_json"
 local frames = require "hookperf.runtime.frames"
 local int = require "hookperf.base.int"
+local json = require "hookperf.base.json"
 local native = require "hookperf.runtime.native"
 
 local C, run, shared, stream = native.C, native.run, native.shared, native.stream
@@ -230,6 +232,14 @@ ffi.metatype("struct hp_fields_view", {
   __pairs = function(view) return pairs(copy_fields(current(view))) end,
   __tostring = function() return "fields" end,
 })
+
+function json.of_view(view)
+  if ffi.istype(FieldsView, view) then
+    local sample = current(view)
+    return (fields_json(by_index[sample.event], sample))
+  end
+  return nil
+end
 
 return {
   View = View,
