@@ -134,9 +134,10 @@ hp.on("record_end", function()
     return hp.notice "no allocation was seen, so this tells nothing about leaks"
   end
   local bytes, counts = report.counter(), report.counter()
+  local texts = report.memo(function(id) return report.stack(id and hp.stack(id) or nil) end)
   for key, block in pairs(blocks) do
     if hp.now() - block.time >= older and block.time >= (last_exec[key[1]] or 0) then
-      local stack = report.stack(block.stack and hp.stack(block.stack))
+      local stack = texts[block.stack or false]
       bytes:add(stack, block.size)
       counts:add(stack)
     end

@@ -14,6 +14,7 @@
 #include "probe/lookup.h"
 #include "probe/probe.h"
 #include "probe/resolve.h"
+#include "probe/target_files.h"
 #include "probe/usdt.h"
 #include "types/spelling.h"
 
@@ -76,11 +77,11 @@ static void offer_event(const char *name, const char *kind, void *context)
         print_fields(name);
 }
 
-static void print_variables(const char *text)
+static void print_variables(const char *text, struct target_files *files)
 {
     AUTO_ARRAY probe_list probes = {0};
 
-    if (probes_resolve(text, PROBE_FOR_ALL_HITS, &(struct probe_search){0}, &probes))
+    if (probes_resolve(text, PROBE_FOR_ALL_HITS, &(struct probe_search){.files = files}, &probes))
         printf("    (%s)\n", failure_message());
     array_each (probe, &probes) {
         const variable_list *variables = probe_variables(*probe, (*probe)->sites.items);
@@ -150,6 +151,8 @@ static int list_probes(struct listing *listing)
     struct probe_spec spec = {0};
     struct binary binary = {0};
     int result = probe_spec_parse(&spec, text) ?: find_names(&spec, &binary, &names);
+    /* So that the file and its debugging information are read once for all the names. */
+    struct target_files *files = target_files_new((struct files_source){0});
 
     array_each (name, &names) {
         AUTO_FREE char *event = xformat("%.*s%s", prefix, text, *name);
@@ -157,8 +160,9 @@ static int list_probes(struct listing *listing)
         if (result == 0)
             print_name(listing, event, kinds[spec.kind]);
         if (result == 0 && listing->is_verbose)
-            print_variables(event);
+            print_variables(event, files);
     }
+    target_files_free(files);
     binary_close(&binary);
     probe_spec_free(&spec);
     return result;

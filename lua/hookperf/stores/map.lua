@@ -31,9 +31,9 @@ end
 ---@param key any
 ---@param value any
 local function check_entry(store, key, value)
-  local is_list = type(key) ~= "table"
-    or table.maxn(key) <= MOST_KEYS
-      and type(shapes.names(key)[#shapes.names(key)] or 1) == "number"
+  local names = type(key) == "table" and shapes.names(key)
+  local last = names and names[#names] or 1
+  local is_list = type(last) == "number" and last <= MOST_KEYS
   if type(key) == "nil" or not is_list or not shapes.of(key) then
     check.fail(
       "%s: a key is an integer or a string, or a list of up to %d of those, and not %s",
@@ -79,7 +79,11 @@ local function entries_of(store)
   for key, value in pairs(store.entries) do
     entries[#entries + 1] = { keys.copy(key), keys.copy(value) }
   end
-  table.sort(entries, function(a, b) return keys.less(a[1], b[1]) end)
+  -- The text of a list is made once, and not for each comparison.
+  for _, entry in ipairs(entries) do
+    entry[3] = type(entry[1]) == "table" and keys.text(entry[1]) or entry[1]
+  end
+  table.sort(entries, function(a, b) return keys.less(a[3], b[3]) end)
   return entries
 end
 
@@ -97,7 +101,7 @@ local Handle = ffi.metatype(ffi.typeof "struct {}", {
   __tostring = function(handle)
     local rows = entries_of(by_handle[handle])
     for _, row in ipairs(rows) do
-      row[1], row[2] = keys.text(row[1]), keys.text(row[2])
+      row[1], row[2], row[3] = keys.text(row[1]), keys.text(row[2]), nil
     end
     return #rows > 0 and format.table(rows, { "key", "value" }) or "(empty)"
   end,

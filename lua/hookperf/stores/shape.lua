@@ -55,20 +55,25 @@ function shapes.has_tag(shape) return band(shape.tags, shape.tags - 1) ~= 0 end
 ---@return boolean
 function shapes.has_top(shape) return shape.is_wide and not shape.is_natural or false end
 
+---@param a any
+---@param b any
+---@return boolean
+local function comes_before(a, b)
+  return type(a) ~= type(b) and type(a) == "number" or type(a) == type(b) and a < b
+end
+
 --- The keys of a table in a fixed order, numbers first.
 ---@param members table?
 ---@return any[]
 function shapes.names(members)
-  local names = {}
+  local names, is_list = {}, true
   for name in pairs(members or {}) do
     names[#names + 1] = name
+    is_list = is_list and name == #names
   end
-  table.sort(
-    names,
-    function(a, b)
-      return type(a) ~= type(b) and type(a) == "number" or type(a) == type(b) and a < b
-    end
-  )
+  if not is_list then
+    table.sort(names, comes_before)
+  end
   return names
 end
 

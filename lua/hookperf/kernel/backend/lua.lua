@@ -19,6 +19,8 @@ local operations = require "hookperf.kernel.backend.operations"
 -- A jump in Lua's bytecode reaches only so far, so a long program has several functions.
 local OPERATIONS_IN_PART = 1000
 
+local WORD, SHORTEST_BLOCK = "^words%[(%d+)%]$", 32
+
 -- The entry is an offset in the frame, and lies where the kernel's frames have their count.
 local ENTRY = "words[0]"
 
@@ -90,6 +92,13 @@ function WRITERS.move(_, operation, to, source)
   return (is_address and "%s = cast(unsigned, %s)" or "%s = %s"):format(to, source)
 end
 
+function WRITERS.block(_, block)
+  if block.from then
+    return ("copy(words + %d, words + %d, %d)"):format(block.to, block.from, 8 * block.count)
+  end
+  return ("fill(words + %d, %d)"):format(block.to, 8 * block.count)
+end
+
 function WRITERS.compute(_, operation, to, a, b)
   return ("%s = %s"):format(to, operations.operators[operation.how].lua:format(a, b))
 end
@@ -137,6 +146,53 @@ end
 
 function WRITERS.exit(_, _, _, result) return ("do return (tonumber(%s)) end"):format(result) end
 
+--- The places in `words` of a move from one word to another, or of zero to a word.
+---@param operation hookperf.Operation?
+---@return integer? to
+---@return integer? from
+local function places_of(operation)
+  if not operation or operation.op ~= "move" then
+    return nil
+  end
+  local source = text_of(operation.inputs[1])
+  local to, from = text_of(operation.result):match(WORD), source:match(WORD)
+  return to and (from or source == text_of(0)) and tonumber(to) or nil, from and tonumber(from)
+end
+
+--- The moves from there on that clear or copy adjacent words, none of which they also read.
+---@param list hookperf.Operation[]
+---@param first integer
+---@return { op: string, inputs: table, to: integer?, from: integer?, count: integer }
+local function block_at(list, first)
+  local to, from = places_of(list[first])
+  local count = 1
+  while to and (not from or count < math.abs(to - from)) do
+    local next_to, next_from = places_of(list[first + count])
+    if next_to ~= to + count or next_from ~= (from and from + count) then
+      break
+    end
+    count = count + 1
+  end
+  return { op = "block", inputs = {}, to = to, from = from, count = count }
+end
+
+--- A long string is moved word by word, which is too much for one trace.
+---@param list hookperf.Operation[]
+---@return hookperf.Operation[]
+local function with_blocks(list)
+  local shorter, at = {}, 1
+  while list[at] do
+    local block = block_at(list, at)
+    if block.count >= SHORTEST_BLOCK then
+      shorter[#shorter + 1] = block
+    else
+      table.move(list, at, at + block.count - 1, #shorter + 1, shorter)
+    end
+    at = at + block.count
+  end
+  return shorter
+end
+
 local POINTERS = {}
 for _, size in ipairs { 1, 2, 4 } do
   POINTERS[size] = ffi.typeof(("uint%d_t *"):format(8 * size))
@@ -144,7 +200,7 @@ end
 POINTERS[8] = ffi.typeof "int64_t *"
 
 -- All is on one line, since the time budget puts a test into a trace at each change of line.
-local HEAD = "local words, constants, pointers, least, parts = select(4, ...); "
+local HEAD = "local words, constants, pointers, least, parts, copy, fill = select(4, ...); "
   .. "local bytes, tonumber = cast(pointers[1], words), tonumber; "
 
 ---@param self hookperf.LuaWriter
@@ -167,6 +223,7 @@ end
 ---@return fun(): integer program gives what its exit does
 return function(list, helpers)
   local words = ffi.new("int64_t[?]", allocate.run(list, "none") / 8)
+  list = with_blocks(list)
   local self, bodies = { constants = {}, helpers = helpers, labels = {}, entries = {} }, {}
   for i, operation in ipairs(list) do
     local part = math.ceil(i / OPERATIONS_IN_PART)
@@ -187,5 +244,6 @@ return function(list, helpers)
     bodies[part] = table.concat(self.texts, " ")
   end
   local least = ffi.new("int64_t[1]", LEAST)
-  return operations.load(link(self, bodies), words, self.constants, POINTERS, least, {})
+  local source = link(self, bodies)
+  return operations.load(source, words, self.constants, POINTERS, least, {}, ffi.copy, ffi.fill)
 end
