@@ -215,6 +215,7 @@ row("prompt", function()
   say("  the slowest of 100", time(answers[#answers]))
 end)
 
+require "bench.tools"
 require "bench.scaling"
 
 rig.clear()

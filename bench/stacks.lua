@@ -135,6 +135,24 @@ row("fold inlined", function()
   compare_with_llvm(program)
 end)
 
+-- Unlike Debian's, this Python has DWARF of its own.
+row("fold python", function()
+  local finder = { sandbox.root .. "/tools/conda-program", "python=3.13", "python3.13" }
+  local python = shell.output(finder):match "[^\n]+"
+  local sampling = { "-e", "cpu-clock", "--call-graph", "dwarf", "-c", 250000 }
+  local samples = rig.record_with_perf("small", sampling, python, rig.source "parse.py")
+  local ours, perf, plain, samply = in_turn(
+    3,
+    folding "small",
+    scripting("small", "--inline"),
+    folding("small", NO_INLINE),
+    importing("small", samples)
+  )
+  local work = ("Fold %d samples of Python with inlined frames"):format(samples)
+  compare(work, ours.wall, "perf script --inline", perf.wall)
+  compare("  without them", plain.wall, "samply import", samply.wall)
+end)
+
 -- The workload does a fixed amount of work, and its CPU time is counted with the recorder's.
 row("stacks", function()
   local work = { "/usr/bin/python3", rig.source "parse.py" }
