@@ -23,7 +23,7 @@ local as_json = hp.prints_json
 assert(not (as_json and path == "-"), "--json and -o - both want stdout; name a file for the page")
 
 local file = assert(hp.output(path, { required = true }))
-local profiles = profile.collect()
+local profiles = profile.collect { has_no_lines = true }
 
 -- What the compiler adds to the name of a copy or a piece of a function changes with each build.
 local COPIES = { "cold", "constprop", "isra", "llvm", "lto_priv", "part", "__uniq" }

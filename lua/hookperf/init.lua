@@ -588,7 +588,8 @@ end
 ---@return hookperf.HookHandle
 function hp.runtime(module) return require("hookperf.runtimes").add(module) end
 
-local STACK_OPTIONS = { source = "boolean", lines = "boolean", shared = "boolean" }
+local STACK_OPTIONS =
+  { source = "boolean", lines = "boolean", inlined = "boolean", shared = "boolean" }
 
 --- The frames of a sample's `stack_id`; nil for a number that is none.
 ---@param id integer
@@ -599,8 +600,8 @@ function hp.stack(id, list, opts)
   frames.check_list(list, "hp.stack")
   opts = check.options(opts, STACK_OPTIONS, "hp.stack")
   local fill = opts.shared and list and frames.shared or frames.list
-  local detail = not opts.source and C.HP_NAMES or opts.lines == false and C.HP_FUNCTIONS
-    or C.HP_SOURCE
+  local detail = not opts.source and C.HP_NAMES or opts.lines ~= false and C.HP_SOURCE
+    or opts.inlined and C.HP_CALLS or C.HP_FUNCTIONS
   if stack_ids.is_of_hook(id) then
     local found = native.reenter(C.hp_hook_stack, run, unsigned(id, "hp.stack: the id"), detail)
     return fill(found, list, opts.source)

@@ -69,8 +69,8 @@ describe("a sample", function()
       assert(json { s.fields } == "[" .. json(s.fields) .. "]")
       if s.event == "syscalls:sys_exit_lseek" then print(json(s.fields)) end
     ]]
-    local events = { "-e", "raw_syscalls:sys_enter,syscalls:sys_*_lseek,task:task_rename,cpu-clock" }
-    local result = each_sample(body, events, steps 'name a"<é lseek 5 getppid 1000')
+    local events = "raw_syscalls:sys_enter,syscalls:sys_*_lseek,task:task_rename,cpu-clock"
+    local result = each_sample(body, "-e", events, steps 'name a"<é lseek 5 getppid 1000')
     expect.output(('{"__syscall_nr":%d,"ret":-9}\n'):format(jit.arch == "x64" and 8 or 62), result)
   end)
 

@@ -99,6 +99,25 @@ describe("frames with source = true", function()
     assert.not_matches("GNU C++", fold "false", 1, true)
   end)
 
+  it("have the same inlined calls where lines are not read", function()
+    local script = [[
+      local inlined = 0
+      hp.on("sample", function(s)
+        local bare = hp.stack(s.stack_id, nil, { source = true, lines = false, inlined = true })
+        local full = hp.stack(s.stack_id, nil, { source = true })
+        assert(#bare == #full)
+        for i, frame in ipairs(bare) do
+          assert(frame.symbol == full[i].symbol and frame.signature == full[i].signature)
+          assert(frame.inlined == full[i].inlined and not frame.line)
+          inlined = inlined + (frame.inlined and full[i].line and 1 or 0)
+        end
+      end)
+      hp.on("record_end", function() print(inlined > 0) end)
+    ]]
+    record(showing "s:stack()", "--", inlined)
+    expect.output("true\n", box:hookperf("replay", "--lua", script))
+  end)
+
   it("leave other stacks as they were, also in a list that is used again", function()
     local plain = record(showing "s:stack()", "--", inlined)
     names.mostly("work::spin;main;", plain)

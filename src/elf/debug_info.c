@@ -325,7 +325,8 @@ static struct unit *unit_at(const struct debug_info *info, uint64_t address)
     return span ? &info->units.items[span->owner] : NULL;
 }
 
-void debug_info_find(struct debug_info *info, uint64_t address, source_frames *frames)
+void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
+                     source_frames *frames)
 {
     struct unit *unit = unit_at(info, address);
     Dwarf_Attribute attribute;
@@ -337,7 +338,8 @@ void debug_info_find(struct debug_info *info, uint64_t address, source_frames *f
     struct source_frame frame = {
         .directory = dwarf_formstring(dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute))};
 
-    locate_address(unit, address, &frame);
+    if (with_lines)
+        locate_address(unit, address, &frame);
     for (uint32_t at = innermost_call(function, address); at != NO_CALL;) {
         const struct call *call = &function->calls.items[at];
         Dwarf_Die entry = entry_at(unit, call->entry);
@@ -345,7 +347,8 @@ void debug_info_find(struct debug_info *info, uint64_t address, source_frames *f
         frame.function = die_linker_name(&entry) ?: die_name(&entry);
         if (frame.function)
             array_push(frames, frame);
-        locate_call(unit, &entry, &frame);
+        if (with_lines)
+            locate_call(unit, &entry, &frame);
         at = call->caller;
     }
     frame.function = NULL;

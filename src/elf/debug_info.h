@@ -24,8 +24,12 @@ void debug_info_free(struct debug_info *info);
 /* The bytes of the sections that it has read. `info` may be NULL. */
 size_t debug_info_size(const struct debug_info *info);
 
-/* Appends nothing for an address that no unit covers. The strings last as long as `info`. */
-void debug_info_find(struct debug_info *info, uint64_t address, source_frames *frames);
+/*
+ * Appends nothing for an address that no unit covers. The strings last as long as `info`. Lines
+ * take most of the time, since libdw reads a unit's whole table for the first.
+ */
+void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
+                     source_frames *frames);
 
 /* The root of every unit. This opens all that are split. */
 const die_list *debug_info_units(struct debug_info *info);

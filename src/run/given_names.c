@@ -45,7 +45,7 @@ static const struct hp_frames *name_stack(struct naming *naming, struct stacks *
     const struct hp_frames *given = table_get(&naming->given.stacks, id);
 
     (void)stacks;
-    if (!given || detail == HP_SOURCE)
+    if (!given || detail == HP_SOURCE || detail == HP_CALLS)
         return given;
     naming->frames.count = 0;
     for (int i = 0; i < given->count; i++) {

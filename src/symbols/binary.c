@@ -60,7 +60,7 @@ struct binary {
     struct go_table *go_table;
     bool awaits_dwarf;
     struct elf_file dwarf_file; /* open only meanwhile */
-    struct table places;        /* by twice the offset, plus one for a place with lines */
+    struct table places;        /* by offset and detail */
 
     struct table rules; /* by offset */
 };
@@ -425,30 +425,32 @@ static const char *mangled_name(struct binary *binary, const struct search *sear
 }
 
 const struct place *binary_place(struct binary *binary, const struct search *search,
-                                 struct wording *wording, uint64_t offset, bool with_lines)
+                                 struct wording *wording, uint64_t offset, enum hp_detail detail)
 {
+    bool with_calls = detail != HP_FUNCTIONS;
+
     load_names(binary, search);
     load_outline(binary, search);
-    if (with_lines)
+    if (with_calls)
         load_source(binary, search);
-    if (with_lines && binary->awaits_dwarf)
+    if (with_calls && binary->awaits_dwarf)
         load_dwarf(binary, search);
 
-    struct place *place = table_get(&binary->places, 2 * offset + with_lines);
+    struct place *place = table_get(&binary->places, HP_DETAILS * offset + detail);
     AUTO_ARRAY source_frames frames = {0};
     uint64_t address;
 
-    if (place || !(with_lines ? binary->source : binary->outline).loaded ||
+    if (place || !(with_calls ? binary->source : binary->outline).loaded ||
         !linked_address(binary, offset, &address))
         return place;
 
     ONE_OFF_WORK;
-    if (with_lines && binary->debug_info)
-        debug_info_find(binary->debug_info, address, &frames);
-    else if (with_lines && binary->go_table)
+    if (with_calls && binary->debug_info)
+        debug_info_find(binary->debug_info, address, detail == HP_SOURCE, &frames);
+    else if (with_calls && binary->go_table)
         go_table_find(binary->go_table, address, &frames);
     place = place_new(&frames, mangled_name(binary, search, address), wording);
-    place->is_provisional = with_lines && binary->awaits_dwarf;
+    place->is_provisional = with_calls && binary->awaits_dwarf;
 
     const struct address_range *range = unwind_ranges_find(&binary->ranges, address);
     place->has_unwind_range = range && range->start <= address;
@@ -456,7 +458,7 @@ const struct place *binary_place(struct binary *binary, const struct search *sea
     if (binary->build_id.size)
         place->build_id =
             string_pool_intern(&wording->strings, build_id_text(&binary->build_id).text);
-    table_put(&binary->places, 2 * offset + with_lines, place);
+    table_put(&binary->places, HP_DETAILS * offset + detail, place);
     return place;
 }
 

@@ -3,6 +3,7 @@
 
 #include "elf/symtab.h"
 #include "symbols/cfi.h"
+#include "symbols/frame.h"
 #include "symbols/place.h"
 #include "symbols/search.h"
 
@@ -28,7 +29,7 @@ uint64_t binary_first_address(struct binary *binary, const struct search *search
 /* NULL if the file cannot be found. It is valid until the next call; its strings are in `wording`.
  */
 const struct place *binary_place(struct binary *binary, const struct search *search,
-                                 struct wording *wording, uint64_t offset, bool with_lines);
+                                 struct wording *wording, uint64_t offset, enum hp_detail detail);
 /* NULL where there is no call frame information. */
 const struct cfi_rule *binary_rule(struct binary *binary, const struct search *search,
                                    uint64_t offset, const struct arch_registers *arch);

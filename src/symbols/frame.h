@@ -8,6 +8,8 @@ enum hp_detail {
     HP_NAMES,
     HP_SOURCE,    /* all that is known, with a frame for each inlined call */
     HP_FUNCTIONS, /* the same less lines and inlined calls, which take reading DWARF */
+    HP_CALLS,     /* the same with inlined calls. It has lines only where those cost nothing */
+    HP_DETAILS,
 };
 
 enum hp_frame_kind {

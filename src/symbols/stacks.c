@@ -17,7 +17,7 @@
 struct spot {
     struct location location;
     struct hp_frame frame;
-    frame_list sources[2]; /* without and with lines; empty until they are known for good */
+    frame_list sources[HP_DETAILS - HP_SOURCE]; /* each empty until it is known for good */
     struct spot *same_hash;
 };
 
@@ -74,8 +74,8 @@ void stacks_free(struct stacks *stacks)
     table_each (slot, &stacks->spots) {
         for (struct spot *spot = slot->value, *next; spot; spot = next) {
             next = spot->same_hash;
-            array_free(&spot->sources[0]);
-            array_free(&spot->sources[1]);
+            for (int detail = HP_SOURCE; detail < HP_DETAILS; detail++)
+                array_free(&spot->sources[detail - HP_SOURCE]);
             free(spot);
         }
     }
@@ -446,7 +446,7 @@ uint32_t stacks_intern_leaf(struct stacks *stacks, const struct hp_sample *sampl
 static void add_frames(struct stacks *stacks, struct spot *spot, enum hp_detail detail,
                        frame_list *frames)
 {
-    frame_list *kept = &spot->sources[detail == HP_SOURCE];
+    frame_list *kept = &spot->sources[MAX(detail, HP_SOURCE) - HP_SOURCE];
     size_t first = frames->count;
 
     if (!spot->location.known)

@@ -301,32 +301,33 @@ static void add_mapping(struct symbolizer *symbolizer, const struct location *lo
 }
 
 static const struct place *place_of(struct symbolizer *symbolizer, const struct location *location,
-                                    bool with_lines)
+                                    enum hp_detail detail)
 {
     struct binary *binary = binary_at(symbolizer, location);
     struct search search = search_for(symbolizer, location);
 
-    return binary
-               ? binary_place(binary, &search, &symbolizer->names, offset_of(location), with_lines)
-               : NULL;
+    return binary ? binary_place(binary, &search, &symbolizer->names, offset_of(location), detail)
+                  : NULL;
 }
 
 /* Returns whether the answer will always be the same. */
 static bool describe(struct symbolizer *symbolizer, const struct location *location,
-                     bool with_lines, frame_list *frames)
+                     enum hp_detail detail, frame_list *frames)
 {
     struct hp_frame own = symbolizer_name(symbolizer, location);
     struct saved_names *saved_names = symbolizer->sources->saved;
     const struct saved_place *saved = saved_names_find(saved_names, location);
+    /* Below, lines tell whether this machine knows more than the recorded one. */
+    enum hp_detail read = saved && detail == HP_CALLS ? HP_SOURCE : detail;
     const struct place *place = saved && saved_names_have_lines(saved_names, saved)
                                     ? NULL
-                                    : place_of(symbolizer, location, with_lines);
+                                    : place_of(symbolizer, location, read);
 
     own.key = 0;
     if (location->dso && !location->dso->anonymous)
         add_mapping(symbolizer, location, &own);
     if (saved && (!place || (place->count == 1 && !place->frames[0].file))) {
-        saved_names_source(saved_names, saved, own, with_lines, frames);
+        saved_names_source(saved_names, saved, own, read == HP_SOURCE, frames);
         return !place || !place->is_provisional;
     }
     if (!place) {
@@ -356,7 +357,7 @@ bool symbolizer_add_frames(struct symbolizer *symbolizer, const struct location 
                            enum hp_detail detail, frame_list *frames)
 {
     if (detail != HP_NAMES && location->dso != &runtime_dso)
-        return describe(symbolizer, location, detail == HP_SOURCE, frames);
+        return describe(symbolizer, location, detail, frames);
     array_push(frames, symbolizer_name(symbolizer, location));
     return true;
 }

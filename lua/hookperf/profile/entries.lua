@@ -14,7 +14,7 @@ local views = setmetatable({}, { __mode = "k" })
 ---@param has_lines boolean
 ---@return profile.View
 function entries.choose_detail(has_inlined, has_lines)
-  local options = { source = true, shared = true, lines = has_inlined or has_lines }
+  local options = { source = true, shared = true, lines = has_lines, inlined = has_inlined }
   local view = { has_inlined = has_inlined, options = options, reused = {}, called = {} }
   views[scripts.current()] = view
   return view

@@ -2,6 +2,8 @@
 local buffer = require "string.buffer"
 local json = require "hookperf.base.json"
 
+local CHUNK = "=[hookperf.runtime.fields_json]"
+
 local text = buffer.new()
 
 ---@param label string
@@ -31,7 +33,7 @@ local function make_writer(event)
     calls[i] = ("add(%q, fields[%q], sample)"):format(label, label)
   end
   local source = "local add, fields = ... return function(sample) %s end"
-  local chunk = loadstring(source:format(table.concat(calls, " ")), "=[hookperf.runtime.fields_json]")
+  local chunk = loadstring(source:format(table.concat(calls, " ")), CHUNK)
   return assert(chunk)(add, by_label)
 end
 

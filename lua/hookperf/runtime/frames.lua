@@ -28,6 +28,7 @@ local new_table = require "table.new"
 
 ---@class hookperf.KeptStackOptions: hookperf.StackOptions
 ---@field lines boolean? false leaves lines and inlined calls out of `source`, so no DWARF is read
+---@field inlined boolean? with `lines = false`, keeps the inlined calls
 ---@field shared boolean? whether stacks that fill one list may have frames in common
 
 local frames = {}

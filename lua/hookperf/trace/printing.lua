@@ -103,9 +103,9 @@ local function add_hook(spec, fields)
     texts[i] = (field.is_text and "str(s.fields[%q])" or "s.fields[%q]"):format(field.name)
   end
   local source = "local tell, str = ...; return function(s) tell(s.comm, s.tid, s.event, %s) end"
-  local tell = hp.user(
-    function(comm, tid, event, ...) print_event(fields, hp.now(), comm, tid, event, list_of(...)) end
-  )
+  local tell = hp.user(function(comm, tid, event, ...)
+    print_event(fields, hp.now(), comm, tid, event, list_of(...))
+  end)
   texts[#texts + 1] = "nil"
   hp.kernel(
     spec,
