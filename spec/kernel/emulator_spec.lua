@@ -34,6 +34,25 @@ describe("a kernel hook in a spec", function()
     support.printed(run, "80 nil 7 5 4096", "/etc et -l nil 4 2", "/e 3 nil kprobe:tcp_close")
   end)
 
+  it("leaves nothing of a long string in the short one that follows", function()
+    local run = support.start(
+      box,
+      [[
+      local seen = hp.map()
+      hp.kernel("kprobe:do_open", function(s)
+        local path = hp.str(s.fields.path, 400)
+        seen[path] = (seen[path] or 0) + 1
+        print(#path, path == "/a", seen[path], path)
+      end)
+    ]]
+    )
+    local long = ("0123456789"):rep(39)
+    for _, path in ipairs { "/a", long, "/a" } do
+      run:sample { fields = { path = path } }
+    end
+    support.printed(run, "2 true 1 /a", "390 false 1 " .. long, "2 true 2 /a")
+  end)
+
   it("is fed NULL, bools, lists of nodes and bytes to cast", function()
     local run = support.start(
       box,
