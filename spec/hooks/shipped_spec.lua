@@ -92,6 +92,7 @@ describe("the shipped tools", function()
       for module in code:gmatch 'require "(.-)"' do
         local is_own = shell.exists(("%s/%s.lua"):format(path, module))
         local is_luajits = module == "ffi" or module == "bit" or module:find "^table%."
+          or module == "string.buffer"
         assert(is_own or is_luajits or manual:find('require "' .. module .. '"', 1, true), module)
       end
       for module, member in code:gsub('"[^"\n]*"', ""):gmatch "%f[%w_.](%l+)%.([%w_]+)" do
