@@ -66,14 +66,11 @@ end
 ---@param members table?
 ---@return any[]
 function shapes.names(members)
-  local names, is_list = {}, true
+  local names = {}
   for name in pairs(members or {}) do
     names[#names + 1] = name
-    is_list = is_list and name == #names
   end
-  if not is_list then
-    table.sort(names, comes_before)
-  end
+  table.sort(names, comes_before)
   return names
 end
 
