@@ -1,10 +1,9 @@
 /*
- * Two threads give a thread-local variable different values, and block on a FIFO, which the first
- * of them then opens again. A third never touches it. With -DOWNER this is the part that has the
+ * Two threads give a thread-local variable different values, and a third never touches it. The
+ * first reads a FIFO, and then gives it another. With -DOWNER this is the part that has the
  * variable, and with -DUSER the rest, which loads ./libowner.so if it lacks that.
  */
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -49,7 +48,7 @@ int main(int argc, char **argv)
     pthread_barrier_wait(&barrier);
     puts("ready");
     fflush(stdout);
-    close(open(argv[argc - 1], O_RDONLY));
+    fgetc(fopen(argv[argc - 1], "r"));
     set(333);
     return getppid() < 0;
 }
