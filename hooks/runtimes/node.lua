@@ -65,7 +65,7 @@ local FORM, IS_LATIN1, IS_SHORT, FLAT, JOINED, EXTERNAL, SLICED, THIN = 0x87, 8,
 local R9, R12, R13 = 9, 12, 13
 local PAGE, CHUNK, IS_YOUNG, CODE_ALIGNMENT = 4096, 2 ^ 18, 0x18, 32
 local LARGEST_CODE, LONGEST_SOURCE, LONGEST_READ = 2 ^ 20, 2 ^ 26, 2 ^ 20
-local MOST_SCRIPTS, MOST_KEPT = 20000, 100000
+local MOST_FUNCTIONS, MOST_KEPT, MOST_CREDIT, CREDIT_FOR_STEP = 2 ^ 17, 100000, 1000, 2
 
 ---@param process hookperf.Process
 ---@param file hookperf.RuntimeFile
@@ -115,7 +115,8 @@ end
 ---@field instructions table<hookperf.Int, node.Code> by each address that was asked about
 ---@field roots hookperf.Int of the present thread, if its register is still known
 ---@field script_lists table<hookperf.Int, integer> where those are pointed to, by a thread's roots
----@field missed table<hookperf.Int, string> the positions of bytecode that was sought in vain
+---@field searches table<hookperf.Int, table> by bytecode: how many scripts are left in each list
+---@field credit integer how many more scripts and functions those may look at
 ---@field last_script hookperf.Int?
 ---@field codes node.Code[] by the first word of a frame
 ---@field count integer of those, since the process began
@@ -452,17 +453,21 @@ end
 ---@param bytecode hookperf.Int
 ---@return hookperf.Int? shared
 function Heap:search_script(script, position, bytecode)
+  self.credit = self.credit - 1
   if self:type(script) ~= self.c.SCRIPT or self:length(self:field(script, SOURCE)) < position then
     return nil
   end
   local list = self:field(script, SCRIPT_FUNCTIONS)
-  local low, high = 0, min(self:integer(list, LENGTH), 2 ^ 20) - 1
+  -- Only a script's top level and a module's wrapper start at zero.
+  local low, high = 0, min(self:integer(list, LENGTH), position == 0 and 2 or MOST_FUNCTIONS) - 1
   while low <= high do
     local middle = floor((low + high) / 2)
     local index, start = middle - 1, nil
+    self.credit = self.credit - 1
     while not start and index < high do
       index = index + 1
-      start = self:header_of(self:element(list, index))
+      local element = self:element(list, index)
+      start = element > PAGE and self:header_of(element) or nil
     end
     if start and self:bytecode_in(self:element(list, index), FUNCTION_DATA) == bytecode then
       return self:element(list, index)
@@ -490,20 +495,28 @@ function Heap:find_scripts(roots)
   end
 end
 
---- Bytecode does not point to its function, but its first position is where that starts.
+--- Bytecode does not point to its function, but its first position is where that starts. There may
+--- be thousands of scripts, so a search that runs out of credit goes on at a later sample.
 ---@param bytecode hookperf.Int
----@param position integer
+---@param positions string
 ---@return hookperf.Int? shared
-function Heap:search(bytecode, position)
-  local shared = self:search_script(self.last_script or 0, position, bytecode)
+function Heap:search(bytecode, positions)
+  local start, progress = position_at(positions, -1), self.searches[bytecode]
+  if not progress or progress.positions ~= positions then
+    progress = { positions = positions }
+    self.searches[bytecode] = progress
+  end
+  local shared = self.credit > 0 and self:search_script(self.last_script or 0, start, bytecode)
   self:find_scripts(self.roots)
   for _, slot in pairs(self.script_lists) do
     local list = self.process:read(slot)
-    for i = min(self:integer(list, ELEMENTS), MOST_SCRIPTS), 1, -1 do
-      shared = shared or self:search_script(self:element(list, i), position, bytecode)
+    local left = progress[slot] or self:integer(list, ELEMENTS)
+    while not shared and left > 0 and self.credit > 0 do
+      shared, left = self:search_script(self:element(list, left), start, bytecode), left - 1
+      progress[slot] = left
     end
   end
-  return shared
+  return shared or nil
 end
 
 ---@param bytecode hookperf.Int
@@ -521,11 +534,12 @@ function Heap:interpreted(bytecode, closure)
   local positions = self:bytes(self:field(bytecode, self.c.bytecode_positions))
   local shared = self:field(closure, self.c.closure_shared)
   if self:bytecode_in(shared, FUNCTION_DATA) ~= bytecode then
-    local start = position_at(positions, -1)
-    shared = self.missed[bytecode] ~= positions and self:search(bytecode, start)
+    shared = self:search(bytecode, positions)
   end
-  local fn = shared and self:function_of(shared) or nil
-  self.missed[bytecode] = not fn and positions or nil
+  local fn = shared and self:function_of(shared)
+  if fn then
+    self.searches[bytecode] = nil
+  end
   self.bytecodes[bytecode] = fn and self:add { fn = fn, positions = positions, shared = shared }
   return self.bytecodes[bytecode]
 end
@@ -756,7 +770,7 @@ local function heap_of(process, c)
   if not heap or heap.count - heap.first > MOST_KEPT then
     local count = heap and heap.count or 0
     heap = { process = process, c = c, first = count, count = count, codes = {} }
-    heap.script_lists, heap.missed = {}, {}
+    heap.script_lists, heap.searches, heap.credit = {}, {}, MOST_CREDIT
     heap.scripts, heap.bytecodes, heap.closures, heap.instructions = {}, {}, {}, {}
     process.state.heap = setmetatable(heap, Heap)
   end
@@ -875,7 +889,7 @@ end
 local function step(thread, c)
   local heap = heap_of(thread.process --[[@as hookperf.Process]], c)
   local pc, sp, fp = thread.pc, thread.sp, thread.fp
-  heap.roots = thread:register(R13)
+  heap.roots, heap.credit = thread:register(R13), min(heap.credit + CREDIT_FOR_STEP, MOST_CREDIT)
   local closure, address = thread:stack(fp - CLOSURE), thread.is_in_call and pc - 1 or pc
   local is_interpreted = thread.is_in_call and returns_to_interpreter(heap, pc)
   local code = not is_interpreted and heap:compiled(address, closure or 0)

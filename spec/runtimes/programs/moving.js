@@ -11,6 +11,10 @@ function round(turns) {
   return [1, 2].map(spin); // at: round
 }
 
+// On a busy machine, the recorder must not fall behind by several collections.
+const os = require("os");
+os.setPriority(Math.max(os.getPriority(), 5));
+
 for (let i = 1; process.cpuUsage().user < 700000; i++) {
   round(20000);
   gc({ type: i % 40 ? "minor" : "major" });
