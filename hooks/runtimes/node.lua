@@ -314,8 +314,10 @@ function Heap:script_of(shared)
       breaks = self:breaks_in(source),
     }
   end
+  local known = self.scripts[script]
+  known.breaks = known.breaks or self:breaks_in(source) -- a collection may have been moving it
   self.last_script = script
-  return self.scripts[script]
+  return known
 end
 
 --- After its locals, a function's scope has its name, and the name of what it was assigned to.
@@ -734,8 +736,10 @@ function Heap:compiled(address, closure)
     local tier = self:tier(object)
     local code = tier == 0 and self:read_baseline(object, closure)
       or tier > 0 and self:read_optimized(object)
-    if not code then
-      return nil
+    if not code then -- JavaScript without a name still has its frame
+      local offsets = tier == 0 and {} or nil
+      local nameless = { id = 0, start = start, offsets = offsets, prologue = offsets and 32 or -2 }
+      return tier >= 0 and nameless --[[@as node.Code]] or nil
     end
     code.start, code.stamp = start, stamp
     self.instructions[start] = self:add(code)
@@ -834,7 +838,7 @@ end
 local function add_frame(thread, heap, code, offset)
   local closure = thread:stack(thread.fp - CLOSURE) or 0
   local other = not (code and code.closure == closure) and heap:by_closure(closure)
-  if not code then
+  if not code or not code.fn then
     thread:frame(other and other.id or 0)
   elseif other and (other.fn.start ~= code.fn.start or other.fn.script.id ~= code.fn.script.id) then
     thread:frame(0)

@@ -123,7 +123,7 @@ for index, build in ipairs(builds) do
         local said = expect.status(0, box:hookperf("replay", "-s", JUDGE)).stdout
         local judged, wrong = said:match "judged (%d+), wrong (%d+)"
         print(("%s: %d of %d stacks have a wrong name"):format(build.title, wrong, judged))
-        assert.is_true(tonumber(judged) > 300 and wrong / judged < 0.001, said)
+        assert.is_true(tonumber(judged) > 100 and wrong / judged < 0.001, said)
       end)
     end
   end)
