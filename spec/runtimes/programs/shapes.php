@@ -8,7 +8,7 @@ function now() {
     return $used["ru_utime.tv_sec"] + $used["ru_stime.tv_sec"] + $micros / 1e6;
 }
 
-function spin($seconds = 0.2) {
+function spin($seconds = 0.5) {
     for ($deadline = now() + $seconds; now() < $deadline;) {
         for ($turns = 50000; $turns > 0; $turns--); // at: spin
     }
@@ -34,7 +34,7 @@ function descend($depth) { $depth == 0 ? spin() : descend($depth - 1); }
 function deep() { descend(600); }
 
 function compiled() {
-    for ($i = 0; $i < 300; $i++) {
+    for ($i = 0; $i < 500; $i++) {
         spin(0.001);
     }
 }

@@ -3,7 +3,7 @@ require "zlib"
 
 def now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
 
-def spin(seconds = 0.2)
+def spin(seconds = 0.5)
   deadline = now + seconds
   turns = 0
   (turns = 20_000; turns -= 1 while turns > 0) while now < deadline
@@ -49,13 +49,13 @@ def long
 end
 
 def reuse
-  300.times do |i|
+  500.times do |i|
     kind = i.even? ? "even" : "odd"
     eval("def #{kind}_one = spin(0.001); #{kind}_one", binding, kind)
     GC.start if i % 20 == 0
   end
 end
 
-def compiled = 300.times { spin(0.001) }
+def compiled = 500.times { spin(0.001) }
 
 send(ARGV[0])
