@@ -92,8 +92,8 @@ end
 json.figures = {}
 
 --- Gives the JSON of a view that the runtime has made, and nil for other cdata.
----@type fun(value: ffi.cdata*): string?
-json.of_view = function() return nil end
+---@type (fun(value: ffi.cdata*): string?)?
+json.of_view = nil
 
 --- A table with an item at 1 is an array. Integers are written in full, however wide.
 --- JSON has no NaN or infinity, so those are null.
@@ -115,7 +115,8 @@ function json.encode(value, depth)
   elseif int.is_wide(value) then
     return ((value < 0 and "%d" or "%u"):format(value))
   elseif kind == "cdata" then
-    return json.of_view(value) or json.encode(tonumber(value) or format.escape(value))
+    local of_view = json.of_view and json.of_view(value)
+    return of_view or json.encode(tonumber(value) or format.escape(value))
   elseif kind == "nil" or kind == "boolean" then
     return kind == "nil" and "null" or tostring(value)
   elseif kind ~= "table" then

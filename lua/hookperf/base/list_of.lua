@@ -1,7 +1,7 @@
 --- `{ ... }` for code that runs at each event. From four values on, Debian 12's LuaJIT compiles
 --- that with a test that always fails, and tries a hundred traces in turn, each with a new table.
 ---@param ... any
----@return any[]
+---@return table
 return function(...)
   if select("#", ...) > 16 then
     return { ... }

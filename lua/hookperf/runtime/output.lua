@@ -16,11 +16,11 @@ local CANNOT_RUN, REMEDY = 125, " with --set output=PATH" -- a reason ends "choo
 ---@class hookperf.OutputOptions: hookperf.Options
 ---@field required boolean? a failure is reported, and ends the run
 
----@alias hookperf.Piece string|hookperf.Int|string.buffer
+---@alias hookperf.Writable string|hookperf.Int|string.buffer
 
 ---@class hookperf.Output
 ---@field path string
----@field write fun(self: hookperf.Output, ...: hookperf.Piece): hookperf.Output?, string?
+---@field write fun(self: hookperf.Output, ...: hookperf.Writable): hookperf.Output?, string?
 ---@field flush fun(self: hookperf.Output): hookperf.Output?, string?
 ---@field commit fun(self: hookperf.Output): hookperf.Output?, string?
 ---@field discard fun(self: hookperf.Output)
