@@ -54,6 +54,7 @@ local IN_THE_HEAP = 1
 
 -- Code that has been on a stack is not freed and replaced within so many nanoseconds.
 local LIFETIME = 1e9
+local MOST_ROWS, LONGEST_NAME = 4096, 128
 local LARGEST_FRAME, LARGEST_STUB_FRAME, MOST_PUSHED, MOST_INLINED = 2 ^ 20, 8192, 32, 256
 
 --- A piece of the code cache.
@@ -79,12 +80,12 @@ local LARGEST_FRAME, LARGEST_STUB_FRAME, MOST_PUSHED, MOST_INLINED = 2 ^ 20, 819
 ---@return table<string, integer> # offsets of members, addresses of static ones, sizes of types
 local function read_tables(process, file)
   local function exported(name) return process:read(file:symbol("gHotSpotVM" .. name) or 0) end
-  local function each(rows, row, visit)
-    local first, stride = exported(rows), exported(row .. "EntryArrayStride")
-    local function column(name) return exported(row .. "Entry" .. name .. "Offset") end
-    local type_name = column "TypeName"
-    for i = 0, 4095 do
-      local name = process:string(process:read(first + i * stride + type_name))
+  local function text_at(address) return process:string(process:read(address), LONGEST_NAME) end
+  local function each_row(kind, visit)
+    local first, stride = exported(kind .. "s"), exported(kind .. "EntryArrayStride")
+    local type_name = exported(kind .. "EntryTypeNameOffset")
+    for i = 0, MOST_ROWS do
+      local name = text_at(first + i * stride + type_name)
       if not name then
         break
       end
@@ -92,12 +93,13 @@ local function read_tables(process, file)
     end
   end
   local found, size = {}, exported "TypeEntrySizeOffset"
-  each("Types", "Type", function(row, name) found[name] = process:read(row + size) end)
+  each_row("Type", function(row, name) found[name] = process:read(row + size) end)
+
   local member, is_static = exported "StructEntryFieldNameOffset", exported "StructEntryIsStaticOffset"
   local offset, address = exported "StructEntryOffsetOffset", exported "StructEntryAddressOffset"
-  each("Structs", "Struct", function(row, name)
-    local key = ("%s::%s"):format(name, process:string(process:read(row + member)))
-    found[key] = process:read(row + (process:read(row + is_static, 4) ~= 0 and address or offset))
+  each_row("Struct", function(row, name)
+    local column = process:read(row + is_static, 4) ~= 0 and address or offset
+    found[("%s::%s"):format(name, text_at(row + member))] = process:read(row + column)
   end)
   return found
 end
