@@ -13,7 +13,8 @@ local MEMBERS = {
   heap_memory = "CodeHeap::_memory", heap_map = "CodeHeap::_segmap",
   heap_shift = "CodeHeap::_log2_segment_size", low = "VirtualSpace::_low",
   high = "VirtualSpace::_high", block_size = "HeapBlock", is_used = "HeapBlock::Header::_used",
-  blob_name = "CodeBlob::_name", blob_size = "CodeBlob::_size", frame_size = "CodeBlob::_frame_size",
+  blob_name = "CodeBlob::_name", blob_size = "CodeBlob::_size",
+  frame_size = "CodeBlob::_frame_size",
   blob_code = "CodeBlob::_code_begin CodeBlob::_code_offset",
   complete = "CodeBlob::_frame_complete_offset",
   method = "CompiledMethod::_method nmethod::_method", compile_id = "nmethod::_compile_id",
@@ -54,7 +55,7 @@ local IN_THE_HEAP = 1
 
 -- Code that has been on a stack is not freed and replaced within so many nanoseconds.
 local LIFETIME = 1e9
-local MOST_ROWS, LONGEST_NAME = 4096, 128
+local MOST_ROWS, LONGEST_NAME, LONGEST_POLL = 4096, 128, 4
 local LARGEST_FRAME, LARGEST_STUB_FRAME, MOST_PUSHED, MOST_INLINED = 2 ^ 20, 8192, 32, 256
 
 --- A piece of the code cache.
@@ -95,7 +96,8 @@ local function read_tables(process, file)
   local found, size = {}, exported "TypeEntrySizeOffset"
   each_row("Type", function(row, name) found[name] = process:read(row + size) end)
 
-  local member, is_static = exported "StructEntryFieldNameOffset", exported "StructEntryIsStaticOffset"
+  local member = exported "StructEntryFieldNameOffset"
+  local is_static = exported "StructEntryIsStaticOffset"
   local offset, address = exported "StructEntryOffsetOffset", exported "StructEntryAddressOffset"
   each_row("Struct", function(row, name)
     local column = process:read(row + is_static, 4) ~= 0 and address or offset
@@ -149,7 +151,7 @@ local function state_of(process, c)
   if now > (state.expiry or -1) then
     local queue = read(process, c.interpreter)
     local size = read(process, queue + c.codelets_end, 4)
-    state.expiry, state.blobs, state.calls, state.methods = now + LIFETIME, {}, {}, {}
+    state.expiry, state.calls, state.methods = now + LIFETIME, {}, {}
     state.code_start, state.code_end = read(process, c.code_start), read(process, c.code_end)
     state.interpreter = read(process, queue + c.codelets)
     state.interpreter_end = state.interpreter + size
@@ -239,13 +241,14 @@ local function read_method(process, c, address)
   local source = text_of(process, c, constant((c.version == 11 and class or pool) + c.source))
   local bytecode, size = body + c.bytecode, read(process, body + c.bytecode_size, 2)
   local rest = 8 * read(process, body + c.body_size, 4) - c.bytecode - size
+  local has_lines = read(process, body + c.flags, 1) % 2 == 1
   return {
     -- A hidden class, such as a lambda's, has its address in its name.
     symbol = ("%s.%s"):format(owner:gsub("[+/]0x%x+$", ""):gsub("/", "."), own),
     file = source and (owner:match "^.*/" or "") .. source,
     bytecode = bytecode,
     size = size,
-    lines = read(process, body + c.flags, 1) % 2 == 1 and process:bytes(bytecode + size, rest) or nil,
+    lines = has_lines and process:bytes(bytecode + size, rest) or nil,
     check = (name + 3 * class_name + body) / 8 % CHECKS,
   }
 end
@@ -277,6 +280,7 @@ end
 ---@param blob integer
 ---@param place integer
 ---@return integer offset among the method's scopes; zero if there is none
+---@return number place that it is for
 local function scope_at(process, c, blob, place)
   local base = c.version < 25 and blob or read(process, blob + c.scopes)
   local first = read(process, blob + c.places, 4)
@@ -290,7 +294,11 @@ local function scope_at(process, c, blob, place)
       high = middle
     end
   end
-  return low < count and read(process, base + first + low * c.place_size + c.place_scope, 4) or 0
+  if low >= count then
+    return 0, math.huge
+  end
+  local found = base + first + low * c.place_size
+  return read(process, found + c.place_scope, 4), read(process, found + c.place_pc, 4)
 end
 
 --- A scope has that of its caller, the index of its method, and its place in the bytecode.
@@ -364,7 +372,8 @@ local function find_blob(process, c, pc)
         local back = read(process, map + segment, 1)
         if back == 0 or back == 0xff then
           local block = low + segment * unit
-          return back == 0 and read(process, block + c.is_used, 1) == 1 and block + c.block_size or nil
+          local is_used = back == 0 and read(process, block + c.is_used, 1) == 1
+          return is_used and block + c.block_size or nil
         end
         segment = segment - back
       end
@@ -398,7 +407,7 @@ local function blob_at(process, c, pc)
     name = name,
     code = part_of(process, c, address, c.blob_code),
     size = size < LARGEST_FRAME and size or 0,
-    is_unframed = IS_X86 and (name:find "unwind_exception" or name:find "slow_subtype_check") ~= nil,
+    is_unframed = IS_X86 and (name:find "unwind_exception" or name:find "slow_subtype") ~= nil,
     id = name:find "nmethod$" and read(process, address + c.compile_id, 4) or nil,
   }
 end
@@ -445,7 +454,9 @@ end
 ---@param thread hookperf.RuntimeThread
 ---@param top hookperf.Int
 ---@return hookperf.Int|false pc, hookperf.Int? sp, hookperf.Int? fp
-local function leave(thread, top) return thread:stack(top - 8) or false, top, thread:stack(top - 16) end
+local function leave(thread, top)
+  return thread:stack(top - 8) or false, top, thread:stack(top - 16)
+end
 
 --- The caller of code that has not saved its frame pointer, and has taken so many bytes of stack.
 ---@param thread hookperf.RuntimeThread
@@ -515,10 +526,11 @@ local function taken_between(process, start, pc)
   return taken
 end
 
--- What may follow `pop %rbp`: the poll for a safepoint, as it is now and as it was in 11, and `ret`.
+-- What may follow `pop %rbp`: the poll for a safepoint, as it is now or was in 11, and `ret`.
 local X86_RETURNS = {
-  "^\xc3", "^\x49\x3b\xa7....\x0f\x87....\xc3", "^\x49\x3b\x67.\x0f\x87....\xc3", "^\x0f\x87....\xc3",
-  "^\x4d\x8b\x97....\x41\x85\x02\xc3", "^\x4d\x8b\x57.\x41\x85\x02\xc3", "^\x41\x85\x02\xc3",
+  "^\xc3", "^\x49\x3b\xa7....\x0f\x87....\xc3", "^\x49\x3b\x67.\x0f\x87....\xc3",
+  "^\x0f\x87....\xc3", "^\x4d\x8b\x97....\x41\x85\x02\xc3", "^\x4d\x8b\x57.\x41\x85\x02\xc3",
+  "^\x41\x85\x02\xc3",
 }
 
 --- How many bytes are left of a frame whose method is about to return; nil if it is not.
@@ -541,9 +553,9 @@ local function left_in_epilogue(process, pc)
     local word = read(process, at, 4)
     if word == 0xd65f03c0 then -- ret
       return 0
-    elseif word % 1024 == 0x3ff and floor(word / 2 ^ 24) == 0x91 or word == 0xa8c17bfd then -- add sp
+    elseif word % 1024 == 0x3ff and floor(word / 2 ^ 24) == 0x91 then -- add sp, sp, #n
       return nil
-    elseif floor(word / 2 ^ 26) % 32 == 5 then -- b, bl
+    elseif word == 0xa8c17bfd or floor(word / 2 ^ 26) % 32 == 5 then -- that ldp, b or bl
       return nil
     end
   end
@@ -665,7 +677,8 @@ local function add_interpreted(thread, c, address, bytecode)
   if not method then
     return false
   end
-  local place = not bytecode and 0 or type(bytecode) == "number" and bytecode - method.bytecode or -1
+  bytecode = bytecode or method.bytecode
+  local place = type(bytecode) == "number" and bytecode - method.bytecode or -1
   place = place >= 0 and place < method.size and place or NO_PLACE
   thread:frame(address --[[@as integer]], pack(INTERPRETED, method.check, place))
   return true
@@ -677,7 +690,8 @@ end
 ---@param bytecode hookperf.Int?
 local function step_interpreted(thread, c, bytecode)
   local fp = thread.fp
-  local sp = add_interpreted(thread, c, thread:stack(fp - METHOD), bytecode) and thread:stack(fp - CALLER_SP)
+  local sp = add_interpreted(thread, c, thread:stack(fp - METHOD), bytecode)
+    and thread:stack(fp - CALLER_SP)
   return sp and thread:stack(fp + 8) or false, sp, thread:stack(fp)
 end
 
@@ -689,7 +703,8 @@ local function step_interpreted_leaf(thread, c)
   state.entries = state.entries or find_entries(process, c)
   for _, entry in ipairs(state.entries) do
     local is_framed = pc >= entry.framed
-    if pc >= entry.start and pc < entry.framed + 256 and (not is_framed or fp - thread.sp < BYTECODE + 8) then
+    local is_unfinished = not is_framed or fp - thread.sp < BYTECODE + 8
+    if pc >= entry.start and pc < entry.framed + 256 and is_unfinished then
       local caller = is_framed and thread:stack(fp + 8) or leave_early(thread, 0)
       if IS_X86 and not follows_call(process, caller) then
         caller = thread:register(0) -- while it makes room for the locals
@@ -702,8 +717,11 @@ local function step_interpreted_leaf(thread, c)
     end
   end
   -- The frame is told where the method is only before a call.
-  local method, bytecode = method_at(process, c, thread:stack(fp - METHOD)), thread:register(BYTECODE_REGISTER)
-  local is_current = method and bytecode >= method.bytecode and bytecode < method.bytecode + method.size
+  local method = method_at(process, c, thread:stack(fp - METHOD))
+  local bytecode = thread:register(BYTECODE_REGISTER)
+  local is_current = method
+    and bytecode >= method.bytecode
+    and bytecode < method.bytecode + method.size
   return step_interpreted(thread, c, is_current and bytecode or thread:stack(fp - BYTECODE))
 end
 
@@ -725,8 +743,13 @@ local function read_call(process, c, pc)
     call.a = IN_THE_HEAP
   end
   -- A frame whose code has become invalid is made to return to a handler.
-  if blob.id and (pc == part_of(process, c, address, c.deopt) or pc == part_of(process, c, address, c.deopt_of_handle)) then
+  local function is_at(handler) return pc == part_of(process, c, address, handler) end
+  if blob.id and (is_at(c.deopt) or is_at(c.deopt_of_handle)) then
     call.original_pc = read(process, address + c.original_pc, 4)
+  elseif blob.name == "nmethod" and not follows_call(process, pc) then
+    -- Unless it is a safepoint, which a signal may have stepped over, the code has been replaced.
+    local _, described = scope_at(process, c, address, pc - blob.code - LONGEST_POLL)
+    return described <= pc - blob.code and call or nil
   end
   return call
 end

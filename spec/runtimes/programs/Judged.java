@@ -20,6 +20,13 @@ class Judged {
         }
     }
 
+    static long countSafepoints() throws Exception {
+        Object bean = Class.forName("sun.management.ManagementFactoryHelper")
+            .getMethod("getHotspotRuntimeMBean").invoke(null);
+        return (Long) Class.forName("sun.management.HotspotRuntimeMBean")
+            .getMethod("getSafepointCount").invoke(bean);
+    }
+
     public static void main(String[] arguments) throws Exception {
         StringBuilder text = new StringBuilder("import java.util.*; import java.util.stream.*;");
         text.append("class Input {");
@@ -33,11 +40,16 @@ class Judged {
         new FileInputStream(arguments[2]).read();
 
         var threads = ManagementFactory.getThreadMXBean();
-        for (int i = 1; i <= Integer.parseInt(arguments[1]); i++) {
+        int count = Integer.parseInt(arguments[1]);
+        // It stays for a while after the last, so that the code of that one can still be read.
+        for (int i = 1; i <= count + 100; i++) {
             Thread.sleep(5);
+            long before = countSafepoints();
             mark("/dump/" + i);
             var frames = threads.getThreadInfo(compiler.getId(), Integer.MAX_VALUE).getStackTrace();
             mark("/dump/end");
+            // In a collection, the thread has stopped elsewhere.
+            if (countSafepoints() != before + 1 || i > count) continue;
             StringBuilder line = new StringBuilder("dump " + i);
             for (StackTraceElement frame : frames)
                 line.append(" " + frame.getClassName().replaceAll("/0x.*|/[0-9]+$", "") + "."

@@ -130,7 +130,8 @@ function copies.plan(walk, member)
   local at_entry = code.event.is_frameless and C.HP_STACK_AT_ENTRY or 0
   code:move(flags, code:compute(flags, "|", C.HP_STACK_HAS_COPY + at_entry))
   code:move(member "address", walk.pc)
-  code:move(member "file_key", code:choose(walk.outcome, "==", unwinder.LACKS_RULE, walk.file_key, 0))
+  local file_key = code:choose(walk.outcome, "==", unwinder.LACKS_RULE, walk.file_key, 0)
+  code:move(member "file_key", file_key)
   code:move(member "file_offset", walk.file_offset)
 
   copies.jump_if_near(walk, is_near)
@@ -148,9 +149,11 @@ function copies.plan(walk, member)
   local walked = code:compute(walk.sp, "-", sp)
   code:jump_if(walk.is_stepped, "==", 0, is_sized)
   code:jump_if(walked, "above", LARGEST_STACK, is_sized)
-  local wanted = code:compute(walked, "+", code:choose(walk.outcome, "<", unwinder.NO_CALLER, OF_A_ROOT, OF_A_HEAP))
+  local beyond = code:choose(walk.outcome, "<", unwinder.NO_CALLER, OF_A_ROOT, OF_A_HEAP)
+  local wanted = code:compute(walked, "+", beyond)
   local is_cut = code:compute(flags, "&", C.HP_STACK_IS_CUT)
-  code:move(size, code:choose(is_cut, "~=", 0, wanted, code:choose(wanted, "<", size, wanted, size)))
+  local least = code:choose(wanted, "<", size, wanted, size)
+  code:move(size, code:choose(is_cut, "~=", 0, wanted, least))
   code:add(is_sized)
   return { address = sp, size = size }
 end

@@ -142,11 +142,13 @@ local function find_rule(walk, place)
   local block = code:compute(0, "-", code:compute(place, ">>", C.HP_BLOCK_SHIFT))
   code:look_up(walk.unwinder.rules, code:gather { block }, walk.ended)
   code:add(has_rule)
-  for name in ("flags sp_offset sp_addend pc_offset fp_offset link_offset slot_count"):gmatch "%S+" do
+  local names = "flags sp_offset sp_addend pc_offset fp_offset link_offset slot_count"
+  for name in names:gmatch "%S+" do
     rule[name] = code:load { base = "entry", offset = ffi.offsetof("struct hp_unwind_rule", name) }
   end
   for i = 1, C.HP_MOST_SLOTS do
-    rule[i] = code:load { base = "entry", offset = ffi.offsetof("struct hp_unwind_rule", "slots") + 8 * (i - 1) }
+    local offset = ffi.offsetof("struct hp_unwind_rule", "slots") + 8 * (i - 1)
+    rule[i] = code:load { base = "entry", offset = offset }
   end
   local is_stepped = code:compute(rule.flags, "&", C.HP_RULE_IS_STEPPED)
   code:move(walk.is_stepped, code:compute(walk.is_stepped, "|", is_stepped))
@@ -320,8 +322,9 @@ function unwinder.walk(walk)
   code:move(walk.depth, 0)
   code:move(walk.is_stepped, 0)
 
-  local head =
-    code:begin_loop { walk.pc, walk.sp, walk.fp, walk.in_call, walk.depth, walk.is_stepped, walk.hash, walk.filled }
+  local head = code:begin_loop {
+    walk.pc, walk.sp, walk.fp, walk.in_call, walk.depth, walk.is_stepped, walk.hash, walk.filled,
+  }
   end_if(walk, WHOLE, walk.pc, "==", 0)
   end_if(walk, TOO_DEEP, walk.depth, ">=", MOST_FRAMES)
   end_if(walk, TOO_DEEP, code.turns, "<", last_turn)
@@ -354,9 +357,9 @@ end
 ---@return hookperf.Walk
 function unwinder.new_walk(code, thread, sender)
   local walk = {}
-  for name in
-    ("is_sending filled hash pc sp fp link in_call depth is_stepped outcome file_key file_offset"):gmatch "%S+"
-  do
+  local names = "is_sending filled hash pc sp fp link in_call depth is_stepped outcome "
+    .. "file_key file_offset"
+  for name in names:gmatch "%S+" do
     walk[name] = code:word(0)
   end
   walk.code, walk.thread, walk.sender = code, thread, sender
