@@ -213,13 +213,18 @@ local function line_at(c, lines, place)
   return best_line
 end
 
+--- Memory that has been freed meanwhile seldom looks like a name.
+---@param text string?
+---@return string?
+local function if_printable(text) return text and not text:find "%c" and text or nil end
+
 ---@param process hookperf.Process
 ---@param c table
 ---@param symbol integer
 ---@return string?
 local function text_of(process, c, symbol)
   local size = read(process, symbol + c.text_size, 2)
-  return size > 0 and process:bytes(symbol + c.text, size) or nil
+  return size > 0 and if_printable(process:bytes(symbol + c.text, size)) or nil
 end
 
 ---@param process hookperf.Process
@@ -235,7 +240,7 @@ local function read_method(process, c, address)
   end
   local name, class_name = constant(body + c.name), read(process, class + c.class_name)
   local own, owner = text_of(process, c, name), text_of(process, c, class_name)
-  if not own or not owner or (own .. owner):find "%c" then
+  if not own or not owner then
     return nil
   end
   local source = text_of(process, c, constant((c.version == 11 and class or pool) + c.source))
@@ -340,7 +345,8 @@ local function describe(process, c, address, rest)
   if kind == COMPILED then
     return describe_compiled(process, c, address, place)
   elseif kind == STUB then
-    local name = address == IN_THE_HEAP and "frames in the heap" or process:string(address)
+    local name = address == IN_THE_HEAP and "frames in the heap"
+      or if_printable(process:string(address))
     return name and { { symbol = ("[%s]"):format(name) } }
   end
   local method = method_at(process, c, address)
