@@ -53,17 +53,17 @@ int main(int argc, char **argv)
     if (argc < 3)
         return 2;
 
-    long count = strtol(argv[2], NULL, 10);
+    long count = strtol(argv[2], NULL, 10), total = 0;
     int is_all = strcmp(argv[1], "all") == 0, is_guarded = strcmp(argv[1], "guarded") == 0;
     double start = cpu_time();
 
     for (long i = 0; i < count; i++)
-        (void)(is_all ? call_all(i) : is_guarded ? guarded(i) : pushing(i));
+        total += is_all ? call_all(i) : is_guarded ? guarded(i) : pushing(i);
 
     double cost = (cpu_time() - start) / (double)count;
     FILE *file = fopen("cost", "w");
     if (!file)
         return 1;
     fprintf(file, "%f\n", cost);
-    return fclose(file) != 0;
+    return fclose(file) != 0 || total < 0;
 }
