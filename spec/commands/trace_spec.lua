@@ -111,8 +111,14 @@ describe("hookperf trace", function()
   end)
 
   it("prints and drains under --every, and loses nothing", function()
-    local work = steps "getppid 3 sleep 300 getppid 4"
-    local shown = answer(GETPPID, "count()", "--every", "50ms", "--json", work)
+    needs.tracepoints()
+    needs.bpf()
+    local work = steps "getppid 3 await go getppid 4"
+    local run =
+      box:spawn(sandbox.binary, "trace", GETPPID, "count()", "--every", "50ms", "--json", work)
+    run:wait_for '"value":'
+    box:write("go", "")
+    local shown = expect.status(0, run:wait()).stdout
     local total, lines = 0, 0
     for value in shown:gmatch '"value":(%d+)' do
       total, lines = total + value, lines + 1
