@@ -41,7 +41,7 @@ describe("an installed copy", function()
     expect.contains(run(user, layout.lua_path(tree), "busted", "--lua=luajit"), "1 success ")
 
     -- This runs each top level, which opens the hook's BPF.
-    for _, line in ipairs(shell.lines(run(user, "hookperf", "list", "hooks"))) do
+    for _, line in ipairs(shell.lines(run(user, "hookperf", "list", "tools"))) do
       run(user, "hookperf", "record", "-s", line:match "%S+", "--help")
     end
   end

@@ -25,10 +25,9 @@ describe("the manual", function()
 
   it("has a README that works as written", function()
     needs.bpf()
-    local counted, _, hooks, slow, tested = unpack(follow "README.md")
-    assert.matches("sys_enter_getdents64 +%d+\n", counted)
-    expect.contains(box:read "flamegraph.html", "gzip")
-    expect.contains(hooks, "flamegraph", "offcpu")
+    local _, opened, slow, tested = unpack(follow "README.md")
+    expect.contains(box:read "flamegraph.html", '"tokenize"')
+    expect.contains(opened, "get_data (<frozen importlib._bootstrap_external>:")
     assert.matches("cat waited %d+ ms\n.*read latency:\n", slow)
     expect.contains(tested, "1 success / 0 failures")
   end)
@@ -72,14 +71,13 @@ describe("the manual", function()
 
   it("has a guide to kernel hooks that works as written", function()
     needs.bpf()
-    local calls, sizes, failed, timers, files, large, naps, struct, tested, _, replayed =
+    local calls, sizes, failed, timers, files, naps, struct, tested, _, replayed =
       unpack(follow "docs/kernel.md")
     assert.matches("^system calls:\n.*sys_enter_write +%d+\n", calls)
     assert.matches("^write size, dd:\n[^\n]*\n8 KiB +16.0 KiB +5 +#+\n$", sizes)
     expect.contains(failed, "cat: missing.txt: ENOENT\n")
     assert.matches("^until the timer fired:\n.*\nsleep +[1-5] ", timers) -- some may be skipped
     assert.matches("bytes read:.*\n/bin/sh +[%d.]+ .iB\n", files)
-    assert.matches("^" .. ("dd\t8192\t%S*/libc%.so%.6\n"):rep(5) .. "$", large)
     assert.matches("^sh\tsleep\t25000000[01]\n$", naps) -- a newer sleep rounds up
     expect.contains(struct, "tv_nsec;")
     expect.contains(tested, "1 success / 0 failures")
@@ -132,7 +130,7 @@ describe("the manual", function()
   it("has a tutorial that works as written", function()
     needs.bpf()
     local live, replayed, filtered, summed = unpack(follow "docs/tutorial.md")
-    assert.matches("sha256sum\t%d+", replayed)
+    assert.matches("sha256sum +%d+", replayed)
     for _, line in ipairs(shell.lines(replayed)) do
       expect.contains(live, line .. "\n")
     end

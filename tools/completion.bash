@@ -66,7 +66,7 @@ _hookperf_candidates() {
     while read -r short long value; do
         if [[ $value != - && $value != \[* && (${!#} == "$short" || ${!#} == "$long") ]]; then
             case $long in
-            --script) _hookperf_list "$program" hooks && compgen -f -- "$typed" ;;
+            --script) _hookperf_list "$program" tools && compgen -f -- "$typed" ;;
             --event) _hookperf_events "$typed" "$program" ;;
             --set) _hookperf_settings "$@" ;;
             esac

@@ -20,7 +20,7 @@ local function scripts(names)
   return words
 end
 
-describe("a shipped hook", function()
+describe("a shipped tool", function()
   local box = sandbox.each(before_each, after_each)
 
   -- A file of one sample, which holds only these words.

@@ -23,7 +23,7 @@ describe("the shipped tools", function()
   local box = sandbox.each(before_each, after_each)
 
   it("are listed, and each has a manual", function()
-    local listing = expect.status(0, box:hookperf("list", "hooks")).stdout
+    local listing = expect.status(0, box:hookperf("list", "tools")).stdout
     local count = 0
     for name in pairs(shipped_tools()) do
       local summary = assert(("\n" .. listing):match("\n" .. name .. " +(%u[^\n]+)"), name)

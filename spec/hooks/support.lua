@@ -1,4 +1,4 @@
--- What the specs of the shipped hooks share.
+-- What the specs of the shipped tools share.
 local assert = require "luassert"
 local dkjson = require "dkjson"
 local expect = require "spec.support.expect"

@@ -3,7 +3,7 @@
 
 #include "base/ctypes.h"
 
-/* The directory of a shipped hook. No real one is taken for it, since those are absolute. */
+/* The directory of a shipped tool. No real one is taken for it, since those are absolute. */
 #define EMBEDDED_HOOKS "hooks"
 
 struct embedded_file {

@@ -14,7 +14,7 @@ static const char usage[] =
     "Usage: hookperf list events [-v] [PATTERN]   events and probes; with -v, their fields\n"
     "       hookperf list types [-v] TYPE [FILE]  a kernel's or program's type; with -v, its "
     "offsets\n"
-    "       hookperf list hooks                   the tools\n"
+    "       hookperf list tools                   the tools\n"
     "       hookperf list points                  where hp.on can put a hook\n";
 
 static void list_points(void)
@@ -44,7 +44,7 @@ int command_list(int argc, char **argv)
         result = list_events(words.count == 2 ? words.items[1] : "", is_verbose);
     } else if (strcmp(what, "types") == 0 && (words.count == 2 || words.count == 3)) {
         result = list_types(words.items[1], words.count == 3 ? words.items[2] : NULL, is_verbose);
-    } else if (strcmp(what, "hooks") == 0 && words.count == 1) {
+    } else if ((strcmp(what, "tools") == 0 || strcmp(what, "hooks") == 0) && words.count == 1) {
         tools_print_list();
     } else if (strcmp(what, "points") == 0 && words.count == 1) {
         list_points();

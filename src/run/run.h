@@ -10,7 +10,7 @@
 #define EXIT_HOOK_FAULTED 123
 
 struct script_choice {
-    const char *text; /* a path, the name of a shipped hook, or code */
+    const char *text; /* a path, the name of a shipped tool, or code */
     bool is_inline;
 };
 

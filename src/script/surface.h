@@ -89,7 +89,7 @@ void hp_print_to(struct hp_engine *engine, int32_t client);
 /* Once the present entry into Lua has returned, no hook runs any more. */
 void hp_end_scripting(struct hp_engine *engine, const char *cause);
 
-/* `text` is code if `is_inline`; else a shipped hook, or the path of a Lua file or a BPF object. */
+/* `text` is code if `is_inline`; else a shipped tool, or the path of a Lua file or a BPF object. */
 struct hp_script *hp_script_read(const char *text, bool is_inline);
 void hp_script_free(struct hp_script *script);
 /* Prints the comment that the source opens with. */

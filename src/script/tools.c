@@ -119,7 +119,7 @@ int tools_find(const char *name, struct tool *tool)
         buffer_printf(&known, "%s%s", known.size ? ", " : "", *other);
         suggestion_consider(&suggestion, *other);
     }
-    return fail("there is no shipped hook '%s'%s, and no installed tool; for a file, give its "
+    return fail("there is no shipped tool '%s'%s, and no installed tool; for a file, give its "
                 "path, as in -s ./%s. The tools are: %s",
                 name, suggestion.hint, name, buffer_text(&known));
 }

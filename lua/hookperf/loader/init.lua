@@ -90,7 +90,7 @@ function loader.blank(path)
   return script
 end
 
----@param text string a path or the name of a shipped hook; or code, if `is_inline`
+---@param text string a path or the name of a shipped tool; or code, if `is_inline`
 ---@param is_inline boolean?
 ---@return hookperf.Script? script
 ---@return string? problem

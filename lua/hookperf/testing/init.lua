@@ -293,7 +293,7 @@ local testing = {}
 local OPTIONS = { set = "table", target = "any", cpus = "any", strict = "boolean" }
 
 --- Runs a script's top level, and raises if that fails.
----@param script string a shipped hook, or a path from the working directory or the spec's
+---@param script string a shipped tool, or a path from the working directory or the spec's
 ---@param opts hookperf.TestOptions?
 ---@return hookperf.TestRun
 function testing.load(script, opts)
