@@ -433,7 +433,7 @@ local function words_of(process, c, blob, pc)
 end
 
 ---@param state table
----@param pc hookperf.Int?
+---@param pc hookperf.Int|false|nil
 ---@return boolean
 local function is_generated(state, pc)
   return type(pc) == "number" and pc >= state.code_start and pc < state.code_end
@@ -572,7 +572,8 @@ end
 ---@param c table
 ---@param blob java.Blob
 local function step_compiled_leaf(thread, c, blob)
-  local process, pc, address = thread.process, thread.pc, blob.address
+  local process, address = thread.process, blob.address
+  local pc = thread.pc --[[@as integer]]
   local entry = c.version < 25 and read(process, address + c.entry)
     or blob.code + read(process, address + c.entry, 2)
   local complete = blob.code + read(process, address + c.complete, 2)
@@ -645,9 +646,9 @@ local function step_stub_leaf(thread, c, blob)
   elseif thread:stack(thread.sp) == fp and follows_call(process, thread:stack(thread.sp + 8)) then
     return leave(thread, thread.sp + 16)
   end
-  pc, sp, fp = leave_by_frame_pointer(thread)
-  if pc or blob.size == 0 then
-    return pc, sp, fp
+  local caller, top, saved = leave_by_frame_pointer(thread)
+  if caller or blob.size == 0 then
+    return caller, top, saved
   end
   return leave_by_size(thread, blob.size)
 end
@@ -698,7 +699,7 @@ local function step_interpreted(thread, c, bytecode)
   local fp = thread.fp
   local sp = add_interpreted(thread, c, thread:stack(fp - METHOD), bytecode)
     and thread:stack(fp - CALLER_SP)
-  return sp and thread:stack(fp + 8) or false, sp, thread:stack(fp)
+  return sp and thread:stack(fp + 8) or false, sp or nil, thread:stack(fp)
 end
 
 ---@param thread hookperf.RuntimeThread

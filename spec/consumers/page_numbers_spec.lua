@@ -207,7 +207,7 @@ describe("the page of a recording", function()
 
   it("agrees with top on Python's functions", function()
     box:write("fib.py", "def fib(n): return n if n < 2 else fib(n - 1) + fib(n - 2)\nfib(30)\n")
-    record("--", needs.python_with_perf(), "-X", "perf", "fib.py")
+    record("--no-runtimes", "--", needs.python_with_perf(), "-X", "perf", "fib.py")
     local name = assert(tool("folded"):match "py::fib:[^;]*")
     assert_search(name)
     choose_function(name)

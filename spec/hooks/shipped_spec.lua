@@ -12,7 +12,7 @@ local SPIN = recipes.steps "spin 60"
 local function shipped_tools()
   local paths = {}
   for file in lfs.dir "hooks" do
-    if file:find "^%l" then
+    if file:find "^%l" and file ~= "runtimes" then
       paths[file:match "^%l+"] = "hooks/" .. file
     end
   end

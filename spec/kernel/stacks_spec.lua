@@ -91,7 +91,8 @@ describe("stack_id", function()
         if (s.user_stack_id or 2 ^ 53) < 2 ^ 52 + 2 ^ 51 then tell(s.user_stack_id) end
       end)
     ]]
-    local result = printed(source, "--", needs.python_with_perf(), "-X", "perf", "calls.py")
+    local python = { needs.python_with_perf(), "-X", "perf", "calls.py" }
+    local result = printed(source, "--no-runtimes", "--", python)
     assert.matches("py::ask.-py::<module>.-\n_start\n", result)
   end)
 

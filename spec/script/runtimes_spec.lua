@@ -75,7 +75,6 @@ describe("a runtime's module", function()
   for _, case in ipairs {
     { "attach", "error 'no toy'", "no toy" },
     { "attach", "return {}", "the constant 'top'" },
-    { "attach", "while true do end", "toy.lua:3" },
     { "walk", "io.write(c.top)", "toy.lua:4" },
     { "walk", "thread:frame(1 % (c.top - c.top))", "toy.lua:4" },
     { "describe", "error 'no name'", "no name" },
@@ -99,7 +98,8 @@ describe("a runtime's module", function()
     needs.bpf()
     needs.program "/usr/bin/python3"
     local known = { "/usr/bin/python3", sandbox.root .. "/spec/runtimes/programs/known.py", 1 }
-    expect.contains(box:hookperf("folded", "--", known).stdout, "python3;<module>;work;heavy")
+    local result = expect.status(0, box:hookperf("folded", "--", known))
+    expect.contains(result.stdout .. result.stderr, "python3;<module>;work;heavy")
   end)
 
   it("is shipped for LuaJIT #guest #oldest", function()

@@ -45,6 +45,7 @@ local C, run = native.C, native.run
 ---@field process hookperf.Process
 ---@field known table<any, table<any, any[]>> the addresses of frames, by their two words
 ---@field count integer
+---@field sink hookperf.FrameSink?
 ---@field thread hookperf.RuntimeThread? serves for all its steps
 
 local runtimes = {}
@@ -70,6 +71,7 @@ local visits = {}
 ---@return table
 local function kernel_walks() return require "hookperf.kernel.live.walks" end
 
+---@param hook any
 function point.on_change(hook)
   if hook.live and not runtimes.is_shipping then
     native.shared.own_runtimes = native.shared.own_runtimes + 1
@@ -215,6 +217,7 @@ end
 ---@param path string
 local function attach(runtime, file, path)
   local process = memory.process(file.pid)
+  calls.allow_long_call()
   local constants, why_not = runtime.attach(process, file_of(process, path))
   if constants == false and C.hp_runtime_postpone(run) then
     return
@@ -331,9 +334,10 @@ end
 ---@param step any a `struct hp_step *`
 local function take_steps(attachment, step)
   local visit = visit_of(step.pid, step.attachment)
-  visit.thread = visit.thread
+  local thread = visit.thread
     or threads.new { process = visit.process, sink = sink_for(attachment, visit) }
-  local thread, take, constants = visit.thread, attachment.runtime.step, attachment.constants
+  local take, constants = assert(attachment.runtime.step), attachment.constants
+  visit.thread = thread
   repeat
     threads.begin_step(thread, step)
     local pc, sp, fp = take(thread, constants)
