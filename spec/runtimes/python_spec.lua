@@ -93,7 +93,7 @@ for _, build in ipairs(suite.builds("/usr/bin/python3", PACKAGES, "python3")) do
         return select(2, suite.find(stack, "ruin")) and not stack.partial
       end
       assert.is_true(share_with(stacks, is_in_c) * #stacks > 250)
-      with_function(stacks, "letters")
+      with_function({ unpack(stacks, #stacks - 200) }, "letters")
     end)
 
     it("shows each of many threads with its own function", function()

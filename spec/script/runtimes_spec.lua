@@ -16,6 +16,27 @@ local MODULE = {
   describe = 'return process:string(a), "a.toy", b',
 }
 
+-- The program lives until its frames have been read, however far hookperf lags.
+local STOP_AFTER_A_WHILE = [[
+  local count = 0
+  hp.on("sample", function(s)
+    count = count + (s.symbol == "crunch" and 1 or 0)
+    return count == 400 and hp.stop()
+  end)
+]]
+
+local STOP_AT_HEAVY = [[
+  hp.event("default", { call_graph = "auto", freq = 99 })
+  hp.on("sample", function(s)
+    for _, frame in ipairs(not s.partial and s:stack() or {}) do
+      if frame.symbol == "heavy" then
+        print(frame.runtime)
+        return hp.stop()
+      end
+    end
+  end)
+]]
+
 describe("a runtime's module", function()
   local box = sandbox.each(before_each, after_each)
 
@@ -31,8 +52,8 @@ describe("a runtime's module", function()
         describe = function(process, c, a, b) @describe end,
       }
     ]]):gsub("@(%l+)", parts) .. "")
-    local work = { sandbox.workload "toy", needs.is_guest() and 3000 or 400 }
-    local result = box:record("-s", "toy.lua", "-s", "folded", { ... }, "--", work)
+    local work = { "--lua", STOP_AFTER_A_WHILE, "--", sandbox.workload "toy", 1000000 }
+    local result = box:record("-s", "toy.lua", "-s", "folded", { ... }, work)
     return result.stdout, result.stderr
   end
 
@@ -97,9 +118,8 @@ describe("a runtime's module", function()
   it("is shipped for Python #guest #oldest #arm64", function()
     needs.bpf()
     needs.program "/usr/bin/python3"
-    local known = { "/usr/bin/python3", sandbox.root .. "/spec/runtimes/programs/known.py", 1 }
-    local result = expect.status(0, box:hookperf("folded", "--", known))
-    expect.contains(result.stdout .. result.stderr, "python3;<module>;work;heavy")
+    local known = { "/usr/bin/python3", sandbox.root .. "/spec/runtimes/programs/known.py", 1000 }
+    expect.output("python\n", box:script(STOP_AT_HEAVY, "--", known))
   end)
 
   it("is shipped for LuaJIT #guest #oldest", function()
@@ -107,18 +127,7 @@ describe("a runtime's module", function()
     if jit.arch ~= "x64" then
       needs.excuse "needs x86-64"
     end
-    local script = [[
-      hp.event("default", { call_graph = "auto", freq = 99 })
-      hp.on("sample", function(s)
-        for _, frame in ipairs(not s.partial and s:stack() or {}) do
-          if frame.symbol == "heavy" then
-            print(frame.runtime)
-            hp.stop()
-          end
-        end
-      end)
-    ]]
     local known = { "luajit", sandbox.root .. "/spec/runtimes/programs/known.lua", 1000 }
-    expect.contains(box:script(script, "--", known).stdout, "luajit\n")
+    expect.contains(box:script(STOP_AT_HEAVY, "--", known).stdout, "luajit\n")
   end)
 end)

@@ -30,6 +30,8 @@
 #define SYNC_PERIOD (10 * MILLISECOND)
 
 #define ALERT_ROUND_MILLISECONDS 2
+#define HEAD_START (400 * MILLISECOND)
+#define HEAD_START_BYTES (32 << 20)
 
 struct live {
     struct source source;
@@ -54,6 +56,7 @@ struct live {
     double looked_serial;        /* and in which hook call */
     uint64_t flush_time, synchronized_time;
 
+    bool expects_runtime;
     bool is_past_start; /* so a wait that is found cannot be counted from then */
     bool wound_down;    /* the events have stopped, and what follows from that is done */
     bool workload_ended_itself;
@@ -340,7 +343,7 @@ static void prepare_runtimes(struct live *live)
         return;
     live->stacks.runtimes = run_need_runtimes(run);
     if (run->runtimes && live->target.workload) {
-        runtimes_expect(run->runtimes, live->options->command);
+        live->expects_runtime = runtimes_expect(run->runtimes, live->options->command);
     } else if (run->runtimes && target_is_tasks(&live->target)) {
         existing_encode_tasks(&(struct encoder){.out = &records, .event = &(struct event){0}},
                               &live->target);
@@ -532,6 +535,24 @@ static struct chunk *list_blocked(struct live *live)
     return blocked_records(run, target, is_past_start ? clock_now() : run->stream.origin);
 }
 
+/*
+ * The first sample that a hook names has the kernel's symbols read, and more. A short script could
+ * come and go meanwhile, so its runtime is seen to first. Probes cannot wait for that.
+ */
+static void give_runtime_head_start(struct live *live)
+{
+    uint64_t end = clock_now() + HEAD_START;
+
+    live->expects_runtime = false;
+    if (target_files_count(live->target.files))
+        return;
+    while (clock_now() < end && capture_end(live->capture) == CAPTURE_RUNNING &&
+           lookahead_backlog(live->lookahead) < HEAD_START_BYTES) {
+        lookahead_refresh(live->lookahead);
+        poll(NULL, 0, ALERT_ROUND_MILLISECONDS);
+    }
+}
+
 static struct chunk *next(struct source *source)
 {
     struct live *live = live_of(source);
@@ -559,6 +580,8 @@ static struct chunk *next(struct source *source)
     hook_stacks_attach_runtimes(&live->stacks);
     if ((chunk = list_blocked(live)) || (chunk = mending_next(&live->mending)))
         return chunk;
+    if (live->expects_runtime)
+        give_runtime_head_start(live);
     /* Under a flood the buffers fill and go out by themselves. */
     if (!backlog_of(live) || clock_now() > live->flush_time + CAPTURE_LAG) {
         pipeline_flush(run);

@@ -294,17 +294,19 @@ void runtimes_meet(struct runtimes *runtimes, const void *records, size_t size)
     runtimes->waiting = others;
 }
 
-void runtimes_expect(struct runtimes *runtimes, char **command)
+bool runtimes_expect(struct runtimes *runtimes, char **command)
 {
     AUTO_STRINGS string_list paths = forecast_files(command);
+    bool is_expected = false;
 
     array_each (path, &paths) {
         AUTO_FREE char *real = realpath(*path, NULL);
         const struct hp_mapped_file file = {real ?: *path, .is_forecast = true};
 
         if (may_be_wanted(runtimes, file.path))
-            engine_call_runtime(runtimes->run->engine, "attach_runtime", &file);
+            is_expected |= engine_call_runtime(runtimes->run->engine, "attach_runtime", &file);
     }
+    return is_expected;
 }
 
 void runtimes_note_launch(struct runtimes *runtimes)

@@ -37,8 +37,8 @@ uint64_t runtimes_take_stepped_key(struct runtimes *runtimes);
 void runtimes_attach(struct runtimes *runtimes);
 /* Both at once, for a process whose blocked threads are to be read. */
 void runtimes_meet(struct runtimes *runtimes, const void *records, size_t size);
-/* Has the walks ready that a command is likely to need. */
-void runtimes_expect(struct runtimes *runtimes, char **command);
+/* Has the walks ready that a command is likely to need. False if it seems to have no runtime. */
+bool runtimes_expect(struct runtimes *runtimes, char **command);
 /* When a process has ended. */
 void runtimes_forget(struct runtimes *runtimes, int pid);
 

@@ -68,6 +68,7 @@ def scribble():
     ruin = ctypes.CDLL("./ruin.so").ruin
     ruin.argtypes = [ctypes.c_uint64, ctypes.c_uint64]
     generator = random.Random(1)
+    letters()
     for start, size in (inner, 72), (id(frame.f_code), 184):
         for offset in range(0, size, 8):
             for word in generator.sample(choices, 4) + [inner]:

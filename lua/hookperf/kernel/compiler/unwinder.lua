@@ -255,7 +255,7 @@ end
 
 --- Turns the registers into the caller's.
 ---@param walk hookperf.Walk
----@param rule table<string, hookperf.Word>
+---@param rule table<string|integer, hookperf.Word>
 local function step(walk, rule)
   local code, flags, layout = walk.code, rule.flags, walk.unwinder.layout
   local base = code:choose(flags, "any", C.HP_RULE_FROM_FP, walk.fp, walk.sp)
