@@ -1,6 +1,7 @@
 #include "run/census.h"
 
 #include "capture/existing.h"
+#include "run/runtime_walks.h"
 #include "run/runtimes.h"
 
 struct observation {

@@ -4,6 +4,7 @@
 #include "bpf/kernel/tutor.h"
 #include "run/lookahead.h"
 #include "run/naming.h"
+#include "run/runtime_walks.h"
 #include "run/runtimes.h"
 #include "run/sink.h"
 #include "stream/rides.h"

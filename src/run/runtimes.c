@@ -7,9 +7,9 @@
 #include "base/own_code.h"
 #include "base/privileges.h"
 #include "probe/forecast.h"
-#include "run/state.h"
+#include "run/runtime_state.h"
+#include "run/runtime_steps.h"
 #include "stream/encode.h"
-#include "symbols/interleave.h"
 
 /* How long a process may take from mapping a runtime to setting it up. */
 #define LONGEST_POSTPONING (5 * SECOND)
@@ -18,132 +18,6 @@
 #define YOUTH (1500 * MILLISECOND)
 #define COMMAND_START (300 * MILLISECOND)
 
-/* A runtime's file in one process. */
-struct attachment {
-    uint32_t number; /* zero if no module has taken it */
-    int pid;
-    uint64_t key;
-    struct mapping mapping;
-    uint64_t noted_time;
-    bool is_new; /* it was mapped during the run */
-    bool is_only_read;
-    bool walks, steps;
-};
-
-typedef ARRAY(struct attachment) attachment_list;
-
-struct runtimes {
-    struct hp_run *run;
-    uint64_t alert_end;
-    uint64_t own_key;               /* also that of a command before its exec */
-    uint32_t own_modules;           /* how many scripts had added when it last started over */
-    struct table unwanted;          /* the dsos that no module is for, by their indexes */
-    attachment_list waiting;        /* for Lua to be told of them */
-    struct table by_pid;            /* of attachment_list */
-    ARRAY(const struct dso *) dsos; /* by the number of an attachment, less one */
-    ARRAY(uint64_t) stepped_keys;   /* of processes, until they are taken */
-
-    /* While Lua is being called. */
-    struct attachment *present;
-    struct hp_file_symbol symbol;
-    struct buffer *out;
-};
-
-static attachment_list *attachments_of(const struct runtimes *runtimes, int pid)
-{
-    return table_get(&runtimes->by_pid, pid);
-}
-
-static bool is_in(const struct attachment *attachment, const struct space *space)
-{
-    const struct mapping *mapping = space_find(space, attachment->mapping.start);
-
-    return mapping && mapping->dso == attachment->mapping.dso;
-}
-
-static const struct attachment *find_stepper(const struct runtimes *runtimes,
-                                             const struct space *space)
-{
-    const attachment_list *list = space ? attachments_of(runtimes, space->process.pid) : NULL;
-
-    for (size_t i = list ? list->count : 0; i-- > 0;) {
-        if (list->items[i].steps && is_in(&list->items[i], space))
-            return &list->items[i];
-    }
-    return NULL;
-}
-
-static bool has_stepper(void *runtimes, const struct space *space)
-{
-    return find_stepper(runtimes, space);
-}
-
-static bool stepper_names(void *runtimes, const struct space *space)
-{
-    return !find_stepper(runtimes, space)->walks;
-}
-
-/* One entry into Lua, which costs far more than a step, serves for a whole run of frames. */
-struct steps {
-    struct stepping *stepping;
-    const struct mapping *code; /* where the last frame was, once there has been one */
-    size_t frames_size;         /* before the present one */
-    enum hp_step_outcome outcome;
-};
-
-static bool is_generated(struct steps *steps, uint64_t pc)
-{
-    if (!steps->code || pc < steps->code->start || pc >= steps->code->end)
-        steps->code = space_find(steps->stepping->space, pc);
-    return steps->code && steps->code->dso && steps->code->dso->anonymous;
-}
-
-bool hp_step_finish(struct hp_step *step)
-{
-    struct steps *steps = step->context;
-    const struct stepping *stepping = steps->stepping;
-    struct thread_state *thread = stepping->thread;
-    const struct arch_registers *arch = thread->arch;
-    uint64_t *registers = thread->registers, sp = registers[arch->sp];
-
-    /* The unwinder will come to a later frame that leads nowhere, and ask again. */
-    if (step->outcome != HP_STEP_TAKEN && steps->code) {
-        buffer_truncate(stepping->frames, steps->frames_size);
-        return false;
-    }
-    steps->outcome = step->outcome;
-    if (step->outcome != HP_STEP_TAKEN)
-        return false;
-    registers[arch->pc] = step->pc &= arch->code_mask;
-    registers[arch->sp] = step->sp;
-    registers[arch->fp] = step->fp;
-    step->is_in_call = true;
-    steps->frames_size = stepping->frames->size;
-    return stepping->may_go_on && step->sp > sp &&
-           step->sp - thread->stack_start < thread->stack_size && is_generated(steps, step->pc);
-}
-
-static enum hp_step_outcome step(void *context, struct stepping *stepping)
-{
-    struct runtimes *runtimes = context;
-    const struct attachment *attachment = find_stepper(runtimes, stepping->space);
-    const struct arch_registers *arch = stepping->thread->arch;
-    const uint64_t *registers = stepping->thread->registers;
-    struct steps steps = {stepping, .frames_size = stepping->frames->size};
-
-    if (!attachment)
-        return HP_STEP_DECLINED;
-
-    struct hp_step own = {attachment->pid,      attachment->number,
-                          registers[arch->pc],  registers[arch->sp],
-                          registers[arch->fp],  arch->link ? registers[arch->link] : 0,
-                          stepping->is_in_call, .context = &steps};
-    runtimes->out = stepping->frames;
-    engine_call_runtime(runtimes->run->engine, "step_runtime", &own);
-    runtimes->out = NULL;
-    return steps.outcome;
-}
-
 struct runtimes *runtimes_new(struct hp_run *run)
 {
     struct runtimes *runtimes = xzalloc(sizeof(*runtimes));
@@ -151,8 +25,7 @@ struct runtimes *runtimes_new(struct hp_run *run)
     runtimes->run = run;
     runtimes->own_key = hp_process_key(getpid());
     runtimes->own_modules = engine_own_runtimes(run->engine);
-    symbolizer_set_stepper(run->naming->symbolizer,
-                           (struct stepper){runtimes, has_stepper, stepper_names, step});
+    symbolizer_set_stepper(run->naming->symbolizer, runtime_steps_stepper(runtimes));
     return runtimes;
 }
 
@@ -399,103 +272,6 @@ void runtimes_note_records(struct runtimes *runtimes, const void *records, size_
     }
 }
 
-/* In `walked`, the frames of each runtime follow a marker and the number of its attachment. */
-static void describe(struct runtimes *runtimes, const struct hp_walked *request,
-                     struct buffer *walked)
-{
-    size_t start = walked->size;
-
-    if (request->attachment - 1 >= runtimes->dsos.count)
-        return;
-    buffer_append_u64(walked, HP_WALK_BEGINS);
-    buffer_append_u64(walked, request->attachment);
-    runtimes->out = walked;
-    engine_call_runtime(runtimes->run->engine, "describe_walk", request);
-    runtimes->out = NULL;
-    if (walked->size == start + 2 * sizeof(uint64_t))
-        buffer_truncate(walked, start);
-}
-
-/* Where the frames end that follow the marker at `first`. */
-static size_t end_of_runtime(struct chain words, size_t first, size_t stride)
-{
-    size_t end = first + 2;
-
-    while (end + stride <= words.length && (int64_t)words.words[end] != HP_WALK_BEGINS)
-        end += stride;
-    return end;
-}
-
-void runtimes_describe(struct runtimes *runtimes, const struct sent_stack *sent,
-                       struct buffer *walked)
-{
-    struct chain pairs = chain_in(&sent->parts[HP_PART_RUNTIMES]);
-    const uint64_t *words = (const void *)pairs.words;
-
-    for (size_t first = 0, end; first + 2 <= pairs.length; first = end) {
-        end = end_of_runtime(pairs, first, 2);
-        describe(runtimes,
-                 &(struct hp_walked){(int)sent->record.pid, words[first + 1], words + first + 2,
-                                     .count = end - first - 2},
-                 walked);
-    }
-}
-
-bool runtimes_have_walks(const struct runtimes *runtimes, int pid)
-{
-    const attachment_list *list = attachments_of(runtimes, pid);
-
-    for (size_t i = 0; list && i < list->count; i++) {
-        if (list->items[i].walks)
-            return true;
-    }
-    return false;
-}
-
-void runtimes_walk(struct runtimes *runtimes, int pid, const struct hp_blocked_thread *thread,
-                   struct buffer *walked)
-{
-    const attachment_list *list = attachments_of(runtimes, pid);
-    uint64_t key = hp_process_key(pid);
-
-    runtimes->run->info.memory_age++;
-    array_each (attachment, list) {
-        if (attachment->walks && attachment->key == key)
-            describe(runtimes, &(struct hp_walked){pid, attachment->number, .blocked = thread},
-                     walked);
-    }
-}
-
-/* With positions, the unwinder has kept them. One that is the last has led nowhere, and stays. */
-static void drop_stepped_addresses(const struct space *space, struct buffer *chain)
-{
-    struct chain all = chain_in(chain);
-    uint64_t *words = (void *)chain->bytes;
-    size_t kept = 0, markers = chain_end_of(all);
-
-    for (size_t i = 0; i < all.length; i++) {
-        const struct dso *dso = location_in(space, words[i], false).dso;
-
-        if (!dso || !dso->anonymous || i + 1 + markers >= all.length)
-            words[kept++] = words[i];
-    }
-    buffer_truncate(chain, kept * sizeof(uint64_t));
-}
-
-void runtimes_place(struct runtimes *runtimes, struct chain walked, const struct space *space,
-                    struct buffer *chain)
-{
-    for (size_t first = 0, end; first + 2 <= walked.length; first = end) {
-        end = end_of_runtime(walked, first, 1);
-        interleave(runtimes->run->naming->symbolizer, space,
-                   runtimes->dsos.items[walked.words[first + 1] - 1],
-                   (struct chain){walked.words + first + 2, end - first - 2}, chain);
-    }
-    interleave_finish(chain);
-    if (runtimes && has_stepper(runtimes, space) && stepper_names(runtimes, space))
-        drop_stepped_addresses(space, chain);
-}
-
 static struct location location_of(const struct attachment *attachment)
 {
     const struct mapping *mapping = &attachment->mapping;
@@ -577,38 +353,4 @@ const char *hp_runtime_unwalked_event(struct hp_run *run)
             return (*event)->name;
     }
     return NULL;
-}
-
-uint64_t hp_runtime_frame(struct hp_run *run, const struct hp_frame *frame)
-{
-    OWN_CODE;
-    return runtime_frames_intern(symbolizer_runtime_frames(run->naming->symbolizer), frame);
-}
-
-void hp_runtime_emit(struct hp_run *run, uint64_t frame)
-{
-    buffer_append_u64(run->runtimes->out, frame);
-}
-
-void hp_runtime_emit_position(struct hp_run *run, uint64_t address)
-{
-    buffer_append_u64(run->runtimes->out, chain_position(address));
-}
-
-static struct stepping *stepping_of(const struct hp_step *step)
-{
-    return ((struct steps *)step->context)->stepping;
-}
-
-bool hp_step_read(struct hp_step *step, uint64_t address)
-{
-    return cfi_read_stack(stepping_of(step)->thread, address, &step->word);
-}
-
-uint64_t hp_step_register(const struct hp_step *step, uint32_t number)
-{
-    const struct thread_state *thread = stepping_of(step)->thread;
-
-    stepping_of(step)->has_read_register = true;
-    return number < thread->arch->count ? thread->registers[number] : 0;
 }

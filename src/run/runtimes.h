@@ -1,9 +1,7 @@
-/* Tells the modules of hp.runtime what the target maps, and puts their frames into stacks. */
+/* Tells the modules of hp.runtime what the target maps. */
 #pragma once
 
 #include "run/runtime_surface.h"
-#include "stream/sent_stacks.h"
-#include "symbols/symbolizer.h"
 
 struct runtimes;
 
@@ -19,8 +17,6 @@ void runtimes_note_records(struct runtimes *runtimes, const void *records, size_
                            bool are_new);
 /* The same for all that the run's tasks have mapped, as if no module had heard of any. */
 void runtimes_start_over(struct runtimes *runtimes);
-/* Whether a module with a `walk` is attached to the process. */
-bool runtimes_have_walks(const struct runtimes *runtimes, int pid);
 
 /*
  * Names can be read only while a process lives, and a new one may not live for long. While this is
@@ -41,13 +37,3 @@ void runtimes_meet(struct runtimes *runtimes, const void *records, size_t size);
 bool runtimes_expect(struct runtimes *runtimes, char **command);
 /* When a process has ended. */
 void runtimes_forget(struct runtimes *runtimes, int pid);
-
-/* Has the frames that the kernel has walked described. It appends them to `walked`. */
-void runtimes_describe(struct runtimes *runtimes, const struct sent_stack *sent,
-                       struct buffer *walked);
-/* The same for a thread that is blocked, which is walked now. */
-void runtimes_walk(struct runtimes *runtimes, int pid, const struct hp_blocked_thread *thread,
-                   struct buffer *walked);
-/* Puts those among the native frames of a chain, and takes out its positions. */
-void runtimes_place(struct runtimes *runtimes, struct chain walked, const struct space *space,
-                    struct buffer *chain);
