@@ -67,7 +67,13 @@ function Counter:top(limit)
 end
 
 ---@return string
-function Counter:__tostring() return format.table(self:top()) end
+function Counter:__tostring()
+  local rows = self:top()
+  for _, row in ipairs(rows) do
+    row.key = getmetatable(row.key) == Counter and "[counter]" or row.key -- it may be this one
+  end
+  return format.table(rows)
+end
 
 --- Counts values in buckets that double in size.
 ---@return hookperf.Histogram

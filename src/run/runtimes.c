@@ -172,6 +172,8 @@ bool runtimes_expect(struct runtimes *runtimes, char **command)
     AUTO_STRINGS string_list paths = forecast_files(command);
     bool is_expected = false;
 
+    /* A version manager's wrapper has the name of what it starts. */
+    array_push(&paths, xstrdup(command[0]));
     array_each (path, &paths) {
         AUTO_FREE char *real = realpath(*path, NULL);
         const struct hp_mapped_file file = {real ?: *path, .is_forecast = true};
