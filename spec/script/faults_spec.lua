@@ -296,6 +296,23 @@ describe("a crash that is not a script's", function()
     expect.output("1\n", box:script((script:gsub("\n", " ")), "--no-output", "--", "true"))
   end)
 
+  it("in a long trace, at a C function that gives a bool, does not happen", function()
+    local script = [[
+      local ffi = require "ffi"
+      ffi.cdef 'bool is_set(int) asm("abs");'
+      local calls, ring = ("ring = ring.next; last = C.is_set(1) "):rep(2100), {}
+      ring.next = ring
+      -- Each call makes two exits, and only one of them shows the fault.
+      for _, first in ipairs { "", "if ring == last then return end " } do
+        local body = first .. calls .. "return last"
+        local run = loadstring("return function(C, ring, last) " .. body .. " end")()
+        for _ = 1, 300 do assert(run(ffi.C, ring)) end
+      end
+      print "done"
+    ]]
+    expect.output("done\n", box:script(script, "--no-output", "--", "true"))
+  end)
+
   it("sent from outside during a hook ends the process", function()
     needs.tracepoints()
     local script = "hp.on('sample', function() print 'in'; io.flush(); while true do end end)"

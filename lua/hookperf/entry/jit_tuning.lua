@@ -37,7 +37,9 @@ end
 
 function jit_tuning.apply()
   -- A hook that branches on its samples needs many side traces, and all scripts share these limits.
-  jit.opt.start("maxtrace=8000", "maxmcode=16384", "maxrecord=16000", "maxsnap=4000")
+  jit.opt.start("maxtrace=8000", "maxmcode=16384", "maxrecord=16000")
+  -- LuaJIT crashes if it meets this limit in a C call that gives a bool, so `maxrecord` is lower.
+  jit.opt.start "maxsnap=17000"
   -- Each read of a sample's member is a tail call, and those count against `loopunroll`.
   jit.opt.start("maxirconst=2000", "loopunroll=400")
   if jit.arch == "x64" and jit.version == "LuaJIT 2.1.0-beta3" then
