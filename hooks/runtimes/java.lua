@@ -280,30 +280,36 @@ local function frame_of(c, method, place)
 end
 
 --- The compilers describe only calls and safepoints. Other code counts towards the next of those.
+--- Their places ascend, unless the table has been overwritten, or the process has ended unread.
 ---@param process hookperf.Process
 ---@param c table
 ---@param blob integer
 ---@param place integer
----@return integer offset among the method's scopes; zero if there is none
+---@return integer? offset among the method's scopes; zero if there is none, nil if it is unknown
 ---@return number place that it is for
 local function scope_at(process, c, blob, place)
   local base = c.version < 25 and blob or read(process, blob + c.scopes)
   local first = read(process, blob + c.places, 4)
   local count = floor((read(process, blob + c.places_end, 4) - first) / c.place_size)
-  local low, high = 1, count -- the first stands before all code
+  local low, high = 1, count -- the first stands before all code, and the last after it
+  local before, after = 0, read(process, blob + c.blob_size, 4)
   while low < high do
     local middle = floor((low + high) / 2)
-    if read(process, base + first + middle * c.place_size + c.place_pc, 4) < place then
-      low = middle + 1
+    local described = read(process, base + first + middle * c.place_size + c.place_pc, 4)
+    if described <= before or described > after then
+      return nil, math.huge
+    elseif described < place then
+      low, before = middle + 1, described
     else
-      high = middle
+      high, after = middle, described
     end
   end
-  if low >= count then
-    return 0, math.huge
+  local scope = base + first + low * c.place_size + c.place_scope
+  if low < count and process:bytes(scope, 4) then
+    return read(process, scope, 4), after
   end
-  local found = base + first + low * c.place_size
-  return read(process, found + c.place_scope, 4), read(process, found + c.place_pc, 4)
+  local is_native = process:string(read(process, blob + c.blob_name), 64) == "native nmethod"
+  return is_native and 0 or nil, math.huge
 end
 
 --- A scope has that of its caller, the index of its method, and its place in the bytecode.
@@ -320,12 +326,15 @@ local function describe_compiled(process, c, blob, place)
     scopes = scopes + read(process, blob + c.places_end, 4)
     metadata = read(process, blob + c.metadata) + metadata
   end
-  local frames, scope = {}, place ~= NO_PLACE and scope_at(process, c, blob, place) or 0
+  local frames, scope = {}, place == NO_PLACE and 0 or scope_at(process, c, blob, place)
+  if not scope then
+    return nil
+  end
   while scope ~= 0 and #frames < MOST_INLINED do
     local bytes = process:bytes(scopes + scope, 15) or ""
     local caller, at = unpack_number(c, bytes, 1)
     local index, place_at = unpack_number(c, bytes, at)
-    local method = method_at(process, c, read(process, metadata + 8 * (index - 1)))
+    local method = index > 0 and method_at(process, c, read(process, metadata + 8 * (index - 1)))
     if not method then
       return nil
     end
