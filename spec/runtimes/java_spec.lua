@@ -5,7 +5,6 @@ local shell = require "spec.support.shell"
 local suite = require "spec.runtimes.suite"
 
 local PACKAGES = { "openjdk=11", "openjdk=17", "openjdk=21", "openjdk=25" }
-local INTERNALS = "--add-exports=java.management/sun.management=ALL-UNNAMED"
 
 local SHOW_THREADS = [[
   for _, thread in ipairs(hp.threads()) do
@@ -42,27 +41,38 @@ local COUNT_WAYS = [[
   end)
 ]]
 
--- Prints the stacks in which the compiler has stopped for each of the JVM's dumps.
+-- Prints the stack in which the compiler waits as each of the JVM's dumps begins. That is within a
+-- safepoint, so it cannot move on until the dump has ended. `JVM` is the path of the library.
 local SHOW_STOPS = [[
-  local dump
-  local mark = hp.user(function(path) dump = path:match "%d+" end)
-  local tell = hp.user(function(id)
-    local names, has_polled = {}, false
-    for _, frame in ipairs(dump and id and hp.stack(id) or {}) do
-      has_polled = has_polled or frame.symbol == "SafepointSynchronize::block"
+  local dump, waiting
+  local mark = hp.user(function(path)
+    dump = path:match "%d+"
+    if path == "/dump/last" then hp.stop() end
+  end)
+  local wait = hp.user(function(id) waiting = id end)
+  local wake = hp.user(function() waiting = nil end)
+  local show = hp.user(function()
+    if not waiting then return end
+    local names = {}
+    for _, frame in ipairs(hp.stack(waiting) or {}) do
       if frame.runtime and not frame.symbol:find "^%[" then
         names[#names + 1] = ("%s:%d"):format(frame.symbol, frame.line or 0)
       end
     end
-    if has_polled then print("stop", dump, table.concat(names, " ")) end
+    print("stop", dump, table.concat(names, " "))
   end)
   hp.kernel("syscalls:sys_enter_openat", function(s)
     local path = hp.str(s.fields.filename)
     if path:sub(1, 6) == "/dump/" then mark(path) end
   end)
   hp.kernel("syscalls:sys_enter_futex", function(s)
-    if s.comm == "javac" then tell(s.user_stack_id) end
+    if s.comm == "javac" then wait(s.user_stack_id) end
   end)
+  hp.kernel("syscalls:sys_exit_futex", function(s)
+    if s.comm == "javac" then wake() end
+  end)
+  hp.kernel("uprobe:JVM:_ZN13VM_ThreadDump4doitEv", function() show() end)
+  hp.on("record_end", function() io.open("recorded", "w"):close() end)
 ]]
 
 local function is_whole_and_named(stack)
@@ -94,6 +104,10 @@ for _, build in ipairs(suite.builds("/usr/bin/java", PACKAGES, "java")) do
       return { build.path(), ... }
     end
 
+    local function home()
+      return shell.output({ "realpath", build.path() }):match "(.*)/bin/java"
+    end
+
     suite.declare(it, box, {
       name = "java",
       program = "known.java",
@@ -103,9 +117,8 @@ for _, build in ipairs(suite.builds("/usr/bin/java", PACKAGES, "java")) do
 
     it("goes through JNI, deoptimized frames and virtual threads", function()
       needs.program "cc"
-      local home = shell.output({ "realpath", build.path() }):match "(.*)/bin/java"
       local library, source = box:path "scenes.so", suite.PROGRAMS .. "scenes.c"
-      local includes = { "-I", home .. "/include", "-I", home .. "/include/linux" }
+      local includes = { "-I", home() .. "/include", "-I", home() .. "/include/linux" }
       shell.output(shell.words("cc", "-O2", "-shared", "-fPIC", includes, "-o", library, source))
       local flags = { "-Xbatch", "-XX:CompileCommand=dontinline,Scenes::opaque" }
       local process, shown = suite.start(box, java(flags[1], flags[2], "Scenes", library)), nil
@@ -159,19 +172,19 @@ for _, build in ipairs(suite.builds("/usr/bin/java", PACKAGES, "java")) do
     if suite.is_thorough then
       it("gives javac's stacks as the JVM itself does", function()
         needs.bpf()
-        local program = java(INTERNALS, "Judged", box.dir, 1500)
-        local words = { sandbox.binary, "record", "--hook-timeout", 30, "--lua", SHOW_STOPS }
+        local program = java("Judged", box.dir, 1500)
+        local script = SHOW_STOPS:gsub("JVM", { JVM = home() .. "/lib/server/libjvm.so" })
+        local words = { sandbox.binary, "record", "--hook-timeout", 30, "--lua", script }
         local recorded, ended = suite.watch(box, program, words)
         local stops, judged, wrong = {}, 0, 0
         for dump, names in recorded.stdout:gmatch "stop\t(%d+)\t([^\n]*)" do
-          stops[dump] = stops[dump] or {}
-          stops[dump][names] = true
+          stops[dump] = names
         end
         for dump, names in ended.stdout:gmatch "dump (%d+) ([^\n]*)" do
           judged = judged + (stops[dump] and 1 or 0)
-          if stops[dump] and not stops[dump][names] then
+          if stops[dump] and stops[dump] ~= names then
             wrong = wrong + 1
-            print(("the JVM: %s\nhookperf: %s"):format(names, next(stops[dump])))
+            print(("dump %d, the JVM: %s\nhookperf: %s"):format(dump, names, stops[dump]))
           end
         end
 

@@ -1,5 +1,6 @@
 // Runs javac over and over, as `Judged DIRECTORY DUMPS FIFO`, and prints the JVM's own view of that
-// thread, as jstack would. Before each dump and after it, it tries to open a file in /dump.
+// thread, as jstack would. Before each dump and after the last, it tries to open a file in
+// /dump. It ends once DIRECTORY has a file named `recorded`.
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
@@ -20,13 +21,6 @@ class Judged {
         }
     }
 
-    static long countSafepoints() throws Exception {
-        Object bean = Class.forName("sun.management.ManagementFactoryHelper")
-            .getMethod("getHotspotRuntimeMBean").invoke(null);
-        return (Long) Class.forName("sun.management.HotspotRuntimeMBean")
-            .getMethod("getSafepointCount").invoke(bean);
-    }
-
     public static void main(String[] arguments) throws Exception {
         StringBuilder text = new StringBuilder("import java.util.*; import java.util.stream.*;");
         text.append("class Input {");
@@ -41,21 +35,19 @@ class Judged {
 
         var threads = ManagementFactory.getThreadMXBean();
         int count = Integer.parseInt(arguments[1]);
-        // It stays for a while after the last, so that the code of that one can still be read.
-        for (int i = 1; i <= count + 100; i++) {
+        for (int i = 1; i <= count; i++) {
             Thread.sleep(5);
-            long before = countSafepoints();
             mark("/dump/" + i);
             var frames = threads.getThreadInfo(compiler.getId(), Integer.MAX_VALUE).getStackTrace();
-            mark("/dump/end");
-            // In a collection, the thread has stopped elsewhere.
-            if (countSafepoints() != before + 1 || i > count) continue;
             StringBuilder line = new StringBuilder("dump " + i);
             for (StackTraceElement frame : frames)
                 line.append(" " + frame.getClassName().replaceAll("/0x.*|/[0-9]+$", "") + "."
                             + frame.getMethodName() + ":" + Math.max(frame.getLineNumber(), 0));
             System.out.println(line);
         }
+        mark("/dump/last");
+        // However far the recorder lags, the code of its stacks can still be read.
+        while (!Files.exists(Path.of(arguments[0], "recorded"))) Thread.sleep(10);
         System.exit(0);
     }
 }
