@@ -93,12 +93,13 @@ void advise_on_partial(const struct naming *naming, const struct flaw *flaw, str
         buffer_printf(line, "they are deeper than kernel.perf_event_max_stack; raise that, or "
                             "record with --call-graph auto");
     else if (location_kind(at) == HP_FRAME_GENERATED && flaw->runtime == RUNTIME_JAVA &&
-             flaw->cause != STACK_TOO_DEEP)
+             flaw->cause != STACK_TOO_DEEP && !flaw->has_runtime_frame)
         buffer_printf(line, "Java's code has no frame pointers; run java with "
                             "-XX:+PreserveFramePointer");
     else if (flaw->cause <= STACK_NO_CALLER && explain_short_copy(naming, flaw, line))
         advise_on_copy(naming, flaw, line);
-    else if (location_kind(at) == HP_FRAME_RUNTIME)
+    else if (location_kind(at) == HP_FRAME_RUNTIME ||
+             (location_kind(at) == HP_FRAME_GENERATED && flaw->has_runtime_frame))
         buffer_printf(line, "the runtime's module has found no caller, as when a process ends "
                             "before its code has been read");
     else if (location_kind(at) == HP_FRAME_GENERATED)

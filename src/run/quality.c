@@ -103,6 +103,7 @@ static void examine_end(struct naming *naming, const location_list *stack, enum 
     array_each (location, stack) {
         if (location->dso && !location->kernel)
             callee = last, last = location;
+        flaw.has_runtime_frame |= location_kind(location) == HP_FRAME_RUNTIME;
     }
 
     const struct cfi_rule *rule = callee ? symbolizer_rule(naming->symbolizer, callee) : NULL;

@@ -25,7 +25,8 @@ struct flaw {
     uint64_t weight;          /* how many samples it stands for */
     uint8_t cause;            /* an enum stack_end, or for a name an enum name_cause */
     uint8_t runtime;          /* of the process */
-    bool follows_signal;      /* the frame is the one that a signal has interrupted */
+    bool has_runtime_frame;
+    bool follows_signal; /* the frame is the one that a signal has interrupted */
     const struct event *event;
 };
 
