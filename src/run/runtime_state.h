@@ -23,6 +23,7 @@ struct runtimes {
     uint64_t alert_end;
     uint64_t own_key;               /* also that of a command before its exec */
     uint32_t own_modules;           /* how many scripts had added when it last started over */
+    uint64_t refreshed_time;        /* when a step last put the cached pages out of date */
     struct table unwanted;          /* the dsos that no module is for, by their indexes */
     attachment_list waiting;        /* for Lua to be told of them */
     struct table by_pid;            /* of attachment_list */

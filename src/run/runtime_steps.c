@@ -1,6 +1,9 @@
 #include "run/runtime_steps.h"
 
+#include "base/clock.h"
 #include "run/runtime_state.h"
+
+#define PAGE_LIFE (5 * MILLISECOND)
 
 static bool is_in(const struct attachment *attachment, const struct space *space)
 {
@@ -39,11 +42,16 @@ struct steps {
     enum hp_step_outcome outcome;
 };
 
+static bool is_anonymous(const struct mapping *code)
+{
+    return code && code->dso && code->dso->anonymous;
+}
+
 static bool is_generated(struct steps *steps, uint64_t pc)
 {
     if (!steps->code || pc < steps->code->start || pc >= steps->code->end)
         steps->code = space_find(steps->stepping->space, pc);
-    return steps->code && steps->code->dso && steps->code->dso->anonymous;
+    return is_anonymous(steps->code);
 }
 
 bool hp_step_finish(struct hp_step *step)
@@ -65,7 +73,7 @@ bool hp_step_finish(struct hp_step *step)
     registers[arch->pc] = step->pc &= arch->code_mask;
     registers[arch->sp] = step->sp;
     registers[arch->fp] = step->fp;
-    step->is_in_call = true;
+    step->is_in_call = step->is_generated = true; /* or else it is not taken */
     steps->frames_size = stepping->frames->size;
     return stepping->may_go_on && step->sp > sp &&
            step->sp - thread->stack_start < thread->stack_size && is_generated(steps, step->pc);
@@ -86,6 +94,16 @@ static enum hp_step_outcome step(void *context, struct stepping *stepping)
                           registers[arch->pc],  registers[arch->sp],
                           registers[arch->fp],  arch->link ? registers[arch->link] : 0,
                           stepping->is_in_call, .context = &steps};
+    uint64_t now = clock_now(), time = MIN(stepping->thread->time ?: now, now);
+
+    /* A backlog takes long, and pages from both sides of a collection must not be read as one. */
+    if (now - runtimes->refreshed_time > PAGE_LIFE) {
+        runtimes->refreshed_time = now;
+        runtimes->run->info.memory_age++;
+    }
+    own.is_generated = is_anonymous(space_find(stepping->space, own.pc));
+    own.sampled_at = (double)time / SECOND;
+    own.lag = (double)(now - time) / SECOND;
     runtimes->out = stepping->frames;
     engine_call_runtime(runtimes->run->engine, "step_runtime", &own);
     runtimes->out = NULL;

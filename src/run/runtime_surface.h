@@ -67,8 +67,10 @@ struct hp_step {
     uint32_t attachment;
     uint64_t pc, sp, fp, link;
     bool is_in_call;
-    int32_t outcome; /* enum hp_step_outcome */
-    uint64_t word;   /* the result of hp_step_read() */
+    bool is_generated;      /* no file holds the code at `pc` */
+    double sampled_at, lag; /* in seconds */
+    int32_t outcome;        /* enum hp_step_outcome */
+    uint64_t word;          /* the result of hp_step_read() */
     void *context;
 };
 

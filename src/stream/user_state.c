@@ -25,7 +25,8 @@ static struct cursor decode_registers(const struct perf_event_attr *attr, uint64
 
     if (attr->sample_type & PERF_SAMPLE_BRANCH_STACK)
         skip_branches(&cursor, attr->branch_sample_type);
-    *state = (struct user_state){.register_mask = register_mask, .start = cursor.at};
+    *state = (struct user_state){
+        .time = sample->time, .register_mask = register_mask, .start = cursor.at};
 
     uint64_t abi = cursor_u64(&cursor);
     state->is_32_bit = abi == PERF_SAMPLE_REGS_ABI_32;

@@ -6,6 +6,7 @@
 #include "stream/sample.h"
 
 struct user_state {
+    uint64_t time;              /* the sample's */
     uint64_t register_mask;     /* by perf's numbers */
     const loose_u64 *registers; /* one for each bit of the mask */
     bool is_32_bit;

@@ -11,6 +11,7 @@ struct thread_state {
     uint64_t registers[ARCH_MAX_REGISTERS];
     const char *stack;
     uint64_t stack_start, stack_size;
+    uint64_t time; /* at which it was so; zero if it still is */
     /* Optional. Reads a word that lies outside the copy. */
     bool (*read)(void *context, uint64_t address, uint64_t *value);
     void *context;

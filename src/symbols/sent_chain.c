@@ -21,6 +21,7 @@ static struct thread_state thread_of(const struct arch_registers *arch,
     struct thread_state thread = {.arch = arch,
                                   .stack = copy->bytes,
                                   .stack_size = copy->size,
+                                  .time = sent->record.time,
                                   .read = read_interrupted,
                                   .context = (void *)sent};
 

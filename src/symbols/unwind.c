@@ -22,7 +22,7 @@ static struct thread_state sampled_state(const struct arch_registers *arch,
                                          const struct user_state *user)
 {
     struct thread_state thread = {
-        .arch = arch, .stack = user->stack, .stack_size = user->stack_size};
+        .arch = arch, .stack = user->stack, .stack_size = user->stack_size, .time = user->time};
     uint64_t by_perf_number[64] = {0};
     const loose_u64 *next = user->registers;
 

@@ -19,7 +19,7 @@ local C = native.C
 local Witness = {}
 Witness.__index = Witness
 
-local THREAD_MEMBERS = { "pointer", "pc", "sp", "fp", "link", "is_in_call" }
+local THREAD_MEMBERS = { "pointer", "pc", "sp", "fp", "link", "is_in_call", "is_generated" }
 local LAST_REGISTER = 32
 
 --- Each page is read only once, so the file has the very bytes that the modules saw.

@@ -10,6 +10,7 @@ local C, info = native.C, native.info
 ---@class hookperf.Process
 ---@field pid integer
 ---@field state table the module's own, for as long as the process lives
+---@field has_ended true? as a read has found, so that what is read may be a copy of any age
 ---@field package ancestor hookperf.Process? from which it was forked
 local Process = {}
 Process.__index = Process
@@ -48,6 +49,7 @@ local function page_of(process, number)
     pages[process][number] = page
   end
   local count = C.hp_process_read(process.pid, number * PAGE, page.bytes, PAGE)
+  process.has_ended = count < 0 or nil
   if count < 0 and not page.is_there and process.ancestor then
     return page_of(process.ancestor, number)
   end

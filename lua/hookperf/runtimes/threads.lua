@@ -16,8 +16,11 @@ local C = native.C
 ---@field pc hookperf.Int
 ---@field sp hookperf.Int
 ---@field fp hookperf.Int
----@field link hookperf.Int? these two only in `step`
+---@field link hookperf.Int? these five only in `step`
 ---@field is_in_call boolean?
+---@field is_generated boolean? no file holds the code at `pc`
+---@field sampled_at number in seconds, on a steady clock
+---@field lag number the seconds since then
 ---@field package sink hookperf.FrameSink
 ---@field package step any? a `struct hp_step *`
 ---@field package count integer
@@ -85,7 +88,7 @@ end
 ---@return hookperf.RuntimeThread
 function threads.new(members)
   members.count = 0
-  for _, name in ipairs { "pointer", "pc", "sp", "fp" } do
+  for _, name in ipairs { "pointer", "pc", "sp", "fp", "sampled_at", "lag" } do
     members[name] = members[name] or 0
   end
   return setmetatable(members, Thread)
@@ -97,6 +100,7 @@ function threads.begin_step(thread, step)
   thread.pc, thread.sp = int.unsigned(step.pc), int.unsigned(step.sp)
   thread.fp, thread.link = int.unsigned(step.fp), int.unsigned(step.link)
   thread.step, thread.is_in_call, thread.count = step, step.is_in_call, 0
+  thread.is_generated, thread.sampled_at, thread.lag = step.is_generated, step.sampled_at, step.lag
 end
 
 --- A module may have kept the thread, and the step is about to be freed.
