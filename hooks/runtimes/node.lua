@@ -2,7 +2,8 @@
 --
 -- V8 keeps its frames on the native stack, chained by frame pointers. The heap is read well after
 -- the sample, when a collection may have moved what a frame points to. Young closures move all the
--- time, and code and bytecode seldom do, so the names come from those.
+-- time, and code and bytecode seldom do, so the names come from those. Their addresses are used
+-- again in time, so what is read long after a sample is believed only if its frame bears it out.
 local hp = require "hookperf"
 
 -- This code branches too much to gain from traces, and Debian 12's LuaJIT has crashed in them.
@@ -66,6 +67,8 @@ local R9, R12, R13 = 9, 12, 13
 local PAGE, CHUNK, IS_YOUNG, CODE_ALIGNMENT = 4096, 2 ^ 18, 0x18, 32
 local LARGEST_CODE, LONGEST_SOURCE, LONGEST_READ = 2 ^ 20, 2 ^ 26, 2 ^ 20
 local MOST_FUNCTIONS, MOST_KEPT, MOST_CREDIT, CREDIT_FOR_STEP = 2 ^ 17, 100000, 1000, 2
+-- In seconds. To put a function in another's place takes a full collection, a sweep and new code.
+local SOON = 0.25
 
 ---@param process hookperf.Process
 ---@param file hookperf.RuntimeFile
@@ -114,6 +117,8 @@ end
 ---@field closures table<hookperf.Int, node.Code>
 ---@field instructions table<hookperf.Int, node.Code> by each address that was asked about
 ---@field roots hookperf.Int of the present thread, if its register is still known
+---@field now number the time of the present step
+---@field is_late boolean whether that is long after its sample
 ---@field script_lists table<hookperf.Int, integer> where those are pointed to, by a thread's roots
 ---@field searches table<hookperf.Int, table> by bytecode: how many scripts are left in each list
 ---@field credit integer how many more scripts and functions those may look at
@@ -239,6 +244,7 @@ end
 
 ---@class node.Script
 ---@field id integer
+---@field name hookperf.Int? where that of its file last was
 ---@field file string?
 ---@field first_line integer
 ---@field breaks integer[]? the positions of its newlines
@@ -295,6 +301,19 @@ local function path_of(name)
   return path and path:gsub("%%(%x%x)", decode) or name
 end
 
+--- A script that has been collected looks as it did, but other strings take the place of its own.
+---@param script hookperf.Int
+---@return boolean
+function Heap:is_collected(script)
+  self:find_scripts(self.roots)
+  local list, weak = self.process:read(self.script_lists[self.roots] or 0), ""
+  for i = 0, 7 do
+    weak = weak .. string.char(floor(tonumber(script + 2) / 256 ^ i) % 256)
+  end
+  local all = list ~= 0 and self.process:bytes(list + 23, 8 * self:integer(list, ELEMENTS))
+  return all and not all:find(weak, 1, true) or false
+end
+
 ---@param shared hookperf.Int a SharedFunctionInfo, which is what the closures of a function share
 ---@return node.Script?
 function Heap:script_of(shared)
@@ -306,15 +325,22 @@ function Heap:script_of(shared)
     return nil
   end
   local id, source = self:integer(script, SCRIPT_ID), self:field(script, SOURCE)
-  if not self.scripts[script] or self.scripts[script].id ~= id then
-    self.scripts[script] = {
+  local known, name = self.scripts[script], self:field(script, SCRIPT_NAME)
+  known = known and known.id == id and known or nil
+  if not known and self.is_late and self:is_collected(script) then
+    return nil
+  end
+  -- A name that has moved may have been moving when it was read.
+  local file = (not known or known.name ~= name) and path_of(self:text(name)) or nil
+  if not known or file and file ~= known.file then
+    known = {
       id = id,
-      file = path_of(self:text(self:field(script, SCRIPT_NAME))),
+      file = file,
       first_line = self:integer(script, LINE_OFFSET) + 1,
       breaks = self:breaks_in(source),
     }
   end
-  local known = self.scripts[script]
+  self.scripts[script], known.name = known, name
   known.breaks = known.breaks or self:breaks_in(source) -- a collection may have been moving it
   self.last_script = script
   return known
@@ -351,6 +377,7 @@ end
 ---@field name string
 ---@field script node.Script
 ---@field start integer
+---@field shared hookperf.Int
 
 ---@param shared hookperf.Int
 ---@return node.Function?
@@ -365,7 +392,7 @@ function Heap:function_of(shared)
   elseif name == "" then
     name = ("(anonymous:%s)"):format(line_at(script, start) or "?")
   end
-  return { name = name, script = script, start = start }
+  return { name = name, script = script, start = start, shared = shared }
 end
 
 ---@param holder hookperf.Int a function, or its baseline code
@@ -390,7 +417,9 @@ end
 ---@field positions string its table from offsets to positions
 ---@field closure hookperf.Int? the last that was seen to run it
 ---@field marks node.Mark[]? stand for that in Maglev's code
----@field shared hookperf.Int? of bytecode
+---@field first_seen number when it was read
+---@field last_seen number when it was last found to be there still
+---@field bytecode hookperf.Int? of baseline code
 ---@field inlinings { fn: node.Function?, position: integer, caller: integer }[]? of optimized code
 ---@field offsets integer[]? of baseline code: for each bytecode, its own offset and that bytecode's
 ---@field start integer? these of all machine code
@@ -398,12 +427,21 @@ end
 ---@field stamp hookperf.Int?
 ---@field prologue integer? the last offset at which it has no frame yet
 
+--- What is left of a process that has ended may have been copied at any time.
+---@param code node.Code
+---@return node.Code
+function Heap:see(code)
+  code.last_seen = self.process.has_ended and code.last_seen or self.now
+  return code
+end
+
 ---@param code table
 ---@return node.Code
 function Heap:add(code)
   self.count = self.count + 1
   code.id, self.codes[self.count] = self.count, code
-  return code
+  code.first_seen, code.last_seen = self.now, -math.huge
+  return self:see(code)
 end
 
 ---@param bytes string
@@ -529,9 +567,9 @@ function Heap:interpreted(bytecode, closure)
   if known and known.closure == closure or self:type(bytecode) ~= self.c.BYTECODE then
     return known -- as it was, even if it has moved since the sample
   end
-  local is_same = known and self:bytecode_in(known.shared, FUNCTION_DATA) == bytecode
-  if is_same and self:script_of(known.shared) == known.fn.script then
-    return known
+  local is_same = known and self:bytecode_in(known.fn.shared, FUNCTION_DATA) == bytecode
+  if is_same and self:script_of(known.fn.shared) == known.fn.script then
+    return self:see(known)
   end
   local positions = self:bytes(self:field(bytecode, self.c.bytecode_positions))
   local shared = self:field(closure, self.c.closure_shared)
@@ -542,7 +580,7 @@ function Heap:interpreted(bytecode, closure)
   if fn then
     self.searches[bytecode] = nil
   end
-  self.bytecodes[bytecode] = fn and self:add { fn = fn, positions = positions, shared = shared }
+  self.bytecodes[bytecode] = fn and self:add { fn = fn, positions = positions }
   return self.bytecodes[bytecode]
 end
 
@@ -570,8 +608,13 @@ function Heap:read_baseline(object, closure)
     size, at = number_at(steps, at)
     reached, offset = reached + size, offset + (sizes:byte(scale * #sizes / 3 + opcode + 1) or 1)
   end
-  local positions = sizes and base.positions or ""
-  return { fn = base.fn, positions = positions, offsets = offsets, prologue = prologue }
+  return {
+    fn = base.fn,
+    positions = sizes and base.positions or "",
+    bytecode = bytecode,
+    offsets = offsets,
+    prologue = prologue,
+  }
 end
 
 ---@class node.Mark
@@ -721,7 +764,7 @@ function Heap:compiled(address, closure)
   if known and known.closure == closure then
     return known
   elseif known and select(2, self:code_from(known.start)) == known.stamp then
-    return known
+    return self:see(known)
   end
   local start = type(address) == "number" and self:start_before(address)
   if not start then
@@ -745,7 +788,7 @@ function Heap:compiled(address, closure)
     self.instructions[start] = self:add(code)
   end
   self.instructions[address] = self.instructions[start]
-  return self.instructions[start]
+  return self:see(self.instructions[start])
 end
 
 --- Gives no lines. Only a closure of the old generation is likely to be where it was.
@@ -829,6 +872,29 @@ local function frameless_return(thread, heap, code)
   return pop and thread:register(pop:byte() - 0x50) or thread:stack(sp), sp + 8
 end
 
+--- Whether the code was at its address at about the time of the sample.
+---@param thread hookperf.RuntimeThread
+---@param code node.Code
+---@return boolean
+local function is_timely(thread, code)
+  local time = thread.sampled_at
+  return code.fn ~= nil and time >= code.first_seen - SOON and time <= code.last_seen + SOON
+end
+
+--- Whether the frame's own words lead to the code's function too, which seldom happens by chance.
+---@param thread hookperf.RuntimeThread
+---@param heap node.Heap
+---@param code node.Code
+---@param closure hookperf.Int
+---@return boolean
+local function is_borne_out(thread, heap, code, closure)
+  if code.closure == closure then
+    return true
+  end
+  return heap:field(closure, heap.c.closure_shared) == code.fn.shared
+    and (not code.bytecode or code.bytecode == thread:stack(thread.fp - BYTECODE))
+end
+
 --- Adds the frame at the frame pointer. Where its code and its closure disagree, something else has
 --- taken the place of one, and the function is unknown.
 ---@param thread hookperf.RuntimeThread
@@ -839,12 +905,14 @@ local function add_frame(thread, heap, code, offset)
   local closure = thread:stack(thread.fp - CLOSURE) or 0
   local other = not (code and code.closure == closure) and heap:by_closure(closure)
   if not code or not code.fn then
-    thread:frame(other and other.id or 0)
+    thread:frame(other and not heap.is_late and other.id or 0)
   elseif other and (other.fn.start ~= code.fn.start or other.fn.script.id ~= code.fn.script.id) then
     thread:frame(0)
-  else
+  elseif is_timely(thread, code) or is_borne_out(thread, heap, code, closure) then
     code.closure = closure
     thread:frame(code.id, offset)
+  else
+    thread:frame(0)
   end
 end
 
@@ -862,7 +930,8 @@ local function add_interpreted(thread, heap)
   add_frame(thread, heap, heap:interpreted(bytecode, closure), offset)
 end
 
---- In a builtin, above a frame with a closure. That is its own, unless it has made none.
+--- In a builtin, above a frame with a closure. That is its own, unless it has made none, and one
+--- that calls has made one. The interpreter's entry is the exception, as it checks for interrupts.
 ---@param thread hookperf.RuntimeThread
 ---@param heap node.Heap
 ---@param closure hookperf.Int
@@ -872,16 +941,18 @@ local function pass_builtin(thread, heap, closure)
   local shared = heap:field(closure, c.closure_shared)
   local bytecode = heap:type(shared) == c.SHARED and heap:bytecode_in(shared, FUNCTION_DATA)
   local top = not thread.is_in_call and thread:stack(thread.sp)
-  local has_offset = (thread:stack(thread.fp - BYTECODE_OFFSET) or 1) % 2 == 0
-  if bytecode == nil then
+  local saved = thread:stack(thread.fp - BYTECODE_OFFSET) or 1
+  if saved == (c.bytecodes - 2) * 2 ^ 32 then -- the offset before the first bytecode
+    add_interpreted(thread, heap)
+  elseif bytecode == nil and not thread.is_generated then
     return nil -- the closure is that of a builtin
   elseif top and returns_to_interpreter(heap, top) then
     add_interpreted(thread, heap)
   elseif top and is_return_address(heap, top) and heap:compiled(top - 1, closure) then
     return top
-  elseif has_offset and bytecode == thread:stack(thread.fp - BYTECODE) then
+  elseif saved % 2 == 0 and bytecode == thread:stack(thread.fp - BYTECODE) then
     add_interpreted(thread, heap)
-  else
+  elseif thread.is_generated or not thread.is_in_call then -- generated code may have been freed
     add_frame(thread, heap)
   end
   return nil
@@ -894,6 +965,7 @@ local function step(thread, c)
   local heap = heap_of(thread.process --[[@as hookperf.Process]], c)
   local pc, sp, fp = thread.pc, thread.sp, thread.fp
   heap.roots, heap.credit = thread:register(R13), min(heap.credit + CREDIT_FOR_STEP, MOST_CREDIT)
+  heap.now, heap.is_late = thread.sampled_at + thread.lag, thread.lag > SOON
   local closure, address = thread:stack(fp - CLOSURE), thread.is_in_call and pc - 1 or pc
   local is_interpreted = thread.is_in_call and returns_to_interpreter(heap, pc)
   local code = not is_interpreted and heap:compiled(address, closure or 0)
@@ -902,7 +974,7 @@ local function step(thread, c)
   elseif code then
     local caller, caller_sp = frameless_return(thread, heap, code)
     if caller then
-      thread:frame(code.id, address - code.start)
+      thread:frame(is_timely(thread, code) and code.id or 0, address - code.start)
       return caller, caller_sp, fp
     end
     add_frame(thread, heap, code, address - code.start)
@@ -910,6 +982,8 @@ local function step(thread, c)
     return thread:stack(sp + 8), sp + 16, fp -- between `push rbp` and `mov rbp, rsp`
   elseif not closure or closure % 8 ~= 1 or (thread:stack(fp - CONTEXT) or 0) % 8 ~= 1 then
     return nil -- the frame is a stub's, which has its type there, or not V8's at all
+  elseif thread.is_generated and not thread.is_in_call then
+    thread:frame(0) -- its code has gone, and only that could tell whether the frame is its own
   else
     local caller = pass_builtin(thread, heap, closure)
     if caller then

@@ -5,8 +5,8 @@
 local hp = require "hookperf"
 
 hp.event("cpu-clock", { call_graph = "auto", freq = 999 })
-hp.event("page-faults", { call_graph = "auto", period = 23 })
-hp.event("faults", { call_graph = "fp", period = 23 })
+hp.event("page-faults", { call_graph = "auto", period = 5 })
+hp.event("faults", { call_graph = "fp", period = 5 })
 
 local LONGEST_CHAIN = 127
 
@@ -22,59 +22,81 @@ local function v8_name(symbol)
   return ("%s %s"):format(name, (file:gsub("^file://", "")))
 end
 
--- Inlined calls have no code of their own, and so no symbol.
-local function names_in(stack)
+local function v8_names(stack)
   local names = {}
   for _, frame in ipairs(stack) do
-    if not frame.runtime then
-      local is_nameless = (frame.symbol or ""):find "InterpreterEntryTrampoline"
-      names[#names + 1] = v8_name(frame.symbol) or is_nameless and "?" or nil
-    elseif not frame.inlined then
-      names[#names + 1] = frame.file and ("%s %s"):format(frame.symbol, frame.file) or "?"
+    local is_nameless = (frame.symbol or ""):find "^Builtins?[_:]InterpreterEntryTrampoline"
+    names[#names + 1] = v8_name(frame.symbol) or is_nameless and "?" or nil
+  end
+  -- Code without frame pointers, as in libuv, may send the kernel round in a circle.
+  names.is_cut = #stack >= LONGEST_CHAIN and stack[#stack].addr ~= stack[#stack - 1].addr
+  return names
+end
+
+-- Inlined calls have no code of their own, and so V8 has no symbol for them.
+local function own_names(stack, is_cut)
+  local names = { is_cut = is_cut }
+  for _, frame in ipairs(stack) do
+    if frame.runtime and not frame.inlined then
+      local is_known = frame.file and frame.symbol ~= "(anonymous:?)"
+      names[#names + 1] = is_known and ("%s %s"):format(frame.symbol, frame.file) or "?"
     end
   end
   return names
 end
 
-local function own_names(stack)
-  local own = {}
-  for _, frame in ipairs(stack) do
-    own[#own + 1] = frame.runtime and frame or nil
+-- From the leaf, since either list may stop short of its root.
+local function agree(own, theirs, skipped)
+  for i = 1, math.min(#own - skipped, #theirs) do
+    local a, b = own[i + skipped], theirs[i]
+    if a ~= b and a ~= "?" and b ~= "?" then
+      return false
+    end
   end
-  return names_in(own)
+  local surplus = #own - skipped - #theirs
+  return surplus == 0 or surplus > 0 and theirs.is_cut or surplus < 0 and own.is_cut
 end
 
--- From the root, since frame pointers pass over the caller of a function that has no frame.
-local function compare(own, theirs)
-  judged = judged + 1
-  for i = 0, math.min(#own, #theirs) - 1 do
-    local a, b = own[#own - i], theirs[#theirs - i]
-    if a ~= b and a ~= "?" and b ~= "?" or math.abs(#own - #theirs) > 1 then
-      wrong = wrong + 1
-      return print(("%s (of %d) is not %s (of %d)"):format(a, #own, b, #theirs))
-    end
+-- A stack without any name cannot have a wrong one, and must not thin out those that do.
+local function count(s, own, theirs, is_right)
+  local text = table.concat(own, "; ")
+  if not is_right then
+    print(("at %s: %s\n  is not %s"):format(s.symbol, text, table.concat(theirs, "; ")))
+    judged, wrong = judged + 1, wrong + 1
+  elseif text:find "%w" then
+    judged = judged + 1
+  end
+end
+
+local function judge_tick(s)
+  -- The interpreter has a symbol only as it enters and leaves, while the frame is the caller's.
+  local name = not (s.symbol or ""):find "^%a+:~" and v8_name(s.symbol)
+  if name then
+    local own = own_names(s:stack() or {})[1] or "nothing"
+    count(s, { own }, { name }, own == name or own == "?")
+  end
+end
+
+local function judge_fault(s)
+  -- Samples get lost, and one instruction faults for many callers, so the address counts too.
+  local fault, pair = ("%x %x"):format(s.ip, s.addr), pending[s.tid]
+  pair = pair and pair.fault == fault and pair or { fault = fault }
+  if s.event == "faults" then
+    pair.theirs = v8_names(s:stack() or {})
+  else
+    pair.own = own_names(s:stack() or {}, s.partial)
+  end
+  local own, theirs = pair.own, pair.theirs
+  pending[s.tid] = not (own and theirs) and pair or nil
+  if own and theirs and #theirs > 0 then
+    -- Frame pointers pass over the caller of a function that has no frame, and V8 names a
+    -- function that is being prepared for its call.
+    count(s, own, theirs, agree(own, theirs, 0) or agree(own, theirs, 1) or agree(theirs, own, 1))
   end
 end
 
 hp.on("record_start", function() print "recording" end)
 
-hp.on("sample", function(s)
-  local stack = s:stack() or {}
-  if s.event == "cpu-clock" then
-    -- The interpreter has a symbol only as it enters and leaves, while the frame is the caller's.
-    local name = not (s.symbol or ""):find "^%a+:~" and v8_name(s.symbol)
-    return name and compare({ own_names(stack)[1] or "nothing" }, { name })
-  end
-  local pair = pending[s.tid] and pending[s.tid].ip == s.ip and pending[s.tid] or { ip = s.ip }
-  pair[s.event] = s.event == "faults" and names_in(stack) or own_names(stack)
-  pair.is_cut = pair.is_cut or s.partial and s.event ~= "faults" or #stack >= LONGEST_CHAIN
-  pending[s.tid] = pair
-  if pair.faults and pair["page-faults"] then
-    pending[s.tid] = nil
-    if not pair.is_cut and #pair.faults > 0 then
-      compare(pair["page-faults"], pair.faults)
-    end
-  end
-end)
+hp.on("sample", function(s) (s.event == "cpu-clock" and judge_tick or judge_fault)(s) end)
 
 hp.on("record_end", function() print(("judged %d, wrong %d"):format(judged, wrong)) end)

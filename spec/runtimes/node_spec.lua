@@ -69,6 +69,28 @@ for index, build in ipairs(builds) do
       end)
     end
 
+    it("does not name a function after one that has taken its place", function()
+      needs.perf_events()
+      local flags = { "--expose-gc", "--no-compilation-cache", "--always-sparkplug", "--max-opt=1" }
+      local program = suite.PROGRAMS .. "replaced.js"
+      local process, release = suite.start(box, build.path(), flags, program)
+      local words = { "record", "--call-graph", "auto,2048", "-s", suite.SCRIPT, "-p", process.pid }
+      local recorder = box:spawn(sandbox.binary, words)
+      recorder:wait_for "recording"
+      recorder:signal "STOP"
+      release()
+      process:wait_for "replaced"
+      recorder:signal "CONT"
+      recorder:signal "INT"
+      local total, wrong = 0, 0
+      for _, stack in ipairs(suite.stacks_in(recorder:wait())) do
+        total = total + (stack.own[1] and 1 or 0)
+        wrong = wrong + (suite.find(stack.own, "later") and 1 or 0)
+      end
+      -- A closure, its function and its code can all be replaced in step, by rare chance.
+      assert.is_true(total > 30 and wrong < 0.05 * total, ("%d of %d"):format(wrong, total))
+    end)
+
     it("puts native code between a worker's functions, and below them", function()
       local total, right = 0, 0
       for _, stack in ipairs(record(suite.PROGRAMS .. "worker.js")) do
@@ -100,7 +122,8 @@ for index, build in ipairs(builds) do
 
       it("names the stacks of npm, which is already running", function()
         local total, named = 0, 0
-        local recorded = suite.watch(box, npm(), sandbox.binary, "record")
+        -- On a busy machine, the recorder must not fall behind npm's collections.
+        local recorded = suite.watch(box, { "nice", npm() }, sandbox.binary, "record")
         for _, stack in ipairs(suite.stacks_in(recorded)) do
           -- The threads that collect and compile have no JavaScript to name.
           if stack.partial or suite.find(stack, "Builtins_JSEntry") or #stack.own > 0 then
@@ -114,7 +137,8 @@ for index, build in ipairs(builds) do
 
       it("agrees with V8's own names for npm", function()
         local command = npm("--perf-prof", "--interpreted-frames-native-stack")
-        local process, release = suite.start(box, command)
+        -- For code from npm's cache, V8 logs the position of a line in place of its number.
+        local process, release = suite.start(box, "env", "NODE_DISABLE_COMPILE_CACHE=1", command)
         local recorder = box:spawn(sandbox.binary, "record", "-s", JUDGE, "-p", process.pid)
         recorder:wait_for "recording"
         release()
@@ -123,7 +147,7 @@ for index, build in ipairs(builds) do
         local said = expect.status(0, box:hookperf("replay", "-s", JUDGE)).stdout
         local judged, wrong = said:match "judged (%d+), wrong (%d+)"
         print(("%s: %d of %d stacks have a wrong name"):format(build.title, wrong, judged))
-        assert.is_true(tonumber(judged) > 100 and wrong / judged < 0.001, said)
+        assert.is_true(tonumber(judged) > 2000 and wrong / judged < 0.001, said)
       end)
     end
   end)
