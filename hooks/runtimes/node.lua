@@ -6,7 +6,7 @@
 -- again in time, so what is read long after a sample is believed only if its frame bears it out.
 local hp = require "hookperf"
 
--- This code branches too much to gain from traces, and Debian 12's LuaJIT has crashed in them.
+-- This code branches too much to gain from traces.
 jit.off(true, true)
 
 local band, floor, min = bit.band, math.floor, math.min

@@ -1,6 +1,9 @@
 -- CPython's functions and lines, from 3.9 on
 local hp = require "hookperf"
 
+-- What `describe` says is kept, so traces of it would cost more than they save.
+jit.off(true, true)
+
 local band, floor = bit.band, math.floor
 
 --- Offsets for the versions that do not publish their own, from their headers.

@@ -25,8 +25,12 @@ local STOP_AFTER_A_WHILE = [[
   end)
 ]]
 
+-- An emulated machine is slow.
+local PATIENCE = { "--hook-timeout", "60s" }
+
 local STOP_AT_HEAVY = [[
   hp.event("default", { call_graph = "auto", freq = 99 })
+  hp.on("fault", function() hp.stop() end)
   hp.on("sample", function(s)
     for _, frame in ipairs(not s.partial and s:stack() or {}) do
       if frame.symbol == "heavy" then
@@ -53,7 +57,7 @@ describe("a runtime's module", function()
       }
     ]]):gsub("@(%l+)", parts) .. "")
     local work = { "--lua", STOP_AFTER_A_WHILE, "--", sandbox.workload "toy", 1000000 }
-    local result = box:record("-s", "toy.lua", "-s", "folded", { ... }, work)
+    local result = box:record("-s", "toy.lua", "-s", "folded", PATIENCE, { ... }, work)
     return result.stdout, result.stderr
   end
 
@@ -119,7 +123,7 @@ describe("a runtime's module", function()
     needs.bpf()
     needs.program "/usr/bin/python3"
     local known = { "/usr/bin/python3", sandbox.root .. "/spec/runtimes/programs/known.py", 1000 }
-    expect.output("python\n", box:script(STOP_AT_HEAVY, "--", known))
+    expect.output("python\n", box:script(STOP_AT_HEAVY, PATIENCE, "--", known))
   end)
 
   it("is shipped for LuaJIT #guest #oldest", function()
@@ -128,6 +132,6 @@ describe("a runtime's module", function()
       needs.excuse "needs x86-64"
     end
     local known = { "luajit", sandbox.root .. "/spec/runtimes/programs/known.lua", 1000 }
-    expect.contains(box:script(STOP_AT_HEAVY, "--", known).stdout, "luajit\n")
+    expect.contains(box:script(STOP_AT_HEAVY, PATIENCE, "--", known).stdout, "luajit\n")
   end)
 end)
