@@ -153,6 +153,8 @@ local PUBLISHED = {
 
 -- In strings and bytes, from the member that points to an object's type.
 local LENGTH, HASH, STATE, BYTES = 8, 16, 24, 24
+-- In code, from its first line; and how many bytes of its table of lines a check covers.
+local SERIAL, CHECKED_LINES = 24, 128
 local THREAD_INTERPRETER, OWNED_BY_INTERPRETER = 16, 3
 -- The C library describes a thread at its pointer or just below, and no two share a page.
 local THREAD_SIZE, LARGEST_DESCRIPTION = 4096, 2304
@@ -217,14 +219,28 @@ local function attach(process, file)
   return c
 end
 
---- An address is used again when its code has been freed, so a frame also says what was there.
+--- An address is used again when its code has been freed, and so are those of its file's name and
+--- its lines. So a frame also says what was there. From 3.12, code has a serial number. Before, top
+--- levels all have one name and first line, and only their other lines tell them apart.
 ---@param memory hookperf.Process|hookperf.RuntimeThread
 ---@param c table
 ---@param code hookperf.Int
 ---@return hookperf.Int
 local function check_of(memory, c, code)
+  local file, first_line = memory:read(code + c.file), memory:read(code + c.first_line, 4)
+  local length = memory:read(file + c.type + LENGTH, 2)
+  local ending = memory:read(file + c.ascii_size + math.max(length - 9, 0), 6)
   local name = memory:read(memory:read(code + c.name) + c.type + HASH, 4)
-  return (name + memory:read(code + c.file, 4) * 3 + memory:read(code + c.first_line, 4)) % CHECKS
+  local check = (name + ending + 256 * length + first_line) % CHECKS
+  if c.minor >= 12 then
+    return (check + memory:read(code + c.first_line + SERIAL, 4)) % CHECKS
+  elseif first_line == 1 then
+    local lines = memory:read(code + c.lines) + c.type
+    for at = 0, math.min(memory:read(lines + LENGTH, 4), CHECKED_LINES) - 4, 4 do
+      check = (31 * check + memory:read(lines + BYTES + at, 4)) % CHECKS
+    end
+  end
+  return check
 end
 
 --- How far the frame is in its code, in bytes.

@@ -86,6 +86,18 @@ for _, build in ipairs(suite.builds("/usr/bin/python3", PACKAGES, "python3")) do
       end
     end)
 
+    it("tells apart the top levels that have had one address", function()
+      local counts = {}
+      for _, stack in ipairs(with_function(stacks_of "tops", "spin")) do
+        local place = ("%s:%s"):format(stack.own[2].file, stack.own[2].line)
+        counts[place] = (counts[place] or 0) + 1
+      end
+      for turn = 0, 7 do
+        assert.is_true((counts[("job%d.py:%d"):format(turn / 2, turn + 1)] or 0) < 60)
+      end
+      assert.is_number(counts["job3.py:8"] or counts["job3.py:7"] or counts["job2.py:6"])
+    end)
+
     it("loses only the frames that it scribbles over", function()
       shell.output { "cc", "-shared", "-fPIC", "-o", box:path "ruin.so", RUIN }
       local stacks = stacks_of "scribble"

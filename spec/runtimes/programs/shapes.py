@@ -59,6 +59,13 @@ def reuse():
         scope.clear()
 
 
+# Top levels have one name. These also get one address, and so do their files' names and lines.
+def tops():
+    for turn in range(8):
+        source = "\n" * turn + "spin(0.04)"
+        exec(compile(source, f"job{turn // 2}.py", "exec"), {"spin": spin})
+
+
 # The C library runs on for a while with this function's frame and its code in ruins.
 def scribble():
     room = ctypes.create_string_buffer(4096)
