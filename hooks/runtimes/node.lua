@@ -68,7 +68,7 @@ local PAGE, CHUNK, IS_YOUNG, CODE_ALIGNMENT = 4096, 2 ^ 18, 0x18, 32
 local LARGEST_CODE, LONGEST_SOURCE, LONGEST_READ = 2 ^ 20, 2 ^ 26, 2 ^ 20
 local MOST_FUNCTIONS, MOST_KEPT, MOST_CREDIT, CREDIT_FOR_STEP = 2 ^ 17, 100000, 1000, 2
 -- In seconds. To put a function in another's place takes a full collection, a sweep and new code.
-local SOON = 0.25
+local SOON = 0.5
 
 ---@param process hookperf.Process
 ---@param file hookperf.RuntimeFile

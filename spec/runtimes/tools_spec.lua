@@ -55,6 +55,22 @@ describe("Python's frames", function()
     assert.matches("^[^\n]*has copied stacks, without python's", result.stderr:match "hookperf:.*")
   end)
 
+  it("are said to be missing from a Python with another name", function()
+    shell.output { "cp", "-L", PYTHON, box:path "service" }
+    local result = hookperf("folded", "--", "./service", KNOWN[2], 0.3)
+    expect.contains(result.stderr, "service is a Python, but is not named like one")
+  end)
+
+  it("are said to be missing from a process that may not be read", function()
+    needs.root()
+    needs.bpf()
+    local nobody = { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups" }
+    local limited = { "setpriv", "--bounding-set=-sys_ptrace", sandbox.binary }
+    local work = { PYTHON, "-c", "for _ in range(5000000): pass" }
+    local result = expect.status(0, box:run(limited, "folded", "--", nobody, work))
+    expect.contains(result.stderr, "no permission to read the frames of", "CAP_SYS_PTRACE")
+  end)
+
   it("have their lines in a flame graph, a pprof file and JSON", function()
     local tools = { "-s", "flamegraph", "-s", "pprof", "--set", "source=true" }
     hookperf("record", tools, "--", KNOWN, 0.3)

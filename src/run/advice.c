@@ -136,7 +136,12 @@ void advise_on_unnamed(const struct naming *naming, const struct flaw *flaw, str
     };
     const struct location *at = &flaw->location;
 
-    if (flaw->cause == NAME_INTERPRETED)
+    if (flaw->cause == NAME_INTERPRETED && flaw->event->unwound_registers)
+        buffer_printf(line,
+                      "%s is a Python, but is not named like one; run it as a file whose name "
+                      "starts with python",
+                      at->dso->path);
+    else if (flaw->cause == NAME_INTERPRETED)
         buffer_printf(line, "Python's functions show only as its interpreter; record with "
                             "--call-graph auto as root, or run Python 3.12 or later with -X perf");
     else if (flaw->cause == NAME_UNDESCRIBED)

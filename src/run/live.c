@@ -349,6 +349,7 @@ static void prepare_runtimes(struct live *live)
                               &live->target);
         runtimes_note_records(run->runtimes, records.bytes, records.size, false);
         hook_stacks_attach_runtimes(&live->stacks);
+        runtimes_warm_up(run->runtimes);
     }
 }
 

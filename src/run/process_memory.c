@@ -1,4 +1,5 @@
-/* The running processes that the modules of hp.runtime read. */
+#include "run/process_memory.h"
+
 #include <errno.h>
 #include <sys/uio.h>
 
@@ -35,6 +36,13 @@ static struct starts starts_of(int pid)
     for (int field = STATE; rest && field <= START_STACK && (rest = strchr(rest + 1, ' ')); field++)
         fields[field] = strtoull(rest, NULL, 10);
     return (struct starts){fields[START_CODE], fields[START_STACK]};
+}
+
+bool process_memory_is_refused(int pid)
+{
+    char byte;
+
+    return hp_process_read(pid, 0, &byte, sizeof(byte)) == 0 && errno == EPERM;
 }
 
 /* Where its code and its stack start, which an exec chooses afresh. */

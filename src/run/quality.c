@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "run/advice.h"
+#include "run/runtime_surface.h"
 #include "symbols/cfi.h"
 
 /* So many samples are all examined, then every second of as many more, and so on. */
@@ -76,7 +77,8 @@ static void examine_names(struct naming *naming, const location_list *stack, str
         callee_has_name = symbol;
     }
     /* Under `auto`, the module has said why it gives no frames, or the user has asked for none. */
-    if (interpreter && flaw.event->unwound_registers)
+    if (interpreter && flaw.event->unwound_registers &&
+        hp_shipped_runtime(basename(interpreter->dso->path), 0))
         return;
     /* One name of a Python function tells more than all those of the interpreter. */
     if (interpreter && !has_generated_code && naming->quality.uses_stacks) {
@@ -216,7 +218,7 @@ void quality_report(const struct naming *naming)
         buffer_printf(&line, "%d%% of the %s", percent,
                       quality->uses_stacks ? "stacks lack names" : "samples have no name");
     }
-    if (line.size)
+    if (line.size && !quality->has_unreadable_runtime)
         log_notice("%s: %s", line.bytes, last_cause.size ? last_cause.bytes : first_cause.bytes);
 }
 

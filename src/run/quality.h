@@ -35,7 +35,8 @@ typedef ARRAY(struct flaw) flaw_list;
 /* Starts zeroed. Only what the run has used is judged, so that no binary is read for this alone. */
 struct quality {
     bool uses_stacks, uses_leaves;
-    uint64_t seen, next; /* samples; the next that is examined */
+    bool has_unreadable_runtime; /* which has been told, and explains the rest */
+    uint64_t seen, next;         /* samples; the next that is examined */
     /* By weight: those that have a user stack, and those whose names were used. */
     uint64_t stacks, named;
     flaw_list partial, unnamed;

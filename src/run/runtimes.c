@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/own_code.h"
 #include "base/privileges.h"
 #include "probe/forecast.h"
+#include "run/process_memory.h"
 #include "run/runtime_state.h"
 #include "run/runtime_steps.h"
 #include "stream/encode.h"
@@ -110,6 +112,18 @@ static void offer(struct runtimes *runtimes, struct attachment *attachment)
     runtimes->present = NULL;
 }
 
+static void tell_refusal(struct runtimes *runtimes, const struct attachment *attachment)
+{
+    const char *path = attachment->mapping.dso->path;
+    struct quality *quality = &runtimes->run->naming->quality;
+
+    if (quality->has_unreadable_runtime || !hp_shipped_runtime(basename(path), 0))
+        return;
+    quality->has_unreadable_runtime = true;
+    log_notice("no permission to read the frames of %s in process %d; %s", path, attachment->pid,
+               privileges_remedy(CAPABILITY(SYS_PTRACE)).text);
+}
+
 static void offer_all(struct runtimes *runtimes, bool is_only_read)
 {
     AUTO_ARRAY attachment_list batch = runtimes->waiting;
@@ -127,6 +141,8 @@ static void offer_all(struct runtimes *runtimes, bool is_only_read)
         const struct attachment *known = find_equal(runtimes, attachment);
         if (attachment->key && (!known || (known->is_only_read && !is_only_read)))
             offer(runtimes, attachment);
+        else if (!attachment->key && process_memory_is_refused(attachment->pid))
+            tell_refusal(runtimes, attachment);
         else if (!attachment->key && attachment->is_new &&
                  clock_now() < attachment->noted_time + LONGEST_EXEC)
             array_push(&runtimes->waiting, *attachment);
@@ -284,6 +300,23 @@ static struct location location_of(const struct attachment *attachment)
                              .map_end = mapping->end,
                              .dso = mapping->dso,
                              .process = {.pid = attachment->pid, .serial = attachment->pid}};
+}
+
+void runtimes_warm_up(struct runtimes *runtimes)
+{
+    struct symbolizer *symbolizer = runtimes->run->naming->symbolizer;
+
+    table_each (slot, &runtimes->by_pid) {
+        array_each (attachment, (attachment_list *)slot->value) {
+            struct location location = location_of(attachment);
+
+            if (!attachment->steps || attachment->walks)
+                continue;
+            symbolizer_rule(symbolizer, &location);
+            symbolizer_name(symbolizer, &location);
+            symbolizer_name(symbolizer, &(struct location){.kernel = true});
+        }
+    }
 }
 
 const struct hp_file_symbol *hp_file_symbol(struct hp_run *run, const char *name)

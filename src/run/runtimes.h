@@ -28,6 +28,11 @@ void runtimes_note_launch(struct runtimes *runtimes);
 bool runtimes_have_young_stepper(const struct runtimes *runtimes, int pid);
 /* The key of a process to which a module with a `step` has been attached, once; or zero. */
 uint64_t runtimes_take_stepped_key(struct runtimes *runtimes);
+/*
+ * Reads now what the first samples would wait for, where a `step` names frames. What that finds in
+ * the process is less sure the longer after a sample it looks.
+ */
+void runtimes_warm_up(struct runtimes *runtimes);
 
 /* The rest enter Lua. */
 void runtimes_attach(struct runtimes *runtimes);
