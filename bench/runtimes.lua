@@ -8,24 +8,35 @@ local shell = require "spec.support.shell"
 local LIBRARY = sandbox.root .. "/spec/runtimes/programs/library.py"
 local WORK = { "/usr/bin/python3", LIBRARY, "/dev/null" }
 
--- Both must have seen the same function.
+-- A side that gives `command` the program, once that is under way. Both end together.
+local function attaching(command, check)
+  return function()
+    local program = shell.spawn(WORK, { cwd = rig.dir })
+    program:wait_for "ready"
+    local figures = rig.side({ command, program.pid }, check)()
+    program:wait()
+    return figures
+  end
+end
+
 local function has_stacks()
   local found = tonumber(rig.sh "grep -c unified_diff stacks")
   assert(found > 10, "the profile lacks Python's functions")
 end
 
-sheet.row("python", function()
+sheet.row("runtimes", function()
   local spy = shell.output { sandbox.root .. "/tools/conda-program", "py-spy=0.4", "py-spy" }
   local spying = { spy:match "[^\n]+", "record", "--rate", 999, "--format", "raw", "-o", "stacks" }
-  local alone, ours, theirs = rig.in_turn(
-    5,
-    rig.side(WORK),
-    rig.side({ rig.hookperf, "folded", "--output", "stacks", "--", WORK }, has_stacks),
-    rig.side({ spying, "--", WORK }, has_stacks)
+  local alone, ours, theirs, racing = rig.in_turn(
+    3,
+    attaching { "tail", "-f", "-s", 0.05, "/dev/null", "--pid" },
+    attaching({ rig.hookperf, "folded", "--output", "stacks", "-p" }, has_stacks),
+    attaching({ spying, "-p" }, has_stacks),
+    attaching({ spying, "--nonblocking", "-p" }, has_stacks)
   )
   local work = ("CPU time to profile %.1f s of Python at 999 Hz"):format(alone.wall)
   sheet.compare(work, ours.cpu, "py-spy", theirs.cpu)
-  sheet.compare("  from start to exit", ours.wall, "", theirs.wall)
-  sheet.say("  the program's own CPU time", sheet.time(ours.total - ours.cpu), "without a profiler",
-    sheet.time(alone.total))
+  sheet.compare("", ours.cpu, "py-spy --nonblocking", racing.cpu)
+  sheet.compare("  until the program has ended", ours.wall, "py-spy", theirs.wall)
+  sheet.compare("", ours.wall, "py-spy --nonblocking", racing.wall)
 end)

@@ -60,11 +60,13 @@ end
 -- A stack without any name cannot have a wrong one, and must not thin out those that do.
 local function count(s, own, theirs, is_right)
   local text = table.concat(own, "; ")
+  if not text:find "%w" then
+    return
+  end
+  judged = judged + 1
   if not is_right then
     print(("at %s: %s\n  is not %s"):format(s.symbol, text, table.concat(theirs, "; ")))
-    judged, wrong = judged + 1, wrong + 1
-  elseif text:find "%w" then
-    judged = judged + 1
+    wrong = wrong + 1
   end
 end
 

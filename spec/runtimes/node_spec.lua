@@ -122,8 +122,7 @@ for index, build in ipairs(builds) do
 
       it("names the stacks of npm, which is already running", function()
         local total, named = 0, 0
-        -- On a busy machine, the recorder must not fall behind npm's collections.
-        local recorded = suite.watch(box, { "nice", npm() }, sandbox.binary, "record")
+        local recorded = suite.watch(box, npm(), sandbox.binary, "record")
         for _, stack in ipairs(suite.stacks_in(recorded)) do
           -- The threads that collect and compile have no JavaScript to name.
           if stack.partial or suite.find(stack, "Builtins_JSEntry") or #stack.own > 0 then
