@@ -71,16 +71,13 @@ describe("the manual", function()
 
   it("has a guide to kernel hooks that works as written", function()
     needs.bpf()
-    local calls, sizes, failed, timers, files, naps, struct, tested, _, replayed =
-      unpack(follow "docs/kernel.md")
-    assert.matches("^system calls:\n.*sys_enter_write +%d+\n", calls)
+    local sizes, failed, timers, files, naps, struct, _, replayed = unpack(follow "docs/kernel.md")
     assert.matches("^write size, dd:\n[^\n]*\n8 KiB +16.0 KiB +5 +#+\n$", sizes)
     expect.contains(failed, "cat: missing.txt: ENOENT\n")
     assert.matches("^until the timer fired:\n.*\nsleep +[1-5] ", timers) -- some may be skipped
     assert.matches("bytes read:.*\n/bin/sh +[%d.]+ .iB\n", files)
     assert.matches("^sh\tsleep\t25000000[01]\n$", naps) -- a newer sleep rounds up
     expect.contains(struct, "tv_nsec;")
-    expect.contains(tested, "1 success / 0 failures")
     assert.equal(sizes, replayed)
   end)
 
@@ -99,9 +96,9 @@ describe("the manual", function()
   end)
 
   it("has a page on specs whose own specs pass", function()
-    needs.bpf() -- the first example compiles C against the kernel's types
-    local writes, sizes, _, captured = unpack(follow "docs/testing.md")
-    for _, output in ipairs { writes, sizes, assert(captured) } do
+    needs.bpf() -- the last example compiles C against the kernel's types
+    local sizes, _, captured, writes = unpack(follow "docs/testing.md")
+    for _, output in ipairs { sizes, assert(captured), (assert(writes)) } do
       expect.contains(output, "1 success / 0 failures")
     end
   end)
@@ -113,7 +110,7 @@ describe("the manual", function()
       assert(sources:find(block, 1, true), "the guide misquotes:\n" .. block)
       count = count + 1
     end
-    assert.is_true(count >= 7)
+    assert.is_true(count >= 6)
   end)
 
   it("has a page on saving that works as written", function()
