@@ -97,6 +97,11 @@ describe("docs/bpftrace.md", function()
     labels[command], commands = labels[command] or label:gsub("`", ""), commands + 1
   end
 
+  local namesakes = 0
+  for name in PAGE:match("`hookperf NAME`:(.-)\n\n"):gmatch "`(%l+)`" do
+    labels["hookperf " .. name], namesakes = name, namesakes + 1
+  end
+
   for command, label in pairs(labels) do
     local answer = assert(ANSWERS[label], label)
     local is_in_guest = answer.everyone or answer.is_in_guest
@@ -108,10 +113,10 @@ describe("docs/bpftrace.md", function()
     end)
   end
 
-  it("has no command besides, and a row for each of the 39 tools", function()
+  it("has no command besides, and one for each of the 39 tools", function()
     local synopsis = 1
     assert.equal(commands + synopsis, select(2, PAGE:gsub("[`\n]hookperf [%l.]", "")))
-    assert.equal(39, select(2, PAGE:match("\n## Tools.-\n###"):gsub("\n| `", "")))
+    assert.equal(39, namesakes + select(2, PAGE:match("\n## Tools.-\n###"):gsub("\n| `", "")))
   end)
 
   for code in PAGE:match("| bpftrace | Code |.-\n\n"):gmatch "\n| `[^|]-| `(.-)` |" do
