@@ -306,3 +306,36 @@ struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const st
         name.dso = dso ? dso->path : NULL;
     return name;
 }
+
+/* Returns whether one has the size too. Until then, `start` is that of the first of the name. */
+static bool find_function(struct symtab *symtab, const char *name, uint64_t size, uint64_t *start)
+{
+    size_t length = strlen(name);
+
+    array_each (symbol, &symtab->symbols) {
+        const char *known = symtab_mangled_name(symtab, symbol);
+
+        if (*known != *name || strncmp(known, name, length) != 0 || !strchr("\t", known[length]))
+            continue;
+
+        /* Only one of its aliases has a size. */
+        const struct symbol *sized = symtab_symbol(symtab, symbol->start);
+        if (sized && sized->size == size) {
+            *start = symbol->start;
+            return true;
+        }
+        *start = *start ?: symbol->start;
+    }
+    return false;
+}
+
+uint64_t kernel_function(struct kernel *kernel, const char *name, uint64_t size)
+{
+    uint64_t start = 0;
+
+    if (!find_function(&kernel->symbols.image, name, size, &start)) {
+        reread_if_changed(kernel);
+        find_function(&kernel->symbols.loaded, name, size, &start);
+    }
+    return start;
+}

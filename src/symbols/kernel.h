@@ -21,3 +21,8 @@ bool kernel_has_symbols(struct kernel *kernel);
 /* `dso`, which may be NULL, was mapped there, with the address at `offset` in it. */
 struct kernel_name kernel_name(struct kernel *kernel, uint64_t address, const struct dso *dso,
                                uint64_t offset);
+/*
+ * While live: where the function of that name starts, or zero. The size tells apart the static
+ * functions of one name. This goes through all the symbols.
+ */
+uint64_t kernel_function(struct kernel *kernel, const char *name, uint64_t size);

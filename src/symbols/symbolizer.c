@@ -397,6 +397,11 @@ uint64_t symbolizer_base(struct symbolizer *symbolizer, const struct location *l
                   : 0;
 }
 
+uint64_t symbolizer_kernel_function(struct symbolizer *symbolizer, const char *name, uint64_t size)
+{
+    return kernel_function(kernel_of(symbolizer), name, size);
+}
+
 struct runtime_frames *symbolizer_runtime_frames(struct symbolizer *symbolizer)
 {
     return &symbolizer->runtime_frames;

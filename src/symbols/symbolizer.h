@@ -66,6 +66,9 @@ bool symbolizer_find(struct symbolizer *symbolizer, const struct location *locat
 /* Likewise the file's first byte. */
 uint64_t symbolizer_base(struct symbolizer *symbolizer, const struct location *location);
 
+/* As kernel_function(). */
+uint64_t symbolizer_kernel_function(struct symbolizer *symbolizer, const char *name, uint64_t size);
+
 struct runtime_frames *symbolizer_runtime_frames(struct symbolizer *symbolizer);
 
 struct stepping {

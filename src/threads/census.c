@@ -91,20 +91,17 @@ static void append_user_frames(struct counted_thread *thread, struct symbolizer 
 
 void census_unwind(struct census *census, struct symbolizer *symbolizer, const struct tasks *tasks)
 {
-    struct kernel_functions functions = {0};
+    struct table functions = {0};
 
-    array_each (thread, &census->threads)
-        kernel_functions_want(&functions, thread->glimpse.kernel_stack);
-    kernel_functions_find(&functions);
     array_each (thread, &census->threads) {
         const struct glimpse *glimpse = &thread->glimpse;
         const struct space *space = tasks_space(tasks, glimpse->pid);
 
-        kernel_stack_append(&functions, glimpse->kernel_stack, &thread->chain);
+        kernel_stack_append(symbolizer, &functions, glimpse->kernel_stack, &thread->chain);
         if (glimpse->pc && space)
             append_user_frames(thread, symbolizer, space, &census->saved);
     }
-    kernel_functions_free(&functions);
+    table_free_values(&functions);
 }
 
 void census_tell_refusals(const struct census *census)
