@@ -14,6 +14,7 @@ struct table {
     size_t count;
 };
 
+/* It sees only `hash ^ word`, so a pair of plain numbers is hash_mix(hash_mix(0, a), b). */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;

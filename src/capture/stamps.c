@@ -18,8 +18,8 @@ static bool has_changed_since(const struct stat *status, uint64_t time)
 
 static uint32_t read_stamp(struct stamps *stamps, const char *path, const struct stat *status)
 {
-    uint64_t key = hash_bytes(hash_mix(status->st_dev, status->st_ino), &status->st_ctim,
-                              sizeof(status->st_ctim));
+    uint64_t key = hash_bytes(hash_mix(hash_mix(0, status->st_dev), status->st_ino),
+                              &status->st_ctim, sizeof(status->st_ctim));
     uint32_t *stamp = table_get(&stamps->known, key);
 
     if (!stamp) {

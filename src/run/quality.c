@@ -157,7 +157,7 @@ void quality_examine(struct naming *naming, const struct hp_sample *samples, int
 static uint64_t kind_of(const struct flaw *flaw)
 {
     const struct location *at = &flaw->location;
-    uint64_t cause = hash_mix(flaw->cause, flaw->follows_signal);
+    uint64_t cause = hash_mix(hash_mix(0, flaw->cause), flaw->follows_signal);
 
     return hash_mix(cause, at->kernel                                ? 1
                            : location_kind(at) == HP_FRAME_GENERATED ? 2
