@@ -123,10 +123,8 @@ static bool are_functions_covered(const struct symtab *symtab, const unwind_rang
     size_t sized = 0, covered = 0;
 
     array_each (symbol, &symtab->symbols) {
-        const struct address_range *range = unwind_ranges_find(ranges, symbol->start);
-
         sized += !symbol->is_size_guessed;
-        covered += !symbol->is_size_guessed && range && range->start <= symbol->start;
+        covered += !symbol->is_size_guessed && unwind_ranges_find(ranges, symbol->start);
     }
     return 2 * covered > sized;
 }
@@ -144,7 +142,7 @@ void elf_symbols_limit(struct symtab *symtab, const struct elf_file *file)
     bool trusts_gaps = are_functions_covered(symtab, &ranges);
 
     array_each (symbol, &symtab->symbols) {
-        const struct address_range *range = unwind_ranges_find(&ranges, symbol->start);
+        const struct address_range *range = unwind_ranges_from(&ranges, symbol->start);
         uint64_t end = symbol->start + 1;
 
         if (range && range->start <= symbol->start)

@@ -50,9 +50,16 @@ unwind_ranges unwind_ranges_read(const struct elf_file *file)
     return ranges;
 }
 
-const struct address_range *unwind_ranges_find(const unwind_ranges *ranges, uint64_t address)
+const struct address_range *unwind_ranges_from(const unwind_ranges *ranges, uint64_t address)
 {
     size_t at = array_partition(range, ranges, range->end <= address);
 
     return at < ranges->count ? &ranges->items[at] : NULL;
+}
+
+const struct address_range *unwind_ranges_find(const unwind_ranges *ranges, uint64_t address)
+{
+    const struct address_range *range = unwind_ranges_from(ranges, address);
+
+    return range && range->start <= address ? range : NULL;
 }

@@ -12,5 +12,7 @@ struct address_range {
 typedef ARRAY(struct address_range) unwind_ranges;
 
 unwind_ranges unwind_ranges_read(const struct elf_file *file);
-/* The first range that ends after the address, so it may also start after it. NULL if none does. */
+/* The range that has the address; else NULL. */
 const struct address_range *unwind_ranges_find(const unwind_ranges *ranges, uint64_t address);
+/* The same, or else the first that starts after it. */
+const struct address_range *unwind_ranges_from(const unwind_ranges *ranges, uint64_t address);

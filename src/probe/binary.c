@@ -87,10 +87,18 @@ static void mark_go(struct binary *binary)
     binary->has_go_registers = section_number(info, GO_FLAGS_OFFSET, 1) & GO_FLAG_INLINE_VERSION;
     binary->ranges = unwind_ranges_read(&binary->file);
     array_each (function, &binary->functions) {
-        const struct address_range *range = unwind_ranges_find(&binary->ranges, function->address);
-
         function->is_go =
-            strchr(function->name, '.') && (!range || range->start > function->address);
+            strchr(function->name, '.') && !unwind_ranges_find(&binary->ranges, function->address);
+    }
+}
+
+static void list_code_segments(struct binary *binary)
+{
+    GElf_Phdr segment;
+
+    for (int i = 0; gelf_getphdr(binary->file.elf, i, &segment); i++) {
+        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X))
+            array_push(&binary->code_segments, segment);
     }
 }
 
@@ -131,6 +139,7 @@ int binary_open_by_route(struct binary *binary, const char *route, const char *p
     array_push(&roots, xstrdup(OWN_ROOT));
     binary->places =
         debug_places_new(real_path ?: binary->path, roots, store_new(NULL, &must_not_wait));
+    list_code_segments(binary);
     add_symbols(binary);
     add_others(binary);
     array_sort(&binary->functions, compare_functions);
@@ -169,6 +178,7 @@ void binary_close(struct binary *binary)
         store_free(binary->places.store);
     debug_places_free(&binary->places);
     elf_file_close(&binary->file);
+    array_free(&binary->code_segments);
     array_free(&binary->functions);
     symtab_free(&binary->others);
     array_free(&binary->ranges);
@@ -200,7 +210,7 @@ struct address_range binary_bounds(struct binary *binary, uint64_t address)
         binary->ranges = unwind_ranges_read(&binary->file);
 
     const struct address_range *range = unwind_ranges_find(&binary->ranges, address);
-    return range && range->start <= address ? *range : (struct address_range){0};
+    return range ? *range : (struct address_range){0};
 }
 
 bool binary_is_go_at(const struct binary *binary, uint64_t address)

@@ -21,6 +21,7 @@ struct binary {
     char *path; /* for messages. It may lead to another file, or to none */
     char *root; /* of the process that has it; see root.h */
     struct elf_file file;
+    ARRAY(GElf_Phdr) code_segments;
     struct debug_places places;
     struct symbol_files symbol_files;
     elf_symbol_list symbols;

@@ -216,6 +216,7 @@ static struct probe_layout *layout_of(const struct probe *probe, const struct tr
         .goroutine = offset_of(defined, GOROUTINE),
         .stack_top = offset_of(defined, STACK_TOP),
         .caller = offset_of(defined, probe->spec.at_return ? RETURN_ADDRESS : CALLER),
+        .pairs_hits = probe_pairs_hits(probe),
     };
     array_each (site, &probe->sites) {
         array_push(&layout->sites,
@@ -223,7 +224,6 @@ static struct probe_layout *layout_of(const struct probe *probe, const struct tr
                                         .stack_offset = site->call.stack_offset,
                                         .uses_trampoline = site->uses_trampoline,
                                         .precedes_trampoline = precedes_trampoline(probe, site)});
-        layout->pairs_hits |= (site->role & SITE_NEEDS_PAIRING) != 0;
     }
     for (size_t i = 0; i < first->fetches.count; i++) {
         AUTO_FREE char *name = xformat(HEAD, i);

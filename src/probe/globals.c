@@ -119,10 +119,12 @@ static const GElf_Sym *find_symbol(const struct binary *binary, const char *name
 int global_of_binary(struct binary *binary, const char *name, struct hp_global *global)
 {
     const GElf_Sym *symbol = find_symbol(binary, name);
-    GElf_Phdr segment;
+    const GElf_Phdr *code = binary->code_segments.items;
 
     if (!symbol)
         return -1;
+    if (!code)
+        return fail("%s has no code, by which a process's copy of it could be found", binary->path);
 
     uint64_t slot = linkage_slot_of_variable(binary, symbol->st_value);
     *global = (struct hp_global){
@@ -133,15 +135,10 @@ int global_of_binary(struct binary *binary, const char *name, struct hp_global *
         .is_indirect = slot,
         .inode = binary->file.inode,
         .file_size = binary->file.size,
+        .code_address = code->p_vaddr,
+        .code_offset = code->p_offset,
+        .code_size = code->p_filesz,
         .page_size = getpagesize(),
     };
-    for (int i = 0; gelf_getphdr(binary->file.elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X)) {
-            global->code_address = segment.p_vaddr;
-            global->code_offset = segment.p_offset;
-            global->code_size = segment.p_filesz;
-            return 0;
-        }
-    }
-    return fail("%s has no code, by which a process's copy of it could be found", binary->path);
+    return 0;
 }

@@ -11,13 +11,10 @@
 static struct address_range extent_of_code(const struct binary *binary)
 {
     struct address_range extent = {UINT64_MAX, 0};
-    GElf_Phdr segment;
 
-    for (int i = 0; gelf_getphdr(binary->file.elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X)) {
-            extent.start = MIN(extent.start, segment.p_vaddr);
-            extent.end = MAX(extent.end, segment.p_vaddr + segment.p_filesz);
-        }
+    array_each (segment, &binary->code_segments) {
+        extent.start = MIN(extent.start, segment->p_vaddr);
+        extent.end = MAX(extent.end, segment->p_vaddr + segment->p_filesz);
     }
     return extent;
 }
@@ -45,17 +42,16 @@ static bool mark_far_targets(struct binary *binary, const GElf_Phdr *segment)
 static void read_far_targets(struct binary *binary)
 {
     struct address_range extent = binary->landings.extent = extent_of_code(binary);
-    GElf_Phdr segment;
 
     binary->landings.is_read = true;
     if (extent.end - extent.start > MOST_CODE)
         return;
     binary->landings.bits = xzalloc((extent.end - extent.start) / CHAR_BIT + 1);
-    for (int i = 0; binary->landings.bits && gelf_getphdr(binary->file.elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
-            !mark_far_targets(binary, &segment)) {
+    array_each (segment, &binary->code_segments) {
+        if (!mark_far_targets(binary, segment)) {
             free(binary->landings.bits);
             binary->landings.bits = NULL;
+            return;
         }
     }
 }

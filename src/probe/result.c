@@ -1,31 +1,25 @@
 #include "probe/result.h"
 
-#include "probe/instructions.h"
+#include "probe/body.h"
 
 #define MOST_CALLERS 64
 #define MOST_TAIL_CALLS 2 /* in a row */
 #define LONGEST_PATH 64   /* instructions */
 #define RESULT (1ULL << ABI_RESULT_REGISTER)
 
-typedef ARRAY(uint64_t) address_list;
-
 /* Some of these may be bytes that only look like a call. */
 static address_list find_calls(const struct binary *binary, uint64_t entry)
 {
     address_list calls = {0};
-    GElf_Phdr segment;
 
-    for (int i = 0; gelf_getphdr(binary->file.elf, i, &segment); i++) {
-        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X))
-            continue;
-
+    array_each (segment, &binary->code_segments) {
         AUTO_SECTION struct section code =
-            section_read_range(&binary->file, segment.p_offset, segment.p_filesz);
+            section_read_range(&binary->file, segment->p_offset, segment->p_filesz);
         for (size_t at = 0; at < code.size && calls.count < MOST_CALLERS;
              at += ABI_INSTRUCTION_SIZE ?: 1) {
             if (instruction_seems_to_reach((uint8_t *)code.bytes + at, code.size - at,
-                                           segment.p_vaddr + at, entry))
-                array_push(&calls, segment.p_vaddr + at);
+                                           segment->p_vaddr + at, entry))
+                array_push(&calls, segment->p_vaddr + at);
         }
     }
     return calls;
@@ -46,7 +40,7 @@ static bool reads_result(const instruction_list *code, const struct instruction 
             return true;
         if (at->written & RESULT)
             continue;
-        if (at->flow == FLOW_JUMP || at->flow == FLOW_BRANCH)
+        if (instruction_jumps(at))
             array_push(&paths, instructions_find(code, at->target));
         if (at->flow <= FLOW_PADDING || at->flow == FLOW_BRANCH)
             array_push(&paths, at + 1);

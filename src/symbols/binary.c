@@ -453,8 +453,8 @@ const struct place *binary_place(struct binary *binary, const struct search *sea
     place->is_provisional = with_calls && binary->awaits_dwarf;
 
     const struct address_range *range = unwind_ranges_find(&binary->ranges, address);
-    place->has_unwind_range = range && range->start <= address;
-    place->unwind_start = place->has_unwind_range ? offset - (address - range->start) : 0;
+    place->has_unwind_range = range;
+    place->unwind_start = range ? offset - (address - range->start) : 0;
     if (binary->build_id.size)
         place->build_id =
             string_pool_intern(&wording->strings, build_id_text(&binary->build_id).text);

@@ -25,10 +25,8 @@ static size_t end_of(const struct natives *natives, size_t at)
 
 static struct location location_at(const struct natives *natives, size_t at)
 {
-    struct location location = location_in(natives->space, natives->chain.words[at], false);
-
-    location.is_return_address = natives->chain.words[at - 1] != PERF_CONTEXT_USER;
-    return location;
+    return location_of_frame(natives->space, natives->chain.words[at],
+                             natives->chain.words[at - 1] != PERF_CONTEXT_USER);
 }
 
 /* Each of these gives the index after the frame that it has found, or zero. */

@@ -170,11 +170,9 @@ void kernel_free(struct kernel *kernel)
     if (!kernel)
         return;
     finish_loading(kernel);
-    table_each (slot, &kernel->modules) {
+    table_each (slot, &kernel->modules)
         free(((struct module *)slot->value)->name);
-        free(slot->value);
-    }
-    table_free(&kernel->modules);
+    table_free_values(&kernel->modules);
     kallsyms_free(&kernel->symbols);
     buffer_free(&kernel->answer);
     free(kernel);
@@ -189,7 +187,7 @@ bool kernel_has_symbols(struct kernel *kernel)
 /* From "[name]", or from a path such as "/lib/modules/.../snd-pcm.ko.xz". */
 static char *bare_module_name(const char *path)
 {
-    const char *start = strrchr(path, '/') ? strrchr(path, '/') + 1 : path + (*path == '[');
+    const char *start = basename(path + (*path == '['));
     char *name = xstrndup(start, strcspn(start, ".]"));
 
     for (char *dash = name; (dash = strchr(dash, '-'));)

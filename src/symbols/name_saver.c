@@ -73,7 +73,7 @@ static uint64_t origin_key(const struct location *location)
 
 static void see(struct name_saver *saver, const struct location *location)
 {
-    uint64_t key = hash_mix(origin_key(location), saved_offset_of(location));
+    uint64_t key = hash_mix(origin_key(location), location_offset(location));
     const struct seen *earlier = table_get(&saver->latest, key);
 
     if ((!location->dso && !location->kernel) ||
@@ -232,7 +232,7 @@ static void add_place(struct tables *tables, const struct location *location,
     const struct hp_frame *own = &frames->items[frames->count - 1];
     struct saved_place place = {
         .origin = add_origin(tables, location),
-        .offset = saved_offset_of(location),
+        .offset = location_offset(location),
         .time = origin_kind_of(location) == ORIGIN_GENERATED ? location->time : 0,
         .function_start = own->has_function_start ? own->function_start : SAVED_UNKNOWN,
         .dso = add_string(tables, own->dso),
@@ -267,7 +267,7 @@ static int compare_seen(const void *a, const void *b)
 
     return COMPARE(left->dso ? left->dso->index + 1 : 0, right->dso ? right->dso->index + 1 : 0)
                ?: COMPARE(left->process.pid, right->process.pid)
-                      ?: COMPARE(saved_offset_of(left), saved_offset_of(right));
+                      ?: COMPARE(location_offset(left), location_offset(right));
 }
 
 void name_saver_encode(struct name_saver *saver, struct buffer *section)

@@ -28,7 +28,7 @@ struct saved_origin {
 /* These are sorted by their first three members. */
 struct saved_place {
     uint64_t origin;
-    uint64_t offset;
+    uint64_t offset;         /* see location_offset() */
     uint64_t time;           /* from which it holds, for generated code */
     uint64_t function_start; /* as `offset` counts; SAVED_UNKNOWN if that is not known */
     uint32_t dso, build_id;
@@ -46,13 +46,6 @@ static inline enum origin_kind origin_kind_of(const struct location *location)
     return location->kernel                            ? ORIGIN_KERNEL
            : location->dso && location->dso->anonymous ? ORIGIN_GENERATED
                                                        : ORIGIN_FILE;
-}
-
-/* Of the instruction: in its file, or else in memory. A call lies before its return address. */
-static inline uint64_t saved_offset_of(const struct location *location)
-{
-    return (location->kernel ? location->address : location->file_offset) -
-           location->is_return_address;
 }
 
 static inline int saved_place_compare(const struct saved_place *a, const struct saved_place *b)

@@ -136,7 +136,7 @@ const struct saved_place *saved_names_find(struct saved_names *names,
 
     struct saved_place wanted = {
         .origin = origin - names->origins.items,
-        .offset = saved_offset_of(location),
+        .offset = location_offset(location),
         .time = location->time ?: UINT64_MAX,
     };
     size_t before = array_partition(at, &names->places, saved_place_compare(at, &wanted) <= 0);

@@ -60,6 +60,15 @@ struct location location_in(const struct space *space, uint64_t address, bool ke
     return location;
 }
 
+struct location location_of_frame(const struct space *space, uint64_t address,
+                                  bool is_return_address)
+{
+    struct location location = location_in(space, address, false);
+
+    location.is_return_address = is_return_address;
+    return location;
+}
+
 struct symbolizer *symbolizer_new(const struct symbol_sources *sources)
 {
     struct symbolizer *symbolizer = xzalloc(sizeof(*symbolizer));
@@ -167,19 +176,12 @@ static struct search search_for(struct symbolizer *symbolizer, const struct loca
     };
 }
 
-/* As binary.h wants it. A call is before its return address. */
-static uint64_t offset_of(const struct location *location)
-{
-    return (location->kernel ? location->address : location->file_offset) -
-           location->is_return_address;
-}
-
 static struct name name_in_file(struct symbolizer *symbolizer, const struct location *location)
 {
     struct binary *binary = binary_at(symbolizer, location);
     struct search search = search_for(symbolizer, location);
 
-    return binary ? binary_name(binary, &search, offset_of(location)) : (struct name){0};
+    return binary ? binary_name(binary, &search, location_offset(location)) : (struct name){0};
 }
 
 bool symbolizer_may_learn_more(const struct symbolizer *symbolizer, const struct location *location)
@@ -306,7 +308,8 @@ static const struct place *place_of(struct symbolizer *symbolizer, const struct 
     struct binary *binary = binary_at(symbolizer, location);
     struct search search = search_for(symbolizer, location);
 
-    return binary ? binary_place(binary, &search, &symbolizer->names, offset_of(location), detail)
+    return binary ? binary_place(binary, &search, &symbolizer->names, location_offset(location),
+                                 detail)
                   : NULL;
 }
 
@@ -474,9 +477,7 @@ const struct cfi_rule *symbolizer_rule_in(struct symbolizer *symbolizer, const s
         recent[at].space_version == wanted.space_version)
         return recent[at].rule;
 
-    struct location location = location_in(space, address, false);
-
-    location.is_return_address = is_return_address;
+    struct location location = location_of_frame(space, address, is_return_address);
     wanted.rule = symbolizer_rule(symbolizer, &location);
     /* A file that is missing may yet be found, so only rules are kept. */
     if (wanted.rule) {

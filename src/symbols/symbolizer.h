@@ -22,6 +22,16 @@ struct location {
 
 /* `space` may be NULL. */
 struct location location_in(const struct space *space, uint64_t address, bool kernel);
+/* For the address in a frame of a user stack. */
+struct location location_of_frame(const struct space *space, uint64_t address,
+                                  bool is_return_address);
+
+/* Of the instruction: in its file, or else in memory. A call lies before its return address. */
+static inline uint64_t location_offset(const struct location *location)
+{
+    return (location->kernel ? location->address : location->file_offset) -
+           location->is_return_address;
+}
 
 static inline enum hp_frame_kind location_kind(const struct location *location)
 {

@@ -63,13 +63,12 @@ static enum chain_end follow_kernel_walk(struct unwinder *unwinder, enum chain_e
     struct chain walked = unwinder->start->walked;
 
     for (size_t at = caller_in_walk(unwinder); at < walked.length; at++) {
-        struct location location = location_in(unwinder->space, walked.words[at], false);
+        struct location location = location_of_frame(unwinder->space, walked.words[at], true);
 
         /* A runtime's code may keep anything in its frame pointer. */
         if (!location.dso ||
             (location.dso->anonymous && symbolizer_stepper(unwinder->symbolizer, unwinder->space)))
             break;
-        location.is_return_address = true;
         buffer_append_u64(unwinder->chain, location.address);
 
         const struct cfi_rule *rule = symbolizer_rule(unwinder->symbolizer, &location);
@@ -149,14 +148,6 @@ static bool step_by_guess(struct unwinder *unwinder, const struct location *loca
     if (is_python_stub(unwinder, location))
         return cfi_step_over_stub(&unwinder->thread, sizeof(uint64_t));
     return cfi_step_by_frame_pointer(&unwinder->thread);
-}
-
-static struct location location_of(const struct unwinder *unwinder, uint64_t pc, bool interrupted)
-{
-    struct location location = location_in(unwinder->space, pc, false);
-
-    location.is_return_address = !interrupted;
-    return location;
 }
 
 /* Late in an exec, the registers are still the old program's, but its stack is gone. */
@@ -264,7 +255,7 @@ static enum chain_end append_frames(struct unwinder *unwinder)
         if (rule)
             append_address(unwinder, pc, interrupted || is_signal);
         if (!rule || !cfi_step(rule, thread)) {
-            struct location location = location_of(unwinder, pc, interrupted);
+            struct location location = location_of_frame(unwinder->space, pc, !interrupted);
             enum chain_end end;
 
             if (rule)

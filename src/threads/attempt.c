@@ -76,9 +76,7 @@ static bool ends_at_root(const struct attempt *attempt)
         return false;
 
     const uint64_t *end = attempt->frames.items + attempt->frames.count;
-    struct location last = location_in(attempt->space, end[-1], false);
-
-    last.is_return_address = true;
+    struct location last = location_of_frame(attempt->space, end[-1], true);
     if (!last.dso || symbolizer_rule(attempt->symbolizer, &last))
         return false;
     /* A nameless function of the C library is a root only if it has called the program. */

@@ -26,10 +26,9 @@ struct candidates {
 /* Zero if that is not known. */
 static uint64_t function_at(const struct attempt *attempt, uint64_t address, bool is_return_address)
 {
-    struct location location = location_in(attempt->space, address, false);
+    struct location location = location_of_frame(attempt->space, address, is_return_address);
     AUTO_ARRAY frame_list frames = {0};
 
-    location.is_return_address = is_return_address;
     symbolizer_add_frames(attempt->symbolizer, &location, HP_FUNCTIONS, &frames);
 
     const struct hp_frame *own = &frames.items[frames.count - 1];

@@ -7,20 +7,14 @@
 #include "base/log.h"
 #include "bpf/base/diagnose.h"
 #include "bpf/load/object.h"
+#include "probe/abi.h"
 #include "threads/saved_state.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffc /* its inode, on every kernel */
 
-/* Where `struct pt_regs` has the register with that DWARF number. */
-static unsigned word_of(unsigned number)
+static uint64_t register_of(const struct saved_thread *thread, unsigned number)
 {
-#if defined(__x86_64__)
-    static const uint8_t words[] = {10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16};
-
-    return words[number];
-#else
-    return number;
-#endif
+    return thread->words[abi_register_offset((int)number) / sizeof(*thread->words)];
 }
 
 static int walk(struct buffer *list)
@@ -56,11 +50,11 @@ bool saved_registers(struct saved_threads *saved, const struct glimpse *glimpse,
     const struct saved_thread *thread = find(saved, glimpse->tid);
 
     if (!thread || thread->switches != glimpse->switches ||
-        thread->words[word_of(arch->sp)] != glimpse->sp ||
-        thread->words[word_of(arch->pc)] != glimpse->pc)
+        register_of(thread, arch->sp) != glimpse->sp ||
+        register_of(thread, arch->pc) != glimpse->pc)
         return false;
     for (unsigned number = 0; number < arch->count; number++)
-        registers[number] = thread->words[word_of(number)];
+        registers[number] = register_of(thread, number);
     return true;
 }
 

@@ -47,9 +47,7 @@ static void show_command(char *const *argv)
 static int spawn(const char *directory, char *const *argv, const int *outputs, pid_t *pid)
 {
     /* A relative $CLANG is meant from here, not from where the compiler runs. */
-    AUTO_FREE char *here = getcwd(NULL, 0);
-    bool is_relative = here && *argv[0] != '/' && strchr(argv[0], '/');
-    AUTO_FREE char *program = is_relative ? xformat("%s/%s", here, argv[0]) : xstrdup(argv[0]);
+    AUTO_FREE char *program = strchr(argv[0], '/') ? path_from_root(argv[0]) : xstrdup(argv[0]);
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     sigset_t none;

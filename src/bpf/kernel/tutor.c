@@ -197,11 +197,10 @@ void tutor_teach_steps(struct tutor *tutor, struct symbolizer *symbolizer,
 
     array_each (frame, frames) {
         uint64_t pc = frame->thread.registers[frame->thread.arch->pc];
-        struct location location = location_in(space, pc, false);
+        struct location location = location_of_frame(space, pc, frame->is_in_call);
 
         if (!location.dso)
             continue;
-        location.is_return_address = frame->is_in_call;
 
         uint64_t place = location.dso->anonymous
                              ? (number_of_stepped(location.dso) << HP_FILE_SHIFT) + pc
