@@ -20,6 +20,15 @@ void close_indirect(int *fd)
     errno = saved_errno;
 }
 
+int file_open_regular(const char *path)
+{
+    struct stat status;
+
+    if (stat(path, &status) || !S_ISREG(status.st_mode))
+        return -1;
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
 int fd_read_all(int fd, struct buffer *contents)
 {
     for (;;) {

@@ -7,6 +7,9 @@
 void close_indirect(int *fd); /* closes, unless negative, and sets to -1 */
 #define AUTO_CLOSE __attribute__((cleanup(close_indirect)))
 
+/* Opens `path` for reading if it is a regular file, without blocking on a FIFO or a device. */
+int file_open_regular(const char *path);
+
 /* These append to `contents`. */
 int fd_read_all(int fd, struct buffer *contents);
 int file_read(const char *path, struct buffer *contents);

@@ -75,6 +75,17 @@ void *array_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
 #define array_remove_first(array) \
     memmove((array)->items, (array)->items + 1, --(array)->count * sizeof(typeof(*(array)->items)))
 
+/* Removes the items that equal `value`, and keeps the order of the rest. */
+#define array_remove(array, value)                \
+    do {                                          \
+        size_t kept_ = 0;                         \
+        array_each (item_, array) {               \
+            if (*item_ != (value))                \
+                (array)->items[kept_++] = *item_; \
+        }                                         \
+        (array)->count = kept_;                   \
+    } while (0)
+
 #define array_free(array) \
     (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 

@@ -301,13 +301,7 @@ int hp_bpf_load(struct hp_bpf *session, struct hp_object *object)
 void hp_bpf_close(struct hp_bpf *session, struct hp_object *object)
 {
     OWN_CODE;
-    size_t kept = 0;
-
-    array_each (other, &session->objects) {
-        if (*other != object)
-            session->objects.items[kept++] = *other;
-    }
-    session->objects.count = kept;
+    array_remove(&session->objects, object);
     skips_forget(&session->skips, object);
     object_free(object);
 }

@@ -1,10 +1,8 @@
 #include "elf/build_id.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/files.h"
 
@@ -32,16 +30,6 @@ static struct build_id search_notes(const char *notes, size_t size)
             return build_id_from(notes + description, note.n_descsz);
     }
     return (struct build_id){0};
-}
-
-int open_regular_file(const char *path, uint64_t *inode)
-{
-    struct stat status;
-
-    if (stat(path, &status) || !S_ISREG(status.st_mode))
-        return -1;
-    *inode = status.st_ino;
-    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
 struct build_id build_id_of_notes_file(const char *path)

@@ -31,6 +31,3 @@ struct build_id_path {
 struct build_id_path build_id_path(const struct build_id *id);
 /* The path of a member, such as "/elf", of an entry in perf's build-id cache. To be freed. */
 char *build_id_cache_path(const struct build_id *id, const char *member);
-
-/* Opens `path` for reading if it is a regular file, without blocking on a FIFO or a device. */
-int open_regular_file(const char *path, uint64_t *inode);

@@ -29,11 +29,11 @@ bool elf_file_open(struct elf_file *file, const char *path)
 {
     struct stat status;
 
-    *file = (struct elf_file){0};
-    file->fd = open_regular_file(path, &file->inode);
+    *file = (struct elf_file){.fd = file_open_regular(path)};
     elf_version(EV_CURRENT);
     if (file->fd >= 0 && fstat(file->fd, &status) == 0) {
         file->device = status.st_dev;
+        file->inode = status.st_ino;
         file->size = status.st_size;
         file->modified = status.st_mtim;
         file->elf = elf_begin(file->fd, ELF_C_READ, NULL);

@@ -3,14 +3,13 @@
 #include <string.h>
 
 #include "base/files.h"
-#include "elf/build_id.h"
 
 /* No sizes are listed, and wide gaps lie between the pieces of code. */
 #define LONGEST_FUNCTION (128 << 10)
 
 struct kallsyms_reader kallsyms_open(const char *path)
 {
-    return (struct kallsyms_reader){.file = fdopen(open_regular_file(path, &(uint64_t){0}), "r")};
+    return (struct kallsyms_reader){.file = fdopen(file_open_regular(path), "r")};
 }
 
 bool kallsyms_next(struct kallsyms_reader *reader)

@@ -108,7 +108,7 @@ static int open_file(struct binary *binary, const char *route)
 
     errno = EISDIR; /* for all that is there but is no file */
 
-    AUTO_CLOSE int fd = open_regular_file(route, &(uint64_t){0});
+    AUTO_CLOSE int fd = file_open_regular(route);
     if (fd < 0)
         return fail("cannot open %s: %m; name an executable or a library", binary->path);
     if (!elf_file_open(&binary->file, route) || !gelf_getehdr(binary->file.elf, &header) ||

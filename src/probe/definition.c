@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/utsname.h>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "base/text.h"
 
 /* The fields that follow the probe's own. Those from SITE on are taken out of each sample. */
@@ -92,10 +92,7 @@ static void append_word(struct buffer *line, const char *name, const struct plac
  */
 static bool can_fetch_heads(void)
 {
-    struct utsname system = {0};
-
-    uname(&system);
-    return strverscmp(system.release, "6.12") >= 0;
+    return system_is_at_least("6.12");
 }
 
 static unsigned most_pointers(const struct probe *probe, size_t field)

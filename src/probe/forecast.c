@@ -37,7 +37,7 @@ static void add_words(struct forecast *forecast, const char *text, const char *s
 /* Its interpreter, and the paths that it names. Other words are too often no commands. */
 static void add_script(struct forecast *forecast, const char *path)
 {
-    AUTO_CLOSE int fd = open_regular_file(path, &(uint64_t){0});
+    AUTO_CLOSE int fd = file_open_regular(path);
     char head[SCRIPT_HEAD + 1] = "";
 
     if (fd < 0 || read(fd, head, SCRIPT_HEAD) < 2 || !starts_with(head, "#!"))

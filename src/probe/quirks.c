@@ -1,9 +1,9 @@
 #include "probe/quirks.h"
 
-#include <string.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
+
+#include "base/system.h"
 
 #if defined(__x86_64__)
 
@@ -20,13 +20,10 @@ bool quirks_has_shadow_stacks(void)
  */
 bool quirks_favour_trampolines(void)
 {
-    struct utsname system;
-
-    uname(&system);
-    if (strverscmp(system.release, "6.11") < 0)
+    if (!system_is_at_least("6.11"))
         return !quirks_has_shadow_stacks();
-    return strverscmp(system.release, "6.14") >= 0 ||
-           (strverscmp(system.release, "6.12.14") >= 0 && strverscmp(system.release, "6.13") < 0);
+    return system_is_at_least("6.14") ||
+           (system_is_at_least("6.12.14") && !system_is_at_least("6.13"));
 }
 
 #else

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/own_code.h"
+#include "base/system.h"
 #include "symbols/jitdump.h"
 
 /* Less than a sample takes to reach the hooks, so a line written before it is never missed. */
@@ -36,16 +37,6 @@ struct jit_map {
     struct jitdump dump;
 };
 
-/* The last number on a line of /proc/PID/status. */
-static long last_number(const char *status, const char *label, long fallback)
-{
-    char *at = status ? strstr(status, label) : NULL;
-
-    for (at = at ? at + strlen(label) : ""; *at == '\t';)
-        fallback = strtol(at, &at, 10);
-    return fallback;
-}
-
 static int open_own_tmp(int pid)
 {
     AUTO_FREE char *path = xformat("/proc/%d/root/tmp", pid);
@@ -63,9 +54,9 @@ struct jit_map *jit_map_new(const struct symbol_sources *sources, int pid)
 
     map->sources = sources;
     map->pid = pid;
-    map->owner = last_number(status, "\nUid:", 0);
+    map->owner = system_status_number(status, "Uid", 0);
     map->own_tmp = sources->live ? open_own_tmp(pid) : -1;
-    map->map_file.path = xformat("/tmp/perf-%ld.map", last_number(status, "\nNSpid:", pid));
+    map->map_file.path = xformat("/tmp/perf-%ld.map", system_status_number(status, "NSpid", pid));
     map->dump.ignores_times = sources->has_other_clock;
     return map;
 }

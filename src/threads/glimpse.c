@@ -4,24 +4,12 @@
 #include <sys/uio.h>
 
 #include "base/files.h"
+#include "base/system.h"
 #include "capture/proc.h"
 
 #define ATTEMPTS 4
 /* A copy cannot tell where a stack ends, and a goroutine's lies in the middle of the heap. */
 #define COPY_SIZE (64 << 10)
-
-/* The last number of the line, since NSpid lists an id for each level of namespace. */
-static uint64_t number_after(const char *status, const char *label)
-{
-    const char *line = strstr(status, label);
-
-    if (!line)
-        return 0;
-
-    const char *end = strchrnul(line + 1, '\n');
-    const char *tab = memrchr(line, '\t', end - line);
-    return tab ? strtoull(tab, NULL, 10) : 0;
-}
 
 static bool read_status(struct glimpse *glimpse, int tid)
 {
@@ -33,10 +21,10 @@ static bool read_status(struct glimpse *glimpse, int tid)
     if (!state)
         return false;
     glimpse->state = state[strlen(STATE)];
-    glimpse->pid = (int)number_after(status, "\nTgid:");
-    glimpse->inner_tid = (int)number_after(status, "\nNSpid:") ?: tid;
-    glimpse->switches = number_after(status, "\nvoluntary_ctxt_switches:") +
-                        number_after(status, "\nnonvoluntary_ctxt_switches:");
+    glimpse->pid = (int)system_status_number(status, "Tgid", 0);
+    glimpse->inner_tid = (int)system_status_number(status, "NSpid", tid);
+    glimpse->switches = system_status_number(status, "voluntary_ctxt_switches", 0) +
+                        system_status_number(status, "nonvoluntary_ctxt_switches", 0);
     return true;
 }
 

@@ -1,16 +1,14 @@
 #include "threads/saved.h"
 
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/system.h"
 #include "bpf/base/diagnose.h"
 #include "bpf/load/object.h"
 #include "probe/abi.h"
 #include "threads/saved_state.h"
-
-#define FIRST_PID_NAMESPACE 0xeffffffc /* its inode, on every kernel */
 
 static uint64_t register_of(const struct saved_thread *thread, unsigned number)
 {
@@ -87,9 +85,7 @@ uint64_t saved_thread_pointer(struct saved_threads *saved, const struct glimpse 
 
 int saved_kernel_tid(struct saved_threads *saved, int tid)
 {
-    struct stat namespace;
-
-    if (stat("/proc/self/ns/pid", &namespace) || namespace.st_ino == FIRST_PID_NAMESPACE)
+    if (!system_pid_namespace())
         return tid;
 
     const struct saved_thread *thread = find(saved, tid);

@@ -5,6 +5,15 @@
 #include <sys/utsname.h>
 
 #include "base/files.h"
+#include "base/system.h"
+
+static bool can_load(const struct bpf_insn *code, size_t count)
+{
+    AUTO_CLOSE int program =
+        bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", code, count, NULL);
+
+    return program >= 0;
+}
 
 /* Older kernels refuse this to a sampling program, where for other kinds they would log a WARN. */
 static bool can_allocate(void)
@@ -17,10 +26,8 @@ static bool can_allocate(void)
         {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_0},
         {.code = BPF_JMP | BPF_EXIT},
     };
-    AUTO_CLOSE int program =
-        bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", code, COUNT_OF(code), NULL);
 
-    return program >= 0;
+    return can_load(code, COUNT_OF(code));
 }
 
 static bool has_may_goto(void)
@@ -34,10 +41,8 @@ static bool has_may_goto(void)
         {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_0},
         {.code = BPF_JMP | BPF_EXIT},
     };
-    AUTO_CLOSE int program =
-        bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, NULL, "GPL", code, COUNT_OF(code), NULL);
 
-    return program >= 0;
+    return can_load(code, COUNT_OF(code));
 }
 
 /* The mode can be changed in debugfs, so the command line only stands in for that. */
@@ -67,11 +72,10 @@ const struct bpf_features *bpf_features(void)
     features.allocates = can_allocate();
     features.exchanges = features.allocates; /* which came later, on both architectures */
     features.has_loops = has_may_goto();
-    features.mixes_calls =
-        strcmp(system.machine, "aarch64") != 0 || strverscmp(system.release, "6.0") >= 0;
+    features.mixes_calls = strcmp(system.machine, "aarch64") != 0 || system_is_at_least("6.0");
     /* The rest change nothing that a program could probe for. */
-    features.counts_skips = strverscmp(system.release, "6.7") >= 0;
+    features.counts_skips = system_is_at_least("6.7");
     features.preempts = preempts_kernel_code(&system);
-    features.preempts_syscalls = features.preempts && strverscmp(system.release, "6.19") >= 0;
+    features.preempts_syscalls = features.preempts && system_is_at_least("6.19");
     return &features;
 }

@@ -183,10 +183,7 @@ int poller_add(struct hp_poller *poller, struct buffer_reader *reader)
 void poller_remove(struct hp_poller *poller, struct buffer_reader *reader)
 {
     pthread_mutex_lock(&poller->readers_lock);
-    array_each (other, &poller->readers) {
-        if (*other == reader)
-            *other = poller->readers.items[--poller->readers.count];
-    }
+    array_remove(&poller->readers, reader);
     pthread_mutex_unlock(&poller->readers_lock);
     epoll_ctl(poller->epoll_fd, EPOLL_CTL_DEL, reader->ready_fd, NULL);
     reader->free(reader);

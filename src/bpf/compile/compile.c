@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "base/arch.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "base/table.h"
 #include "bpf/compile/cache.h"
 #include "bpf/compile/clang.h"
@@ -30,21 +30,14 @@ char *path_from(const char *directory, const char *path)
     return *path == '/' ? xstrdup(path) : xformat("%s/%s", directory, path);
 }
 
-static bool has_fetching_atomics(void)
-{
-    struct utsname kernel;
-
-    return uname(&kernel) || strverscmp(kernel.release, "5.12") >= 0;
-}
-
 static string_list list_arguments(const struct compilation *source, const char *headers)
 {
     string_list arguments = {0};
 
     for (size_t i = 0; i < COUNT_OF(standard_flags); i++)
         array_push(&arguments, xstrdup(standard_flags[i]));
-    /* By default, newer clangs use those even for an addition whose result nobody reads. */
-    if (!has_fetching_atomics())
+    /* Even where nobody reads its result, newer clangs make an atomic addition fetch it. */
+    if (!system_is_at_least("5.12"))
         array_push(&arguments, xstrdup("-mcpu=v2"));
     for (int i = 0; i < source->cflag_count; i++)
         array_push(&arguments, xstrdup(source->cflags[i]));

@@ -109,7 +109,6 @@ int chain_attach(struct machine *machine, struct site *site, int program)
 void chain_leave(struct machine *machine, struct site *site)
 {
     struct chain_of_gates *chain = site->chain;
-    size_t kept = 0;
 
     site->chain = NULL;
     if (!chain || --chain->users)
@@ -125,10 +124,6 @@ void chain_leave(struct machine *machine, struct site *site)
     attachments_clear(&chain->carrier);
     close(chain->gates_fd);
     close(chain->runs_fd);
-    array_each (other, &machine->chains) {
-        if (*other != chain)
-            machine->chains.items[kept++] = *other;
-    }
-    machine->chains.count = kept;
+    array_remove(&machine->chains, chain);
     free(chain);
 }

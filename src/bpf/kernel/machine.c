@@ -5,20 +5,19 @@
 #include <fnmatch.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/own_code.h"
+#include "base/system.h"
 #include "bpf/base/features.h"
 #include "bpf/kernel/sites.h"
 #include "bpf/load/task_layout.h"
 #include "bpf/maps/unpreempted.h"
 
 #define USUAL_RING_SIZE (4 << 20)
-#define FIRST_PID_NAMESPACE 0xeffffffcU /* the kernel's fixed inode number */
 
 static struct hp_registers describe_registers(void)
 {
@@ -46,11 +45,9 @@ struct machine *machine_new(const struct target *target, struct target_maps maps
         .max_entries = 1,
         .flags = BPF_F_MMAPABLE,
     });
-    struct stat namespace = {.st_ino = FIRST_PID_NAMESPACE};
 
     if (!globals)
         return NULL;
-    stat("/proc/self/ns/pid", &namespace);
 
     struct machine *machine = xzalloc(sizeof(*machine));
     machine->target = target;
@@ -67,7 +64,7 @@ struct machine *machine_new(const struct target *target, struct target_maps maps
         .verdict_fd = maps.verdict,
         .cpu_count = libbpf_num_possible_cpus(),
         .ring_size = ring_size ?: USUAL_RING_SIZE,
-        .pid_namespace = namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_ino,
+        .pid_namespace = system_pid_namespace(),
         .registers = describe_registers(),
         .task = task_layout(),
         .compat_flag = ABI_COMPAT_FLAG,

@@ -261,13 +261,8 @@ void hp_sites_free(struct hp_machine *shared, struct hp_sites *freed)
     OWN_CODE;
     struct machine *machine = machine_of(shared);
     struct sites *sites = sites_of(freed);
-    size_t kept = 0;
 
-    array_each (other, &machine->sites) {
-        if (*other != freed)
-            machine->sites.items[kept++] = *other;
-    }
-    machine->sites.count = kept;
+    array_remove(&machine->sites, freed);
     sites_detach(machine, &freed, 1);
     array_each (site, &sites->list) {
         array_free(&site->traps);
