@@ -1,8 +1,5 @@
 #include "symbols/binary.h"
 
-#include <fcntl.h>
-
-#include "base/files.h"
 #include "base/log.h"
 #include "base/own_code.h"
 #include "base/text.h"
@@ -11,28 +8,13 @@
 #include "elf/go_table.h"
 #include "elf/symbols.h"
 #include "elf/unwind_ranges.h"
+#include "symbols/binary_file.h"
 
-#define MOST_HELD_FILES 64
 #define TYPICAL_ENTRY_SIZE 256 /* of a place or a rule, with its slot */
 
-/* A part that is read from the file. If that is missing, another process may yet lead to it. */
-struct part {
-    bool loaded, was_missing;
-    uint32_t missing_for; /* the serial of the last process that did not */
-};
-
-/* A file with lines in it, kept open until they are wanted: it may be deleted before then. */
-struct held_file {
-    int fd; /* negative when there is none */
-    struct timespec modified;
-    size_t *count;
-};
-
 struct binary {
-    ARRAY(GElf_Phdr) segments;
-    uint64_t first_address; /* as it was linked */
-    struct build_id build_id;
-    struct held_file held;
+    struct binary_file file;
+    struct part layout; /* only the segments */
 
     struct part names;
     struct symtab functions, plt, downloaded;
@@ -45,7 +27,7 @@ struct binary {
     struct symtab variables;
 
     struct part frames;
-    struct elf_file file;
+    struct elf_file frames_file;
     Dwarf_CFI *eh_frame;
     bool is_go;
 
@@ -72,36 +54,8 @@ struct binary *binary_new(size_t *held_files)
 {
     struct binary *binary = xzalloc(sizeof(*binary));
 
-    binary->held = (struct held_file){.fd = -1, .count = held_files};
+    binary->file.held = (struct held_file){.fd = -1, .count = held_files};
     return binary;
-}
-
-static void hold(struct held_file *held, const struct elf_file *file)
-{
-    if (held->fd >= 0 || *held->count >= MOST_HELD_FILES || file->fd < 0 ||
-        !(section_exists(file, ".debug_info") || go_built(file)))
-        return;
-    held->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-    held->modified = file->modified;
-    *held->count += held->fd >= 0;
-}
-
-static bool open_held(const struct held_file *held, struct elf_file *file)
-{
-    if (held->fd < 0)
-        return false;
-
-    AUTO_FREE char *path = xformat("/proc/self/fd/%d", held->fd);
-    if (elf_file_open(file, path) &&
-        memcmp(&file->modified, &held->modified, sizeof(held->modified)) != 0)
-        elf_file_close(file);
-    return file->elf;
-}
-
-static void let_go(struct held_file *held)
-{
-    *held->count -= held->fd >= 0;
-    close_indirect(&held->fd);
 }
 
 size_t binary_size(const void *object)
@@ -130,92 +84,14 @@ void binary_free(void *object)
     array_free(&binary->ranges);
     debug_frame_free(&binary->debug_frame);
     dwarf_cfi_end(binary->eh_frame);
-    elf_file_close(&binary->file);
+    elf_file_close(&binary->frames_file);
     symtab_free(&binary->downloaded);
     symtab_free(&binary->variables);
     table_free_values(&binary->by_name);
     symtab_free(&binary->plt);
     symtab_free(&binary->functions);
-    let_go(&binary->held);
-    array_free(&binary->segments);
+    binary_file_free(&binary->file);
     free(binary);
-}
-
-static void read_segments(struct binary *binary, const struct search *search,
-                          const struct elf_file *file)
-{
-    const struct dso *dso = search->dso;
-    GElf_Phdr segment;
-
-    binary->segments.count = 0;
-    if (dso->anchor) {
-        /* The kernel moves as a whole, and the recording says where one symbol was. */
-        segment = (GElf_Phdr){.p_offset = dso->anchor_address,
-                              .p_vaddr = elf_symbol_address(file, dso->anchor),
-                              .p_filesz = -dso->anchor_address};
-        if (segment.p_vaddr)
-            array_push(&binary->segments, segment);
-        return;
-    }
-    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
-        if (segment.p_type == PT_LOAD && !segment.p_offset)
-            binary->first_address = segment.p_vaddr;
-        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X))
-            continue;
-        /* A debug file has lost the offsets of the code, so the mapping has to tell. */
-        if (segment.p_filesz < segment.p_memsz && !section_exists(file, ".text")) {
-            uint64_t page = search_fit(search, &segment);
-
-            if (page)
-                segment.p_offset = search->map_offset + segment.p_vaddr % page;
-            if (page || (!segment.p_offset && segment.p_filesz))
-                segment.p_filesz = segment.p_memsz;
-        }
-        array_push(&binary->segments, segment);
-    }
-}
-
-static bool download_binary(const struct search *search, struct elf_file *file)
-{
-    const struct build_id *id = sources_build_id(search->sources, search->dso);
-    bool is_pending =
-        !search->dso->kernel && search_download(search, DOWNLOAD_EXECUTABLE, id, file);
-
-    if (!is_pending && !file->elf)
-        search_download(search, DOWNLOAD_DEBUG_FILE, id, file);
-    return file->elf;
-}
-
-/* True, with the file open, if the part is to be read now. */
-static bool begin_part(struct binary *binary, struct part *part, const struct search *search,
-                       struct elf_file *file)
-{
-    if (part->loaded)
-        return false;
-
-    bool is_missing = part->was_missing &&
-                      (part->missing_for == search->process.serial || !search->sources->live);
-    if (is_missing || !(open_held(&binary->held, file) || search_binary(search, file))) {
-        part->was_missing = true;
-        part->missing_for = search->process.serial;
-        if (!download_binary(search, file))
-            return false;
-    }
-    part->loaded = true;
-    binary->build_id = file->build_id;
-    read_segments(binary, search, file);
-    return true;
-}
-
-static bool linked_address(const struct binary *binary, uint64_t offset, uint64_t *address)
-{
-    array_each (segment, &binary->segments) {
-        if (offset - segment->p_offset < segment->p_filesz) {
-            *address = offset - segment->p_offset + segment->p_vaddr;
-            return true;
-        }
-    }
-    return false;
 }
 
 static void add_go_names(struct symtab *functions, const struct elf_file *file)
@@ -235,7 +111,7 @@ static void load_names(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
 
-    if (!begin_part(binary, &binary->names, search, &file))
+    if (!binary_file_open(&binary->file, &binary->names, search, &file))
         return;
 
     ONE_OFF_WORK;
@@ -255,14 +131,15 @@ static void load_names(struct binary *binary, const struct search *search)
     elf_symbols_add_plt(&binary->plt, &file, &binary->functions);
     symtab_sort(&binary->plt, 0);
     if (search->sources->live && !binary->source.loaded)
-        hold(&binary->held, &file);
+        held_file_take(&binary->file.held, &file);
 }
 
 static void download_names(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file debug;
 
-    binary->lacks_symbols = search_download(search, DOWNLOAD_DEBUG_FILE, &binary->build_id, &debug);
+    binary->lacks_symbols =
+        search_download(search, DOWNLOAD_DEBUG_FILE, &binary->file.build_id, &debug);
     if (section_exists(&debug, ".symtab")) {
         elf_symbols_add(&binary->downloaded, &debug);
         symtab_sort(&binary->downloaded, UINT64_MAX);
@@ -290,7 +167,7 @@ struct name binary_name(struct binary *binary, const struct search *search, uint
 
     if (!binary->names.loaded)
         load_names(binary, search);
-    if (!linked_address(binary, offset, &address))
+    if (!binary_file_address(&binary->file, offset, &address))
         return (struct name){0};
     return symtab_find(table_with(binary, search, address), address);
 }
@@ -299,7 +176,7 @@ static void load_variables(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
 
-    if (!begin_part(binary, &binary->data, search, &file))
+    if (!binary_file_open(&binary->file, &binary->data, search, &file))
         return;
 
     ONE_OFF_WORK;
@@ -312,29 +189,29 @@ static void load_variables(struct binary *binary, const struct search *search)
     symtab_sort(&binary->variables, 0);
 }
 
+static const struct binary_file *layout_of(struct binary *binary, const struct search *search)
+{
+    AUTO_ELF_FILE struct elf_file file = {0};
+
+    /* Any part brings it along, and the file may have gone since. */
+    if (!binary->file.segments.count)
+        binary_file_open(&binary->file, &binary->layout, search, &file);
+    return &binary->file;
+}
+
 uint64_t binary_mapped_address(struct binary *binary, const struct search *search)
 {
-    uint64_t address = 0;
-
-    load_variables(binary, search);
-    /* A mapping begins at a page, and so perhaps before its segment, in the end of another. */
-    array_each (segment, &binary->segments) {
-        if (segment->p_offset < search->map_offset + search->map_size &&
-            search->map_offset < segment->p_offset + segment->p_filesz &&
-            (!address || (segment->p_flags & PF_X)))
-            address = segment->p_vaddr + (search->map_offset - segment->p_offset);
-    }
-    return address;
+    return binary_file_mapped_address(layout_of(binary, search), search);
 }
 
 uint64_t binary_first_address(struct binary *binary, const struct search *search)
 {
-    load_variables(binary, search);
-    return binary->first_address;
+    return layout_of(binary, search)->first_address;
 }
 
 struct name binary_variable(struct binary *binary, const struct search *search, uint64_t distance)
 {
+    load_variables(binary, search);
     return symtab_find(&binary->variables, binary_mapped_address(binary, search) + distance);
 }
 
@@ -357,7 +234,7 @@ static const GElf_Sym *symbol_in(struct binary *binary, const struct search *sea
 {
     AUTO_ELF_FILE struct elf_file file = {0};
 
-    if (begin_part(binary, part, search, &file))
+    if (binary_file_open(&binary->file, part, search, &file))
         index_symbols(binary, &file, table);
     return table_get(&binary->by_name, hash_bytes(0, name, strlen(name)));
 }
@@ -373,7 +250,7 @@ static void load_outline(struct binary *binary, const struct search *search)
 {
     AUTO_ELF_FILE struct elf_file file = {0};
 
-    if (begin_part(binary, &binary->outline, search, &file)) {
+    if (binary_file_open(&binary->file, &binary->outline, search, &file)) {
         ONE_OFF_WORK;
         binary->ranges = unwind_ranges_read(&file);
     }
@@ -383,11 +260,11 @@ static void load_source(struct binary *binary, const struct search *search)
 {
     struct elf_file *file = &binary->dwarf_file;
 
-    if (!begin_part(binary, &binary->source, search, file))
+    if (!binary_file_open(&binary->file, &binary->source, search, file))
         return;
 
     ONE_OFF_WORK;
-    let_go(&binary->held);
+    held_file_let_go(&binary->file.held);
     if (!section_exists(file, ".debug_info")) {
         AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
         AUTO_ELF_FILE struct elf_file stripped = *file;
@@ -404,7 +281,7 @@ static void load_dwarf(struct binary *binary, const struct search *search)
     struct elf_file *file = &binary->dwarf_file;
     AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
 
-    if (!file->elf && search_download(search, DOWNLOAD_DEBUG_FILE, &binary->build_id, file))
+    if (!file->elf && search_download(search, DOWNLOAD_DEBUG_FILE, &binary->file.build_id, file))
         return;
 
     ONE_OFF_WORK;
@@ -441,7 +318,7 @@ const struct place *binary_place(struct binary *binary, const struct search *sea
     uint64_t address;
 
     if (place || !(with_calls ? binary->source : binary->outline).loaded ||
-        !linked_address(binary, offset, &address))
+        !binary_file_address(&binary->file, offset, &address))
         return place;
 
     ONE_OFF_WORK;
@@ -455,9 +332,9 @@ const struct place *binary_place(struct binary *binary, const struct search *sea
     const struct address_range *range = unwind_ranges_find(&binary->ranges, address);
     place->has_unwind_range = range;
     place->unwind_start = range ? offset - (address - range->start) : 0;
-    if (binary->build_id.size)
+    if (binary->file.build_id.size)
         place->build_id =
-            string_pool_intern(&wording->strings, build_id_text(&binary->build_id).text);
+            string_pool_intern(&wording->strings, build_id_text(&binary->file.build_id).text);
     table_put(&binary->places, HP_DETAILS * offset + detail, place);
     return place;
 }
@@ -466,7 +343,7 @@ static Dwarf_CFI *debug_frame(struct binary *binary, const struct search *search
 {
     AUTO_ELF_FILE struct elf_file file = {0};
 
-    if (begin_part(binary, &binary->debug_frames, search, &file)) {
+    if (binary_file_open(&binary->file, &binary->debug_frames, search, &file)) {
         AUTO_DEBUG_PLACES struct debug_places places = search_debug_places(search);
 
         binary->debug_frame = debug_frame_read(&file, &places);
@@ -515,12 +392,12 @@ const struct cfi_rule *binary_rule(struct binary *binary, const struct search *s
 
     if (rule)
         return rule == &no_rule ? NULL : rule;
-    if (begin_part(binary, &binary->frames, search, &binary->file)) {
-        binary->eh_frame = dwarf_getcfi_elf(binary->file.elf);
-        binary->is_go = go_built(&binary->file);
-        elf_file_detach(&binary->file);
+    if (binary_file_open(&binary->file, &binary->frames, search, &binary->frames_file)) {
+        binary->eh_frame = dwarf_getcfi_elf(binary->frames_file.elf);
+        binary->is_go = go_built(&binary->frames_file);
+        elf_file_detach(&binary->frames_file);
     }
-    if (!binary->frames.loaded || !linked_address(binary, offset, &address))
+    if (!binary->frames.loaded || !binary_file_address(&binary->file, offset, &address))
         return NULL;
     rule = new_rule(binary, search, address, arch);
     table_put(&binary->rules, offset, rule ?: &no_rule);

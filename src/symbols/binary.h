@@ -15,8 +15,7 @@ void binary_free(void *binary);
 /* Roughly the bytes that it holds. */
 size_t binary_size(const void *binary);
 
-/* Offsets are in the file, which is what a mapping turns an address into. The kernel's are
- * addresses. */
+/* Offsets are in the file, as a mapping gives them. The kernel's are addresses. */
 struct name binary_name(struct binary *binary, const struct search *search, uint64_t offset);
 /* The variable that lies so far above the start of the search's mapping. */
 struct name binary_variable(struct binary *binary, const struct search *search, uint64_t distance);
