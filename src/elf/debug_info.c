@@ -1,17 +1,8 @@
 #include "elf/debug_info.h"
 
-#include "base/table.h"
-#include "elf/split_dwarf.h"
+#include "elf/debug_units.h"
 
 #define NO_CALL UINT32_MAX
-
-/* Some addresses of a unit, a function or an inlined call. */
-struct span {
-    uint64_t start, end;
-    uint32_t owner; /* an index */
-};
-
-typedef ARRAY(struct span) span_list;
 
 struct call {
     void *entry;     /* as Dwarf_Die has it in `addr` */
@@ -23,37 +14,9 @@ struct function {
     span_list spans; /* a call's come before those of the calls inside it */
 };
 
-struct unit {
-    Dwarf_Die root;
-    struct split_unit *split;
-    bool split_was_sought;
-    enum {
-        UNREAD,
-        OUTER_FUNCTIONS,
-        ALL_FUNCTIONS
-    } indexed;
-    ARRAY(void *) functions; /* their entries */
-    span_list spans;
-    uint64_t discarded_end; /* the lines below this address may be those of discarded code */
-};
-
-struct debug_info {
-    struct dwarf_sections sections, shared_sections;
-    struct dwarf_view view, shared; /* the latter is what dwz has moved to a file of its own */
-    struct dwarf_package package;
-    struct debug_places places;
-    uint64_t code_start;
-    ARRAY(struct unit) units;
-    span_list spans;
-    die_list roots;
-    inlined_calls inlined;
-    bool has_listed_inlined;
-    struct table functions; /* by the address of their entry */
-};
-
 /* A linker leaves the entries of code that it discards, with addresses from zero. */
-static bool add_spans(const struct debug_info *info, struct unit *unit, Dwarf_Die *entry,
-                      uint32_t owner, span_list *spans)
+bool spans_add(const struct debug_info *info, struct unit *unit, Dwarf_Die *entry, uint32_t owner,
+               span_list *spans)
 {
     size_t before = spans->count;
     Dwarf_Addr base, start, end;
@@ -78,7 +41,7 @@ static int compare_spans(const void *left, const void *right)
 }
 
 /* Several units can claim one copy of a template. The linker has kept the first. */
-static void sort_spans(span_list *spans)
+static void spans_sort(span_list *spans)
 {
     uint64_t covered = 0;
     size_t kept = 0;
@@ -93,7 +56,7 @@ static void sort_spans(span_list *spans)
     spans->count = kept;
 }
 
-static const struct span *find_span(const span_list *spans, uint64_t address)
+const struct span *spans_find(const span_list *spans, uint64_t address)
 {
     size_t at = array_partition(span, spans, span->end <= address);
 
@@ -111,10 +74,10 @@ static void index_units(struct debug_info *info)
         struct unit unit = {.root = root};
 
         if (type == DW_UT_compile || type == DW_UT_skeleton)
-            add_spans(info, &unit, &root, info->units.count, &info->spans);
+            spans_add(info, &unit, &root, info->units.count, &info->spans);
         array_push(&info->units, unit);
     }
-    sort_spans(&info->spans);
+    spans_sort(&info->spans);
 }
 
 struct debug_info *debug_info_new(const struct elf_file *file, const struct elf_file *shared,
@@ -202,11 +165,12 @@ static Dwarf_Die *root_of(struct unit *unit)
     return unit->split ? &unit->split->root : &unit->root;
 }
 
-static void open_split(struct debug_info *info, struct unit *unit)
+Dwarf_Die *unit_open(struct debug_info *info, struct unit *unit)
 {
     if (!unit->split_was_sought)
         unit->split = split_unit_new(&unit->root, &info->sections, &info->package, &info->places);
     unit->split_was_sought = true;
+    return root_of(unit);
 }
 
 static Dwarf_Die entry_at(struct unit *unit, void *address)
@@ -222,7 +186,7 @@ static void index_functions(const struct debug_info *info, struct unit *unit, Dw
         int tag = dwarf_tag(&entry);
 
         if (tag == DW_TAG_subprogram &&
-            add_spans(info, unit, &entry, unit->functions.count, &unit->spans))
+            spans_add(info, unit, &entry, unit->functions.count, &unit->spans))
             array_push(&unit->functions, entry.addr);
         if (depth < DEEPEST_ENTRY && (tag == DW_TAG_namespace || unit->indexed == ALL_FUNCTIONS))
             index_functions(info, unit, &entry, depth + 1);
@@ -238,7 +202,7 @@ static void index_calls(const struct debug_info *info, struct unit *unit, struct
 
         if (tag == DW_TAG_inlined_subroutine) {
             inner = function->calls.count;
-            add_spans(info, unit, &entry, inner, &function->spans);
+            spans_add(info, unit, &entry, inner, &function->spans);
             array_push(&function->calls, (struct call){entry.addr, caller});
         }
         if (depth < DEEPEST_ENTRY && tag != DW_TAG_subprogram)
@@ -253,14 +217,14 @@ static bool find_entry(struct debug_info *info, struct unit *unit, uint64_t addr
 {
     const struct span *span;
 
-    open_split(info, unit);
-    while (!(span = find_span(&unit->spans, address))) {
+    unit_open(info, unit);
+    while (!(span = spans_find(&unit->spans, address))) {
         if (unit->indexed == ALL_FUNCTIONS)
             return false;
         unit->indexed++;
         unit->functions.count = unit->spans.count = 0;
         index_functions(info, unit, root_of(unit), 0);
-        sort_spans(&unit->spans);
+        spans_sort(&unit->spans);
     }
     *entry = entry_at(unit, unit->functions.items[span->owner]);
     return true;
@@ -318,9 +282,9 @@ static void locate_call(struct unit *unit, Dwarf_Die *call, struct source_frame 
     frame->line = line;
 }
 
-static struct unit *unit_at(const struct debug_info *info, uint64_t address)
+struct unit *unit_at(const struct debug_info *info, uint64_t address)
 {
-    const struct span *span = find_span(&info->spans, address);
+    const struct span *span = spans_find(&info->spans, address);
 
     return span ? &info->units.items[span->owner] : NULL;
 }
@@ -368,7 +332,7 @@ const die_list *debug_info_units(struct debug_info *info)
     if (info->roots.count)
         return &info->roots;
     array_each (unit, &info->units) {
-        open_split(info, unit);
+        unit_open(info, unit);
         if (unit->split)
             add_roots(unit->split->view.dwarf, &info->roots);
         else
@@ -385,121 +349,4 @@ bool debug_info_function(struct debug_info *info, uint64_t address, Dwarf_Die *f
     /* An assembler describes its functions too, but says nothing of them. */
     return unit && dwarf_srclang(&unit->root) != DW_LANG_Mips_Assembler &&
            find_entry(info, unit, address, function);
-}
-
-/*
- * gcc splits a function, and may then inline the rest into its start. That looks like a call from
- * the place where the function is declared.
- */
-static bool is_rest_of(Dwarf_Die *call, Dwarf_Die *caller)
-{
-    uint64_t line = die_number(call, DW_AT_decl_line, 0);
-    uint64_t column = die_number(call, DW_AT_decl_column, 0);
-
-    return die_number(call, DW_AT_call_line, line) == line &&
-           die_number(call, DW_AT_call_column, column) == column &&
-           die_number(caller, DW_AT_decl_line, 0) == line &&
-           strcmp(die_name(call), die_name(caller) ?: "") == 0;
-}
-
-static void add_inlined(struct debug_info *info, struct unit *unit, Dwarf_Die *call,
-                        Dwarf_Die *caller)
-{
-    AUTO_ARRAY span_list spans = {0};
-    Dwarf_Addr start = 0;
-
-    if (!die_name(call) || is_rest_of(call, caller))
-        return;
-    add_spans(info, unit, call, 0, &spans);
-    if (dwarf_entrypc(call, &start) && spans.count)
-        start = spans.items[0].start;
-
-    struct inlined_call found = {*call, die_name(call), start, .low = start, .high = start};
-    found.is_marked = dwarf_hasattr(call, DW_AT_entry_pc);
-    array_each (span, &spans) {
-        found.low = MIN(found.low, span->start);
-        found.high = MAX(found.high, span->end - 1);
-    }
-    /* Several units can describe one copy of a template. */
-    if (unit_at(info, start) == unit)
-        array_push(&info->inlined, found);
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): as above */
-static void list_inlined(struct debug_info *info, struct unit *unit, Dwarf_Die *parent,
-                         Dwarf_Die *caller, int depth)
-{
-    each_child (entry, parent) {
-        int tag = dwarf_tag(&entry);
-        bool is_code = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_subprogram;
-
-        if (tag == DW_TAG_inlined_subroutine)
-            add_inlined(info, unit, &entry, caller);
-        if (depth < DEEPEST_ENTRY && tag != DW_TAG_enumeration_type && tag != DW_TAG_call_site)
-            list_inlined(info, unit, &entry, is_code ? &entry : caller, depth + 1);
-    }
-}
-
-const inlined_calls *debug_info_inlined_calls(struct debug_info *info)
-{
-    for (size_t i = 0; i < info->units.count && !info->has_listed_inlined; i++) {
-        struct unit *unit = &info->units.items[i];
-
-        open_split(info, unit);
-        list_inlined(info, unit, root_of(unit), root_of(unit), 0);
-    }
-    info->has_listed_inlined = true;
-    return &info->inlined;
-}
-
-/* gcc marks no end, and there the body starts with the second row. */
-uint64_t debug_info_prologue_end(struct debug_info *info, uint64_t entry)
-{
-    struct unit *unit = unit_at(info, entry);
-    const struct span *function = unit ? find_span(&unit->spans, entry) : NULL;
-    Dwarf_Lines *rows;
-    uint64_t second = 0;
-    size_t count;
-
-    if (!function || dwarf_getsrclines(&unit->root, &rows, &count))
-        return 0;
-    for (size_t i = 0; i < count; i++) {
-        Dwarf_Addr address = 0;
-        bool is_end = false;
-
-        dwarf_lineaddr(dwarf_onesrcline(rows, i), &address);
-        dwarf_lineprologueend(dwarf_onesrcline(rows, i), &is_end);
-        if (address < entry || address >= function->end)
-            continue;
-        if (is_end)
-            return address;
-        if (!second && address > entry)
-            second = address;
-    }
-    return second;
-}
-
-/* gcc lists what holds before each statement, so the first range at an address may be empty. */
-size_t debug_info_location(struct debug_info *info, Dwarf_Attribute *attribute, uint64_t address,
-                           Dwarf_Op **steps)
-{
-    struct unit *unit = unit_at(info, address);
-    Dwarf_Addr base = 0, start, end;
-    ptrdiff_t at = 0;
-    size_t count;
-
-    if (!attribute || !unit)
-        return 0;
-    /* Go writes an older form, which libdw refuses. A short expression has the same bytes. */
-    if (attribute->form == DW_FORM_block1 && *attribute->valp <= INT8_MAX)
-        attribute->form = DW_FORM_exprloc;
-    if (unit->split) {
-        at = split_unit_locations(unit->split, attribute);
-        base = unit->split->base_address;
-    }
-    while ((at = dwarf_getlocations(attribute, at, &base, &start, &end, steps, &count)) > 0) {
-        if (start == address || (start < address && address < end))
-            return count;
-    }
-    return 0;
 }

@@ -1,6 +1,7 @@
 /* The places where a function was inlined, as far as the debugging information tells. */
 #pragma once
 
+#include "elf/debug_sites.h"
 #include "probe/lookup.h"
 
 /* The function may have no entries. The caller frees the list. */

@@ -1,5 +1,6 @@
 #include "probe/location.h"
 
+#include "elf/debug_sites.h"
 #include "probe/body.h"
 
 /* One piece of a location, or all of it. */

@@ -1,6 +1,7 @@
 /* Gives a probe its sites in one binary. After a failure it may have some of them. */
 #pragma once
 
+#include "elf/debug_sites.h"
 #include "probe/lookup.h"
 #include "probe/safety.h"
 #include "probe/scopes.h"
