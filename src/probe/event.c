@@ -92,7 +92,7 @@ static void sweep(const char *tracefs)
 
 void probe_events_sweep(void)
 {
-    /* Asking libtracefs for the place would mount it. */
+    /* tracepoints_directory() would mount it. */
     sweep("/sys/kernel/tracing");
 }
 

@@ -16,5 +16,5 @@ int compile(const struct compilation *source, struct buffer *object);
 /* `path`, made absolute if it is relative to `directory`. */
 char *path_from(const char *directory, const char *path);
 
-/* A directory in `cache` that holds them. Its name changes with the kernel's types. */
+/* Where `cache` has hookperf.bpf.h and vmlinux.h. Its name changes with the kernel's types. */
 char *headers_directory(const char *cache);
