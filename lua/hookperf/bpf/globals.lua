@@ -8,7 +8,7 @@ local codecs = require "hookperf.bpf.codecs"
 
 local C = native.C
 
----@class hookperf.Variable
+---@class hookperf.BpfGlobal
 ---@field name string
 ---@field owner hookperf.ObjectState
 ---@field section any a `struct hp_map *`, which dangles once the owner is closed
@@ -19,7 +19,7 @@ local C = native.C
 local globals = {}
 
 --- Asking C each time also stops the JIT from lifting a read out of a loop.
----@param variable hookperf.Variable
+---@param variable hookperf.BpfGlobal
 ---@param offset integer
 ---@return any
 local function address(variable, offset)
@@ -30,7 +30,7 @@ local function address(variable, offset)
 end
 
 --- A table is encoded first, so that a mistake in it changes nothing.
----@param variable hookperf.Variable
+---@param variable hookperf.BpfGlobal
 ---@param codec hookperf.Codec
 ---@param offset integer
 ---@param value any
@@ -43,7 +43,7 @@ local function store(variable, codec, offset, value)
   end
 end
 
----@alias hookperf.Locate fun(key: any): hookperf.Variable, hookperf.Codec, integer
+---@alias hookperf.Locate fun(key: any): hookperf.BpfGlobal, hookperf.Codec, integer
 
 --- A userdata, because `pairs` and `ipairs` would take a table without fields for an empty one.
 ---@param label string
@@ -99,7 +99,7 @@ end
 --- The variables of the given sections, by name.
 ---@param owner hookperf.ObjectState
 ---@param sections any[]
----@return table<string, hookperf.Variable>
+---@return table<string, hookperf.BpfGlobal>
 function globals.list(owner, sections)
   local variables = {}
   for _, section in ipairs(sections) do
@@ -119,15 +119,15 @@ function globals.list(owner, sections)
 end
 
 --- Also for a constant, until the object is loaded.
----@param variable hookperf.Variable
+---@param variable hookperf.BpfGlobal
 ---@param value any
 function globals.assign(variable, value)
   store(variable, variable.codec, variable.offset, value)
 end
 
 ---@param object_name string
----@param variables table<string, hookperf.Variable>
----@param find fun(name: any): hookperf.Variable
+---@param variables table<string, hookperf.BpfGlobal>
+---@param find fun(name: any): hookperf.BpfGlobal
 ---@return userdata
 function globals.view(object_name, variables, find)
   local view, metatable = new_view("the globals of " .. object_name, function(name)

@@ -53,7 +53,7 @@ end
 
 ---@param state hookperf.ObjectState
 ---@return table<string, any> maps their handles
----@return table<string, hookperf.Variable> variables
+---@return table<string, hookperf.BpfGlobal> variables
 local function survey(state)
   local maps, sections = {}, {}
   for _, handle in ipairs(list(state, C.hp_object_map)) do
@@ -98,7 +98,7 @@ local function resize_maps(state, maps, sizes)
 end
 
 ---@param state hookperf.ObjectState
----@param variables table<string, hookperf.Variable>
+---@param variables table<string, hookperf.BpfGlobal>
 ---@param values table
 local function set_constants(state, variables, values)
   local constants = {}

@@ -33,7 +33,7 @@ local function compile(self, unit)
   end
   self.stale[unit] = nil
   self:spread_change()
-  return not ok and unit:thrown(result.message, result.place) or nil
+  return not ok and Code.explain(result, unit) or nil
 end
 
 --- Gives each unit its programs, or raises the first refusal.

@@ -22,7 +22,7 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field from string? of a span that has an arrow or a key: the spec of its entries
 ---@field to string? and of its ends
 ---@field has_key boolean?
----@field has_entry boolean?
+---@field has_entry boolean? so that a reload which adds or drops `entry` gets a new attachment
 ---@field is_filter boolean?
 ---@field is_for_everyone boolean?
 ---@field keeps_stack boolean?

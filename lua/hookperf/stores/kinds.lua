@@ -1,4 +1,4 @@
---- What a row of each kind of aggregation holds. compiler/stores.lua is the same for the kernel.
+--- What a row of each kind of aggregation holds. compiler/rows.lua is the same for the kernel.
 local bit = require "bit"
 local ffi = require "ffi"
 local histogram = require "hookperf.base.histogram"

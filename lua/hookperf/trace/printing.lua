@@ -1,5 +1,5 @@
 --- `hookperf trace` with no code: prints each event with its fields.
-local bit = require "bit"
+local event_names = require "hookperf.kernel.common.event_names"
 local events = require "hookperf.runtime.events"
 local ffi = require "ffi"
 local format = require "hookperf.base.format"
@@ -11,6 +11,7 @@ local native = require "hookperf.runtime.native"
 local notes = require "hookperf.runtime.notes"
 local scalars = require "hookperf.kernel.common.scalars"
 local schema = require "hookperf.base.schema"
+local types = require "hookperf.types"
 
 local C = native.C
 
@@ -18,7 +19,8 @@ local C = native.C
 ---@field name string
 ---@field is_address boolean?
 ---@field is_text boolean? it points to a string
----@field narrow (fun(value: any): any)? gives a recorded argument of a system call its type
+---@field size integer? of a system call's argument, which is recorded as an unsigned long
+---@field is_signed boolean? likewise
 
 -- Each event that gets a kernel hook has a program of its own. More than this many are recorded.
 local MOST_HOOKS = 16
@@ -54,7 +56,6 @@ local function is_shown(name) return not (name:find "^common_" or name:find "^__
 ---@param index integer
 ---@return hookperf.ShownField[]
 local function variables_of(sites, index)
-  local types = require "hookperf.types"
   local site, named, plain = sites.items[index], {}, {}
   for i = 0, site.variable_count - 1 do
     local variable = site.variables[i]
@@ -139,30 +140,6 @@ local FIELD =
   schema.record({ name = schema.text }, { is_address = schema.flag, is_text = schema.flag })
 local HOOKS = schema.list(schema.record { spec = schema.text, fields = schema.list(FIELD) })
 
----@param spec string
----@param event hookperf.EventInfo
----@return boolean
-local function is_among(spec, event)
-  for name in (native.string(C.hp_event_names(native.run, spec)) or ""):gmatch "[^\n]+" do
-    if events.matches(event, name) then
-      return true
-    end
-  end
-  return false
-end
-
----@param size integer
----@param is_signed boolean?
----@return fun(value: any): hookperf.Int
-local function narrower(size, is_signed)
-  return function(value)
-    local raised = bit.lshift(0LL + value, 64 - 8 * size)
-    local bits = ffi.cast(is_signed and "int64_t" or "uint64_t", raised) --[[@as integer]]
-    return is_signed and int.signed(bit.arshift(bits, 64 - 8 * size))
-      or int.unsigned(bit.rshift(bits, 64 - 8 * size))
-  end
-end
-
 ---@param event hookperf.EventInfo
 ---@return hookperf.ShownField[]
 local function recorded_fields(event)
@@ -172,10 +149,9 @@ local function recorded_fields(event)
     local text = info.fields[i].kind == C.HP_FIELD_INTEGER and native.string(info.fields[i].type)
       or ""
     field.is_address = scalars.pointee(text) ~= nil
-    field.narrow = text ~= ""
-        and event.name:find "^syscalls:"
-        and narrower(scalars.of_argument(text))
-      or nil
+    if text ~= "" and event.name:find "^syscalls:" then
+      field.size, field.is_signed = scalars.of_argument(text)
+    end
     fields[#fields + 1] = is_shown(field.name) and field or nil
   end
   return fields
@@ -190,7 +166,8 @@ local function print_samples(spec)
     -- The samples of the command line's other events come here too.
     if by_index[index] == nil then
       local event = events.by_index[index]
-      by_index[index] = is_among(spec, event) and recorded_fields(event)
+      local is_own = event_names.matches_any(event, event_names.patterns_of(spec) or {})
+      by_index[index] = is_own and recorded_fields(event)
     end
     if not by_index[index] then
       return
@@ -200,7 +177,7 @@ local function print_samples(spec)
       local value = s.fields[field.name]
       if value then
         fields[#fields + 1] = field
-        values[#fields] = field.narrow and field.narrow(value) or value
+        values[#fields] = field.size and types.narrow(value, field.size, field.is_signed) or value
       end
     end
     print_event(fields, s.time or hp.now(), s.comm, s.tid, s.event, values)

@@ -98,14 +98,15 @@ function types.add_constant(enum, name, value)
   enum.constants[name], enum.names[value] = value, enum.names[value] or name
 end
 
---- DWARF may give the bits of a constant without their sign, or with one that the enum lacks.
----@param enum hookperf.CType
----@param value any an int64_t
+--- The low bytes of an integer, as a type of that size has them.
+---@param value hookperf.Int
+---@param size integer zero if it is not known
+---@param is_signed boolean?
 ---@return hookperf.Int
-local function constant_of(enum, value)
-  local spare = enum.size > 0 and math.max(64 - 8 * enum.size, 0) or 0
-  local raised = bit.lshift(value, spare)
-  if enum.is_signed then
+function types.narrow(value, size, is_signed)
+  local spare = size > 0 and math.max(64 - 8 * size, 0) or 0
+  local raised = bit.lshift(ffi.cast("int64_t", value) --[[@as integer]], spare)
+  if is_signed then
     return int.signed(bit.arshift(raised, spare))
   end
   return int.unsigned(bit.rshift(ffi.cast("uint64_t", raised) --[[@as integer]], spare))
@@ -139,7 +140,9 @@ local function read(handle)
     type.constants, type.names = {}, {}
     for i = 0, tonumber(constants.count) - 1 do
       local constant = constants.items[i]
-      types.add_constant(type, ffi.string(constant.name), constant_of(type, constant.value))
+      -- DWARF may give the bits of a constant without their sign, or with one that the enum lacks.
+      local value = types.narrow(constant.value, type.size, type.is_signed)
+      types.add_constant(type, ffi.string(constant.name), value)
     end
   end
   return type

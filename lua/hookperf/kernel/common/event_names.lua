@@ -1,5 +1,31 @@
---- Which events are the entries of spans, and which are their ends.
+--- The names of events: which a spec has, which are the entries of spans, and which their ends.
+local events = require "hookperf.runtime.events"
+local native = require "hookperf.runtime.native"
+
 local names = {}
+
+--- The names and globs in a spec; nil if it is malformed, and `native.failure` then says how.
+---@param spec string
+---@return string[]?
+function names.patterns_of(spec)
+  local lines, patterns = native.string(native.C.hp_event_names(native.run, spec)), {}
+  for name in (lines or ""):gmatch "[^\n]+" do
+    patterns[#patterns + 1] = name
+  end
+  return lines and patterns
+end
+
+---@param event hookperf.EventInfo
+---@param patterns string[]
+---@return boolean
+function names.matches_any(event, patterns)
+  for _, pattern in ipairs(patterns) do
+    if events.matches(event, pattern) then
+      return true
+    end
+  end
+  return false
+end
 
 local EXITS = {
   ["%f[%w_]syscalls:sys_enter"] = "syscalls:sys_exit",

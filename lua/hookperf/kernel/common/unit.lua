@@ -182,7 +182,7 @@ local READER = "local value; return function() return value end, function() valu
 
 ---@param value any
 ---@return boolean
-function Unit.is_setting(value)
+local function is_setting(value)
   return type(value) == "boolean"
     or type(value) == "number" and value == value and value < 2 ^ 63
     or value == math.huge
@@ -203,7 +203,7 @@ function Unit:capture(fn, which)
       debug.upvaluejoin(capture.read, 1, fn, which)
     end
     capture.value = capture.read()
-    capture.is_fixed = self.is_fixed or not Unit.is_setting(capture.value)
+    capture.is_fixed = self.is_fixed or not is_setting(capture.value)
     capture.global = { name = capture.name }
     self.captures[key] = capture
   end
@@ -226,7 +226,7 @@ end
 function Unit.current(capture)
   if not capture.is_fixed then
     local value = capture.read()
-    if type(value) == type(capture.value) and (Unit.is_setting(value) or capture.sources) then
+    if type(value) == type(capture.value) and (is_setting(value) or capture.sources) then
       capture.value = value
     end
   end

@@ -40,7 +40,7 @@ end
 ---@param usage string
 ---@return string
 local function text_of(code, name, usage)
-  return name and name.tags == T.STRING and name.text or code:refuse("%s", usage)
+  return value.text(name) or code:refuse("%s", usage)
 end
 
 ---@param code hookperf.Code

@@ -9,6 +9,9 @@ local steps = require "hookperf.kernel.backend.steps"
 
 local claims = {}
 
+--- A task, a soft interrupt, an interrupt and an NMI can each be in a hook.
+claims.FRAMES_PER_CPU = 4
+
 local COUNT, KEY, IN_CROWD = { base = "frame" }, { base = "frame", offset = allocate.KEY }, -1
 
 --- Notes where the frame is, if a loop's steps may have to find it again.
@@ -50,8 +53,8 @@ end
 function claims.take(code, frames, otherwise)
   local machine, claimed = code.batch.machine, code.label()
   local cpu = code:narrow(code:ask "get_smp_processor_id", 32)
-  local first = code:compute(cpu, "*", machine.FRAMES_PER_CPU)
-  for depth = 0, machine.FRAMES_PER_CPU - 1 do
+  local first = code:compute(cpu, "*", claims.FRAMES_PER_CPU)
+  for depth = 0, claims.FRAMES_PER_CPU - 1 do
     local key, words = code:gather { code:compute(first, "+", depth) }
     code:look_up(frames, key, otherwise, "frame")
     note_key(code, words[1])

@@ -62,6 +62,15 @@ function Code.refusal_in(problem)
   return type(problem) == "table" and problem.is_refusal and problem or nil
 end
 
+--- A refusal as the runtime reports it, with the script's lines. Any other problem stays as it is.
+---@param problem any
+---@param unit hookperf.Unit
+---@return any
+function Code.explain(problem, unit)
+  local refusal = Code.refusal_in(problem)
+  return refusal and unit:thrown(refusal.message, refusal.place) or problem
+end
+
 --- Ends the compilation.
 ---@param format string
 ---@param ... any

@@ -1,11 +1,29 @@
---- The integer fields of tracepoints, with the C types that their formats name.
+--- The fields of tracepoints, with the sizes and the C types that their formats name.
 local ffi = require "ffi"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local scalars = require "hookperf.kernel.common.scalars"
+local shapes = require "hookperf.stores.shape"
 local types = require "hookperf.types"
 local value = require "hookperf.kernel.compiler.value"
 
+local C = require("hookperf.runtime.native").C
+
 local fields = {}
+
+--- Where the event does not tell a size.
+fields.LONGEST_TEXT = 256
+local LONGEST_LIST = 64
+
+--- How many bytes of a string, or items of a list, kernel code gets.
+---@param field any a `struct hp_field`
+---@return integer
+function fields.capacity(field)
+  local is_inline = field.place == C.HP_FIELD_INLINE
+  if field.kind == C.HP_FIELD_LIST then
+    return is_inline and field.size / field.width or LONGEST_LIST
+  end
+  return is_inline and math.min(field.size, shapes.LONGEST_STRING) or fields.LONGEST_TEXT
+end
 
 ---@param code hookperf.Code
 ---@param word hookperf.Word

@@ -62,17 +62,11 @@ local function pointer_to(code, text, file)
   return value.if_so(code, value.narrow(pointer, value.tags.INTEGER), address, "~=", 0)
 end
 
----@param subject hookperf.Value?
----@return string?
-local function constant_text(subject)
-  return subject and subject.tags == value.tags.STRING and subject.text or nil
-end
-
 ---@type table<string, hookperf.Builtin>
 local builtins = {}
 
 builtins["hp.global"] = function(code, name, binary)
-  local text, file = constant_text(name), constant_text(binary)
+  local text, file = value.text(name), value.text(binary)
   if not text or not file and binary and binary.tags ~= value.tags.NIL then
     return code:refuse 'hp.global takes constant names, as in hp.global("environ", "libc")'
   end

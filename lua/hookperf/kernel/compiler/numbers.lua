@@ -65,7 +65,7 @@ end
 ---@param word hookperf.Word
 ---@param sign hookperf.Word 0, or -1 to negate it
 ---@return hookperf.Word
-local function with_sign(code, word, sign)
+function numbers.with_sign(code, word, sign)
   return code:compute(code:compute(word, "^", sign), "-", sign)
 end
 
@@ -75,7 +75,7 @@ end
 ---@return hookperf.Word sign 0 or -1
 function numbers.magnitude(code, x)
   local sign = numbers.sign(code, x)
-  return with_sign(code, x.bits, sign), sign
+  return numbers.with_sign(code, x.bits, sign), sign
 end
 
 --- The form that a result has from its operands.
@@ -181,11 +181,11 @@ local function divide(code, a, b)
   local times = code:compute(dividend, "/", divisor)
   local rest = code:compute(dividend, "-", code:compute(times, "*", divisor))
   local rounding = code:choose(rest, "~=", 0, sign, 0)
-  local quotient = code:compute(with_sign(code, times, sign), "+", rounding)
+  local quotient = code:compute(numbers.with_sign(code, times, sign), "+", rounding)
 
   local is_as_in_c = numbers.has_form(code, type, F.LITERAL)
   local turn = code:choose(is_as_in_c, "==", 0, code:compute(b.bits, "&", rounding), 0)
-  local remainder = code:compute(with_sign(code, rest, dividend_sign), "+", turn)
+  local remainder = code:compute(numbers.with_sign(code, rest, dividend_sign), "+", turn)
   local rest_sign = code:choose(is_as_in_c, "==", 0, divisor_sign, dividend_sign)
   return result_of(code, quotient, type, sign, sign == 0 and a.most or nil),
     result_of(code, remainder, type, rest_sign, rest_sign == 0 and b.most or nil)

@@ -191,7 +191,7 @@ local function beside_text(code, number, text)
   if number.had_name then
     code:refuse("%s", value.NAME_IS_LOST)
   elseif number.enum then
-    local constants, name = number.enum.constants, text.tags == T.STRING and text.text
+    local constants, name = number.enum.constants, value.text(text)
     if not name then
       code:refuse "an enum can be compared only with a constant name; look it up in hp.enum's table"
     elseif not next(constants) then

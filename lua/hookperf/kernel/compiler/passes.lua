@@ -119,7 +119,7 @@ end
 
 ---@param witness hookperf.Witness
 ---@param fn function
----@return hookperf.Trial[]
+---@return hookperf.RouteTrial[]
 function passes.explore(witness, fn)
   return rehearsals.explore(function(route, met)
     local result

@@ -83,4 +83,13 @@ function Sender:piece(piece, part, size, offset)
   code:add(done)
 end
 
+--- Sends the words that a piece has been filled with, and empties it.
+---@param piece hookperf.Cell
+---@param part integer
+---@param filled hookperf.Variable
+function Sender:flush(piece, part, filled)
+  self:piece(piece, part, self.code:compute(filled, "<<", 3))
+  self.code:move(filled, 0)
+end
+
 return pieces

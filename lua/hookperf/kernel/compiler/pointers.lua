@@ -184,7 +184,7 @@ end
 ---@param key hookperf.Value
 ---@return hookperf.Value
 function pointers.index_loosely(code, pointer, key)
-  if not (key.tags == T.STRING and key.text or key.is_unknown) then
+  if not (value.text(key) or key.is_unknown) then
     key = numbers.whole(code, key, complaints.POSITION)
   end
   return code.batch.machine.index(code, (pointer.array or pointer).bits or 0, key)

@@ -69,14 +69,14 @@ function rehearsals.steering(code, route, met, has_strayed)
 end
 
 --- What compiling a function on one route has shown.
----@class hookperf.Trial
+---@class hookperf.RouteTrial
 ---@field route hookperf.Route
 ---@field reads table<string, number> the reach of each, by its position
 ---@field tags integer of its result
 
 --- Tries each threshold both ways, on the first route that meets it.
----@param try fun(route: hookperf.Route, met: string[]): hookperf.Trial?
----@return hookperf.Trial[]
+---@param try fun(route: hookperf.Route, met: string[]): hookperf.RouteTrial?
+---@return hookperf.RouteTrial[]
 function rehearsals.explore(try)
   local routes, trials, is_turned = { {} }, {}, {}
   for i = 1, MOST_TRIED do
@@ -96,7 +96,7 @@ end
 
 --- The reads that depend on a threshold, each with the widest reach that it has. Behind
 --- `failed or not only_failed`, a read is on both routes, but on one it is for more events.
----@param trials hookperf.Trial[]
+---@param trials hookperf.RouteTrial[]
 ---@return table<string, number>
 local function dependent_reads(trials)
   local widest = {}
@@ -113,7 +113,7 @@ local function dependent_reads(trials)
 end
 
 --- The fewest routes that make all those reads, for as many events as any route does.
----@param trials hookperf.Trial[]
+---@param trials hookperf.RouteTrial[]
 ---@return hookperf.Route[]
 function rehearsals.for_reads(trials)
   local chosen, missing = {}, dependent_reads(trials)
@@ -138,7 +138,7 @@ function rehearsals.for_reads(trials)
 end
 
 --- A route on which `opts.entry` takes more calls than on another.
----@param trials hookperf.Trial[]
+---@param trials hookperf.RouteTrial[]
 ---@return hookperf.Route?
 function rehearsals.for_entry(trials)
   local NONE, SOME, ALL = 1, 2, 3

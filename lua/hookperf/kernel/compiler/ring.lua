@@ -4,6 +4,8 @@ local packing = require "hookperf.kernel.compiler.packing"
 local sending = require "hookperf.kernel.compiler.sending"
 local value = require "hookperf.kernel.compiler.value"
 
+local C = require("hookperf.runtime.native").C
+
 local ring = {}
 
 local NO_WAKEUP, WAKEUP = 1, 2
@@ -59,7 +61,7 @@ function ring.call(code, user, given)
   local machine, arguments, cell, size =
     code.batch.machine, sending.record(code, given, CALL_HEADER)
   code:move({ cell = cell, index = NUMBER }, code.unit:number_call(user, arguments))
-  ring.send(code, machine.CALL_RECORD, cell, size, machine.losses.dropped_calls)
+  ring.send(code, C.HP_RECORD_CALL, cell, size, machine.losses.dropped_calls)
 end
 
 --- Sends an update of a row that the kernel's map has no room for, so that user space keeps it.
@@ -81,7 +83,7 @@ function ring.spill(code, store, key, amount)
   end
   local record = code:gather(words)
   record.is_spill = true
-  ring.send(code, code.batch.machine.CALL_RECORD, record, 8 * #words, store.unspilled)
+  ring.send(code, C.HP_RECORD_CALL, record, 8 * #words, store.unspilled)
 end
 
 --- Reading the clock is a third of the cost of a hook that counts, and spills are rare. So if only

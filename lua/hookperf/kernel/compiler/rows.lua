@@ -66,7 +66,7 @@ function UPDATES.hist(code, store, amount)
     index = code:choose(numbers.is_large(code, amount), "~=", 0, store.words - 1, index)
   else
     local magnitude, sign = numbers.magnitude(code, amount)
-    local slot = code:compute(code:compute(bit_length(code, magnitude), "^", sign), "-", sign)
+    local slot = numbers.with_sign(code, bit_length(code, magnitude), sign)
     index = code:compute(slot, "+", 64)
   end
   return function()
@@ -99,7 +99,7 @@ function UPDATES.percentiles(code, store, amount)
   local doublings = code:compute(length, "-", layout.EXACT_BITS + 1)
   local slot = code:compute(code:compute(doublings, "*", layout.STEPS), "+", step)
   slot = code:choose(magnitude, "below", exact, magnitude, code:compute(slot, "+", exact))
-  slot = code:compute(code:compute(slot, "^", sign), "-", sign)
+  slot = numbers.with_sign(code, slot, sign)
   local index, inverted = code:compute(slot, "+", layout.MIDDLE), code:compute(amount.bits, "^", -1)
   return function()
     for half, mask in ipairs { code:compute(sign, "^", -1), sign } do

@@ -1,4 +1,5 @@
 --- Spans over calls: how a return finds what the call's entry has saved.
+local hashing = require "hookperf.kernel.compiler.hashing"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local sample = require "hookperf.kernel.compiler.sample"
 local saving = require "hookperf.kernel.compiler.saving"
@@ -21,7 +22,7 @@ local IS_JUMPING = 8
 
 -- Adding to a hash map and deleting from it is half the cost of a span. So a task first tries the
 -- slot of an array that its address chooses, and claims that as a run claims a frame.
-local SLOT_BITS, SLOT_HEADER, GOLDEN_RATIO = 10, 16, -0x61c8864680b583ebLL
+local SLOT_BITS, SLOT_HEADER = 10, 16
 local CLAIMS, OWNER = { base = "entry", offset = 0 }, { base = "entry", offset = 8 }
 
 spans.SLOTS = 2 ^ SLOT_BITS
@@ -38,7 +39,7 @@ end
 ---@return hookperf.Word task
 local function look_up_slot(code, span, otherwise)
   local task = code:ask "get_current_task"
-  local index = code:compute(code:compute(task, "*", GOLDEN_RATIO), ">>", 64 - SLOT_BITS)
+  local index = code:compute(code:compute(task, "*", hashing.GOLDEN_RATIO), ">>", 64 - SLOT_BITS)
   code:look_up(span.slots, code:gather { index }, otherwise)
   return task
 end

@@ -193,7 +193,7 @@ builtins["string.find"] = function(code, whole, needle, from, plain)
     .. 's:find("text", 1, true)'
   whole = value.expect(code, whole or value.NIL, T.STRING, complaints.INDEX)
   if
-    not (needle and needle.tags == T.STRING and needle.text and plain and plain.tags == T.TRUE)
+    not (value.text(needle) and plain and plain.tags == T.TRUE)
     or value.fixed(code, from, complaint) ~= 1
   then
     code:refuse("%s", complaint)

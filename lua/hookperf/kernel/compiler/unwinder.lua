@@ -159,10 +159,7 @@ local function find_rule(walk, place)
 end
 
 ---@param walk hookperf.Walk
-local function flush(walk)
-  walk.sender:piece(walk.piece, C.HP_PART_USER, walk.code:compute(walk.filled, "<<", 3))
-  walk.code:move(walk.filled, 0)
-end
+local function flush(walk) walk.sender:flush(walk.piece, C.HP_PART_USER, walk.filled) end
 
 --- Adds `pc` to the chain that is being sent, if one is.
 ---@param walk hookperf.Walk

@@ -363,7 +363,12 @@ function value.expect(code, subject, tags, complaint)
   return allows(subject, tags) and value.narrow(subject, tags) or error(value.DEAD_END)
 end
 
---- A string or a number that is known when compiling; else nil.
+--- A string that is known when compiling; else nil.
+---@param subject hookperf.Value?
+---@return string?
+function value.text(subject) return subject and subject.tags == STRING and subject.text or nil end
+
+--- The same for a string or a number.
 ---@param subject hookperf.Value
 ---@return string|integer?
 function value.key(subject)
@@ -372,7 +377,7 @@ function value.key(subject)
     local is_exact = math.abs(key) <= 2 ^ 53 and key == subject.bits
     return is_exact and (key >= 0 or subject.unsigned == 0) and key or nil
   end
-  return subject.tags == STRING and subject.text or nil
+  return value.text(subject)
 end
 
 --- Whether its number stands for a string too, as an enum and a pointer to char do.

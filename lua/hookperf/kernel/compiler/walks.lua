@@ -32,8 +32,8 @@ local C = require("hookperf.runtime.native").C
 
 local walks = {}
 
-walks.CONSTANTS, walks.ROOM = 48, 4096
-local NAME, PIECE_WORDS, MOST_FRAMES = "walks", 128, 1024
+walks.CONSTANTS = 48
+local NAME, ROOM, PIECE_WORDS, MOST_FRAMES = "walks", 4096, 128, 1024
 
 --- Those that have been met and have no fault, in the order in which their frames are placed.
 ---@type hookperf.Walker[]
@@ -44,12 +44,7 @@ walks.inline = nil
 
 ---@param findings hookperf.Findings
 local function flush(findings)
-  findings.sender:piece(
-    findings.piece,
-    C.HP_PART_RUNTIMES,
-    findings.code:compute(findings.filled, "<<", 3)
-  )
-  findings.code:move(findings.filled, 0)
+  findings.sender:flush(findings.piece, C.HP_PART_RUNTIMES, findings.filled)
 end
 
 ---@param findings hookperf.Findings
@@ -74,6 +69,14 @@ end
 ---@return hookperf.Word
 local function word_of(code, given)
   return given and given.tags ~= value.tags.NIL and numbers.whole(code, given).bits or 0
+end
+
+---@param findings hookperf.Findings
+---@param offset integer in `struct pt_regs`
+---@return hookperf.Value
+local function read_register(findings, offset)
+  local registers = user_threads.registers(findings.code, findings.task)
+  return value.of_width(structs.read_at(findings.code, registers, { offset }), 64)
 end
 
 ---@param findings hookperf.Findings
@@ -107,10 +110,7 @@ local function thread_methods(findings, ended)
     if offset < 0 then
       code:refuse "thread:register: the number must be a constant, and that of a register"
     end
-    return value.of_width(
-      structs.read_at(code, user_threads.registers(code, findings.task), { offset }),
-      64
-    )
+    return read_register(findings, offset)
   end
   return methods
 end
@@ -135,11 +135,7 @@ local function thread_value(findings, ended)
     elseif name == "pointer" then
       return value.of_width(user_threads.pointer(code, findings.task), 64)
     elseif name == "pc" or name == "sp" or name == "fp" then
-      local offset = code.batch.machine.unwinder().layout[name]
-      return value.of_width(
-        structs.read_at(code, user_threads.registers(code, findings.task), { offset }),
-        64
-      )
+      return read_register(findings, code.batch.machine.unwinder().layout[name])
     end
     return code:refuse(
       "a walk's thread has no member %s; it has: pointer, pc, sp, fp, %s",
@@ -233,7 +229,7 @@ end
 ---@param token hookperf.Word
 ---@return hookperf.Word
 function walks.call(code, token)
-  return routines.call(code, { name = NAME, write = write, room = walks.ROOM }, token)
+  return routines.call(code, { name = NAME, write = write, room = ROOM }, token)
 end
 
 --- Only to learn what it reads, and whether it is refused.
@@ -241,7 +237,7 @@ end
 ---@param walker hookperf.Walker
 function walks.compile_alone(machine, walker)
   local function write_one(code, token) return write(code, token, { walker }) end
-  routines.compile(machine, { name = NAME, write = write_one, room = walks.ROOM }, {})
+  routines.compile(machine, { name = NAME, write = write_one, room = ROOM }, {})
 end
 
 --- A process's entry in the walker's map.

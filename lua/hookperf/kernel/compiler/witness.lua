@@ -60,7 +60,7 @@ local function learn(self, name, make, found)
   local fact = kept.new() --[[@as hookperf.SeenFact]]
   kept.admit(self.code, fact, found)
   fact.name, fact.make = name, make
-  fact.text = found.tags == value.tags.STRING and found.text or nil
+  fact.text = value.text(found)
   -- A hook that runs for all tasks would take a stack at every event on the machine.
   if name:find "stack_id$" and self.code.unit.is_for_everyone then
     fact.is_lazy, fact.shape = true, shapes.join(fact.shape, { tags = value.tags.NIL })

@@ -8,7 +8,7 @@ local native = require "hookperf.runtime.native"
 local notes = require "hookperf.runtime.notes"
 local value = require "hookperf.kernel.compiler.value"
 
-local C = native.C
+local C, matches_any = native.C, event_names.matches_any
 
 ---@class hookperf.EmulatedAttachment: hookperf.Attachment
 ---@field patterns string[] of the names of its events, or of a span's entries
@@ -19,18 +19,6 @@ local C = native.C
 ---@field on_change fun()
 local Attachment = {}
 Attachment.__index = Attachment
-
----@param event hookperf.EventInfo
----@param patterns string[]
----@return boolean
-local function matches_any(event, patterns)
-  for _, pattern in ipairs(patterns) do
-    if events.matches(event, pattern) then
-      return true
-    end
-  end
-  return false
-end
 
 ---@param event hookperf.EventInfo
 ---@return "hook"|"entry"|"exit"|"both"|nil role what the event is to this hook
@@ -84,13 +72,7 @@ end
 ---@param spec string
 ---@return string[]
 local function patterns_of(request, spec)
-  local names = native.string(C.hp_event_names(native.run, spec))
-    or check.fail("%s: %s", request.call, native.failure())
-  local patterns = {}
-  for name in names:gmatch "[^\n]+" do
-    patterns[#patterns + 1] = name
-  end
-  return patterns
+  return event_names.patterns_of(spec) or check.fail("%s: %s", request.call, native.failure())
 end
 
 ---@param request hookperf.AttachmentRequest

@@ -13,7 +13,7 @@ local run = require "hookperf.kernel.emulator.run"
 local spans = require "hookperf.kernel.emulator.spans"
 local value = require "hookperf.kernel.compiler.value"
 
-local C, stream = native.C, native.stream
+local stream = native.stream
 
 local emulator = {}
 
@@ -32,8 +32,6 @@ local machine = {
   losses = losses.counters,
   has_loops = true,
   ring_size = 0,
-  FRAMES_PER_CPU = 4,
-  CALL_RECORD = C.HP_RECORD_CALL,
 }
 for _, name in ipairs { "ring", "running", "zeros", "origin", "verdict" } do
   rawset(machine, name, { name = name })
@@ -138,7 +136,7 @@ function emulator.take(occasion, is_made_up)
         local ok, result = run.once(unit, occasion)
         is_kept = is_kept and not (ok and unit.is_filter and result == programs.DROPS)
       else
-        spans.take(unit, step.role, occasion, run.once)
+        spans.take(unit, step.role, occasion)
       end
     end
   end
@@ -163,7 +161,7 @@ end
 ---@param exit hookperf.Occasion
 function emulator.take_span(unit, entry, exit)
   if unit.hook.live and not stream.stopped then
-    spans.take_whole(unit, entry, exit, run.once)
+    spans.take_whole(unit, entry, exit)
   end
 end
 
@@ -181,7 +179,7 @@ local function leg_of(unit)
     local index = samples[stream.cursor].event
     note_losses()
     if hook.live and not stream.stopped then
-      spans.take(unit, roles[index], recorded[index], run.once)
+      spans.take(unit, roles[index], recorded[index])
     end
   end
   local function take_event()

@@ -25,8 +25,6 @@ local C, T, F = native.C, value.tags, shapes.forms
 
 local inputs = {}
 
-local LONGEST_TEXT, LONGEST_LIST = 256, 64
-
 local ID = { tags = T.NIL + T.INTEGER }
 local TIME = { tags = T.NIL + T.INTEGER, form = F.LONG }
 local WORD =
@@ -142,10 +140,9 @@ end
 ---@param format any a `struct hp_field`
 ---@return hookperf.Shape
 local function recorded_shape(format)
-  local is_inline = format.place == C.HP_FIELD_INLINE
   if format.kind == C.HP_FIELD_STRING or format.kind == C.HP_FIELD_BYTES then
-    local capacity = is_inline and math.min(format.size, shapes.LONGEST_STRING) or LONGEST_TEXT
-    return { tags = T.NIL + T.STRING, capacity = math.ceil(capacity / 8) * 8, is_binary = true }
+    local capacity = math.ceil(fields.capacity(format) / 8) * 8
+    return { tags = T.NIL + T.STRING, capacity = capacity, is_binary = true }
   end
   local is_long = format.bits > 32 or format.bits == 0 and format.width == 8
   local number = not is_long and ID or format.is_signed and TIME or WORD
@@ -153,7 +150,7 @@ local function recorded_shape(format)
     return format.kind == C.HP_FIELD_INTEGER and number or { tags = T.NIL }
   end
   local list = { tags = T.NIL + T.TABLE, members = {} }
-  for i = 1, is_inline and format.size / format.width or LONGEST_LIST do
+  for i = 1, fields.capacity(format) do
     list.members[i] = number
   end
   return list

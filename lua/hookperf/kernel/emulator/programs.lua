@@ -138,8 +138,7 @@ local function compile(unit, site)
     batch:spread_change()
   until not batch.has_changed and fed.revision == revision
   if not ok then
-    local refusal = Code.refusal_in(code)
-    error(refusal and unit:thrown(refusal.message, refusal.place) or code, 0)
+    error(Code.explain(code, unit), 0)
   end
   local operations = prune(code.operations)
   refuse_reads(unit, operations)

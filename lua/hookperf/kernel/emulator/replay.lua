@@ -6,6 +6,7 @@ local native = require "hookperf.runtime.native"
 local programs = require "hookperf.kernel.emulator.programs"
 local run = require "hookperf.kernel.emulator.run"
 local saved = require "hookperf.kernel.emulator.saved"
+local spans = require "hookperf.kernel.emulator.spans"
 
 local stream, Event = native.stream, ffi.typeof "const struct hp_saved_event *"
 
@@ -28,7 +29,7 @@ local stream, Event = native.stream, ffi.typeof "const struct hp_saved_event *"
 local replay = {}
 
 -- The results of so many entries wait for their ends, and as many older ones.
-local MOST_ENTRIES = 139264
+local MOST_ENTRIES = spans.MOST_UNDER_WAY
 
 ---@type table<hookperf.SiteNote, hookperf.Playback|false>
 local playbacks = {}

@@ -5,14 +5,14 @@ local keys = require "hookperf.stores.keys"
 local losses = require "hookperf.kernel.common.losses"
 local native = require "hookperf.runtime.native"
 local occasions = require "hookperf.kernel.emulator.occasions"
-
---- Runs one of the unit's functions; `part` is nil for the hook. False if that has faulted.
----@alias hookperf.Runner fun(unit: hookperf.Unit, occasion: hookperf.Occasion, part: any): any
+local run = require "hookperf.kernel.emulator.run"
 
 local spans = {}
 
--- The second is where the kernel's maps are half full.
-local DEEPEST_NESTING, MOST_ARROWS = 10000, 139264
+--- So many make the kernel's maps half full.
+spans.MOST_UNDER_WAY = 139264
+
+local DEEPEST_NESTING = 10000
 
 ---@param count integer
 ---@param cause [string, string]
@@ -25,11 +25,10 @@ end
 --- What the span keeps of its entry; false if that is passed over.
 ---@param unit hookperf.Unit
 ---@param entry hookperf.Occasion
----@param run hookperf.Runner
 ---@return table|false
-local function save(unit, entry, run)
+local function save(unit, entry)
   local part = unit.parts.entry
-  if part and (not run(unit, entry, part) or part.result == false) then
+  if part and (not run.once(unit, entry, part) or part.result == false) then
     return false
   end
   local saved = occasions.save(entry, unit.attachment.request.keeps_stack)
@@ -56,35 +55,32 @@ end
 
 ---@param unit hookperf.Unit
 ---@param entry hookperf.Occasion
----@param run hookperf.Runner
-local function enter_call(unit, entry, run)
-  local saved = save(unit, entry, run)
+local function enter_call(unit, entry)
+  local saved = save(unit, entry)
   local entries = entries_of(unit.attachment --[[@as hookperf.EmulatedAttachment]], entry)
   entries[(entry.event.name:find "probe:" and #entries % DEEPEST_NESTING or 0) + 1] = saved
 end
 
 ---@param unit hookperf.Unit
 ---@param exit hookperf.Occasion
----@param run hookperf.Runner
-local function leave_call(unit, exit, run)
+local function leave_call(unit, exit)
   local attachment = unit.attachment --[[@as hookperf.EmulatedAttachment]]
   local entries, key = entries_of(attachment, exit)
   local saved = table.remove(entries)
   attachment.under_way[key] = #entries > 0 and entries or nil
   local call = exit.event.name:match "^syscalls:sys_exit_([%w_]+)"
   if saved and call == saved.event.name:match "^syscalls:sys_enter_([%w_]+)" then
-    run(unit, occasions.span(saved, exit))
+    run.once(unit, occasions.span(saved, exit))
   end
 end
 
 ---@param unit hookperf.Unit
 ---@param occasion hookperf.Occasion
----@param run hookperf.Runner
 ---@return any key nil if it has none
-local function key_of(unit, occasion, run)
+local function key_of(unit, occasion)
   local part = unit.parts.key
   if part then
-    return run(unit, occasion, part) and part.result and keys.intern(part.result) or nil
+    return run.once(unit, occasion, part) and part.result and keys.intern(part.result) or nil
   end
   local thread = occasion.member "tid" or 0
   return thread == 0 and -1 - (occasion.member "cpu" or 0) or thread
@@ -109,7 +105,7 @@ local function give_up_older_half(attachment)
   end
   table.sort(serials)
   for key, saved in pairs(attachment.under_way) do
-    if saved.serial <= serials[MOST_ARROWS / 2] then
+    if saved.serial <= serials[spans.MOST_UNDER_WAY / 2] then
       take(attachment, key)
     end
   end
@@ -120,32 +116,30 @@ local last_serial = 0
 
 ---@param unit hookperf.Unit
 ---@param entry hookperf.Occasion
----@param run hookperf.Runner
-local function begin_arrow(unit, entry, run)
+local function begin_arrow(unit, entry)
   local attachment = unit.attachment --[[@as hookperf.EmulatedAttachment]]
-  local key = key_of(unit, entry, run)
+  local key = key_of(unit, entry)
   if rawequal(key, nil) then
     return
   end
   lose(take(attachment, key) and 1 or 0, losses.causes.restarted_spans)
-  local saved = save(unit, entry, run)
+  local saved = save(unit, entry)
   if saved then
     last_serial = last_serial + 1
     saved.serial, saved.is_arrow = last_serial, true
     attachment.under_way[key], attachment.arrow_count = saved, attachment.arrow_count + 1
   end
-  if attachment.arrow_count == MOST_ARROWS then
+  if attachment.arrow_count == spans.MOST_UNDER_WAY then
     give_up_older_half(attachment)
   end
 end
 
 ---@param unit hookperf.Unit
 ---@param exit hookperf.Occasion
----@param run hookperf.Runner
-local function end_arrow(unit, exit, run)
-  local saved = take(unit.attachment --[[@as hookperf.EmulatedAttachment]], key_of(unit, exit, run))
+local function end_arrow(unit, exit)
+  local saved = take(unit.attachment --[[@as hookperf.EmulatedAttachment]], key_of(unit, exit))
   if saved and unit.hook.live then
-    run(unit, occasions.span(saved, exit))
+    run.once(unit, occasions.span(saved, exit))
   end
 end
 
@@ -153,14 +147,13 @@ end
 ---@param unit hookperf.Unit
 ---@param role string
 ---@param occasion hookperf.Occasion
----@param run hookperf.Runner
-function spans.take(unit, role, occasion, run)
+function spans.take(unit, role, occasion)
   local is_arrow = unit.attachment.request.to
   if role ~= "entry" then
-    (is_arrow and end_arrow or leave_call)(unit, occasion, run)
+    (is_arrow and end_arrow or leave_call)(unit, occasion)
   end
   if role ~= "exit" and unit.hook.live then
-    (is_arrow and begin_arrow or enter_call)(unit, occasion, run)
+    (is_arrow and begin_arrow or enter_call)(unit, occasion)
   end
 end
 
@@ -168,14 +161,13 @@ end
 ---@param unit hookperf.Unit
 ---@param entry hookperf.Occasion
 ---@param exit hookperf.Occasion
----@param run hookperf.Runner
-function spans.take_whole(unit, entry, exit, run)
+function spans.take_whole(unit, entry, exit)
   if unit.attachment.request.to then
-    begin_arrow(unit, entry, run)
-    return unit.hook.live and end_arrow(unit, exit, run)
+    begin_arrow(unit, entry)
+    return unit.hook.live and end_arrow(unit, exit)
   end
-  local saved = save(unit, entry, run)
-  return saved and run(unit, occasions.span(saved, exit))
+  local saved = save(unit, entry)
+  return saved and run.once(unit, occasions.span(saved, exit))
 end
 
 local AMID_LOST_SAMPLES = { "span", "they were under way when samples were lost" }

@@ -25,8 +25,7 @@ return function(runtime)
   local walker = { unit = unit, slots = {}, processes = { name = "walked" } }
   local ok, problem = pcall(interpreted, routine.compile_alone, machine, walker)
   if not ok then
-    local refusal = Code.refusal_in(problem)
-    error(refusal and unit:thrown(refusal.message, refusal.place) or problem, 0)
+    error(Code.explain(problem, unit), 0)
   end
   return walker
 end

@@ -1,5 +1,6 @@
 --- What all of a run's programs share in the kernel, and the linker that points them to it.
 local check = require "hookperf.base.check"
+local claims = require "hookperf.kernel.compiler.claims"
 local codec = require "hookperf.stores.codec"
 local effects = require "hookperf.kernel.compiler.effects"
 local ffi = require "ffi"
@@ -44,11 +45,8 @@ local C = native.C
 ---@field constants fun(unit: hookperf.Unit, table: table, key: any, value: hookperf.Shape): table
 ---@field [string] any
 
+-- `live.machine` loads this module only when there is one.
 local shared = C.hp_machine(native.run)
-if shared == nil then
-  check.fail("kernel hooks cannot run: %s", native.failure())
-end
----@cast shared -nil
 
 local machine = {
   shared = shared,
@@ -66,9 +64,6 @@ local machine = {
   spill_taker = users.spill_taker,
   namespace = shared.pid_namespace ~= 0 and shared.pid_namespace or nil,
   ring_size = shared.ring_size,
-  CALL_RECORD = C.HP_RECORD_CALL,
-  -- A task, a soft interrupt, an interrupt and an NMI can each be in a hook.
-  FRAMES_PER_CPU = 4,
 }
 
 machine.HASH, machine.ARRAY, machine.PROGRAMS, machine.HASH_PER_CPU = 1, 2, 3, 5
@@ -231,7 +226,7 @@ local FRAME_SIZES, LARGEST_CROWD = { 512, 4096, 16384, 32768, 65536 }, 16384
 ---@type table<"steady"|"preemptible"|"crowd", hookperf.MapReference[]>
 local pools = { steady = {}, preemptible = {}, crowd = {} }
 for i, size in ipairs(FRAME_SIZES) do
-  local count = shared.cpu_count * machine.FRAMES_PER_CPU
+  local count = shared.cpu_count * claims.FRAMES_PER_CPU
   pools.steady[i] = machine.map("frames", machine.ARRAY, 4, size, count, MMAPABLE)
   pools.preemptible[i] = machine.map("frames", machine.ARRAY, 4, size, count, MMAPABLE)
   pools.crowd[i] =

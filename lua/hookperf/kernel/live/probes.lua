@@ -2,6 +2,7 @@
 local bit = require "bit"
 local check = require "hookperf.base.check"
 local named_types = require "hookperf.kernel.common.named_types"
+local typed_fields = require "hookperf.kernel.compiler.fields"
 local types = require "hookperf.types"
 local ffi = require "ffi"
 local machine = require "hookperf.kernel.live.machine"
@@ -19,8 +20,6 @@ local probes = {}
 ---@class hookperf.ProbeSite
 ---@field found any its `const struct hp_site *`
 ---@field event hookperf.KernelEvent
-
-local LONGEST_TEXT = 256
 
 --- A register as it is at the site's own traps, though it may take a shortcut.
 ---@param code hookperf.Code
@@ -108,7 +107,8 @@ local function read(code, site, plan, expression, ctype)
   end
   local word, failure = follow(code, site, fetch)
   if fetch.is_text then
-    return strings.read_text(code, code:choose(failure, "==", 0, word, 0), LONGEST_TEXT)
+    local address = code:choose(failure, "==", 0, word, 0)
+    return strings.read_text(code, address, typed_fields.LONGEST_TEXT)
   end
   local bits = fetch.bits > 0 and fetch.bits or 8 * fetch.size
   word = code:compute(word, ">>", fetch.loads == 0 and fetch.shift or 0)

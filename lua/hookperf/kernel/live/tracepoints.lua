@@ -11,8 +11,6 @@ local C = native.C
 
 local tracepoints = {}
 
-local LONGEST_TEXT, LONGEST_LIST = 256, 64
-
 ---@param code hookperf.Code
 ---@param offset hookperf.Word
 ---@return hookperf.Word
@@ -50,7 +48,7 @@ end
 local function read_list(code, field)
   local is_inline, items = field.place == C.HP_FIELD_INLINE, {}
   local address, size = locate(code, field)
-  for i = 1, is_inline and field.size / field.width or LONGEST_LIST do
+  for i = 1, fields.capacity(field) do
     local at = (i - 1) * field.width
     local word = is_inline and word_at(code, field.offset + at, field.width)
       or pointers.peek(code, code:compute(address, "+", at), field.width)
@@ -72,7 +70,7 @@ local function read_field(code, field, is_argument)
     return read_list(code, field)
   end
   local address, size = locate(code, field)
-  local capacity = field.place == C.HP_FIELD_INLINE and math.min(field.size, 4096) or LONGEST_TEXT
+  local capacity = fields.capacity(field)
   if field.kind == C.HP_FIELD_STRING then
     return value.narrow(strings.read_text(code, address, capacity), value.tags.STRING)
   end

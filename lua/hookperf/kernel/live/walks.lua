@@ -64,8 +64,7 @@ function walks.prepare(runtime)
   if not ok then
     remove(walker)
     interpreted(renew)
-    local refusal = Code.refusal_in(problem)
-    error(refusal and unit:thrown(refusal.message, refusal.place) or problem, 0)
+    error(Code.explain(problem, unit), 0)
   end
   walkers[runtime] = walker
   live.watch(unit)
