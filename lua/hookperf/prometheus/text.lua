@@ -39,7 +39,7 @@ function text.label_values(store, row)
   for i in pairs(is_stack) do
     local names = {}
     for depth, frame in ipairs(values[i]) do
-      names[depth] = frame.symbol or display.UNKNOWN
+      names[depth] = frame.symbol or keys.UNKNOWN
     end
     values[i] = table.concat(names, " < ")
   end

@@ -11,7 +11,7 @@ local saved = require "hookperf.runtimes.saved"
 
 local C = native.C
 
----@class hookperf.Witness
+---@class hookperf.RuntimeWitness
 ---@field processes table<integer, hookperf.SavedProcess> by pid, as are the next two
 ---@field walks table<integer, hookperf.SavedCall[]>
 ---@field steps table<integer, hookperf.SavedCall[]>

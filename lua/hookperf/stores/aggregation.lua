@@ -5,13 +5,13 @@ local check = require "hookperf.base.check"
 local clock = require "hookperf.runtime.clock"
 local display = require "hookperf.stores.display"
 local histogram = require "hookperf.base.histogram"
-local int = require "hookperf.base.int"
 local keys = require "hookperf.stores.keys"
 local kinds = require "hookperf.stores.kinds"
 local labels = require "hookperf.stores.labels"
 local native = require "hookperf.runtime.native"
 local scripts = require "hookperf.runtime.scripts"
 local stores = require "hookperf.stores"
+local tree = require "hookperf.stores.tree"
 
 ---@class hookperf.AggregationOptions: hookperf.Options
 ---@field unit string? "ns", "bytes", or any other word to print after a value
@@ -35,14 +35,6 @@ local stores = require "hookperf.stores"
 ---@field is_silent boolean?
 ---@field on_remove (fun(rows: hookperf.Row[]))? is given those that user space drains or deletes
 
---- Rows are the nodes of a tree, with a level for each key.
----@class hookperf.Node: hookperf.AggregationRow
----@field store hookperf.Aggregate
----@field keys any[]
----@field below table<any, hookperf.Node>?
----@field state any once something has been added
----@field root hookperf.Node? while it is in the tree
-
 ---@class hookperf.Row
 ---@field keys any[]
 ---@field value any
@@ -53,94 +45,9 @@ local aggregation = {}
 ---@type (fun(store: hookperf.Aggregate))?
 aggregation.on_named = nil
 
-local MOST_KEYS, MOST_BUCKETS = display.MOST_KEYS, 1000
-local UNKNOWN, NO_CHILDREN = display.UNKNOWN, {}
+local MOST_BUCKETS = 1000
 
----@class hookperf.AggregationRow
-local Node = {}
-Node.__index = Node
-
----@param store hookperf.Aggregate
----@return hookperf.Node
-local function new_root(store)
-  local root = setmetatable({ store = store, keys = {} }, Node) --[[@as hookperf.Node]]
-  root.root = root
-  return root
-end
-
----@param store hookperf.Aggregate
----@param key any
----@return any
-local function intern(store, key)
-  local interned = type(key) == "nil" and UNKNOWN or keys.intern(key)
-  if type(interned) == "nil" then
-    check.fail("%s: a key cannot be %s", store.label, check.describe(key))
-  end
-  return interned
-end
-
----@param node hookperf.Node
----@param key any
----@return hookperf.Node
-local function child_of(node, key)
-  local interned = intern(node.store, key)
-  local child = node.below and node.below[interned]
-  if child then
-    return child
-  elseif #node.keys == MOST_KEYS then
-    check.fail("%s takes up to %d keys", node.store.label, MOST_KEYS)
-  end
-  child = { store = node.store, root = node.root, keys = { unpack(node.keys) } }
-  setmetatable(child, Node)
-  child.keys[#child.keys + 1], node.below = interned, node.below or {}
-  node.below[interned] = child
-  return child
-end
-
----@param node hookperf.Node
----@param ... any keys
----@return hookperf.Node
-local function descend(node, ...)
-  for i = 1, select("#", ...) do
-    node = child_of(node, (select(i, ...)))
-  end
-  return node
-end
-
---- Adds a value to the row. A sum adds 1 by default.
----@param value (hookperf.Int|number)?
-function Node:add(value)
-  ---@cast self hookperf.Node
-  local store = getmetatable(self) == Node and self.store
-    or check.fail "add is a method: call it with a colon, as in a:by(key):add(value)"
-  if type(value) == "nil" and store.kind == "sum" then
-    value = 1
-  elseif type(value) ~= "number" or value - value ~= 0 then
-    value = int.is_wide(value) and int.normalize(value)
-      or check.fail(
-        "%s: the value to add must be a number, not %s",
-        store.label,
-        check.describe(value)
-      )
-  end
-  local node = self.root == store.root and self or descend(store.root, unpack(self.keys))
-  local kind = kinds[store.kind]
-  local state = node.state or stores.admit(store) and kind.empty()
-  if state then
-    node.state = kind.add(state, value, store)
-  end
-end
-
----@param node hookperf.Node
----@param visit fun(node: hookperf.Node)
-local function each_row(node, visit)
-  if node.state then
-    visit(node)
-  end
-  for _, child in pairs(node.below or NO_CHILDREN) do
-    each_row(child, visit)
-  end
-end
+local child_of, descend = tree.child_of, tree.descend
 
 --- The rows of user space and of the kernel together.
 ---@param store hookperf.Aggregate
@@ -149,17 +56,17 @@ end
 local function rank(store, removes)
   local kind, ranking = kinds[store.kind], Ranking.new(store)
   local states, backing = ranking.states, store.backing
-  each_row(
+  tree.each_row(
     store.root,
     function(node) states[ranking:number_of(node.keys, #node.keys)] = keys.copy(node.state) end
   )
   if removes then
-    store.root, store.count = new_root(store), 0
+    store.root, store.count = tree.new_root(store), 0
   end
   if backing then
     backing:each_row(removes, function(path, length, map, values)
       for i = 1, length do
-        path[i] = intern(store, path[i])
+        path[i] = tree.intern(store, path[i])
       end
       local number = ranking:number_of(path, length)
       states[number] = backing:add_copies(states[number] or kind.empty(), map, values)
@@ -207,7 +114,7 @@ end
 
 --- Adds a value to the row that has no key. A sum adds 1 by default.
 ---@param value (hookperf.Int|number)?
-function Aggregation:add(value) Node.add(store_of(self).root, value) end
+function Aggregation:add(value) store_of(self).root:add(value) end
 
 --- The row for up to four keys.
 ---@param key any
@@ -218,37 +125,12 @@ function Aggregation:by(key, ...)
   return select("#", ...) == 0 and node or descend(node, ...)
 end
 
---- The node of a row and its parent, without making either.
----@param store hookperf.Aggregate
----@param path any[]
----@return hookperf.Node?
----@return hookperf.Node?
-local function find(store, path)
-  local node, parent = store.root, nil ---@type hookperf.Node?, hookperf.Node?
-  for _, key in ipairs(path) do
-    node, parent = node and node.below and node.below[key], node
-  end
-  return node, parent
-end
-
----@param store hookperf.Aggregate
----@param path any[]
-local function delete_own_row(store, path)
-  local node, parent = find(store, path)
-  if node and node.state then
-    node.state, store.count = nil, store.count - 1
-  end
-  if node and parent and not node.below then
-    parent.below[path[#path]], node.root = nil, nil
-  end
-end
-
 ---@param store hookperf.Aggregate
 ---@param path any[]
 ---@return any value
 ---@return boolean exists
 local function value_at(store, path)
-  local kind, node = kinds[store.kind], find(store, path)
+  local kind, node = kinds[store.kind], tree.find(store, path)
   local state, backing = node and keys.copy(node.state), store.backing
   if backing then
     backing:read_row(
@@ -266,42 +148,14 @@ function Aggregation:delete(...) aggregation.delete(store_of(self), ...) end
 ---@param store hookperf.Aggregate
 ---@param ... any keys
 function aggregation.delete(store, ...)
-  local path = descend(new_root(store), ...).keys
+  local path = tree.path(store, ...)
   if store.on_remove then
     local value, exists = value_at(store, path)
     store.on_remove { exists and { keys = path, value = value } or nil }
   end
-  delete_own_row(store, path)
+  tree.delete(store, path)
   if store.backing then
     store.backing:delete_row(path)
-  end
-end
-
---- Takes an update from kernel code that runs in user space.
----@param store hookperf.Aggregate
----@param amount hookperf.Int
----@param ... any keys
-function aggregation.add(store, amount, ...)
-  local count = select("#", ...)
-  Node.add(count == 1 and child_of(store.root, (...)) or descend(store.root, ...), amount)
-end
-
---- Takes an update for which the kernel had no room.
----@param store hookperf.Aggregate
----@param amount hookperf.Int? nil deletes the row
----@param ... any its keys
-function aggregation.take_spill(store, amount, ...)
-  if amount and store.count < stores.MOST_SPILLED_ROWS then
-    return descend(store.root, ...):add(amount)
-  end
-  local path = descend(new_root(store), ...).keys
-  local node = find(store, path)
-  if not amount then
-    delete_own_row(store, path)
-  elseif node and node.state then
-    node:add(amount)
-  else
-    stores.refuse(store, 1)
   end
 end
 
@@ -310,7 +164,7 @@ end
 ---@return any
 function Aggregation:get(...)
   local store = store_of(self)
-  return (value_at(store, descend(new_root(store), ...).keys))
+  return (value_at(store, tree.path(store, ...)))
 end
 
 --- All rows, largest first.
@@ -327,7 +181,7 @@ function Aggregation:drain()
   local rows, methods, time = rows_of(store, true), {}, clock.now()
   function methods.rows() return keys.copy(rows) end
   function methods.get(_, ...)
-    local wanted = new_root(store)
+    local wanted = tree.new_root(store)
     local node = descend(wanted, ...)
     for _, row in ipairs(rows) do
       if descend(wanted, unpack(row.keys)) == node then
@@ -392,7 +246,7 @@ function aggregation.new(kind, name, opts)
   local handle = stores.add(kind, name, identity, function(store)
     ---@cast store hookperf.Aggregate
     store.scale, store.words = identity.scale, kinds[kind].words(identity.scale)
-    store.root, store.turn, store.key_enums = new_root(store), { name = "turn" }, {}
+    store.root, store.turn, store.key_enums = tree.new_root(store), { name = "turn" }, {}
     return setmetatable({}, Aggregation)
   end)
   local store = store_of(handle)
@@ -418,16 +272,7 @@ function aggregation.keep_total(store)
   end
 end
 
---- Oldest first.
----@return hookperf.Aggregate[]
-function aggregation.named()
-  local list = {}
-  for _, handle in ipairs(stores.named()) do
-    local store = stores.by_handle[handle]
-    list[#list + 1] = store.kind ~= "map" and store or nil
-  end
-  return list
-end
+aggregation.named = stores.named_aggregations
 
 local END_POINT = { name = "record_end", hooks = {} }
 

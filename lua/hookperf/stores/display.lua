@@ -10,11 +10,6 @@ local report = require "hookperf.report"
 
 local display = {}
 
---- What a key that is nil counts as.
-display.UNKNOWN = "[unknown]"
-
-display.MOST_KEYS = 4
-
 ---@param value any
 ---@return string
 local function plain_number(value)
@@ -37,7 +32,7 @@ end
 ---@return any shown
 ---@return true? is_stack
 local function shown_key(store, i, key)
-  local text_of = key ~= display.UNKNOWN and store.key_texts[i]
+  local text_of = key ~= keys.UNKNOWN and store.key_texts[i]
   local text = text_of and text_of(key) or store.key_enums[i] and store.key_enums[i].names[key]
   local is_stack = store.key_texts[i] == frames.of_id
     or type(text) == "table" and type(text[1]) == "table"
@@ -128,13 +123,13 @@ local function put_figures(grid, store, value)
   local kind = kinds[store.kind]
   if not kind.columns then
     local is_plain = not store.unit_name and int.normalize(value)
-    return grid:put(display.MOST_KEYS + 1, is_plain and value or store.unit(value))
+    return grid:put(keys.MOST + 1, is_plain and value or store.unit(value))
   end
   local figures = kind.figures and kind.figures(value) or value
   for column, name in ipairs(kind.columns) do
     local figure = figures[name]
     local cell = name == "count" and figure or figure and store.unit(figure)
-    grid:put(display.MOST_KEYS + column, cell)
+    grid:put(keys.MOST + column, cell)
   end
 end
 
@@ -148,7 +143,7 @@ local function columns(store, count, row_at, title)
   grid:put_verbatim(title)
   if names then
     for column, name in ipairs(names) do
-      grid:put(display.MOST_KEYS + column, name, true)
+      grid:put(keys.MOST + column, name, true)
     end
     grid:end_line()
   end

@@ -70,15 +70,21 @@ function stores.add(kind, name, identity, make)
   return handle
 end
 
---- The handles of the named ones, oldest first.
----@return any[]
-function stores.named()
-  local handles = {}
+---@param a hookperf.Store
+---@param b hookperf.Store
+---@return boolean
+local function is_older(a, b) return a.id < b.id end
+
+--- The aggregations that have a name, oldest first.
+---@return hookperf.Aggregate[]
+function stores.named_aggregations()
+  local list = {}
   for handle in pairs(named) do
-    handles[#handles + 1] = handle
+    local store = stores.by_handle[handle]
+    list[#list + 1] = store.kind ~= "map" and store or nil
   end
-  table.sort(handles, function(a, b) return stores.by_handle[a].id < stores.by_handle[b].id end)
-  return handles
+  table.sort(list, is_older)
+  return list
 end
 
 --- Those that a script may still use, oldest first.
@@ -91,7 +97,7 @@ function stores.all()
       list[#list + 1] = store
     end
   end
-  table.sort(list, function(a, b) return a.id < b.id end)
+  table.sort(list, is_older)
   return list
 end
 

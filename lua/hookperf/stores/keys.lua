@@ -4,6 +4,12 @@ local shapes = require "hookperf.stores.shape"
 
 local keys = {}
 
+--- Of a row, or in a list that is a map's key.
+keys.MOST = 4
+
+--- What a row's key counts as if it is nil.
+keys.UNKNOWN = "[unknown]"
+
 --- A copy with every integer in its one form.
 ---@param value any
 ---@return any

@@ -14,8 +14,6 @@ local map = {}
 
 local by_handle = stores.by_handle
 
-local MOST_KEYS = 4
-
 ---@param store hookperf.Store
 ---@param key any
 ---@return any value a copy
@@ -33,12 +31,12 @@ end
 local function check_entry(store, key, value)
   local names = type(key) == "table" and shapes.names(key)
   local last = names and names[#names] or 1
-  local is_list = type(last) == "number" and last <= MOST_KEYS
+  local is_list = type(last) == "number" and last <= keys.MOST
   if type(key) == "nil" or not is_list or not shapes.of(key) then
     check.fail(
       "%s: a key is an integer or a string, or a list of up to %d of those, and not %s",
       store.label,
-      MOST_KEYS,
+      keys.MOST,
       check.describe(key)
     )
   elseif not shapes.of(value) then

@@ -1,5 +1,4 @@
 --- `hp.user`: the functions that kernel code calls, and `print`, which is one of them.
-local aggregation = require "hookperf.stores.aggregation"
 local calls = require "hookperf.runtime.calls"
 local check = require "hookperf.base.check"
 local format = require "hookperf.base.format"
@@ -7,6 +6,7 @@ local hooks = require "hookperf.runtime.hooks"
 local keys = require "hookperf.stores.keys"
 local registry = require "hookperf.kernel.common.registry"
 local scripts = require "hookperf.runtime.scripts"
+local tree = require "hookperf.stores.tree"
 
 ---@class hookperf.UserHook: hookperf.Hook
 ---@field original function its `fn`, which removing a hook takes away
@@ -72,7 +72,7 @@ end
 function users.spill_taker(unit, store)
   return own_hook(unit, function(amount, key)
     local arity = key.n or store.backing.use.arity --[[@as integer]]
-    aggregation.take_spill(store --[[@as hookperf.Aggregate]], amount, unpack(key, 1, arity))
+    tree.take_spill(store --[[@as hookperf.Aggregate]], amount, unpack(key, 1, arity))
   end)
 end
 

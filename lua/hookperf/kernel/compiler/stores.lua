@@ -16,7 +16,7 @@ local T, allows = value.tags, shapes.allows
 
 local stores = {}
 
-local MOST_KEYS = 4
+local MOST_KEYS = require("hookperf.stores.keys").MOST
 
 --- Makes room for a shape among a store's keys or values.
 ---@param code hookperf.Code

@@ -7,6 +7,7 @@ local map = require "hookperf.stores.map"
 local occasions = require "hookperf.kernel.emulator.occasions"
 local settings = require "hookperf.kernel.compiler.settings"
 local shapes = require "hookperf.stores.shape"
+local tree = require "hookperf.stores.tree"
 local users = require "hookperf.kernel.common.users"
 
 local T = shapes.tags
@@ -90,7 +91,7 @@ function effects.set_member(code, store, key, name, new)
 end
 
 function effects.add(code, store, row, amount)
-  host.call(code, aggregation.add, store, { amount, unpack(row) })
+  host.call(code, tree.add, store, { amount, unpack(row) })
 end
 
 function effects.delete(code, store, row) host.call(code, aggregation.delete, store, row) end

@@ -1,7 +1,6 @@
 --- A map or an aggregation in the kernel, from the side of user space.
 local check = require "hookperf.base.check"
 local codec = require "hookperf.stores.codec"
-local display = require "hookperf.stores.display"
 local ffi = require "ffi"
 local kinds = require "hookperf.stores.kinds"
 local machine = require "hookperf.kernel.live.machine"
@@ -10,7 +9,7 @@ local shapes = require "hookperf.stores.shape"
 local stack_ids = require "hookperf.runtime.stack_ids"
 local stores = require "hookperf.stores"
 
-local C = native.C
+local C, UNKNOWN = native.C, require("hookperf.stores.keys").UNKNOWN
 
 ---@class hookperf.Backing
 ---@field store hookperf.Store
@@ -203,7 +202,7 @@ end
 local function encode_path(self, path)
   local key, arity = { n = self.use.arity == "any" and #path or nil }, self.use.arity
   for i, part in ipairs(path) do
-    if part ~= display.UNKNOWN then
+    if part ~= UNKNOWN then
       key[i] = part
     end
   end
