@@ -11,7 +11,7 @@ local allocate = {}
 allocate.SPARE, allocate.KEY = 8, 16
 local HEADER = 24
 
--- bpf.lua has the others.
+-- isa.lua has the others.
 local KEPT_BY_CALLS, ALL_REGISTERS = { 6, 7, 8 }, { 0, 3, 4, 6, 7, 8 }
 
 --- Which words may have registers: "none", where there is no stack either; those that are "local"

@@ -1,6 +1,6 @@
 --- A program's instructions beside their lines of Lua, for -v.
 local bit = require "bit"
-local bpf = require "hookperf.kernel.backend.bpf"
+local isa = require "hookperf.kernel.backend.isa"
 local operations = require "hookperf.kernel.backend.operations"
 
 local band = bit.band
@@ -15,10 +15,9 @@ local function names_of(codes)
   return names
 end
 
-local SIZES, OPERATORS = names_of(bpf.SIZES), names_of(operations.operators)
+local SIZES, OPERATORS = names_of(isa.SIZES), names_of(operations.operators)
 local TESTS, HELPERS = names_of(operations.tests), names_of(operations.helpers)
-local MOVE, CALL, EXIT, MAY_JUMP = 0xb0, 0x80, 0x90, 0xe0
-OPERATORS[MOVE], HELPERS[operations.helpers.copy] = "", "probe_read"
+OPERATORS[isa.MOVE - isa.ALU], HELPERS[operations.helpers.copy] = "", "probe_read"
 
 ---@param at hookperf.BpfInstruction
 ---@param index integer from 0
@@ -49,13 +48,13 @@ local function spell(at, index, following)
   elseif class ~= 5 then
     return OPERATORS[how] and ("r%d %s= %s"):format(at.dst, OPERATORS[how], source)
       or ("r%d = bswap r%d"):format(at.dst, at.dst)
-  elseif how == CALL then
+  elseif at.code == isa.CALL then
     return "call " .. (at.src == 0 and HELPERS[at.imm] or index + 1 + at.imm)
-  elseif how == EXIT then
+  elseif at.code == isa.EXIT then
     return "exit"
   end
   local condition = TESTS[how] and ("if r%d %s %s "):format(at.dst, TESTS[how], source)
-    or how == MAY_JUMP and "may "
+    or at.code == isa.MAY_JUMP and "may "
     or ""
   return ("%sgoto %d"):format(condition, index + 1 + at.off)
 end

@@ -31,9 +31,9 @@ for _, subject in ipairs {
   require "hookperf.kernel.compiler.globals",
   require "hookperf.kernel.compiler.numbers",
   require "hookperf.kernel.compiler.paths",
-  require "hookperf.kernel.compiler.sample",
   require "hookperf.kernel.compiler.sending",
   require "hookperf.kernel.compiler.strings",
+  require "hookperf.kernel.compiler.tasks",
 } do
   for name, builtin in pairs(subject.builtins) do
     local library, member = name:match "^(%a*)%.?([%a_]*)$"

@@ -3,7 +3,7 @@
 local maps = require "hookperf.kernel.compiler.maps"
 local ring = require "hookperf.kernel.compiler.ring"
 local rows = require "hookperf.kernel.compiler.rows"
-local sample = require "hookperf.kernel.compiler.sample"
+local tasks = require "hookperf.kernel.compiler.tasks"
 local value = require "hookperf.kernel.compiler.value"
 
 --- Keys and values are plain: see packing.plain.
@@ -38,7 +38,7 @@ end
 
 function effects.is_target(code, tid)
   local answer, done = code:word(0), code.label()
-  sample.unless_target(code, tid and tid.bits, done)
+  tasks.unless_target(code, tid and tid.bits, done)
   code:move(answer, 1)
   code:add(done)
   return value.boolean(code, answer, "~=", 0)

@@ -1,7 +1,7 @@
 --- The program that is attached to an event. It tests the task, and passes on to whichever program
 --- is in its slot, so that a reload can put another there between one event and the next.
-local sample = require "hookperf.kernel.compiler.sample"
 local structs = require "hookperf.kernel.compiler.structs"
+local tasks = require "hookperf.kernel.compiler.tasks"
 local tiers = require "hookperf.kernel.compiler.tiers"
 
 local gate = {}
@@ -69,9 +69,9 @@ end
 ---@param skip hookperf.Operation
 local function test_task(code, skip)
   if gate.is_for_followed(code.event) then
-    sample.unless_followed(code, skip)
+    tasks.unless_followed(code, skip)
   else
-    sample.unless_target(code, nil, skip)
+    tasks.unless_target(code, nil, skip)
   end
 end
 
@@ -108,10 +108,10 @@ local function write_switch(code)
   local index = code:load { base = "entry", size = 4 }
   if not code.unit.is_for_everyone then
     code:jump_if(code:load { base = "entry", offset = 4, size = 4 }, "~=", 0, is_for_followed)
-    sample.unless_target(code, nil, skip)
+    tasks.unless_target(code, nil, skip)
     code:jump(passes)
     code:add(is_for_followed)
-    sample.unless_followed(code, skip)
+    tasks.unless_followed(code, skip)
     code:add(passes)
   end
   code:tail_call(code.event.slot, index)

@@ -1,9 +1,9 @@
---- What a kernel hook is given, and whether a task is a target.
+--- What a kernel hook is given: the members of `s`.
 local check = require "hookperf.base.check"
-local numbers = require "hookperf.kernel.compiler.numbers"
 local pointers = require "hookperf.kernel.compiler.pointers"
 local stacks = require "hookperf.kernel.compiler.stacks"
 local strings = require "hookperf.kernel.compiler.strings"
+local tasks = require "hookperf.kernel.compiler.tasks"
 local value = require "hookperf.kernel.compiler.value"
 
 --- What differs from one kind of event to another.
@@ -49,9 +49,6 @@ local value = require "hookperf.kernel.compiler.value"
 
 ---@alias hookperf.Restater fun(code: hookperf.Code, name: string, saved: hookperf.Value, ...): any
 
----@class hookperf
----@field is_target fun(tid: integer?): boolean in kernel code: whether that task is recorded
-
 local sample = {}
 
 local DEEPEST_NAMESPACE = 32
@@ -66,18 +63,6 @@ local function once(code, name, make)
   return code.known[name]
 end
 sample.once = once
-
---- The running task's id, or its process's, in the first PID namespace.
----@param code hookperf.Code
----@param member "pid"|"tgid"
----@return hookperf.Word
-local function own_id(code, member)
-  local task = code.batch.machine.task
-  if task then
-    return code:load_own("task", task[member], 4)
-  end
-  return code:narrow(code:ask "get_current_pid_tgid", 32, false, member == "tgid" and 32 or 0)
-end
 
 ---@type table<string, fun(code: hookperf.Code): hookperf.Value>
 local members = {}
@@ -126,12 +111,12 @@ end
 
 function members.tid(code)
   return code.batch.machine.namespace and id_in_namespace(code, "thread_pid")
-    or value.integer(own_id(code, "pid"))
+    or value.integer(tasks.own_id(code, "pid"))
 end
 
 function members.pid(code)
   return code.batch.machine.namespace and id_in_namespace(code, "group_leader.thread_pid")
-    or value.integer(own_id(code, "tgid"))
+    or value.integer(tasks.own_id(code, "tgid"))
 end
 
 function members.ppid(code)
@@ -251,42 +236,5 @@ sample.VALUE = value.special({
     return code:observe(tostring(name), function() return sample.member(code, name) end)
   end,
 }, "s is no value in kernel code; pass on its members")
-
---- Jumps unless a task is one of those that are recorded on this CPU.
----@param code hookperf.Code
----@param tid hookperf.Word? as the kernel numbers it; by default, the running task
----@param otherwise hookperf.Operation
-function sample.unless_target(code, tid, otherwise)
-  local target = code.batch.machine.target
-  code:look_up(target.scope, code:gather { 0 }, otherwise)
-  code:jump_if(code:load { base = "entry", size = 4 }, "==", 0, otherwise)
-  if target.kind == "tasks" then
-    code:look_up(target.tasks, code:gather { tid or own_id(code, "pid") }, otherwise)
-  elseif target.kind == "cgroup" and tid == 0 then
-    code:jump(otherwise) -- the idle task joins no cgroup
-  elseif target.kind == "cgroup" and tid then
-    code:refuse "under -G, only the running task can be asked about; call hp.is_target() then"
-  elseif target.kind == "cgroup" then
-    local is_inside = code:ask("current_task_under_cgroup", nil, { map = target.group }, 0)
-    code:jump_if(is_inside, "~=", 1, otherwise)
-  end
-end
-
---- Jumps if the running task is sure never to have been a target.
----@param code hookperf.Code
----@param otherwise hookperf.Operation
-function sample.unless_followed(code, otherwise)
-  local target = code.batch.machine.target
-  if target.kind == "tasks" then
-    code:look_up(target.tasks, code:gather { own_id(code, "pid") }, otherwise)
-  end
-end
-
----@type table<string, hookperf.Builtin>
-sample.builtins = {}
-
-sample.builtins["hp.is_target"] = function(code, tid)
-  return code.effects.is_target(code, tid and numbers.whole(code, tid))
-end
 
 return sample
