@@ -159,6 +159,41 @@ describe("in user space", function()
     end
   )
 
+  for what, use in pairs {
+    ["have been deleted"] = 'sum:by(key, "a"):add(); sum:by(key, "b"):add()\n'
+      .. 'sum:delete(key, "a"); sum:delete(key, "b")',
+    ["a full aggregation has refused"] = 'sum:by(0, 1):add(); sum:by(0, 2):add()\n'
+      .. 'sum:by(key, "a"):add()',
+  } do
+    it("keys that " .. what .. " take no memory", function()
+      local kibibytes = output_of(([[
+        local sum = hp.sum(nil, { size = 2 })
+        collectgarbage()
+        local before = collectgarbage "count"
+        for key = 1, 20000 do %s end
+        collectgarbage()
+        print(collectgarbage "count" - before)
+        sum:drain()
+      ]]):format(use))
+      assert.is_true(tonumber(kibibytes) < 1024, kibibytes)
+    end)
+  end
+
+  it("a row that is held still counts after its neighbours and itself were deleted", function()
+    assert.equal(
+      lines("1\t2\t3", "3"),
+      output_of [[
+        local sum = hp.sum()
+        local outer, inner = sum:by(1), sum:by(1, 2)
+        inner:add(); sum:by(1, 3):add(); sum:by(4, 5):add(); sum:by(4, 6):add(3)
+        sum:delete(1, 2); sum:delete(1, 3); sum:delete(4, 5); sum:delete(4)
+        outer:add(); inner:add(2)
+        print(sum:get(1), sum:get(1, 2), sum:get(4, 6))
+        print(#sum:rows())
+      ]]
+    )
+  end)
+
   it("misuse is an error that says what to give", function()
     for source, message in pairs {
       ['hp.sum():add "1"'] = "the value to add must be a number, not '1'",

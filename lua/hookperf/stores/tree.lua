@@ -9,6 +9,7 @@ local stores = require "hookperf.stores"
 ---@field store hookperf.Aggregate
 ---@field keys any[]
 ---@field below table<any, hookperf.Node>?
+---@field width integer? how many those are. Most have one, and are smaller without this member
 ---@field state any once something has been added
 ---@field root hookperf.Node? while it is in the tree
 
@@ -52,7 +53,12 @@ local function child_of(node, key)
   end
   child = { store = node.store, root = node.root, keys = { unpack(node.keys) } }
   setmetatable(child, Node)
-  child.keys[#child.keys + 1], node.below = interned, node.below or {}
+  child.keys[#child.keys + 1] = interned
+  if node.below then
+    node.width = (node.width or 1) + 1
+  else
+    node.below = {}
+  end
   node.below[interned] = child
   return child
 end
@@ -65,6 +71,27 @@ local function descend(node, ...)
     node = child_of(node, (select(i, ...)))
   end
   return node
+end
+
+--- Takes out the nodes along a path that no longer lead to a row.
+---@param node hookperf.Node
+---@param path any[]
+local function prune(node, path)
+  local key = path[#node.keys + 1]
+  local child = node.below and node.below[key]
+  if not child then
+    return
+  end
+  prune(child, path)
+  if child.state or child.below then
+    return
+  end
+  child.root = nil
+  if (node.width or 1) == 1 then
+    node.below = nil
+  else
+    node.below[key], node.width = nil, node.width - 1
+  end
 end
 
 --- Adds a value to the row. A sum adds 1 by default.
@@ -88,6 +115,8 @@ function Node:add(value)
   local state = node.state or stores.admit(store) and kind.empty()
   if state then
     node.state = kind.add(state, value, store)
+  else
+    prune(store.root, node.keys)
   end
 end
 
@@ -108,29 +137,26 @@ end
 ---@return any[]
 function tree.path(store, ...) return descend(tree.new_root(store), ...).keys end
 
---- The node of a row and its parent, without making either.
+--- The node of a row, without making it.
 ---@param store hookperf.Aggregate
 ---@param path any[]
 ---@return hookperf.Node?
----@return hookperf.Node?
 function tree.find(store, path)
-  local node, parent = store.root, nil ---@type hookperf.Node?, hookperf.Node?
+  local node = store.root ---@type hookperf.Node?
   for _, key in ipairs(path) do
-    node, parent = node and node.below and node.below[key], node
+    node = node and node.below and node.below[key]
   end
-  return node, parent
+  return node
 end
 
 ---@param store hookperf.Aggregate
 ---@param path any[]
 function tree.delete(store, path)
-  local node, parent = tree.find(store, path)
+  local node = tree.find(store, path)
   if node and node.state then
     node.state, store.count = nil, store.count - 1
   end
-  if node and parent and not node.below then
-    parent.below[path[#path]], node.root = nil, nil
-  end
+  prune(store.root, path)
 end
 
 --- Takes an update from kernel code that runs in user space.
