@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -155,4 +156,18 @@ string_list directory_list(const char *path_format, ...)
     closedir(directory);
     array_sort(&names, compare_names);
     return names;
+}
+
+char *mount_find(const char *type, const char *option)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    char *found = NULL;
+
+    for (const struct mntent *mount; !found && mounts && (mount = getmntent(mounts));) {
+        if (strcmp(mount->mnt_type, type) == 0 && (!option || hasmntopt(mount, option)))
+            found = xstrdup(mount->mnt_dir);
+    }
+    if (mounts)
+        endmntent(mounts);
+    return found;
 }

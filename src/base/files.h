@@ -38,3 +38,6 @@ char *path_from_root(const char *path);
 
 /* The names that do not start with a dot, sorted. Empty if the directory cannot be read. */
 string_list directory_list(const char *path_format, ...) PRINTF_LIKE(1);
+
+/* Where a file system of that type is mounted, with `option` unless that is NULL. Else NULL. */
+char *mount_find(const char *type, const char *option);

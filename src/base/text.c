@@ -40,6 +40,13 @@ int parse_unsigned(const char *text, uint64_t *value)
     return 0;
 }
 
+int parse_positive(const char *text, uint64_t *value)
+{
+    if (parse_unsigned(text, value) || *value == 0 || *value > INT64_MAX)
+        return fail("'%s' is not a whole number above zero", text);
+    return 0;
+}
+
 static bool parse_quantity(const char *text, const struct unit *units, uint64_t *value)
 {
     const char *suffix = text + strspn(text, "0123456789.");

@@ -7,6 +7,7 @@ bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 
 int parse_unsigned(const char *text, uint64_t *value);   /* decimal, or hexadecimal after 0x */
+int parse_positive(const char *text, uint64_t *value);   /* likewise, but not zero */
 int parse_time(const char *text, uint64_t *nanoseconds); /* 500ms, 10s, 5m; bare is seconds */
 int parse_size(const char *text, uint64_t *bytes);       /* 64M, 1G; bare is bytes */
 /* Appends "0,2-3" as 0, 2, 3, leaving out what the list already has. */

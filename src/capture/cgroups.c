@@ -3,33 +3,17 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <mntent.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/files.h"
 #include "base/text.h"
 #include "capture/perf_event.h"
 
-static char *find_mount(const char *type, const char *option)
-{
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    char *found = NULL;
-
-    for (const struct mntent *mount; !found && mounts && (mount = getmntent(mounts));) {
-        if (strcmp(mount->mnt_type, type) == 0 && (!option || hasmntopt(mount, option)))
-            found = xstrdup(mount->mnt_dir);
-    }
-    if (mounts)
-        endmntent(mounts);
-    return found;
-}
-
 /* The controller is on the unified hierarchy unless an old-style mount claims it. */
 char *cgroups_perf_mount(void)
 {
-    return find_mount("cgroup", "perf_event") ?: find_mount("cgroup2", NULL);
+    return mount_find("cgroup", "perf_event") ?: mount_find("cgroup2", NULL);
 }
 
 /* Until some controller has been enabled, perf events take every task to be in the root. */
@@ -54,16 +38,10 @@ static bool is_perf_kept_to_root(const char *mount, const struct perf_event_attr
 int cgroups_check_sampling(void)
 {
     AUTO_FREE char *own = file_read_text("/proc/self/cgroup");
-    AUTO_FREE char *mount = find_mount("cgroup2", NULL);
-    const struct perf_event_attr attr = {
-        .size = sizeof(attr),
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .sample_type = PERF_SAMPLE_CGROUP,
-        .disabled = true,
-        .exclude_kernel = true,
-    };
+    AUTO_FREE char *mount = mount_find("cgroup2", NULL);
+    struct perf_event_attr attr = perf_event_dummy();
 
+    attr.sample_type = PERF_SAMPLE_CGROUP;
     if (!perf_event_try(&attr) && errno == EINVAL)
         return fail("the kernel lacks CONFIG_CGROUP_PERF; use a kernel hook");
     if (own && (strstr(own, ":perf_event") || strstr(own, ",perf_event")))
@@ -77,7 +55,7 @@ int cgroups_check_sampling(void)
 
 void cgroups_list(struct table *paths)
 {
-    AUTO_FREE char *mount = find_mount("cgroup2", NULL);
+    AUTO_FREE char *mount = mount_find("cgroup2", NULL);
     AUTO_STRINGS string_list found = {0};
 
     if (mount)

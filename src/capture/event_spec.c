@@ -41,9 +41,8 @@ static struct event_spec *add_spec(event_specs *specs, const struct event_item *
 
 static int add_tracepoints(event_specs *specs, const struct event_item *item)
 {
-    AUTO_FREE char *system = xstrndup(item->base, strcspn(item->base, ":"));
     AUTO_ARRAY tracepoint_list found = {0};
-    int result = tracepoints_find(system, item->base + strlen(system) + 1, &found);
+    int result = tracepoints_find_named(item->base, &found);
 
     /* This goes on after a failure, so that `specs` owns every tracepoint. */
     array_each (tracepoint, &found) {

@@ -1,8 +1,6 @@
 #include "capture/existing.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -75,18 +73,12 @@ void existing_encode_kernel(const struct encoder *encoder)
 
 static struct build_id read_build_id(int pid, const struct mapping *mapping)
 {
-    /* The last two reach a deleted file; map_files takes privilege. */
-    char *routes[] = {
-        xformat("/proc/%d/root%s", pid, mapping->dso->path),
-        xformat("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
-        xformat("/proc/%d/exe", pid),
-    };
+    const struct dso *dso = mapping->dso;
+    AUTO_STRINGS string_list routes = maps_routes(pid, mapping->start, mapping->end, dso->path);
     struct build_id id = {0};
 
-    for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        id = id.size ? id : build_id_of_file(routes[i], mapping->dso->inode);
-        free(routes[i]);
-    }
+    array_each (route, &routes)
+        id = id.size ? id : build_id_of_file(*route, dso->inode);
     return id;
 }
 

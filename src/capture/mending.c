@@ -72,11 +72,8 @@ static void compare_mapping(struct comparison *comparison, const struct space *s
 static struct comparison compare(const struct tasks *tasks, int pid, const struct buffer *records)
 {
     struct comparison comparison = {0};
-    const struct record *record;
 
-    for (size_t at = 0; at < records->size; at += record->size) {
-        record = (const struct record *)(records->bytes + at);
-
+    record_each (record, records->bytes, records->size) {
         const struct comm_record *name = (const void *)record;
         struct mapping mapping;
 

@@ -29,13 +29,7 @@ bool perf_event_try(const struct perf_event_attr *attr)
 
 static void *open_first_event(void *unused)
 {
-    const struct perf_event_attr attr = {
-        .size = sizeof(attr),
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .disabled = true,
-        .exclude_kernel = true,
-    };
+    const struct perf_event_attr attr = perf_event_dummy();
 
     perf_event_try(&attr);
     return unused;

@@ -22,6 +22,19 @@ const struct kernel_support *perf_event_support(void);
  */
 pthread_t perf_event_warm_up(void);
 
+/* It counts nothing, so anyone may open it on a task of theirs. For trying what is allowed. */
+static inline struct perf_event_attr perf_event_dummy(void)
+{
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .disabled = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+    };
+}
+
 /* Returns the descriptor, or -1 with errno set and no message. */
 int perf_event_open(const struct perf_event_attr *attr, int pid, int cpu, int group_fd,
                     unsigned long flags);

@@ -116,12 +116,7 @@ int target_main_pid(const struct target *target)
 /* A service may have a child that runs as another user. */
 static bool is_forbidden(int pid)
 {
-    const struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                         .size = sizeof(attr),
-                                         .config = PERF_COUNT_SW_DUMMY,
-                                         .disabled = true,
-                                         .exclude_kernel = true,
-                                         .exclude_hv = true};
+    const struct perf_event_attr attr = perf_event_dummy();
     AUTO_CLOSE int fd = perf_event_open(&attr, pid, -1, -1, 0);
 
     return fd < 0 && (errno == EACCES || errno == EPERM);

@@ -171,7 +171,5 @@ int store_size(void *field, const char *text)
 
 int store_count(void *field, const char *text)
 {
-    if (parse_unsigned(text, field) || *(uint64_t *)field == 0)
-        return fail("'%s' is not a whole number above zero", text);
-    return 0;
+    return parse_positive(text, field);
 }

@@ -34,10 +34,9 @@ static void print_name(struct listing *listing, const char *name, const char *ki
 
 static void print_fields(const char *name)
 {
-    AUTO_FREE char *system = xstrndup(name, strcspn(name, ":"));
     AUTO_ARRAY tracepoint_list found = {0};
 
-    tracepoints_find(system, name + strlen(system) + 1, &found);
+    tracepoints_find_named(name, &found);
     array_each (tracepoint, &found) {
         array_each (field, &(*tracepoint)->fields) {
             bool is_inline = field->place == HP_FIELD_INLINE;

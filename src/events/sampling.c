@@ -4,13 +4,6 @@
 
 #define DEFAULT_STACK_SIZE "8K"
 
-static int parse_positive(const char *text, uint64_t *value)
-{
-    if (parse_unsigned(text, value) || *value == 0 || *value > INT64_MAX)
-        return fail("'%s' is not a whole number above zero", text);
-    return 0;
-}
-
 int sampling_parse_period(void *sampling, const char *text)
 {
     return parse_positive(text, &((struct sampling *)sampling)->period);

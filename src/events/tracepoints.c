@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <mntent.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <unistd.h>
@@ -18,15 +16,8 @@
 
 static char *find_or_mount_tracefs(void)
 {
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    char *directory = NULL;
+    char *directory = mount_find("tracefs", NULL);
 
-    for (const struct mntent *entry; mounts && !directory && (entry = getmntent(mounts));) {
-        if (strcmp(entry->mnt_type, "tracefs") == 0)
-            directory = xstrdup(entry->mnt_dir);
-    }
-    if (mounts)
-        endmntent(mounts);
     if (!directory && mount("nodev", USUAL_MOUNT_POINT, "tracefs", 0, NULL) == 0)
         directory = xstrdup(USUAL_MOUNT_POINT);
     return directory;
@@ -146,4 +137,11 @@ int tracepoints_find(const char *system, const char *name, tracepoint_list *foun
     }
     globfree(&matches);
     return result;
+}
+
+int tracepoints_find_named(const char *name, tracepoint_list *found)
+{
+    AUTO_FREE char *system = xstrndup(name, strcspn(name, ":"));
+
+    return tracepoints_find(system, name + strlen(system) + 1, found);
 }

@@ -12,4 +12,6 @@ const char *tracepoints_directory(void);
 /* Both names may be globs. Fails when nothing matches. */
 int tracepoints_find(const char *system, const char *name, tracepoint_list *found);
 
+/* The same for SYSTEM:NAME, which must have its colon. */
+int tracepoints_find_named(const char *name, tracepoint_list *found);
 int tracepoints_each(event_name_visitor *visit, void *context);

@@ -5,7 +5,6 @@
 
 #include "base/text.h"
 #include "perfdata/tracing_data.h"
-#include "stream/cursor.h"
 #include "stream/decode.h"
 #include "stream/saved.h"
 
@@ -54,21 +53,6 @@ bool description_wants_feature(uint64_t feature)
            feature == FEATURE_CLOCKID || feature == FEATURE_CLOCK_DATA;
 }
 
-static struct cursor section_of(const struct description *description, enum feature feature)
-{
-    const struct buffer *section = &description->features.sections[feature];
-
-    return cursor_over(section->bytes, section->size);
-}
-
-/* The caller frees it. Empty after an overrun. */
-static char *take_string(struct cursor *cursor)
-{
-    uint32_t size = cursor_u32(cursor);
-
-    return xstrndup(cursor_take(cursor, size, 1) ?: "", size);
-}
-
 void description_set_feature(struct description *description, enum feature feature,
                              struct buffer *section, uint64_t offset)
 {
@@ -77,8 +61,8 @@ void description_set_feature(struct description *description, enum feature featu
     description->feature_offsets[feature] = offset;
     *section = (struct buffer){0};
     if (feature == FEATURE_VERSION) {
-        struct cursor cursor = section_of(description, feature);
-        AUTO_FREE char *version = take_string(&cursor);
+        struct cursor cursor = features_section(&description->features, feature);
+        AUTO_FREE char *version = features_take_string(&cursor);
 
         description->by_hookperf = starts_with(version, "hookperf ");
     }
@@ -200,13 +184,13 @@ static int read_build_ids(struct description *description, struct cursor *sectio
 
 static int read_arch(struct description *description, struct cursor *section)
 {
-    description->arch = take_string(section);
+    description->arch = features_take_string(section);
     return section->overrun ? fail("the architecture runs past the end of its section") : 0;
 }
 
 static int read_release(struct description *description, struct cursor *section)
 {
-    description->release = take_string(section);
+    description->release = features_take_string(section);
     return section->overrun ? fail("the kernel's release runs past the end of its section") : 0;
 }
 
@@ -220,7 +204,7 @@ static int read_names(struct description *description, struct cursor *section)
         cursor_take(section, attr_size, 1);
 
         uint32_t id_count = cursor_u32(section);
-        AUTO_FREE char *name = take_string(section);
+        AUTO_FREE char *name = features_take_string(section);
         const loose_u64 *ids = cursor_take(section, id_count, sizeof(*ids));
         struct event *event = ids && id_count ? table_get(&events->by_id, ids[0]) : NULL;
 
@@ -238,7 +222,7 @@ static int read_groups(struct description *description, struct cursor *section)
     uint64_t first_free = 0;
 
     for (uint32_t left = cursor_u32(section); left && !section->overrun; left--) {
-        free(take_string(section));
+        free(features_take_string(section));
 
         uint64_t leader = cursor_u32(section);
         uint64_t size = cursor_u32(section);
@@ -297,7 +281,7 @@ int description_complete(struct description *description, uint64_t *offset)
 
     description->complete = true;
     for (size_t i = 0; i < COUNT_OF(readers); i++) {
-        struct cursor section = section_of(description, readers[i].feature);
+        struct cursor section = features_section(&description->features, readers[i].feature);
 
         *offset = description->feature_offsets[readers[i].feature];
         if (section.at < section.end && readers[i].read(description, &section))

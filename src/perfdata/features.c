@@ -15,6 +15,18 @@ void features_free(struct features *features)
         buffer_free(&features->sections[i]);
 }
 
+struct cursor features_section(const struct features *features, enum feature feature)
+{
+    return cursor_over(features->sections[feature].bytes, features->sections[feature].size);
+}
+
+char *features_take_string(struct cursor *section)
+{
+    uint32_t size = cursor_u32(section);
+
+    return xstrndup(cursor_take(section, size, 1) ?: "", size);
+}
+
 static struct buffer *restart(struct features *features, enum feature feature)
 {
     buffer_truncate(&features->sections[feature], 0);

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "perfdata/format.h"
+#include "stream/cursor.h"
 #include "stream/events.h"
 #include "stream/mappings.h"
 
@@ -12,6 +13,10 @@ struct features {
 };
 
 void features_free(struct features *features);
+
+struct cursor features_section(const struct features *features, enum feature feature);
+/* The caller frees it. Empty after an overrun. */
+char *features_take_string(struct cursor *section);
 
 /* This machine and its kernel, the command line, and the origin of the clock with its date. */
 void features_describe_run(struct features *features, char **argv, uint64_t origin, uint64_t date);

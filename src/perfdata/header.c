@@ -122,14 +122,12 @@ int header_encode_pipe(struct buffer *out, const struct event_set *events,
         append_record(out, RECORD_HEADER_TRACING_DATA, &size, sizeof(size), NULL, 0);
         append_section(out, tracing->bytes, tracing->size);
     }
-    for (size_t at = 0; at < build_ids->size;) {
-        const struct record *record = (const struct record *)(build_ids->bytes + at);
+    record_each (record, build_ids->bytes, build_ids->size) {
         size_t start = out->size;
 
         append_record(out, RECORD_HEADER_BUILD_ID, record + 1, record->size - sizeof(*record), NULL,
                       0);
         ((struct record *)(out->bytes + start))->misc = record->misc;
-        at += record->size;
     }
     return 0;
 }

@@ -85,8 +85,7 @@ static long read_stream(struct input *input, void *bytes, size_t room)
         size_t size = MIN(room, unread->size);
 
         memcpy(bytes, unread->bytes, size);
-        memmove(unread->bytes, unread->bytes + size, unread->size - size);
-        buffer_truncate(unread, unread->size - size);
+        buffer_consume(unread, size);
         return (long)size;
     }
     for (int timeout = 0;; timeout = WAIT_MILLISECONDS) {

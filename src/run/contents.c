@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "run/listing.h"
-#include "stream/cursor.h"
 
 #define HEADING "%-10s"
 #define MOST_PROCESSES_SHOWN 10
@@ -40,11 +39,6 @@ void contents_free(struct contents *contents)
     table_free_values(&contents->processes);
 }
 
-static struct cursor section_of(const struct features *features, enum feature feature)
-{
-    return cursor_over(features->sections[feature].bytes, features->sections[feature].size);
-}
-
 static void append_strings(struct buffer *out, const char *heading, struct cursor section,
                            uint32_t count)
 {
@@ -52,8 +46,7 @@ static void append_strings(struct buffer *out, const char *heading, struct curso
         return;
     buffer_printf(out, HEADING, heading);
     for (uint32_t i = 0; i < count && !section.overrun; i++) {
-        uint32_t size = cursor_u32(&section);
-        AUTO_FREE char *text = xstrndup(cursor_take(&section, size, 1) ?: "", size);
+        AUTO_FREE char *text = features_take_string(&section);
 
         buffer_printf(out, "%s", i ? " " : "");
         listing_append_escaped(out, text);
@@ -63,16 +56,16 @@ static void append_strings(struct buffer *out, const char *heading, struct curso
 
 static void append_features(struct buffer *out, const struct features *features)
 {
-    struct cursor command = section_of(features, FEATURE_CMDLINE);
-    struct cursor cpus = section_of(features, FEATURE_NRCPUS);
+    struct cursor command = features_section(features, FEATURE_CMDLINE);
+    struct cursor cpus = features_section(features, FEATURE_NRCPUS);
     uint32_t words = cursor_u32(&command);
 
     append_strings(out, "command", command, words);
-    append_strings(out, "version", section_of(features, FEATURE_VERSION), 1);
-    append_strings(out, "host", section_of(features, FEATURE_HOSTNAME), 1);
-    append_strings(out, "kernel", section_of(features, FEATURE_OSRELEASE), 1);
-    append_strings(out, "machine", section_of(features, FEATURE_ARCH), 1);
-    append_strings(out, "processor", section_of(features, FEATURE_CPUDESC), 1);
+    append_strings(out, "version", features_section(features, FEATURE_VERSION), 1);
+    append_strings(out, "host", features_section(features, FEATURE_HOSTNAME), 1);
+    append_strings(out, "kernel", features_section(features, FEATURE_OSRELEASE), 1);
+    append_strings(out, "machine", features_section(features, FEATURE_ARCH), 1);
+    append_strings(out, "processor", features_section(features, FEATURE_CPUDESC), 1);
     cursor_u32(&cpus); /* those that are possible */
 
     uint32_t online = cursor_u32(&cpus);

@@ -6,10 +6,9 @@
 
 void early_steps_take(struct hp_run *run, struct lookahead *lookahead, const struct chunk *chunk)
 {
-    const struct record *end = (const void *)(chunk->bytes + chunk->size);
     AUTO_BUFFER struct buffer chain = {0};
 
-    for (const struct record *at = (const void *)chunk->bytes; at < end; at = record_after(at)) {
+    record_each (at, chunk->bytes, chunk->size) {
         const struct event *event =
             at->type == PERF_RECORD_SAMPLE ? event_set_owner(&run->events, at) : NULL;
         struct hp_sample sample;

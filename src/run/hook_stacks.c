@@ -73,9 +73,7 @@ static bool is_perishable(const struct hook_stacks *stacks, const struct sent_st
 
 void hook_stacks_arrive(struct hook_stacks *stacks, const struct chunk *chunk)
 {
-    const struct record *end = (const void *)(chunk->bytes + chunk->size);
-
-    for (const struct record *at = (const void *)chunk->bytes; at < end; at = record_after(at)) {
+    record_each (at, chunk->bytes, chunk->size) {
         const struct sent_stack *sent = sent_stacks_add(&stacks->sent, at);
 
         if (sent && (tutor_is_needed(stacks->tutor, &sent->record) || is_perishable(stacks, sent)))

@@ -433,8 +433,7 @@ static struct chunk *what_exists(struct live *live)
     existing_encode_kernel(&encoder);
     existing_encode_tasks(&encoder, &live->target);
     /* Once the command runs, a process may end before the stream has come to these. */
-    for (const struct record *at = (const void *)buffer_text(&records);
-         (const char *)at < buffer_text(&records) + records.size; at = record_after(at)) {
+    record_each (at, records.bytes, records.size) {
         if (at->type == PERF_RECORD_MMAP2)
             note_mapping(&live->source, (const void *)at, clock_now());
     }

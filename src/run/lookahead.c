@@ -64,10 +64,9 @@ static int compare_times(const void *a, const void *b)
 
 static void take_notes(struct lookahead *lookahead, const struct chunk *chunk)
 {
-    const struct record *end = (const void *)(chunk->bytes + chunk->size);
     size_t earlier = lookahead->notes.count;
 
-    for (const struct record *at = (const void *)chunk->bytes; at < end; at = record_after(at)) {
+    record_each (at, chunk->bytes, chunk->size) {
         const struct task_record *fork = (const void *)at;
         struct note note = {0};
 

@@ -273,12 +273,10 @@ static void note_fork(struct runtimes *runtimes, const struct task_record *fork)
 void runtimes_note_records(struct runtimes *runtimes, const void *records, size_t size,
                            bool are_new)
 {
-    const struct record *end = (const void *)((const char *)records + size);
-
     if (!runtimes)
         return;
     runtimes->run->info.memory_age++;
-    for (const struct record *at = records; at < end; at = record_after(at)) {
+    record_each (at, records, size) {
         const struct mmap2_record *record = (const void *)at;
         struct mapping mapping;
 

@@ -6,13 +6,13 @@
 #include "base/embedded.h"
 #include "base/memory.h"
 #include "base/own_code.h"
+#include "base/proc_maps.h"
 #include "base/text.h"
 #include "run/runtime_surface.h"
 
 #define SHIPPED EMBEDDED_HOOKS "/runtimes/"
 /* Each module has its globs on a line that starts so. */
 #define GLOBS "\n  files = {"
-#define DELETED " (deleted)"
 
 static bool is_for(const struct embedded_file *module, const char *file_name)
 {
@@ -30,8 +30,7 @@ static bool is_for(const struct embedded_file *module, const char *file_name)
 const char *hp_shipped_runtime(const char *file_name, uint32_t index)
 {
     OWN_CODE;
-    size_t length = strlen(file_name) - (ends_with(file_name, DELETED) ? strlen(DELETED) : 0);
-    AUTO_FREE char *name = xstrndup(file_name, length);
+    AUTO_FREE char *name = maps_path_on_disk(file_name);
 
     for (const struct embedded_file *file = embedded_files; file->name; file++) {
         if (starts_with(file->name, SHIPPED) && is_for(file, name) && index-- == 0)

@@ -349,9 +349,8 @@ struct snapshot {
 static void append_to_snapshot(void *context, const void *records, size_t size)
 {
     struct snapshot *snapshot = context;
-    const struct record *end = (const struct record *)((const char *)records + size);
 
-    for (const struct record *record = records; record < end; record = record_after(record)) {
+    record_each (record, records, size) {
         append_with_stacks(snapshot->sink, &snapshot->to, record);
         snapshot->saved_events += record_is_saved_as(record, HP_SAVED_EVENT);
     }

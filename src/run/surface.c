@@ -1,4 +1,4 @@
-/* What scripts ask of a run. names.c has the rest of surface.h. */
+/* What scripts ask of a run. The rest of surface.h is in the file of each subject. */
 #include <math.h>
 
 #include "base/own_code.h"
@@ -87,11 +87,9 @@ bool hp_event_needs_period(const char *spec)
 const struct hp_event_info *hp_real_event(struct hp_run *run, const char *name)
 {
     OWN_CODE;
-    AUTO_FREE char *system = xstrndup(name, strcspn(name, ":"));
     tracepoint_list *found = &run->results.tracepoints;
 
-    if (!strchr(name, ':') || strpbrk(name, "*?[") ||
-        tracepoints_find(system, name + strlen(system) + 1, found))
+    if (!strchr(name, ':') || strpbrk(name, "*?[") || tracepoints_find_named(name, found))
         return NULL;
 
     const struct tracepoint *tracepoint = found->items[found->count - 1];

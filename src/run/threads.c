@@ -18,8 +18,7 @@ static struct tasks *present_tasks(struct hp_run *run, const struct census *cens
         if (thread->glimpse.pc && thread->glimpse.pid != last_pid)
             existing_encode_process(&encoder, last_pid = thread->glimpse.pid, &build_ids);
     }
-    for (const struct record *at = (const void *)buffer_text(&records);
-         (const char *)at < buffer_text(&records) + records.size; at = record_after(at))
+    record_each (at, records.bytes, records.size)
         tasks_apply(tasks, at);
     table_free_values(&build_ids);
     return tasks;

@@ -54,9 +54,7 @@ void readings_to_increments(struct readings *readings, const struct event_set *e
 void readings_to_totals(struct readings *readings, const struct event_set *events, void *records,
                         size_t size)
 {
-    const struct record *end = (const void *)((char *)records + size);
-
-    for (const struct record *record = records; record < end; record = record_after(record)) {
+    record_each (record, records, size) {
         if (record->type == PERF_RECORD_SAMPLE)
             convert(readings, events, record, true);
     }

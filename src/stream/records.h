@@ -125,6 +125,11 @@ static inline const struct record *record_after(const struct record *record)
     return (const struct record *)((const char *)record + record->size);
 }
 
+/* For whole records whose sizes have been checked. `bytes` may be NULL if there are none. */
+#define record_each(item, bytes, size)                      \
+    for (const struct record *item = (const void *)(bytes); \
+         (uintptr_t)item - (uintptr_t)(bytes) < (size); item = record_after(item))
+
 /* The record at `offset`, unless it runs past `size`. Its own size may be too small to be one. */
 static inline const struct record *record_within(const char *bytes, size_t offset, size_t size)
 {

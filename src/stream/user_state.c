@@ -67,7 +67,7 @@ bool user_state_register(const struct event *event, const struct hp_sample *samp
         decode_registers(&event->attr, mask, sample, &state).overrun || !state.registers ||
         state.is_32_bit)
         return false;
-    *value = state.registers[__builtin_popcountll(mask & (bit - 1))];
+    *value = *user_state_slot(&state, number);
     return true;
 }
 

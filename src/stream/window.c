@@ -119,9 +119,7 @@ static void add_block(struct window *window)
 
 void window_append(struct window *window, const void *records, size_t size)
 {
-    const struct record *end = (const struct record *)((const char *)records + size);
-
-    for (const struct record *record = records; record < end; record = record_after(record)) {
+    record_each (record, records, size) {
         if (!window->newest || window->newest->end + record->size > BLOCK_SIZE) {
             expire(window, record_time(window->events, record));
             add_block(window);

@@ -162,9 +162,7 @@ static void add_saved_event(struct name_saver *saver, const struct record *recor
 
 void name_saver_add(struct name_saver *saver, const void *records, size_t size)
 {
-    const struct record *end = (const struct record *)((const char *)records + size);
-
-    for (const struct record *record = records; record < end; record = record_after(record)) {
+    record_each (record, records, size) {
         if (record->type == PERF_RECORD_SAMPLE)
             add_sample(saver, record);
         else if (blocked_record_of(record))
