@@ -13,12 +13,13 @@ void hook_stacks_free(struct hook_stacks *stacks)
 
 void hook_stacks_attach_runtimes(struct hook_stacks *stacks)
 {
-    uint64_t key;
-
     runtimes_attach(stacks->runtimes);
-    while (stacks->tutor && tutor_is_open(stacks->tutor) &&
-           (key = runtimes_take_stepped_key(stacks->runtimes)))
-        tutor_note_stepped_process(stacks->tutor, key);
+    if (!hook_stacks_are_sent(stacks))
+        return;
+
+    AUTO_ARRAY process_keys keys = runtimes_take_stepped_keys(stacks->runtimes);
+    array_each (key, &keys)
+        tutor_note_stepped_process(stacks->tutor, *key);
 }
 
 static struct chain describe(struct hook_stacks *stacks, const struct sent_stack *sent)

@@ -22,6 +22,12 @@ struct hook_stacks {
     struct buffer chain, walked;
 };
 
+/* Whether some program in the kernel takes stacks. */
+static inline bool hook_stacks_are_sent(const struct hook_stacks *stacks)
+{
+    return stacks->tutor && tutor_is_open(stacks->tutor);
+}
+
 /* Leaves it empty. */
 void hook_stacks_free(struct hook_stacks *stacks);
 

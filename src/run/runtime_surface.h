@@ -8,6 +8,7 @@ struct hp_run;
 /* A file that a process has mapped as code. */
 struct hp_mapped_file {
     const char *path;
+    uint32_t index; /* among the run's dsos */
     int32_t pid;
     uint64_t key;      /* what the kernel's walks know the process by, and its forks */
     bool is_only_read; /* for its blocked threads, so the kernel need not walk */
@@ -43,7 +44,10 @@ const char *hp_runtime_unwalked_event(struct hp_run *run);
 
 /* As runtime_frames_intern(). */
 uint64_t hp_runtime_frame(struct hp_run *run, const struct hp_frame *frame);
-/* While a walk is described or a step is taken, these add to its result. */
+/*
+ * While a walk is described or a step is taken, these add to its result. That of a walk starts with
+ * the `index` of its file.
+ */
 void hp_runtime_emit(struct hp_run *run, uint64_t frame);
 void hp_runtime_emit_position(struct hp_run *run, uint64_t address);
 

@@ -5,20 +5,17 @@
 #include "run/runtime_steps.h"
 #include "symbols/interleave.h"
 
-/* In `walked`, the frames of each runtime follow a marker and the number of its attachment. */
+/* In `walked`, the frames of each runtime follow a marker and the index of its file. */
 static void describe(struct runtimes *runtimes, const struct hp_walked *request,
                      struct buffer *walked)
 {
     size_t start = walked->size;
 
-    if (request->attachment - 1 >= runtimes->dsos.count)
-        return;
     buffer_append_u64(walked, HP_WALK_BEGINS);
-    buffer_append_u64(walked, request->attachment);
     runtimes->out = walked;
     engine_call_runtime(runtimes->run->engine, "describe_walk", request);
     runtimes->out = NULL;
-    if (walked->size == start + 2 * sizeof(uint64_t))
+    if (walked->size <= start + 2 * sizeof(uint64_t))
         buffer_truncate(walked, start);
 }
 
@@ -78,7 +75,7 @@ void runtimes_place(struct runtimes *runtimes, struct chain walked, const struct
     for (size_t first = 0, end; first + 2 <= walked.length; first = end) {
         end = end_of_runtime(walked, first, 1);
         interleave(runtimes->run->naming->symbolizer, space,
-                   runtimes->dsos.items[walked.words[first + 1] - 1],
+                   runtimes->run->dsos.list.items[walked.words[first + 1]],
                    (struct chain){walked.words + first + 2, end - first - 2}, chain);
     }
     interleave_finish(chain);

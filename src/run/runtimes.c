@@ -40,8 +40,6 @@ void runtimes_free(struct runtimes *runtimes)
     table_free_values(&runtimes->by_pid);
     table_free(&runtimes->unwanted);
     array_free(&runtimes->waiting);
-    array_free(&runtimes->dsos);
-    array_free(&runtimes->stepped_keys);
     free(runtimes);
 }
 
@@ -99,7 +97,7 @@ static void keep(struct runtimes *runtimes, struct attachment attachment)
 static void offer(struct runtimes *runtimes, struct attachment *attachment)
 {
     const struct dso *dso = attachment->mapping.dso;
-    const struct hp_mapped_file file = {dso->path, attachment->pid, attachment->key,
+    const struct hp_mapped_file file = {dso->path, dso->index, attachment->pid, attachment->key,
                                         .is_only_read = attachment->is_only_read};
     size_t postponed = runtimes->waiting.count;
 
@@ -224,11 +222,21 @@ bool runtimes_have_young_stepper(const struct runtimes *runtimes, int pid)
     return false;
 }
 
-uint64_t runtimes_take_stepped_key(struct runtimes *runtimes)
+process_keys runtimes_take_stepped_keys(struct runtimes *runtimes)
 {
-    return runtimes && runtimes->stepped_keys.count
-               ? runtimes->stepped_keys.items[--runtimes->stepped_keys.count]
-               : 0;
+    process_keys keys = {0};
+
+    if (!runtimes || !runtimes->has_new_stepper)
+        return keys;
+    runtimes->has_new_stepper = false;
+    table_each (slot, &runtimes->by_pid) {
+        array_each (attachment, (attachment_list *)slot->value) {
+            if (attachment->steps && !attachment->was_key_taken)
+                array_push(&keys, attachment->key);
+            attachment->was_key_taken = true;
+        }
+    }
+    return keys;
 }
 
 void runtimes_forget(struct runtimes *runtimes, int pid)
@@ -238,7 +246,7 @@ void runtimes_forget(struct runtimes *runtimes, int pid)
 
     attachment_list *list = attachments_of(runtimes, pid);
 
-    if (runtimes->dsos.count)
+    if (runtimes->last_number)
         engine_call_runtime(runtimes->run->engine, "forget_runtimes",
                             &(struct hp_walked){.pid = pid});
     if (list)
@@ -352,14 +360,12 @@ uint32_t hp_runtime_attach(struct hp_run *run, bool walks, bool steps)
     OWN_CODE;
     struct runtimes *runtimes = run->runtimes;
 
-    array_push(&runtimes->dsos, runtimes->present->mapping.dso);
     runtimes->present->walks = walks;
     runtimes->present->steps = steps;
-    if (steps)
-        array_push(&runtimes->stepped_keys, runtimes->present->key);
+    runtimes->has_new_stepper |= steps;
     if (runtimes->present->is_new)
         runtimes->alert_end = clock_now() + YOUTH;
-    return runtimes->present->number = runtimes->dsos.count;
+    return runtimes->present->number = ++runtimes->last_number;
 }
 
 bool hp_runtime_postpone(struct hp_run *run)

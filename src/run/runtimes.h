@@ -1,6 +1,7 @@
 /* Tells the modules of hp.runtime what the target maps. */
 #pragma once
 
+#include "base/memory.h"
 #include "run/runtime_surface.h"
 
 struct runtimes;
@@ -26,8 +27,11 @@ bool runtimes_are_alert(const struct runtimes *runtimes);
 void runtimes_note_launch(struct runtimes *runtimes);
 /* Whether it is such a process, and a module steps through its frames. */
 bool runtimes_have_young_stepper(const struct runtimes *runtimes, int pid);
-/* The key of a process to which a module with a `step` has been attached, once; or zero. */
-uint64_t runtimes_take_stepped_key(struct runtimes *runtimes);
+
+typedef ARRAY(uint64_t) process_keys;
+
+/* Of the processes to which a module with a `step` has been attached since the last call. */
+process_keys runtimes_take_stepped_keys(struct runtimes *runtimes);
 /*
  * Reads now what the first samples would wait for, where a `step` names frames. What that finds in
  * the process is less sure the longer after a sample it looks.

@@ -35,6 +35,7 @@ local C, run = native.C, native.run
 ---@class hookperf.RuntimeAttachment
 ---@field runtime hookperf.Runtime
 ---@field path string
+---@field index integer of that file, as C knows it
 ---@field constants table
 ---@field process hookperf.Process the first of those
 ---@field key any by which the kernel knows them, if it walks them
@@ -230,7 +231,8 @@ local function attach(runtime, file, path)
   end
   check.type(constants, "table", "attach: the constants")
   local number = C.hp_runtime_attach(run, runtime.walk ~= nil, runtime.step ~= nil)
-  local attachment = { runtime = runtime, path = path, constants = constants, process = process }
+  local attachment =
+    { runtime = runtime, path = path, index = file.index, constants = constants, process = process }
   attachments[number], recent[number % MOST_RECENT + 1] = attachment, attachment
   visit_of(file.pid, number)
   if number % MOST_RECENT == 0 then
@@ -310,6 +312,7 @@ end
 local function describe(attachment, walked)
   local visit = visit_of(walked.pid, walked.attachment)
   local sink = sink_for(attachment, visit)
+  C.hp_runtime_emit(run, attachment.index)
   if walked.blocked ~= nil then
     local thread = threads.new {
       process = visit.process,
