@@ -65,7 +65,7 @@ static const struct space *space_ahead(struct hook_stacks *stacks, const struct 
     return lookahead_space(stacks->lookahead, (int)sent->record.pid, sent->record.time);
 }
 
-/* See early_steps.h. */
+/* See take_early_steps() in arrivals.c. */
 static bool is_perishable(const struct hook_stacks *stacks, const struct sent_stack *sent)
 {
     return sent->record.flags & HP_STACK_HAS_COPY && stacks->runtimes &&

@@ -15,10 +15,8 @@
 #include "events/tracepoints.h"
 #include "perfdata/tracing_data.h"
 #include "probe/target_files.h"
+#include "run/arrivals.h"
 #include "run/blocked.h"
-#include "run/delivery.h"
-#include "run/early_steps.h"
-#include "run/hook_stacks.h"
 #include "run/pipeline.h"
 #include "run/riding.h"
 #include "run/signals.h"
@@ -28,10 +26,6 @@
 #define LAST_HOOK_TIME SECOND
 /* How often kernel hooks are given their settings while the stream is busy. */
 #define SYNC_PERIOD (10 * MILLISECOND)
-
-#define ALERT_ROUND_MILLISECONDS 2
-#define HEAD_START (400 * MILLISECOND)
-#define HEAD_START_BYTES (32 << 20)
 
 struct live {
     struct source source;
@@ -49,14 +43,10 @@ struct live {
     struct chunk *existing; /* until it is fed */
     struct mending mending;
     struct call_ring calls;
-    struct hook_stacks stacks;
+    struct arrivals arrivals;
     struct riding riding;
-    struct lookahead *lookahead; /* only while the capture thread's chunks are being fed */
-    uint64_t looked_time;        /* when it was last refreshed */
-    double looked_serial;        /* and in which hook call */
     uint64_t flush_time, synchronized_time;
 
-    bool expects_runtime;
     bool is_past_start; /* so a wait that is found cannot be counted from then */
     bool wound_down;    /* the events have stopped, and what follows from that is done */
     bool workload_ended_itself;
@@ -128,67 +118,24 @@ static uint64_t lost_samples(struct source *source, int cpu, uint64_t records)
     return samplers_take_lost(live_of(source)->samplers, cpu, records, records);
 }
 
-static size_t backlog_of(const struct live *live)
-{
-    return live->lookahead ? lookahead_backlog(live->lookahead) : 0;
-}
-
-/* False if there is nothing to look at. */
-static bool refresh_lookahead(struct live *live)
-{
-    struct hp_run *run = live->source.run;
-    double serial = hp_shared(run->engine)->serial;
-    uint64_t arrival = live->delivery.began;
-
-    if (!live->lookahead || !bpf_session_has_programs(run->info.bpf))
-        return false;
-
-    /* Stacks often hold garbage, so one look has to do for a hook call or a turn of records. */
-    bool is_fresh = arrival ? live->looked_time > arrival : live->looked_serial == serial;
-    if (!is_fresh && backlog_of(live) <= live->options->backlog) {
-        live->looked_time = clock_now();
-        live->looked_serial = serial;
-        lookahead_refresh(live->lookahead);
-    }
-    return true;
-}
-
 static const struct space *look_ahead(struct source *source, int pid, uint64_t address)
 {
-    struct live *live = live_of(source);
-
-    return refresh_lookahead(live) ? lookahead_find(live->lookahead, pid, address) : NULL;
+    return arrivals_find_space(&live_of(source)->arrivals, pid, address);
 }
 
 static void look_ahead_stack(struct source *source, uint64_t id)
 {
-    struct live *live = live_of(source);
-
-    if (live->stacks.tutor && (sent_stacks_find(&live->stacks.sent, id) || refresh_lookahead(live)))
-        hook_stacks_take_early(&live->stacks, id);
+    arrivals_find_stack(&live_of(source)->arrivals, id);
 }
 
 static void note_stack(struct source *source, const struct record *record)
 {
-    struct hook_stacks *stacks = &live_of(source)->stacks;
+    struct hook_stacks *stacks = &live_of(source)->arrivals.stacks;
 
     if (record->type == HP_RECORD_STACK)
         hook_stacks_take(stacks, (const void *)record);
     else if (record->type == HP_RECORD_RIDE)
         rides_note(&stacks->rides, (const void *)record);
-}
-
-static void note_arrival(void *context, const struct chunk *chunk)
-{
-    struct live *live = context;
-
-    /* The stream lags, and a short script would be over before it came to these. */
-    runtimes_note_records(live->stacks.runtimes, chunk->bytes, chunk->size, true);
-    hook_stacks_attach_runtimes(&live->stacks);
-    if (runtimes_are_alert(live->stacks.runtimes))
-        early_steps_take(live->source.run, live->lookahead, chunk);
-    if (live->stacks.tutor && tutor_is_open(live->stacks.tutor))
-        hook_stacks_arrive(&live->stacks, chunk);
 }
 
 static struct hp_machine *open_machine(struct source *source)
@@ -205,9 +152,9 @@ static struct hp_machine *open_machine(struct source *source)
     if (!machine)
         return NULL;
     samplers_mirror(live->samplers, machine_switch(machine));
-    live->stacks.naming = source->run->naming;
-    live->stacks.sink = source->run->sink;
-    live->stacks.tutor = &machine->tutor;
+    live->arrivals.stacks.naming = source->run->naming;
+    live->arrivals.stacks.sink = source->run->sink;
+    live->arrivals.stacks.tutor = &machine->tutor;
     return &machine->shared;
 }
 
@@ -248,7 +195,7 @@ static enum pace poll_source(struct source *source)
 {
     struct live *live = live_of(source);
     struct hp_run *run = source->run;
-    size_t backlog = backlog_of(live);
+    size_t backlog = arrivals_backlog(&live->arrivals);
 
     if (!live->wound_down && capture_end(live->capture) != CAPTURE_RUNNING)
         wind_down(live);
@@ -294,6 +241,7 @@ static int open_source(struct source *source)
     poller_configure(run->info.poller,
                      &(struct poller_options){options->backlog, interrupt, &run->stream});
     live->delivery.run = run;
+    live->arrivals = (struct arrivals){.run = run, .options = options, .delivery = &live->delivery};
     live->samplers = samplers_new(&run->events, &live->target, &options->sampling,
                                   bpf_session_filter_loader(run->info.bpf));
     return 0;
@@ -327,32 +275,6 @@ static uint64_t schedule_stop(const struct live_options *options)
     return deadline;
 }
 
-static bool takes_stacks(const struct live *live)
-{
-    return live->source.run->events.unwinds ||
-           (live->stacks.tutor && tutor_is_open(live->stacks.tutor));
-}
-
-/* Those that run already are attached to before the events start, so that no sample lacks them. */
-static void prepare_runtimes(struct live *live)
-{
-    struct hp_run *run = live->source.run;
-    AUTO_BUFFER struct buffer records = {0};
-
-    if (!takes_stacks(live))
-        return;
-    live->stacks.runtimes = run_need_runtimes(run);
-    if (run->runtimes && live->target.workload) {
-        live->expects_runtime = runtimes_expect(run->runtimes, live->options->command);
-    } else if (run->runtimes && target_is_tasks(&live->target)) {
-        existing_encode_tasks(&(struct encoder){.out = &records, .event = &(struct event){0}},
-                              &live->target);
-        runtimes_note_records(run->runtimes, records.bytes, records.size, false);
-        hook_stacks_attach_runtimes(&live->stacks);
-        runtimes_warm_up(run->runtimes);
-    }
-}
-
 static int prepare(struct source *source)
 {
     struct live *live = live_of(source);
@@ -374,9 +296,9 @@ static int prepare(struct source *source)
         return -1;
     if (run->cgroups.are_sampled)
         samplers_add_cgroups(live->samplers);
-    live->riding = (struct riding){.run = run, .stacks = &live->stacks};
+    live->riding = (struct riding){.run = run, .stacks = &live->arrivals.stacks};
     riding_prepare(&live->riding, live->samplers);
-    prepare_runtimes(live);
+    arrivals_prepare(&live->arrivals);
     if (samplers_open(live->samplers, live->options->ring_size, run->info.has_switches))
         return -1;
     target_tell_descendants(&live->target);
@@ -476,7 +398,7 @@ static const struct features *start(struct source *source)
 static int launch(struct source *source)
 {
     live_of(source)->target.has_begun = true;
-    runtimes_note_launch(live_of(source)->stacks.runtimes);
+    runtimes_note_launch(live_of(source)->arrivals.stacks.runtimes);
     return workload_release(&live_of(source)->workload);
 }
 
@@ -497,7 +419,7 @@ static void use_idle_time(struct live *live)
         poll(ready, 1, -1);
     } else if (delivery_take_turn(&live->delivery)) {
         pipeline_flush(run);
-    } else if (!runtimes_are_alert(live->stacks.runtimes)) {
+    } else if (!runtimes_are_alert(live->arrivals.stacks.runtimes)) {
         poll(ready, COUNT_OF(ready), clock_milliseconds_until(due));
     } else if (poll(ready, COUNT_OF(ready), ALERT_ROUND_MILLISECONDS) == 0) {
         capture_hurry(live->capture);
@@ -535,63 +457,36 @@ static struct chunk *list_blocked(struct live *live)
     return blocked_records(run, target, is_past_start ? clock_now() : run->stream.origin);
 }
 
-/*
- * The first sample that a hook names has the kernel's symbols read, and more. A short script could
- * come and go meanwhile, so its runtime is seen to first. Probes cannot wait for that.
- */
-static void give_runtime_head_start(struct live *live)
-{
-    uint64_t end = clock_now() + HEAD_START;
-
-    live->expects_runtime = false;
-    if (target_files_count(live->target.files))
-        return;
-    while (clock_now() < end && capture_end(live->capture) == CAPTURE_RUNNING &&
-           lookahead_backlog(live->lookahead) < HEAD_START_BYTES) {
-        lookahead_refresh(live->lookahead);
-        poll(NULL, 0, ALERT_ROUND_MILLISECONDS);
-    }
-}
-
 static struct chunk *next(struct source *source)
 {
     struct live *live = live_of(source);
     struct hp_run *run = source->run;
     struct chunk *chunk;
 
-    if (!live->lookahead) {
-        live->lookahead =
-            lookahead_new(live->capture, &run->events, run->tasks, note_arrival, live);
-        live->stacks.lookahead = live->lookahead;
+    if (live->existing) {
         live->mending =
             (struct mending){.target = &live->target, .events = &run->events, .tasks = run->tasks};
         chunk = live->existing;
         live->existing = NULL;
-        runtimes_note_records(live->stacks.runtimes, chunk->bytes, chunk->size, false);
+        arrivals_begin(&live->arrivals, live->capture, chunk);
         return chunk;
     }
     left_out_explain_execs(&live->privileged_execs, &live->target, run->tasks);
     follow_files(live);
     riding_start_if_needed(&live->riding);
-    /* The prompt may add the first hook that takes stacks. */
-    if (!live->stacks.runtimes && takes_stacks(live) &&
-        (live->stacks.runtimes = run_need_runtimes(run)))
-        runtimes_start_over(run->runtimes);
-    hook_stacks_attach_runtimes(&live->stacks);
+    arrivals_attach_runtimes(&live->arrivals);
     if ((chunk = list_blocked(live)) || (chunk = mending_next(&live->mending)))
         return chunk;
-    if (live->expects_runtime)
-        give_runtime_head_start(live);
+    arrivals_give_head_start(&live->arrivals, live->capture);
     /* Under a flood the buffers fill and go out by themselves. */
-    if (!backlog_of(live) || clock_now() > live->flush_time + CAPTURE_LAG) {
+    if (!arrivals_backlog(&live->arrivals) || clock_now() > live->flush_time + CAPTURE_LAG) {
         pipeline_flush(run);
         live->flush_time = clock_now();
     }
-    while (!(chunk = lookahead_take(live->lookahead, live->stacks.runtimes ||
-                                                         bpf_session_has_programs(run->info.bpf))))
+    while (!(chunk = arrivals_take(&live->arrivals)))
         use_idle_time(live);
     mending_admit(&live->mending, chunk);
-    run->delay_end = samplers_first_enabled(live->samplers);
+    run->first_enabled = samplers_first_enabled(live->samplers);
     return chunk;
 }
 
@@ -609,9 +504,7 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
 {
     struct live *live = live_of(source);
 
-    lookahead_free(live->lookahead);
-    live->stacks.lookahead = live->lookahead = NULL;
-    hook_stacks_free(&live->stacks);
+    arrivals_end(&live->arrivals);
     *end_time = is_malformed ? clock_now() : capture_end_time(live->capture);
     if (is_malformed)
         return fail_within("the kernel's records cannot be read");

@@ -468,7 +468,7 @@ static int take_other(struct hp_run *run, const struct record *record)
     if (run->stream.stopped)
         return 0;
     if ((record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE) &&
-        ((stamp.time < run->delay_end && !blocked_record_of(record)) ||
+        ((stamp.time < run->first_enabled && !blocked_record_of(record)) ||
          !is_wanted(run, stamp.time, stamp.pid, stamp.tid)))
         return 0;
     if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)

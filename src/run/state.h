@@ -28,7 +28,8 @@ struct hp_run {
     struct run_cgroups cgroups;
     bool has_given_events;
     bool has_listed_blocked;
-    uint64_t delay_end; /* switches come with the task events, so those before this are dropped */
+    uint64_t
+        first_enabled; /* after -D. Switches come from the start, and earlier ones are dropped */
     uint64_t shown_at_launch; /* see stdio_shown() */
     int stop_status;          /* the first that a script gave to hp.stop */
 
