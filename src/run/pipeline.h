@@ -22,8 +22,6 @@ void pipeline_lose_in_bpf(struct hp_run *run, uint64_t count, const char *what, 
 /* The same for samples that found a ring full, which the file is told of too. */
 void pipeline_lose(struct hp_run *run, uint64_t count, int cpu, uint64_t time);
 
-/* Counts and writes the batch's samples before `end`, whose verdicts are final. */
-void pipeline_commit(struct hp_run *run, int end);
 /* `path` may be NULL. Returns the path that was written. */
 const char *pipeline_snapshot(struct hp_run *run, const char *path);
 /* What SIGUSR2 asks for: a snapshot of the window, or the next file of a series. */

@@ -66,6 +66,13 @@ struct hp_run {
     struct hp_stream stream;
 };
 
+/* Whether --pid, --comm and --time let that through. */
+static inline bool run_wants(const struct hp_run *run, uint64_t time, int pid, int tid)
+{
+    return !run->narrowing || (narrowing_has_time(run->narrowing, time) &&
+                               narrowing_has_task(run->narrowing, run->tasks, pid, tid));
+}
+
 /* Makes `runtimes`, unless there are to be none, and returns it. */
 struct runtimes *run_need_runtimes(struct hp_run *run);
 

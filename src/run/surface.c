@@ -3,6 +3,7 @@
 
 #include "base/own_code.h"
 #include "events/names.h"
+#include "run/batch.h"
 #include "run/pipeline.h"
 #include "script/directory.h"
 
@@ -166,7 +167,7 @@ void hp_list_blocked(struct hp_run *run)
 void hp_commit(struct hp_run *run, int32_t end)
 {
     OWN_CODE;
-    pipeline_commit(run, end);
+    batch_commit(run, end);
 }
 
 void hp_lose(struct hp_run *run, uint64_t count, const char *what, const char *why)
