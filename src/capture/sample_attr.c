@@ -82,3 +82,9 @@ void sampling_apply_call_graph(const struct sampling *sampling, struct perf_even
         attr->sample_regs_user = ARCH_LEAF_REGISTERS;
     }
 }
+
+void sampling_confine_stacks(struct perf_event_attr *attr)
+{
+    attr->exclude_callchain_kernel =
+        attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
+}

@@ -12,3 +12,5 @@
 /* The attr must have its type already. */
 void sampling_apply(const struct sampling *sampling, struct perf_event_attr *attr);
 void sampling_apply_call_graph(const struct sampling *sampling, struct perf_event_attr *attr);
+/* Newer kernels refuse an ordinary user a stack that could hold kernel frames. */
+void sampling_confine_stacks(struct perf_event_attr *attr);

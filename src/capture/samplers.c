@@ -1,6 +1,5 @@
 #include "capture/samplers.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -8,12 +7,11 @@
 #include "base/file_limit.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "capture/closer.h"
 #include "capture/filter_rules.h"
-#include "capture/hardware.h"
 #include "capture/joiners.h"
 #include "capture/perf_event.h"
+#include "capture/preparation.h"
 
 #define STACKS_PER_RING 16
 /* A target may never stop forking. */
@@ -105,60 +103,6 @@ void samplers_free(struct samplers *samplers)
     pthread_mutex_destroy(&samplers->lock);
     free(samplers->losses);
     free(samplers);
-}
-
-static void keep_to_user_space(struct event_spec *spec)
-{
-    static bool told;
-
-    spec->attr.exclude_kernel = spec->attr.exclude_hv = true;
-    if (!told)
-        log_notice("sampling user space only: kernel.perf_event_paranoid keeps the kernel from "
-                   "a user without CAP_PERFMON");
-    told = true;
-}
-
-/* Newer kernels refuse an ordinary user a stack that could hold kernel frames. */
-static void confine_stacks(struct perf_event_attr *attr)
-{
-    attr->exclude_callchain_kernel =
-        attr->exclude_kernel && (attr->sample_type & PERF_SAMPLE_CALLCHAIN);
-}
-
-static void inherit_sampling(const struct samplers *samplers, const struct event_request *request,
-                             struct event_spec *spec)
-{
-    static const struct sampling every_event = {.period = 1};
-
-    sampling_inherit(&spec->sampling, &request->sampling);
-    if (request->from_script &&
-        (spec->attr.type == PERF_TYPE_TRACEPOINT || spec->attr.type == PERF_TYPE_BREAKPOINT))
-        sampling_inherit(&spec->sampling, &every_event);
-    sampling_inherit(&spec->sampling, samplers->defaults);
-}
-
-static int complete_attr(const struct samplers *samplers, const struct event_request *request,
-                         struct event_spec *spec)
-{
-    if (request->filter && !spec->tracepoint)
-        return fail("a filter is for tracepoints, and %s is none; use a Lua filter hook",
-                    spec->name);
-    if (tracking_base_attr(&spec->attr, samplers->target))
-        return -1;
-    sampling_apply(&spec->sampling, &spec->attr);
-    if (samplers->has_cgroups)
-        spec->attr.sample_type |= PERF_SAMPLE_CGROUP;
-
-    /* A tracepoint or a probe is in one place, so either flag could only silence it. */
-    if ((spec->sampling.all_user || spec->sampling.all_kernel) && !spec->tracepoint) {
-        spec->attr.exclude_user = spec->sampling.all_kernel;
-        spec->attr.exclude_kernel = spec->sampling.all_user;
-        spec->attr.exclude_hv = spec->chose_privilege = true;
-    }
-    if (!spec->chose_privilege && !perf_event_support()->kernel_samples)
-        keep_to_user_space(spec);
-    confine_stacks(&spec->attr);
-    return hardware_negotiate(spec, samplers->target);
 }
 
 static bool is_same_sampler(const struct sampler *sampler, const struct event_spec *spec,
@@ -350,32 +294,12 @@ static int add_specs(struct samplers *samplers, event_specs *specs, const char *
     return -1;
 }
 
-static int prepare_specs(const struct samplers *samplers, const struct event_request *request,
-                         event_specs *specs)
-{
-    if (event_specs_resolve(request, &(struct probe_search){.files = samplers->target->files},
-                            &samplers->loader, specs))
-        return -1;
-    if (request->programs && request->program_count != specs->count)
-        return fail("the events of '%s' have changed meanwhile; try again", request->spec);
-    array_each (spec, specs) {
-        if (request->programs)
-            spec->program_fd = request->programs[spec - specs->items];
-        if (request->name) {
-            free(spec->name);
-            spec->name = xstrdup(request->name);
-        }
-        inherit_sampling(samplers, request, spec);
-        if (event_spec_realize(spec) || complete_attr(samplers, request, spec))
-            return -1;
-    }
-    return 0;
-}
-
 int samplers_add(struct samplers *samplers, const struct event_request *request, int_list *indexes)
 {
+    const struct spec_context context = {samplers->target, samplers->defaults, &samplers->loader,
+                                         samplers->has_cgroups};
     event_specs specs = {0};
-    int result = prepare_specs(samplers, request, &specs);
+    int result = event_specs_prepare(&context, request, &specs);
 
     if (result == 0) {
         pthread_mutex_lock(&samplers->lock);
@@ -394,7 +318,7 @@ void samplers_suggest_call_graph(struct samplers *samplers, int index,
     if (samplers->phase != PHASE_DECLARING || sampler->call_graph != CALL_GRAPH_UNSET)
         return;
     sampling_apply_call_graph(sampling, &sampler->attr);
-    confine_stacks(&sampler->attr);
+    sampling_confine_stacks(&sampler->attr);
     event_set_describe(samplers->events, samplers->events->list.items[index], &sampler->attr);
     note_call_graph(samplers, sampler, samplers->events->list.items[index], sampling);
 }
