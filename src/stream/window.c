@@ -69,11 +69,6 @@ void window_resize(struct window *window, struct extent extent)
     window->extent = extent;
 }
 
-static const struct record *record_at(const struct block *block, size_t offset)
-{
-    return (const struct record *)(block->bytes + offset);
-}
-
 static bool has_expired(struct window *window, const struct record *record, uint64_t now)
 {
     const struct extent *extent = &window->extent;
@@ -94,7 +89,7 @@ static void expire(struct window *window, uint64_t now)
 {
     for (struct block *block; (block = window->oldest); drop_oldest(window)) {
         while (block->start < block->end) {
-            const struct record *record = record_at(block, block->start);
+            const struct record *record = (const void *)(block->bytes + block->start);
 
             if (!has_expired(window, record, now))
                 return;
@@ -130,21 +125,16 @@ void window_append(struct window *window, const void *records, size_t size)
     }
 }
 
-uint64_t window_read(struct window *window, uint64_t now, window_reader *read, void *context)
+void window_read(struct window *window, uint64_t now, window_reader *read, void *context)
 {
     AUTO_BUFFER struct buffer earlier = {0};
-    uint64_t samples = 0;
 
     expire(window, now);
     restate_tasks(&(struct encoder){.out = &earlier, .event = window->events->list.items[0]},
                   window->before);
     read(context, earlier.bytes, earlier.size);
-    for (const struct block *block = window->oldest; block; block = block->next) {
-        for (size_t at = block->start; at < block->end; at += record_at(block, at)->size)
-            samples += record_at(block, at)->type == PERF_RECORD_SAMPLE;
+    for (const struct block *block = window->oldest; block; block = block->next)
         read(context, block->bytes + block->start, block->end - block->start);
-    }
-    return samples;
 }
 
 uint64_t window_start(const struct window *window, uint64_t now)

@@ -35,8 +35,8 @@ typedef void window_reader(void *context, const void *records, size_t size);
 
 /*
  * Passes on a stream that stands alone: the earlier tasks and mappings, then what lies within the
- * extent as of `now`. Returns the number of samples in it.
+ * extent as of `now`.
  */
-uint64_t window_read(struct window *window, uint64_t now, window_reader *read, void *context);
+void window_read(struct window *window, uint64_t now, window_reader *read, void *context);
 /* The time from which window_read() has just passed on everything; zero if nothing has expired. */
 uint64_t window_start(const struct window *window, uint64_t now);
