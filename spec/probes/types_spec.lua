@@ -77,6 +77,8 @@ describe("a program's types", function()
     local values = "-1234567890123456789\t18364758544493064720\n"
     expect.output(values, recorded("p->low p->high", "low high"))
     expect.contains(box:perf("script"), "low={")
+    expect.contains(box:hookperf("replay").stdout,
+      " low=-1234567890123456789 high=0xfedcba9876543210")
     expect.output(values, traced "p.low, p.high")
     expect.output(values, traced "copy.low, copy.high")
   end)

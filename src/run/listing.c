@@ -66,6 +66,10 @@ static void put_integer(struct buffer *out, const struct hp_field *field, const 
     uint64_t value = 0;
 
     memcpy(&value, bytes, field->width);
+    if (field->shift) {
+        value = value >> field->shift | (uint64_t)bytes[sizeof(value)] << (64 - field->shift);
+        value = value << unused_bits >> unused_bits;
+    }
     if (field->is_signed && (int64_t)(value << unused_bits) < 0) {
         put(out, "-");
         put_decimal(out, -(value << unused_bits) >> unused_bits, 0, ' ');
@@ -83,7 +87,7 @@ static const uint8_t *locate(const struct hp_field *field, const struct hp_sampl
 {
     int32_t offset = field->offset;
 
-    *size = field->kind == HP_FIELD_INTEGER ? field->width : field->size;
+    *size = field->size;
     if (field->place == HP_FIELD_TRAILING) {
         *size = sample->raw_size - offset;
     } else if (field->place != HP_FIELD_INLINE) {
@@ -123,7 +127,7 @@ static void put_field(struct buffer *out, const struct hp_field *field,
         for (int32_t at = 0; at < size; at++)
             put_hex(out, bytes[at], 2, '0');
     } else {
-        for (int32_t at = 0; at + field->width <= size; at += field->width) {
+        for (int32_t at = 0; at + field->width + !!field->shift <= size; at += field->width) {
             put(out, at ? "," : "");
             put_integer(out, field, bytes + at);
         }
