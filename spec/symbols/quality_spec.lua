@@ -62,6 +62,32 @@ describe("the closing line on a poor profile", function()
     says(result, SHORT, "a signal handler has a stack of its own")
   end)
 
+  it("blames the commoner of two causes in one program", function()
+    needs.program "cc"
+    box:write("app.c", [[
+      #include <signal.h>
+      #include <string.h>
+      #include <unistd.h>
+      static char other[1 << 17];
+      __attribute__((noipa)) static void work(long n) { for (volatile long i = 0; i < n; i++) {} }
+      static void handle(int number) { work(3e7); _exit(0); }
+      __attribute__((noipa)) static void deep(void) {
+        char room[100000];
+        explicit_bzero(room, sizeof(room));
+        work(2e8);
+        __asm__("");
+      }
+      int main(void) {
+        deep();
+        sigaltstack(&(stack_t){.ss_sp = other, .ss_size = sizeof(other)}, 0);
+        sigaction(SIGSEGV, &(struct sigaction){.sa_handler = handle, .sa_flags = SA_ONSTACK}, 0);
+        return *(volatile int *)8;
+      }
+    ]])
+    expect.status(0, box:run("cc", LEAN, "-w", "app.c", "-oapp"))
+    says(record("auto,64K", "./app"), SHORT, "deeper than the copy")
+  end)
+
   it("passes over a lone caller without a name, in a library", function()
     needs.program "cc"
     box:write("library.c", [[
