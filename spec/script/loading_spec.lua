@@ -74,6 +74,17 @@ describe("a script", function()
     expect.output("nil\tnil\tfalse\nnil\tnil\tfalse\none\ntwo\n", result)
   end)
 
+  it("has the modules beside it, though another has required their namesakes", function()
+    needs.perf_events()
+    box:write("rocks/util.lua", 'return "rock"')
+    box:write("rocks/writer.lua", 'return "rock"') -- as is a part of the tool pprof
+    box:write("own/util.lua", 'return "own"')
+    box:write("own/main.lua", 'print(require "util")')
+    local first = 'package.path = "./rocks/?.lua"; print(require "util", require "writer")'
+    local result = box:record("--lua", first, "-s", "own/main.lua", "-s", "pprof", "true")
+    assert.equal("rock\trock\nown\n", expect.status(0, result).stdout)
+  end)
+
   it("gets its options as the types of their defaults", function()
     needs.perf_events()
     local script = [[

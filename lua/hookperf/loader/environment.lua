@@ -144,12 +144,14 @@ local function read_module(directory, name)
 end
 
 --- A `require` that gives the script's copy of a standard module, and looks beside the script for
---- others. Those modules are the script's own too, so two scripts can each have their `util`.
+--- others. Those modules are the script's own too, so two scripts can each have their `util`,
+--- even if a third has required one of that name from the LuaRocks path.
 ---@param script hookperf.Script
 ---@param globals table
 ---@return function
 local function require_for(script, globals)
   local loaded = { _G = globals } ---@type table<string, any>
+  local was_sought = {}
   return function(name)
     if loaded[name] ~= nil then
       return loaded[name]
@@ -157,9 +159,12 @@ local function require_for(script, globals)
       return library.module(script, name)
     elseif library.is_built_in(name) then
       return (library.require(name))
-    elseif type(name) ~= "string" or shared_modules[name] or preloaded[name] then
+    elseif type(name) ~= "string" or preloaded[name] then
+      return (require_shared(name))
+    elseif was_sought[name] and shared_modules[name] then
       return (require_shared(name))
     end
+    was_sought[name] = true
     local source, path
     if not script.origin.is_inline then
       source, path = read_module(script.dir, name)
