@@ -208,7 +208,7 @@ end
 ---@param thread hookperf.RuntimeThread
 ---@param address hookperf.Int
 ---@return boolean
-local function follows_call(thread, address)
+local function follows_dispatch(thread, address)
   return thread:read(address - 6, 2) == 0x15ff
     or band(thread:read(address - 2, 2), 0x38ff) == 0x10ff
 end
@@ -220,7 +220,7 @@ end
 local function step(thread, c)
   local top = thread.sp + (c.frame_size or 0)
   local caller = c.frame_size and thread:stack(top) or 0
-  if caller > c.start and caller < c.data and follows_call(thread, caller) then
+  if caller > c.start and caller < c.data and follows_dispatch(thread, caller) then
     return caller, top + 8, c.frame_pointer and thread:stack(top - c.frame_pointer)
   end
 end

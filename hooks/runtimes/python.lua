@@ -325,21 +325,6 @@ local function walk(thread, c)
   end
 end
 
----@param point integer
----@return string
-local function utf8_of(point)
-  if point < 0x80 then
-    return string.char(point)
-  elseif point >= 0xdc80 and point <= 0xdcff then -- a byte of a path that was not UTF-8
-    return string.char(point - 0xdc00)
-  end
-  local tail, room = "", 0x40
-  while point >= room do
-    tail, point, room = string.char(0x80 + point % 64) .. tail, floor(point / 64), room / 2
-  end
-  return room >= 8 and string.char(256 - 2 * room + point) .. tail or "?"
-end
-
 ---@param process hookperf.Process
 ---@param c table
 ---@param object hookperf.Int
@@ -354,11 +339,7 @@ local function text_of(process, c, object)
   elseif is_ascii then
     return process:bytes(object + c.ascii_size, length)
   end
-  local start, parts = object + c.ascii_size + (c.minor < 12 and 24 or 16), {}
-  for i = 1, width >= 1 and width <= 4 and length or 0 do
-    parts[i] = utf8_of(process:read(start + (i - 1) * width, width) --[[@as integer]])
-  end
-  return table.concat(parts)
+  return process:text(object + c.ascii_size + (c.minor < 12 and 24 or 16), length, width)
 end
 
 --- Before 3.11, the table has pairs of steps, in the bytecode and in the lines.

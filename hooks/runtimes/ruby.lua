@@ -30,7 +30,6 @@ local KIND, AN_SVAR, A_METHOD, AN_ISEQ = 0xf01f, 0x201a, 0x601a, 0x701a
 
 -- A frame is an object's address with a check, and the low part of its method's with a place.
 local CHECKS, NEAR, PLACES = 251, 2 ^ 33, 2 ^ 20
-local CALL_BY_REGISTER = 0xd0ff
 local ADDRESS = 6 -- bytes, which always fit in a number
 local MOST_NESTING, MOST_MEMBERS, LONGEST_TEXT = 32, 1000, 4096
 
@@ -306,8 +305,7 @@ end
 local function step(thread, c)
   for saved = 24, IS_X86 and 40 or 0, 16 do
     local caller = thread:stack(thread.sp + saved) or 0
-    local call = caller > c.start and caller < c.data and thread:read(caller - 2, 2) or 0
-    if band(call, 0xf8ff) == CALL_BY_REGISTER then
+    if caller > c.start and caller < c.data and thread.process:follows_call(caller, "register") then
       local fp = saved == 24 and thread.fp or thread:stack(thread.sp + saved - 8)
       return caller, thread.sp + saved + 8, fp
     end

@@ -1,10 +1,12 @@
 local expect = require "spec.support.expect"
 local needs = require "spec.support.needs"
+local recipes = require "spec.support.recipes"
 local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
 local support = require "spec.testing.support"
 
 local PERL = sandbox.root .. "/examples/perl.memory"
+local HEAD = "hookperf memory 1\n"
 
 local PARTS = {
   attach = 'return { version = file:symbol "PL_version" }',
@@ -100,6 +102,41 @@ describe("a runtime in a spec", function()
     end)
   end
 
+  -- What an expression gives in `attach`, for a process that has those bytes at 4096.
+  local function with_memory(bytes, expression)
+    local index = '{"arch":"","processes":[{"pid":1,"pages":[1],"gaps":[0,2],"threads":[],'
+      .. '"files":[{"path":"perl","base":0,"answers":{}}]}]}'
+    local page = bytes .. ("\0"):rep(4096 - #bytes)
+    local run = load { attach = ("print(%s)"):format(expression) }
+    run:stacks(packed("memory" .. #recipes.files(box, "^memory"), HEAD .. index .. "\n" .. page))
+    return run:faults()[1] and run:faults()[1].message or run:output()
+  end
+
+  it("reads text of each width as UTF-8", function()
+    local function text(bytes, ...)
+      return with_memory(bytes, ("process:text(%d, %d, %d)"):format(...))
+    end
+    assert.equal("a\u{e9}\n", text("a\xe9", 4096, 2, 1))
+    assert.equal("\u{20ac}\u{1f600}\xff\n", text("\xac\x20\x3d\xd8\x00\xde\xff\xdc", 4096, 4, 2))
+    assert.equal("\u{1f600}?\n", text("\x00\xf6\x01\x00\xff\xff\xff\xff", 4096, 2, 4))
+    assert.equal("nil\n", text("abc", 4096, 1, 3))
+    assert.equal("nil\n", text("", 8190, 2, 2))
+  end)
+
+  it("tells which form of call an address follows", function()
+    local function forms(code)
+      local ask = "process:follows_call(@, 'direct'), process:follows_call(@, 'register'), "
+        .. "process:follows_call(@)"
+      return with_memory(code, (ask:gsub("@", 4096 + #code)))
+    end
+    local is_x86 = jit.arch == "x64"
+    assert.equal("true\tfalse\ttrue\n", forms(is_x86 and "\xe8\1\2\3\4" or "\1\0\0\x94"))
+    assert.equal("false\ttrue\ttrue\n", forms(is_x86 and "\xff\xd1" or "\x20\0\x3f\xd6"))
+    assert.equal("false\tfalse\t" .. tostring(is_x86) .. "\n", forms "\xff\x15\1\2\3\4")
+    assert.equal("false\tfalse\tfalse\n", forms "\x90\x90\x90\x90")
+    expect.contains(with_memory("", "process:follows_call(1, 'far')"), "'direct' or 'register'")
+  end)
+
   it("takes the saved steps, and tells when one finds another caller", function()
     local function step(pc, sp, caller)
       local text = '{"members":{"pc":%d,"sp":%d},"registers":[7],"caller":[%s]}'
@@ -110,7 +147,7 @@ describe("a runtime in a spec", function()
       "threads":[{"tid":1,"comm":"","steps":[%s,%s]}]}]}]])
       :format(step(1, 4096, "2,4104"), step(2, 4104, "0,false"))
       :gsub("%s", "")
-    local path = packed("steps", "hookperf memory 1\n" .. index .. "\n\2" .. ("\0"):rep(4095))
+    local path = packed("steps", HEAD .. index .. "\n\2" .. ("\0"):rep(4095))
     local function thread_with(size)
       local find = [[
         thread:frame(thread.pc * thread:register(0))

@@ -1,9 +1,11 @@
 --- A process as a runtime's module sees it. All of its memory is untrusted. It is read by the page,
 --- which saves system calls, and leaves something to read when the process has ended.
+local call_forms = require "hookperf.runtimes.call_forms"
 local check = require "hookperf.base.check"
 local ffi = require "ffi"
 local int = require "hookperf.base.int"
 local native = require "hookperf.runtime.native"
+local to_utf8 = require "hookperf.runtimes.to_utf8"
 
 local C, info = native.C, native.info
 
@@ -165,6 +167,26 @@ function Process:string(address, most)
   most = most and check.integer(most, 1, LONGEST_READ, "string: the limit") or 256
   text = text or ffi.new("char[?]", LONGEST_READ)
   return ffi.string(text, copy(self, address, text, most)):match "^(%Z*)%z"
+end
+
+--- So many characters of Latin-1, UTF-16 or UTF-32, as UTF-8. Nil unless all can be read.
+---@param address hookperf.Int
+---@param length hookperf.Int
+---@param width hookperf.Int 1, 2 or 4 bytes; any other gives nil
+---@return string?
+function Process:text(address, length, width)
+  local bytes = (width == 1 or width == 2 or width == 4) and self:bytes(address, length * width)
+  return bytes and to_utf8(bytes, tonumber(width) --[[@as integer]]) or nil
+end
+
+--- Whether the code before an address looks like a call, as it does before a return address.
+---@param address hookperf.Int
+---@param form ("direct"|"register")? by default any, also one through memory
+---@return boolean
+function Process:follows_call(address, form)
+  local ends_at = call_forms[form or "any"]
+    or check.fail("follows_call: the form is 'direct' or 'register', not %s", check.describe(form))
+  return ends_at(self, address)
 end
 
 ---@param pid integer
