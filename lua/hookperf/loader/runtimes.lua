@@ -1,4 +1,4 @@
---- The modules of hooks/runtimes.
+--- The modules of hooks/runtimes. Each is NAME.lua, or NAME/init.lua with its parts beside it.
 local loader = require "hookperf.loader"
 local native = require "hookperf.runtime.native"
 local runtimes = require "hookperf.runtimes"
@@ -10,7 +10,7 @@ return function(file_name)
     local path = native.string(native.C.hp_shipped_runtime(file_name, index))
     if not path then
       return
-    elseif not runtimes.has(path:match "([^/]*)%.lua$") then
+    elseif not runtimes.has(path:match "/runtimes/([^/.]+)") then
       runtimes.is_shipping = true
       local ok, problem = loader.run_embedded(path)
       runtimes.is_shipping = false
