@@ -1,24 +1,20 @@
 --- The public interface. docs/lua.md is its manual.
+local added_events = require "hookperf.runtime.added_events"
 local arguments = require "hookperf.runtime.arguments"
 local check = require "hookperf.base.check"
 local clock = require "hookperf.runtime.clock"
-local events = require "hookperf.runtime.events"
-local ffi = require "ffi"
-local frames = require "hookperf.runtime.frames"
 local hooks = require "hookperf.runtime.hooks"
 local int = require "hookperf.base.int"
+local lookups = require "hookperf.runtime.lookups"
 local native = require "hookperf.runtime.native"
 local notes = require "hookperf.runtime.notes"
 local options = require "hookperf.runtime.options"
 local output = require "hookperf.runtime.output"
 local schema = require "hookperf.base.schema"
 local scripts = require "hookperf.runtime.scripts"
-local stack_ids = require "hookperf.runtime.stack_ids"
 local timers = require "hookperf.runtime.timers"
 
 local C, run, info, stream = native.C, native.run, native.info, native.stream
-
-local INT32_MAX = 2 ^ 31 - 1
 
 ---@class hookperf
 ---@field state table the running script's own table
@@ -104,71 +100,6 @@ function hp.every(seconds, fn)
   return timers.add(scripts.current(), seconds, check.type(fn, "function", "hp.every: the hook"))
 end
 
----@class hookperf.EventOptions: hookperf.Options
----@field name string?
----@field period integer?
----@field freq integer?
----@field call_graph string|boolean?
----@field filter (string|fun(s: hookperf.KernelSample): any)? applied in the kernel; false drops
-
-local EVENT_OPTIONS =
-  { name = "string", period = "any", freq = "any", call_graph = "any", filter = "any" }
-
----@param spec string
----@param opts hookperf.EventOptions?
----@param gates integer[]? the programs of a kernel filter
----@return integer[] indexes
-local function add_events(spec, opts, gates)
-  local given = check.options(opts, EVENT_OPTIONS, "hp.event")
-  local programs = gates and ffi.new("int32_t[?]", #gates, gates)
-  if given.period and given.freq then
-    check.fail "hp.event: give 'period' or 'freq', not both"
-  elseif spec == "default" and (given.name or given.filter) then
-    check.fail "hp.event: the default events take no 'name' or 'filter'; name the event"
-  elseif type(given.call_graph) == "boolean" then
-    given.call_graph = given.call_graph and "fp" or "no"
-  end
-  local function text(name)
-    return given[name] and check.text(given[name], ("hp.event: option '%s'"):format(name))
-  end
-  local function rate(name)
-    local what = ("hp.event: option '%s'"):format(name)
-    return given[name] ~= nil and check.integer(given[name], 1, 2 ^ 53, what) or 0
-  end
-
-  local added = C.hp_event_add(run, ffi.new("struct hp_event_request", {
-    spec = check.text(spec, "hp.event: the event"),
-    name = text "name",
-    filter = text "filter",
-    call_graph = text "call_graph",
-    period = rate "period",
-    frequency = rate "freq",
-    programs = programs,
-    program_count = gates and #gates,
-  }))
-  if added == nil then
-    error("hp.event: " .. native.failure(), 0)
-  end
-  local indexes = {}
-  for i = 1, added.count do
-    indexes[i] = added.items[i - 1]
-  end
-  return indexes
-end
-
---- Those that go to the file stay open.
----@param added { indexes: integer[], is_closed: boolean? }
-local function close_events(added)
-  for _, index in ipairs(added.is_closed and {} or added.indexes) do
-    C.hp_event_release(run, index)
-    scripts.observe("close", index)
-  end
-  added.is_closed = true
-end
-
----@class hookperf.Event
----@field close fun(self: hookperf.Event) only for an event that was added after the start
-
 --- Adds an event, as -e would. "default" is the events of -e, or else cycles or cpu-clock, and in
 --- replay all. Its `opts` give way to the command line, and a rate is never forced on an -e.
 ---@param spec string
@@ -176,39 +107,13 @@ end
 ---@return hookperf.Event
 function hp.event(spec, opts)
   options.need_event_flags()
-  local script = scripts.current()
-  local given, filter = check.options(opts, EVENT_OPTIONS, "hp.event"), nil
+  local given, filter = check.options(opts, added_events.OPTIONS, "hp.event"), nil
   if type(given.filter) == "function" and spec ~= "default" then
     local fn = given.filter
     given.filter = nil
     filter = require("hookperf.kernel").add_filter(spec, fn, given)
   end
-  local call = { "hp.event", spec, given, filter and ("%p"):format(filter) }
-  local added = scripts.hold(call, function()
-    local indexes = add_events(spec, given, filter and filter.gates)
-    return { indexes = indexes, is_late = scripts.loaded, declaration = { spec, given } }
-  end, function(held)
-    return not held.is_closed
-  end, close_events)
-
-  script.events = script.events or (script.is_loading and {}) or nil
-  if script.events then
-    for _, index in ipairs(added.indexes) do
-      script.events[index] = true
-    end
-  end
-  events.all()
-  hooks.revise()
-
-  added.handle = added.handle or {
-    close = function()
-      if not added.is_late then
-        check.fail "only an event that was added after the start can be closed; see hp.pause"
-      end
-      close_events(added)
-    end,
-  }
-  return added.handle
+  return added_events.add(spec, given, filter)
 end
 
 ---@class hookperf.KernelSample
@@ -346,18 +251,6 @@ end
 ---@param limits hookperf.OptionLimits? a value outside them is a usage error
 ---@return T
 function hp.option(name, default, help, limits)
-  local kind = type(default)
-  if check.text(name, "hp.option: the name"):find "=" then
-    check.fail "hp.option: a name cannot hold '='"
-  elseif not (kind == "nil" or kind == "boolean" or kind == "string" or tonumber(default)) then
-    check.fail("hp.option: the default must be a string, number, boolean or nil, not a %s", kind)
-  end
-  limits = check.options(limits, { choices = "table", min = "number", max = "number" }, "hp.option")
-  local has_range = limits.min or limits.max
-  if has_range and (limits.choices or kind == "string") or kind == "boolean" and next(limits) then
-    check.fail "hp.option: 'min' and 'max' are for a number, and 'choices' for a string or a number"
-  end
-  help = help and check.type(help, "string", "hp.option: the help")
   return options.declare(name, default, help, limits)
 end
 
@@ -475,22 +368,11 @@ end
 
 hp.now = clock.now
 
----@param value any
----@param what string
----@return any whole as a uint64_t
-local function unsigned(value, what)
-  local whole = int.normalize(value)
-  if not whole then
-    check.fail("%s must be a whole number, not %s", what, check.describe(value))
-  end
-  return ffi.cast("uint64_t", type(whole) == "number" and ffi.cast("int64_t", whole) or whole)
-end
-
 --- A BPF timestamp, from `bpf_ktime_get_ns`, on the recording's clock.
 ---@param ktime hookperf.Int
 ---@return number
 function hp.time(ktime)
-  return clock.from_raw(unsigned(ktime, "hp.time: the timestamp"))
+  return clock.from_raw(int.to_uint64(check.whole(ktime, "hp.time: the timestamp")))
 end
 
 --- A time of the recording as seconds since 1970; nil if the recording has no date.
@@ -503,40 +385,11 @@ end
 --- Brings the result of cdata arithmetic back to the form in which hookperf gives integers.
 ---@param value hookperf.Int
 ---@return hookperf.Int
-function hp.int(value)
-  unsigned(value, "hp.int: the value")
-  return int.normalize(value) --[[@as hookperf.Int]]
-end
+function hp.int(value) return check.whole(value, "hp.int: the value") end
 
----@param value any
----@param what string
----@return integer? number nil if it is too large to have a name
-local function small(value, what)
-  unsigned(value, what)
-  local whole = int.normalize(value)
-  return type(whole) == "number" and math.abs(whole) <= INT32_MAX and whole or nil
-end
-
----@param number integer
----@return string?
-function hp.syscall_name(number)
-  local known = small(number, "hp.syscall_name: the number")
-  return known and native.string(C.hp_syscall_name(run, known))
-end
-
---- "ENOENT" for 2, and for the -2 that a system call returns.
----@param number integer
----@return string?
-function hp.errno_name(number)
-  return native.string(C.hp_errno_name(math.abs(small(number, "hp.errno_name: the number") or 0)))
-end
-
---- The path of a sample's `cgroup`, such as "/system.slice/cron.service"; nil if it is not known.
----@param id hookperf.Int
----@return string?
-function hp.cgroup_path(id)
-  return native.string(C.hp_cgroup_path(run, unsigned(id, "hp.cgroup_path: the id")))
-end
+hp.syscall_name, hp.errno_name = lookups.syscall_name, lookups.errno_name
+hp.cgroup_path, hp.variable_name = lookups.cgroup_path, lookups.variable_name
+hp.symbolize, hp.stack = lookups.symbolize, lookups.stack
 
 --- An enum's numbers by their names, and its names by their numbers.
 ---@param type string such as "enum skb_drop_reason"
@@ -546,73 +399,10 @@ function hp.enum(type, binary)
   return require("hookperf.types.enums").table_of(type, binary)
 end
 
-local PID = schema.range(0, INT32_MAX)
-
----@return integer
-local function own_target() return info.target_pid end
-
---- A replay has no target, but the run that saved its file had.
----@return integer
-local function usual_pid() return notes.answer("target", own_target, PID) end
-
---- The frame of any address. `pid` is the target's by default, and is ignored for the kernel.
----@param addr hookperf.Int
----@param pid integer?
----@param opts hookperf.StackOptions?
----@return hookperf.Frame
----@return hookperf.Frame[]? frames with `source`: those of the inlined calls there, and then it
-function hp.symbolize(addr, pid, opts)
-  local address = unsigned(addr, "hp.symbolize: the address")
-  pid = check.integer(pid or usual_pid(), -1, INT32_MAX, "hp.symbolize: the pid")
-  local kernel = C.hp_is_kernel_address(run, address)
-  if not frames.wants_source(opts, "hp.symbolize") then
-    return frames.one(C.hp_locate(run, address, pid, kernel, C.HP_NAMES).items)
-  end
-  local list = assert(frames.list(C.hp_locate(run, address, pid, kernel, C.HP_SOURCE), nil, true))
-  return list[#list], list
-end
-
---- The variable of a program or a library at that address, as "name" or "name+0x8".
----@param addr hookperf.Int
----@param pid integer? by default the target's
----@return string? name nil unless a symbol covers it, as on the heap
-function hp.variable_name(addr, pid)
-  local address = unsigned(addr, "hp.variable_name: the address")
-  pid = check.integer(pid or usual_pid(), -1, INT32_MAX, "hp.variable_name: the pid")
-  local function look_up() return native.string(C.hp_variable_name(run, address, pid)) end
-  return notes.answer(("hp.variable_name %x in %d"):format(address, pid), look_up, schema.text)
-end
-
 --- Puts a language's own frames into stacks.
 ---@param module hookperf.Runtime
 ---@return hookperf.HookHandle
 function hp.runtime(module) return require("hookperf.runtimes").add(module) end
-
-local STACK_OPTIONS =
-  { source = "boolean", lines = "boolean", inlined = "boolean", shared = "boolean" }
-
---- The frames of a sample's `stack_id`; nil for a number that is none.
----@param id integer
----@param list hookperf.Frame[]? an earlier result, to be filled again instead of a new one
----@param opts hookperf.KeptStackOptions?
----@return hookperf.Frame[]?
-function hp.stack(id, list, opts)
-  frames.check_list(list, "hp.stack")
-  opts = check.options(opts, STACK_OPTIONS, "hp.stack")
-  local fill = opts.shared and list and frames.shared or frames.list
-  local detail = not opts.source and C.HP_NAMES or opts.lines ~= false and C.HP_SOURCE
-    or opts.inlined and C.HP_CALLS or C.HP_FUNCTIONS
-  if stack_ids.is_of_hook(id) then
-    local found = native.reenter(C.hp_hook_stack, run, unsigned(id, "hp.stack: the id"), detail)
-    return fill(found, list, opts.source)
-  end
-  local whole, is_kernel = stack_ids.whole_of(id)
-  id = math.max(small(whole or id, "hp.stack: the id") or 0, 0)
-  local found = fill(C.hp_stack(run, nil, id, detail), list, opts.source)
-  return whole and found and frames.keep_half(found, is_kernel) or found
-end
-
-frames.of_id = hp.stack
 
 --- The target's threads as they are now, with the stacks of the blocked ones. None is stopped.
 ---@return hookperf.Thread[]?

@@ -93,6 +93,15 @@ function check.number(value, what)
   end
 end
 
+--- Any integer that fits 64 bits.
+---@param value any
+---@param what string
+---@return hookperf.Int whole in the one form
+function check.whole(value, what)
+  return int.normalize(value)
+    or check.fail("%s must be a whole number, not %s", what, check.describe(value))
+end
+
 --- A string that can be handed to C.
 ---@param value any
 ---@param what string

@@ -96,6 +96,13 @@ function int.normalize(value)
   return nil
 end
 
+--- Its bits, for C. A negative number has no certain value as a uint64_t, but an int64_t does.
+---@param value hookperf.Int in the one form
+---@return any
+function int.to_uint64(value)
+  return (cast(uint64, type(value) == "number" and cast(int64, value) or value))
+end
+
 --- Adds without rounding once a whole sum passes 2^53.
 ---@param a any
 ---@param b any

@@ -160,12 +160,33 @@ local function value_of(script, name, default, limits)
   return default
 end
 
+---@param name any
+---@param default any
+---@param limits any
+---@return hookperf.OptionLimits limits a copy
+local function check_declaration(name, default, limits)
+  local kind = type(default)
+  if check.text(name, "hp.option: the name"):find "=" then
+    check.fail "hp.option: a name cannot hold '='"
+  elseif not (kind == "nil" or kind == "boolean" or kind == "string" or tonumber(default)) then
+    check.fail("hp.option: the default must be a string, number, boolean or nil, not a %s", kind)
+  end
+  limits = check.options(limits, { choices = "table", min = "number", max = "number" }, "hp.option")
+  local has_range = limits.min or limits.max
+  if has_range and (limits.choices or kind == "string") or kind == "boolean" and next(limits) then
+    check.fail "hp.option: 'min' and 'max' are for a number, and 'choices' for a string or a number"
+  end
+  return limits
+end
+
 ---@param name string
 ---@param default any
 ---@param help string?
----@param limits hookperf.OptionLimits
+---@param limits hookperf.OptionLimits?
 ---@return any
 function options.declare(name, default, help, limits)
+  limits = check_declaration(name, default, limits)
+  help = help and check.type(help, "string", "hp.option: the help")
   local script, flag, negation = scripts.current(), options.flags_of(name)
   if limits.choices then
     help = (help and help .. ": " or "") .. table.concat(limits.choices, ", ")
