@@ -12,7 +12,6 @@ local only_denied = hp.option("denied", false, "show only the checks that fail")
 local is_unique = hp.option("unique", false, "show each answer once for each program's name")
 
 local TRACEPOINT = "capability:cap_capable"
--- stylua: ignore
 local NAMES = {
   [0] = "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID",
   "SETPCAP", "LINUX_IMMUTABLE", "NET_BIND_SERVICE", "NET_BROADCAST", "NET_ADMIN", "NET_RAW",

@@ -11,7 +11,6 @@ local report = require "hookperf.report"
 local shortest = hp.option("ms", 0, "show only the lookups that take at least so long", { min = 0 })
 local library = hp.option("library", "libc", "the file that has the resolver")
 
--- stylua: ignore
 local ERRORS = {
   "BADFLAGS", "NONAME", "AGAIN", "FAIL", "NODATA", "FAMILY", "SOCKTYPE", "SERVICE", "ADDRFAMILY",
   "MEMORY", "SYSTEM", "OVERFLOW",

@@ -6,6 +6,7 @@
 -- TARGET is as the sender gave it: a process, a thread, a negated process group, or a pidfd.
 -- Signal 0 only asks whether the target exists. The kernel's own signals, such as SIGSEGV, are not
 -- shown. A command or -p chooses the senders; to learn who signals a process, give neither.
+local files = require "hookperf.files"
 local hp = require "hookperf"
 local report = require "hookperf.report"
 
@@ -33,7 +34,7 @@ local tell = hp.user(function(pid, comm, signal, target, pidfd, result)
 end)
 
 -- A field that only some of the calls have is nil in the others.
-hp.span((CALLS:gsub("[^,]+", "syscalls:sys_enter_%0")), function(s)
+hp.span(files.entries(CALLS), function(s)
   local call = s.fields
   tell(s.pid, s.comm, call.sig, call.pid, call.pidfd, call.retval)
 end)

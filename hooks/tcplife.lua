@@ -28,8 +28,8 @@ end)
 
 tcp.follow(function(s, owner)
   if s.fields.oldstate == SYN_SENT then
-    return
-  end -- it never was a connection
+    return -- it never was a connection
+  end
   local sk = hp.cast("struct sock", s.fields.skaddr)
   local counts = hp.cast("struct tcp_sock", sk)
   -- The kernel counts the peer's FIN as a byte.

@@ -12,7 +12,6 @@ local tcp = require "hookperf.tcp"
 local WRITES = "syscalls:sys_enter_write,syscalls:sys_enter_writev,"
   .. "syscalls:sys_enter_sendto,syscalls:sys_enter_sendmsg"
 local ESTABLISHED = 1
--- stylua: ignore
 local STATES = {
   "ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT", "CLOSE",
   "CLOSE_WAIT", "LAST_ACK", "LISTEN", "CLOSING",

@@ -17,12 +17,10 @@ local weights = require "hookperf.profile.weights"
 local profile = {}
 
 local NO_SAMPLES = "there are no samples"
-profile.name_of = functions.name_of
-
 local NO_ACTIVITY = "no thread ran, and a wait that began before the recording is not seen"
 
 profile.frames_of = entries.frames_of
-profile.functions = functions.new
+profile.functions, profile.name_of = functions.new, functions.name_of
 profile.rank, profile.share = ranking.of, ranking.share
 profile.tally = tally.new
 profile.folded_name = folding.safe

@@ -1,7 +1,7 @@
 --- The prompt's `.set`: a script's options, while it runs.
 local check = require "hookperf.base.check"
+local copy_of = require "hookperf.base.copy_of"
 local int = require "hookperf.base.int"
-local library = require "hookperf.runtime.library"
 local loader = require "hookperf.loader"
 local options = require "hookperf.runtime.options"
 local report = require "hookperf.report"
@@ -96,7 +96,7 @@ function settings.set(client, argument)
   if not script then
     return problem
   end
-  local given = library.copy_of(script.origin.settings or {})
+  local given = copy_of(script.origin.settings or {})
   local has_value = value ~= "" or equals ~= ""
   options.set("--" .. name .. (has_value and "=" .. settings.unquote(value) or ""), given)
 

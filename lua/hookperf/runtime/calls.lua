@@ -1,4 +1,5 @@
 --- The protected call that every hook goes through, and what follows when one fails.
+local copy_of = require "hookperf.base.copy_of"
 local hooks = require "hookperf.runtime.hooks"
 local library = require "hookperf.runtime.library"
 local native = require "hookperf.runtime.native"
@@ -181,8 +182,8 @@ end
 --- Fires `fault`.
 ---@param fault hookperf.Fault
 function calls.announce(fault)
-  scripts.observe("fault", library.copy_of(fault))
-  calls.fire(hooks.points.fault, library.copy_of, fault)
+  scripts.observe("fault", copy_of(fault))
+  calls.fire(hooks.points.fault, copy_of, fault)
 end
 
 --- Disables a hook whose call has failed, and reports that.

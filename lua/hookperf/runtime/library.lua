@@ -2,6 +2,7 @@
 ---
 --- The runtime keeps the original tables. Modules from the LuaRocks path share one copy, the
 --- *common* one, and each script has a copy of that. All hold the same functions.
+local copy_of = require "hookperf.base.copy_of"
 local scripts = require "hookperf.runtime.scripts"
 
 local library = {}
@@ -13,21 +14,6 @@ local GLOBAL = { "bit", "coroutine", "debug", "io", "jit", "math", "os", "string
 ---@field modules table<string, table>
 ---@field string_metatable table what `getmetatable ""` stands for
 ---@field file_methods table<string, function> the standard ones that it has replaced
-
----@param source table
----@return table
-local function copy_of(source)
-  local copy = {}
-  for key, value in next, source do
-    copy[key] = value
-  end
-  return copy
-end
-
--- It runs hot while scripts load, and compiling it would take far longer than it saves.
-jit.off(copy_of)
-
-library.copy_of = copy_of
 
 local originals = { ffi = require "ffi" }
 for _, name in ipairs(GLOBAL) do

@@ -134,13 +134,18 @@ runtimes.protect = protect
 
 local said = {}
 
----@param text string
-local function say_once(text)
+--- What a module has read may be in it, so it is escaped.
+---@param format string
+---@param ... any
+local function say_once(format, ...)
+  local text = format:format(...)
   if not said[text] then
     said[text] = true
     native.notice("%s", require("hookperf.base.format").escape(text))
   end
 end
+
+runtimes.say_once = say_once
 
 ---@param pid integer
 ---@param number integer
@@ -195,9 +200,7 @@ local function tell_of_copies(runtime)
   local event = native.string(C.hp_runtime_unwalked_event(run))
   if event then
     local remedy = "for those, use --call-graph auto without a size, or `stack` in hookperf trace"
-    say_once(
-      ("%s has copied stacks, without %s's functions; %s"):format(event, runtime.name, remedy)
-    )
+    say_once("%s has copied stacks, without %s's functions; %s", event, runtime.name, remedy)
   end
 end
 
@@ -225,7 +228,7 @@ local function attach(runtime, file, path)
   elseif not constants then
     -- What was read of a process that has ended meanwhile says nothing.
     if why_not and C.hp_process_key(file.pid) == file.key then
-      say_once(("%s: %s, so its stacks have only native frames"):format(path, why_not))
+      say_once("%s: %s, so its stacks have only native frames", path, why_not)
     end
     return
   end
@@ -245,7 +248,7 @@ local function attach(runtime, file, path)
     kernel_walks().add(runtime, file.key, number, constants)
     tell_of_copies(runtime)
   else
-    say_once(("as root, the stacks would also have the functions of %s"):format(runtime.name))
+    say_once("as root, the stacks would also have the functions of %s", runtime.name)
   end
 end
 

@@ -35,7 +35,7 @@ threads.MOST_FRAMES = 1024
 local MOST_READS = 2 ^ 17
 
 --- Thrown to end a walk that does not end by itself.
-threads.ENOUGH = {}
+local ENOUGH = {}
 
 ---@param address hookperf.Int
 ---@param size integer?
@@ -44,7 +44,7 @@ function Thread:read(address, size)
   if self.reads_left then
     self.reads_left = self.reads_left - 1
     if self.reads_left < 0 then
-      error(threads.ENOUGH)
+      error(ENOUGH)
     end
   end
   return self.process:read(address, size)
@@ -61,7 +61,7 @@ function Thread:thread_local(variable) return thread_locals.address(self, variab
 function Thread:frame(a, b)
   self.count = self.count + 1
   if self.count > threads.MOST_FRAMES then
-    error(threads.ENOUGH)
+    error(ENOUGH)
   end
   self.sink.frame(a, b or 0)
 end
@@ -113,8 +113,8 @@ function threads.end_steps(thread) thread.step = false end
 ---@param constants table
 function threads.walk(walk, thread, constants)
   thread.reads_left = MOST_READS
-  local ok, problem = xpcall(walk, function(thrown) return thrown end, thread, constants)
-  if not ok and problem ~= threads.ENOUGH then
+  local ok, problem = pcall(walk, thread, constants)
+  if not ok and problem ~= ENOUGH then
     error(problem, 0)
   end
 end

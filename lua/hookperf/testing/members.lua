@@ -1,5 +1,6 @@
 --- Checks and completes what a spec gives, so that a script sees only what a run could hold.
 local check = require "hookperf.base.check"
+local copy_of = require "hookperf.base.copy_of"
 local int = require "hookperf.base.int"
 
 ---@alias hookperf.Checker fun(value: any, what: string): any
@@ -44,17 +45,6 @@ local function one_of(...)
     return (", " .. choices .. ","):find(", " .. tostring(value) .. ",", 1, true) and value
       or check.fail("%s is one of %s, not %s", what, choices, check.describe(value))
   end
-end
-
----@param original table
----@param into table? with defaults
----@return table
-function members.copy(original, into)
-  into = into or {}
-  for name, value in pairs(original) do
-    into[name] = value
-  end
-  return into
 end
 
 --- A copy of the table with each member checked.
@@ -194,7 +184,7 @@ local SAMPLE = {
 function members.of_sample(given, target_pid)
   local sample = checked(given, SAMPLE, "sample")
   local leaf = members.without_source(sample.stack or {})[1] or {}
-  return members.copy(sample, {
+  return copy_of(sample, {
     pid = target_pid, tid = sample.pid or target_pid,
     ip = leaf.addr, symbol = leaf.symbol, dso = leaf.dso, kernel = leaf.kernel,
   })
@@ -235,7 +225,7 @@ local ARGUMENTS = {
 function members.of_point(point, kind, given, target_pid)
   local checkers, defaults = unpack(ARGUMENTS[kind])
   local noun = point .. " argument"
-  local argument = members.copy(checked(given, checkers, noun), members.copy(defaults))
+  local argument = copy_of(checked(given, checkers, noun), copy_of(defaults))
   if checkers.pid then
     argument.pid = argument.pid or argument.tid or target_pid
     argument.tid = argument.tid or argument.pid

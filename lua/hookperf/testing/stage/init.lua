@@ -4,6 +4,7 @@ local calls = require "hookperf.runtime.calls"
 local channel = require "hookperf.testing.channel"
 local check = require "hookperf.base.check"
 local clock = require "hookperf.runtime.clock"
+local copy_of = require "hookperf.base.copy_of"
 local ffi = require "ffi"
 local hooks = require "hookperf.runtime.hooks"
 local maps = require "hookperf.testing.stage.maps"
@@ -24,7 +25,7 @@ function scripts.observe(kind, details)
   elseif kind == "close" then
     closed_events[details] = true
   else
-    table.insert(actions, members.copy(details, { kind = kind, time = clock.now() }))
+    table.insert(actions, copy_of(details, { kind = kind, time = clock.now() }))
     is_paused = kind == "pause" or is_paused and kind ~= "resume"
   end
 end
@@ -220,12 +221,12 @@ local C_ARGUMENTS = {
 ---@param argument table
 local function fire(point, argument)
   if point == hooks.points.fault then
-    return calls.fire(point, function() return members.copy(argument) end)
+    return calls.fire(point, function() return copy_of(argument) end)
   end
   local ids = { pid = -1, tid = -1, ppid = -1, cpu = -1, kernel_tid = argument.tid }
   argument.stack_id = argument.stack and samples.add_stack(argument.stack)
   local struct = C_ARGUMENTS[point.argument]
-  local value = struct and ffi.new(struct, members.copy(argument, ids))
+  local value = struct and ffi.new(struct, copy_of(argument, ids))
   fed.step, fed.point, fed.argument = C.HP_FED_FIRE, point.id, value
   yield(value, argument) -- which keeps both from being collected meanwhile
 end

@@ -1,5 +1,6 @@
 --- Takes a spec's samples and calls to the script's kernel hooks.
 local check = require "hookperf.base.check"
+local copy_of = require "hookperf.base.copy_of"
 local emulator = require "hookperf.kernel.emulator"
 local fed = require "hookperf.kernel.emulator.fed"
 local hooks = require "hookperf.runtime.hooks"
@@ -17,14 +18,14 @@ local kernel = {}
 ---@return table recordable with its address in place of each pointer
 ---@return table own the members and fields as kernel code gets them
 function kernel.split(given)
-  local recordable = members.copy(given == nil and {} or check.type(given, "table", "the sample"))
+  local recordable = copy_of(given == nil and {} or check.type(given, "table", "the sample"))
   local own = {}
   for name in pairs(members.KERNEL) do
     own[name], recordable[name] = recordable[name], nil
   end
   own = members.checked(own, members.KERNEL, "sample")
   if type(recordable.fields) == "table" then
-    own.fields, recordable.fields = recordable.fields, members.copy(recordable.fields)
+    own.fields, recordable.fields = recordable.fields, copy_of(recordable.fields)
     for name, value in pairs(own.fields) do
       if type(value) == "boolean" then
         recordable.fields[name] = value and 1 or 0
@@ -60,7 +61,7 @@ local DEFAULTS =
 ---@param own table
 ---@return hookperf.Occasion
 local function occasion_of(event, sample, own)
-  return occasions.given(event, members.copy(own, members.copy(sample, members.copy(DEFAULTS))))
+  return occasions.given(event, copy_of(own, copy_of(sample, copy_of(DEFAULTS))))
 end
 
 ---@param event hookperf.EventInfo
@@ -101,8 +102,8 @@ function kernel.take_span(event, sample, own, duration)
   if not units[1] then
     check.fail("the script has no span on %s", event.name)
   end
-  own.fields = members.copy(own.fields or {}, { retval = 0 })
-  local entry = members.copy({ time = sample.time - duration }, members.copy(sample))
+  own.fields = copy_of(own.fields or {}, { retval = 0 })
+  local entry = copy_of({ time = sample.time - duration }, copy_of(sample))
   for _, unit in ipairs(units) do
     local last = end_of(unit) and samples.event(end_of(unit)) or event
     emulator.take_span(unit, occasion_of(event, entry, own), occasion_of(last, sample, own))

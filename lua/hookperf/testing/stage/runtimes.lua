@@ -1,7 +1,7 @@
 --- Runs the modules of `hp.runtime` on saved memory.
 local check = require "hookperf.base.check"
+local copy_of = require "hookperf.base.copy_of"
 local ffi = require "ffi"
-local format = require "hookperf.base.format"
 local int = require "hookperf.base.int"
 local load_shipped = require "hookperf.loader.runtimes"
 local memory = require "hookperf.runtimes.memory"
@@ -24,6 +24,8 @@ local threads = require "hookperf.runtimes.threads"
 ---@field partial true?
 
 local stage = {}
+
+local tell = runtimes.say_once
 
 local word = ffi.new "uint64_t[1]" ---@type any
 
@@ -115,10 +117,7 @@ end
 local function thread_of(process, given, finding)
   local sink = { entered = as_word }
   function sink.frame(a, b) table.insert(finding, { as_word(a), as_word(b) }) end
-  local thread = { process = process, sink = sink } ---@type table<string, any>
-  for name, member in pairs(given.members) do
-    thread[name] = member
-  end
+  local thread = copy_of(given.members, { process = process, sink = sink })
   function thread.register(_, number) return (given.registers or {})[number + 1] or 0 end
   function thread.stack(_, address)
     local bytes = given.registers and address % 8 == 0 and process:bytes(address, 8)
@@ -199,18 +198,6 @@ local function read_threads(trial, attachments, is_fork)
     end
   end
   return list
-end
-
-local said = {}
-
----@param text string
----@param ... any
-local function tell(text, ...)
-  text = format.escape(text:format(...))
-  if not said[text] then
-    said[text] = true
-    native.notice("%s", text)
-  end
 end
 
 ---@param path any
