@@ -2,8 +2,9 @@
  * All that Lua sees of C. The build runs this header through the preprocessor and embeds the
  * result as the ffi.cdef text, so the two cannot drift apart.
  *
- * Nothing here takes a lua_State or calls back into Lua. A function that fails returns -1 or
- * NULL, and hp_failure() says why. Lua checks what scripts pass before it gets here.
+ * Nothing here takes a lua_State. One that may enter a runtime's module is called through
+ * `native.reenter`. A function that fails returns -1 or NULL, and hp_failure() says why. Lua
+ * checks what scripts pass before it gets here.
  */
 #pragma once
 
