@@ -75,9 +75,16 @@ struct hp_function {
     bool is_global;
 };
 
-/* `instructions` are `struct bpf_insn`, and `type` an `enum bpf_prog_type`. Gives a descriptor. */
-int hp_program_load(int32_t type, const char *name, const void *instructions, int32_t count,
-                    const struct hp_function *functions, int32_t function_count);
+/*
+ * Hands the kernel a program. A long one is verified on another thread, while the caller goes on.
+ * `instructions` are `struct bpf_insn`, and `type` an `enum bpf_prog_type`.
+ */
+struct hp_loading *hp_loading_start(int32_t type, const char *name, const void *instructions,
+                                    int32_t count, const struct hp_function *functions,
+                                    int32_t function_count);
+/* Waits for the verdict, and gives a descriptor. Call it once. */
+int hp_loading_take(struct hp_loading *loading);
+void hp_loading_free(struct hp_loading *loading);
 void hp_program_close(int32_t fd);
 
 /* Puts a program into an array, or with -1 takes out what is there. */

@@ -204,11 +204,15 @@ local function key_of(unit, index)
   return ("%p %d"):format(unit.programs[index], attachment.sites[index].program_type)
 end
 
+---@param held any an `int32_t[1]`
+local function close_held(held) C.hp_program_close(held[0]) end
+
 --- Has the kernel check and take the unit's programs.
 ---@param unit hookperf.Unit
+---@return fun() await waits until it has
 function Attachment:load(unit)
   links.place(self.sites)
-  unit.descriptors = {}
+  local takers = {}
   for i, site in ipairs(self.sites) do
     if C.hp_is_verbose() and not unit.is_compiled then
       local text = listing(
@@ -218,18 +222,21 @@ function Attachment:load(unit)
       native.notice("%s on %s:\n%s", unit.hook.label, site.event.label, text)
     end
     local key = key_of(unit, i)
-    unit.descriptors[key] = unit.descriptors[key]
-      or ffi.gc(
-        ffi.new("int32_t[1]", machine.load(unit.programs[i], site.program_type, "hp_hook")),
-        function(held) C.hp_program_close(held[0]) end
-      )
+    takers[key] = takers[key] or machine.load(unit.programs[i], site.program_type, "hp_hook")
+  end
+  return function()
+    local descriptors = {}
+    for key, take in pairs(takers) do
+      descriptors[key] = ffi.gc(ffi.new("int32_t[1]", take()), close_held)
+    end
+    unit.descriptors = descriptors
   end
 end
 
 ---@param unit hookperf.Unit
 function Attachment:start(unit)
   if not unit.descriptors then
-    self:load(unit)
+    self:load(unit)()
   end
   -- Exits come after their entries in the list, and have to be there first.
   for i = #self.sites, 1, -1 do

@@ -106,9 +106,15 @@ function live.load(batch, units)
       require("hookperf.kernel.live.backing").settle(store, use, relink)
     end
   end
-  for _, unit in ipairs(units) do
+  -- The kernel verifies each unit's programs while those of the next are linked.
+  local awaits = {}
+  for i, unit in ipairs(units) do
     write_settings(unit)
-    local ok, problem = pcall(unit.attachment.load, unit.attachment, unit)
+    local ok, result = pcall(unit.attachment.load, unit.attachment, unit)
+    awaits[i] = ok and result or function() error(result, 0) end
+  end
+  for i, unit in ipairs(units) do
+    local ok, problem = pcall(awaits[i])
     if not ok then
       return unit:save_less() or error(unit:thrown(problem), 0)
     end

@@ -346,8 +346,8 @@ local MAP_FD, MAP_VALUE = 1, 2
 ---@param program hookperf.LinkedProgram
 ---@param type integer
 ---@param name string
----@return integer fd negative if the kernel refuses it
-local function load(program, type, name)
+---@return any loading a `struct hp_loading *`
+local function start_loading(program, type, name)
   local list = Instructions(#program.instructions) --[[@as any]]
   for i, at in ipairs(program.instructions) do
     local source = at.map and MAP_FD or at.global and MAP_VALUE or at.src
@@ -361,20 +361,28 @@ local function load(program, type, name)
     end
   end
   local functions = ffi.new("struct hp_function[?]", #program.functions, program.functions)
-  return C.hp_program_load(type, name, list, #program.instructions, functions, #program.functions)
+  local loading =
+    C.hp_loading_start(type, name, list, #program.instructions, functions, #program.functions)
+  return loading ~= nil and ffi.gc(loading --[[@as ffi.cdata*]], C.hp_loading_free) or nil
 end
 
---- Links a program and loads it. The caller closes the descriptor.
+--- Links a program, and hands it to the kernel.
 ---@param program hookperf.Program
 ---@param type integer
 ---@param name string
----@return integer fd
+---@return fun(): integer take waits for its descriptor, which the caller closes
 function machine.load(program, type, name)
-  local fd = load(link(program), type, name)
-  if fd < 0 and program.plainer then
-    return machine.load(program.plainer(), type, name)
+  local loading = start_loading(link(program), type, name)
+  return function()
+    local fd = loading and C.hp_loading_take(loading) or -1
+    if loading then
+      C.hp_loading_free(ffi.gc(loading, nil))
+    end
+    if fd < 0 and program.plainer then
+      return machine.load(program.plainer(), type, name)()
+    end
+    return checked(fd)
   end
-  return checked(fd)
 end
 
 return machine
