@@ -66,7 +66,7 @@ local DELETE = [[
   _ZdlPvRKSt9nothrow_t _ZdlPvSt11align_val_tRKSt9nothrow_t
   _ZdaPvRKSt9nothrow_t _ZdaPvSt11align_val_tRKSt9nothrow_t
 ]]
-local BY_SIZE = "valloc mallocx mi_zalloc mi_malloc_aligned mi_zalloc_aligned "
+local BY_SIZE = "valloc pvalloc mallocx mi_zalloc mi_malloc_aligned mi_zalloc_aligned "
 local RESIZES = "realloc rallocx mi_realloc_aligned "
 local FREES = "dallocx sdallocx free_sized free_aligned_sized mi_free_size mi_free_aligned "
 

@@ -28,7 +28,7 @@ describe("memleak", function()
           by_caller[caller] = (by_caller[caller] or 0) + bytes
         end
       end
-      assert.same({ by_new = 13640, by_malloc = 59671 }, by_caller)
+      assert.same({ by_new = 13640, by_malloc = 63767 }, by_caller)
       assert.equal("", result.stderr)
     end)
   end

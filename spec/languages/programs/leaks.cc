@@ -1,5 +1,6 @@
-// Leaks 73,311 bytes through each way to allocate, and gives back as much through each way to free.
+// Leaks 77,407 bytes through each way to allocate, and gives back as much through each way to free.
 #include <cstdlib>
+#include <malloc.h>
 #include <new>
 
 struct Small {
@@ -32,6 +33,7 @@ extern "C" __attribute__((noinline)) void by_malloc()
     keep(realloc(keep(malloc(5)), 56000));
     keep(reallocarray(nullptr, 30, 100));
     keep(valloc(100));
+    keep(pvalloc(4096));
 }
 
 extern "C" __attribute__((noinline)) void by_nothing()
