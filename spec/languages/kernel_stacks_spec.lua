@@ -48,8 +48,9 @@ describe("the stacks of a kernel hook", function()
 
   local function equal_the_copies(...)
     support.needs_kernel()
-    -- The rings hold all the copies, however late they are emptied.
-    local result = box:script(COMPARISON, "-m", "256M", "--backlog", "2G", "--", ...)
+    -- The rings hold all the copies, however late they are emptied. A copy has only native frames.
+    local flags = { "-m", "256M", "--backlog", "2G", "--no-runtimes" }
+    local result = box:script(COMPARISON, flags, "--", ...)
     local figures = expect.status(0, result).stderr
     local all, equal, alone, lost = figures:match "figures: (%d+) (%d+) (%d+) (%d+)"
     assert.is_true(tonumber(all) > 500 and tonumber(alone) > 0, figures)
