@@ -222,7 +222,7 @@ function Attachment:load(unit)
       native.notice("%s on %s:\n%s", unit.hook.label, site.event.label, text)
     end
     local key = key_of(unit, i)
-    takers[key] = takers[key] or machine.load(unit.programs[i], site.program_type, "hp_hook")
+    takers[key] = takers[key] or machine.submit(unit.programs[i], site.program_type, "hp_hook")
   end
   return function()
     local descriptors = {}

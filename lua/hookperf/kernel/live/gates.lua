@@ -21,7 +21,7 @@ local gates = {}
 local function load(site, event)
   local stand_in = { is_for_everyone = site.is_for_everyone }
   local batch = { machine = machine } ---@type table a gate uses no store, so this is all it needs
-  return machine.load(compiler.gate(batch, stand_in, event), site.program_type, "hp_gate")()
+  return machine.load(compiler.gate(batch, stand_in, event), site.program_type, "hp_gate")
 end
 
 --- Gives the site a slot. The caller closes the descriptor of its gate.

@@ -371,7 +371,7 @@ end
 ---@param type integer
 ---@param name string
 ---@return fun(): integer take waits for its descriptor, which the caller closes
-function machine.load(program, type, name)
+function machine.submit(program, type, name)
   local loading = start_loading(link(program), type, name)
   return function()
     local fd = loading and C.hp_loading_take(loading) or -1
@@ -379,10 +379,17 @@ function machine.load(program, type, name)
       C.hp_loading_free(ffi.gc(loading, nil))
     end
     if fd < 0 and program.plainer then
-      return machine.load(program.plainer(), type, name)()
+      return machine.load(program.plainer(), type, name)
     end
     return checked(fd)
   end
 end
+
+--- The same, and waits.
+---@param program hookperf.Program
+---@param type integer
+---@param name string
+---@return integer fd
+function machine.load(program, type, name) return machine.submit(program, type, name)() end
 
 return machine
