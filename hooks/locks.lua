@@ -24,7 +24,12 @@ local LOCKING = {
   "pthread_mutex_%l*lock", "mutex_cond_lock", "pthread_rwlock_%l*lock", "lll_lock_wait",
   "\nmtx_%l*lock", "\ng_mutex_lock", "Mutex>?::[Ll]ock", "RwLock>?::%l*_contended",
   "RawRwLock>?::lock", "\nruntime%.lock2", "\nObjectMonitor::%a*[Ee]nter", "\nLWLockAcquire",
-  "pthread_cond_timedwait[^\n]*\n[^\n]*%(%l*python%d", -- its interpreter's lock
+}
+local GIL = { "pthread_cond_timedwait[^\n]*\n[^\n]*%(%l*python%d" }
+-- Python builds its events, queues and joins on its locks, so there the calling function tells.
+local PYTHON_IDLING = {
+  "/threading%.py .*wait", "/threading%.py .*join", "/threading%.py _shutdown",
+  "/concurrent/futures/thread%.py _worker", "/multiprocessing/pool%.py .*_handle_",
 }
 local IDLING = {
   "pthread_cond_", "\ncnd_", "sem_%l*wait", "pthread_%l*join", "pthread_barrier_", "Condvar",
@@ -108,24 +113,49 @@ local function passes_through(lines, patterns)
   return false
 end
 
+--- Whether Python code has asked the interpreter itself for a lock, and is not merely idle.
+---@param frames hookperf.Frame[]
+---@return boolean
+local function takes_python_lock(frames)
+  local file
+  for _, frame in ipairs(frames) do
+    if frame.runtime then
+      local caller = ("%s %s"):format(frame.file, frame.symbol)
+      return frame.runtime == "python" and frame.dso == file
+        and not passes_through({ caller }, PYTHON_IDLING)
+    elseif (frame.symbol or ""):find "pthread_" then
+      return false
+    end
+    file = file or not (frame.dso or ""):find "/libc[.-]" and frame.dso or nil
+  end
+  return false
+end
+
 ---@class locks.Stack
 ---@field lines string[]
+---@field name string? of its lock, if the functions tell
 ---@field is_lock boolean? nil if its functions do not tell
 ---@field may_be_lock boolean then whether they leave room for it
 
 ---@type table<integer, locks.Stack>
 local stacks = report.memo(function(id)
-  local frames = {}
+  local frames, natives = {}, {}
   for _, frame in ipairs(id ~= NO_STACK and hp.stack(id) or {}) do
     frames[#frames + 1] = not frame.kernel and frame or nil
+    natives[#natives + 1] = not frame.kernel and not frame.runtime and frame or nil
   end
-  local lines = report.frames(frames)
+  -- Beside a runtime's frames, the report leaves out the native ones that tell.
+  local lines = report.frames(natives)
   local is_unnamed = not (frames[1] and frames[1].symbol and frames[2] and frames[2].symbol)
   local hints = is_unnamed or passes_through(lines, HINTING)
-  local stack = { lines = lines, may_be_lock = hints and not passes_through(lines, MUSL) }
-  if passes_through(stack.lines, LOCKING) then
+  local stack = {
+    lines = report.frames(frames),
+    name = passes_through(lines, GIL) and "GIL" or nil,
+    may_be_lock = hints and not passes_through(lines, MUSL),
+  }
+  if stack.name or passes_through(lines, LOCKING) or takes_python_lock(frames) then
     stack.is_lock = true
-  elseif passes_through(stack.lines, IDLING) then
+  elseif passes_through(lines, IDLING) then
     stack.is_lock = false
   end
   return stack
@@ -215,8 +245,9 @@ local function add_up(duration)
       or waits.likeness == MAYBE and stack.may_be_lock and not has_other_values[key]
     if shows_all or stack.is_lock or stack.is_lock == nil and is_like_lock then
       local address, text = ("0x%x"):format(waits.futex), table.concat(stack.lines, "\n")
-      by_lock[key] = by_lock[key]
-        or { kind = "lock", pid = pid, lock = hp.variable_name(waits.futex, pid) or address }
+      local name = stack.name or hp.variable_name(waits.futex, pid) or address
+      key = stack.name and pid .. stack.name or key
+      by_lock[key] = by_lock[key] or { kind = "lock", pid = pid, lock = name }
       by_stack[text] = by_stack[text] or { kind = "stack", stack = stack.lines }
       add_to(by_lock[key], waits.times)
       add_to(by_stack[text], waits.times)

@@ -40,6 +40,20 @@ describe("Python's frames", function()
     assert.not_matches("hookperf:", result.stderr)
   end)
 
+  it("tell locks the GIL and a Lock from an Event and a join", function()
+    local report = hookperf("locks", "--rows", 100, "--", PYTHON, CHORES[2], "contend").stdout
+    expect.contains(report, " GIL\n", "for GIL, from\n")
+    local waiters = {}
+    for lock, stack in (report .. "\n"):gmatch " for (%S+)[^\n]*, from\n(.-)\n\n" do
+      local caller = stack:match "([%w_.]+) %(%a+%.py:"
+      if caller and lock ~= "GIL" and not stack:find "pthread_mutex" then
+        waiters[caller] = true
+      end
+    end
+    assert.is_true(waiters.queue_up)
+    assert.is_nil(waiters["Condition.wait"] or waiters["Thread._wait_for_tstate_lock"])
+  end)
+
   it("stand without the interpreter's, unless that is asked for", function()
     local function folded(...) return hookperf("folded", { ... }, "--", KNOWN, 0.3).stdout end
     assert.matches("%f[^\n%z]python3;<module>;work;heavy %d+\n", folded())

@@ -66,6 +66,23 @@ def tops():
         exec(compile(source, f"job{turn // 2}.py", "exec"), {"spin": spin})
 
 
+def queue_up(lock):
+    with lock:
+        spin(0.1)
+
+
+def contend():
+    lock, done = threading.Lock(), threading.Event()
+    threading.Thread(target=done.wait).start()
+    threads = [threading.Thread(target=queue_up, args=[lock]) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    spin(0.1)
+    for thread in threads:
+        thread.join()
+    done.set()
+
+
 # The C library runs on for a while with this function's frame and its code in ruins.
 def scribble():
     room = ctypes.create_string_buffer(4096)
