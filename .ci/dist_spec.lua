@@ -54,6 +54,17 @@ describe("the tarball", function()
     expect.contains(box:read(LICENCES .. "common/LGPL-3"), "GNU LESSER GENERAL PUBLIC LICENSE")
   end)
 
+  it("has every file that its manual links to", function()
+    local count = 0
+    for _, page in ipairs(shell.lines(output("find", "share/doc", "-name", "*.md"))) do
+      for target in box:read(page):gmatch "%]%(([^#):]+)[#)]" do
+        output("test", "-e", page:match ".*/" .. target)
+        count = count + 1
+      end
+    end
+    assert.is_true(count > 100)
+  end)
+
   for _, suite in ipairs { "bookworm", "trixie" } do
     it("draws a flame graph, probes a return and runs a one-liner on a bare " .. suite, function()
       needs.root()

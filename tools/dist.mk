@@ -38,7 +38,8 @@ dist-tarball: $(dist_build)/hookperf
 	@objcopy --strip-debug $< $(dist_tree)/bin/hookperf
 	@install -D -m 644 -t $(dist_tree)/share/man/man1 docs/hookperf.1
 	@install -D -m 644 tools/completion.bash $(dist_tree)/share/bash-completion/completions/hookperf
-	@install -D -m 644 -t $(dist_tree)/share/doc/hookperf LICENSE README.md
+	@install -D -m 644 -t $(dist_tree)/share/doc/hookperf LICENSE README.md CHANGELOG.md
+	@find examples hooks -type f -exec install -D -m 644 {} $(dist_tree)/share/doc/hookperf/{} ';'
 	@install -D -m 644 -t $(dist_tree)/share/doc/hookperf/docs docs/*.md docs/*.png
 	@tools/collect-licences $(dist_tree)/share/doc/hookperf/licences <$<.inputs
 	@chmod -R u=rwX,go=rX $(dist_tree)
