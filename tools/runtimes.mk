@@ -11,3 +11,6 @@ test-runtimes test-versions: test-%:
 	@$(MAKE) $(submake_flags) all workloads
 	@$(spec_environment) JOBS=$(JOBS) HOOKPERF_SPEC_SCOPE=$* \
 		tools/run-specs $(BUILD)/results-$*.tsv $(runtime_specs)
+
+$(BUILD)/tidy/spec/runtimes/%.ok: workload_flags += \
+	$(addprefix -isystem /usr/lib/jvm/default-java/,include include/linux)
