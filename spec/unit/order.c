@@ -53,6 +53,33 @@ TEST(sorts_by_time_and_then_by_arrival)
     event_set_free(&events);
 }
 
+TEST(tells_when_its_limit_has_broken_the_order)
+{
+    struct event_set events = {0};
+    const struct event *event = add_event(&events);
+    struct order *order = order_new(&events);
+    struct buffer records = {0};
+    /* Only its start is read, so the rest takes no memory. */
+    struct chunk *huge = chunk_new(ORDER_LIMIT);
+
+    encode_sample(&records, event, &(struct hp_sample){.time = 20, .ip = 2});
+    encode_sample(&records, event, &(struct hp_sample){.time = 40, .ip = 4});
+    memcpy(huge->bytes, records.bytes, records.size);
+    buffer_free(&records);
+    huge->is_sorted = true;
+    order_push(order, huge);
+    assert_int_equal(pop(event, order, 5), 2);
+
+    encode_sample(&records, event, &(struct hp_sample){.time = 30});
+    push(order, &records);
+    assert_false(order_is_broken(order));
+    encode_sample(&records, event, &(struct hp_sample){.time = 10});
+    push(order, &records);
+    assert_true(order_is_broken(order));
+    order_free(order);
+    event_set_free(&events);
+}
+
 TEST(reads_back_every_member_of_a_sample_and_a_trailer)
 {
     struct event_set events = {0};
@@ -86,4 +113,5 @@ TEST(reads_back_every_member_of_a_sample_and_a_trailer)
 }
 
 RUN_TESTS(CASE(holds_back_what_is_after_the_horizon), CASE(sorts_by_time_and_then_by_arrival),
+          CASE(tells_when_its_limit_has_broken_the_order),
           CASE(reads_back_every_member_of_a_sample_and_a_trailer))

@@ -192,6 +192,9 @@ static int end(struct source *source, bool is_malformed, uint64_t *end_time)
     *end_time = MIN(reader_end_time(file->reader), file->narrowing.until ?: TIME_NEVER);
     file->has_ended = true;
     progress_end();
+    if (order_is_broken(run->order))
+        log_error("some records of %s came out of time order: sorting them takes more than %d MiB",
+                  reader_input(file->reader)->name, ORDER_LIMIT >> 20);
     if (is_malformed)
         return input_fail_damaged(reader_input(file->reader), reader_progress(file->reader));
     if (!run->stream.stopped) {

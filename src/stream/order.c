@@ -20,6 +20,8 @@ struct order {
     uint64_t last_pushed_time;
     size_t held; /* bytes, in the chunks that have records left */
     struct chunk *spent;
+    uint64_t forced_time; /* of the latest record that ORDER_LIMIT has let go */
+    bool is_broken;
 };
 
 struct chunk *chunk_new(size_t size)
@@ -59,6 +61,7 @@ static void add_stretch(struct order *order, struct stretch stretch)
 {
     stretch.sequence = order->stretches_made++;
     stretch.chunk->open_stretches++;
+    order->is_broken |= stretch.time < order->forced_time;
     heap_push(&order->heap, stretch, precedes);
 }
 
@@ -120,13 +123,24 @@ void order_skip(struct order *order, const struct record *next)
 
 const struct record *order_pop(struct order *order, uint64_t horizon)
 {
-    if (!order->heap.count || (order->heap.items[0].time > horizon && order->held < ORDER_LIMIT))
+    if (!order->heap.count)
         return NULL;
 
-    const struct record *record = order->heap.items[0].next;
+    const struct stretch *first = &order->heap.items[0];
+    const struct record *record = first->next;
 
+    if (first->time > horizon) {
+        if (order->held < ORDER_LIMIT)
+            return NULL;
+        order->forced_time = MAX(order->forced_time, first->time);
+    }
     order_skip(order, record_after(record));
     return record;
+}
+
+bool order_is_broken(const struct order *order)
+{
+    return order->is_broken;
 }
 
 struct span order_peek(const struct order *order, uint64_t horizon)

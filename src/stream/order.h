@@ -43,6 +43,8 @@ void order_push(struct order *order, struct chunk *chunk);
  * Equal times keep their input order.
  */
 const struct record *order_pop(struct order *order, uint64_t horizon);
+/* Whether that limit has let a record go ahead of an earlier one. */
+bool order_is_broken(const struct order *order);
 
 /* The same in bulk: what order_pop() would give next, as far as it lies side by side. */
 struct span order_peek(const struct order *order, uint64_t horizon);
