@@ -54,6 +54,22 @@ describe("the target", function()
     assert.matches("two +syscall", (box:perf("script", "-F", "comm,ip,sym"):gsub(" %x+ ", " ")))
   end)
 
+  it("has a thread that starts while -p is attaching, once", function()
+    needs.tracepoints()
+    local source = sandbox.root .. "/spec/probes/slow_open.c"
+    expect.status(0, box:run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-oslow.so", source))
+    box:write("hold", "")
+    local late = "thread 4 name late say born await go getppid 10"
+    local process = box:spawn(program("say ready await held " .. late .. " await go getppid 1"))
+    process:wait_for "ready"
+    local preload = 'LD_PRELOAD=./slow.so ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0 "$@"'
+    local record = { sandbox.binary, "record", "--lua", BY_NAME, GETPPID, "-p", process.pid }
+    local recorder = box:spawn("sh", "-c", preload, "sh", record)
+    process:wait_for "born"
+    box:write("born", "")
+    expect.output("late 10, steps 1\n", recorder:wait())
+  end)
+
   describe("has the descendants that -p had before", function()
     -- A shell, with a grandchild that waits for the recording.
     local function start_family()

@@ -253,8 +253,8 @@ static int open_late(struct samplers *samplers, size_t first)
     AUTO_ARRAY int_list threads = target_threads(target, target->inherit);
     int result = open_from(samplers, first, &threads);
 
-    for (int left = MOST_REOPENINGS; result == 0 && left && target_has_grown(target, &threads);
-         left--) {
+    for (int left = MOST_REOPENINGS;
+         result == 0 && left && target_has_grown(target, true, &threads); left--) {
         close_from(samplers, first);
         result = open_from(samplers, first, &threads);
     }
@@ -397,12 +397,24 @@ static struct event *tracking_owner(struct samplers *samplers)
     return event;
 }
 
-int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
+static int open_all(struct samplers *samplers, const int_list *threads,
+                    const struct tracking_options *options)
 {
     struct tracking *tracking = &samplers->tracking;
+
+    if (tracking_open(tracking, samplers->target, threads, options) ||
+        open_from(samplers, 0, threads))
+        return -1;
+    return sampler_connect(&tracking->sampler, &tracking->rings, samplers->events,
+                           tracking_owner(samplers));
+}
+
+int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
+{
+    const struct target *target = samplers->target;
     struct tracking_options options = {
         .ring_size = ring_size, .switches = switches, .cgroups = samplers->has_cgroups};
-    AUTO_ARRAY int_list threads = target_threads(samplers->target, false);
+    AUTO_ARRAY int_list threads = target_threads(target, false);
 
     array_each (sampler, &samplers->list) {
         options.expect_floods |= !(*sampler)->attr.freq || (*sampler)->attr.sample_stack_user;
@@ -411,12 +423,17 @@ int samplers_open(struct samplers *samplers, size_t ring_size, bool switches)
     }
     options.carrier = choose_carrier(samplers, threads.count, file_limit());
 
-    bool failed = tracking_open(tracking, samplers->target, &threads, &options) ||
-                  open_from(samplers, 0, &threads) ||
-                  sampler_connect(&tracking->sampler, &tracking->rings, samplers->events,
-                                  tracking_owner(samplers));
+    int result = open_all(samplers, &threads, &options);
+
+    /* As in open_late(). To add only the new tasks would count twice those that did inherit. */
+    for (int left = MOST_REOPENINGS;
+         result == 0 && left && target_has_grown(target, false, &threads); left--) {
+        close_from(samplers, 0);
+        tracking_close(&samplers->tracking);
+        result = open_all(samplers, &threads, &options);
+    }
     samplers->phase = PHASE_OPEN;
-    return failed ? -1 : 0;
+    return result;
 }
 
 /* An event cannot be told to ignore the exec after all, so a pause before the start reopens it. */

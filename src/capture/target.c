@@ -220,7 +220,7 @@ int_list target_threads(const struct target *target, bool with_descendants)
     return threads;
 }
 
-bool target_has_grown(const struct target *target, int_list *threads)
+bool target_has_grown(const struct target *target, bool with_descendants, int_list *threads)
 {
     if (!target->inherit || !target_is_tasks(target))
         return false;
@@ -228,7 +228,7 @@ bool target_has_grown(const struct target *target, int_list *threads)
     AUTO_ARRAY int_list before = *threads;
     size_t at = 0;
 
-    *threads = target_threads(target, true);
+    *threads = target_threads(target, with_descendants);
     int_list_sort(&before);
     int_list_sort(threads);
     array_each (tid, threads) {

@@ -48,7 +48,7 @@ int target_main_pid(const struct target *target);
  */
 int_list target_threads(const struct target *target, bool with_descendants);
 /* Whether there are new threads to hand events down to. It makes `threads` the present ones. */
-bool target_has_grown(const struct target *target, int_list *threads);
+bool target_has_grown(const struct target *target, bool with_descendants, int_list *threads);
 
 /* The threads that it has now, whatever its kind. A command has none until it has begun. */
 int_list target_running_threads(const struct target *target);
