@@ -3,7 +3,7 @@ local files = require "hookperf.files"
 local hp = require "hookperf"
 local report = require "hookperf.report"
 
-local AF_INET, AF_INET6, IPPROTO_TCP = 2, 10, 6
+local AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_MPTCP = 2, 10, 6, 262
 local SYN_SENT, CLOSE = 2, 7
 local V4_MAPPED = ("\0"):rep(10) .. "\255\255"
 
@@ -12,7 +12,7 @@ local tcp = {}
 --- The returns, not spans: a server is usually inside accept already when tracing starts.
 tcp.ACCEPTS = "syscalls:sys_exit_accept,syscalls:sys_exit_accept4"
 
---- In the kernel: the TCP socket behind a descriptor, or nil.
+--- In the kernel: the TCP socket behind a descriptor, or nil. Of MPTCP, it is the first subflow.
 ---@param task any
 ---@param fd integer
 ---@return any sk
@@ -22,6 +22,9 @@ function tcp.socket_of(task, fd)
     return nil
   end
   local sk = hp.cast("struct socket", file.private_data).sk
+  if hp.has_member("struct mptcp_sock", "first") and sk.sk_protocol == IPPROTO_MPTCP then
+    sk = hp.cast("struct mptcp_sock", sk).first
+  end
   local family = sk.__sk_common.skc_family
   if sk.sk_protocol == IPPROTO_TCP and (family == AF_INET or family == AF_INET6) then
     return sk

@@ -137,16 +137,16 @@ describe("the TCP tools, live,", function()
 
   local function count(text, pattern) return select(2, text:gsub(pattern, "")) end
 
-  it("see both ends of connections over IPv4 and IPv6 #oldest", function()
+  local function see_both_ends(kinds, hosts)
     kernel.needs_kernel()
     local tools = { "tcpconnect", "-s", "tcpaccept", "-s", "tcplife" }
-    local command = { "sh", "-c", 'for kind in 4 6 mapped; do "$0" $kind; done >ports', LOOPBACK }
+    local command = { "sh", "-c", 'for kind; do "$0" $kind; done >ports', LOOPBACK, kinds }
     local seen = rows(expect.status(0, box:hookperf(tools, "--", command)).stdout)
     for i, row in ipairs(seen) do
       seen[i] = row:gsub("^%d+ loopback ", ""):gsub(" [%d.]+ %l?s$", "")
     end
     local wanted, ports = {}, box:read("ports"):gmatch "ports (%d+) (%d+)"
-    for _, host in ipairs { "127.0.0.1", "[::1]", "127.0.0.1" } do
+    for _, host in ipairs(hosts) do
       local server_port, client_port = ports()
       local server, client = host .. ":" .. server_port, host .. ":" .. client_port
       table.insert(wanted, host .. " " .. server)
@@ -157,6 +157,17 @@ describe("the TCP tools, live,", function()
     table.sort(seen)
     table.sort(wanted)
     assert.same(wanted, seen)
+  end
+
+  it("see both ends of connections over IPv4 and IPv6 #oldest", function()
+    see_both_ends({ "4", "6", "mapped" }, { "127.0.0.1", "[::1]", "127.0.0.1" })
+  end)
+
+  it("see both ends of an MPTCP connection #guest", function()
+    if box:run("grep", "-q", "1", "/proc/sys/net/mptcp/enabled").status ~= 0 then
+      needs.skip "needs MPTCP"
+    end
+    see_both_ends({ "mptcp" }, { "127.0.0.1" })
   end)
 
   it("count the retransmissions that the socket counts, for -G and for -a #guest", function()

@@ -1,6 +1,6 @@
 /*
- * Usage: loopback 4|6|mapped [lossy]. Talks to a listener of its own: the client sends 1000 bytes,
- * and the server 234. With `lossy` it waits for the file "go" once it is connected, and the
+ * Usage: loopback 4|6|mapped|mptcp [lossy]. Talks to a listener of its own: the client sends 1000
+ * bytes, and the server 234. With `lossy` it waits for the file "go" once it is connected, and the
  * server then drops packets until the client has retransmitted twice.
  * Prints the server's port, the client's port and the client's retransmissions.
  */
@@ -56,18 +56,19 @@ static void send_with_losses(int client, int server)
 int main(int argc, char **argv)
 {
     const char *kind = argc > 1 ? argv[1] : "4";
-    const char *host = strcmp(kind, "6") == 0   ? "::1"
-                       : strcmp(kind, "4") == 0 ? "127.0.0.1"
-                                                : "::ffff:127.0.0.1";
+    const char *host = strcmp(kind, "6") == 0        ? "::1"
+                       : strcmp(kind, "mapped") == 0 ? "::ffff:127.0.0.1"
+                                                     : "127.0.0.1";
+    int protocol = strcmp(kind, "mptcp") == 0 ? IPPROTO_MPTCP : IPPROTO_TCP;
     struct addrinfo *at;
     if (getaddrinfo(host, "0", &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &at) != 0)
         errx(1, "cannot parse %s", host);
 
-    int listener = must(socket(at->ai_family, SOCK_STREAM, 0));
+    int listener = must(socket(at->ai_family, SOCK_STREAM, protocol));
     must(bind(listener, at->ai_addr, at->ai_addrlen));
     must(listen(listener, 1));
     must(getsockname(listener, at->ai_addr, &at->ai_addrlen));
-    int client = must(socket(at->ai_family, SOCK_STREAM, 0));
+    int client = must(socket(at->ai_family, SOCK_STREAM, protocol));
     must(connect(client, at->ai_addr, at->ai_addrlen));
     int server = must(accept(listener, NULL, NULL));
     freeaddrinfo(at);
