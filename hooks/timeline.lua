@@ -102,7 +102,7 @@ hp.on("switch", function(switch)
   kept.has_switches = true
   if (switch.tid or 0) ~= 0 then -- every CPU's idle task is thread 0
     local state = not switch.out and "running" or switch.preempt and "runnable" or "sleeping"
-    local thread = thread_of(switch)
+    local thread = thread_of(switch, switch.comm)
     if switch.out and thread.state == "sleeping" then -- it ran until just before it was looked at
       thread.state = "running"
     end

@@ -51,6 +51,12 @@ describe("timeline", function()
     assert.equal(support.HOSTILE[2], events_of(run, "M")[1].args.name)
   end)
 
+  it("names a thread that is never sampled", function()
+    local run = support.start("timeline", { output = "-" })
+    run:fire("switch", { tid = 8, comm = "worker", out = true })
+    assert.equal("worker", events_of(run, "M")[1].args.name)
+  end)
+
   it("is well formed when empty", function()
     assert.same({}, events_of(support.start("timeline", { output = "-" }), "X"))
   end)

@@ -60,7 +60,10 @@ local DUMP = [[
     print(show(s:copy().fields), show(s:stack()))
   end)
   for _, point in ipairs { "record_start", "fork", "exec", "exit", "switch", "record_end" } do
-    hp.on(point, function(argument) print(point, show(argument)) end)
+    hp.on(point, function(argument)
+      if point == "switch" then argument.comm = nil end -- the releases lack it
+      print(point, show(argument))
+    end)
   end
 ]]
 

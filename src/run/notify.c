@@ -23,6 +23,7 @@ static void notify_switch(struct hp_run *run, const struct record *record,
         .cpu = stamp->cpu,
         .out = record->misc & PERF_RECORD_MISC_SWITCH_OUT,
         .preempt = record->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT,
+        .comm = hp_comm(run, stamp->tid),
     };
 
     if (blocked_record_of(record))

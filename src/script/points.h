@@ -47,6 +47,7 @@ struct hp_task_event {
 struct hp_switch_event {
     int32_t pid, tid, cpu;
     bool out, preempt;
+    const char *comm; /* NULL when unknown */
 };
 
 struct hp_blocked_event {

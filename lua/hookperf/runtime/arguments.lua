@@ -33,6 +33,7 @@ local info, stream = native.info, native.stream
 ---@class hookperf.Switch
 ---@field pid integer?
 ---@field tid integer?
+---@field comm string?
 ---@field cpu integer?
 ---@field time number
 ---@field out boolean
@@ -124,6 +125,7 @@ function arguments.switch(pointer)
   return {
     pid = native.id(switch.pid),
     tid = native.id(switch.tid),
+    comm = native.string(switch.comm),
     cpu = native.id(switch.cpu),
     time = stream.now,
     out = switch.out,

@@ -193,7 +193,10 @@ end
 --- By the kind of a point's argument: its members, and the defaults of those that it always has.
 local ARGUMENTS = {
   task = { { pid = id, tid = id, ppid = id, comm = text, time = time }, {} },
-  switch = { { pid = id, tid = id, cpu = id, time = time, out = boolean, preempt = boolean }, {} },
+  switch = {
+    { pid = id, tid = id, comm = text, cpu = id, time = time, out = boolean, preempt = boolean },
+    {},
+  },
   blocked = {
     {
       pid = id, tid = id, kernel_tid = id, comm = text, time = time, futex = unsigned,
