@@ -92,6 +92,14 @@ function build.lost_samples(time, count, misc)
   return build.record(13, u64(count) .. trailer(time), misc)
 end
 
+function build.switch(time)
+  return build.record(14, trailer(time))
+end
+
+function build.throttle(time, tid)
+  return build.record(5, u64(build.START + time, build.ID, build.ID) .. trailer(time, tid))
+end
+
 build.ROUND = build.record(68, "")
 
 function build.auxtrace(trace)

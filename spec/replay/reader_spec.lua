@@ -77,6 +77,22 @@ describe("the reader", function()
     expect.output("5\n1\n2\n8\n", support.replay(box, code, "-i", "copy.data"))
   end)
 
+  it("gives a switch the name that its thread had from the start", function()
+    local records = { build.comm(nil, "worker"), build.switch(1) }
+    local code = 'hp.on("switch", function(switch) print(switch.comm) end)'
+    expect.output("worker\n", replay(build.file(records), code))
+  end)
+
+  it("says once that the kernel has throttled tasks, and keeps that in a copy", function()
+    local idle = build.throttle(4, 0)
+    local records = { sample(0), build.throttle(1), sample(2), build.throttle(3), idle }
+    expect.output("0\n2\n", replay(build.file(records), TIMES, "-o", "copy.data"))
+    for _, path in ipairs { "perf.data", "copy.data" } do
+      local said = expect.status(0, support.replay(box, TIMES, "-i", path)).stderr
+      assert.matches("^hookperf: 2 sample bursts were lost: the kernel throttled[^\n]*\n$", said)
+    end
+  end)
+
   it("gives every whole record of a truncated file, and one warning", function()
     local records = { sample(0), sample(1), sample(2) }
     for _, bytes in ipairs { build.file(records), build.pipe(records) } do

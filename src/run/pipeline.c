@@ -180,6 +180,18 @@ static int take_lost(struct hp_run *run, const struct record *record, const stru
     return 0;
 }
 
+/*
+ * The kernel drops the event's samples until the next tick, and does not say how many. An idle CPU
+ * has no ticks to reset the allowance, so its task is throttled at any rate.
+ */
+static void note_throttle(struct hp_run *run, const struct stamp *stamp)
+{
+    if (stamp->tid != 0 && run_wants(run, stamp->time, stamp->pid, stamp->tid))
+        losses_add(&run->losses, 1, "sample burst",
+                   "the kernel throttled the sampling, so busy code has too few samples; record "
+                   "with a lower -F or a larger -c, or raise kernel.perf_event_max_sample_rate");
+}
+
 static int take_other(struct hp_run *run, const struct record *record)
 {
     const struct event *owner = event_set_owner(&run->events, record);
@@ -194,6 +206,8 @@ static int take_other(struct hp_run *run, const struct record *record)
         return 0;
     if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
         return take_lost(run, record, &stamp);
+    if (record->type == PERF_RECORD_THROTTLE)
+        note_throttle(run, &stamp);
     if (record->type == RECORD_CALLCHAIN_DEFERRED) /* for another recorder of the same task */
         return 0;
     if (tasks_apply(run->tasks, record))
