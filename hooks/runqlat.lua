@@ -10,10 +10,9 @@ local report = require "hookperf.report"
 
 local interval = hp.option("interval", 0, "print a histogram every so many seconds; 0 for one")
 
--- Only of the running thread is it known whether it is in a cgroup. So a thread is followed once
--- it has run or been forked, and a wait counts when the turn that it led to is over.
-local NONE = -1
-local STATES, ENDED = 0xff, 0x30 -- of `prev_state`; a preemption sets only the bit above them
+-- Only of the running thread is it known whether it is in a cgroup. So every wake-up is followed,
+-- and a wait counts when the turn that it led to is over.
+local STATES = 0xff -- of `prev_state`; a preemption sets only the bit above them
 local queued_at = hp.map { name = "queued at", size = 65536 }
 local waited = hp.map { name = "waited", size = 65536 }
 local waits = hp.hist("run queue wait", { unit = "ns", silent = true })
@@ -22,7 +21,7 @@ local total = hp.sum("all waits", { silent = true, metric = false })
 hp.kernel("sched:sched_wakeup_new", function(s) queued_at[s.fields.pid] = s.time end)
 
 hp.kernel("sched:sched_wakeup", function(s)
-  if queued_at[s.fields.pid] == NONE then
+  if not queued_at[s.fields.pid] then
     queued_at[s.fields.pid] = s.time
   end
 end, { everyone = true })
@@ -35,15 +34,15 @@ hp.kernel("sched:sched_switch", function(s)
     total:add(wait)
   end
   waited[leaving] = nil
-  if is_target and bit.band(state, ENDED) == 0 then
-    queued_at[leaving] = bit.band(state, STATES) == 0 and s.time or NONE
+  if is_target and bit.band(state, STATES) == 0 then
+    queued_at[leaving] = s.time
   else
     queued_at[leaving] = nil
   end
 
-  local since = queued_at[coming] or NONE
-  if since ~= NONE then
-    queued_at[coming], waited[coming] = NONE, math.max(s.time - since, 1)
+  local since = queued_at[coming]
+  if since then
+    queued_at[coming], waited[coming] = nil, math.max(s.time - since, 1)
   end
 end, { everyone = true })
 

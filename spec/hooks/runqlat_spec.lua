@@ -34,6 +34,16 @@ describe("runqlat", function()
     assert.matches("^1 waits for a CPU: total 300 ns", (support.finish(run)))
   end)
 
+  it("counts the first wait of a thread that was asleep at the start, and no stranger's", function()
+    local run = support.start "runqlat"
+    for i, tid in ipairs { 7, 99 } do
+      run:sample { event = "sched:sched_wakeup", time = 1000 * i, pid = 9, fields = { pid = tid } }
+      switch(run, 1000 * i + 300, IDLE, 0, tid)
+      switch(run, 1000 * i + 400, tid, SLEEPING, IDLE)
+    end
+    assert.matches("^1 waits for a CPU: total 300 ns", (support.finish(run)))
+  end)
+
   it("counts each wait in one interval", function()
     local run = support.start("runqlat", { interval = 1 })
     for i, time in ipairs { 1e3, 2e3, 3e3, 1.1e9, 1.2e9 } do
