@@ -32,6 +32,9 @@ end
 -- The task's own queue holds only its cgroup, so this goes on to that of the whole CPU.
 hp.kernel("cpu-clock/freq=99/", function(s)
   local queue = s.task.se.cfs_rq.rq
+  if not queue.nr_running then
+    return
+  end
   local waiting = math.max(queue.nr_running - count_sleepers(queue.cfs) - 1, 0)
   if by_cpu then
     lengths:by(s.cpu):add(waiting)
@@ -52,8 +55,13 @@ if interval > 0 then
   end)
 end
 
-hp.on("record_end", function()
-  if not has_printed and #lengths:rows() == 0 then
+hp.on("record_end", function(rec)
+  if has_printed or #lengths:rows() > 0 then
+    return
+  elseif not rec.live and rec.samples > 0 then
+    io.stderr:write "hookperf: the file has no run queues; use `hookperf runqlen --save FILE`\n"
+    hp.stop(125)
+  else
     hp.notice "the target was never on a CPU at a sample"
   end
 end)

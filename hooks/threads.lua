@@ -172,6 +172,7 @@ end
 
 --- The memory is saved first, since a module that faults gets no second turn.
 ---@return boolean has_shown
+---@return string? problem if there is no target to look at
 local function look()
   local _, why_unsaved
   if memory_path ~= "" then
@@ -179,24 +180,25 @@ local function look()
   end
   local threads, problem = hp.threads()
   if not threads then
-    error(problem, 0)
+    return false, problem
   end
   show(threads)
   if threads[1] and why_unsaved then
+    io.stderr:write("hookperf: ", why_unsaved, "\n")
     hp.stop(125)
-    error(why_unsaved, 0)
   end
   return threads[1] ~= nil
 end
 
-if look() then
+local has_shown, problem = look()
+if problem then
+  error(problem, 0)
+elseif has_shown then
   if hp.now() == 0 then -- and so not loaded into a recording that is under way
     hp.stop()
   end
   return
 end
-
-local has_shown = false
 
 hp.every(after, function()
   has_shown = look()

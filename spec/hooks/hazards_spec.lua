@@ -41,7 +41,7 @@ describe("a shipped tool", function()
         assert.matches("%a", result.stdout .. result.stderr .. (box:read "hookperf.prom" or ""))
       end
       for _, name in ipairs { "offcpu", "runqlat" } do
-        expect.contains(expect.status(0, box:hookperf("replay", "-s", name)).stderr, "--save")
+        expect.refusal(box:hookperf("replay", "-s", name), "--save")
       end
       expect.refusal(box:hookperf("replay", "-s", "syscalls"), "record that one too")
       for _, name in ipairs { "funclatency", "slowcall" } do

@@ -63,6 +63,25 @@ describe("the shipped tools", function()
     assert.is_true(box:exists "perf.data")
   end)
 
+  for name, remedy in pairs {
+    locks = "locks --save", fslatency = "fslatency --save", vfsstat = "vfsstat --save",
+    runqlat = "runqlat --save", runqlen = "runqlen --save", threads = "-p",
+  } do
+    it(("have %s, which refuses a file without its events"):format(name), function()
+      box:write("perf.data", build.file { build.sample(0) })
+      local result = expect.refusal(box:hookperf(name, "-i", "perf.data"), remedy)
+      assert.equal("", result.stdout)
+      assert.not_matches("traceback", result.stderr)
+    end)
+  end
+
+  it("give an empty answer for a saved run in which nothing happened", function()
+    needs.bpf()
+    expect.status(0, box:hookperf("locks", "--save", "calm.data", "--", "true"))
+    local result = expect.status(0, box:hookperf("locks", "-i", "calm.data"))
+    expect.contains(result.stderr, "no thread waited for a lock")
+  end)
+
   local FLAGS = {
     diff = { "--base", "base.folded" },
     funclatency = { "--function", sandbox.workload "steps" .. ":step_spin" },

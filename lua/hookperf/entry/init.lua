@@ -42,6 +42,9 @@ function runtime.load(is_inline, text)
   end
   table.insert(scripts.all, script)
   problem = loader.run(script)
+  if not problem and native.info.is_replay then
+    problem = require "hookperf.entry.unfit_file"(script)
+  end
   -- A script may well refuse to run without a target or a setting, and still have options to show.
   if native.info.describing and #script.options > 0 then
     return true

@@ -36,6 +36,7 @@ local scripts = require "hookperf.runtime.scripts"
 ---@field unit hookperf.Unit? the last that was started on it
 ---@field backend hookperf.Backend
 ---@field is_closed boolean?
+---@field lacks_events boolean? the file that is being replayed has none for it
 ---@field obstacle string? why it runs on samples, though there is a kernel
 ---@field may_miss_calls boolean? where tail calls lead back to their own function
 ---@field gates integer[]? of a filter: the descriptors of the programs for its events

@@ -59,6 +59,7 @@ local function tell_if_idle(self)
       request.spec
     )
   elseif lacking and not self:is_in_file() then
+    self.lacks_events = true
     native.notice(
       "%s does not run: the file has no samples of %s; record them with -e, or run this script "
         .. "with --save",
