@@ -94,6 +94,18 @@ local function group(threads)
   return groups
 end
 
+--- The line of Python or Java that waits lies far down the stack, below the kernel's and libc's.
+---@param thread hookperf.Thread
+---@return string? text of its innermost frame of a runtime
+local function runtime_frame_of(thread)
+  for _, frame in ipairs(thread.stack or {}) do
+    if frame.runtime then
+      return report.stack { frame }
+    end
+  end
+  return nil
+end
+
 ---@param members threads.Group
 ---@param by_tid table<integer, hookperf.Thread>
 local function print_group(members, by_tid)
@@ -101,7 +113,9 @@ local function print_group(members, by_tid)
   local count = #members > 1 and ("%d threads, "):format(#members) or ""
   local call = first.syscall and " in " .. first.syscall or ""
   local mutex = first.mutex and ", for " .. mutex_of(first, by_tid) or ""
-  print(("%s%s: %s%s%s"):format(count, names_of(members), first.state, call, mutex))
+  local frame = runtime_frame_of(first)
+  local under = frame and ", under " .. frame or ""
+  print(("%s%s: %s%s%s%s"):format(count, names_of(members), first.state, call, under, mutex))
   for _, line in ipairs(stack_of(first) or {}) do
     print("    " .. line)
   end

@@ -100,6 +100,12 @@ describe("Python's frames", function()
     assert.matches(("nap:%d < chores"):format(suite.line_of("shapes.py", "nap")), shown)
   end)
 
+  it("are in the heading of a thread", function()
+    needs.root()
+    local shown = hookperf("threads", "-p", suite.start(box, CHORES).pid).stdout
+    assert.matches("^python3 %d+: sleeping in [%w_]+, under pause %(shapes%.py:%d+%)\n", shown)
+  end)
+
   it("are in the waits of --wall", function()
     local shown = watch_chores("folded", "--wall")
     assert.matches(";chores;pause;[^\n]*%[waiting%]", shown)
