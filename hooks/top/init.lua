@@ -15,6 +15,7 @@ local profile = require "hookperf.profile"
 local report = require "hookperf.report"
 
 local KINDS = { "function", "line", "file", "process", "cgroup", "dso", "comm", "symbol" }
+local IDLE_TASK = "swapper"
 
 local most = math.ceil(hp.option("rows", 20, "how many rows to show", { min = 1, max = 1e9 }))
 local interval =
@@ -35,7 +36,10 @@ end
 ---@param frame hookperf.Frame
 ---@return string
 local function line_of(frame)
-  return frame.file and frame.line and ("%s:%d"):format(base_name(frame.file), frame.line) or "?"
+  if frame.file and frame.line then
+    return ("%s:%d"):format(base_name(frame.file), frame.line)
+  end
+  return frame.kernel and "[kernel]" or "?"
 end
 
 --- For each kind of row: its headings, and what makes the cells of a frame's row. Frames of one row
@@ -127,15 +131,21 @@ local function sort(rows, column)
 end
 
 ---@param one profile.Profile
----@param sums profile.Sums
+---@param ranked top.Ranked
+---@param elapsed number the nanoseconds that the profile covers
 ---@return string
-local function heading_of(one, sums)
+local function heading_of(one, ranked, elapsed)
+  local sums = ranked.sums
   local text = ("%s: %d samples"):format(report.escape(one.name), sums.samples)
   if one.is_wall then
     local waiting = profile.share(sums.waiting, sums.weight)
     return ("%s, %s, %s of it waiting"):format(text, report.duration(sums.weight), waiting)
   elseif one.field then
     return ("%s, %s of %s"):format(text, profile.amount(one, sums.weight), report.escape(one.field))
+  elseif one.is_time and elapsed > 0 then
+    -- As `perf stat` has it. With a percent sign, a script could take this line for a row.
+    local cpus = (sums.weight - ranked.idle) / elapsed
+    return ("%s, %.3f CPUs utilized over %s"):format(text, cpus, report.duration(elapsed))
   end
   return text
 end
@@ -150,9 +160,16 @@ end
 -- For each profile, the rows of the entries that a long run has let go.
 local absorbed = {}
 
+---@class top.Ranked
+---@field rows profile.Row[]
+---@field sums profile.Sums
+---@field idle number the weight of the idle task, which a clock samples under -a
+---@field has_totals boolean
+---@field key_of function
+
 ---@param one profile.Profile
 ---@param entries profile.Entry[]
----@return { rows: profile.Row[], sums: profile.Sums, has_totals: boolean, key_of: function }
+---@return top.Ranked
 local function rank(one, entries)
   local earlier = absorbed[one]
   local has_totals = earlier and earlier.has_totals or false
@@ -164,7 +181,11 @@ local function rank(one, entries)
     end
     return frames
   end, key_of, earlier)
-  return { rows = rows, sums = sums, has_totals = has_totals, key_of = key_of }
+  local idle = earlier and earlier.idle or 0
+  for _, entry in ipairs(entries) do
+    idle = idle + (entry.comm == IDLE_TASK and entry.weight or 0)
+  end
+  return { rows = rows, sums = sums, idle = idle, has_totals = has_totals, key_of = key_of }
 end
 
 ---@param cell any
@@ -192,8 +213,9 @@ local function json_lines(one, rows, whole)
 end
 
 ---@param one profile.Profile
+---@param elapsed number
 ---@return string
-local function format_rows(one)
+local function format_rows(one, elapsed)
   local ranked = rank(one, one.entries)
   local rows, sums, has_totals = ranked.rows, ranked.sums, ranked.has_totals
   -- Waits all end in the same few system calls, so it is their callers that tell them apart.
@@ -201,11 +223,12 @@ local function format_rows(one)
   if as_json then
     return json_lines(one, rows, sums.weight)
   end
+  local heading = heading_of(one, ranked, elapsed)
   -- The calls of a probed function, such as malloc, are told apart by their callers too.
   local probed = one.field and has_totals and not order and rows[1].self == sums.weight
     and rows[1].key[2]
   if type(probed) == "table" then
-    return heading_of(one, sums) .. "\n" .. callers.format(one, probed.name, describe_caller, most)
+    return heading .. "\n" .. callers.format(one, probed.name, describe_caller, most)
   end
 
   local function arrange(self, samples, total, waiting, cells)
@@ -232,15 +255,17 @@ local function format_rows(one)
   end
   local own = has_totals and "self" or "share"
   local header = arrange(own, "samples", "total", "waiting", kind.headings)
-  return heading_of(one, sums) .. "\n" .. report.table(lines, header)
+  return heading .. "\n" .. report.table(lines, header)
 end
 
 ---@param profiles profile.Profile[]
+---@param since number the time at which they began
 ---@return string
-local function format(profiles)
+local function format(profiles, since)
   local texts = {}
   for _, one in ipairs(profiles) do
-    local text = callee and callers.format(one, callee, describe_caller, most) or format_rows(one)
+    local text = callee and callers.format(one, callee, describe_caller, most)
+      or format_rows(one, hp.now() - since)
     texts[#texts + 1] = text ~= "" and text or nil
   end
   return table.concat(texts, as_json and "\n" or "\n\n")
@@ -263,15 +288,20 @@ local profiles, settle = profile.collect {
 
 local function start_panel()
   if state.has_panel then
+    local since = hp.now()
     hp.every(interval, function()
       settle()
-      panel.show(#recent.profiles > 0 and format(recent.profiles) or "no samples", most + 2)
+      panel.show(#recent.profiles > 0 and format(recent.profiles, since) or "no samples", most + 2)
       recent.clear()
+      since = hp.now()
     end)
   end
 end
 
+local began = hp.now() -- a reload starts the profile afresh
+
 hp.on("record_start", function(rec)
+  began = math.max(began, rec.start or 0)
   state.has_panel = rec.live and not as_json and panel.is_possible()
   start_panel()
 end)
@@ -282,7 +312,7 @@ start_panel()
 
 profile.on_report(function()
   panel.hide()
-  local text = format(profiles)
+  local text = format(profiles, began)
   if text ~= "" then
     print(text)
   end

@@ -103,13 +103,13 @@ describe("the output of", function()
     tmux("new-session", "-d", "-x", 60, "-y", 20, line .. "; seq 100 130; read x")
     finally(function() tmux "kill-server" end)
 
-    wait_for "^\n+[^\n]*samples\n +self[^\n]*\n[^\n]*burn"
+    wait_for "^\n+[^\n]*samples[^\n]*\n +self[^\n]*\n[^\n]*burn"
     box:write("first", "")
-    wait_for "\n40\n+[^\n]*samples\n +self"
+    wait_for "\n40\n+[^\n]*samples[^\n]*\n +self"
     box:write("second", "")
     local screen = wait_for "\n130\n"
     local numbers = shell.output { "seq", 40 }
-    assert.matches("^" .. numbers .. "[%l-]+: %d+ samples\n +self", screen)
+    assert.matches("^" .. numbers .. "[%l-]+: %d+ samples[^\n]*\n +self", screen)
     assert.equal(1, select(2, screen:gsub("self", "")))
     assert.equal("0 19\n", tmux("display", "-p", "#{scroll_region_upper} #{scroll_region_lower}"))
   end)

@@ -23,6 +23,24 @@ cpu-clock: 4 samples
     assert.matches("%-%-all%-cgroups", (select(2, support.feed("top", { by = "cgroup" }, { {} }))))
   end)
 
+  it("says how much of a CPU a clock's samples come to, without the idle task's", function()
+    local run = support.start("top", {})
+    run:sample { symbol = "work", period = 1e8 }
+    run:sample { symbol = "halt", period = 9e8, pid = 0, comm = "swapper" }
+    run:sample { event = "cycles", symbol = "work", period = 1e8 }
+    run:advance(2)
+    local report = support.finish(run)
+    assert.matches("^cpu%-clock: 2 samples, 0.050 CPUs utilized over 2 s\n", report)
+    assert.matches("\ncycles: 1 samples\n", report)
+  end)
+
+  it("says that a function without lines is the kernel's", function()
+    local report = support.feed("top", { by = "line" }, {
+      { stack = { { symbol = "do_futex", kernel = true } } },
+    })
+    assert.same({ "100.00%", "1", "[kernel]", "do_futex" }, support.row(report, "do_futex"))
+  end)
+
   it("gives each event a table", function()
     local report = support.feed("top", {}, {
       { event = "cycles", symbol = "f", period = 900 },
