@@ -30,7 +30,8 @@ local usual_path = format == "flamegraph" and "offcpu.html" or "-"
 local file = assert(hp.output(path or usual_path, { required = true }))
 
 local TRACING = { "^bpf_prog_", "^perf_trace_", "^__traceiter_" }
-local SCHEDULER = { "schedule", "^__cond_resched" }
+-- The kernel leaves these out of the stack of a thread that was blocked at the start.
+local SCHEDULER = { "schedule", "^__cond_resched", "^do_nanosleep" }
 
 ---@param frames hookperf.Frame[]
 ---@param patterns string[]

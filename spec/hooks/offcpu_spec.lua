@@ -80,6 +80,18 @@ describe("offcpu", function()
     assert.equal("db;main;read;pipe_read;schedule 2000000\n", (support.finish(run)))
   end)
 
+  it("has one row for a nap that began before the run and for those that follow", function()
+    local function in_kernel(name) return { symbol = name, kernel = true } end
+    local nap = { in_kernel "hrtimer_nanosleep", "nap", "main" }
+    local run = support.start("offcpu", {})
+    run:fire("blocked", { tid = 7, comm = "db", stack = nap })
+    come_back(run, 1e9)
+    leave(run, 1e9, SLEEPING, { in_kernel "schedule", in_kernel "do_nanosleep", unpack(nap) })
+    come_back(run, 3e9)
+    local row = support.row(support.finish(run), "db")
+    assert.same({ "3 s", "2", "db", "hrtimer_nanosleep", "nap < main" }, row)
+  end)
+
   it("draws a flame graph", function()
     local page = support.finish(start { format = "flamegraph", output = "-" })
     assert.matches('["kernel","pipe_read"', page, 1, true)
