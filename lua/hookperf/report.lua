@@ -204,6 +204,17 @@ function report.result(result)
   return is_error and native.string(native.C.hp_errno_name(-result)) or result
 end
 
+--- An offset in a file is still of use once the process has gone, and is the same in all processes.
+--- Code that is in no file has its address for an offset.
+---@param frame hookperf.Frame one without a symbol
+---@return string
+local function position_of(frame)
+  if frame.dso and frame.offset and frame.offset ~= frame.addr and not frame.kernel then
+    return ("+0x%x"):format(frame.offset)
+  end
+  return ("0x%x"):format(frame.addr or 0)
+end
+
 --- A text for each frame, leaf first.
 ---@param frames hookperf.Frame[]?
 ---@return string[]
@@ -216,7 +227,7 @@ function report.frames(frames)
       and frame.symbol .. (has_offset and ("+0x%x"):format(frame.offset) or "")
     local where = frame.file and ("%s:%s"):format(frame.file:match "[^/]*$", frame.line or "?")
       or frame.dso and frame.dso:match "[^/]*$"
-    name = name or ("0x%x"):format(frame.addr or 0)
+    name = name or position_of(frame)
     texts[#texts + 1] = not plumbing[i]
         and format.escape(where and ("%s (%s)"):format(name, where) or name)
       or nil

@@ -212,6 +212,18 @@ describe("in user space", function()
     end
   end)
 
+  it("report gives a frame without a name its offset in its file, or else its address", function()
+    assert.equal(
+      lines("+0x6f7a (libffi.so.8)", "0x7f0000001000 (perf-7.map)"),
+      output_of [[
+        print(require("hookperf.report").stack {
+          { addr = 0x7f0000006f7a, offset = 0x6f7a, dso = "/lib/libffi.so.8" },
+          { addr = 0x7f0000001000, offset = 0x7f0000001000, dso = "/tmp/perf-7.map" },
+        })
+      ]]
+    )
+  end)
+
   it(
     "report gives addresses, ports, stacks, dates and tables of counters",
     function()
