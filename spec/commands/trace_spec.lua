@@ -126,6 +126,19 @@ describe("hookperf trace", function()
     assert.same({ 7, true }, { total, lines > 1 })
   end)
 
+  it("puts the time above each report of --every, and above the last", function()
+    needs.tracepoints()
+    needs.bpf()
+    local TIME = "%d+%-%d%d%-%d%d %d%d:%d%d:%d%d%.%d%d%d\n"
+    local every = { "trace", GETPPID, "count()", "--every" }
+    local run = box:spawn(sandbox.binary, every, "50ms", steps "getppid 1 await go")
+    run:wait_for "count():"
+    box:write("go", "")
+    assert.matches("^" .. TIME .. "count%(%): 1\n\n$", expect.status(0, run:wait()).stdout)
+    local last = expect.status(0, box:hookperf(every, "1000s", steps "getppid 4")).stdout
+    assert.matches("^" .. TIME .. "count%(%): 4\n$", last)
+  end)
+
   it("has room for --size keys, and says when that is too few", function()
     local result =
       expect.status(0, trace(LSEEK, "count(offset)", "--size", "2", steps "numbered 5"))

@@ -5,6 +5,7 @@ local names = require "hookperf.kernel.common.event_names"
 local native = require "hookperf.runtime.native"
 local options = require "hookperf.runtime.options"
 local registry = require "hookperf.kernel.common.registry"
+local report = require "hookperf.report"
 local rewrite = require "hookperf.trace.rewrite"
 local scripts = require "hookperf.runtime.scripts"
 
@@ -122,13 +123,47 @@ local function add_hook(spec, code, chunk_name, size)
   return piece.aggregations
 end
 
+--- Each report stands under the time at which its interval ended.
+---@param seconds number
+---@param aggregations hookperf.Aggregation[]
+---@param as_json boolean whose lines have a time of their own
+local function report_every(seconds, aggregations, as_json)
+  local gap = as_json and "" or "\n"
+  local function print_time()
+    if not as_json then
+      print(report.date(hp.now()))
+    end
+  end
+  hp.every(seconds, function()
+    local is_first = true
+    for _, aggregation in ipairs(aggregations) do
+      local drained = aggregation:drain()
+      if #drained > 0 then
+        if is_first then
+          print_time()
+        end
+        print(tostring(drained) .. gap)
+        is_first = false
+      end
+    end
+  end)
+  -- What the last interval has gathered is printed after this, as any aggregation is.
+  hp.on("record_end", function()
+    for _, aggregation in ipairs(aggregations) do
+      if #aggregation:rows() > 0 then
+        return print_time()
+      end
+    end
+  end)
+end
+
 ---@param operands string[]? events and their code; by default, those of the command line
 return function(operands)
   local aggregations = {}
   operands = operands or options.operands
   local every = hp.option("every", nil, "print and empty the aggregations this often, as in 1s")
   local size = hp.option("size", nil, "how many keys each aggregation has room for")
-  local gap = hp.prints_json and "" or "\n"
+  local as_json = hp.prints_json -- reading it is what makes a script take --json
   scripts.current().manual = MANUAL
   if native.info.describing then
     return
@@ -152,13 +187,9 @@ return function(operands)
   end
   if every then
     local seconds = native.C.hp_parse_time(every)
-    hp.every(seconds > 0 and seconds or check.fail("--every: %s", native.failure()), function()
-      for _, aggregation in ipairs(aggregations) do
-        local drained = aggregation:drain()
-        if #drained > 0 then
-          print(tostring(drained) .. gap)
-        end
-      end
-    end)
+    if seconds <= 0 then
+      check.fail("--every: %s", native.failure())
+    end
+    report_every(seconds, aggregations, as_json)
   end
 end
