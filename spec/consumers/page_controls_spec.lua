@@ -172,7 +172,7 @@ describe("the page's", function()
     expect.status(0, box:record("-s", "./draw.lua", "--", "true"))
     page:open()
     assert.same({ "warm", "purple" }, { page:color_at(0.5, 2), page:color_at(0.5, 3) })
-    expect.contains(page:text "legend", "runtime")
+    expect.contains(page:text "legend", "native code", "Python, Java")
     page:press "3"
     assert.same({ { "75.00%", "75.00%", "a.py:4" } }, page:rows_of("lines", 3))
     assert.equal(3, #page:rows_of("functions", 1))

@@ -19,7 +19,7 @@ export function describeBox(node, scale) {
   const { weight, waiting } = node;
   childrenOf(node);
   node.line ??= hottestLine(node);
-  const isMarked = ["kernel", "inlined", "generated", "runtime"].includes(kind);
+  const isMarked = ["kernel", "inlined", "generated"].includes(kind);
   const hasSelf = node.self.weight && !node.shape.isInverted && kind !== "waiting";
   return [
     isMarked ? `${name} (${kind})` : name,
