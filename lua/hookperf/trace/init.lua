@@ -1,5 +1,6 @@
 --- `hookperf trace`: makes a kernel hook of each piece of code. docs/one-liners.md is its manual.
 local check = require "hookperf.base.check"
+local deferring = require "hookperf.trace.deferring"
 local hp = require "hookperf"
 local names = require "hookperf.kernel.common.event_names"
 local native = require "hookperf.runtime.native"
@@ -52,13 +53,18 @@ end
 ---@param chunk_name string
 ---@param piece hookperf.Piece
 ---@param result_name string the field that `retval` stands for
+---@param kept table<string, true> the members that are to come from `s.entry`
 ---@return table
-local function environment_of(chunk_name, piece, result_name)
-  return setmetatable(piece.globals, {
+local function environment_of(chunk_name, piece, result_name, kept)
+  local globals = {}
+  for name, global in pairs(piece.globals) do
+    globals[name] = global
+  end
+  return setmetatable(globals, {
     __index = function(own, name)
       local member = MEMBERS[name] or name == "duration" and piece.is_span and name
       local path = member or ("fields." .. (name == "retval" and result_name or name))
-      own[name] = accessor_of(path, chunk_name)
+      own[name] = accessor_of(kept[name] and "entry." .. name or path, chunk_name)
       return own[name]
     end,
   })
@@ -95,12 +101,7 @@ local function add_hook(spec, code, chunk_name, size)
   })
   native.shared.mentions_cgroups = native.shared.mentions_cgroups or piece.words.cgroup ~= nil
   local result_name = spec:find "syscalls:sys_exit" and "ret" or "retval"
-  local chunk, problem = load(
-    "return function() " .. piece.text .. "\nend",
-    chunk_name,
-    "t",
-    environment_of(chunk_name, piece, result_name)
-  )
+  local chunk, problem = load("return function() " .. piece.text .. "\nend", chunk_name, "t")
   if not chunk then
     local advice = code:find "^[%w_-]+:[%w_*:./]+$"
       and "; to trace several events, put commas between them"
@@ -112,12 +113,17 @@ local function add_hook(spec, code, chunk_name, size)
     )
   end
   ---@cast chunk function
+  local function function_with(kept)
+    return setfenv(chunk, environment_of(chunk_name, piece, result_name, kept))()
+  end
   local has_stacks = piece.names.stack or piece.names.ustack or piece.names.kstack
   if ends and piece.is_span then
     save(ends)
-    hp.span(spec, chunk(), { stack = has_stacks })
+    hp.span(spec, function_with {}, { stack = has_stacks })
+  elseif piece.reads_text and deferring.is_possible(spec) then
+    deferring.add_hooks(spec, function_with {}, function_with(deferring.KEPT), has_stacks)
   else
-    hp.kernel(spec, chunk())
+    hp.kernel(spec, function_with {})
   end
   save(from or spec, has_stacks)
   return piece.aggregations

@@ -1,4 +1,5 @@
 --- `hookperf trace` with no code: prints each event with its fields.
+local deferring = require "hookperf.trace.deferring"
 local event_names = require "hookperf.kernel.common.event_names"
 local events = require "hookperf.runtime.events"
 local ffi = require "ffi"
@@ -98,20 +99,26 @@ end
 ---@param spec string
 ---@param fields hookperf.ShownField[]
 local function add_hook(spec, fields)
-  local texts = {}
+  local texts, reads_text = {}, false
   for i, field in ipairs(fields) do
     -- In brackets, because a field may be called `function` or `end`.
     texts[i] = (field.is_text and "str(s.fields[%q])" or "s.fields[%q]"):format(field.name)
+    reads_text = reads_text or field.is_text == true
   end
-  local source = "local tell, str = ...; return function(s) tell(s.comm, s.tid, s.event, %s) end"
+  local source = "local tell, str = ...; return function(s) tell(%s.comm, %s.tid, s.event, %s) end"
   local tell = hp.user(function(comm, tid, event, ...)
     print_event(fields, hp.now(), comm, tid, event, list_of(...))
   end)
   texts[#texts + 1] = "nil"
-  hp.kernel(
-    spec,
-    assert(loadstring(source:format(table.concat(texts, ", ")), "=trace"))(tell, hp.str)
-  )
+  local function function_with(facts)
+    local text = source:format(facts, facts, table.concat(texts, ", "))
+    return assert(loadstring(text, "=trace"))(tell, hp.str)
+  end
+  if reads_text and deferring.is_possible(spec) then
+    deferring.add_hooks(spec, function_with "s", function_with "s.entry")
+  else
+    hp.kernel(spec, function_with "s")
+  end
 end
 
 --- Kernel hooks can follow pointers to strings, which a sample has only the addresses of.

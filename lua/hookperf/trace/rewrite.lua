@@ -16,6 +16,7 @@ local report = require "hookperf.report"
 ---@field words table<string, true> the tokens of the code, and the names that it has been given
 ---@field names table<string, true> the bare ones, which are facts, fields or its own variables
 ---@field is_span boolean it runs at the return of a call, or at the event after an arrow
+---@field reads_text boolean it may read a string that a pointer leads to
 
 ---@class hookperf.PieceContext
 ---@field globals table the script's
@@ -41,6 +42,7 @@ local OF_HP = "str bytes cast signed unsigned path global container_of has_membe
 local FUNCTIONS = set_of("count sum hist summary percentiles print gid cgroup " .. OF_HP)
 -- Facts that are written as calls, since events have fields of these names.
 local FACTS = set_of "gid cgroup"
+local OWN_TEXTS, QUOTED = set_of "comm event", "^[\"']"
 local LIBRARIES = set_of "math bit string hp"
 local KEYWORDS = set_of "and do else elseif function if in not or repeat return then until while"
 
@@ -218,6 +220,21 @@ local function is_library(tokens, at, library)
     and (is_called(tokens, member) or is_documented and library[tokens[member]] ~= nil)
 end
 
+--- Whether that token is `str` or `bytes`, or compares with text what may be a pointer.
+---@param tokens string[]
+---@param at integer
+---@return boolean
+local function reads_text(tokens, at)
+  if tokens[at] == "str" or tokens[at] == "bytes" then
+    return true
+  elseif not (tokens[at + 1] == "=" and tokens[at]:find "^[=~]$") then
+    return false
+  end
+  local left, right = tokens[beside(tokens, at, -1)] or "", tokens[beside(tokens, at + 1, 1)] or ""
+  local has_text = left:find(QUOTED) or right:find(QUOTED)
+  return has_text ~= nil and not (OWN_TEXTS[left] or OWN_TEXTS[right])
+end
+
 --- Notes the bare names, and replaces those of functions and libraries.
 ---@param piece hookperf.Piece
 ---@param tokens string[]
@@ -229,6 +246,7 @@ local function resolve(piece, tokens, context)
   for i, name in ipairs(tokens) do
     local before = beside(tokens, i, -1)
     texts[i] = texts[i] or name
+    piece.reads_text = piece.reads_text or reads_text(tokens, i)
     if tokens[before] == "." or tokens[before] == ":" then
       local is_result = name == "retval" and tokens[beside(tokens, before, -1)] == "fields"
       piece.names.retval = piece.names.retval or is_result or nil

@@ -48,6 +48,11 @@ losses.causes = {
     "the process has too many mappings to search for a library, so hp.global was nil; take the "
       .. "address from an argument of a probe",
   },
+  unread_strings = {
+    "string",
+    "the pointer was bad or its page was not in memory, so the string was nil; read it at the "
+      .. "call's return, with hp.span or in a one-liner that reads retval",
+  },
   unsaved_arrows = {
     "span",
     "too many had begun and not ended; pass over those that never end with `entry`",

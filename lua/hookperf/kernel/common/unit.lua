@@ -1,6 +1,7 @@
 --- A kernel hook's function, and what the compiler has learnt of it: the variables and tables that
 --- it takes from its script, its faults, and its calls to user space.
 local int = require "hookperf.base.int"
+local origins = require "hookperf.kernel.common.origins"
 local traceback = require "hookperf.runtime.traceback"
 
 --- A variable of the script's that kernel code reads.
@@ -287,6 +288,10 @@ function Unit:thrown(message, place)
   place = place or self.place
   while place do
     places[#places + 1], place = place, place.caller
+  end
+  -- Where the hook is hookperf's own, and only calls the user's code, it explains nothing.
+  if #places > 1 and origins.is_own(places[#places].info) then
+    places[#places] = nil
   end
   return traceback.at(message, places)
 end

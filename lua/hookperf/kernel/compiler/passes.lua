@@ -12,14 +12,24 @@ local passes = {}
 --- Besides those that the code reads, so that other code can be run on the file.
 local USUAL_MEMBERS, MOST_FIELDS = { "comm", "cpu", "uid" }, 24
 
-local STATE = { "known", "faults", "place", "could_unroll", "witness", "effects", "steer", "reach" }
+local STATE = {
+  "known",
+  "faults",
+  "place",
+  "could_unroll",
+  "witness",
+  "effects",
+  "steer",
+  "reach",
+  "is_rehearsal",
+}
 
 --- Calls `write` under the witness, with `on_effect` in place of every effect.
 ---@param witness hookperf.Witness
 ---@param write function
 ---@param on_effect fun()?
 ---@return hookperf.Refusal? refusal
-local function aside(witness, write, on_effect)
+function passes.aside(witness, write, on_effect)
   local code, before = witness.code, {}
   for _, name in ipairs(STATE) do
     before[name] = code[name]
@@ -30,7 +40,6 @@ local function aside(witness, write, on_effect)
   for _, name in ipairs(STATE) do
     code[name] = before[name]
   end
-  code.is_rehearsal = nil
   return not ok and (Code.refusal_in(problem) or error(problem, 0)) or nil
 end
 
@@ -41,7 +50,7 @@ end
 ---@return hookperf.Refusal? refusal
 local function try(witness, write, on_effect)
   local count = #witness.code.operations
-  local refusal = aside(witness, write, on_effect)
+  local refusal = passes.aside(witness, write, on_effect)
   witness.code:truncate(count)
   return refusal
 end
@@ -136,7 +145,7 @@ end
 ---@param finish fun(result: hookperf.Value, has_strayed: hookperf.Word)
 function passes.rehearse(witness, fn, route, finish)
   local code = witness.code
-  local refusal = aside(witness, function()
+  local refusal = passes.aside(witness, function()
     finish(follow(code, fn, route, {}))
     code:gather_faults()
   end)

@@ -12,7 +12,7 @@ local T = value.tags
 
 local strings = {}
 
-local USUAL_CAPACITY = 256
+local USUAL_CAPACITY, FIRST_PAGE = 256, 4096
 local ONES, LOWS = 0x0101010101010101LL, 0x7f7f7f7f7f7f7f7fLL
 
 --- Clears what follows the end of some text.
@@ -250,6 +250,31 @@ function strings.address_of(code, pointer)
   return value.expect(code, pointer, T.NUMBER + T.NIL, complaints.ADDRESS).bits or 0
 end
 
+--- Whether a read has failed where the program may have a page that is not in memory.
+---@param code hookperf.Code
+---@param address hookperf.Word
+---@param ... any the test of whether it has failed
+---@return hookperf.Word one or zero
+function strings.is_missed(code, address, ...)
+  local a, test, b = ...
+  -- The kernel's addresses are negative.
+  return code:choose(a, test, b, code:choose(address, ">=", FIRST_PAGE, 1, 0), 0)
+end
+
+--- A span can read at the return, so there nil is no surprise.
+---@param code hookperf.Code
+---@param address hookperf.Word
+---@param text hookperf.Value
+local function count_if_missed(code, address, text)
+  local losses = code.batch.machine.losses
+  if losses and not (code.is_rehearsal or code.unit.attachment.request.is_span) then
+    local is_fine = code.label()
+    code:jump_if(strings.is_missed(code, address, value.is(text, T.NIL)), "==", 0, is_fine)
+    code:lose(losses.unread_strings)
+    code:add(is_fine)
+  end
+end
+
 builtins["hp.str"] = function(code, pointer, max)
   local capacity = strings.capacity(code, "hp.str", max)
   if pointer and pointer.words and not pointer.bits and not pointer.array then
@@ -261,7 +286,10 @@ builtins["hp.str"] = function(code, pointer, max)
     )
     return value.if_so(code, first --[[@as hookperf.Value]], value.is(pointer, T.STRING))
   end
-  return strings.read_text(code, strings.address_of(code, pointer), capacity)
+  local address = strings.address_of(code, pointer)
+  local text = strings.read_text(code, address, capacity)
+  count_if_missed(code, address, text)
+  return text
 end
 
 builtins["hp.bytes"] = function(code, pointer, length, max)
