@@ -1,6 +1,7 @@
 -- The calls of a function that do not pass its symbol's first instruction.
 local expect = require "spec.support.expect"
 local kernel = require "spec.kernel.support"
+local needs = require "spec.support.needs"
 local sandbox = require "spec.support.sandbox"
 local shell = require "spec.support.shell"
 local support = require "spec.probes.support"
@@ -105,6 +106,21 @@ describe("a probe", function()
     it("says so if recorded returns cannot tell that", function()
       local result = record("uretprobe:./inlining:pick", "retval")
       expect.contains(expect.output("uretprobe:pick 1 2 3 4 4\n", result).stderr, "returns twice")
+    end)
+
+    it("names another that shares a variant", function()
+      needs.bpf()
+      box:write("twins.c", [[
+        static int both(void) { return 0; }
+        static void *choose_copy(void) { return both; }
+        static void *choose_move(void) { return both; }
+        int copy(void) __attribute__((ifunc("choose_copy")));
+        int move(void) __attribute__((ifunc("choose_move")));
+        int main(void) { return copy() + move(); }
+      ]])
+      expect.status(0, box:run("gcc", "twins.c", "-o", "twins"))
+      local result = box:hookperf("trace", "uprobe:./twins:copy", "count()", "--", "./twins")
+      expect.contains(expect.output("count(): 2\n", result).stderr, "calls of move too")
     end)
 
     it("is in the variant of memcpy that each process runs #arm64", function()

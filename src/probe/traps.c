@@ -171,6 +171,24 @@ static int add_inlined(struct probe *probe, const struct trapper *trapper,
     return 0;
 }
 
+static int expand_variants(struct probe *probe, struct binary *binary, entry_points *entries)
+{
+    AUTO_ARRAY entry_points own = {0};
+
+    array_each (entry, entries)
+        array_push(&own, *entry);
+    if (variants_expand(binary, entries))
+        return -1;
+
+    const struct function *sharer = variants_find_sharer(binary, &own, entries);
+    if (sharer)
+        probe_add_caveat(probe,
+                         "it may count calls of %s too, since both are IFUNCs and share a "
+                         "variant; a stack tells them apart by their callers",
+                         sharer->name);
+    return 0;
+}
+
 int traps_add_function(struct probe *probe, struct trapper *trapper,
                        struct named_function *function, const inlined_calls *inlined)
 {
@@ -178,7 +196,7 @@ int traps_add_function(struct probe *probe, struct trapper *trapper,
     size_t first = probe->scopes->list.count;
 
     if (instructions_prepare() ||
-        (!probe->spec.offset && variants_expand(&trapper->target->binary, entries)))
+        (!probe->spec.offset && expand_variants(probe, &trapper->target->binary, entries)))
         return -1;
     /* The calls that reach the rest have been counted at their inlined starts. */
     if (function->has_only_parts && inlined->count &&

@@ -105,3 +105,38 @@ int variants_expand(struct binary *binary, entry_points *entries)
     }
     return result;
 }
+
+static bool is_among(const entry_points *entries, const struct function *function)
+{
+    array_each (entry, entries) {
+        if (entry->address == function->address)
+            return true;
+    }
+    return false;
+}
+
+static bool has_any_of(struct binary *binary, const struct function *chooser,
+                       const entry_points *variants)
+{
+    AUTO_ARRAY entry_points its = {0};
+
+    add_variants(binary, chooser->address, &its);
+    array_each (variant, &its) {
+        if (variants_include(variants, variant->address))
+            return true;
+    }
+    return false;
+}
+
+const struct function *variants_find_sharer(struct binary *binary, const entry_points *own,
+                                            const entry_points *variants)
+{
+    if (!variants->count || !variants->items[0].is_variant)
+        return NULL;
+    array_each (function, &binary->functions) {
+        if (function->is_chooser && !is_among(own, function) &&
+            has_any_of(binary, function, variants))
+            return function;
+    }
+    return NULL;
+}
