@@ -67,7 +67,7 @@ describe("a program's types", function()
     expect.output("6\n", traced "#hp.cast('struct ethhdr', p).h_dest")
   end)
 
-  it("may have a bit-field that spans nine bytes", function()
+  it("may have a bit-field that spans nine bytes #oldest", function()
     build({ "gcc" }, [[
       struct __attribute__((packed)) wide { char a : 7; long low : 62; unsigned long high : 64; }
           wide = {-1, -1234567890123456789, 0xfedcba9876543210};
@@ -81,6 +81,65 @@ describe("a program's types", function()
       " low=-1234567890123456789 high=0xfedcba9876543210")
     expect.output(values, traced "p.low, p.high")
     expect.output(values, traced "copy.low, copy.high")
+    support.write_bpf(box, "keep.bpf.c", [[
+      SEC("exec=./app;func=use p->low p->high") int keep(void *ctx, int err, long low, long high) {
+        return !err && low == -1234567890123456789 && high == 0xfedcba9876543210;
+      }
+    ]])
+    expect.output("uprobe:use\n", box:record("-e", "keep.bpf.c", support.printer "", "--", "./app"))
+    local event = { "-e", "uprobe:./app:use p->low", "--filter", "low < 0" }
+    expect.refusal(box:record(event, "--", "./app"), "nine bytes", "filter hook")
+  end)
+
+  it("end a recorded string where its array ends #oldest", function()
+    build({ "gcc" }, [[
+      struct named { char full[4], part[4], rest[]; } named = {"abcd", "ef", "ghijkl"};
+      void use(struct named *p) {}
+      int main(void) { use(&named); }
+    ]])
+    expect.output("abcd\tef\tghijkl\n", recorded("p->full p->part p->rest", "full part rest"))
+    expect.contains(box:perf "script", 'full="abcd" part="ef"')
+  end)
+
+  it("give nil for a recorded string behind a bad pointer", function()
+    build({ "gcc" }, [[
+      struct named { char *name; };
+      void use(struct named *p) {}
+      int main(void) {
+        use(&(struct named){(char[]){"ann"}}), use(0), use(&(struct named){0});
+        use(&(struct named){(char[]){""}});
+      }
+    ]])
+    local script = { "--lua", 'hp.on("sample", function(s) print(s.fields.name) end)' }
+    local event = { "-e", "uprobe:./app:use p->name" }
+    expect.output("ann\nnil\nnil\n\n", box:record(event, script, "--", "./app"))
+    expect.output("ann\nnil\nnil\n\n", box:hookperf("replay", script))
+  end)
+
+  describe("keep their sign under --filter:", function()
+    for filter, kept in pairs {
+      ["b < 0"] = "-4 -2",
+      ["b >= -2 && b != 0 && b <= 100"] = "-2 3",
+      ["b == -4 || b > 2 || b == 6 || b < -4"] = "-4 3",
+      ["b & 8"] = "-4 -2",
+      ["high < -2 || high == 3"] = "-4 3",
+    } do
+      it(filter .. " #oldest", function()
+        build({ "gcc", "-O2" }, [[
+          struct flags { int a : 5, b : 3; }; struct pair { int low, high; };
+          __attribute__((noipa)) void use(struct flags *p, struct pair pair) {}
+          int main(void) {
+            for (int i = 0; i < 4; i++) {
+              int n = (int[]){-4, -2, 0, 3}[i];
+              use(&(struct flags){-1, n}, (struct pair){-1, n});
+            }
+          }
+        ]])
+        local event = { "-e", "uprobe:./app:use p->b pair.high", "--filter", filter }
+        local result = box:record(event, support.lister "b", "--", "./app")
+        expect.output("uprobe:use " .. kept .. "\n", result)
+      end)
+    end
   end)
 
   it("hide a base's member, and find one in a virtual base", function()

@@ -12,6 +12,7 @@
 #include "capture/perf_event.h"
 #include "probe/binary.h"
 #include "probe/definition.h"
+#include "probe/filter.h"
 
 #define MOST_CLOSING 64
 
@@ -247,12 +248,22 @@ static int fail_filter(const struct sampler *sampler, const struct event *event)
                 sampler->filter, sampler->name, buffer_text(&names));
 }
 
+static char *filter_for_kernel(const char *filter, const struct event *event)
+{
+    AUTO_FREE char *translated = probe_filter_translate(filter, event->tracepoint);
+
+    if (!translated)
+        return NULL;
+    return event_pairs_hits(event) ? definition_filter(translated) : xstrdup(translated);
+}
+
 int sampler_connect(const struct sampler *sampler, const ring_list *rings, struct event_set *events,
                     struct event *event)
 {
-    AUTO_FREE char *widened =
-        sampler->filter && event_pairs_hits(event) ? definition_filter(sampler->filter) : NULL;
+    AUTO_FREE char *filter = sampler->filter ? filter_for_kernel(sampler->filter, event) : NULL;
 
+    if (sampler->filter && !filter)
+        return -1;
     array_each (descriptor, &sampler->descriptors) {
         int fd = descriptor->fd;
         uint64_t id;
@@ -262,7 +273,7 @@ int sampler_connect(const struct sampler *sampler, const ring_list *rings, struc
                 ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd))
                 return fail_errno("cannot connect %s to the ring buffer", sampler->name);
         }
-        if (sampler->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, widened ?: sampler->filter))
+        if (filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, filter))
             return fail_filter(sampler, event);
         if (ioctl(fd, PERF_EVENT_IOC_ID, &id))
             return fail_errno("cannot read the id of %s", sampler->name);

@@ -104,6 +104,21 @@ static unsigned most_pointers(const struct probe *probe, size_t field)
     return most;
 }
 
+/* Zero unless it is an array at every site that has it. */
+static unsigned longest_string(const struct probe *probe, size_t field)
+{
+    unsigned longest = 0;
+
+    array_each (site, &probe->sites) {
+        const struct fetch *fetch = &site->fetches.items[field];
+
+        if (!fetch->longest && !fetch->is_absent)
+            return 0;
+        longest = MAX(longest, fetch->longest);
+    }
+    return longest;
+}
+
 /* The kernel gives nothing of a string that is longer than a page, so its start is fetched too. */
 static void append_head(struct buffer *line, const struct probe *probe,
                         const struct probe_site *site, size_t field)
@@ -229,7 +244,8 @@ static struct probe_layout *layout_of(const struct probe *probe, const struct tr
 
         if (field && first->fetches.items[i].kind == FETCH_STRING)
             array_push(&layout->strings,
-                       (struct string_layout){field, head, head ? most_pointers(probe, i) : 0});
+                       (struct string_layout){field, head, head ? most_pointers(probe, i) : 0,
+                                              longest_string(probe, i)});
     }
     return layout;
 }

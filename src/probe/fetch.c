@@ -299,6 +299,7 @@ static int locate_string(struct fetch *fetch, struct walk *walk)
     if (!walk->value.place.loads)
         return fail("'%s' is passed in a register, where it cannot be read as a string",
                     walk->text);
+    fetch->longest = hp_type_describe(walk->value.type)->size;
     return 0;
 }
 

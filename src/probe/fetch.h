@@ -35,7 +35,8 @@ struct fetch {
     char name[32];
     struct place place;
     enum fetch_kind kind;
-    unsigned size; /* of the last load; the others are of pointers. It may be NINE_BYTES */
+    unsigned size;    /* of the last load; the others are of pointers. It may be NINE_BYTES */
+    unsigned longest; /* a string's array has so many bytes; zero if there is no such limit */
     bool is_signed;
     bool is_absent;       /* at an inlined call, which has a zero of the field's type instead */
     unsigned shift, bits; /* the part of those bytes that is the value; zeros for all */

@@ -35,6 +35,7 @@ struct string_layout {
     unsigned field;
     unsigned head;          /* zero if there is none */
     unsigned pointer_count; /* those that lead to the string come after the head */
+    unsigned longest;       /* the size of its array; zero if it has none */
 };
 
 /* Numbers are offsets in the raw data, and zero for a field that is absent. */

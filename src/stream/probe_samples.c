@@ -60,6 +60,11 @@ static void append_string(struct buffer *out, size_t start, const struct string_
 
     if (head_length > strnlen(text, size))
         text = head, size = head_length + 1;
+    /* With no room even for a NUL, it is one that could not be read. */
+    if (string->head && !has_head(string, sample->raw))
+        size = 0;
+    if (string->longest)
+        size = MIN(size, string->longest + 1UL);
     set_u32(out->bytes + start, string->field, size << 16 | (out->size - start));
     buffer_append(out, text, size);
     if (size)

@@ -124,6 +124,15 @@ local function read_bits(field, sample)
   return int.unsigned(bit.rshift(word, unused))
 end
 
+--- A probe's string that could not be read lacks even its NUL.
+---@param field hookperf.Field
+---@param sample any
+---@return string?
+local function read_fetched_string(field, sample)
+  local start, size = locate(field, sample)
+  return size > 0 and ffi.string(start, C.hp_text_length(start, size)) or nil
+end
+
 ---@param list any a `const struct hp_field *`
 ---@param count integer
 ---@return table<string, hookperf.Field> by_name
@@ -144,6 +153,9 @@ function fields.describe(list, count)
       integer = integer_readers[field.is_signed][field.width],
       read = field.bits > 0 and read_bits or readers[field.kind],
     }
+    if field.kind == C.HP_FIELD_STRING and (by_name.__probe_ip or by_name.__probe_func) then
+      by_name[name].read = read_fetched_string
+    end
     if not name:find "^common_" and name ~= "__probe_call" then
       names[#names + 1] = name
     end

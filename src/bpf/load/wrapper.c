@@ -19,8 +19,8 @@
 #define ERROR BPF_REG_7
 #define VALUE BPF_REG_3 /* where the helpers that read memory take their address */
 #define FRAME BPF_REG_10
-#define SCRATCH (-8)
-#define ARGUMENT_SLOT(index) (-16 - 8 * (int)(index))
+#define SCRATCH (-16) /* two words, for a bit-field that spans nine bytes */
+#define ARGUMENT_SLOT(index) (-24 - 8 * (int)(index))
 
 typedef ARRAY(struct bpf_insn) code;
 
@@ -167,11 +167,21 @@ static void emit_read(code *out, unsigned size, bool in_user_space)
     load(out, BPF_DW, VALUE, FRAME, SCRATCH);
 }
 
+/* After a read of nine bytes: makes the value the 64 bits from `shift` up. */
+static void emit_ninth_byte(code *out, int shift)
+{
+    compute(out, BPF_RSH, VALUE, shift);
+    load(out, BPF_B, BPF_REG_0, FRAME, SCRATCH + (int)sizeof(uint64_t));
+    compute(out, BPF_LSH, BPF_REG_0, 64 - shift);
+    combine(out, BPF_OR, VALUE, BPF_REG_0);
+}
+
 /* A string is passed as its address. */
 static void emit_fetch(code *out, const struct fetch *fetch, bool in_user_space)
 {
     const struct place *place = &fetch->place;
     int bits = (int)(fetch->bits ?: fetch->size * 8);
+    int shift = (int)fetch->shift;
 
     if (place->base == BASE_CONSTANT)
         set_wide(out, VALUE, 0, place->constant);
@@ -189,8 +199,12 @@ static void emit_fetch(code *out, const struct fetch *fetch, bool in_user_space)
         else if (fetch->kind != FETCH_STRING)
             emit_read(out, fetch->size, in_user_space);
     }
+    if (fetch->size == NINE_BYTES) {
+        emit_ninth_byte(out, shift);
+        shift = 0;
+    }
     if (fetch->kind != FETCH_STRING && bits < 64) {
-        compute(out, BPF_LSH, VALUE, 64 - bits - (int)fetch->shift);
+        compute(out, BPF_LSH, VALUE, 64 - bits - shift);
         compute(out, fetch->is_signed ? BPF_ARSH : BPF_RSH, VALUE, 64 - bits);
     }
 }
