@@ -52,7 +52,7 @@ local ANSWERS = {
   naptime = { "steps sleep 20", "steps\t0\t20000000\n" },
   oomkill = { RUN_OUT, "%d +dd +%d+ +dd\n", everyone = true },
   opensnoop = { "errands", " ENOENT +absent" },
-  pidpersec = { "exec steps fork 1 lseek 0", "^count%(%): 1\n" },
+  pidpersec = { "exec steps fork 1 lseek 0", "^[%d :.-]+\ncount%(%): 1\n" },
   runqlat = { "steps sleep 1 sleep 1", "%d+ waits for a CPU", everyone = true },
   runqlen = { "steps spin 100", "^threads waiting:\n.*#" },
   setuids = { "setpriv --euid=7 true", "setpriv\tsyscalls:sys_enter_setresuid\t7\t0\n" },

@@ -71,7 +71,7 @@ describe("a probe", function()
     local result = box:record("-e", "uprobe:./a:take first->text second",
       support.printer "text second", "--", "./a", "strings")
     local cut = ("x"):rep(255)
-    assert.equal(("uprobe:take %s after\nuprobe:take  \nuprobe:take %s %s\n")
+    assert.equal(("uprobe:take %s after\nuprobe:take\nuprobe:take %s %s\n")
       :format(cut, ("y"):rep(1000), cut), printed(result))
     expect.contains(box:perf "script", ('text="%s" second="after"\n'):format(cut))
   end)
