@@ -114,7 +114,6 @@ static void *run(void *unused)
     size_t size = (times + 1) * getpagesize();
     char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-    madvise(pages, size, MADV_NOHUGEPAGE);
     pages[0] = (char)prctl(PR_SET_NAME, "ready");
     pthread_barrier_wait(&barrier);
     prctl(PR_SET_NAME, "busy");
@@ -143,6 +142,8 @@ int main(int argc, char **argv)
              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE, -1, 0) == MAP_FAILED)
         return 1;
     times = strtol(argv[2], NULL, 10);
+    /* A huge page, even for a neighbouring stack, would spare a thread some of its faults. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     pthread_barrier_init(&barrier, NULL, count);
     for (long i = 0; i < count; i++)
         pthread_create(&threads[i], NULL, run, NULL);
