@@ -81,7 +81,7 @@ describe("a tool's saved run", function()
       end
     end
     for name in lfs.dir(sandbox.root .. "/hooks") do
-      name = name:match "^%w+"
+      name = name ~= "runtimes" and name:match "^%w+" -- the languages' modules are no tool
       assert(not name or CANNOT_BE_SAVED[name] or tried:find(" " .. name .. " "), name)
     end
   end)
