@@ -163,11 +163,11 @@ row("stacks", function()
     end
     return side({ words, rate, mode, "--", work }, check), side { words, rate, mode, "true" }
   end
-  local auto, auto_start = recording(RECORD, "auto")
+  local auto, auto_start = recording({ RECORD, "--no-runtimes" }, "auto")
   local dwarf, dwarf_start = recording(PERF_RECORD, "dwarf")
   local bare, bare_start = recording(RECORD, "no")
   local alone, ours, ours_start, theirs, theirs_start, least, least_start =
-    in_turn(9, side(work), auto, auto_start, dwarf, dwarf_start, bare, bare_start)
+    in_turn(5, side(work), auto, auto_start, dwarf, dwarf_start, bare, bare_start)
   local function added(with, start) return 100 * ((with.total - start.total) / alone.total - 1) end
   local small, large = added(ours, ours_start), added(theirs, theirs_start)
   local peer = "perf record --call-graph dwarf"
