@@ -141,16 +141,17 @@ for _, build in ipairs(suite.builds("/usr/bin/java", PACKAGES, "java")) do
           needs.bpf()
         end
         local words = java("-Xint", "Layers", depth, 100, 500000)
-        local total, whole = 0, 0
+        local total, whole, rooted = 0, 0, 0
         for _, stack in ipairs(suite.stacks_in(box:record("-s", suite.SCRIPT, "--", words))) do
           if suite.is_named(stack.own[1], "ask") then
-            local is_whole = not stack.partial and #stack.own == depth + 5
-            total, whole = total + 1, whole + (is_whole and 1 or 0)
+            total, whole = total + 1, whole + (#stack.own == depth + 5 and 1 or 0)
+            rooted = rooted + (stack.partial and 0 or 1)
           end
         end
-        -- The kernel takes over only when the first of the deeper ones have been seen.
+        -- The kernel takes over only when the first of the deeper ones have been seen. Until then,
+        -- a copy may also end at an untouched page of the launcher's frames, outside `main`.
         local least = depth > 300 and 1 or 0.98 * total
-        assert.is_true(whole >= least and total > 50, whole .. " of " .. total)
+        assert.is_true(whole >= least and rooted > 0 and total > 50, whole .. " of " .. total)
       end)
     end
 

@@ -54,17 +54,22 @@ for index, build in ipairs(builds) do
         for i, name in ipairs { "step", "spin", "round" } do
           expected[i] = ("%s moving.js:%d"):format(name, suite.line_of("moving.js", name))
         end
-        local total, right, inlined = 0, 0, 0
+        local total, right, inlined, other = 0, 0, 0, nil
         for _, stack in ipairs(record("--expose-gc", tier[2], suite.PROGRAMS .. "moving.js")) do
           if stack[1] and stack[1].symbol:find "atan" then
             local own = stack.own
             local places = { place_of(own[1]), place_of(own[2]), place_of(own[3]) }
             total, inlined = total + 1, inlined + (own[1] and own[1].inlined and 1 or 0)
-            right = right + (table.concat(places, ";") == table.concat(expected, ";") and 1 or 0)
+            if table.concat(places, ";") == table.concat(expected, ";") then
+              right = right + 1
+            else
+              other = table.concat(places, ";")
+            end
           end
         end
         -- Optimized code can be freed before it is read, and TurboFan's positions are not exact.
-        assert.is_true(total > 20 and right > 0.5 * total, ("%d of %d"):format(right, total))
+        local figures = ("%d of %d; another is %s"):format(right, total, other)
+        assert.is_true(total > 20 and right > 0.5 * total, figures)
         assert.is_true(inlined > 0 or not tier.inlines, "nothing was inlined")
       end)
     end

@@ -181,6 +181,7 @@ end
 ---@param place integer
 ---@return integer? offset among the method's scopes; zero if there is none, nil if it is unknown
 ---@return number place that it is for
+---@return integer? previous the place of the one before it; zero if there is none
 function methods.scope_at(process, c, blob, place)
   local base = c.version < 25 and blob or read(process, blob + c.scopes)
   local first = read(process, blob + c.places, 4)
@@ -200,7 +201,7 @@ function methods.scope_at(process, c, blob, place)
   end
   local scope = base + first + low * c.place_size + c.place_scope
   if low < count and process:bytes(scope, 4) then
-    return read(process, scope, 4), after
+    return read(process, scope, 4), after, before
   end
   local is_native = process:string(read(process, blob + c.blob_name), 64) == "native nmethod"
   return is_native and 0 or nil, math.huge
@@ -220,7 +221,15 @@ local function describe_compiled(process, c, blob, place)
     scopes = scopes + read(process, blob + c.places_end, 4)
     metadata = read(process, blob + c.metadata) + metadata
   end
-  local frames, scope = {}, place == NO_PLACE and 0 or methods.scope_at(process, c, blob, place)
+  local frames, scope, _, previous = {}, 0, nil, 0
+  if place ~= NO_PLACE then
+    scope, _, previous = methods.scope_at(process, c, blob, place)
+  end
+  -- The end of a loop may follow the last safepoint. That gives a line, but no inlined calls.
+  local is_past_last = scope == 0 and (previous or 0) > 0
+  if is_past_last then
+    scope = methods.scope_at(process, c, blob, previous --[[@as integer]])
+  end
   if not scope then
     return nil
   end
@@ -234,6 +243,7 @@ local function describe_compiled(process, c, blob, place)
     end
     frames[#frames + 1], scope = frame_of(c, method, unpack_number(c, bytes, place_at) - 1), caller
   end
+  frames = is_past_last and { frames[#frames] } or frames
   local own = not frames[1] and methods.at(process, c, read(process, blob + c.method))
   return frames[1] and frames or own and { frame_of(c, own, place == 0 and 0 or NO_PLACE) } or nil
 end
