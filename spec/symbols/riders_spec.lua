@@ -42,6 +42,25 @@ local UNTIL_WHOLE = {
   ]],
 }
 
+-- Calls getppid after an epilogue, until the kernel has learnt the rule there, and then within it.
+local EPILOGUE = [[
+  #include <unistd.h>
+  void twisty(int is_after);
+  __asm__(".type twisty, @function; twisty: .cfi_startproc;"
+          "sub $56, %rsp; .cfi_def_cfa_offset 64; mov $110, %eax; test %edi, %edi; jnz 1f;"
+          ".cfi_remember_state; add $56, %rsp; .cfi_def_cfa_offset 8; .p2align 4; syscall; ret;"
+          ".p2align 4; 1: .cfi_restore_state; syscall; add $56, %rsp; .cfi_def_cfa_offset 8; ret;"
+          ".cfi_endproc; .size twisty, . - twisty");
+  int main(void)
+  {
+      for (int i = 0; i < 60; i++) {
+          twisty(i < 50);
+          usleep(10000);
+      }
+      return 0;
+  }
+]]
+
 describe("--call-graph auto, with BPF,", function()
   local box = sandbox.each(before_each, after_each)
 
@@ -93,5 +112,17 @@ describe("--call-graph auto, with BPF,", function()
     needs.perf_events()
     local flags = { names.USER_CLOCK, "--call-graph", "auto,64K" }
     names.mostly("whole", box:record(flags, names.ENDS, "./winding", "fiber", "burn"))
+  end)
+
+  it("does not take the rule after an epilogue for the epilogue's", function()
+    support.needs_kernel()
+    if jit.arch ~= "x64" then
+      needs.excuse "the program is written for x86-64"
+    end
+    box:write("twisty.c", EPILOGUE)
+    expect.status(0, box:run("cc", "-O1", "twisty.c", "-o", "twisty"))
+    local event = { "-e", "syscalls:sys_enter_getppid" }
+    local result = expect.status(0, box:hookperf("folded", event, "--", "./twisty"))
+    assert.matches("^twisty;[^\n]*;main;twisty[^\n]* 60\n$", result.stdout)
   end)
 end)

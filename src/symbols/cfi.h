@@ -36,7 +36,7 @@ struct cfi_rule *cfi_rule_new_for_sigreturn(const struct arch_registers *arch);
 struct cfi_rule *cfi_rule_for_go(struct cfi_rule *rule, const struct arch_registers *arch);
 bool cfi_rule_is_go(const struct cfi_rule *rule);
 
-/* For how many bytes before its address, and from there on, the rule is the same. */
+/* For how many bytes before its address at most, and from there on, the rule is the same. */
 struct cfi_reach {
     uint16_t before, after;
 };

@@ -104,13 +104,36 @@ static void teach_rule(struct tutor *tutor, uint64_t key, struct hp_unwind_rule 
     note_time(&tutor->lessons, key);
 }
 
+/*
+ * After DW_CFA_restore_state, libdw says that a rule begins where it was remembered, which is
+ * before an epilogue. Only its ends are right, so this follows those up to the location.
+ */
+static uint64_t true_reach_before(struct symbolizer *symbolizer, const struct location *location,
+                                  uint64_t before)
+{
+    while (before) {
+        struct location start = *location;
+
+        start.address -= before;
+        start.file_offset -= before;
+
+        const struct cfi_rule *rule = symbolizer_rule(symbolizer, &start);
+        uint64_t length = rule ? cfi_rule_reach(rule).after : 0;
+        if (length > before)
+            break;
+        before -= MAX(length, 1);
+    }
+    return before;
+}
+
 static void teach_blocks_around(struct tutor *tutor, struct symbolizer *symbolizer,
                                 const struct location *location)
 {
     const struct cfi_rule *rule = symbolizer_rule(symbolizer, location);
     struct cfi_reach reach = rule ? cfi_rule_reach(rule) : (struct cfi_reach){0};
     struct hp_unwind_rule taught = kernel_rule_at(symbolizer, location);
-    uint64_t first = place_of(location) - MIN(reach.before, FARTHEST_BLOCK);
+    uint64_t before = true_reach_before(symbolizer, location, MIN(reach.before, FARTHEST_BLOCK));
+    uint64_t first = place_of(location) - before;
     uint64_t end = place_of(location) + MIN(reach.after, FARTHEST_BLOCK);
 
     for (uint64_t block = ALIGN_UP(first, 1 << HP_BLOCK_SHIFT) >> HP_BLOCK_SHIFT;
