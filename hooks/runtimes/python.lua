@@ -236,7 +236,7 @@ local function check_of(memory, c, code)
     return (check + memory:read(code + c.first_line + SERIAL, 4)) % CHECKS
   elseif first_line == 1 then
     local lines = memory:read(code + c.lines) + c.type
-    for at = 0, math.min(memory:read(lines + LENGTH, 4), CHECKED_LINES) - 4, 4 do
+    for at = 0, math.min(memory:read(lines + LENGTH, 4), CHECKED_LINES) - 1, 4 do
       check = (31 * check + memory:read(lines + BYTES + at, 4)) % CHECKS
     end
   end

@@ -19,9 +19,10 @@ local function is_whole_and_named(stack)
   for _, frame in ipairs(stack.own) do
     root = not frame.symbol:find "^%[unknown" and root
   end
-  return not stack.partial
-    and root
-    and (root.symbol == "<module>" or suite.is_named(root, "_bootstrap"))
+  -- Without the GIL, a thread that has left Python's code takes long to free its heap.
+  local is_ending = #stack.own == 0 and suite.find(stack, "PyThreadState_Clear")
+  local is_rooted = root and (root.symbol == "<module>" or suite.is_named(root, "_bootstrap"))
+  return not stack.partial and (is_rooted or is_ending)
 end
 
 -- Python reports no call for the making of a generator, nor those with which a thread begins.
@@ -95,7 +96,7 @@ for _, build in ipairs(suite.builds("/usr/bin/python3", PACKAGES, "python3")) do
       for turn = 0, 7 do
         assert.is_true((counts[("job%d.py:%d"):format(turn / 2, turn + 1)] or 0) < 60)
       end
-      assert.is_number(counts["job3.py:8"] or counts["job3.py:7"] or counts["job2.py:6"])
+      assert.is_number(counts["job3.py:8"]) -- it alone lasts until a slow recorder has read it
     end)
 
     it("loses only the frames that it scribbles over", function()

@@ -62,8 +62,9 @@ def reuse():
 # Top levels have one name. These also get one address, and so do their files' names and lines.
 def tops():
     for turn in range(8):
-        source = "\n" * turn + "spin(0.04)"
-        exec(compile(source, f"job{turn // 2}.py", "exec"), {"spin": spin})
+        source = "\n" * turn + "spin(0.04); time.sleep(rest)"
+        scope = {"spin": spin, "time": time, "rest": 0.5 if turn == 7 else 0}
+        exec(compile(source, f"job{turn // 2}.py", "exec"), scope)
 
 
 def queue_up(lock):
