@@ -207,6 +207,24 @@ function methods.scope_at(process, c, blob, place)
   return is_native and 0 or nil, math.huge
 end
 
+--- The end of a loop may follow the last safepoint. That one gives a line, but no inlined calls.
+---@param process hookperf.Process
+---@param c table
+---@param blob integer
+---@param place integer
+---@return integer? offset as from `scope_at`
+---@return boolean is_past_last
+local function nearest_scope(process, c, blob, place)
+  if place == NO_PLACE then
+    return 0, false
+  end
+  local scope, _, previous = methods.scope_at(process, c, blob, place)
+  if scope == 0 and previous and previous > 0 then
+    return (methods.scope_at(process, c, blob, previous)), true
+  end
+  return scope, false
+end
+
 --- A scope has that of its caller, the index of its method, and its place in the bytecode.
 ---@param process hookperf.Process
 ---@param c table
@@ -221,15 +239,7 @@ local function describe_compiled(process, c, blob, place)
     scopes = scopes + read(process, blob + c.places_end, 4)
     metadata = read(process, blob + c.metadata) + metadata
   end
-  local frames, scope, _, previous = {}, 0, nil, 0
-  if place ~= NO_PLACE then
-    scope, _, previous = methods.scope_at(process, c, blob, place)
-  end
-  -- The end of a loop may follow the last safepoint. That gives a line, but no inlined calls.
-  local is_past_last = scope == 0 and (previous or 0) > 0
-  if is_past_last then
-    scope = methods.scope_at(process, c, blob, previous --[[@as integer]])
-  end
+  local frames, scope, is_past_last = {}, nearest_scope(process, c, blob, place)
   if not scope then
     return nil
   end
