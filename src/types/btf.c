@@ -3,11 +3,15 @@
 #include "types/btf_file.h"
 #include "types/source.h"
 
+/* A glob asks for hundreds of functions. To list them all costs as much as so many searches. */
+#define SEARCHES_BEFORE_LISTING 8
+
 struct btf_types {
     struct type_source source;
     const struct btf *object; /* or else the file */
     struct btf_file *file;
     struct table found; /* ids, by the hash of a name; the search for one takes a millisecond */
+    unsigned function_searches;
     struct btf_types *base;
 };
 
@@ -223,19 +227,41 @@ uint32_t btf_types_next(struct btf_types *types, uint32_t after, unsigned kinds,
     return 0;
 }
 
+static uint64_t key_of(const char *name, unsigned kinds)
+{
+    return hash_bytes(kinds, name, strlen(name));
+}
+
+/* The first of a name stays. */
+static uint32_t note_found(struct btf_types *types, uint64_t key, uint32_t id)
+{
+    uint32_t *known = table_get(&types->found, key);
+
+    if (!known) {
+        known = xzalloc(sizeof(*known));
+        *known = id;
+        table_put(&types->found, key, known);
+    }
+    return *known;
+}
+
 uint32_t btf_types_find(struct btf_types *types, const char *name, unsigned kinds)
 {
-    uint64_t key = hash_bytes(kinds, name, strlen(name));
-    uint32_t *id = table_get(&types->found, key);
+    uint64_t key = key_of(name, kinds);
+    const uint32_t *found = table_get(&types->found, key);
     const char *known;
+    uint32_t id = 0;
 
-    if (id)
-        return *id;
-    id = xzalloc(sizeof(*id));
-    while ((*id = btf_types_next(types, *id, kinds, &known)) && strcmp(known, name) != 0)
-        continue;
-    table_put(&types->found, key, id);
-    return *id;
+    if (found)
+        return *found;
+    if (kinds != BTF_KINDS(FUNC) || ++types->function_searches < SEARCHES_BEFORE_LISTING) {
+        while ((id = btf_types_next(types, id, kinds, &known)) && strcmp(known, name) != 0)
+            continue;
+    } else if (types->function_searches == SEARCHES_BEFORE_LISTING) {
+        while ((id = btf_types_next(types, id, kinds, &known)))
+            note_found(types, key_of(known, kinds), id);
+    }
+    return note_found(types, key, id);
 }
 
 unsigned btf_kinds_of(const char *text)
