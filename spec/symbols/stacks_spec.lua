@@ -69,10 +69,11 @@ describe("stacks", function()
   end)
 
   -- perf 6.1 gives up on some stacks, takes some PLT entries for _init, and names a call that never
-  -- returns by the next function. The BPF programs of other specs come and go.
+  -- returns by the next function. The BPF programs of other specs come and go. Below an interrupt,
+  -- we take the kernel's address for a return address, and perf takes none for one.
   local function is_comparable(ours, theirs)
     local both = ours .. " " .. theirs
-    for _, part in ipairs { "@plt", "_dl_", "exit_group", "do_exit", "bpf" } do
+    for _, part in ipairs { "@plt", "_dl_", "exit_group", "do_exit", "bpf", "asm_sysvec" } do
       if both:find(part, 1, true) then
         return false
       end
