@@ -245,9 +245,11 @@ local function add_up(duration)
       or waits.likeness == MAYBE and stack.may_be_lock and not has_other_values[key]
     if shows_all or stack.is_lock or stack.is_lock == nil and is_like_lock then
       local address, text = ("0x%x"):format(waits.futex), table.concat(stack.lines, "\n")
-      local name = stack.name or hp.variable_name(waits.futex, pid) or address
       key = stack.name and pid .. stack.name or key
-      by_lock[key] = by_lock[key] or { kind = "lock", pid = pid, lock = name }
+      if not by_lock[key] then
+        local name = stack.name or hp.variable_name(waits.futex, pid) or address
+        by_lock[key] = { kind = "lock", pid = pid, lock = name }
+      end
       by_stack[text] = by_stack[text] or { kind = "stack", stack = stack.lines }
       add_to(by_lock[key], waits.times)
       add_to(by_stack[text], waits.times)

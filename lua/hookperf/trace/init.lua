@@ -1,5 +1,6 @@
 --- `hookperf trace`: makes a kernel hook of each piece of code. docs/one-liners.md is its manual.
 local check = require "hookperf.base.check"
+local copy_of = require "hookperf.base.copy_of"
 local deferring = require "hookperf.trace.deferring"
 local hp = require "hookperf"
 local names = require "hookperf.kernel.common.event_names"
@@ -56,11 +57,7 @@ end
 ---@param kept table<string, true> the members that are to come from `s.entry`
 ---@return table
 local function environment_of(chunk_name, piece, result_name, kept)
-  local globals = {}
-  for name, global in pairs(piece.globals) do
-    globals[name] = global
-  end
-  return setmetatable(globals, {
+  return setmetatable(copy_of(piece.globals), {
     __index = function(own, name)
       local member = MEMBERS[name] or name == "duration" and piece.is_span and name
       local path = member or ("fields." .. (name == "retval" and result_name or name))

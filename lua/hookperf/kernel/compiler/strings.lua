@@ -253,10 +253,11 @@ end
 --- Whether a read has failed where the program may have a page that is not in memory.
 ---@param code hookperf.Code
 ---@param address hookperf.Word
----@param ... any the test of whether it has failed
+---@param a hookperf.Word with `test` and `b`, whether it has failed
+---@param test hookperf.Test
+---@param b hookperf.Word
 ---@return hookperf.Word one or zero
-function strings.is_missed(code, address, ...)
-  local a, test, b = ...
+function strings.is_missed(code, address, a, test, b)
   -- The kernel's addresses are negative.
   return code:choose(a, test, b, code:choose(address, ">=", FIRST_PAGE, 1, 0), 0)
 end
